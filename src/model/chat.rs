@@ -1,0 +1,100 @@
+//! A conversation with a model, in no provider's terms.
+
+use postal::retry::Failure;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// The layers of the system prompt, stable ones first.
+    pub system: Vec<String>,
+    /// How many leading layers are the same in every run, and so worth a provider's cache.
+    pub stable_layers: usize,
+    pub turns: Vec<Turn>,
+    pub tools: Vec<ToolSpec>,
+    /// Asks for an answer that is JSON of this shape.
+    pub json_schema: Option<Value>,
+    pub grounding: Grounding,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Turn {
+    User { text: String, images: Vec<Image> },
+    Assistant { text: String, calls: Vec<ToolCall> },
+    ToolResult { call_id: String, name: String, text: String },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Image {
+    pub media_type: String,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub schema: Value,
+}
+
+/// All that the embedded model reads. Other models never see it.
+#[derive(Clone, Debug, Default)]
+pub struct Grounding {
+    pub question: String,
+    pub documents: Vec<Document>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    pub name: String,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    pub arguments: Value,
+    /// Signed reasoning, which the model that made this call wants back with its result.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub echo: Value,
+}
+
+impl ToolCall {
+    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
+        Self { id: id.into(), name: name.into(), arguments, echo: Value::Null }
+    }
+}
+
+/// Has text, calls or both.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Response {
+    pub text: String,
+    pub calls: Vec<ToolCall>,
+    pub usage: Usage,
+}
+
+/// Tokens, cached and reasoning ones included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input: u32,
+    pub output: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// The prompt is too long or an image was refused: the same request with less in it may succeed.
+    #[error("{0}")]
+    TooLarge(String),
+    #[error(transparent)]
+    Failed(#[from] Failure),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::TooLarge(detail) => Self::Permanent { detail },
+            Error::Failed(failure) => failure,
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! What a provider's failure means for the mail that waits on it.
+//!
+//! A status alone never makes one permanent: Anthropic reports an empty account with 400, as Gemini and xAI do a
+//! wrong key.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use genai::webc;
+use postal::retry::Failure;
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use serde_json::Value;
+
+use crate::model::Error;
+use crate::model::endpoint::Endpoint;
+
+const TOO_LONG: [&str; 10] = [
+    "context_length_exceeded",   // OpenAI
+    "string_above_max_length",   // OpenAI
+    "request too large",         // OpenAI, with 429: more than a whole minute's tokens
+    "prompt is too long",        // Anthropic
+    "context limit",             // Anthropic
+    "input token count",         // Gemini
+    "payload size exceeds",      // Gemini
+    "maximum prompt length",     // xAI
+    "context length",            // OpenRouter, Ollama, vLLM
+    "exceed_context_size_error", // llama.cpp
+];
+const ABOUT_IMAGES: [&str; 4] = ["image", "multimodal", "vision", "mime type"];
+const FILTERED: [&str; 4] = ["content_policy_violation", "content_filter", "invalid_prompt", "flagged_input"];
+
+#[derive(Default)]
+pub struct Problem {
+    status: Option<u16>,
+    message: String,
+    /// The provider's whole error in lower case, to search and never to show: it may quote the prompt.
+    evidence: String,
+    retry_after: Option<Duration>,
+}
+
+impl Problem {
+    pub fn plain(message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..Self::default() }
+    }
+
+    pub fn filtered(reason: &str) -> Self {
+        Self { evidence: "content_filter".into(), ..Self::plain(format!("its content filter refused ({reason})")) }
+    }
+
+    pub fn unreachable(error: reqwest::Error) -> Self {
+        Self::plain(format!("{:#}", anyhow::Error::new(error.without_url())))
+    }
+
+    pub fn refused(status: u16, headers: &HeaderMap, body: &str) -> Self {
+        let body = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body));
+        let problem = Self::reported(body.get("error").unwrap_or(&body));
+        Self { status: Some(status), retry_after: retry_after(headers).or(problem.retry_after), ..problem }
+    }
+
+    /// OpenRouter sends 200 before its model starts, and Gemini answers a blocked prompt with it.
+    pub fn inside_success(body: &Value) -> Option<Self> {
+        let error = [&body["error"], &body["choices"][0]["error"]].into_iter().find(|error| !error.is_null());
+        error
+            .map(Self::reported)
+            .or_else(|| body["promptFeedback"]["blockReason"].as_str().map(Self::filtered))
+            .or_else(|| (body["choices"][0]["finish_reason"] == "error").then(|| Self::plain("failed in mid-answer")))
+    }
+
+    fn reported(error: &Value) -> Self {
+        let mut details = error["details"].as_array().into_iter().flatten();
+        Self {
+            status: error["code"].as_u64().and_then(|code| code.try_into().ok()),
+            message: error["message"].as_str().or(error.as_str()).unwrap_or("no reason given").to_owned(),
+            evidence: error.to_string().to_lowercase(),
+            retry_after: details.find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?)),
+        }
+    }
+
+    pub fn classify(self, model: &str, endpoint: &Endpoint, has_images: bool) -> Error {
+        let status = self.status.map(|status| format!("HTTP {status}: ")).unwrap_or_default();
+        let fix = match self.status {
+            Some(300..=399) => " (set base_url to the address that it redirects to)".into(),
+            Some(401 | 403) => format!(" ({})", endpoint.check().err().unwrap_or("check the API key".into())),
+            Some(402) => " (add credit to the account)".into(),
+            Some(404) => " (check the model's name and base_url)".into(),
+            _ => String::new(),
+        };
+        let detail = format!("{model}: {status}{}{fix}", endpoint.redact(&self.message));
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.evidence.contains(phrase));
+        // For a model that cannot see, OpenRouter answers 404 and llama.cpp 500.
+        let may_blame_image = has_images && matches!(self.status, Some(400 | 404 | 415 | 422 | 500));
+        if self.status == Some(413) || says(&TOO_LONG) || (may_blame_image && says(&ABOUT_IMAGES)) {
+            Error::TooLarge(detail)
+        } else if says(&FILTERED) && matches!(self.status, None | Some(400 | 403)) {
+            Failure::Permanent { detail }.into()
+        } else {
+            Failure::Temporary { detail, retry_after: self.retry_after }.into()
+        }
+    }
+}
+
+/// genai's own messages quote the request and the answer, so those are not used.
+impl From<genai::Error> for Problem {
+    fn from(error: genai::Error) -> Self {
+        let nonsense = || Self::plain("the answer is not in this provider's format; check provider and base_url");
+        match error {
+            genai::Error::WebModelCall { webc_error, .. } => match webc_error {
+                webc::Error::ResponseFailedStatus { status, body, headers } => {
+                    Self::refused(status.as_u16(), &headers, &body)
+                }
+                webc::Error::Reqwest(error) => Self::unreachable(error),
+                _ => nonsense(),
+            },
+            genai::Error::ChatResponseGeneration { response_body, .. } => {
+                Self::inside_success(&response_body).unwrap_or_else(nonsense)
+            }
+            other => Self::plain(other.to_string()),
+        }
+    }
+}
+
+/// Seconds or a date (RFC 9110 §10.2.3).
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    seconds(value).or_else(|| (DateTime::parse_from_rfc2822(value).ok()?.to_utc() - Utc::now()).to_std().ok())
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
+}

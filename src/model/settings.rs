@@ -1,0 +1,172 @@
+//! The `[model]` table, which is also a persona's `model` object.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::endpoint::Endpoint;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", try_from = "String")]
+pub enum Provider {
+    #[default]
+    Embedded,
+    OpenAi,
+    Anthropic,
+    Gemini,
+    Grok,
+    OpenRouter,
+    Ollama,
+}
+
+pub(super) struct Defaults {
+    name: &'static str,
+    model: &'static str,
+    pub base_url: &'static str,
+    pub key_variable: Option<&'static str>,
+}
+
+impl Provider {
+    pub const ALL: [Self; 7] =
+        [Self::Embedded, Self::OpenAi, Self::Anthropic, Self::Gemini, Self::Grok, Self::OpenRouter, Self::Ollama];
+
+    pub(super) fn defaults(self) -> Defaults {
+        let (name, model, base_url, key_variable) = match self {
+            Self::Embedded => ("embedded", "HuggingFaceTB/SmolLM2-360M-Instruct", "", None),
+            Self::OpenAi => ("openai", "gpt-5.4-mini", "https://api.openai.com/v1/", Some("OPENAI_API_KEY")),
+            Self::Anthropic => {
+                ("anthropic", "claude-sonnet-4-6", "https://api.anthropic.com/v1/", Some("ANTHROPIC_API_KEY"))
+            }
+            Self::Gemini => {
+                let base_url = "https://generativelanguage.googleapis.com/v1beta/";
+                ("gemini", "gemini-3.5-flash", base_url, Some("GEMINI_API_KEY"))
+            }
+            Self::Grok => ("grok", "grok-4.6", "https://api.x.ai/v1/", Some("XAI_API_KEY")),
+            Self::OpenRouter => {
+                ("openrouter", "openrouter/auto", "https://openrouter.ai/api/v1/", Some("OPENROUTER_API_KEY"))
+            }
+            Self::Ollama => ("ollama", "llama3.2", "http://localhost:11434/v1/", None),
+        };
+        Defaults { name, model, base_url, key_variable }
+    }
+}
+
+impl fmt::Display for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.defaults().name)
+    }
+}
+
+impl TryFrom<String> for Provider {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        Self::ALL.into_iter().find(|provider| provider.defaults().name.eq_ignore_ascii_case(name.trim())).ok_or_else(
+            || format!("unknown provider `{name}`; use one of {}", Self::ALL.map(|p| p.to_string()).join(", ")),
+        )
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub provider: Provider,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(alias = "baseUrl", skip_serializing_if = "Option::is_none")]
+    pub base_url: Option<String>,
+    #[serde(alias = "apiKeyEnv", skip_serializing_if = "Option::is_none")]
+    pub api_key_env: Option<String>,
+    #[serde(alias = "maxOutputTokens", skip_serializing_if = "Option::is_none")]
+    pub max_output_tokens: Option<u32>,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub images: Option<bool>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            provider: Provider::default(),
+            name: None,
+            base_url: None,
+            api_key_env: None,
+            max_output_tokens: None,
+            timeout: Duration::from_secs(300),
+            images: None,
+        }
+    }
+}
+
+impl Settings {
+    pub fn is_embedded(&self) -> bool {
+        self.provider == Provider::Embedded
+    }
+
+    pub fn model_name(&self) -> &str {
+        given(&self.name).unwrap_or(self.provider.defaults().model)
+    }
+
+    /// The provider and the model, such as `ollama llama3.2`.
+    pub fn describe(&self) -> String {
+        format!("{} {}", self.provider, self.model_name())
+    }
+
+    /// Unless told, yes: a model that cannot see says so, which is [`super::Error::TooLarge`].
+    pub fn takes_images(&self) -> bool {
+        !self.is_embedded() && self.images.unwrap_or(true)
+    }
+
+    /// What is wrong and how to fix it, found without the network.
+    pub fn check(&self) -> Result<(), String> {
+        if self.max_output_tokens == Some(0) || self.timeout.is_zero() {
+            return Err("the model's max_output_tokens and timeout must be above zero".into());
+        }
+        if self.is_embedded() {
+            return Ok(());
+        }
+        self.endpoint()?.check()
+    }
+
+    pub(super) fn endpoint(&self) -> Result<Endpoint, String> {
+        Endpoint::new(self.provider, given(&self.base_url), given(&self.api_key_env))
+    }
+}
+
+/// A value without stray spaces; a blank one counts as not given.
+pub(super) fn given(value: &Option<String>) -> Option<&str> {
+    value.as_deref().map(str::trim).filter(|value| !value.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn toml_and_persona_json_mean_the_same() {
+        let table = "provider = ' OpenRouter'\nbase_url = 'http://localhost'\nmax_output_tokens = 9\ntimeout = '1m'";
+        let object = r#"{"provider":"openrouter","baseUrl":"http://localhost","maxOutputTokens":9,"timeout":"60s"}"#;
+        let settings: Settings = toml::from_str(table).unwrap();
+        assert_eq!(settings, serde_json::from_str(object).unwrap());
+        assert_eq!(settings, serde_json::from_value(serde_json::to_value(&settings).unwrap()).unwrap());
+        assert_eq!(settings.describe(), "openrouter openrouter/auto");
+    }
+
+    #[test]
+    fn mistakes_name_their_fix() {
+        for (table, fix) in [
+            ("provider = 'claude'", "anthropic"),
+            ("api_key = 'x'", "api_key_env"),
+            ("provider = 'openai'\nbase_url = 'localhost:8080'", "http://"),
+            ("provider = 'ollama'\napi_key_env = 'PROTEGE_UNSET'", "PROTEGE_UNSET=… to .secrets"),
+            ("provider = 'grok'\napi_key_env = 'xai-secret'", "not the key itself"),
+            ("provider = 'ollama'\ntimeout = '0s'", "above zero"),
+        ] {
+            let settings = toml::from_str::<Settings>(table).map_err(|error| error.to_string());
+            let problem = settings.and_then(|settings| settings.check()).unwrap_err();
+            assert!(problem.contains(fix) && !problem.contains("xai-secret"), "{table}: {problem}");
+        }
+    }
+}
