@@ -1,1 +1,3 @@
+pub mod attachments;
+pub mod mail;
 pub mod model;

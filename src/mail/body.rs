@@ -1,0 +1,189 @@
+//! Sorts the parts of a mail into text, attached mails, reports and attachments.
+
+use super::head::Head;
+use super::mime::{self, Part};
+use super::{Attachment, html_to_text, text};
+
+/// Each level of attached mail in a transfer encoding needs a decoded copy.
+const MAX_ENCODED_DEPTH: usize = 2;
+const MAX_NAME_CHARS: usize = 255;
+/// A plain alternative this short may only say that the real text is in the HTML one.
+const STUB_BYTES: usize = 400;
+
+#[derive(Default)]
+pub struct Body {
+    /// The text of the mail itself.
+    pub own: String,
+    /// The text of attached mails.
+    pub enclosed: String,
+    /// The Message-IDs of mails attached to the mail itself, whole or as a header.
+    pub enclosed_ids: Vec<String>,
+    /// Machine-readable parts of the mail itself, by media type.
+    pub reports: Vec<(String, String)>,
+    pub attachments: Vec<Attachment>,
+}
+
+#[derive(Default)]
+struct Reader {
+    body: Body,
+    mail_depth: usize,
+    encoded_depth: usize,
+    encoded_parts: usize,
+}
+
+pub fn read(root: &Part) -> Body {
+    let mut reader = Reader::default();
+    reader.body.own = reader.text_of(root);
+    reader.body
+}
+
+impl Reader {
+    /// The text that a mail client would show for `part`. The rest is noted in `self.body`.
+    fn text_of(&mut self, part: &Part) -> String {
+        if part.media_type == "multipart/alternative" {
+            return self.best_alternative(part);
+        }
+        if part.media_type.starts_with("multipart/") {
+            let mut all = String::new();
+            part.children.iter().for_each(|child| text::append(&mut all, &self.text_of(child)));
+            // Some mailers give the body a file name.
+            let named_body = part.children.first().filter(|first| all.is_empty() && is_shown(first));
+            return named_body.map_or(all, render);
+        }
+        if part.is_mail() || part.name.as_ref().is_some_and(|name| name.to_ascii_lowercase().ends_with(".eml")) {
+            self.enclose(part);
+        } else if is_report(&part.media_type) {
+            return self.report(part);
+        } else if is_shown(part) && (part.name.is_none() || part.head.raw("From").is_some()) {
+            return render(part);
+        } else {
+            self.attach(part, &part.media_type);
+        }
+        String::new()
+    }
+
+    fn best_alternative(&mut self, part: &Part) -> String {
+        let (mut plain, mut rich) = (String::new(), Vec::new());
+        for child in &part.children {
+            match child.media_type.as_str() {
+                "text/plain" if plain.is_empty() && !child.is_attachment => plain = render(child),
+                "text/x-amp-html" | "text/watch-html" | "text/enriched" => {}
+                _ => rich.push(child),
+            }
+        }
+        let may_be_stub = plain.len() < STUB_BYTES && plain.to_ascii_lowercase().contains("html");
+        let mut other = String::new();
+        for child in rich {
+            if child.media_type == "text/html" && is_shown(child) {
+                if plain.is_empty() || may_be_stub {
+                    other = render(child);
+                }
+            } else {
+                text::append(&mut other, &self.text_of(child));
+            }
+        }
+        if plain.is_empty() || (may_be_stub && !other.is_empty() && !other.to_ascii_lowercase().contains("html")) {
+            return other;
+        }
+        plain
+    }
+
+    fn report(&mut self, part: &Part) -> String {
+        let content = text::decode(&part.bytes(), part.parameter("charset")).trim().to_owned();
+        if self.mail_depth == 0 {
+            if let Ok((head, _)) = Head::split(content.as_bytes()) {
+                self.body.enclosed_ids.extend(head.ids("Message-ID").next());
+            }
+            self.body.reports.push((part.media_type.clone(), content.clone()));
+        }
+        if part.name.is_some() {
+            self.attach(part, "text/plain");
+            return String::new();
+        }
+        content
+    }
+
+    fn enclose(&mut self, part: &Part) {
+        if let Some(mail) = part.children.first() {
+            self.read_enclosed(mail);
+        } else {
+            let raw = part.bytes();
+            match mime::parse_decoded(&raw, &mut self.encoded_parts) {
+                Ok(mail) if self.encoded_depth < MAX_ENCODED_DEPTH => {
+                    self.encoded_depth += 1;
+                    self.read_enclosed(&mail);
+                    self.encoded_depth -= 1;
+                }
+                _ => return self.attach(part, "application/octet-stream"),
+            }
+        }
+        if self.mail_depth == 0 && part.name.is_some() {
+            self.attach(part, "message/rfc822");
+        }
+    }
+
+    fn read_enclosed(&mut self, mail: &Part) {
+        if self.mail_depth == 0 {
+            self.body.enclosed_ids.extend(mail.head.ids("Message-ID").next());
+        }
+        let mut heading = String::from("---------- Attached message ----------");
+        for name in ["From", "Date", "Subject", "To", "Cc"] {
+            heading.extend(mail.head.text(name).map(|value| format!("\n{name}: {value}")));
+        }
+        let before = std::mem::take(&mut self.body.enclosed);
+        self.mail_depth += 1;
+        let content = self.text_of(mail);
+        self.mail_depth -= 1;
+        let inner = std::mem::replace(&mut self.body.enclosed, before);
+        for paragraph in [heading, content, inner] {
+            text::append(&mut self.body.enclosed, &paragraph);
+        }
+    }
+
+    fn attach(&mut self, part: &Part, media_type: &str) {
+        let given = part.name.as_deref().and_then(|name| name.rsplit(['/', '\\']).next()).map(text::one_line);
+        let name = match given.filter(|name| !name.trim_matches('.').is_empty()) {
+            Some(name) => text::shortened(&name, MAX_NAME_CHARS),
+            None => format!("attachment-{}.{}", self.body.attachments.len() + 1, extension(media_type)),
+        };
+        self.body.attachments.push(Attachment {
+            name,
+            media_type: text::shortened(&text::one_line(media_type), MAX_NAME_CHARS),
+            charset: part.parameter("charset").map(str::to_owned),
+            bytes: part.bytes().into_owned(),
+        });
+    }
+}
+
+fn is_shown(part: &Part) -> bool {
+    !part.is_attachment && matches!(part.media_type.as_str(), "text/plain" | "text/html")
+}
+
+fn is_report(media_type: &str) -> bool {
+    let endings = ["delivery-status", "disposition-notification", "feedback-report", "-headers"];
+    (media_type.starts_with("message/") || media_type.starts_with("text/"))
+        && endings.iter().any(|ending| media_type.ends_with(ending))
+}
+
+fn render(part: &Part) -> String {
+    let is = |name, value: &str| part.parameter(name).is_some_and(|found| found.eq_ignore_ascii_case(value));
+    let mut content = text::decode(&part.bytes(), part.parameter("charset"));
+    if part.media_type == "text/html" {
+        content = html_to_text(&content);
+    } else if is("format", "flowed") {
+        content = text::unflow(&content, is("delsp", "yes"));
+    }
+    content.truncate(content.trim_end().len());
+    content.drain(..content.len() - content.trim_start_matches('\n').len());
+    content
+}
+
+fn extension(media_type: &str) -> &str {
+    match media_type.split_once('/').map_or("", |(_, subtype)| subtype) {
+        "plain" => "txt",
+        "calendar" => "ics",
+        "jpeg" => "jpg",
+        subtype if (1..=4).contains(&subtype.len()) && subtype.bytes().all(|b| b.is_ascii_alphanumeric()) => subtype,
+        _ => "bin",
+    }
+}

@@ -1,0 +1,125 @@
+//! Writing a mail. Every header value is cleaned here, because the builder lets line breaks through.
+
+use mail_builder::MessageBuilder;
+use mail_builder::headers::address::Address;
+use mail_builder::headers::content_type::ContentType;
+use mail_builder::headers::raw::Raw;
+use mail_builder::mime::MimePart;
+
+use super::head::MAX_ID_BYTES;
+use super::{Attachment, Mailbox, markdown, text};
+
+const MAX_REFERENCES: usize = 20;
+const MAX_SUBJECT_CHARS: usize = 900;
+const MAX_NAME_CHARS: usize = 100;
+
+/// The value of `Auto-Submitted` (RFC 3834 §5).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Automatic {
+    Replied,
+    Generated,
+    /// A person wrote it, so the field is left out.
+    No,
+}
+
+#[derive(Clone, Debug)]
+pub struct Outgoing {
+    pub from: Mailbox,
+    pub to: Vec<Mailbox>,
+    pub cc: Vec<Mailbox>,
+    pub subject: String,
+    /// Like every id here, with or without angle brackets.
+    pub message_id: String,
+    pub in_reply_to: Option<String>,
+    /// Oldest first. `in_reply_to` is put last.
+    pub references: Vec<String>,
+    pub markdown: String,
+    pub automatic: Automatic,
+    pub attachments: Vec<Attachment>,
+}
+
+/// The mail with CRLF line ends, and in 7 bits unless an address's local part needs SMTPUTF8.
+pub fn compose(outgoing: &Outgoing) -> Vec<u8> {
+    let mut mail = MessageBuilder::new().from(address(&outgoing.from));
+    for (field, mailboxes) in [("To", &outgoing.to), ("Cc", &outgoing.cc)] {
+        if !mailboxes.is_empty() {
+            mail = mail.header(field, Address::new_list(mailboxes.iter().map(address).collect()));
+        }
+    }
+    let message_id = id(&outgoing.message_id).map(str::to_owned);
+    mail = mail
+        .subject(header_text(&outgoing.subject, MAX_SUBJECT_CHARS))
+        .message_id(message_id.unwrap_or_else(|| stand_in_id(outgoing)));
+
+    let parent = outgoing.in_reply_to.as_deref().and_then(id);
+    let earlier = outgoing.references.iter().filter_map(|reference| id(reference)).filter(|id| Some(*id) != parent);
+    let mut references: Vec<&str> = earlier.chain(parent).collect();
+    if references.len() > MAX_REFERENCES {
+        references.drain(1..=references.len() - MAX_REFERENCES);
+    }
+    if let Some(parent) = parent {
+        mail = mail.in_reply_to(parent);
+    }
+    if !references.is_empty() {
+        mail = mail.references(references);
+    }
+    if outgoing.automatic != Automatic::No {
+        let value = if outgoing.automatic == Automatic::Replied { "auto-replied" } else { "auto-generated" };
+        // Exchange looks only at its own field before it sends a vacation notice.
+        mail = mail.header("Auto-Submitted", Raw::new(value));
+        mail = mail.header("X-Auto-Response-Suppress", Raw::new("OOF, AutoReply"));
+    }
+
+    let source = outgoing.markdown.replace("\r\n", "\n").replace('\r', "\n");
+    let source = source.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
+    mail = mail.text_body(markdown::to_text(&source)).html_body(markdown::to_html(&source));
+    mail.attachments = (!outgoing.attachments.is_empty()).then(|| outgoing.attachments.iter().map(part).collect());
+    let mut raw = Vec::new();
+    mail.serialize(&mut raw);
+    raw
+}
+
+fn header_text(value: &str, max_chars: usize) -> String {
+    // A reader would decode what looks like an encoded word, line breaks and all.
+    text::shortened(&text::one_line(value).replace("=?", "= ?"), max_chars)
+}
+
+fn address(mailbox: &Mailbox) -> Address<'_> {
+    let name = mailbox.name.as_deref().map(|name| header_text(name, MAX_NAME_CHARS));
+    Address::new_address(name.filter(|name| !name.is_empty()), mailbox.address.as_str())
+}
+
+/// The id without brackets, if it can stand in a header.
+fn id(id: &str) -> Option<&str> {
+    let id = id.trim().trim_start_matches('<').trim_end_matches('>');
+    let is_safe = id.bytes().all(|byte| byte.is_ascii_graphic() && !b"<>".contains(&byte));
+    (is_safe && (1..=MAX_ID_BYTES).contains(&id.len())).then_some(id)
+}
+
+/// The same for the same unusable id. The builder's own would give away the host's name.
+fn stand_in_id(outgoing: &Outgoing) -> String {
+    let hash = super::fingerprint(outgoing.message_id.as_bytes());
+    format!("{}@{}", data_encoding::HEXLOWER.encode(&hash[..16]), outgoing.from.address.domain())
+}
+
+fn part(attachment: &Attachment) -> MimePart<'_> {
+    let is_token = |token: &str| {
+        (1..=127).contains(&token.len()) && token.bytes().all(|b| b.is_ascii_alphanumeric() || b"+-._".contains(&b))
+    };
+    // Composite types may not be sent in base64 (RFC 2045 §6.4).
+    let is_leaf = |kind: &str| !["multipart", "message"].iter().any(|composite| kind.eq_ignore_ascii_case(composite));
+    let mut content_type = match attachment.media_type.split_once('/') {
+        Some((kind, subtype)) if is_token(kind) && is_token(subtype) && is_leaf(kind) => {
+            ContentType::new(attachment.media_type.as_str())
+        }
+        _ => ContentType::new("application/octet-stream"),
+    };
+    if let Some(charset) = attachment.charset.as_deref().filter(|charset| is_token(charset)) {
+        content_type = content_type.attribute("charset", charset);
+    }
+    // Left to choose, the builder may send text as it is, with its bare line feeds.
+    let encoded = data_encoding::BASE64_MIME.encode(&attachment.bytes).into_bytes();
+    MimePart::new(content_type, encoded)
+        .attachment(header_text(&attachment.name, MAX_NAME_CHARS))
+        .transfer_encoding("base64")
+}

@@ -1,0 +1,37 @@
+//! Tells a redelivery from another mail.
+
+use sha2::{Digest, Sha256};
+
+use super::head::Head;
+
+/// What the author writes. Any other field may be added or changed on the way, and no list of those is complete.
+const AUTHORED: &[&str] = &[
+    "From",
+    "Reply-To",
+    "To",
+    "Cc",
+    "Subject",
+    "Date",
+    "Message-ID",
+    "In-Reply-To",
+    "References",
+    "Content-Type",
+    "Content-Disposition",
+];
+
+/// A hash of the author's fields and the body, blind to folding, line ends and trailing blank lines.
+pub fn fingerprint(raw: &[u8]) -> [u8; 32] {
+    let (fields, body) = Head::split(raw).map_or((Vec::new(), raw), |(head, body)| (head.fields, body));
+    let mut hash = Sha256::new();
+    for name in AUTHORED {
+        for field in fields.iter().filter(|field| field.name.eq_ignore_ascii_case(name.as_bytes())) {
+            for word in field.value.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()) {
+                hash.update(word);
+                hash.update(b" ");
+            }
+        }
+        hash.update(b"\n");
+    }
+    body.trim_ascii_end().split(|&byte| byte == b'\r').for_each(|piece| hash.update(piece));
+    hash.finalize().into()
+}

@@ -1,0 +1,199 @@
+//! Tells people from machines. Words alone never make a machine, since people write about failed deliveries too.
+
+mod bounce;
+mod phrases;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::bounce::{Bounce, BouncedRecipient};
+use super::body::Body;
+use super::head::Head;
+use super::{subject, text};
+
+/// How much of the text is searched for a mail server's phrases.
+const OPENING_CHARS: usize = 1_500;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Person,
+    AutoReply,
+    Bounce,
+    Report,
+    Bulk,
+}
+
+impl Kind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Person => "person",
+            Self::AutoReply => "auto_reply",
+            Self::Bounce => "bounce",
+            Self::Report => "report",
+            Self::Bulk => "bulk",
+        }
+    }
+}
+
+/// The kind of machine that sent the mail and how that shows, or `None` for a person.
+pub fn classify(head: &Head, subject: &str, body: &Body) -> Option<(Kind, String)> {
+    let (name, address) = head.addresses("From").into_iter().next().unwrap_or_default();
+    let evidence = Evidence {
+        head,
+        body,
+        is_forward: subject::is_forward(subject),
+        subject: subject.to_lowercase(),
+        sender: role(&address),
+        sender_name: role(&name.unwrap_or_default()),
+        has_null_path: head.text("Return-Path").is_some_and(|path| path == "<>" || role(&path) == "mailerdaemon"),
+    };
+    let as_kind = |kind| move |reason| (kind, reason);
+    (evidence.report().map(as_kind(Kind::Report)))
+        .or_else(|| evidence.bounce().map(as_kind(Kind::Bounce)))
+        .or_else(|| evidence.auto_reply().map(as_kind(Kind::AutoReply)))
+        .or_else(|| evidence.bulk().map(as_kind(Kind::Bulk)))
+}
+
+/// The letters of a local part, so that `No_Reply+7@…` is `noreply`.
+fn role(address: &str) -> String {
+    let local = address.split(['@', '+']).next().unwrap_or_default();
+    local.chars().filter(|c| c.is_alphabetic()).flat_map(char::to_lowercase).collect()
+}
+
+fn opening(body: &Body) -> String {
+    text::one_line(&text::shortened(&body.own, OPENING_CHARS)).to_lowercase()
+}
+
+struct Evidence<'a> {
+    head: &'a Head<'a>,
+    body: &'a Body,
+    is_forward: bool,
+    subject: String,
+    sender: String,
+    sender_name: String,
+    has_null_path: bool,
+}
+
+impl Evidence<'_> {
+    fn field(&self, names: &[&str]) -> Option<String> {
+        let is_set = |name: &&&str| self.head.keyword(name).is_some_and(|value| !matches!(&*value, "no" | "false"));
+        names.iter().find(is_set).map(|name| format!("has the header {name}"))
+    }
+
+    fn keyword(&self, name: &str, values: &[&str]) -> Option<String> {
+        let value = self.head.keyword(name).filter(|value| values.contains(&value.as_str()))?;
+        Some(format!("has {name}: {value}"))
+    }
+
+    fn is_report_type(&self) -> bool {
+        self.head.keyword("Content-Type").is_some_and(|value| value == "multipart/report")
+    }
+
+    /// A person may pass a report's part on, but not in a `multipart/report` or from a server's address.
+    fn has_part(&self, ending: &str) -> bool {
+        self.body.reports.iter().any(|(media_type, _)| media_type.ends_with(ending))
+            && (self.is_report_type() || self.is_server() || (!self.is_forward && self.has_bounce_subject()))
+    }
+
+    fn is_daemon(&self) -> bool {
+        phrases::is_daemon(&self.sender) || phrases::is_daemon(&self.sender_name)
+    }
+
+    /// Unlike a daemon's, such an address may also be a person's, or send other things than bounces.
+    fn is_server(&self) -> bool {
+        self.has_null_path
+            || self.is_daemon()
+            || matches!(self.sender.as_str(), "" | "postmaster") && self.is_odd_sender()
+            || phrases::is_no_reply(&self.sender) && !self.has_reply_address()
+            || self.field(&["Auto-Submitted"]).is_some()
+    }
+
+    /// An address of digits has no letters either.
+    fn is_odd_sender(&self) -> bool {
+        !self.sender.is_empty() || self.head.mailboxes("From").is_empty()
+    }
+
+    fn has_reply_address(&self) -> bool {
+        self.head.mailboxes("Reply-To").iter().any(|mailbox| !phrases::is_no_reply(&role(mailbox.address.as_str())))
+    }
+
+    fn has_bounce_subject(&self) -> bool {
+        phrases::any_in(phrases::BOUNCE_SUBJECTS, &self.subject)
+    }
+
+    fn report(&self) -> Option<String> {
+        let is_feedback = self.body.reports.iter().any(|(media_type, _)| media_type.ends_with("feedback-report"));
+        let encloses_mail = !self.body.enclosed.is_empty();
+        let reason = if (is_feedback && !self.is_forward)
+            || (encloses_mail && self.subject.starts_with("complaint about message from"))
+        {
+            "is an abuse report"
+        } else if self.has_part("disposition-notification") {
+            "is a read receipt"
+        } else if self.has_part("delivery-status") {
+            return bounce::is_success(self.body).then(|| "is a notice of successful delivery".into());
+        } else if self.subject.trim_start_matches("[preview] ").starts_with("report domain:") {
+            "is a DMARC or TLS report"
+        } else if self.is_report_type() && !self.head.text("Content-Type")?.to_lowercase().contains("delivery-status") {
+            return (!self.is_daemon() && !self.has_bounce_subject()).then(|| "is a multipart/report".into());
+        } else {
+            return None;
+        };
+        Some(reason.into())
+    }
+
+    fn bounce(&self) -> Option<String> {
+        if self.has_part("delivery-status") || self.is_report_type() {
+            return Some("is a delivery status notification".into());
+        }
+        if let Some(reason) = self.field(&["X-Failed-Recipients"]).filter(|_| !self.is_forward) {
+            return Some(reason);
+        }
+        if self.is_daemon() {
+            return Some("comes from a mail server".into());
+        }
+        let is_bounce = if self.is_server() {
+            let is_vacation = self.vacation_subject().is_some();
+            !is_vacation && (self.has_bounce_subject() || phrases::any_in(phrases::BOUNCE_TEXTS, &opening(self.body)))
+        } else {
+            // From an ordinary address, everything must look like a server's work, from the first line on.
+            let first_line = self.body.own.lines().find(|line| line.contains(char::is_alphabetic)).unwrap_or_default();
+            phrases::any_starts(phrases::BOUNCE_SUBJECTS, &self.subject)
+                && phrases::any_in(phrases::BOUNCE_TEXTS, &text::shortened(first_line, 200).to_lowercase())
+                && !opening(self.body).contains('?')
+                && bounce::has_server_detail(self.body)
+        };
+        is_bounce.then(|| "reads as a mail server's failure notice".into())
+    }
+
+    fn vacation_subject(&self) -> Option<String> {
+        let prefix = subject::prefix(&self.subject)?;
+        // A person announces an absence with the same words, but not in answer to a mail.
+        let is_answer = self.head.raw("In-Reply-To").is_some() || self.head.raw("References").is_some();
+        (phrases::AUTO_REPLY_PREFIXES.split('|').any(|known| prefix == known)
+            || (is_answer && phrases::ABSENCE_PREFIXES.split('|').any(|known| prefix == known)))
+        .then(|| format!("has a subject that starts with \"{prefix}:\""))
+    }
+
+    fn auto_reply(&self) -> Option<String> {
+        self.keyword("Auto-Submitted", &["auto-replied"])
+            .or_else(|| self.field(&["X-Autoreply", "X-Autorespond", "X-Autoresponder", "X-Autoreply-From"]))
+            .or_else(|| self.field(&["X-Mail-Autoreply", "X-Vacation", "X-FC-MachineGenerated"]))
+            .or_else(|| self.keyword("Precedence", &["auto_reply", "auto-reply"]))
+            .or_else(|| self.keyword("X-Precedence", &["auto_reply"]))
+            .or_else(|| self.keyword("X-Apple-Action", &["vacation"]))
+            .or_else(|| self.keyword("X-Autogenerated", &["reply"]))
+            .or_else(|| self.keyword("X-Post-MessageClass", &["9"]))
+            .or_else(|| self.vacation_subject())
+            .or_else(|| self.has_null_path.then(|| "has an empty return path".into()))
+    }
+
+    fn bulk(&self) -> Option<String> {
+        let is_unanswerable = phrases::is_no_reply(&self.sender) && !self.has_reply_address();
+        self.field(&["Auto-Submitted"])
+            .or_else(|| self.keyword("Precedence", &["bulk", "junk", "list"]))
+            .or_else(|| self.field(&["List-Unsubscribe", "List-Id", "List-Post", "Mailing-List", "X-MLServer"]))
+            .or_else(|| self.field(&["X-Mailman-Version", "X-List-Administrivia", "X-Cron-Env"]))
+            .or_else(|| is_unanswerable.then(|| "comes from a no-reply address and has no Reply-To".into()))
+    }
+}

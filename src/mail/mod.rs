@@ -1,0 +1,119 @@
+//! Reading and writing mail. Nothing here does I/O.
+
+mod body;
+mod compose;
+mod fingerprint;
+mod head;
+mod html;
+mod machines;
+mod markdown;
+mod mime;
+mod quotes;
+mod subject;
+mod text;
+
+use chrono::{DateTime, Utc};
+use postal::address::Address;
+use serde::{Deserialize, Serialize};
+
+pub use self::compose::{Automatic, Outgoing, compose};
+pub use self::fingerprint::fingerprint;
+pub use self::html::html_to_text;
+pub use self::machines::{Bounce, BouncedRecipient, Kind};
+pub use self::subject::reply_subject;
+pub use self::text::decode as decode_text;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mailbox {
+    pub name: Option<String>,
+    pub address: Address,
+}
+
+impl From<Address> for Mailbox {
+    fn from(address: Address) -> Self {
+        Self { name: None, address }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attachment {
+    /// The sender's choice, without folders or control characters. For showing, never for storing under.
+    pub name: String,
+    pub media_type: String,
+    pub charset: Option<String>,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Mail {
+    /// Like every id here: unfolded, in angle brackets, and in its own letter case.
+    pub message_id: Option<String>,
+    pub in_reply_to: Option<String>,
+    /// Oldest first, with the ids of In-Reply-To.
+    pub references: Vec<String>,
+    pub subject: String,
+    pub date: Option<DateTime<Utc>>,
+    pub from: Option<Mailbox>,
+    /// For showing: `from` has its domain in Punycode, and is `None` for an address that cannot be written to.
+    pub from_as_written: Option<String>,
+    pub reply_to: Vec<Mailbox>,
+    pub to: Vec<Mailbox>,
+    pub cc: Vec<Mailbox>,
+    /// The whole body, followed by any attached mails.
+    pub text: String,
+    /// `text` without trailing quoted history.
+    pub new_text: String,
+    pub attachments: Vec<Attachment>,
+    pub kind: Kind,
+    /// Why `kind` is not [`Kind::Person`].
+    pub reason: Option<String>,
+    pub bounce: Option<Bounce>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the header is larger than {} KiB", head::MAX_BYTES / 1024)]
+    HeaderSize,
+    #[error("the header has more than {} fields", head::MAX_FIELDS)]
+    HeaderFields,
+    #[error("a Content-Type or Content-Disposition field is larger than {} KiB", mime::MAX_FIELD_BYTES / 1024)]
+    MimeFieldSize,
+    #[error("the mail has more than {} parts", mime::MAX_PARTS)]
+    Parts,
+    #[error("the mail's parts are nested more than {} levels deep", mime::MAX_DEPTH)]
+    Nesting,
+    #[error("the mail could not be parsed")]
+    Unparsable,
+}
+
+/// Reads anything within the limits, lossily if need be.
+pub fn read(raw: &[u8]) -> Result<Mail, Refusal> {
+    std::panic::catch_unwind(|| parse(raw)).unwrap_or(Err(Refusal::Unparsable))
+}
+
+fn parse(raw: &[u8]) -> Result<Mail, Refusal> {
+    let root = mime::parse(raw)?;
+    let (head, body) = (&root.head, body::read(&root));
+    let subject = head.text("Subject").unwrap_or_default();
+    let own_words = if subject::is_forward(&subject) { body.own.clone() } else { quotes::cut_history(&body.own) };
+    let machine = machines::classify(head, &subject, &body);
+    let kind = machine.as_ref().map_or(Kind::Person, |(kind, _)| *kind);
+    Ok(Mail {
+        message_id: head.ids("Message-ID").next(),
+        in_reply_to: head.ids("In-Reply-To").next(),
+        references: head.references(),
+        date: head.date(),
+        from: head.mailboxes("From").into_iter().next(),
+        from_as_written: head.addresses("From").into_iter().next().map(|(_, address)| address),
+        reply_to: head.mailboxes("Reply-To"),
+        to: head.mailboxes("To"),
+        cc: head.mailboxes("Cc"),
+        kind,
+        reason: machine.map(|(_, reason)| reason),
+        bounce: (kind == Kind::Bounce).then(|| Bounce::read(head, &subject, &body)),
+        subject,
+        new_text: text::joined(own_words, &body.enclosed),
+        text: text::joined(body.own, &body.enclosed),
+        attachments: body.attachments,
+    })
+}

@@ -1,0 +1,127 @@
+//! The lines with which a mail client introduces a quote.
+
+use super::words::{self, Label};
+
+const MAX_LINE_BYTES: usize = 400;
+/// Long addresses wrap an attribution over up to this many lines.
+const MAX_ATTRIBUTION_LINES: usize = 3;
+const MAX_HEADER_LINES: usize = 30;
+
+pub struct Intro {
+    /// In lines.
+    pub length: usize,
+    /// Whether it is unmistakable even with no `>` after it.
+    pub is_certain: bool,
+}
+
+/// The introduction that starts at the first of `lines`, which are trimmed.
+pub fn at(lines: &[&str]) -> Option<Intro> {
+    let first = lines.first().filter(|line| line.len() <= MAX_LINE_BYTES)?;
+    if words::marks_original(first) {
+        let header = super::next_filled(lines, 1);
+        let length = header_block(&lines[header..]).map_or(1, |length| header + length);
+        return Some(Intro { length, is_certain: true });
+    }
+    header_block(lines).map(|length| Intro { length, is_certain: true }).or_else(|| attribution(lines))
+}
+
+/// The length of Outlook's `From: … Sent: … Subject: …`.
+fn header_block(lines: &[&str]) -> Option<usize> {
+    words::label(lines.first()?)?;
+    let (mut seen, mut length, mut has_address, mut has_time) = (Vec::new(), 0, false, false);
+    for (n, line) in lines.iter().enumerate().take(MAX_HEADER_LINES) {
+        match words::label(line) {
+            Some(label) if label == Label::Other || !seen.contains(&label) => {
+                has_address |= line.contains('@');
+                has_time |= label == Label::Date && contains_time(line);
+                seen.push(label);
+                length = n + 1;
+            }
+            // Lists of recipients wrap, and HTML may put each field in a paragraph.
+            None if !super::is_quoted(line) && (n < length + 2 || line.contains(['@', ';'])) => {}
+            _ => break,
+        }
+    }
+    // A journey has a From, a To and a Date too, and a memo has a Subject as well.
+    let has = |label| seen.contains(&label);
+    let is_mail = if has(Label::Subject) { has_address || has_time } else { has_address && has_time };
+    (has(Label::From) && seen.len() >= 3 && is_mail).then_some(length)
+}
+
+/// `On Monday, Ann wrote:` in its many forms.
+fn attribution(lines: &[&str]) -> Option<Intro> {
+    let first = lines.first()?;
+    if !first.contains(|c: char| c.is_ascii_digit() || matches!(c, '@' | ':' | '：')) {
+        return None;
+    }
+    let mut text = first.to_lowercase();
+    let can_wrap = (contains_date(&text) && (words::opens_attribution(&text) || contains_time(&text)))
+        || (words::find_verb(&text).is_some() && (text.contains('@') || contains_date(&text)))
+        || (text.starts_with(|c: char| c.is_ascii_digit()) && contains_date(&text) && text.ends_with('<'));
+    let mut found = None;
+    for length in 1..=MAX_ATTRIBUTION_LINES {
+        if let Some(is_certain) = judge(&text) {
+            found = Some(Intro { length, is_certain });
+            if text.ends_with([':', '：']) {
+                break;
+            }
+        }
+        let Some(next) = lines.get(length).filter(|next| can_wrap && (1..=MAX_LINE_BYTES).contains(&next.len())) else {
+            break;
+        };
+        // A line with a date of its own is a whole attribution, and the one before it is the sender's.
+        let closes_address = text.matches('<').count() > text.matches('>').count();
+        if (contains_date(next) && contains_date(&text)) || (super::is_quoted(next) && !closes_address) {
+            break;
+        }
+        text = format!("{text} {}", next.to_lowercase());
+    }
+    found
+}
+
+/// Whether lower-case `text` is an attribution, and if so whether it is unmistakable.
+fn judge(text: &str) -> Option<bool> {
+    let text = text.trim_matches(|c| "-_*—= ".contains(c));
+    let has_colon = text.ends_with([':', '：']);
+    let text = text.trim_end_matches([':', '：', ' ', '\u{A0}']);
+    let (has_date, has_time, has_address) = (contains_date(text), contains_time(text), text.contains('@'));
+    let verb = words::find_verb(text);
+    let lead = text.split(|c: char| c.is_ascii_digit() || c == '<' || c == '"').next().unwrap_or_default();
+    if words::holds_a_sentence(lead) {
+        return None;
+    }
+    let Some((before, after)) = verb else {
+        // Gmail's form for languages it has no sentence for: a date, a name and an address.
+        let is_dated = has_date && words::starts_with_date(text);
+        let has_zone = has_time && (text.contains("gmt") || text.contains("utc"));
+        let ends_in_address = has_address && text.ends_with('>');
+        let is_stamp = has_zone && text.split_whitespace().count() <= 7 && !text.ends_with('.');
+        return ((is_dated || (has_date && has_time && has_colon)) && ends_in_address || (is_dated && is_stamp))
+            .then_some(true);
+    };
+    if !(has_colon || after.is_empty() || (has_date && after.ends_with('>'))) {
+        return None;
+    }
+    let is_bare_name = after.is_empty() && before.split_whitespace().count() <= 4;
+    let is_prose = words::is_narrated(before) || words::is_narrated(after);
+    if is_prose {
+        return (has_date && has_time && before.trim_end().ends_with(" you") && after.is_empty()).then_some(false);
+    }
+    let is_certain = (has_date && (has_time || has_address)) || (has_address && before.trim_end().ends_with('>'));
+    (is_certain || has_date || has_time || has_address || is_bare_name).then_some(is_certain)
+}
+
+/// A year, or three numbers as in `01/03/11`.
+fn contains_date(text: &str) -> bool {
+    text.split_whitespace().filter(|word| !word.contains('@')).any(|word| {
+        let is_year = |number: &str| number.len() == 4 && (number.starts_with("19") || number.starts_with("20"));
+        let is_short = |number: &str| (1..=2).contains(&number.len()) && number.bytes().all(|b| b.is_ascii_digit());
+        let numbers = word.trim_matches(|c: char| !c.is_ascii_digit()).split(['/', '.', '-']);
+        word.split(|c: char| !c.is_ascii_digit()).any(is_year) || numbers.filter(|number| is_short(number)).count() == 3
+    })
+}
+
+fn contains_time(text: &str) -> bool {
+    let is_time = |w: &[u8]| matches!(w, [b'0'..=b'9', b':' | b'h', b'0'..=b'5', b'0'..=b'9']);
+    text.as_bytes().windows(4).any(is_time) || text.contains("kl. ") || text.contains("klo ")
+}

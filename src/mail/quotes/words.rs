@@ -1,0 +1,128 @@
+//! What mail clients write around a quote, in their languages. Lists are in lower case and separated by `|`.
+
+const WROTE: &str = "wrote|writes|schrieb|a écrit|escribió|escribiu|escreveu|ha scritto|va escriure|schreef|\
+    geschreven|skrev|skrifaði|kirjoitti|kirjutas|napisał(a)|napisała|napisał|pisze|napsal(a)|napsal|napísal(a)|\
+    napísal|napisao/la|napisao|napisal|a scris|írta|yazdı|rašė|rakstīja|menulis|đã viết|έγραψε|написал(а)|написала|\
+    написал|написав|написа|писал(а)|пишет|пише|כתב/ה|כתב|מאת|كتب|نوشت|ने लिखा";
+/// Verbs of scripts that put no spaces between words.
+const WROTE_UNSPACED: &str = "写道|寫道|のメッセージ|のメール|書きました|작성|เขียนว่า";
+const OPENERS: &str = "on|at|am|le|el|em|il|op|den|på|dne|dňa|dnia|w dniu|în|pe|pada|vào|στις|在|于|於";
+const PRONOUNS: &str = "i|we|you|your|my|our|he|she|they|this|that|what|when|ich|wir|mein|ihr|vous|votre|nous|mon";
+
+const ORIGINAL: &str = "original message|original email|original mail|original|reply message|previous message|\
+    ursprüngliche nachricht|original-nachricht|originalnachricht|message d'origine|message d’origine|message original|\
+    mail original|mensaje original|mensagem original|messaggio originale|oorspronkelijk bericht|origineel bericht|\
+    ursprungligt meddelande|originalmeddelande|oprindelig meddelelse|original meddelelse|opprinnelig melding|\
+    alkuperäinen viesti|oryginalna wiadomość|wiadomość oryginalna|původní zpráva|původní e-mail|pôvodná správa|\
+    eredeti üzenet|mesaj original|orijinal mesaj|özgün ileti|исходное сообщение|оригінальне повідомлення|\
+    αρχικό μήνυμα|原始邮件|原始郵件|邮件原件|回复的原邮件|元のメッセージ|원본 메시지|원본 메일";
+const FORWARDED: &str = "forwarded message|forwarded by|forwarded mail|forwarded email|original message follows|\
+    weitergeleitete nachricht|weitergeleiteten nachricht|weitergeleitet von|message transféré|message réexpédié|\
+    mail transféré|mensaje reenviado|mensagem encaminhada|mensagem reencaminhada|messaggio inoltrato|\
+    doorgestuurd bericht|vidarebefordrat|videresendt|välitetty viesti|edelleenlähetetty|przekazana wiadomość|\
+    wiadomość przekazana|przekazanej wiadomości|przekazywanej wiadomości|přeposlaná zpráva|továbbított|iletilen|\
+    пересылаемое сообщение|пересланное сообщение|переадресованного сообщения|перенаправленное сообщение|\
+    переслане повідомлення|转发的邮件|转发邮件|轉寄的郵件|轉寄郵件|転送メッセージ|転送されたメッセージ|전달된 메시지";
+const BELOW: &str = "inline|in-line|in line below|in red|in blue|in green|in bold|in caps|answers below|\
+    answers are below|comments below|comments are below|responses below|responses are below|replies below|\
+    answered below|see below|siehe unten|antworten unten|im text|in rot|ci-dessous|en rouge|dans le texte|\
+    entre líneas|en rojo|em vermelho|in rosso|in het rood|zie hieronder|ниже по тексту|インライン";
+const DEVICES: &str = "sent from|sent with|sent via|get outlook|envoyé de|von meinem|enviado d|inviato da|verzonden";
+
+const FROM: &str = "from|von|de|da|van|från|fra|frá|od|lähettäjä|feladó|kimden|de la|dari|từ|expéditeur|mittente|от|\
+    от кого|від|από|מאת|من|发件人|寄件者|寄件人|差出人|送信者|보낸 사람|보낸사람";
+const DATE: &str = "sent|date|gesendet|datum|envoyé|envoyé le|enviado|enviado el|enviada|enviada em|enviadas|fecha|\
+    data|inviato|verzonden|skickat|sendt|dato|lähetetty|wysłano|wysłane|odesláno|odoslané|küldve|elküldve|dátum|\
+    gönderildi|tarih|trimis|dikirim|отправлено|дата|надіслано|στάλθηκε|ημερομηνία|נשלח|تاريخ الإرسال|发送时间|\
+    日期|时间|寄件日期|傳送時間|送信日時|日時|日付|보낸 날짜|날짜";
+const SUBJECT: &str = "subject|betreff|objet|sujet|asunto|assunto|oggetto|onderwerp|ämne|emne|efni|aihe|temat|\
+    předmět|predmet|tárgy|konu|subiect|perihal|chủ đề|тема|θέμα|נושא|الموضوع|主题|主旨|件名|제목";
+const OTHER: &str = "to|cc|bcc|reply-to|importance|an|kopie|antwort an|à|a|pour|répondre à|para|risposta|aan|till|\
+    til|kopia|kopi|vastaanottaja|do|dw|komu|címzett|kime|către|kepada|кому|копия|προς|אל|إلى|收件人|收件者|抄送|\
+    宛先|받는 사람|받는사람";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Label {
+    From,
+    Date,
+    Subject,
+    Other,
+}
+
+fn is_in(list: &str, word: &str) -> bool {
+    !word.is_empty() && list.split('|').any(|entry| entry == word)
+}
+
+/// What comes before and after `phrase`, where it stands as whole words.
+fn around<'a>(text: &'a str, phrase: &str) -> Option<(&'a str, &'a str)> {
+    let sides = |(at, _)| Some((text.get(..at)?, text.get(at + phrase.len()..)?));
+    let stands_alone = |(before, after): &(&str, &str)| {
+        !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric)
+    };
+    text.match_indices(phrase).filter_map(sides).find(stands_alone)
+}
+
+/// The kind of header field that `line` starts, also in bold: `*From:* Ann`.
+pub fn label(line: &str) -> Option<Label> {
+    let (name, _) = line.split_once([':', '：']).filter(|(name, _)| name.len() <= 40)?;
+    let name = name.trim_matches(|c: char| c == '*' || c.is_whitespace()).to_lowercase();
+    let lists = [(FROM, Label::From), (DATE, Label::Date), (SUBJECT, Label::Subject), (OTHER, Label::Other)];
+    lists.into_iter().find(|(list, _)| is_in(list, &name)).map(|(_, label)| label)
+}
+
+/// What comes before and after the word for "wrote".
+pub fn find_verb(text: &str) -> Option<(&str, &str)> {
+    let unspaced = || WROTE_UNSPACED.split('|').find_map(|verb| text.split_once(verb));
+    WROTE.split('|').find_map(|verb| around(text, verb)).or_else(unspaced)
+}
+
+pub fn opens_attribution(text: &str) -> bool {
+    let text = text.trim_start_matches(['-', ' ']);
+    OPENERS.split('|').any(|opener| text.strip_prefix(opener).is_some_and(|rest| rest.starts_with(' ')))
+}
+
+/// Whether a number comes first, after at most a weekday and a month.
+pub fn starts_with_date(text: &str) -> bool {
+    text.split_whitespace().take(3).any(|word| word.starts_with(|c: char| c.is_ascii_digit())) && !is_narrated(text)
+}
+
+/// Whether the words before an attribution's date or address are more than a client would write.
+pub fn holds_a_sentence(lead: &str) -> bool {
+    let words: Vec<&str> = lead.split_whitespace().collect();
+    let opens_late = !opens_attribution(lead) && words.iter().skip(1).any(|word| *word == "on");
+    lead.contains(['!', '?'])
+        || words.len() > 8
+        || (opens_late && !lead.contains("behalf") && find_verb(lead).is_none())
+}
+
+pub fn is_narrated(text: &str) -> bool {
+    text.split_whitespace().any(|word| is_in(PRONOUNS, word))
+}
+
+/// `-----Original Message-----`
+pub fn marks_original(line: &str) -> bool {
+    let is_dash = |c| "-_=—–*".contains(c);
+    line.starts_with(is_dash) && is_in(ORIGINAL, &line.trim_matches(|c| is_dash(c) || c == ' ').to_lowercase())
+}
+
+/// `---------- Forwarded message ---------`, or `Begin forwarded message:`
+pub fn marks_forward(line: &str) -> bool {
+    let line = line.trim_start_matches(['>', ' ']);
+    let is_set_off = line.starts_with(['-', '=', '_', '—', '*']) || line.ends_with([':', '：']);
+    is_set_off && {
+        let line = line.to_lowercase();
+        FORWARDED.split('|').any(|phrase| line.contains(phrase))
+    }
+}
+
+/// Whether the sender says that there is something to read in the quote.
+pub fn points_below(line: &str) -> bool {
+    let line = line.to_lowercase();
+    BELOW.split('|').any(|phrase| line.contains(phrase) && around(&line, phrase).is_some())
+}
+
+/// `Sent from my phone`
+pub fn names_device(line: &str) -> bool {
+    let line = line.to_lowercase();
+    DEVICES.split('|').any(|phrase| line.starts_with(phrase))
+}
