@@ -2,19 +2,24 @@
 
 mod chat;
 mod cloud;
+mod embedder;
 mod endpoint;
+mod local;
 mod settings;
 mod text;
 
-use postal::retry::Failure;
-
 pub use chat::{Document, Error, Grounding, Image, Request, Response, ToolCall, ToolSpec, Turn, Usage};
+pub use embedder::{Embedder, EmbeddingSettings};
+pub use local::leave_a_core_free;
+use postal::retry::Failure;
 pub use settings::{Provider, Settings};
 pub use text::{estimate_tokens, passages};
 
 /// Every model that a gateway uses. Nothing is built or loaded before its first use.
 #[derive(Default)]
-pub struct Models {}
+pub struct Models {
+    embedded: local::Answerer,
+}
 
 impl Models {
     pub fn new() -> Self {
@@ -22,14 +27,17 @@ impl Models {
     }
 
     /// Downloads and converts the embedded model, so that the first mail does not wait for it.
-    pub async fn prepare(&self, _settings: &Settings) -> anyhow::Result<()> {
+    pub async fn prepare(&self, settings: &Settings) -> anyhow::Result<()> {
+        if settings.is_embedded() {
+            self.embedded.prepare(settings.model_name()).await?;
+        }
         Ok(())
     }
 
     /// One call to the model. Retrying is the caller's job.
     pub async fn complete(&self, settings: &Settings, request: &Request) -> Result<Response, Error> {
         if settings.is_embedded() {
-            return Err(Failure::temporary("this build has no embedded model").into());
+            return Ok(self.embedded.answer(settings, &request.grounding).await.map_err(Failure::temporary)?);
         }
         cloud::complete(settings, request).await
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::endpoint::Endpoint;
+use super::local;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", try_from = "String")]
@@ -33,7 +34,7 @@ impl Provider {
 
     pub(super) fn defaults(self) -> Defaults {
         let (name, model, base_url, key_variable) = match self {
-            Self::Embedded => ("embedded", "HuggingFaceTB/SmolLM2-360M-Instruct", "", None),
+            Self::Embedded => ("embedded", local::WRITER, "", None),
             Self::OpenAi => ("openai", "gpt-5.4-mini", "https://api.openai.com/v1/", Some("OPENAI_API_KEY")),
             Self::Anthropic => {
                 ("anthropic", "claude-sonnet-4-6", "https://api.anthropic.com/v1/", Some("ANTHROPIC_API_KEY"))
@@ -125,7 +126,7 @@ impl Settings {
             return Err("the model's max_output_tokens and timeout must be above zero".into());
         }
         if self.is_embedded() {
-            return Ok(());
+            return local::check(self.model_name());
         }
         self.endpoint()?.check()
     }
@@ -158,6 +159,8 @@ mod tests {
     fn mistakes_name_their_fix() {
         for (table, fix) in [
             ("provider = 'claude'", "anthropic"),
+            ("name = 'gpt-5'", "set provider"),
+            ("name = './src'", "config.json"),
             ("api_key = 'x'", "api_key_env"),
             ("provider = 'openai'\nbase_url = 'localhost:8080'", "http://"),
             ("provider = 'ollama'\napi_key_env = 'PROTEGE_UNSET'", "PROTEGE_UNSET=… to .secrets"),

@@ -26,7 +26,7 @@ const TOO_LONG: [&str; 10] = [
     "context length",            // OpenRouter, Ollama, vLLM
     "exceed_context_size_error", // llama.cpp
 ];
-const ABOUT_IMAGES: [&str; 4] = ["image", "multimodal", "vision", "mime type"];
+const ABOUT_IMAGES: [&str; 2] = ["image", "multimodal"];
 const FILTERED: [&str; 4] = ["content_policy_violation", "content_filter", "invalid_prompt", "flagged_input"];
 
 #[derive(Default)]
@@ -87,9 +87,10 @@ impl Problem {
         };
         let detail = format!("{model}: {status}{}{fix}", endpoint.redact(&self.message));
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.evidence.contains(phrase));
-        // For a model that cannot see, OpenRouter answers 404 and llama.cpp 500.
-        let may_blame_image = has_images && matches!(self.status, Some(400 | 404 | 415 | 422 | 500));
-        if self.status == Some(413) || says(&TOO_LONG) || (may_blame_image && says(&ABOUT_IMAGES)) {
+        // For a model that cannot see, OpenRouter answers 404, llama.cpp 500, and others 400 in words of their own.
+        let blames_image = matches!(self.status, Some(400 | 415 | 422))
+            || (matches!(self.status, Some(404 | 500)) && says(&ABOUT_IMAGES));
+        if self.status == Some(413) || says(&TOO_LONG) || (has_images && blames_image) {
             Error::TooLarge(detail)
         } else if says(&FILTERED) && matches!(self.status, None | Some(400 | 403)) {
             Failure::Permanent { detail }.into()

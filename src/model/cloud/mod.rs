@@ -1,5 +1,6 @@
 //! Models behind an HTTP API.
 
+mod embeddings;
 mod errors;
 mod request;
 mod response;
@@ -11,6 +12,7 @@ use postal::retry::Failure;
 
 use super::endpoint::Endpoint;
 use super::{Error, Provider, Request, Response, Settings};
+pub use embeddings::embed;
 use errors::Problem;
 
 pub async fn complete(settings: &Settings, request: &Request) -> Result<Response, Error> {

@@ -1,0 +1,60 @@
+//! OpenAI's `/embeddings`, which most model servers also speak.
+
+use std::time::Duration;
+
+use postal::retry::Failure;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::errors::Problem;
+use crate::model::endpoint::Endpoint;
+
+/// The most that Hugging Face's embedding server takes by default; the others take more.
+const BATCH: usize = 32;
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Deserialize)]
+struct Answer {
+    data: Vec<Embedding>,
+}
+
+#[derive(Deserialize)]
+struct Embedding {
+    #[serde(default)]
+    index: usize,
+    embedding: Vec<f32>,
+}
+
+pub async fn embed(endpoint: &Endpoint, model: &str, texts: &[String]) -> Result<Vec<Vec<f32>>, Failure> {
+    let mut vectors = Vec::with_capacity(texts.len());
+    for batch in texts.chunks(BATCH) {
+        vectors.extend(call(endpoint, model, batch).await.map_err(|problem| problem.classify(model, endpoint, false))?);
+    }
+    Ok(vectors)
+}
+
+async fn call(endpoint: &Endpoint, model: &str, texts: &[String]) -> Result<Vec<Vec<f32>>, Problem> {
+    // OpenAI refuses the whole batch for one empty text.
+    let input: Vec<&str> = texts.iter().map(|text| if text.is_empty() { " " } else { text }).collect();
+    let mut request = endpoint.client().map_err(Problem::plain)?.post(endpoint.at("embeddings")).timeout(TIMEOUT);
+    if let Some(key) = &endpoint.key {
+        request = request.bearer_auth(key);
+    }
+    let response = request.json(&json!({"model": model, "input": input})).send().await.map_err(Problem::unreachable)?;
+    let (status, headers) = (response.status(), response.headers().clone());
+    let body = response.text().await.map_err(Problem::unreachable)?;
+    if !status.is_success() {
+        return Err(Problem::refused(status.as_u16(), &headers, &body));
+    }
+    let mut data = serde_json::from_str(&body).map_or_else(|_| Vec::new(), |answer: Answer| answer.data);
+    data.sort_by_key(|item| item.index);
+    let vectors: Option<Vec<_>> = data.into_iter().map(|item| unit(item.embedding)).collect();
+    vectors
+        .filter(|vectors| vectors.len() == texts.len())
+        .ok_or(Problem::plain("did not give one vector for each text"))
+}
+
+fn unit(vector: Vec<f32>) -> Option<Vec<f32>> {
+    let length = vector.iter().map(|x| x * x).sum::<f32>().sqrt();
+    length.is_normal().then(|| vector.into_iter().map(|x| x / length).collect())
+}
