@@ -32,6 +32,8 @@ pub fn read(settings: &Settings, answer: ChatResponse) -> Result<Response, Probl
             ContentPart::Text(more) => text.push_str(&more),
             ContentPart::ToolCall(call) => calls.push(call),
             ContentPart::Binary(_) | ContentPart::ToolResponse(_) => {}
+            // Without the model's name, which genai can serialise but not read back.
+            ContentPart::Custom(block) => reasoning.push(ContentPart::from_custom(block.data, None)),
             thought => reasoning.push(thought),
         }
     }

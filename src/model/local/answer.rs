@@ -121,7 +121,7 @@ impl Answerer {
 
 impl Passage<'_> {
     fn quote(&self) -> String {
-        let heading = (!self.heading.is_empty()).then(|| format!("**{}**\n\n", self.heading)).unwrap_or_default();
+        let heading = if self.heading.is_empty() { String::new() } else { format!("**{}**\n\n", self.heading) };
         let lines: Vec<_> = heading.lines().chain(self.body.lines()).map(|line| format!("> {line}")).collect();
         lines.iter().map(|line| line.trim_end()).collect::<Vec<_>>().join("\n")
     }
