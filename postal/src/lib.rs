@@ -1,7 +1,17 @@
 //! What the gateway and the relay share: addresses, keys, SMTP, sender proof and durable storage.
 
 pub mod address;
+pub mod agent;
 pub mod db;
+pub mod deliver;
+pub mod dkim;
+pub mod dns;
 pub mod files;
 pub mod key;
+pub mod net;
+pub mod proof;
+pub mod rate;
 pub mod retry;
+pub mod smtp;
+pub mod tls;
+pub mod wire;

@@ -1,8 +1,34 @@
 //! The outside world on loopback, for tests. Helpers here panic instead of returning errors.
 
+mod client;
+pub mod dkim;
+mod dns;
+mod mailbox;
+
 use std::time::{Duration, Instant};
 
 use proptest::test_runner::{Config, RngSeed};
+
+pub use client::{Client, FORGER, submit, submit_from};
+pub use dns::Dns;
+pub use mailbox::{Delivery, Mailbox};
+
+/// A loopback port that nothing listens on.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// Whether a system package that a test needs is there, going by a command that succeeds if so.
+/// A missing one skips the test, except in CI.
+#[track_caller]
+pub fn installed(program: &str, arguments: &[&str]) -> bool {
+    let found = std::process::Command::new(program).args(arguments).output().is_ok_and(|run| run.status.success());
+    if !found {
+        assert!(std::env::var_os("CI").is_none(), "`{program} {}` must work in CI", arguments.join(" "));
+        eprintln!("skipped: `{program} {}` does not work here", arguments.join(" "));
+    }
+    found
+}
 
 /// Property tests that run the same cases every time.
 pub fn seeded(cases: u32) -> Config {

@@ -1,0 +1,151 @@
+//! Handing every mail to one server, over a few connections that are kept while there is work.
+
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use lettre::transport::smtp::authentication::Credentials;
+use lettre::transport::smtp::client::TlsParameters;
+use lettre::transport::smtp::extension::ClientId;
+use tokio::sync::Semaphore;
+use url::Url;
+
+use super::Outcome;
+use super::connection::{Connection, PATIENCE};
+use crate::address::Address;
+use crate::retry::Failure;
+use crate::wire;
+
+/// Providers limit the connections of one client; Postfix allows 50.
+const MAX_CONNECTIONS: usize = 16;
+const KEEP_IDLE: Duration = Duration::from_secs(5);
+
+/// Never repeats the URL, which might hold a password.
+#[derive(Debug, thiserror::Error)]
+#[error("the smarthost URL {0}")]
+pub struct InvalidSmarthost(String);
+
+pub(super) enum Security {
+    Plain,
+    StartTls(TlsParameters),
+    Implicit(TlsParameters),
+}
+
+pub struct Smarthost {
+    host: String,
+    port: u16,
+    helo: ClientId,
+    credentials: Option<Credentials>,
+    pub(super) security: Security,
+    pub(super) patience: Duration,
+    turns: Semaphore,
+    pool: Arc<Mutex<Pool>>,
+}
+
+#[derive(Default)]
+struct Pool {
+    idle: Vec<(Instant, Connection)>,
+    is_swept: bool,
+}
+
+impl Smarthost {
+    /// `url` is `smtp://host`, `smtp://host?tls=required` or `smtps://host`; `credentials` a name and a password.
+    pub fn new(url: &str, helo: &str, credentials: Option<(String, String)>) -> Result<Self, InvalidSmarthost> {
+        let invalid = |problem: &str| InvalidSmarthost(problem.into());
+        let malformed = || invalid("must be smtp://host:port, smtp://host:port?tls=required or smtps://host:port");
+        let url = Url::parse(&url.trim().to_lowercase()).map_err(|_| malformed())?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(invalid("must not hold a name or password; give those by environment variable"));
+        }
+        let host = url.host_str().filter(|_| matches!(url.path(), "" | "/")).ok_or_else(malformed)?;
+        let host = host.trim_matches(['[', ']']).to_string();
+        let tls = || TlsParameters::new(host.clone()).map_err(|error| invalid(&format!("cannot be used: {error}")));
+        let (security, usual_port) = match (url.scheme(), url.query()) {
+            ("smtp", None) => (Security::Plain, 25),
+            ("smtp", Some("tls=required")) => (Security::StartTls(tls()?), 587),
+            ("smtps", None | Some("tls=required")) => (Security::Implicit(tls()?), 465),
+            _ => return Err(malformed()),
+        };
+        let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        if credentials.is_some() && matches!(security, Security::Plain) && !is_local {
+            return Err(invalid("would send the password unencrypted; add ?tls=required, or use smtps://"));
+        }
+        Ok(Self {
+            host,
+            port: url.port().unwrap_or(usual_port),
+            helo: ClientId::Domain(helo.into()),
+            credentials: credentials.map(|(name, password)| Credentials::new(name, password)),
+            security,
+            patience: PATIENCE,
+            turns: Semaphore::new(MAX_CONNECTIONS),
+            pool: Arc::default(),
+        })
+    }
+
+    /// One outcome for each of `to`, in order.
+    pub async fn send(&self, from: Option<&Address>, to: &[Address], raw: &[u8]) -> Vec<Outcome> {
+        let _turn = self.turns.acquire().await;
+        let raw = wire::with_crlf(raw);
+        let kept = lock(&self.pool).idle.pop();
+        if let Some((_, mut connection)) = kept {
+            let outcomes = connection.send(from, to, &raw).await;
+            if !connection.was_stale() {
+                self.keep(connection);
+                return outcomes;
+            }
+        }
+        match self.connect().await {
+            Ok(mut connection) => {
+                let outcomes = connection.send(from, to, &raw).await;
+                self.keep(connection);
+                outcomes
+            }
+            Err(failure) => vec![Err(failure); to.len()],
+        }
+    }
+
+    /// Connects and logs in, and sends nothing.
+    pub async fn check(&self) -> Outcome {
+        self.connect().await.map(Connection::close)
+    }
+
+    async fn connect(&self) -> Result<Connection, Failure> {
+        let implicit = if let Security::Implicit(tls) = &self.security { Some(tls.clone()) } else { None };
+        let mut connection = Connection::open((&self.host, self.port), &self.helo, implicit, self.patience).await?;
+        if let Security::StartTls(tls) = &self.security {
+            connection.start_tls(tls.clone(), &self.helo).await?;
+        }
+        if let Some(credentials) = &self.credentials {
+            connection.log_in(credentials).await?;
+        }
+        Ok(connection)
+    }
+
+    fn keep(&self, connection: Connection) {
+        if connection.is_reusable() {
+            let mut pool = lock(&self.pool);
+            pool.idle.push((Instant::now(), connection));
+            if !std::mem::replace(&mut pool.is_swept, true) {
+                tokio::spawn(sweep(self.pool.clone()));
+            }
+        }
+    }
+}
+
+/// Closes unused connections, and ends with the last of them.
+async fn sweep(pool: Arc<Mutex<Pool>>) {
+    loop {
+        tokio::time::sleep(KEEP_IDLE).await;
+        let mut pool = lock(&pool);
+        let unused = pool.idle.extract_if(.., |(since, _)| since.elapsed() >= KEEP_IDLE);
+        unused.for_each(|(_, connection)| connection.close());
+        if pool.idle.is_empty() {
+            pool.is_swept = false;
+            return;
+        }
+    }
+}
+
+fn lock(pool: &Mutex<Pool>) -> MutexGuard<'_, Pool> {
+    pool.lock().unwrap_or_else(PoisonError::into_inner)
+}

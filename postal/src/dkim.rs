@@ -1,0 +1,131 @@
+//! Signing outgoing mail with DKIM, in RSA and Ed25519 side by side (RFC 6376, RFC 8463).
+
+use std::io;
+use std::path::Path;
+
+use data_encoding::BASE64;
+use mail_auth::common::crypto::{Ed25519Key, RsaKey, Sha256, SigningKey};
+use mail_auth::common::headers::HeaderWriter;
+use mail_auth::dkim::{DkimSigner, Done};
+use rcgen::{KeyPair, PublicKeyData, SignatureAlgorithm};
+use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+
+use crate::tls::{in_file, read_key};
+use crate::{files, wire};
+
+const RSA_SELECTOR: &str = "protege-rsa";
+const ED25519_SELECTOR: &str = "protege-ed25519";
+
+/// Each is signed once more than it occurs, so that none can be added later (RFC 6376 §8.15).
+const SIGNED: [&str; 14] = [
+    "From",
+    "To",
+    "Cc",
+    "Reply-To",
+    "Subject",
+    "Date",
+    "Message-ID",
+    "In-Reply-To",
+    "References",
+    "MIME-Version",
+    "Content-Type",
+    "Content-Transfer-Encoding",
+    "Auto-Submitted",
+    crate::agent::HEADER,
+];
+
+pub struct Signer {
+    rsa: DkimSigner<RsaKey<Sha256>, Done>,
+    ed25519: DkimSigner<Ed25519Key, Done>,
+    records: Vec<(String, String)>,
+}
+
+impl Signer {
+    /// The keys are `dkim-rsa.key` and `dkim-ed25519.key` in `certs_dir`, in PKCS#8 PEM.
+    pub fn load_or_generate(certs_dir: &Path, domain: &str) -> io::Result<Self> {
+        files::create_private_dir(certs_dir).map_err(in_file(certs_dir))?;
+        // The command that prints the records and the server must not each make keys of their own.
+        let turn = std::fs::File::open(certs_dir)?;
+        turn.lock()?;
+
+        let path = certs_dir.join("dkim-rsa.key");
+        let der = key(&path, &rcgen::PKCS_RSA_SHA256)?;
+        let rsa_public = KeyPair::try_from(&der).map_err(in_file(&path))?.subject_public_key_info();
+        let rsa = RsaKey::from_key_der(der).map_err(in_file(&path))?;
+
+        let path = certs_dir.join("dkim-ed25519.key");
+        let der = key(&path, &rcgen::PKCS_ED25519)?;
+        let ed25519 = Ed25519Key::from_pkcs8_maybe_unchecked_der(der.secret_der()).map_err(in_file(&path))?;
+
+        let record = |selector: &str, kind: &str, public: &[u8]| {
+            (format!("{selector}._domainkey.{domain}"), format!("v=DKIM1; k={kind}; p={}", BASE64.encode(public)))
+        };
+        Ok(Self {
+            records: vec![
+                record(RSA_SELECTOR, "rsa", &rsa_public),
+                record(ED25519_SELECTOR, "ed25519", &ed25519.public_key()),
+            ],
+            rsa: signer(rsa, domain, RSA_SELECTOR),
+            ed25519: signer(ed25519, domain, ED25519_SELECTOR),
+        })
+    }
+
+    /// The mail with CRLF line ends and both signatures. Only trace headers may be added afterwards.
+    pub fn sign(&self, raw: &[u8]) -> io::Result<Vec<u8>> {
+        let raw = wire::with_crlf(raw);
+        let (head, body) = wire::split(&raw);
+        // Verifiers disagree on blank space at the end of a body, so none is sent.
+        let body = body.trim_ascii_end();
+        let mail = [head, b"\r\n", body, if body.is_empty() { b"" } else { b"\r\n" }].concat();
+        let mut signed = Vec::new();
+        // RSA comes out on top, as some verifiers read only the first signature.
+        for signature in [self.rsa.sign(&mail), self.ed25519.sign(&mail)] {
+            signed.extend_from_slice(signature.map_err(io::Error::other)?.to_header().as_bytes());
+        }
+        signed.extend_from_slice(&mail);
+        Ok(signed)
+    }
+
+    /// The name and text of each TXT record to publish.
+    pub fn dns_records(&self) -> Vec<(String, String)> {
+        self.records.clone()
+    }
+}
+
+fn key(path: &Path, algorithm: &'static SignatureAlgorithm) -> io::Result<PrivateKeyDer<'static>> {
+    if !path.exists() {
+        let pair = KeyPair::generate_for(algorithm).map_err(io::Error::other)?;
+        files::write_secret(path, pair.serialize_pem().as_bytes()).map_err(in_file(path))?;
+    }
+    read_key(path)
+}
+
+fn signer<K: SigningKey>(key: K, domain: &str, selector: &str) -> DkimSigner<K, Done> {
+    DkimSigner::from_key(key).domain(domain).selector(selector).headers(SIGNED.into_iter().chain(SIGNED))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_implementation_verifies_both_signatures() {
+        if !testkit::dkim::installed() {
+            return;
+        }
+        let certs = tempfile::tempdir().unwrap();
+        let records = Signer::load_or_generate(certs.path(), "relay.test").unwrap().dns_records();
+        let signer = Signer::load_or_generate(certs.path(), "relay.test").unwrap();
+        let sign =
+            |body: &str| signer.sign(format!("From: a@relay.test\nSubject: Grüße,\n\t folded {body}").as_bytes());
+        for body in ["", "\n\n", "\n\n \n", "\n\nHello", "\n\n.\rtwo  spaces \t\r\n\nend \n \n\t\n\n"] {
+            assert_eq!(testkit::dkim::verify(&sign(body).unwrap(), &records), [true; 2], "{body:?}");
+        }
+        let signed = String::from_utf8(sign("\n\nHello").unwrap()).unwrap();
+        for altered in
+            [signed.replace("Hello", "Hullo"), format!("Subject: x\r\n{signed}"), format!("Cc: a@b\r\n{signed}")]
+        {
+            assert_eq!(testkit::dkim::verify(altered.as_bytes(), &records), [false; 2], "{altered}");
+        }
+    }
+}

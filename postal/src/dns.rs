@@ -1,0 +1,83 @@
+//! Mail's DNS look-ups, cached and bounded in time. A name that has no such records gives an empty list.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use mail_auth::MessageAuthenticator;
+use mail_auth::hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig, ResolverOpts};
+use mail_auth::hickory_resolver::proto::rr::{Name, RData, RecordType};
+use mail_auth::hickory_resolver::system_conf::read_system_conf;
+
+use crate::retry::Failure;
+
+/// For each of two tries.
+const TIMEOUT: Duration = Duration::from_secs(3);
+const CACHED_ANSWERS: u64 = 2048;
+const LONGEST_CACHED: Duration = Duration::from_secs(3600);
+const LONGEST_CACHED_ABSENCE: Duration = Duration::from_secs(300);
+
+#[derive(Clone)]
+pub struct Resolver(pub(crate) Arc<MessageAuthenticator>);
+
+impl Resolver {
+    /// With no `servers`, the system's are used.
+    pub fn new(servers: &[SocketAddr]) -> io::Result<Self> {
+        let servers = if servers.is_empty() { system_servers() } else { servers.iter().map(name_server).collect() };
+        let mut options = ResolverOpts::default();
+        (options.timeout, options.attempts, options.cache_size) = (TIMEOUT, 1, CACHED_ANSWERS);
+        (options.positive_max_ttl, options.negative_max_ttl) = (Some(LONGEST_CACHED), Some(LONGEST_CACHED_ABSENCE));
+        options.use_hosts_file = ResolveHosts::Never;
+        let inner = MessageAuthenticator::new(ResolverConfig::from_name_servers(servers), options);
+        Ok(Self(Arc::new(inner.map_err(io::Error::other)?)))
+    }
+
+    /// Each record with its strings joined.
+    pub async fn txt(&self, name: &str) -> Result<Vec<String>, Failure> {
+        let text = |data: &RData| match data {
+            RData::TXT(txt) => Some(String::from_utf8_lossy(&txt.txt_data.concat()).into_owned()),
+            _ => None,
+        };
+        self.look_up(name, RecordType::TXT, text).await
+    }
+
+    /// Preference and host, in lower case and without the final dot. The host of a null MX is empty.
+    pub async fn mx(&self, domain: &str) -> Result<Vec<(u16, String)>, Failure> {
+        let host = |data: &RData| match data {
+            RData::MX(mx) => Some((mx.preference, mx.exchange.to_ascii().trim_end_matches('.').to_lowercase())),
+            _ => None,
+        };
+        self.look_up(domain, RecordType::MX, host).await
+    }
+
+    /// IPv4 and IPv6. Either family is enough when the other's look-up fails.
+    pub async fn addresses(&self, host: &str) -> Result<Vec<IpAddr>, Failure> {
+        let family = |kind| self.look_up(host, kind, RData::ip_addr);
+        match tokio::join!(family(RecordType::A), family(RecordType::AAAA)) {
+            (Ok(found), Err(_)) | (Err(_), Ok(found)) if !found.is_empty() => Ok(found),
+            (v4, v6) => Ok([v4?, v6?].concat()),
+        }
+    }
+
+    async fn look_up<T>(&self, name: &str, kind: RecordType, read: fn(&RData) -> Option<T>) -> Result<Vec<T>, Failure> {
+        let Ok(absolute) = Name::from_ascii(format!("{}.", name.trim_end_matches('.'))) else { return Ok(Vec::new()) };
+        match self.0.resolver().lookup(absolute, kind).await {
+            Ok(found) => Ok(found.answers().iter().filter_map(|record| read(&record.data)).collect()),
+            Err(error) if error.is_no_records_found() => Ok(Vec::new()),
+            Err(error) => Err(Failure::temporary(format!("DNS look-up of {kind} {name}: {error}"))),
+        }
+    }
+}
+
+/// A machine that is offline may name none. resolv.conf(5) then means this host, and the program still starts.
+fn system_servers() -> Vec<NameServerConfig> {
+    let this_host = |_| vec![NameServerConfig::udp_and_tcp(Ipv4Addr::LOCALHOST.into())];
+    read_system_conf().map_or_else(this_host, |(config, _)| config.name_servers)
+}
+
+fn name_server(address: &SocketAddr) -> NameServerConfig {
+    let mut server = NameServerConfig::udp_and_tcp(address.ip());
+    server.connections.iter_mut().for_each(|connection| connection.port = address.port());
+    server
+}

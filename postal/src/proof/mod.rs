@@ -1,0 +1,148 @@
+//! Whether a mail comes from the domain in its From header: SPF, DKIM and DMARC alignment.
+
+mod dmarc;
+mod headers;
+mod signatures;
+#[cfg(test)]
+mod tests;
+mod trusted;
+
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use mail_auth::SpfResult;
+use mail_auth::spf::verify::SpfParameters;
+use serde::{Deserialize, Serialize};
+pub use trusted::TrustedMta;
+
+use crate::address::{Address, normalize_domain};
+use crate::dns::Resolver;
+use crate::smtp::Transaction;
+
+/// SPF, DKIM and DMARC are looked up side by side, so this bounds the whole check.
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// The default is an unproven mail.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Proof {
+    /// The address in From, if there is exactly one.
+    pub author: Option<Address>,
+    /// SPF or DKIM passed for a domain aligned with the author's.
+    pub proven: bool,
+    /// The author's domain asks that such mail be refused, and no look-up failed.
+    pub rejected: bool,
+    /// Unproven for now, because a look-up failed.
+    pub temporary_error: bool,
+    /// SPF passed for MAIL FROM, so a bounce would reach the true sender.
+    pub envelope_sender_verified: bool,
+    /// Such as `spf=pass dkim=none dmarc=pass`.
+    pub summary: String,
+    /// The author's domain vouches for the very server that handed the mail over.
+    pub spf_aligned: bool,
+    /// Whom a recent, complete and aligned signature names in To or Cc.
+    pub signed_recipients: Vec<Address>,
+}
+
+impl Proof {
+    /// Whether the author's role counts at `recipient`. Anyone can resend a signed mail, so DKIM alone needs more.
+    pub fn carries_role(&self, recipient: &Address) -> bool {
+        let is_recipient =
+            |signed: &Address| (signed.name(), signed.domain()) == (recipient.name(), recipient.domain());
+        self.proven && (self.spf_aligned || self.signed_recipients.iter().any(is_recipient))
+    }
+}
+
+/// In rising order of weight, when several checks of one kind are summed up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Verdict {
+    #[default]
+    None,
+    Fail,
+    TempError,
+    Pass,
+}
+
+impl Verdict {
+    fn word(self) -> &'static str {
+        ["none", "fail", "temperror", "pass"][self as usize]
+    }
+}
+
+/// What one method says of one domain.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Check {
+    verdict: Verdict,
+    domain: String,
+    /// For DKIM: whom the signature can be trusted to address.
+    recipients: Vec<Address>,
+}
+
+impl Check {
+    fn new(verdict: Verdict, domain: &str) -> Self {
+        Self { verdict, domain: normalize_domain(domain).unwrap_or_default(), recipients: Vec::new() }
+    }
+}
+
+/// `raw` is the mail as the SMTP server gave it to its handler.
+pub async fn verify(resolver: &Resolver, t: &Transaction, raw: &[u8], trusted_mtas: &[TrustedMta]) -> Proof {
+    let author = headers::author(raw);
+    let domain = author.as_ref().map_or("", Address::domain);
+    let report = trusted::report(trusted_mtas, t.peer, raw);
+    let spf = async {
+        match &report {
+            // The MTA's own address says nothing about whom it had the mail from.
+            Some(report) => report.spf.clone().unwrap_or_default(),
+            None => check_spf(resolver, t).await,
+        }
+    };
+    let (spf, dkim, policy) =
+        tokio::join!(spf, bounded(signatures::check(resolver, raw, domain)), bounded(dmarc::policy(resolver, domain)));
+    let mut dkim = dkim.unwrap_or_else(|| vec![Check::new(Verdict::TempError, domain)]);
+    dkim.extend(report.iter().flat_map(|report| report.dkim.clone()));
+    let dkim_verdict = dkim.iter().map(|check| check.verdict).max().unwrap_or_default();
+
+    let mut proof = Proof::default();
+    let mut verdict = Verdict::TempError;
+    if let Some(Ok(policy)) = policy {
+        let spf_aligned = Some(&spf).filter(|check| dmarc::aligned(&check.domain, domain, policy.strict_spf));
+        dkim.retain(|check| dmarc::aligned(&check.domain, domain, policy.strict_dkim));
+        let reported =
+            report.iter().flat_map(|report| &report.dmarc).filter(|check| dmarc::aligned(&check.domain, domain, true));
+        let best = spf_aligned.into_iter().chain(&dkim).chain(reported).map(|check| check.verdict).max();
+        verdict = best.unwrap_or_default().max(if policy.published { Verdict::Fail } else { Verdict::None });
+        let spf_is_known = report.as_ref().is_none_or(|report| report.spf.is_some() || report.dmarc.is_some());
+        proof.rejected = verdict == Verdict::Fail && policy.rejects && spf_is_known;
+        proof.spf_aligned = spf_aligned.is_some_and(|check| check.verdict == Verdict::Pass);
+        proof.signed_recipients =
+            dkim.into_iter().map(|check| check.recipients).find(|to| !to.is_empty()).unwrap_or_default();
+    }
+    let checked_sender = t.mail_from.as_ref().is_some_and(|from| from.domain() == spf.domain);
+    Proof {
+        proven: verdict == Verdict::Pass,
+        temporary_error: verdict == Verdict::TempError,
+        envelope_sender_verified: checked_sender && spf.verdict == Verdict::Pass,
+        summary: format!("spf={} dkim={} dmarc={}", spf.verdict.word(), dkim_verdict.word(), verdict.word()),
+        author,
+        ..proof
+    }
+}
+
+/// For the null sender, the HELO name stands in (RFC 7208 §2.4).
+async fn check_spf(resolver: &Resolver, t: &Transaction) -> Check {
+    let (domain, sender) = t.mail_from.as_ref().map_or((t.helo.as_str(), ""), |from| (from.domain(), from.as_str()));
+    let parameters = SpfParameters::new(t.peer, domain, &t.helo, "unknown", sender);
+    let verdict = match bounded(resolver.0.verify_spf(parameters)).await.map(|output| output.result()) {
+        Some(SpfResult::Pass) => Verdict::Pass,
+        Some(SpfResult::Fail | SpfResult::SoftFail | SpfResult::PermError) => Verdict::Fail,
+        Some(SpfResult::None | SpfResult::Neutral) => Verdict::None,
+        Some(SpfResult::TempError) | None => Verdict::TempError,
+    };
+    Check::new(verdict, domain)
+}
+
+/// A stranger writes both the mail and the records, so neither a stall nor a parser's panic may lose the mail.
+fn bounded<T>(check: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
+    tokio::time::timeout(TIME_LIMIT, AssertUnwindSafe(Box::pin(check)).catch_unwind()).map(|done| done.ok()?.ok())
+}

@@ -1,0 +1,94 @@
+//! Believing the Authentication-Results header (RFC 8601) of the operator's own MTA.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{Check, Verdict};
+use crate::wire;
+
+const MAX_HEADER: usize = 16 << 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TrustedMta {
+    /// Where it connects from: one address, or a network such as `10.0.0.0/24`.
+    #[serde(deserialize_with = "address_or_network")]
+    pub network: IpNet,
+    /// The name with which it begins its Authentication-Results.
+    pub authserv_id: String,
+}
+
+fn address_or_network<'de, D: Deserializer<'de>>(deserializer: D) -> Result<IpNet, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let network = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+    network.map_err(|_| D::Error::custom("expected an IP address, or a network such as 10.0.0.0/24"))
+}
+
+#[derive(Default)]
+pub(super) struct Report {
+    pub spf: Option<Check>,
+    pub dkim: Vec<Check>,
+    pub dmarc: Option<Check>,
+}
+
+/// Absent unless `peer` is trusted. Only the topmost header is read: the sender could have written the others.
+pub(super) fn report(trusted: &[TrustedMta], peer: IpAddr, raw: &[u8]) -> Option<Report> {
+    let mut mtas = trusted.iter().filter(|mta| mta.network.contains(&peer.to_canonical())).peekable();
+    mtas.peek()?;
+    let header = wire::values(raw, "Authentication-Results").next().filter(|header| header.len() <= MAX_HEADER);
+    let clauses = clauses(&String::from_utf8_lossy(header.unwrap_or_default()).to_lowercase());
+    let id = clauses.first().and_then(|words| words.first());
+    let mut report = Report::default();
+    if id.is_some_and(|id| mtas.any(|mta| mta.authserv_id.trim().eq_ignore_ascii_case(id))) {
+        for words in &clauses {
+            report.spf = report.spf.or(result(words, "spf", &["smtp.mailfrom"]));
+            report.dkim.extend(result(words, "dkim", &["header.d", "header.i"]));
+            report.dmarc = report.dmarc.or(result(words, "dmarc", &["header.from"]));
+        }
+    }
+    Some(report)
+}
+
+/// The clause's verdict if it is about `method`, for the domain in the first of `properties` that it has.
+fn result(words: &[String], method: &str, properties: &[&str]) -> Option<Check> {
+    let verdict = match value(words.first()?, method)? {
+        "pass" => Verdict::Pass,
+        "temperror" => Verdict::TempError,
+        "none" | "neutral" => Verdict::None,
+        _ => Verdict::Fail,
+    };
+    let identity = properties.iter().find_map(|name| words.iter().find_map(|word| value(word, name)))?;
+    Some(Check::new(verdict, identity.rsplit('@').next()?))
+}
+
+fn value<'a>(word: &'a str, name: &str) -> Option<&'a str> {
+    word.strip_prefix(name)?.strip_prefix('=')
+}
+
+/// The words of each clause. Comments and quoted strings hold a stranger's text, so nothing in them separates.
+fn clauses(header: &str) -> Vec<Vec<String>> {
+    let (mut clauses, mut words, mut word) = (Vec::new(), Vec::new(), String::new());
+    let (mut comment_depth, mut quoted) = (0, false);
+    let mut chars = header.chars().chain([';']);
+    while let Some(c) = chars.next() {
+        match c {
+            '\\' => word.extend(chars.next().filter(|_| comment_depth == 0)),
+            '"' if comment_depth == 0 => quoted = !quoted,
+            _ if quoted => word.push(c),
+            '(' => comment_depth += 1,
+            ')' if comment_depth > 0 => comment_depth -= 1,
+            _ if comment_depth > 0 => {}
+            ';' | ' ' | '\t' | '\r' | '\n' => {
+                words.extend(Some(std::mem::take(&mut word)).filter(|word| !word.is_empty()));
+                if c == ';' {
+                    clauses.push(std::mem::take(&mut words));
+                }
+            }
+            _ => word.push(c),
+        }
+    }
+    clauses
+}
