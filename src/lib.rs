@@ -1,3 +1,19 @@
+//! Protege gives AI agents real email addresses. `docs/architecture.md` says how the modules fit.
+
 pub mod attachments;
+pub mod channels;
+pub mod cli;
+pub mod config;
+pub mod courier;
+pub mod envelope;
+pub mod gateway;
+pub mod harness;
+pub mod identity;
 pub mod mail;
 pub mod model;
+pub mod outgoing;
+pub mod persona;
+pub mod server;
+pub mod store;
+pub mod worker;
+pub mod workspace;

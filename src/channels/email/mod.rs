@@ -1,0 +1,43 @@
+//! Mail, whichever way it travels.
+
+mod addressing;
+mod maildir;
+mod outbound;
+mod postmaster;
+mod receive;
+mod sender;
+
+use std::sync::Arc;
+
+use postal::address::Address;
+use postal::smtp::Reply;
+
+pub use self::outbound::MailCarrier;
+pub use self::receive::{Incoming, receive};
+use crate::gateway::Gateway;
+use crate::persona::{Lookup, POSTMASTER, Persona};
+
+pub enum Destination {
+    Persona(Arc<Persona>),
+    Postmaster,
+}
+
+pub fn destination(gateway: &Gateway, address: &Address) -> Result<Destination, Reply> {
+    if address.domain() != gateway.config.mail_domain {
+        return Err(Reply::new(550, "5.7.1", "No mail is taken for that domain"));
+    }
+    if address.name() == POSTMASTER {
+        return Ok(Destination::Postmaster);
+    }
+    match gateway.personas.route(address) {
+        Lookup::Found(persona) => Ok(Destination::Persona(persona)),
+        Lookup::Uncertain => Err(Reply::try_later()),
+        Lookup::Unknown => Err(Reply::new(550, "5.1.1", "No such address")),
+    }
+}
+
+/// Whether mail to `address` would end at this gateway.
+fn is_ours(gateway: &Gateway, address: &Address) -> bool {
+    gateway.personas.at(address).is_some()
+        || address.domain() == gateway.config.mail_domain && address.name() == POSTMASTER
+}

@@ -1,0 +1,139 @@
+//! From a raw mail to its envelopes.
+
+use std::sync::Arc;
+
+use postal::address::Address;
+use postal::proof::Proof;
+use postal::smtp::Reply;
+
+use super::sender::{Decision, Sender};
+use super::{Destination, addressing, destination, is_ours, postmaster};
+use crate::envelope::{Arrival, AttachedFile, Contact, Envelope, Handling, Message, Route};
+use crate::gateway::Gateway;
+use crate::mail::{self, Mail, Mailbox};
+use crate::persona::Persona;
+
+/// More text than any prompt takes. The original keeps the rest.
+const MAX_TEXT_BYTES: usize = 256 << 10;
+/// Larger mail is read off the threads that serve connections.
+const READ_INLINE_BYTES: usize = 32 << 10;
+
+pub struct Incoming {
+    pub mail_from: Option<Address>,
+    pub recipients: Vec<Address>,
+    pub raw: Vec<u8>,
+    pub proof: Proof,
+}
+
+/// Commits the mail for all its recipients and returns an id for it, or says why not.
+pub async fn receive(gateway: &Gateway, incoming: Incoming) -> Result<String, Reply> {
+    let (personas, for_postmaster) = route(gateway, &incoming.recipients)?;
+    let read = || mail::read(&incoming.raw).map(|mail| (mail::fingerprint(&incoming.raw), mail));
+    let read = if incoming.raw.len() <= READ_INLINE_BYTES { read() } else { tokio::task::block_in_place(read) };
+    let (fingerprint, mail) = read.map_err(|refusal| Reply::new(554, "5.6.0", format!("Refused: {refusal}")))?;
+    let sender = Sender::identify(gateway, &incoming, &mail).await.map_err(try_later)?;
+    sender.admit(gateway)?;
+
+    let mut envelopes = Vec::new();
+    for (persona, written_to) in &personas {
+        let Decision { handling, reply } = sender.decide(gateway, persona)?;
+        let route = match reply {
+            true => addressing::reply_route(gateway, persona, written_to, &mail, &sender).await.map_err(try_later)?,
+            false => None,
+        };
+        let handling = match route {
+            None if reply => Handling::Keep("there is nobody to reply to".into()),
+            _ => handling,
+        };
+        let message = message(gateway, &mail, &sender, written_to);
+        envelopes.push(Envelope { handling, ..Envelope::new(persona.id(), message, route.map(Route::Mail)) });
+    }
+    if for_postmaster {
+        postmaster::forward(gateway, &mail, &incoming.raw, &fingerprint).await.map_err(try_later)?;
+    }
+    let arrival = Arrival {
+        envelopes,
+        exempt: sender.is_exempt(gateway),
+        fingerprint: fingerprint.into(),
+        cites: cites(&mail),
+        bounce: mail.bounce.clone(),
+        ..Arrival::default()
+    };
+    drop((sender, mail.attachments));
+    let accepted = gateway.accept(Arrival { raw: Some(incoming.raw), ..arrival }).await.map_err(try_later)?;
+    Ok(accepted.into_iter().next().map_or("postmaster".into(), |first| first.id))
+}
+
+/// A persona, with the address by which it was reached.
+type Reached = (Arc<Persona>, Address);
+
+/// Each persona once, and whether the postmaster is among the recipients.
+fn route(gateway: &Gateway, recipients: &[Address]) -> Result<(Vec<Reached>, bool), Reply> {
+    let (mut personas, mut for_postmaster) = (Vec::<Reached>::new(), false);
+    for recipient in recipients {
+        match destination(gateway, recipient) {
+            Ok(Destination::Postmaster) => for_postmaster = true,
+            Ok(Destination::Persona(persona)) if personas.iter().any(|(known, _)| known.id() == persona.id()) => {}
+            Ok(Destination::Persona(persona)) => personas.push((persona, recipient.clone())),
+            // Gone since RCPT. On the retry it is refused alone, and the others get their mail.
+            Err(_) if recipients.len() > 1 => return Err(Reply::try_later()),
+            Err(refusal) => return Err(refusal),
+        }
+    }
+    Ok((personas, for_postmaster))
+}
+
+fn message(gateway: &Gateway, mail: &Mail, sender: &Sender, written_to: &Address) -> Message {
+    let speaker = sender.speaker(written_to);
+    let others = mail.reply_to.iter().chain(&mail.to).chain(&mail.cc).filter(|other| !is_ours(gateway, &other.address));
+    let mut parties: Vec<Contact> = others.map(|other| Contact::email(&other.address)).collect();
+    parties.sort();
+    parties.dedup();
+    parties.retain(|party| *party != speaker.contact);
+    parties.insert(0, speaker.contact.clone());
+
+    let list =
+        |mailboxes: &[Mailbox]| mailboxes.iter().map(|mailbox| mailbox.address.as_str()).collect::<Vec<_>>().join(", ");
+    let headers = [
+        ("Reply-To", list(&mail.reply_to)),
+        ("To", list(&mail.to)),
+        ("Cc", list(&mail.cc)),
+        ("Delivered-To", written_to.to_string()),
+        ("Plus-Tag", written_to.tag().unwrap_or_default().into()),
+        ("Date", mail.date.map(|date| date.to_rfc2822()).unwrap_or_default()),
+    ];
+    let attached = |attachment: &mail::Attachment| AttachedFile {
+        name: attachment.name.clone(),
+        media_type: attachment.media_type.clone(),
+        size: attachment.bytes.len(),
+        ..AttachedFile::default()
+    };
+    Message {
+        parties,
+        external_id: mail.message_id.clone(),
+        in_reply_to: mail.in_reply_to.clone().or_else(|| mail.references.last().cloned()),
+        headers: headers
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(name, value)| (name.into(), value))
+            .collect(),
+        new_text: (mail.new_text != mail.text).then(|| capped(&mail.new_text)),
+        attachments: mail.attachments.iter().map(attached).collect(),
+        kind: mail.kind,
+        ..Message::new(speaker, mail.subject.clone(), capped(&mail.text))
+    }
+}
+
+fn capped(text: &str) -> String {
+    text.get(..text.floor_char_boundary(MAX_TEXT_BYTES)).unwrap_or_default().into()
+}
+
+fn cites(mail: &Mail) -> Vec<String> {
+    let returned = mail.bounce.iter().flat_map(|bounce| &bounce.cited_ids);
+    returned.chain(&mail.in_reply_to).chain(mail.references.iter().rev()).cloned().collect()
+}
+
+fn try_later(error: impl std::fmt::Display) -> Reply {
+    tracing::error!(error = format!("{error:#}"), "cannot take a mail");
+    Reply::try_later()
+}

@@ -1,0 +1,171 @@
+//! Who wrote a mail, and what their mail gets: a refusal, a run, a reply or none.
+
+use postal::address::Address;
+use postal::agent::Agent;
+use postal::proof::Proof;
+use postal::smtp::Reply;
+
+use super::{Incoming, is_ours};
+use crate::config::{SenderList, Unproven};
+use crate::envelope::{Contact, EMAIL, Handling, Speaker, Trust};
+use crate::gateway::Gateway;
+use crate::mail::{Kind, Mail, Mailbox};
+use crate::persona::Persona;
+use crate::store;
+
+pub struct Sender {
+    /// From, or failing that the envelope sender.
+    pub mailbox: Option<Mailbox>,
+    proof: Proof,
+    /// SPF or DKIM vouches for `mailbox`.
+    domain_proven: bool,
+    /// The passport that signed the mail, if it is the sender's or their domain vouches for them.
+    agent: Option<Agent>,
+    /// `mailbox` is the signing passport's own address.
+    passport_proven: bool,
+    /// To and Cc, which a passport's signature covers.
+    addressees: Vec<Address>,
+    /// Why this is not a person's mail, if it is not.
+    automatic: Option<String>,
+    null_sender: bool,
+    /// It bears a Message-ID that we made.
+    echo: bool,
+}
+
+pub struct Decision {
+    pub handling: Handling,
+    pub reply: bool,
+}
+
+impl Sender {
+    pub async fn identify(gateway: &Gateway, incoming: &Incoming, mail: &Mail) -> store::Result<Self> {
+        let mailbox = mail.from.clone().or_else(|| incoming.mail_from.clone().map(Mailbox::from));
+        let address = mailbox.as_ref().map(|mailbox| &mailbox.address);
+        let domain_proven = incoming.proof.proven && address.is_some() && incoming.proof.author.as_ref() == address;
+        let agent = postal::agent::verify(&incoming.raw);
+        let key_of_address = address.and_then(|address| match gateway.personas.at(address) {
+            Some(persona) => Some(persona.profile.public_key_base32),
+            None => address.name().parse().ok(),
+        });
+        let passport_proven = agent.as_ref().is_some_and(|agent| Some(agent.key) == key_of_address);
+        let may_be_ours = |id: &&String| id.ends_with(&format!("@{}>", gateway.config.mail_domain));
+        let echo = match mail.message_id.as_ref().filter(may_be_ours) {
+            Some(id) => gateway.hub.has_sent(id).await?,
+            None => false,
+        };
+        let reason = mail.reason.as_deref().unwrap_or_default();
+        Ok(Self {
+            mailbox,
+            proof: incoming.proof.clone(),
+            domain_proven,
+            agent: agent.filter(|_| passport_proven || domain_proven),
+            passport_proven,
+            addressees: mail.to.iter().chain(&mail.cc).map(|mailbox| mailbox.address.clone()).collect(),
+            automatic: (mail.kind != Kind::Person).then(|| format!("{}: {reason}", mail.kind.as_str())),
+            null_sender: incoming.mail_from.is_none(),
+            echo,
+        })
+    }
+
+    fn address(&self) -> Option<&Address> {
+        self.mailbox.as_ref().map(|mailbox| &mailbox.address)
+    }
+
+    pub fn is_proven(&self) -> bool {
+        self.domain_proven || self.passport_proven
+    }
+
+    pub fn hops(&self) -> u8 {
+        self.agent.as_ref().map_or(0, |agent| agent.hops)
+    }
+
+    /// Whether the persona is in To or Cc, and was not reached by Bcc or a forward.
+    pub fn addressed(&self, gateway: &Gateway, persona: &Persona) -> bool {
+        self.addressees
+            .iter()
+            .any(|address| gateway.personas.at(address).is_some_and(|found| found.id() == persona.id()))
+    }
+
+    pub fn speaker(&self, written_to: &Address) -> Speaker {
+        let carries_role = self.domain_proven && self.proof.carries_role(written_to)
+            || self.passport_proven && self.addressees.contains(written_to);
+        let passport = if self.agent.is_some() { " passport=pass" } else { "" };
+        Speaker {
+            contact: self.address().map_or(Contact::new(EMAIL, "<>"), Contact::email),
+            name: self.mailbox.as_ref().and_then(|mailbox| mailbox.name.clone()),
+            trust: match () {
+                () if carries_role => Trust::Proven,
+                () if self.is_proven() => Trust::Signed,
+                () => Trust::Unproven,
+            },
+            evidence: format!("{}{passport}", self.proof.summary).trim().into(),
+        }
+    }
+
+    /// Anyone can put a new key in front of any domain, so a passport alone matches no listed domain.
+    fn is_in(&self, list: &SenderList) -> bool {
+        let passport_only = self.passport_proven && !self.domain_proven;
+        self.address().is_some_and(|address| if passport_only { list.names(address) } else { list.contains(address) })
+    }
+
+    pub fn is_exempt(&self, gateway: &Gateway) -> bool {
+        self.is_proven() && self.is_in(&gateway.config.senders.exempt)
+    }
+
+    /// Refusals that hold for every recipient.
+    pub fn admit(&self, gateway: &Gateway) -> Result<(), Reply> {
+        if self.proof.rejected {
+            return Err(Reply::new(550, "5.7.26", "Refused by the DMARC policy of the sender's domain"));
+        }
+        match self.address().is_some_and(|address| gateway.config.senders.deny.contains(address)) {
+            true => Err(not_accepted()),
+            false => Ok(()),
+        }
+    }
+
+    pub fn decide(&self, gateway: &Gateway, persona: &Persona) -> Result<Decision, Reply> {
+        let senders = &gateway.config.senders;
+        let run_only = self.is_in(&senders.run_only);
+        if let Some(reason) = self.reason_not_to_run(gateway, persona, run_only) {
+            return Ok(Decision { handling: Handling::Keep(reason), reply: false });
+        }
+        let insider =
+            self.address().is_some_and(|from| gateway.config.owner.as_ref() == Some(from) || is_ours(gateway, from));
+        if !(senders.allow.is_empty() || insider || run_only || self.is_in(&senders.allow)) {
+            return Err(not_accepted());
+        }
+        let handling = match senders.unproven {
+            _ if self.is_proven() => Handling::Run,
+            Unproven::Answer => Handling::Run,
+            _ if self.proof.temporary_error => {
+                return Err(Reply::new(451, "4.7.24", "The sender cannot be verified now"));
+            }
+            Unproven::Hold => Handling::Hold("the sender is unproven".into()),
+            Unproven::Refuse => return Err(Reply::new(550, "5.7.26", "Mail must pass aligned SPF or DKIM")),
+        };
+        Ok(Decision { handling, reply: !run_only })
+    }
+
+    fn reason_not_to_run(&self, gateway: &Gateway, persona: &Persona, run_only: bool) -> Option<String> {
+        let Some(address) = self.address() else { return Some("it names no sender".into()) };
+        let own = gateway.personas.at(address);
+        // Only if it is addressed to this persona: anyone who gets an agent's mail could pass it on.
+        let from_agent = self.agent.is_some() && self.addressed(gateway, persona);
+        let from_colleague = from_agent && self.passport_proven && own.is_some_and(|own| own.id() != persona.id());
+        match () {
+            () if !from_colleague && is_ours(gateway, address) => Some("it is from one of our own addresses".into()),
+            () if !from_colleague && self.echo => Some("it is a mail that we sent".into()),
+            () if from_agent && self.hops() >= gateway.config.limits.agent_hops => {
+                Some("the hop budget is spent".into())
+            }
+            () if run_only => None,
+            () if self.null_sender => self.automatic.clone().or(Some("it has a null envelope sender".into())),
+            () if from_agent || self.is_in(&gateway.config.senders.exempt) => None,
+            () => self.automatic.clone(),
+        }
+    }
+}
+
+fn not_accepted() -> Reply {
+    Reply::new(550, "5.7.1", "Mail from this sender is not accepted")
+}

@@ -1,0 +1,192 @@
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use postal::dns::Resolver;
+use postal::tls::Certificates;
+use serde::Serialize;
+
+use super::output::{Output, listed};
+use crate::channels::email::MailCarrier;
+use crate::gateway::Gateway;
+use crate::persona::{Persona, Problem};
+use crate::server::Instance;
+use crate::workspace::Workspace;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    Ok,
+    Warning,
+    Fault,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: &'static str,
+    status: Verdict,
+    detail: String,
+    fix: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Report(Vec<Finding>);
+
+impl Report {
+    pub fn ok(&mut self, check: &'static str, detail: impl ToString) {
+        self.0.push(Finding { check, status: Verdict::Ok, detail: detail.to_string(), fix: None });
+    }
+
+    pub fn warn(&mut self, check: &'static str, detail: impl ToString, fix: impl ToString) {
+        self.0.push(Finding {
+            check,
+            status: Verdict::Warning,
+            detail: detail.to_string(),
+            fix: Some(fix.to_string()),
+        });
+    }
+
+    pub fn fault(&mut self, check: &'static str, detail: impl std::fmt::Display, fix: impl ToString) {
+        let detail = format!("{detail:#}").trim_end().into();
+        self.0.push(Finding { check, status: Verdict::Fault, detail, fix: Some(fix.to_string()) });
+    }
+
+    pub fn judge(&mut self, check: &'static str, result: Result<impl ToString>, fix: &str) {
+        match result {
+            Ok(detail) => self.ok(check, detail),
+            Err(error) => self.fault(check, error, fix),
+        }
+    }
+}
+
+pub async fn run(workspace: &Workspace, out: Output) -> Result<()> {
+    let mut report = Report::default();
+    if let Err(error) = workspace.secrets() {
+        report.fault("secrets", error, "write one KEY=value on each line");
+    }
+    check_mode(&mut report, "secrets", &workspace.secrets_file());
+    match workspace.config().map(|_| Gateway::open(workspace.clone())) {
+        Err(error) => report.fault("config", error, "correct that line; docs/configuration.md lists the keys"),
+        Ok(Err(error)) => report.fault("store", error, "check the folder's permissions and the release of protege"),
+        Ok(Ok(gateway)) => examine(&mut report, &gateway).await,
+    }
+    out.show(&report.0, || report.0.iter().map(describe).collect())?;
+    let faults = report.0.iter().filter(|finding| finding.status == Verdict::Fault);
+    let faults: Vec<_> = faults.map(|finding| finding.check).collect();
+    ensure!(faults.is_empty(), "faults found in: {}", listed(faults));
+    Ok(())
+}
+
+async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
+    let Gateway { workspace, config, .. } = &**gateway;
+    report.ok("config", format!("answers for {}", config.mail_domain));
+    if config.owner.is_none() {
+        report.warn("config", "no owner, so notices reach only the log and `status`", "set `owner` in protege.toml");
+    }
+    check_personas(report, gateway);
+    report.judge("store", check_store(gateway).await, "stop the gateway and restore that file from a backup");
+    let model = config.model.check().map(|()| config.model.describe()).map_err(anyhow::Error::msg);
+    report.judge("model", model, "see docs/models.md");
+    let outbound = MailCarrier::new(gateway.clone()).map(|_| super::status::way_out(gateway));
+    report.judge("replies", outbound, "correct [outbound] in protege.toml");
+    let certificates = config.smtp.tls_files(workspace.root()).map_err(anyhow::Error::from).and_then(|files| {
+        Ok(Certificates::load_or_generate(&workspace.certs(), &config.mail_domain, files)
+            .map(|_| "the certificate loads")?)
+    });
+    report.judge(
+        "tls",
+        certificates,
+        "correct smtp.tls_cert and smtp.tls_key, or remove both to have a pair generated",
+    );
+    if let Err(error) = Resolver::new(&config.dns.servers) {
+        report.fault("dns", error, "set dns.servers in protege.toml");
+    }
+    match Instance::running(workspace) {
+        Some(instance) => report.ok("gateway", format!("running as process {}", instance.pid)),
+        None => {
+            for (key, address) in [("smtp.listen", config.smtp.listen), ("http.listen", config.http.listen)] {
+                if let Err(error) = std::net::TcpListener::bind(address) {
+                    report.fault(
+                        "gateway",
+                        format!("cannot listen on {address}: {error}"),
+                        format!("choose another {key}"),
+                    );
+                }
+            }
+        }
+    }
+    if let Some(queue) = gateway.hub.queue_counts().await.ok().filter(|queue| queue.failed + queue.held > 0) {
+        report.warn("queue", format!("{} failed, {} held", queue.failed, queue.held), "see `protege queue list`");
+    }
+}
+
+fn check_personas(report: &mut Report, gateway: &Gateway) {
+    for problem in gateway.personas.problems() {
+        match problem {
+            Problem::BrokenFile(detail) => report.fault("personas", detail, "correct the file"),
+            Problem::DuplicateAlias(detail) => report.fault("personas", detail, "remove the alias from one of them"),
+        }
+    }
+    let personas = gateway.personas.all();
+    report.ok("personas", format!("{} loaded", personas.len()));
+    for persona in personas {
+        check_persona(report, gateway, &persona);
+    }
+}
+
+fn check_persona(report: &mut Report, gateway: &Gateway, persona: &Persona) {
+    let (label, profile, domain) = (persona.label(), &persona.profile, &gateway.config.mail_domain);
+    if let Err(error) = persona.passport() {
+        report.fault("personas", error, "restore the key from a backup, or create a new persona");
+    }
+    check_mode(report, "personas", &persona.passport_file());
+    for file in persona.unreadable_files() {
+        report.fault("personas", file, "save it as plain text, or move it away");
+    }
+    if !profile.unknown.is_empty() {
+        let detail = format!("persona.json of {label} has unknown keys: {}", listed(profile.unknown.keys()));
+        report.warn("personas", detail, "check their spelling against docs/personas.md");
+    }
+    let elsewhere =
+        |alias: &&String| gateway.personas.address_for(alias).is_some_and(|address| address.domain() != domain);
+    for alias in profile.aliases.iter().filter(elsewhere) {
+        report.warn(
+            "personas",
+            format!("alias {alias} of {label} gets no mail"),
+            format!("use an address at {domain}"),
+        );
+    }
+    if let Some(Err(error)) = profile.model.as_ref().map(|model| model.check()) {
+        report.fault("model", format!("{label}: {error}"), "see docs/models.md");
+    }
+}
+
+fn check_mode(report: &mut Report, check: &'static str, secret: &Path) {
+    if secret.metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
+        report.fault(check, format!("others can read {}", secret.display()), format!("chmod 600 {}", secret.display()));
+    }
+}
+
+async fn check_store(gateway: &Gateway) -> Result<String> {
+    if let Some(damage) = gateway.hub.damage().await? {
+        return Err(anyhow!("memory/hub.db: {damage}"));
+    }
+    let personas = gateway.histories.personas();
+    for persona in &personas {
+        if let Some(damage) = gateway.histories.of(persona).await?.damage().await? {
+            return Err(anyhow!("memory/{persona}/temporal.db: {damage}"));
+        }
+    }
+    Ok(format!("hub.db and {} histories are intact", personas.len()))
+}
+
+fn describe(Finding { check, status, detail, fix }: &Finding) -> String {
+    let mark = match status {
+        Verdict::Ok => "ok",
+        Verdict::Warning => "warning",
+        Verdict::Fault => "FAULT",
+    };
+    let fix = fix.as_ref().map(|fix| format!("{:18}fix: {fix}\n", "")).unwrap_or_default();
+    format!("{mark:8}{check:10}{detail}\n{fix}")
+}

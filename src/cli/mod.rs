@@ -1,0 +1,122 @@
+//! The command line.
+
+mod doctor;
+mod mail;
+mod output;
+mod persona;
+mod process;
+mod queue;
+mod send;
+mod serve;
+mod status;
+mod thread;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use self::output::Output;
+use crate::gateway::Gateway;
+use crate::workspace::Workspace;
+
+/// Real email addresses for AI agents.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// The folder that holds the configuration, personas and memory
+    #[arg(long, global = true, env = "PROTEGE_WORKSPACE", default_value = ".", value_name = "DIR")]
+    workspace: PathBuf,
+    /// Print one JSON value
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway in the foreground
+    Serve,
+    /// Mail a persona and print its reply
+    Send(send::Arguments),
+    /// Create and manage personas
+    #[command(subcommand)]
+    Persona(persona::Command),
+    /// Read conversations
+    #[command(subcommand)]
+    Thread(thread::Command),
+    /// See and settle what is waiting, held or failed
+    #[command(subcommand)]
+    Queue(queue::Command),
+    /// See how mail is read
+    #[command(subcommand)]
+    Mail(mail::Command),
+    /// Show what the gateway is doing
+    Status,
+    /// Check the workspace, and say how to fix each fault
+    Doctor,
+    /// Control the gateway
+    #[command(subcommand)]
+    Gateway(GatewayCommand),
+    /// Turns the document on standard input into text. The gateway runs this as a confined child.
+    #[command(hide = true)]
+    Extract { format: String },
+}
+
+#[derive(Subcommand)]
+enum GatewayCommand {
+    /// The same as `serve`
+    Start,
+}
+
+pub fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", output::printable(format!("{error:#}").trim_end()));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Cli { workspace, json, command }: Cli) -> Result<()> {
+    if let Command::Extract { format } = &command {
+        return crate::attachments::extract_in_child(format);
+    }
+    let workspace = Workspace::at(&workspace)?;
+    let secrets = process::load_secrets(&workspace);
+    // `doctor` reports the fault itself, and `mail` needs no workspace.
+    if !matches!(command, Command::Doctor | Command::Mail(_)) {
+        secrets?;
+    }
+    process::start_logging(command.is_server(), json);
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(dispatch(command, workspace, Output { json }));
+    // Everything that matters is committed; a model that is still generating need not finish.
+    runtime.shutdown_background();
+    result
+}
+
+impl Command {
+    fn is_server(&self) -> bool {
+        matches!(self, Self::Serve | Self::Gateway(GatewayCommand::Start))
+    }
+}
+
+async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result<()> {
+    let open = || Gateway::open(workspace.clone());
+    match command {
+        Command::Serve | Command::Gateway(GatewayCommand::Start) => serve::run(&open()?, out).await,
+        Command::Send(arguments) => send::run(arguments, &open()?, out).await,
+        Command::Persona(command) => persona::run(command, &*open()?, out).await,
+        Command::Thread(command) => thread::run(command, &*open()?, out).await,
+        Command::Queue(command) => queue::run(command, &*open()?, out).await,
+        Command::Mail(command) => mail::run(command, out.json).await,
+        Command::Status => status::run(&*open()?, out).await,
+        Command::Doctor => doctor::run(&workspace, out).await,
+        Command::Extract { .. } => Ok(()),
+    }
+}

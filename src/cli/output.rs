@@ -1,0 +1,63 @@
+//! Standard output: text for people, or one JSON value for programs.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use chrono::{DateTime, Local, Utc};
+use comfy_table::{Table, presets};
+use serde::Serialize;
+
+const CELL_CHARS: usize = 90;
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    pub fn show(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        let line = if self.json { serde_json::to_string(value)? } else { printable(text().trim_end()) };
+        Ok(writeln!(io::stdout(), "{line}")?)
+    }
+
+    /// `when_empty` says what would fill it.
+    pub fn table<T: Serialize, const N: usize>(
+        self,
+        rows: &[T],
+        when_empty: &str,
+        header: [&str; N],
+        cells: impl Fn(&T) -> [String; N],
+    ) -> Result<()> {
+        self.show(&rows, || {
+            if rows.is_empty() {
+                return when_empty.into();
+            }
+            let rows = rows.iter().map(|row| cells(row).map(|cell| shortened(&cell)));
+            Table::new().load_preset(presets::UTF8_FULL_CONDENSED).set_header(header).add_rows(rows).to_string()
+        })
+    }
+}
+
+/// Keeps a sender's text from driving the terminal.
+pub fn printable(text: &str) -> String {
+    let is_harmless = |c: char| matches!(c, '\n' | '\t') || !c.is_control() && !matches!(c, '\u{202a}'..='\u{202e}');
+    text.chars().filter(|c| *c != '\r').map(|c| if is_harmless(c) { c } else { '\u{fffd}' }).collect()
+}
+
+fn shortened(cell: &str) -> String {
+    let line = cell.split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.chars().count() <= CELL_CHARS { line } else { line.chars().take(CELL_CHARS - 1).chain(['…']).collect() }
+}
+
+pub fn local_time(time: DateTime<Utc>) -> String {
+    time.with_timezone(&Local).format("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// As after `| head`.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

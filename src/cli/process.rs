@@ -1,0 +1,54 @@
+//! The process's own affairs: environment, logs, limits and signals.
+
+use std::io::IsTerminal;
+
+use anyhow::Result;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::workspace::Workspace;
+
+/// Call before any thread starts. A variable that is already set wins.
+pub fn load_secrets(workspace: &Workspace) -> Result<()> {
+    for (name, value) in workspace.secrets()?.into_iter().rev() {
+        if std::env::var_os(&name).is_none_or(|set| set.is_empty()) {
+            // SAFETY: the process has one thread so far, so nothing reads the environment meanwhile.
+            unsafe { std::env::set_var(name, value) };
+        }
+    }
+    Ok(())
+}
+
+/// To standard error: text on a terminal, and otherwise one JSON object a line.
+pub fn start_logging(is_server: bool, json: bool) {
+    let chosen = std::env::var("PROTEGE_LOG").ok().and_then(|level| level.trim().parse().ok());
+    let level = chosen.unwrap_or(if is_server { Level::INFO } else { Level::ERROR });
+    // Libraries stay silent: their messages may quote mail or URLs with secrets.
+    let ours = Targets::new().with_targets(["protege", "postal", "relay"].map(|target| (target, level)));
+    let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let format = match json || is_server && !std::io::stderr().is_terminal() {
+        true => format.json().flatten_event(true).with_span_list(false).boxed(),
+        false => format.boxed(),
+    };
+    tracing_subscriber::registry().with(format).with(ours).init();
+}
+
+/// The usual soft limit of 1,024 is less than the connections that a server allows.
+pub fn allow_many_connections() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
+/// Completes on SIGTERM or Ctrl-C. They are caught from this call on.
+pub fn stop_requested() -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

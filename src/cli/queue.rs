@@ -1,0 +1,85 @@
+use anyhow::{Result, ensure};
+use clap::Subcommand;
+use serde_json::json;
+
+use super::output::{Output, local_time};
+use crate::gateway::Gateway;
+use crate::store::Direction;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List messages that are still to be answered or delivered, oldest first
+    List {
+        #[arg(long)]
+        persona: Option<String>,
+        #[arg(long, default_value_t = 1000)]
+        limit: u32,
+    },
+    /// Try again now; a held message is let through
+    Retry(Selection),
+    /// Give up on a message; the mail itself stays stored
+    Drop(Selection),
+}
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// Ids from `queue list`
+    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    ids: Vec<String>,
+    /// Everything that is waiting, failed or quarantined, but not what is held
+    #[arg(long)]
+    all: bool,
+}
+
+pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()> {
+    match command {
+        Command::List { persona, limit } => list(gateway, persona, limit, out).await,
+        Command::Retry(selection) => {
+            apply(gateway, selection, "retried", async |id| gateway.hub.retry(id).await, out).await
+        }
+        Command::Drop(selection) => {
+            apply(gateway, selection, "dropped", async |id| gateway.hub.drop_entry(id).await, out).await
+        }
+    }
+}
+
+async fn list(gateway: &Gateway, persona: Option<String>, limit: u32, out: Output) -> Result<()> {
+    let persona = persona.map(|selector| gateway.personas.select(&selector)).transpose()?;
+    let entries = gateway.hub.queue(persona.map(|persona| persona.id().into()), limit).await?;
+    out.table(&entries, "The queue is empty.", ["ID", "Message", "State", "Tries", "Next try", "Why"], |entry| {
+        let way = if entry.direction == Direction::Outbound { "to" } else { "from" };
+        [
+            entry.id.clone(),
+            format!("{way} {}", entry.contact.address()),
+            entry.state.clone(),
+            entry.attempts.to_string(),
+            entry.next_attempt_at.map(local_time).unwrap_or_default(),
+            entry.detail.clone().unwrap_or_default(),
+        ]
+    })
+}
+
+async fn apply(
+    gateway: &Gateway,
+    Selection { mut ids, all }: Selection,
+    verb: &str,
+    action: impl AsyncFn(&str) -> crate::store::Result<bool>,
+    out: Output,
+) -> Result<()> {
+    if all {
+        let entries = gateway.hub.queue(None, u32::MAX).await?.into_iter();
+        ids.extend(
+            entries
+                .filter(|entry| ["waiting", "failed", "quarantined"].contains(&entry.state.as_str()))
+                .map(|entry| entry.id),
+        );
+    }
+    ids.dedup();
+    let (mut done, mut missed) = (Vec::new(), Vec::new());
+    for id in ids {
+        if action(&id.trim().to_lowercase()).await? { &mut done } else { &mut missed }.push(id);
+    }
+    gateway.workspace.wake_gateway()?;
+    ensure!(all || missed.is_empty(), "not {verb}, being under way or not in the queue: {}", missed.join(", "));
+    out.show(&json!({ verb: done }), || format!("{} {verb}.", done.len()))
+}

@@ -1,0 +1,51 @@
+use anyhow::Result;
+use serde_json::json;
+
+use super::output::{Output, local_time};
+use crate::gateway::Gateway;
+use crate::server::Instance;
+use crate::store::QueueCounts;
+
+const NOTICES_SHOWN: u32 = 5;
+
+pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
+    let instance = Instance::running(&gateway.workspace);
+    let (queue, notices) = (gateway.hub.queue_counts().await?, gateway.hub.recent_notices(NOTICES_SHOWN).await?);
+    let (personas, problems) = (gateway.personas.all().len(), gateway.personas.problems());
+    let value = json!({
+        "running": instance.is_some(),
+        "gateway": instance,
+        "workspace": gateway.workspace.root(),
+        "mailDomain": gateway.config.mail_domain,
+        "model": gateway.config.model.describe(),
+        "outbound": way_out(gateway),
+        "personas": personas,
+        "queue": queue,
+        "problems": problems,
+        "notices": notices,
+    });
+    out.show(&value, || {
+        let QueueCounts { to_answer, to_send, held, failed } = queue;
+        let state = instance.map_or("stopped".into(), |Instance { pid, smtp, http, started_at }| {
+            format!("running since {} (process {pid}, SMTP {smtp}, HTTP {http})", local_time(started_at))
+        });
+        let mut lines = vec![
+            format!("Gateway   {state}"),
+            format!("Personas  {personas} at {}", gateway.config.mail_domain),
+            format!("Model     {}", gateway.config.model.describe()),
+            format!("Replies   {}", way_out(gateway)),
+            format!("Queue     {to_answer} to answer, {to_send} to send, {held} held, {failed} failed"),
+        ];
+        lines.extend(problems.iter().map(|problem| format!("Problem   {problem}")));
+        lines.extend(notices.iter().map(|notice| format!("Notice    {}  {}", local_time(notice.at), notice.subject)));
+        lines.join("\n")
+    })
+}
+
+/// Without any password that the URL holds.
+pub fn way_out(gateway: &Gateway) -> String {
+    match &gateway.config.outbound.smtp {
+        Some(url) => format!("by smarthost {}", url.rsplit('@').next().unwrap_or_default()),
+        None => format!("into {}", gateway.workspace.maildir().join("new").display()),
+    }
+}

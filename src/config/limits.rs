@@ -1,0 +1,29 @@
+use std::num::NonZeroUsize;
+
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// `false` lifts rate limits and reply budgets; size limits stay.
+    pub enabled: bool,
+    pub replies_per_hour: u32,
+    pub thread_replies_per_day: u32,
+    pub reply_recipients: NonZeroUsize,
+    /// How many mails may pass between agents before a person has to write again.
+    pub agent_hops: u8,
+    pub concurrent_runs: NonZeroUsize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            replies_per_hour: 60,
+            thread_replies_per_day: 60,
+            reply_recipients: const { NonZeroUsize::new(10).unwrap() },
+            agent_hops: 6,
+            concurrent_runs: const { NonZeroUsize::new(64).unwrap() },
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! `protege.toml`. Every key has a default, and an unknown key is an error.
+
+mod limits;
+mod prompt;
+mod secrets;
+mod senders;
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use postal::address::{Address, normalize_domain};
+use postal::retry::Backoff;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+pub use self::limits::Limits;
+pub use self::prompt::Budgets;
+pub use self::secrets::parse_secrets;
+pub use self::senders::{SenderList, Senders, Unproven};
+use crate::model;
+
+/// Mail for this domain never leaves the machine.
+pub const LOCAL_DOMAIN: &str = "localhost";
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(deserialize_with = "domain")]
+    pub mail_domain: String,
+    pub owner: Option<Address>,
+    pub smtp: postal::smtp::Settings,
+    pub http: Http,
+    pub outbound: Outbound,
+    pub dns: Dns,
+    pub model: model::Settings,
+    pub retry: Backoff,
+    pub memory: Memory,
+    pub limits: Limits,
+    pub senders: Senders,
+    pub prompt: Budgets,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            mail_domain: LOCAL_DOMAIN.into(),
+            owner: None,
+            smtp: Default::default(),
+            http: Default::default(),
+            outbound: Default::default(),
+            dns: Default::default(),
+            model: Default::default(),
+            retry: Default::default(),
+            memory: Default::default(),
+            limits: Default::default(),
+            senders: Default::default(),
+            prompt: Default::default(),
+        }
+    }
+}
+
+impl Config {
+    pub fn parse(text: &str) -> Result<Self> {
+        Ok(toml::from_str(text)?)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Http {
+    pub listen: SocketAddr,
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Self { listen: ([127, 0, 0, 1], 8025).into() }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Outbound {
+    pub smtp: Option<String>,
+    pub username: Option<String>,
+    pub password_env: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Dns {
+    pub servers: Vec<SocketAddr>,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Memory {
+    pub synthesis: bool,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self { synthesis: true }
+    }
+}
+
+fn domain<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    normalize_domain(text.trim()).ok_or_else(|| D::Error::custom(format!("{text:?} is not a domain name")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_key_is_named_with_its_line() {
+        let error = Config::parse("mail_domain = \"a.test\"\n\n[smtp]\nlisen = \"x\"\n").err().unwrap().to_string();
+        assert!(error.contains("lisen") && error.contains("line 4"), "{error}");
+    }
+
+    #[test]
+    fn the_domain_is_read_in_any_letter_case() {
+        assert_eq!(Config::parse("mail_domain = \" Example.TEST \"").unwrap().mail_domain, "example.test");
+    }
+}

@@ -1,0 +1,92 @@
+//! Sends what is in the outbox until each copy has arrived or failed for good.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use postal::retry::Failure;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::envelope::Contact;
+use crate::gateway::{Gateway, Notice};
+use crate::outgoing::verbatim;
+use crate::store::{Attempt, Progress, Purpose, insist};
+
+const CONCURRENT_DELIVERIES: usize = 16;
+const DRAIN_TIME: Duration = Duration::from_secs(5);
+const PAUSE_AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
+
+/// Takes a parcel over its channel.
+pub trait Carrier: Send + Sync + 'static {
+    /// A recipient that is left out of the result is tried again later.
+    fn carry(&self, attempt: &Attempt) -> impl Future<Output = Vec<(Contact, Progress)>> + Send;
+}
+
+pub async fn run(gateway: Arc<Gateway>, carrier: Arc<impl Carrier>, stop: CancellationToken) {
+    let (mut tasks, mut woken) = (JoinSet::new(), gateway.woken.subscribe());
+    loop {
+        // One more round after the stop, for the replies that the last runs committed.
+        let stopping = stop.is_cancelled();
+        while tasks.try_join_next().is_some() {}
+        let (room, mut next_due) = (CONCURRENT_DELIVERIES - tasks.len(), None);
+        if room > 0 {
+            let (attempts, due) = gateway.hub.claim_parcels(room).await.unwrap_or_else(|error| {
+                tracing::error!(%error, "cannot claim deliveries");
+                (Vec::new(), Some(PAUSE_AFTER_STORE_ERROR))
+            });
+            next_due = due;
+            for attempt in attempts {
+                let span = tracing::info_span!("message", id = attempt.parcel.id);
+                tasks.spawn(deliver(gateway.clone(), carrier.clone(), attempt).instrument(span));
+            }
+        }
+        if stopping {
+            let _ = tokio::time::timeout(DRAIN_TIME, tasks.join_all()).await;
+            return;
+        }
+        tokio::select! {
+            () = stop.cancelled() => {}
+            () = gateway.hub.new_parcels.notified() => {}
+            _ = woken.changed() => {}
+            () = tokio::time::sleep(next_due.unwrap_or_default()), if next_due.is_some() => {}
+            Some(_) = tasks.join_next() => {}
+        }
+    }
+}
+
+async fn deliver(gateway: Arc<Gateway>, carrier: Arc<impl Carrier>, attempt: Attempt) {
+    let parcel = &attempt.parcel;
+    let mut results = std::panic::AssertUnwindSafe(carrier.carry(&attempt)).catch_unwind().await.unwrap_or_default();
+    for recipient in &parcel.recipients {
+        match results.iter().find(|(contact, _)| contact == recipient) {
+            Some((_, Progress::Failed(failure))) => {
+                tracing::warn!(%failure, permanent = failure.is_permanent(), "not delivered")
+            }
+            Some((_, progress)) => tracing::info!(?progress, "delivered"),
+            None => {
+                results.push((recipient.clone(), Progress::Failed(Failure::temporary("the attempt was cut short"))))
+            }
+        }
+    }
+    let failed = insist(|| gateway.hub.settle_parcel(&parcel.id, results.clone(), gateway.config.retry)).await;
+    // A notice about a lost notice would be lost too.
+    for delivery in failed.iter().filter(|_| parcel.purpose != Purpose::Notice) {
+        let detail = delivery.detail.as_deref().unwrap_or_default();
+        insist(|| gateway.notify(undelivered(&parcel.persona, &parcel.id, &delivery.recipient, detail))).await;
+    }
+}
+
+pub fn undelivered(persona: &str, parcel: &str, recipient: &Contact, detail: &str) -> Notice {
+    Notice {
+        topic: format!("undelivered {persona}"),
+        quiet: Duration::from_secs(3600),
+        persona: Some(persona.into()),
+        subject: "A reply could not be delivered".into(),
+        text: format!(
+            "{}\n`protege queue retry {parcel}` sends it again. `protege queue list` shows any others.",
+            verbatim(&format!("To: {}\nWhy: {detail}", recipient.address()))
+        ),
+    }
+}

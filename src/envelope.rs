@@ -1,0 +1,209 @@
+//! What every channel turns its traffic into. Past `Gateway::accept`, the channel is only data.
+
+use std::fmt;
+
+use postal::address::Address;
+use serde::{Deserialize, Serialize};
+
+use crate::mail::{Bounce, Kind, Mailbox};
+
+pub const EMAIL: &str = "email";
+
+/// An id for a message or thread. Ids sort by time, which keeps index writes together.
+pub fn new_id() -> String {
+    format!("{:011x}{:09x}", postal::db::now(), rand::random::<u64>() >> 28)
+}
+
+/// Someone's address on one channel: `email:ann@example.org`, `telegram:4242`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Contact(String);
+
+impl Contact {
+    pub fn new(channel: &str, address: &str) -> Self {
+        Self(format!("{channel}:{address}"))
+    }
+
+    pub fn email(address: &Address) -> Self {
+        Self::new(EMAIL, address.folded())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn channel(&self) -> &str {
+        self.0.split_once(':').map_or("", |(channel, _)| channel)
+    }
+
+    pub fn address(&self) -> &str {
+        self.0.split_once(':').map_or("", |(_, address)| address)
+    }
+}
+
+impl fmt::Display for Contact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// How far the channel vouches for the speaker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trust {
+    Unproven,
+    /// They wrote it, but someone else may have replayed it here, so it carries no role.
+    Signed,
+    /// They wrote it to this persona; their role counts.
+    Proven,
+    /// It came from the workspace itself: the local console, chat or a persona's files.
+    Operator,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Speaker {
+    pub contact: Contact,
+    /// As they give it; it proves nothing.
+    pub name: Option<String>,
+    pub trust: Trust,
+    /// What the trust rests on, such as `spf=pass dkim=none dmarc=pass`.
+    pub evidence: String,
+}
+
+/// What was said, by whom and before whom: the part of an envelope that history keeps.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Message {
+    pub channel: String,
+    pub speaker: Speaker,
+    /// Everyone who may be shown it again.
+    pub parties: Vec<Contact>,
+    /// Its id on the channel, such as a Message-ID.
+    pub external_id: Option<String>,
+    pub in_reply_to: Option<String>,
+    pub subject: String,
+    /// Further lines for the model, such as `To` and `Date`.
+    pub headers: Vec<(String, String)>,
+    pub text: String,
+    /// The text without its trailing quoted history, if it has any.
+    pub new_text: Option<String>,
+    pub attachments: Vec<AttachedFile>,
+    pub kind: Kind,
+}
+
+impl Message {
+    pub fn new(speaker: Speaker, subject: String, text: String) -> Self {
+        Self {
+            channel: speaker.contact.channel().into(),
+            parties: vec![speaker.contact.clone()],
+            speaker,
+            external_id: None,
+            in_reply_to: None,
+            subject,
+            headers: Vec::new(),
+            text,
+            new_text: None,
+            attachments: Vec::new(),
+            kind: Kind::Person,
+        }
+    }
+
+    pub fn own_words(&self) -> &str {
+        self.new_text.as_deref().unwrap_or(&self.text)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct AttachedFile {
+    pub name: String,
+    pub media_type: String,
+    pub size: usize,
+    /// The generated name under `memory/{persona}/attachments/`, once it is stored.
+    pub file: Option<String>,
+    /// What could be read of it, within the budget.
+    pub text: Option<String>,
+    /// Why there is no text, or not all of it.
+    pub note: Option<String>,
+}
+
+/// Whether a message gets a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Handling {
+    Run,
+    /// Stored with this reason, and that is all.
+    Keep(String),
+    /// Waits in the queue, with this reason, until the operator lets it through.
+    Hold(String),
+    /// Held because this reply budget is spent.
+    OverBudget(String),
+}
+
+/// Where a reply goes. It is fixed on arrival, from the message being answered.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Route {
+    Mail(MailRoute),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MailRoute {
+    pub from: Address,
+    pub to: Vec<Mailbox>,
+    pub cc: Vec<Mailbox>,
+    pub subject: String,
+    pub in_reply_to: Option<String>,
+    pub references: Vec<String>,
+    /// Mails that have passed between agents since a person last wrote.
+    pub hops: u8,
+}
+
+impl Route {
+    pub fn recipients(&self) -> Vec<Contact> {
+        let Self::Mail(route) = self;
+        route.to.iter().chain(&route.cc).map(|mailbox| Contact::email(&mailbox.address)).collect()
+    }
+}
+
+/// A message on its way to one persona.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Envelope {
+    pub persona: String,
+    pub message: Message,
+    pub handling: Handling,
+    /// Without one the run still happens, and nothing is sent back.
+    pub route: Option<Route>,
+    /// Others whom the run may write to unasked. They count as its audience.
+    #[serde(default)]
+    pub may_write_to: Vec<Contact>,
+}
+
+impl Envelope {
+    pub fn new(persona: &str, message: Message, route: Option<Route>) -> Self {
+        Self { persona: persona.into(), message, handling: Handling::Run, route, may_write_to: Vec::new() }
+    }
+
+    /// Everyone but the speaker who may get to read what the run writes.
+    pub fn readers(&self) -> Vec<Contact> {
+        [self.reply_recipients(), self.may_write_to.clone()].concat()
+    }
+
+    pub fn reply_recipients(&self) -> Vec<Contact> {
+        self.route.as_ref().map(Route::recipients).unwrap_or_default()
+    }
+}
+
+/// One message as it came in, for each persona that it reaches. All of it is committed or none.
+#[derive(Default)]
+pub struct Arrival {
+    pub envelopes: Vec<Envelope>,
+    /// The original as MIME. Attachments are read from it.
+    pub raw: Option<Vec<u8>>,
+    /// Equal for a redelivery, and for nothing else from this speaker.
+    pub fingerprint: Vec<u8>,
+    /// External ids of the messages that it follows, nearest first. The first known one gives the thread.
+    pub cites: Vec<String>,
+    /// For a message that the gateway itself adds to a thread.
+    pub thread: Option<String>,
+    pub bounce: Option<Bounce>,
+    /// The speaker's own hourly reply budget does not apply.
+    pub exempt: bool,
+}

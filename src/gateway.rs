@@ -1,0 +1,79 @@
+//! A workspace, opened: what the server's parts and the commands all work on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::watch;
+
+use crate::config::Config;
+use crate::envelope::Arrival;
+use crate::model::{self, Models};
+use crate::outgoing;
+use crate::persona::{Persona, Registry};
+use crate::store::{self, Accepted, Histories, Hub};
+use crate::workspace::Workspace;
+
+pub struct Gateway {
+    pub workspace: Workspace,
+    pub config: Config,
+    pub personas: Registry,
+    pub hub: Hub,
+    pub histories: Histories,
+    pub models: Models,
+    /// Changes when a command in another process has changed the store.
+    pub woken: watch::Sender<()>,
+}
+
+/// Something that the owner should hear of.
+pub struct Notice {
+    /// The owner hears of one topic once within `quiet`.
+    pub topic: String,
+    pub quiet: Duration,
+    /// The persona that it concerns, and that sends it.
+    pub persona: Option<String>,
+    pub subject: String,
+    /// Markdown. Pass what others wrote through [`outgoing::verbatim`].
+    pub text: String,
+}
+
+impl Gateway {
+    pub fn open(workspace: Workspace) -> Result<Arc<Self>> {
+        let config = workspace.config()?;
+        Ok(Arc::new(Self {
+            hub: Hub::open(&workspace.memory())?,
+            personas: Registry::open(workspace.personas(), config.mail_domain.clone()),
+            histories: Histories::new(workspace.memory()),
+            models: Models::new(),
+            woken: watch::Sender::new(()),
+            workspace,
+            config,
+        }))
+    }
+
+    /// The one way in. When this returns, the message is on disk and will be dealt with.
+    pub async fn accept(&self, arrival: Arrival) -> store::Result<Vec<Accepted>> {
+        let accepted = self.hub.accept(arrival, self.config.limits).await?;
+        for Accepted { id, persona, duplicate } in &accepted {
+            tracing::info!(id, persona, duplicate, "accepted");
+        }
+        Ok(accepted)
+    }
+
+    pub fn model_of<'a>(&'a self, persona: &'a Persona) -> &'a model::Settings {
+        persona.profile.model.as_ref().unwrap_or(&self.config.model)
+    }
+
+    /// Mails the owner, if there is one. The log and `status` show it either way.
+    pub async fn notify(&self, notice: Notice) -> store::Result<()> {
+        let sender =
+            notice.persona.and_then(|id| self.personas.get(&id)).or_else(|| self.personas.all().into_iter().next());
+        let parcel = sender
+            .zip(self.config.owner.as_ref())
+            .map(|(sender, owner)| outgoing::notice(&sender, owner, &notice.subject, notice.text, Vec::new()));
+        if self.hub.notice(notice.topic, notice.quiet, notice.subject.clone(), parcel).await? {
+            tracing::warn!(notice = notice.subject);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! Renders what a persona sends, once, into a parcel for the outbox.
+
+use postal::address::Address;
+
+use crate::envelope::{Contact, EMAIL, Message, Route, Speaker, Trust, new_id};
+use crate::mail::{self, Attachment, Automatic, Mailbox, Outgoing};
+use crate::persona::Persona;
+use crate::store::{Direction, Parcel, Purpose, Record, now};
+
+/// The reply to the message `id`, and its entry for the thread's history.
+pub fn reply(
+    persona: &Persona,
+    id: &str,
+    thread: &str,
+    answered: &Message,
+    route: &Route,
+    text: &str,
+) -> (Parcel, Record) {
+    let Route::Mail(mail) = route;
+    let outgoing = Outgoing {
+        to: mail.to.clone(),
+        cc: mail.cc.clone(),
+        in_reply_to: mail.in_reply_to.clone(),
+        references: mail.references.clone(),
+        automatic: Automatic::Replied,
+        ..letter(persona, &mail.from, mail.subject.clone(), text.into())
+    };
+    // Named after what it answers, so that one id finds both in the log.
+    let parcel = Parcel {
+        id: format!("{id}r"),
+        thread: Some(thread.into()),
+        ..seal(persona, Purpose::Reply, &outgoing, mail.hops)
+    };
+    let speaker = Speaker {
+        contact: parcel.sender.clone(),
+        name: outgoing.from.name,
+        trust: Trust::Operator,
+        evidence: String::new(),
+    };
+    // The reply was written for exactly this audience.
+    let mut parties = route.recipients();
+    if !parties.contains(&answered.speaker.contact) {
+        parties.push(answered.speaker.contact.clone());
+    }
+    let message = Message {
+        parties,
+        external_id: Some(outgoing.message_id),
+        in_reply_to: outgoing.in_reply_to,
+        ..Message::new(speaker, outgoing.subject, outgoing.markdown)
+    };
+    let (id, thread) = (parcel.id.clone(), thread.into());
+    (parcel, Record { id, thread, direction: Direction::Outbound, at: now(), set_aside: None, message })
+}
+
+pub fn notice(persona: &Persona, owner: &Address, subject: &str, text: String, attachments: Vec<Attachment>) -> Parcel {
+    let outgoing = Outgoing {
+        to: vec![Mailbox { name: None, address: owner.clone() }],
+        attachments,
+        ..letter(persona, persona.address(), format!("[protege] {subject}"), text)
+    };
+    // With no hops left, no agent behind the owner's address will answer it.
+    seal(persona, Purpose::Notice, &outgoing, u8::MAX)
+}
+
+/// Markdown that shows `text` as it is, whatever it holds.
+pub fn verbatim(text: &str) -> String {
+    text.replace('\r', "").lines().map(|line| format!("    {line}\n")).collect()
+}
+
+fn letter(persona: &Persona, from: &Address, subject: String, markdown: String) -> Outgoing {
+    Outgoing {
+        from: Mailbox { name: Some(persona.profile.name().into()), address: from.clone() },
+        to: Vec::new(),
+        cc: Vec::new(),
+        subject,
+        // Unguessable, because citing it is what makes a bounce believable.
+        message_id: format!("<{:032x}@{}>", rand::random::<u128>(), from.domain()),
+        in_reply_to: None,
+        references: Vec::new(),
+        markdown,
+        automatic: Automatic::Generated,
+        attachments: Vec::new(),
+    }
+}
+
+fn seal(persona: &Persona, purpose: Purpose, outgoing: &Outgoing, hops: u8) -> Parcel {
+    let mut body = mail::compose(outgoing);
+    match persona.passport() {
+        Ok(passport) => body = postal::agent::sign(&body, passport, hops),
+        Err(error) => tracing::error!(error = format!("{error:#}"), "sending without a passport signature"),
+    }
+    let contact = |mailbox: &Mailbox| Contact::new(EMAIL, mailbox.address.as_str());
+    Parcel {
+        id: new_id(),
+        persona: persona.id().into(),
+        purpose,
+        external_id: outgoing.message_id.clone(),
+        thread: None,
+        sender: contact(&outgoing.from),
+        recipients: outgoing.to.iter().chain(&outgoing.cc).map(contact).collect(),
+        body,
+    }
+}

@@ -1,0 +1,113 @@
+//! Creating, changing and deleting personas. Each step is atomic, since a gateway may be reading.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use postal::address::Address;
+use postal::files::{read_text, write_atomic};
+use postal::key::Passport;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::templates::Template;
+use super::{KNOWLEDGE_FOLDER, PASSPORT_FILE, PERSONALITY_FILE, PROFILE_FILE, Persona, Profile, Registry, alias};
+
+impl Registry {
+    pub fn create(&self, name: &str, aliases: &[String], template: &Template) -> Result<Arc<Persona>> {
+        let _turn = self.take_turn()?;
+        let name = name.trim();
+        ensure!(!name.is_empty() && !name.contains(char::is_control), "a persona needs a name, on one line");
+        let passport = Passport::generate();
+        let mut profile = Profile::new(passport.public_key(), name, &self.domain)?;
+        for alias in aliases {
+            self.add_to(&mut profile.aliases, alias, &profile.persona_id)?;
+        }
+        let draft = tempfile::tempdir_in(&self.folder)?;
+        let personality = template.personality.replace("{name}", name);
+        passport.save(&draft.path().join(PASSPORT_FILE))?;
+        write_json(&draft.path().join(PROFILE_FILE), &profile)?;
+        write_atomic(&draft.path().join(PERSONALITY_FILE), personality.as_bytes())?;
+        write_atomic(&draft.path().join(KNOWLEDGE_FOLDER).join("CONTENT.md"), template.knowledge.as_bytes())?;
+        fs::create_dir(draft.path().join("responsibilities"))?;
+        fs::rename(draft.keep(), self.folder.join(&profile.persona_id))?;
+        File::open(&self.folder)?.sync_all()?;
+        self.reloaded(&profile.persona_id)
+    }
+
+    /// Removes its key and files. What it remembers stays in `memory/`.
+    pub fn delete(&self, persona: &Persona) -> Result<()> {
+        let _turn = self.take_turn()?;
+        let bin = tempfile::tempdir_in(&self.folder)?;
+        fs::rename(&persona.folder, bin.path().join(persona.id()))?;
+        bin.close()?;
+        self.refresh();
+        Ok(())
+    }
+
+    pub fn add_alias(&self, persona: &Persona, alias: &str) -> Result<Arc<Persona>> {
+        self.change_aliases(persona, |aliases| self.add_to(aliases, alias, persona.id()))
+    }
+
+    pub fn remove_alias(&self, persona: &Persona, alias: &str) -> Result<Arc<Persona>> {
+        let address = alias::parse(alias, &self.domain)?;
+        self.change_aliases(persona, |aliases| {
+            let before = aliases.len();
+            aliases.retain(|listed| !self.stands_for(listed, &address));
+            ensure!(aliases.len() < before, "{} has no alias {address}", persona.label());
+            Ok(())
+        })
+    }
+
+    /// Rewrites that one key, and leaves the rest of the file as its author had it.
+    fn change_aliases(
+        &self,
+        persona: &Persona,
+        change: impl FnOnce(&mut Vec<String>) -> Result<()>,
+    ) -> Result<Arc<Persona>> {
+        let _turn = self.take_turn()?;
+        let path = persona.folder.join(PROFILE_FILE);
+        let mut aliases = Profile::load(&path, &self.domain)?.aliases;
+        change(&mut aliases)?;
+        let mut file: Map<String, Value> = serde_json::from_str(&read_text(&path)?)?;
+        file.insert("aliases".into(), aliases.into());
+        write_json(&path, &file)?;
+        self.reloaded(persona.id())
+    }
+
+    fn add_to(&self, aliases: &mut Vec<String>, alias: &str, persona: &str) -> Result<()> {
+        let address = alias::parse(alias, &self.domain)?;
+        ensure!(address.domain() == self.domain, "alias {address} is not at mail_domain, which is {}", self.domain);
+        if let Some(holder) = self.at(&address).filter(|holder| holder.id() != persona) {
+            let claimant = self.get(persona).map_or("the new persona".into(), |claimant| claimant.label());
+            bail!("alias {address} belongs to {}, so {claimant} cannot have it", holder.label());
+        }
+        if !aliases.iter().any(|listed| self.stands_for(listed, &address)) {
+            aliases.push(alias.trim().to_lowercase());
+        }
+        Ok(())
+    }
+
+    fn stands_for(&self, alias: &str, address: &Address) -> bool {
+        alias::parse(alias, &self.domain).is_ok_and(|parsed| parsed == *address)
+    }
+
+    /// Keeps two commands from giving out one alias.
+    fn take_turn(&self) -> Result<File> {
+        fs::create_dir_all(&self.folder).with_context(|| format!("cannot create {}", self.folder.display()))?;
+        let turn = File::open(&self.folder)?;
+        turn.lock()?;
+        self.refresh();
+        Ok(turn)
+    }
+
+    fn reloaded(&self, id: &str) -> Result<Arc<Persona>> {
+        self.refresh();
+        self.get(id).context("the persona's files cannot be read back")
+    }
+}
+
+fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    Ok(write_atomic(path, format!("{}\n", serde_json::to_string_pretty(value)?).as_bytes())?)
+}

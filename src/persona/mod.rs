@@ -1,0 +1,93 @@
+//! Personas. Their files are the source of truth, and edits apply without a restart.
+
+mod alias;
+mod edit;
+mod profile;
+mod registry;
+mod select;
+pub mod templates;
+mod texts;
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result, ensure};
+use postal::address::Address;
+use postal::key::Passport;
+
+pub use self::alias::POSTMASTER;
+pub use self::profile::{MemorySharing, Profile};
+pub use self::registry::{Lookup, Problem, Registry};
+use self::texts::Texts;
+use crate::model::Document;
+
+const PROFILE_FILE: &str = "persona.json";
+const PASSPORT_FILE: &str = "passport.key";
+const PERSONALITY_FILE: &str = "PERSONA.md";
+const KNOWLEDGE_FOLDER: &str = "knowledge";
+
+pub struct Persona {
+    pub profile: Profile,
+    pub folder: PathBuf,
+    /// Its aliases at our domain, in the order listed.
+    pub aliases: Vec<Address>,
+    passport: OnceLock<Passport>,
+    texts: Arc<Texts>,
+}
+
+impl Persona {
+    pub fn id(&self) -> &str {
+        &self.profile.persona_id
+    }
+
+    /// "Support (5d5291bc3285362f)", for messages to the operator.
+    pub fn label(&self) -> String {
+        format!("{} ({})", self.profile.name(), self.id())
+    }
+
+    /// The address that it writes from when it is not answering.
+    pub fn address(&self) -> &Address {
+        self.aliases.first().unwrap_or(&self.profile.email_address)
+    }
+
+    pub fn passport_file(&self) -> PathBuf {
+        self.folder.join(PASSPORT_FILE)
+    }
+
+    pub fn passport(&self) -> Result<&Passport> {
+        if let Some(passport) = self.passport.get() {
+            return Ok(passport);
+        }
+        let path = self.passport_file();
+        let passport = Passport::load(&path).with_context(|| path.display().to_string())?;
+        let matches = passport.public_key() == self.profile.public_key_base32;
+        ensure!(matches, "{} is not the key that {PROFILE_FILE} names", path.display());
+        Ok(self.passport.get_or_init(|| passport))
+    }
+
+    /// `PERSONA.md`.
+    pub fn personality(&self) -> Arc<str> {
+        self.texts.read(&self.folder.join(PERSONALITY_FILE)).unwrap_or_default()
+    }
+
+    /// Every text file under `knowledge/`, `CONTENT.md` first.
+    pub fn knowledge(&self) -> Vec<Document> {
+        let folder = self.folder.join(KNOWLEDGE_FOLDER);
+        let mut files = texts::files_under(&folder);
+        files.sort_by_key(|file| !file.ends_with("knowledge/CONTENT.md"));
+        let document = |file: &PathBuf| {
+            let name = file.strip_prefix(&folder).ok()?.display().to_string();
+            let text = self.texts.read(file).filter(|text| !text.trim().is_empty())?;
+            Some(Document { name, text: text.to_string() })
+        };
+        files.iter().filter_map(document).collect()
+    }
+
+    /// Its text files that cannot be read now, each with the reason.
+    pub fn unreadable_files(&self) -> Vec<String> {
+        let files = texts::files_under(&self.folder.join(KNOWLEDGE_FOLDER));
+        let unreadable =
+            |file: PathBuf| Some(format!("{}: {}", file.display(), postal::files::read_text(&file).err()?));
+        files.into_iter().chain([self.folder.join(PERSONALITY_FILE)]).filter_map(unreadable).collect()
+    }
+}

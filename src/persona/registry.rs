@@ -1,0 +1,204 @@
+//! All personas of a workspace, and which address reaches which.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use parking_lot::{Mutex, RwLock};
+use postal::address::Address;
+use serde::Serialize;
+use tokio::sync::watch;
+
+use super::texts::Stamp;
+use super::{PROFILE_FILE, Persona, Profile, alias};
+
+/// Unknown recipients may make us spend at most one part in this many on looking at the files again.
+const RESCAN_SHARE: u32 = 20;
+
+pub enum Lookup {
+    Found(Arc<Persona>),
+    /// It may be a persona whose `persona.json` has never been readable.
+    Uncertain,
+    Unknown,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case", tag = "kind", content = "detail")]
+pub enum Problem {
+    BrokenFile(String),
+    DuplicateAlias(String),
+}
+
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (Self::BrokenFile(detail) | Self::DuplicateAlias(detail)) = self;
+        f.write_str(detail)
+    }
+}
+
+pub struct Registry {
+    pub(super) folder: PathBuf,
+    pub(super) domain: String,
+    state: RwLock<State>,
+    /// Held during a scan.
+    next_rescan: Mutex<Instant>,
+    changed: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    entries: BTreeMap<String, Entry>,
+    /// Local parts, to persona ids.
+    routes: HashMap<String, String>,
+    problems: Vec<Problem>,
+}
+
+#[derive(Clone)]
+struct Entry {
+    stamp: Stamp,
+    last_good: Option<Arc<Persona>>,
+    error: Option<String>,
+}
+
+impl Registry {
+    pub fn open(folder: PathBuf, domain: String) -> Self {
+        let (state, next_rescan, changed) = (RwLock::default(), Mutex::new(Instant::now()), watch::Sender::new(()));
+        let registry = Self { folder, domain, state, next_rescan, changed };
+        registry.refresh();
+        registry
+    }
+
+    /// Oldest first.
+    pub fn all(&self) -> Vec<Arc<Persona>> {
+        by_age(&self.state.read().entries)
+    }
+
+    pub fn get(&self, id: &str) -> Option<Arc<Persona>> {
+        self.state.read().entries.get(id)?.last_good.clone()
+    }
+
+    pub fn problems(&self) -> Vec<Problem> {
+        self.state.read().problems.clone()
+    }
+
+    /// Changes whenever a `persona.json` appears, changes or goes.
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    /// The persona that `address` reaches, by key or alias, with any plus tag.
+    pub fn at(&self, address: &Address) -> Option<Arc<Persona>> {
+        let state = self.state.read();
+        let id = state.routes.get(address.name()).filter(|_| address.domain() == self.domain)?;
+        state.entries.get(id)?.last_good.clone()
+    }
+
+    /// As [`Self::at`], for deciding on a recipient.
+    pub fn route(&self, address: &Address) -> Lookup {
+        if address.domain() != self.domain {
+            return Lookup::Unknown;
+        }
+        self.look_up(|| self.at(address))
+    }
+
+    /// As [`Self::get`], for deciding on a job.
+    pub fn find(&self, id: &str) -> Lookup {
+        self.look_up(|| self.get(id))
+    }
+
+    /// File events arrive late or, on some mounts, never; so a miss is checked against the disk.
+    fn look_up(&self, find: impl Fn() -> Option<Arc<Persona>>) -> Lookup {
+        let found = find().or_else(|| {
+            if *self.next_rescan.lock() <= Instant::now() {
+                self.refresh();
+            }
+            find()
+        });
+        match found {
+            Some(persona) => Lookup::Found(persona),
+            None if self.state.read().entries.values().any(|entry| entry.last_good.is_none()) => Lookup::Uncertain,
+            None => Lookup::Unknown,
+        }
+    }
+
+    /// Reads again each `persona.json` that has changed.
+    pub fn refresh(&self) {
+        let mut next_rescan = self.next_rescan.lock();
+        let began = Instant::now();
+        let state = self.state.read();
+        let entries = self.scan(&state.entries);
+        let stamps = |entries: &BTreeMap<String, Entry>| entries.values().map(|entry| entry.stamp).collect::<Vec<_>>();
+        *next_rescan = Instant::now() + began.elapsed() * RESCAN_SHARE;
+        if stamps(&entries) == stamps(&state.entries) {
+            return;
+        }
+        let (routes, mut problems) = routes(&entries, &state.routes);
+        problems.extend(entries.values().filter_map(|entry| entry.error.clone().map(Problem::BrokenFile)));
+        drop(state);
+        *self.state.write() = State { entries, routes, problems };
+        self.changed.send_replace(());
+    }
+
+    fn scan(&self, known: &BTreeMap<String, Entry>) -> BTreeMap<String, Entry> {
+        let folders = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let entry = |folder: std::fs::DirEntry| {
+            let name = folder.file_name().into_string().ok().filter(|name| !name.starts_with('.'))?;
+            let (file, before) = (folder.path().join(PROFILE_FILE), known.get(&name));
+            let stamp = Stamp::of(&file)?;
+            if let Some(unchanged) = before.filter(|before| before.stamp == stamp) {
+                return Some((name, unchanged.clone()));
+            }
+            let last_good = before.and_then(|before| before.last_good.clone());
+            let entry = match self.load(&folder.path(), last_good.as_deref()) {
+                Ok(persona) => Entry { stamp, last_good: Some(Arc::new(persona)), error: None },
+                Err(error) => Entry { stamp, last_good, error: Some(format!("{}: {error:#}", file.display())) },
+            };
+            Some((name, entry))
+        };
+        folders.filter_map(entry).collect()
+    }
+
+    fn load(&self, folder: &Path, before: Option<&Persona>) -> Result<Persona> {
+        let profile = Profile::load(&folder.join(PROFILE_FILE), &self.domain)?;
+        let mut aliases = Vec::new();
+        for listed in profile.aliases.iter().filter(|listed| !listed.trim().is_empty()) {
+            let address = alias::parse(listed, &self.domain)?;
+            if address.domain() == self.domain && !aliases.contains(&address) {
+                aliases.push(address);
+            }
+        }
+        let texts = before.map(|persona| persona.texts.clone()).unwrap_or_default();
+        Ok(Persona { profile, folder: folder.into(), aliases, passport: Default::default(), texts })
+    }
+}
+
+fn by_age(entries: &BTreeMap<String, Entry>) -> Vec<Arc<Persona>> {
+    let mut personas: Vec<_> = entries.values().filter_map(|entry| entry.last_good.clone()).collect();
+    personas.sort_by(|a, b| a.profile.created_at.cmp(&b.profile.created_at));
+    personas
+}
+
+/// An alias that two personas claim stays with the one that had it `before`.
+fn routes(
+    entries: &BTreeMap<String, Entry>,
+    before: &HashMap<String, String>,
+) -> (HashMap<String, String>, Vec<Problem>) {
+    let personas = by_age(entries);
+    let (mut holders, mut problems) = (HashMap::<&str, &Persona>::new(), Vec::new());
+    for persona in &personas {
+        for address in persona.aliases.iter().chain([&persona.profile.email_address]) {
+            let holder = holders.entry(address.name()).or_insert(persona);
+            if holder.id() != persona.id() {
+                let (first, second) = (holder.label(), persona.label());
+                problems
+                    .push(Problem::DuplicateAlias(format!("alias {address} is claimed by both {first} and {second}")));
+                if before.get(address.name()).is_some_and(|id| id == persona.id()) {
+                    *holder = persona;
+                }
+            }
+        }
+    }
+    (holders.into_iter().map(|(name, persona)| (name.into(), persona.id().into())).collect(), problems)
+}

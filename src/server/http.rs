@@ -1,0 +1,28 @@
+//! The HTTP listener.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::gateway::Gateway;
+
+pub async fn serve(gateway: Arc<Gateway>, listener: TcpListener, stop: CancellationToken) {
+    let routes = Router::new().route("/health", get(health)).with_state(gateway);
+    if let Some(Err(error)) = stop.run_until_cancelled(axum::serve(listener, routes).into_future()).await {
+        tracing::error!(%error, "the HTTP listener failed");
+    }
+}
+
+/// Open to anyone, so it says no more than whether mail can be taken.
+async fn health(State(gateway): State<Arc<Gateway>>) -> (StatusCode, Json<Value>) {
+    match gateway.hub.is_writable().await {
+        true => (StatusCode::OK, Json(json!({"status": "ok"}))),
+        false => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"status": "store_unavailable"}))),
+    }
+}

@@ -1,0 +1,141 @@
+//! Starts the gateway's parts, and stops them in order.
+
+mod http;
+mod instance;
+mod watcher;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use postal::dns::Resolver;
+use postal::tls::Certificates;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+pub use self::instance::Instance;
+use self::instance::Lock;
+use crate::channels::email::MailCarrier;
+use crate::channels::smtp::Intake;
+use crate::gateway::Gateway;
+use crate::persona::{Problem, templates};
+use crate::{courier, worker};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ports {
+    Configured,
+    /// Any free ones on loopback, for a gateway that lives for one command.
+    Private,
+}
+
+/// Parts that stop together.
+#[derive(Default)]
+struct Stage {
+    stop: CancellationToken,
+    tasks: JoinSet<()>,
+}
+
+impl Stage {
+    fn start<F: Future<Output = ()> + Send + 'static>(&mut self, part: impl FnOnce(CancellationToken) -> F) {
+        self.tasks.spawn(part(self.stop.clone()));
+    }
+
+    async fn failure(&mut self) -> anyhow::Error {
+        while let Some(ended) = self.tasks.join_next().await {
+            if let Err(error) = ended {
+                return error.into();
+            }
+        }
+        std::future::pending().await
+    }
+
+    async fn stop(mut self) {
+        self.stop.cancel();
+        while self.tasks.join_next().await.is_some() {}
+    }
+}
+
+pub struct Server {
+    pub instance: Instance,
+    /// What takes messages in and answers them.
+    inward: Stage,
+    /// Stops last, so that the last replies still leave.
+    outward: Stage,
+    _lock: Lock,
+}
+
+impl Server {
+    pub async fn start(gateway: &Arc<Gateway>, ports: Ports) -> Result<Self> {
+        let Gateway { workspace, config, .. } = &**gateway;
+        let mut lock = Lock::acquire(workspace).await?;
+        prepare_personas(gateway)?;
+        let carrier = Arc::new(MailCarrier::new(gateway.clone())?);
+        let resolver = Resolver::new(&config.dns.servers).context("dns.servers")?;
+        let operator_files = config.smtp.tls_files(workspace.root())?;
+        let certificates = Certificates::load_or_generate(&workspace.certs(), &config.mail_domain, operator_files)?;
+        worker::recover(gateway).await?;
+        gateway.hub.resume_parcels().await?;
+
+        let watching = watcher::start(gateway.clone())?;
+        let http = listen("http.listen", config.http.listen, ports)?;
+        let smtp = listen("smtp.listen", config.smtp.listen, ports)?;
+        let instance = Instance::new(smtp.local_addr()?, http.local_addr()?);
+        lock.announce(&instance)?;
+
+        let smtp_server = postal::smtp::Server {
+            settings: config.smtp.clone(),
+            hostname: config.mail_domain.clone(),
+            tls: Some(certificates.acceptor()),
+            rate_limits: config.limits.enabled,
+        };
+        let (mut inward, mut outward) = (Stage::default(), Stage::default());
+        inward.start(|stop| smtp_server.serve(smtp, Arc::new(Intake { gateway: gateway.clone(), resolver }), stop));
+        inward.start(|stop| http::serve(gateway.clone(), http, stop));
+        inward.start(|stop| watching.run(stop));
+        inward.start(|stop| worker::run(gateway.clone(), stop));
+        outward.start(|stop| courier::run(gateway.clone(), carrier, stop));
+        Ok(Self { instance, inward, outward, _lock: lock })
+    }
+
+    /// Returns if a part dies, so that a supervisor restarts the whole rather than leave it half alive.
+    pub async fn failure(&mut self) -> anyhow::Error {
+        tokio::select! {
+            error = self.inward.failure() => error,
+            error = self.outward.failure() => error,
+        }
+    }
+
+    pub async fn stop(self) {
+        self.inward.stop().await;
+        self.outward.stop().await;
+    }
+}
+
+fn prepare_personas(gateway: &Gateway) -> Result<()> {
+    let problems = gateway.personas.problems();
+    for problem in &problems {
+        match problem {
+            // Nothing says now which of the two had it first, and a guess would misdeliver mail.
+            Problem::DuplicateAlias(detail) => bail!("{detail}; remove it from one persona.json"),
+            Problem::BrokenFile(detail) => tracing::error!(detail, "a persona cannot be read; its mail is deferred"),
+        }
+    }
+    if problems.is_empty() && gateway.personas.all().is_empty() {
+        let persona = gateway.personas.create("Support", &["support".into()], &templates::SUPPORT)?;
+        eprintln!("Created a starter persona in {}. Edit its PERSONA.md and knowledge/.", persona.folder.display());
+    }
+    Ok(())
+}
+
+fn listen(key: &str, address: SocketAddr, ports: Ports) -> Result<TcpListener> {
+    let address = if ports == Ports::Private { ([127, 0, 0, 1], 0).into() } else { address };
+    let bind = || {
+        let socket = if address.is_ipv4() { tokio::net::TcpSocket::new_v4() } else { tokio::net::TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        // The default backlog of 128 drops connections in a burst.
+        socket.listen(4096)
+    };
+    bind().with_context(|| format!("cannot listen on {address}; choose another `{key}` in protege.toml"))
+}

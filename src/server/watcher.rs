@@ -1,0 +1,71 @@
+//! Notices edits to personas, and commands' changes to the store, without polling.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::gateway::{Gateway, Notice};
+use crate::outgoing::verbatim;
+
+/// An editor's save is several events.
+const SETTLE: Duration = Duration::from_millis(20);
+
+pub struct Watching {
+    gateway: Arc<Gateway>,
+    changed: Arc<Notify>,
+    _watcher: RecommendedWatcher,
+}
+
+pub fn start(gateway: Arc<Gateway>) -> Result<Watching> {
+    let changed = Arc::new(Notify::new());
+    let signal = changed.clone();
+    let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
+        if !event.is_ok_and(|event| event.kind.is_access()) {
+            signal.notify_one();
+        }
+    })?;
+    gateway.workspace.wake_gateway()?;
+    watcher.watch(&gateway.workspace.wake_file(), RecursiveMode::NonRecursive)?;
+    if let Err(error) = watcher.watch(&gateway.workspace.personas(), RecursiveMode::Recursive) {
+        tracing::warn!(%error, "cannot watch personas/; a hand edit of persona.json may apply late");
+    }
+    Ok(Watching { gateway, changed, _watcher: watcher })
+}
+
+impl Watching {
+    pub async fn run(self, stop: CancellationToken) {
+        let mut reported = HashSet::new();
+        loop {
+            let gateway = self.gateway.clone();
+            let _ = tokio::task::spawn_blocking(move || gateway.personas.refresh()).await;
+            self.gateway.woken.send_replace(());
+            let problems: HashSet<_> = self.gateway.personas.problems().iter().map(ToString::to_string).collect();
+            for problem in problems.difference(&reported) {
+                tracing::error!(problem, "a persona's edit was not applied");
+                if let Err(error) = self.gateway.notify(broken_edit(problem)).await {
+                    tracing::error!(%error, "cannot tell the owner");
+                }
+            }
+            reported = problems;
+            if stop.run_until_cancelled(self.changed.notified()).await.is_none() {
+                return;
+            }
+            tokio::time::sleep(SETTLE).await;
+        }
+    }
+}
+
+fn broken_edit(problem: &str) -> Notice {
+    Notice {
+        topic: "broken persona".into(),
+        quiet: Duration::from_secs(3600),
+        persona: None,
+        subject: "An edit to a persona was not applied".into(),
+        text: format!("{}\nThe last good version serves until the gateway restarts.", verbatim(problem)),
+    }
+}

@@ -1,0 +1,106 @@
+//! The transaction behind `250`: dedupe, thread, charge the reply budgets, queue.
+
+use rusqlite::{Connection, params};
+use sha2::{Digest, Sha256};
+
+use super::sql::{Json, Sql};
+use super::{Hub, Result, budgets, jobs, now, outbox};
+use crate::config::Limits;
+use crate::envelope::{Arrival, Envelope, Handling, Trust, new_id};
+use crate::mail::Kind;
+
+pub struct Accepted {
+    pub id: String,
+    pub persona: String,
+    /// It was accepted before, under this id.
+    pub duplicate: bool,
+}
+
+impl Hub {
+    pub async fn accept(&self, mut arrival: Arrival, limits: Limits) -> Result<Vec<Accepted>> {
+        let size = arrival.raw.as_ref().map_or(0, Vec::len);
+        let accept_all = move |db: &Connection| {
+            let mut original = None;
+            let envelopes = std::mem::take(&mut arrival.envelopes);
+            envelopes.into_iter().map(|envelope| accept(db, &arrival, envelope, &mut original, &limits)).collect()
+        };
+        let accepted = self.db.write_sized(size, accept_all).await;
+        self.failing.store(accepted.is_err(), std::sync::atomic::Ordering::Relaxed);
+        self.new_work.notify_one();
+        accepted
+    }
+
+    /// A message as it came in.
+    pub async fn original(&self, message: &str) -> Result<Option<Vec<u8>>> {
+        let message = message.to_owned();
+        let sql = "SELECT raw FROM messages JOIN originals ON originals.id = original WHERE messages.id = ?";
+        self.db.read(move |db| db.value(sql, [message])).await
+    }
+
+    /// The thread of the message with this external id.
+    pub async fn thread_of(&self, persona: &str, external_id: &str) -> Result<Option<String>> {
+        let (persona, external_id) = (persona.to_owned(), external_id.to_owned());
+        self.db.read(move |db| thread_of(db, &persona, &external_id)).await
+    }
+}
+
+fn accept(
+    db: &Connection,
+    arrival: &Arrival,
+    mut envelope: Envelope,
+    original: &mut Option<i64>,
+    limits: &Limits,
+) -> rusqlite::Result<Accepted> {
+    let (persona, key) = (envelope.persona.clone(), dedupe_key(arrival, &envelope));
+    if let Some(id) = db.value("SELECT id FROM messages WHERE dedupe_key = ?", [key])? {
+        return Ok(Accepted { id, persona, duplicate: true });
+    }
+    if let (None, Some(raw)) = (&original, &arrival.raw) {
+        *original = Some(keep_original(db, raw)?);
+    }
+    let id = new_id();
+    let known = arrival.cites.iter().find_map(|cited| thread_of(db, &persona, cited).transpose());
+    let thread = arrival.thread.clone().or(known.transpose()?).unwrap_or_else(|| id.clone());
+    // Cited ids count too: a smarthost may have replaced ours with one that we meet only here.
+    for external_id in envelope.message.external_id.iter().chain(&arrival.cites) {
+        join_thread(db, &persona, external_id, &thread)?;
+    }
+    let speaker = &envelope.message.speaker;
+    db.run(
+        "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)",
+        params![id, persona, thread, speaker.contact, key, *original, now()],
+    )?;
+    if let Some(bounce) = &arrival.bounce {
+        outbox::record_bounce(db, &persona, bounce)?;
+    } else if speaker.trust >= Trust::Proven && envelope.message.kind == Kind::Person {
+        outbox::lift_suppression(db, &speaker.contact)?;
+    }
+    if limits.enabled
+        && envelope.handling == Handling::Run
+        && let Some(spent) = budgets::charge(db, &envelope, &thread, arrival.exempt, limits)?
+    {
+        envelope.handling = Handling::OverBudget(spent);
+    }
+    jobs::enqueue(db, &id, &persona, &thread)?;
+    db.run("INSERT INTO job_contents (id, envelope) VALUES (?, ?)", params![id, Json(&envelope)])?;
+    Ok(Accepted { id, persona, duplicate: false })
+}
+
+fn dedupe_key(arrival: &Arrival, envelope: &Envelope) -> [u8; 32] {
+    let message = &envelope.message;
+    let parts = [&envelope.persona, message.speaker.contact.as_str(), message.external_id.as_deref().unwrap_or("")];
+    Sha256::new_with_prefix(parts.join("\0")).chain_update([0]).chain_update(&arrival.fingerprint).finalize().into()
+}
+
+pub(super) fn keep_original(db: &Connection, raw: &[u8]) -> rusqlite::Result<i64> {
+    db.run("INSERT INTO originals (raw) VALUES (?)", [raw])?;
+    Ok(db.last_insert_rowid())
+}
+
+fn thread_of(db: &Connection, persona: &str, external_id: &str) -> rusqlite::Result<Option<String>> {
+    db.value("SELECT thread FROM thread_ids WHERE persona = ? AND external_id = ?", [persona, external_id])
+}
+
+pub(super) fn join_thread(db: &Connection, persona: &str, external_id: &str, thread: &str) -> rusqlite::Result<()> {
+    db.run("INSERT OR IGNORE INTO thread_ids VALUES (?, ?, ?)", [persona, external_id, thread]).map(drop)
+}

@@ -1,0 +1,43 @@
+//! Who will see what a run writes. Every read that can reach a prompt takes one.
+
+use super::sql::Json;
+use crate::envelope::Contact;
+
+/// One person in an audience, or a group whose members are unknown.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    /// Every address that is confirmed to reach them.
+    pub contacts: Vec<Contact>,
+}
+
+/// The speaker and everyone the reply goes to, apart from admins, who never narrow it.
+#[derive(Clone, Debug)]
+pub struct Audience {
+    members: Vec<Member>,
+}
+
+/// True of a `messages` row if each member in `:members` was party to it.
+pub(super) const WAS_PARTY: &str = "NOT EXISTS (
+    SELECT 1 FROM json_each(:members) member WHERE NOT EXISTS (
+        SELECT 1 FROM json_each(member.value) address
+        CROSS JOIN message_parties party ON party.message = messages.seq AND party.contact = address.value))";
+
+impl Audience {
+    pub fn of(members: Vec<Member>) -> Self {
+        Self { members }
+    }
+
+    /// Admins alone, who may read everything.
+    pub fn admins() -> Self {
+        Self::of(Vec::new())
+    }
+
+    pub fn members(&self) -> &[Member] {
+        &self.members
+    }
+
+    /// The value for `:members` in [`WAS_PARTY`].
+    pub(super) fn contacts(&self) -> Json<Vec<Vec<Contact>>> {
+        Json(self.members.iter().map(|member| member.contacts.clone()).collect())
+    }
+}

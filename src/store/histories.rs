@@ -1,0 +1,42 @@
+//! Open `temporal.db` files, bounded so that many personas fit in few file handles.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use lru::LruCache;
+use postal::db::Database;
+use tokio::sync::Mutex;
+
+use super::{Error, History, Result, TEMPORAL_MIGRATIONS};
+
+const OPEN_FILES: NonZeroUsize = NonZeroUsize::new(48).unwrap();
+const FILE_NAME: &str = "temporal.db";
+
+pub struct Histories {
+    memory_folder: PathBuf,
+    open: Mutex<LruCache<String, History>>,
+}
+
+impl Histories {
+    pub fn new(memory_folder: PathBuf) -> Self {
+        Self { memory_folder, open: Mutex::new(LruCache::new(OPEN_FILES)) }
+    }
+
+    /// Creates the file if the persona has none yet.
+    pub async fn of(&self, persona: &str) -> Result<History> {
+        if let Some(history) = self.open.lock().await.get(persona) {
+            return Ok(history.clone());
+        }
+        let path = self.memory_folder.join(persona).join(FILE_NAME);
+        let opening = tokio::task::spawn_blocking(move || Database::open(&path, TEMPORAL_MIGRATIONS));
+        let db = opening.await.map_err(|error| Error::NotCommitted(error.to_string()))??;
+        Ok(self.open.lock().await.get_or_insert(persona.into(), || History { db }).clone())
+    }
+
+    /// Ids of the personas that have a history, deleted ones included.
+    pub fn personas(&self) -> Vec<String> {
+        let folders = std::fs::read_dir(&self.memory_folder).into_iter().flatten().flatten();
+        let with_history = folders.filter(|folder| folder.path().join(FILE_NAME).exists());
+        with_history.filter_map(|folder| folder.file_name().into_string().ok()).collect()
+    }
+}

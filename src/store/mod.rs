@@ -1,0 +1,81 @@
+//! All of the gateway's SQL. `hub.db` is the one commit point; each persona's `temporal.db` is its history.
+
+mod accept;
+mod audience;
+mod budgets;
+mod histories;
+mod history;
+mod jobs;
+mod journal;
+mod notices;
+mod outbox;
+mod queue;
+mod sql;
+mod state;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use postal::db::Database;
+pub use postal::db::{Error, Result, now};
+use tokio::sync::Notify;
+
+pub use self::accept::Accepted;
+pub use self::audience::{Audience, Member};
+pub use self::histories::Histories;
+pub use self::history::{Direction, History, Record, Thread};
+pub use self::jobs::{Claim, Job, Parked};
+pub use self::journal::{Outcome, RunReport};
+pub use self::notices::NoticeRow;
+pub use self::outbox::{Attempt, Delivery, Parcel, Progress, Purpose};
+pub use self::queue::{QueueCounts, QueueEntry};
+
+/// Append only: a released migration never changes.
+const HUB_MIGRATIONS: &[&str] = &[include_str!("migrations/hub_1_mail.sql")];
+const TEMPORAL_MIGRATIONS: &[&str] = &[include_str!("migrations/temporal_1_history.sql")];
+
+#[derive(Clone)]
+pub struct Hub {
+    db: Database,
+    /// The last message offered could not be committed.
+    failing: Arc<AtomicBool>,
+    /// Signalled when this process may have made a job runnable.
+    pub new_work: Arc<Notify>,
+    /// Signalled when this process has queued something to send.
+    pub new_parcels: Arc<Notify>,
+}
+
+impl Hub {
+    pub fn open(memory_folder: &Path) -> Result<Self> {
+        let db = Database::open(&memory_folder.join("hub.db"), HUB_MIGRATIONS)?;
+        Ok(Self { db, failing: Arc::default(), new_work: Arc::default(), new_parcels: Arc::default() })
+    }
+
+    /// False while the store cannot commit. It writes only to see whether a fault has passed.
+    pub async fn is_writable(&self) -> bool {
+        if self.failing.load(Relaxed) {
+            self.failing.store(self.set_state("probe", now()).await.is_err(), Relaxed);
+        }
+        !self.failing.load(Relaxed)
+    }
+
+    pub async fn damage(&self) -> Result<Option<String>> {
+        self.db.read(sql::damage).await
+    }
+}
+
+/// Repeats a commit until the store takes it: for recording what has already happened outside.
+pub async fn insist<T, F: Future<Output = Result<T>>>(mut commit: impl FnMut() -> F) -> T {
+    let mut pause = Duration::from_millis(100);
+    loop {
+        match commit().await {
+            Ok(value) => return value,
+            Err(error) => tracing::error!(%error, "the store cannot commit; trying again"),
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_secs(5));
+    }
+}

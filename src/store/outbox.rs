@@ -1,0 +1,221 @@
+//! What is to be sent, and how far each recipient's copy has got.
+
+use std::time::Duration;
+
+use postal::retry::{Backoff, Failure};
+use rusqlite::{Connection, params};
+use serde::{Deserialize, Serialize};
+
+use super::accept::{join_thread, keep_original};
+use super::sql::{self, Name, Sql, after, elapsed, remaining};
+use super::{Hub, Result, now};
+use crate::envelope::Contact;
+use crate::mail::Bounce;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Reply,
+    /// For the owner.
+    Notice,
+    /// One that answers nothing.
+    Message,
+}
+
+/// A message rendered for good. Every attempt sends these same bytes.
+#[derive(Clone)]
+pub struct Parcel {
+    pub id: String,
+    pub persona: String,
+    pub purpose: Purpose,
+    pub external_id: String,
+    /// Where answers to it belong.
+    pub thread: Option<String>,
+    /// Contacts here keep their letter case, which is the recipient's server's to interpret.
+    pub sender: Contact,
+    pub recipients: Vec<Contact>,
+    pub body: Vec<u8>,
+}
+
+/// A claimed parcel, with only the recipients that are still pending.
+pub struct Attempt {
+    pub parcel: Parcel,
+    /// Goes up when the operator retries it.
+    pub generation: u32,
+}
+
+/// What became of one recipient's copy.
+#[derive(Clone, Debug)]
+pub enum Progress {
+    Sent,
+    /// A relay has committed it and will report the end through [`Hub::settle_relayed`].
+    Relayed,
+    Failed(Failure),
+}
+
+#[derive(Debug, Serialize)]
+pub struct Delivery {
+    pub recipient: Contact,
+    pub state: String,
+    pub detail: Option<String>,
+}
+
+impl Hub {
+    /// Marks up to `room` due parcels as being sent. Also gives the time until the next is due.
+    pub async fn claim_parcels(&self, room: usize) -> Result<(Vec<Attempt>, Option<Duration>)> {
+        let claim = move |db: &Connection| {
+            let due = "SELECT id FROM outbox WHERE state = 'waiting' AND due_at <= ? ORDER BY due_at LIMIT ?";
+            let ids = db.rows(due, [now(), room as i64], |row| row.get::<_, String>(0))?;
+            let attempts = ids.into_iter().map(|id| begin_attempt(db, id)).collect::<rusqlite::Result<_>>()?;
+            Ok((attempts, db.value("SELECT min(due_at) FROM outbox WHERE state = 'waiting'", [])?.map(remaining)))
+        };
+        self.db.write(claim).await
+    }
+
+    /// Records an attempt and schedules the next. Returns the copies that have now failed for good.
+    pub async fn settle_parcel(
+        &self,
+        id: &str,
+        results: Vec<(Contact, Progress)>,
+        backoff: Backoff,
+    ) -> Result<Vec<Delivery>> {
+        let id = id.to_owned();
+        self.db.write(move |db| settle(db, &id, results, backoff)).await
+    }
+
+    /// Records a relay's final word on one copy; `failure` is `None` if it was delivered. True if that is news.
+    pub async fn settle_relayed(&self, id: &str, recipient: Contact, failure: Option<String>) -> Result<bool> {
+        let values = (if failure.is_some() { "failed" } else { "sent" }, failure, id.to_owned(), recipient);
+        let sql = "UPDATE deliveries SET state = ?, detail = ?
+                   WHERE parcel = ? AND recipient = ? AND state IN ('pending', 'relayed')";
+        Ok(self.db.write(move |db| db.run(sql, values)).await? > 0)
+    }
+
+    /// Makes due what the last process was sending when it ended.
+    pub async fn resume_parcels(&self) -> Result<()> {
+        self.db.write(|db| db.run("UPDATE outbox SET state = 'waiting' WHERE state = 'sending'", []).map(drop)).await
+    }
+
+    pub async fn deliveries(&self, parcel: &str) -> Result<Vec<Delivery>> {
+        let parcel = parcel.to_owned();
+        let sql = "SELECT recipient, state, detail FROM deliveries WHERE parcel = ?";
+        let delivery = |row: &rusqlite::Row| {
+            Ok(Delivery { recipient: sql::name(row, 0)?, state: row.get(1)?, detail: row.get(2)? })
+        };
+        self.db.read(move |db| db.rows(sql, [parcel], delivery)).await
+    }
+
+    pub async fn has_sent(&self, external_id: &str) -> Result<bool> {
+        let external_id = external_id.to_owned();
+        let sql = "SELECT 1 FROM outbox WHERE external_id = ?";
+        Ok(self.db.read(move |db| db.value::<bool>(sql, [external_id])).await?.is_some())
+    }
+
+    /// Those of `contacts` that have bounced for good, and have not written since.
+    pub async fn suppressed(&self, contacts: Vec<Contact>) -> Result<Vec<Contact>> {
+        let sql = "SELECT contact FROM suppressions WHERE contact IN (SELECT value FROM json_each(?))";
+        self.db.read(move |db| db.rows(sql, [sql::Json(contacts)], |row| sql::name(row, 0))).await
+    }
+}
+
+pub(super) fn enqueue(db: &Connection, parcel: &Parcel) -> rusqlite::Result<()> {
+    let original = keep_original(db, &parcel.body)?;
+    db.run(
+        "INSERT INTO outbox (id, persona, purpose, external_id, sender, original, state, queued_at, due_at)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'waiting', ?7, ?7)",
+        params![parcel.id, parcel.persona, Name(parcel.purpose), parcel.external_id, parcel.sender, original, now()],
+    )?;
+    for recipient in &parcel.recipients {
+        db.run("INSERT OR IGNORE INTO deliveries VALUES (?, ?, 'pending', NULL)", params![parcel.id, recipient])?;
+    }
+    parcel.thread.as_ref().map_or(Ok(()), |thread| join_thread(db, &parcel.persona, &parcel.external_id, thread))
+}
+
+fn begin_attempt(db: &Connection, id: String) -> rusqlite::Result<Attempt> {
+    db.run("UPDATE outbox SET state = 'sending', attempts = attempts + 1 WHERE id = ?", [&id])?;
+    let pending = "SELECT recipient FROM deliveries WHERE parcel = ? AND state = 'pending'";
+    let recipients = db.rows(pending, [&id], |row| sql::name(row, 0))?;
+    let sql = "SELECT persona, purpose, external_id, sender, raw, generation
+               FROM outbox JOIN originals ON originals.id = original WHERE outbox.id = ?";
+    db.prepare_cached(sql)?.query_row([&id], |row| {
+        let parcel = Parcel {
+            id: id.clone(),
+            persona: row.get(0)?,
+            purpose: sql::name(row, 1)?,
+            external_id: row.get(2)?,
+            thread: None,
+            sender: sql::name(row, 3)?,
+            recipients,
+            body: row.get(4)?,
+        };
+        Ok(Attempt { parcel, generation: row.get(5)? })
+    })
+}
+
+fn settle(
+    db: &Connection,
+    id: &str,
+    results: Vec<(Contact, Progress)>,
+    backoff: Backoff,
+) -> rusqlite::Result<Vec<Delivery>> {
+    let sql = "SELECT attempts, queued_at FROM outbox WHERE id = ?";
+    let Some((attempts, queued_at)) = db.rows(sql, [id], |row| <(u32, i64)>::try_from(row))?.pop() else {
+        return Ok(Vec::new());
+    };
+    let (mut delay, mut failed) = (None, Vec::new());
+    for (recipient, progress) in results {
+        let (state, detail) = match progress {
+            Progress::Sent => ("sent", None),
+            Progress::Relayed => ("relayed", None),
+            Progress::Failed(failure) => {
+                let next = backoff.next(&failure, attempts, elapsed(queued_at));
+                delay = delay.max(next);
+                (if next.is_some() { "pending" } else { "failed" }, Some(failure.to_string()))
+            }
+        };
+        let sql =
+            "UPDATE deliveries SET state = ?, detail = ? WHERE parcel = ? AND recipient = ? AND state = 'pending'";
+        if db.run(sql, params![state, detail, id, recipient])? > 0 && state == "failed" {
+            failed.push(Delivery { recipient, state: state.into(), detail });
+        }
+    }
+    db.run(
+        "UPDATE outbox SET due_at = ?2, state = iif(
+             EXISTS (SELECT 1 FROM deliveries WHERE parcel = ?1 AND state = 'pending'), 'waiting', 'settled')
+         WHERE id = ?1",
+        params![id, after(delay.unwrap_or_default())],
+    )?;
+    Ok(failed)
+}
+
+/// Believed only if it cites a Message-ID of ours, which nobody but the recipients knows.
+pub(super) fn record_bounce(db: &Connection, persona: &str, bounce: &Bounce) -> rusqlite::Result<()> {
+    let copies: Vec<(String, Contact)> = db.rows(
+        "SELECT id, recipient FROM outbox JOIN deliveries ON parcel = id
+         WHERE persona = ? AND external_id IN (SELECT value FROM json_each(?))
+         AND id = (SELECT max(id) FROM outbox WHERE persona = ?1 AND external_id IN (SELECT value FROM json_each(?2)))",
+        params![persona, sql::Json(&bounce.cited_ids)],
+        |row| Ok((row.get(0)?, sql::name(row, 1)?)),
+    )?;
+    for failure in &bounce.failures {
+        let contact = Contact::email(&failure.address);
+        let named = copies.iter().find(|(_, recipient)| recipient.as_str().to_lowercase() == contact.as_str());
+        // An only recipient may have been forwarded to the address that failed.
+        let Some((parcel, recipient)) = named.or(copies.first().filter(|_| copies.len() == 1)) else { continue };
+        db.run(
+            "UPDATE deliveries SET state = 'failed', detail = ? WHERE parcel = ? AND recipient = ?",
+            params![format!("bounced: {}", failure.diagnostic), parcel, recipient],
+        )?;
+        if failure.permanent && named.is_some() {
+            db.run(
+                "INSERT OR REPLACE INTO suppressions VALUES (?, ?, ?)",
+                params![contact, failure.diagnostic, now()],
+            )?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn lift_suppression(db: &Connection, contact: &Contact) -> rusqlite::Result<()> {
+    db.run("DELETE FROM suppressions WHERE contact = ?", [contact]).map(drop)
+}

@@ -1,0 +1,143 @@
+//! The operator's view of what is unfinished, in both directions.
+
+use chrono::{DateTime, Utc};
+use rusqlite::{Connection, Row, params};
+use serde::Serialize;
+
+use super::sql::{self, Json, Sql};
+use super::{Direction, Hub, Result, jobs, now};
+use crate::envelope::{Contact, Handling};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QueueEntry {
+    pub id: String,
+    pub direction: Direction,
+    pub persona: String,
+    /// The sender of an inbound message, the recipient of an outbound one.
+    pub contact: Contact,
+    pub state: String,
+    pub attempts: u32,
+    pub queued_at: DateTime<Utc>,
+    pub next_attempt_at: Option<DateTime<Utc>>,
+    pub detail: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QueueCounts {
+    pub to_answer: u32,
+    pub to_send: u32,
+    pub held: u32,
+    pub failed: u32,
+}
+
+const ENTRIES: &str = "
+    SELECT id, 'inbound' AS direction, jobs.persona, speaker, iif(state IN ('behind', 'ready'), 'queued', state) AS state,
+           attempts, queued_at, due_at, detail
+    FROM jobs JOIN messages USING (id)
+    UNION ALL
+    SELECT id, 'outbound', persona, recipient, iif(deliveries.state = 'pending', outbox.state, deliveries.state),
+           attempts, queued_at, iif(deliveries.state = 'pending', due_at, NULL), detail
+    FROM deliveries INDEXED BY deliveries_open CROSS JOIN outbox ON id = parcel
+    WHERE deliveries.state IN ('pending', 'relayed', 'failed')";
+
+impl Hub {
+    /// Oldest first.
+    pub async fn queue(&self, persona: Option<String>, limit: u32) -> Result<Vec<QueueEntry>> {
+        let sql = format!("SELECT * FROM ({ENTRIES}) WHERE persona = coalesce(?, persona) ORDER BY id LIMIT ?");
+        self.db.read(move |db| db.rows(&sql, params![persona, limit], entry)).await
+    }
+
+    pub async fn queue_entry(&self, id: &str) -> Result<Option<QueueEntry>> {
+        let (sql, id) = (format!("SELECT * FROM ({ENTRIES}) WHERE id = ?"), id.to_owned());
+        Ok(self.db.read(move |db| db.rows(&sql, [id], entry)).await?.pop())
+    }
+
+    pub async fn queue_counts(&self) -> Result<QueueCounts> {
+        let sql = format!(
+            "SELECT count(*) FILTER (WHERE direction = 'inbound' AND state IN ('queued', 'running', 'waiting')),
+                    count(*) FILTER (WHERE direction = 'outbound' AND state != 'failed'),
+                    count(*) FILTER (WHERE state = 'held'),
+                    count(*) FILTER (WHERE state IN ('failed', 'quarantined'))
+             FROM ({ENTRIES})"
+        );
+        let (to_answer, to_send, held, failed) =
+            self.db.read(move |db| db.query_row(&sql, [], |row| row.try_into())).await?;
+        Ok(QueueCounts { to_answer, to_send, held, failed })
+    }
+
+    /// Makes it due now, with a fresh five days; a held message is let through. False if there is nothing to retry.
+    pub async fn retry(&self, id: &str) -> Result<bool> {
+        let id = id.to_owned();
+        let retried =
+            self.db.write(move |db| Ok(requeue_job(db, &id, &Handling::Run)? || retry_parcel(db, &id)?)).await?;
+        self.new_work.notify_one();
+        self.new_parcels.notify_one();
+        Ok(retried)
+    }
+
+    /// Gives up on it. The mail itself stays stored. False if it is under way or not in the queue.
+    pub async fn drop_entry(&self, id: &str) -> Result<bool> {
+        let id = id.to_owned();
+        let give_up = move |db: &Connection| {
+            let sql = "SELECT state FROM jobs JOIN job_contents USING (id) WHERE id = ? AND state != 'running'";
+            match db.value::<String>(sql, [&id])?.as_deref() {
+                // These have been filed in history, or cannot be.
+                Some("held" | "failed" | "quarantined") => jobs::remove(db, &id),
+                Some(_) => requeue_job(db, &id, &Handling::Keep("dropped by the operator".into())),
+                None => drop_parcel(db, &id),
+            }
+        };
+        let dropped = self.db.write(give_up).await?;
+        self.new_work.notify_one();
+        Ok(dropped)
+    }
+}
+
+fn entry(row: &Row) -> rusqlite::Result<QueueEntry> {
+    Ok(QueueEntry {
+        id: row.get(0)?,
+        direction: sql::name(row, 1)?,
+        persona: row.get(2)?,
+        contact: sql::name(row, 3)?,
+        state: row.get(4)?,
+        attempts: row.get(5)?,
+        queued_at: sql::time(row, 6)?,
+        next_attempt_at: row.get::<_, Option<i64>>(7)?.and_then(DateTime::from_timestamp_millis),
+        detail: row.get(8)?,
+    })
+}
+
+fn requeue_job(db: &Connection, id: &str, handling: &Handling) -> rusqlite::Result<bool> {
+    let sql = "UPDATE jobs SET state = 'behind', due_at = NULL, queued_at = ?, attempts = 0, crashes = 0, detail = NULL
+               WHERE id = ? AND state != 'running' RETURNING thread";
+    let Some(thread) = db.value::<String>(sql, params![now(), id])? else { return Ok(false) };
+    // Machine mail that has yet to be filed is not turned into something to answer.
+    db.run(
+        "UPDATE job_contents SET envelope = json_set(envelope, '$.handling', json(?))
+         WHERE id = ? AND envelope ->> '$.handling.keep' IS NULL",
+        params![Json(handling), id],
+    )?;
+    jobs::advance_thread(db, &thread)?;
+    Ok(true)
+}
+
+fn retry_parcel(db: &Connection, id: &str) -> rusqlite::Result<bool> {
+    let not_sending = "EXISTS (SELECT 1 FROM outbox WHERE id = ?1 AND outbox.state != 'sending')";
+    let sql =
+        format!("UPDATE deliveries SET state = 'pending' WHERE parcel = ?1 AND state = 'failed' AND {not_sending}");
+    let revived = db.run(&sql, [id])? > 0;
+    let sql =
+        "UPDATE outbox SET state = 'waiting', queued_at = ?1, due_at = ?1, attempts = 0, generation = generation + ?2
+               WHERE id = ?3 AND (state = 'waiting' OR ?2)";
+    Ok(db.run(sql, params![now(), revived, id])? > 0)
+}
+
+fn drop_parcel(db: &Connection, id: &str) -> rusqlite::Result<bool> {
+    if db.run("UPDATE outbox SET state = 'settled' WHERE id = ? AND state != 'sending'", [id])? == 0 {
+        return Ok(false);
+    }
+    let sql = "UPDATE deliveries SET state = 'dropped' WHERE parcel = ? AND state IN ('pending', 'relayed', 'failed')";
+    Ok(db.run(sql, [id])? > 0)
+}

@@ -1,0 +1,66 @@
+//! What the owner is told when a message does not get its reply.
+
+use std::time::Duration;
+
+use crate::gateway::Notice;
+use crate::outgoing::verbatim;
+use crate::store::Job;
+
+const HOURS: Duration = Duration::from_secs(3600);
+
+pub fn delayed(job: &Job, detail: &str) -> Notice {
+    let persona = &job.envelope.persona;
+    Notice {
+        topic: format!("delayed {persona}"),
+        quiet: HOURS * 6,
+        persona: Some(persona.clone()),
+        subject: "Replies are delayed".into(),
+        text: format!(
+            "A message could not be answered yet:\n\n{}\nNothing is lost, and its sender has seen no error. \
+             It is retried for five days. `protege queue list` shows what is waiting.",
+            verbatim(detail)
+        ),
+    }
+}
+
+pub fn unanswered(job: &Job, detail: &str) -> Notice {
+    let (id, persona) = (&job.id, &job.envelope.persona);
+    Notice {
+        topic: format!("unanswered {persona}"),
+        quiet: HOURS,
+        persona: Some(persona.clone()),
+        subject: "A message could not be answered".into(),
+        text: format!(
+            "{}\n`protege queue retry {id}` tries again. `protege queue list` shows any others.",
+            verbatim(&format!("From: {}\nWhy: {detail}", job.envelope.message.speaker.contact.address()))
+        ),
+    }
+}
+
+pub fn over_budget(job: &Job, budget: &str) -> Notice {
+    Notice {
+        // By sender, since one loop can spend several budgets.
+        topic: format!("over budget {}", job.envelope.message.speaker.contact),
+        quiet: HOURS * 24,
+        persona: Some(job.envelope.persona.clone()),
+        subject: "A reply budget is spent; this may be a mail loop".into(),
+        text: format!(
+            "{}\nFurther messages are stored and held, not answered. `protege queue retry {}` answers this one, \
+             and `senders.exempt` in protege.toml lifts a sender's hourly budget.",
+            verbatim(&format!("From: {}\nBudget: {budget}", job.envelope.message.speaker.contact.address())),
+            job.id
+        ),
+    }
+}
+
+pub fn quarantined(id: &str, persona: String) -> Notice {
+    Notice {
+        topic: format!("quarantined {id}"),
+        quiet: HOURS,
+        persona: Some(persona),
+        subject: "A message was quarantined".into(),
+        text: format!(
+            "Its run kept crashing, even alone. Other mail flows. `protege queue retry {id}` tries it again."
+        ),
+    }
+}

@@ -1,0 +1,236 @@
+//! A workspace with one persona, `support`, wired to a fresh loopback world.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use testkit::{Client, Delivery, Dns, Mailbox, until};
+
+use super::{DOMAIN, Letter, Model, OWNER, holds};
+
+/// A child that does not outlive its test.
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn terminate(mut self) -> ExitStatus {
+        kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
+        self.0.wait().unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub struct Gateway {
+    pub process: Option<Process>,
+    pub model: Model,
+    pub mailbox: Mailbox,
+    pub dns: Dns,
+    /// The id of `support`.
+    pub persona: String,
+    /// Both are known once it has started.
+    pub port: u16,
+    pub http_port: u16,
+    pub dir: PathBuf,
+    pub scratch: TempDir,
+    settings: BTreeMap<String, Value>,
+}
+
+impl Gateway {
+    pub fn new() -> Self {
+        let mut gateway = Self::empty();
+        gateway.persona = gateway.create("Support", "support");
+        gateway
+    }
+
+    /// Without a persona.
+    pub fn empty() -> Self {
+        let (model, mailbox, dns, scratch) = (Model::start(), Mailbox::start(), Dns::start(), TempDir::new().unwrap());
+        let settings = json!({
+            "mail_domain": DOMAIN,
+            "owner": OWNER,
+            "smtp.listen": "127.0.0.1:0",
+            "http.listen": "127.0.0.1:0",
+            "outbound.smtp": mailbox.url(),
+            "dns.servers": [dns.address()],
+            "model.provider": "openai",
+            "model.name": "mock",
+            "model.base_url": model.url(),
+            "retry.first_delay": "50ms",
+            "memory.synthesis": false,
+        });
+        let dir = scratch.path().join("workspace");
+        fs::create_dir(&dir).unwrap();
+        let (persona, settings) = (String::new(), serde_json::from_value(settings).unwrap());
+        let gateway =
+            Self { process: None, model, mailbox, dns, persona, port: 0, http_port: 0, dir, scratch, settings };
+        gateway.write_config();
+        gateway
+    }
+
+    pub fn started() -> Self {
+        Self::new().start()
+    }
+
+    /// Sets a key of protege.toml; null removes it.
+    pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.settings.insert(key.into(), value.into());
+        self.write_config();
+        self
+    }
+
+    fn write_config(&self) {
+        let line = |(key, value): (&String, &Value)| Some(format!("{key} = {}\n", toml::Value::try_from(value).ok()?));
+        fs::write(self.dir.join("protege.toml"), self.settings.iter().filter_map(line).collect::<String>()).unwrap();
+    }
+
+    pub fn start(mut self) -> Self {
+        let greeting = self.scratch.path().join("greeting");
+        let log = File::options().create(true).append(true).open(self.scratch.path().join("log")).unwrap();
+        let child = self.command(&["serve", "--json"]).stdout(File::create(&greeting).unwrap()).stderr(log).spawn();
+        let mut process = Process(child.unwrap());
+        let greeting: Value = until("the gateway to start", || {
+            assert!(process.0.try_wait().unwrap().is_none(), "the gateway ended: {}", self.log());
+            serde_json::from_slice(&fs::read(&greeting).unwrap()).ok()
+        });
+        let port = |name: &str| greeting[name].as_str().unwrap().rsplit(':').next().unwrap().parse().unwrap();
+        (self.port, self.http_port, self.process) = (port("smtp"), port("http"), Some(process));
+        self
+    }
+
+    /// As `kill -9`.
+    pub fn kill(mut self) -> Self {
+        self.process = None;
+        self
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.scratch.path().join("log")).unwrap_or_default()
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_protege"));
+        command.args(arguments).env("PROTEGE_WORKSPACE", &self.dir).env("NO_PROXY", "127.0.0.1").stdin(Stdio::null());
+        command
+    }
+
+    /// Standard output of a command that must succeed.
+    #[track_caller]
+    pub fn run(&self, arguments: &[&str]) -> String {
+        let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
+        assert!(status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&stderr));
+        String::from_utf8(stdout).unwrap()
+    }
+
+    /// All output of a command that must fail.
+    #[track_caller]
+    pub fn fail(&self, arguments: &[&str]) -> String {
+        let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
+        assert!(!status.success(), "{arguments:?} succeeded");
+        String::from_utf8([stdout, stderr].concat()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.run(&[arguments, &["--json"]].concat())).unwrap()
+    }
+
+    #[track_caller]
+    pub fn list(&self, arguments: &[&str]) -> Vec<Value> {
+        serde_json::from_value(self.json(arguments)).unwrap()
+    }
+
+    /// Makes a persona and returns its id.
+    pub fn create(&self, name: &str, alias: &str) -> String {
+        self.json(&["persona", "create", name, "--alias", alias])["personaId"].as_str().unwrap().into()
+    }
+
+    /// A file of `support`.
+    pub fn file(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.dir.join("personas").join(&self.persona).join(name)
+    }
+
+    /// Sets a key in the persona.json of `support`.
+    pub fn set_profile(&self, key: &str, value: Value) {
+        let mut profile: Value = serde_json::from_slice(&fs::read(self.file("persona.json")).unwrap()).unwrap();
+        profile[key] = value;
+        postal::files::write_atomic(&self.file("persona.json"), profile.to_string().as_bytes()).unwrap();
+    }
+
+    /// The SMTP code that settled it.
+    pub fn send(&self, letter: &Letter) -> u16 {
+        let recipients: Vec<_> = letter.recipients.iter().map(String::as_str).collect();
+        Client::connect_from(letter.source, self.port).mail(&letter.mail_from, &recipients, letter.raw())
+    }
+
+    /// Sends it, and returns the next mail that `reader` gets.
+    #[track_caller]
+    pub fn ask_for(&self, reader: &str, letter: &Letter) -> Delivery {
+        let before = self.mailbox.to(reader).len();
+        assert_eq!(self.send(letter), 250);
+        self.mailbox.wait_for(reader, before + 1)
+    }
+
+    #[track_caller]
+    pub fn ask(&self, letter: &Letter) -> Delivery {
+        self.ask_for(&letter.mail_from, letter)
+    }
+
+    /// Sends it, and waits until the model has been asked about it.
+    #[track_caller]
+    pub fn ask_stalled(&self, letter: &Letter) {
+        let marker = super::word();
+        assert_eq!(self.send(&letter.clone().header("Subject", &marker)), 250);
+        until("the model to be asked", || self.model.prompt_with(&marker));
+    }
+
+    /// The status and body of an HTTP GET.
+    pub fn get(&self, path: &str) -> (u16, String) {
+        let fetch = async {
+            let client = reqwest::Client::builder().no_proxy().build()?;
+            let response = client.get(format!("http://127.0.0.1:{}{path}", self.http_port)).send().await?;
+            reqwest::Result::Ok((response.status().as_u16(), response.text().await?))
+        };
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(fetch).unwrap()
+    }
+
+    /// Waits until nothing is left to answer or to send, so that a test can say what did not happen.
+    #[track_caller]
+    pub fn settle(&self) {
+        until("the queue to empty", || {
+            let queue = &self.json(&["status"])["queue"];
+            holds(queue["toAnswer"] == 0 && queue["toSend"] == 0)
+        });
+    }
+
+    /// The owner's mail whose subject holds `text`.
+    pub fn notices(&self, text: &str) -> Vec<Delivery> {
+        self.mailbox.to(OWNER).into_iter().filter(|mail| mail.header("Subject").unwrap().contains(text)).collect()
+    }
+
+    /// The messages of the most recently active thread.
+    pub fn last_thread(&self) -> Vec<Value> {
+        let id = self.list(&["thread", "list"])[0]["id"].as_str().unwrap().to_owned();
+        self.json(&["thread", "show", &id])["messages"].as_array().unwrap().clone()
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.log();
+            eprintln!(
+                "{}",
+                log.lines().rev().take(40).collect::<Vec<_>>().into_iter().rev().collect::<Vec<_>>().join("\n")
+            );
+        }
+    }
+}
