@@ -5,8 +5,10 @@
 mod audience;
 mod durability;
 mod machines;
+mod models;
 mod operating;
 mod personas;
+mod reading;
 mod recipients;
 mod replies;
 mod routing;

@@ -8,7 +8,7 @@ use mail_parser::parsers::MessageStream;
 use super::{Mailbox, Refusal, text};
 
 pub const MAX_BYTES: usize = 1024 * 1024;
-pub const MAX_FIELDS: usize = 5_000;
+pub const MAX_FIELDS: usize = 1_000;
 pub const MAX_ID_BYTES: usize = 900;
 const MAX_REFERENCES: usize = 100;
 const MAX_TEXT_BYTES: usize = 8 * 1024;

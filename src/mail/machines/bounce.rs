@@ -32,8 +32,11 @@ impl Bounce {
     pub(in crate::mail) fn read(head: &Head, subject: &str, body: &Body) -> Self {
         let in_text = body.own.lines().take(MAX_LINES).filter_map(|line| field(line.trim_start(), "Message-ID"));
         let in_text = in_text.flat_map(|value| head::ids(value.as_bytes()));
+        let in_files =
+            body.attachments.iter().filter_map(|file| Head::split(&file.bytes).ok()?.0.ids("Message-ID").next());
+        let cited = body.enclosed_ids.iter().cloned().chain(in_text).chain(in_files).chain(head.ids("In-Reply-To"));
         let mut cited_ids = Vec::new();
-        for id in body.enclosed_ids.iter().cloned().chain(in_text).chain(head.ids("In-Reply-To")).take(MAX_ENTRIES) {
+        for id in cited.take(MAX_ENTRIES) {
             if !cited_ids.contains(&id) {
                 cited_ids.push(id);
             }
@@ -75,8 +78,10 @@ fn field<'a>(line: &'a str, name: &str) -> Option<&'a str> {
 }
 
 fn statuses(body: &Body) -> Vec<Status> {
-    let reports = body.reports.iter().filter(|(media_type, _)| media_type.ends_with("delivery-status"));
-    let groups = reports.flat_map(|(_, report)| report.split("\n\n").take(MAX_LINES));
+    let mut reports = body.reports.iter().filter(|(media_type, _)| media_type.ends_with("delivery-status"));
+    // Some servers put the fields in their text, and broken MIME leaves them there.
+    let report = reports.next().map_or(&body.own, |(_, report)| report);
+    let groups = report.split("\n\n").take(MAX_LINES);
     let status = |group: &str| {
         let (head, _) = Head::split(group.trim_start().as_bytes()).ok()?;
         // Most values start with their type, as in `rfc822; ann@example.org`.
@@ -90,7 +95,11 @@ fn statuses(body: &Body) -> Vec<Status> {
             diagnostic: value("Diagnostic-Code").unwrap_or_default(),
         })
     };
-    groups.filter_map(status).take(MAX_ENTRIES).collect()
+    groups
+        .filter_map(status)
+        .filter(|status| status.original.is_some() || status.last.is_some())
+        .take(MAX_ENTRIES)
+        .collect()
 }
 
 pub fn is_success(body: &Body) -> bool {
@@ -101,7 +110,7 @@ pub fn is_success(body: &Body) -> bool {
 
 /// Whether there is an SMTP status or a returned mail.
 pub fn has_server_detail(body: &Body) -> bool {
-    !body.enclosed.is_empty() || codes(&super::opening(body)).next().is_some()
+    !body.enclosed.is_empty() || codes(&super::opening(body)).any(|code| code.contains('.') || code.starts_with("55"))
 }
 
 /// Failure codes such as `550` and `5.1.1`.
@@ -118,7 +127,12 @@ fn is_permanent(diagnostic: &str) -> bool {
     let passes = codes(&diagnostic).any(|code| matches!(code, "552" | "5.2.2" | "5.2.3" | "5.3.4" | "5.4.7"))
         || phrases::any_in("quota|mailbox full|mailbox is full|too large|too big", &diagnostic);
     let is_final = codes(&diagnostic).next().map_or_else(
-        || phrases::any_in("unknown|no such|not found|not exist|invalid|no mailbox|unrouteable", &diagnostic),
+        || {
+            phrases::any_in(
+                "unknown|no such|not found|not listed|not exist|invalid|no mailbox|unrouteable",
+                &diagnostic,
+            )
+        },
         |code| code.starts_with('5'),
     );
     is_final && !passes
@@ -133,7 +147,9 @@ fn failures_in_prose(head: &Head, subject: &str, body: &Body) -> Vec<BouncedReci
     let lines = body.own.lines().take(MAX_LINES).map(|line| text::shortened(line.trim(), MAX_DIAGNOSTIC_CHARS));
     let notice: Vec<String> = lines.take_while(|line| !starts_copy(line)).collect();
     let whole = text::one_line(&notice.join(" "));
-    if phrases::any_in(phrases::DELAYS, &format!("{subject} {whole}").to_lowercase()) {
+    // The subject may repeat ours, which may be about a delay too.
+    let tells_of_delay = |text: &str| phrases::any_in(phrases::DELAYS, &text.to_lowercase());
+    if tells_of_delay(&whole) || (tells_of_delay(subject) && !codes(&whole).any(|code| code.starts_with('5'))) {
         return Vec::new();
     }
     let bystanders: Vec<_> = ["From", "To"].iter().flat_map(|name| head.mailboxes(name)).collect();

@@ -45,7 +45,7 @@ pub fn classify(head: &Head, subject: &str, body: &Body) -> Option<(Kind, String
         subject: subject.to_lowercase(),
         sender: role(&address),
         sender_name: role(&name.unwrap_or_default()),
-        has_null_path: head.text("Return-Path").is_some_and(|path| path == "<>" || role(&path) == "mailerdaemon"),
+        has_null_path: ["Return-Path", "From"].iter().filter_map(|name| head.text(name)).any(|path| is_null(&path)),
     };
     let as_kind = |kind| move |reason| (kind, reason);
     (evidence.report().map(as_kind(Kind::Report)))
@@ -58,6 +58,10 @@ pub fn classify(head: &Head, subject: &str, body: &Body) -> Option<(Kind, String
 fn role(address: &str) -> String {
     let local = address.split(['@', '+']).next().unwrap_or_default();
     local.chars().filter(|c| c.is_alphabetic()).flat_map(char::to_lowercase).collect()
+}
+
+fn is_null(path: &str) -> bool {
+    path.ends_with("<>") || role(path) == "mailerdaemon"
 }
 
 fn opening(body: &Body) -> String {
@@ -91,26 +95,28 @@ impl Evidence<'_> {
 
     /// A person may pass a report's part on, but not in a `multipart/report` or from a server's address.
     fn has_part(&self, ending: &str) -> bool {
+        let is_from_server = || self.is_daemon() || self.is_postmaster() || self.is_program();
+        let is_titled = || phrases::any_starts(phrases::BOUNCE_SUBJECTS, &self.subject);
         self.body.reports.iter().any(|(media_type, _)| media_type.ends_with(ending))
-            && (self.is_report_type() || self.is_server() || (!self.is_forward && self.has_bounce_subject()))
+            && (self.is_report_type() || is_from_server() || is_titled())
     }
 
     fn is_daemon(&self) -> bool {
         phrases::is_daemon(&self.sender) || phrases::is_daemon(&self.sender_name)
     }
 
-    /// Unlike a daemon's, such an address may also be a person's, or send other things than bounces.
-    fn is_server(&self) -> bool {
-        self.has_null_path
-            || self.is_daemon()
-            || matches!(self.sender.as_str(), "" | "postmaster") && self.is_odd_sender()
-            || phrases::is_no_reply(&self.sender) && !self.has_reply_address()
-            || self.field(&["Auto-Submitted"]).is_some()
+    /// Unlike a daemon's, this address may also be a person's.
+    fn is_postmaster(&self) -> bool {
+        self.sender == "postmaster" || matches!(&*self.sender_name, "postmaster" | "mailadministrator")
     }
 
-    /// An address of digits has no letters either.
-    fn is_odd_sender(&self) -> bool {
-        !self.sender.is_empty() || self.head.mailboxes("From").is_empty()
+    /// Not a person, though perhaps not a mail server either.
+    fn is_program(&self) -> bool {
+        self.has_null_path || self.is_unanswerable() || self.field(&["Auto-Submitted"]).is_some()
+    }
+
+    fn is_unanswerable(&self) -> bool {
+        phrases::is_no_reply(&self.sender) && !self.has_reply_address()
     }
 
     fn has_reply_address(&self) -> bool {
@@ -152,9 +158,15 @@ impl Evidence<'_> {
         if self.is_daemon() {
             return Some("comes from a mail server".into());
         }
-        let is_bounce = if self.is_server() {
-            let is_vacation = self.vacation_subject().is_some();
-            !is_vacation && (self.has_bounce_subject() || phrases::any_in(phrases::BOUNCE_TEXTS, &opening(self.body)))
+        let sounds_failed = || phrases::any_in(phrases::BOUNCE_TEXTS, &opening(self.body));
+        let signs = || [self.has_bounce_subject(), sounds_failed(), bounce::has_server_detail(self.body)];
+        let count = || signs().into_iter().filter(|&sign| sign).count();
+        let is_bounce = if self.is_forward || self.vacation_subject().is_some() {
+            false
+        } else if self.is_postmaster() {
+            count() >= 1
+        } else if self.is_program() {
+            count() >= 2 || (self.has_null_path && phrases::any_starts(phrases::BOUNCE_SUBJECTS, &self.subject))
         } else {
             // From an ordinary address, everything must look like a server's work, from the first line on.
             let first_line = self.body.own.lines().find(|line| line.contains(char::is_alphabetic)).unwrap_or_default();
@@ -189,11 +201,10 @@ impl Evidence<'_> {
     }
 
     fn bulk(&self) -> Option<String> {
-        let is_unanswerable = phrases::is_no_reply(&self.sender) && !self.has_reply_address();
         self.field(&["Auto-Submitted"])
             .or_else(|| self.keyword("Precedence", &["bulk", "junk", "list"]))
             .or_else(|| self.field(&["List-Unsubscribe", "List-Id", "List-Post", "Mailing-List", "X-MLServer"]))
             .or_else(|| self.field(&["X-Mailman-Version", "X-List-Administrivia", "X-Cron-Env"]))
-            .or_else(|| is_unanswerable.then(|| "comes from a no-reply address and has no Reply-To".into()))
+            .or_else(|| self.is_unanswerable().then(|| "comes from a no-reply address and has no Reply-To".into()))
     }
 }

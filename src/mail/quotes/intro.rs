@@ -33,7 +33,7 @@ fn header_block(lines: &[&str]) -> Option<usize> {
         match words::label(line) {
             Some(label) if label == Label::Other || !seen.contains(&label) => {
                 has_address |= line.contains('@');
-                has_time |= label == Label::Date && contains_time(line);
+                has_time |= label == Label::Sent || (label == Label::Date && contains_time(line));
                 seen.push(label);
                 length = n + 1;
             }
@@ -58,6 +58,9 @@ fn attribution(lines: &[&str]) -> Option<Intro> {
     let can_wrap = (contains_date(&text) && (words::opens_attribution(&text) || contains_time(&text)))
         || (words::find_verb(&text).is_some() && (text.contains('@') || contains_date(&text)))
         || (text.starts_with(|c: char| c.is_ascii_digit()) && contains_date(&text) && text.ends_with('<'));
+    let is_sentence =
+        (text.ends_with('.') && !contains_time(&text)) || (words::is_narrated(&text) && !text.contains('<'));
+    let can_wrap = can_wrap && !is_sentence;
     let mut found = None;
     for length in 1..=MAX_ATTRIBUTION_LINES {
         if let Some(is_certain) = judge(&text) {
@@ -92,22 +95,27 @@ fn judge(text: &str) -> Option<bool> {
     }
     let Some((before, after)) = verb else {
         // Gmail's form for languages it has no sentence for: a date, a name and an address.
-        let is_dated = has_date && words::starts_with_date(text);
+        let first_word = text.split(' ').next().unwrap_or_default();
+        let starts_with_date =
+            contains_date(first_word) && first_word.contains(['/', '-']) && !words::is_narrated(text);
         let has_zone = has_time && (text.contains("gmt") || text.contains("utc"));
-        let ends_in_address = has_address && text.ends_with('>');
-        let is_stamp = has_zone && text.split_whitespace().count() <= 7 && !text.ends_with('.');
-        return ((is_dated || (has_date && has_time && has_colon)) && ends_in_address || (is_dated && is_stamp))
-            .then_some(true);
+        let is_stamp = if has_address && text.ends_with('>') {
+            starts_with_date || (has_date && has_time && has_colon)
+        } else {
+            starts_with_date && has_zone && text.split_whitespace().count() <= 6 && text.ends_with(char::is_alphabetic)
+        };
+        return is_stamp.then_some(has_time && (has_colon || has_zone));
     };
     if !(has_colon || after.is_empty() || (has_date && after.ends_with('>'))) {
         return None;
     }
     let is_bare_name = after.is_empty() && before.split_whitespace().count() <= 4;
-    let is_prose = words::is_narrated(before) || words::is_narrated(after);
-    if is_prose {
+    let follows_address = has_address && before.trim_end().ends_with('>');
+    if !follows_address && (words::is_narrated(before) || words::is_narrated(after)) {
         return (has_date && has_time && before.trim_end().ends_with(" you") && after.is_empty()).then_some(false);
     }
-    let is_certain = (has_date && (has_time || has_address)) || (has_address && before.trim_end().ends_with('>'));
+    // In "On 3 May 2025 at 10:00 the courier wrote:", the sender is telling a story.
+    let is_certain = follows_address || (has_date && (has_address || (has_time && !before.contains(" the "))));
     (is_certain || has_date || has_time || has_address || is_bare_name).then_some(is_certain)
 }
 

@@ -73,10 +73,11 @@ fn history(lines: &[&str]) -> Option<(usize, usize)> {
         let next = next_filled(lines, n + length);
         if lines.get(next).is_some_and(|line| is_quoted(line)) {
             introduced = Some((n, next));
-        } else if is_certain {
+        } else if is_certain || lines.get(next).is_some_and(|line| line.starts_with("| ") && !line.ends_with('|')) {
             // Nothing marks where this quote ends, so the sender's own words may be in it.
             let before = lines[..n].iter().rfind(|line| !line.is_empty() && !is_rule(line))?;
-            let is_presented = before.ends_with([':', '：']);
+            // After a colon it is being shown to us, and after a mere greeting the answer is still to come.
+            let is_presented = before.ends_with([':', '：']) || (before.ends_with(',') && words::greets(before));
             return (!answers_below && !is_presented).then_some((n, lines.len()));
         }
         n += length;

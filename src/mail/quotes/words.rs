@@ -1,13 +1,13 @@
 //! What mail clients write around a quote, in their languages. Lists are in lower case and separated by `|`.
 
-const WROTE: &str = "wrote|writes|schrieb|a écrit|escribió|escribiu|escreveu|ha scritto|va escriure|schreef|\
-    geschreven|skrev|skrifaði|kirjoitti|kirjutas|napisał(a)|napisała|napisał|pisze|napsal(a)|napsal|napísal(a)|\
+const WROTE: &str = "wrote|writes|quoting|zitat von|citando|citeren|schrieb|a écrit|escribió|escribiu|escreveu|ha scritto|va escriure|schreef|\
+    geschreven|skrev|skrifaði|kirjoitti|kirjutas|napisana przez|napisał(a)|napisała|napisał|pisze|napsal(a)|napsal|napísal(a)|\
     napísal|napisao/la|napisao|napisal|a scris|írta|yazdı|rašė|rakstīja|menulis|đã viết|έγραψε|написал(а)|написала|\
     написал|написав|написа|писал(а)|пишет|пише|כתב/ה|כתב|מאת|كتب|نوشت|ने लिखा";
 /// Verbs of scripts that put no spaces between words.
 const WROTE_UNSPACED: &str = "写道|寫道|のメッセージ|のメール|書きました|작성|เขียนว่า";
 const OPENERS: &str = "on|at|am|le|el|em|il|op|den|på|dne|dňa|dnia|w dniu|în|pe|pada|vào|στις|在|于|於";
-const PRONOUNS: &str = "i|we|you|your|my|our|he|she|they|this|that|what|when|ich|wir|mein|ihr|vous|votre|nous|mon";
+const PRONOUNS: &str = "i|we|you|your|my|our|he|she|they|this|that|what|when|ich|wir|mein|ihr|vous|votre|nous";
 
 const ORIGINAL: &str = "original message|original email|original mail|original|reply message|previous message|\
     ursprüngliche nachricht|original-nachricht|originalnachricht|message d'origine|message d’origine|message original|\
@@ -27,14 +27,15 @@ const BELOW: &str = "inline|in-line|in line below|in red|in blue|in green|in bol
     answers are below|comments below|comments are below|responses below|responses are below|replies below|\
     answered below|see below|siehe unten|antworten unten|im text|in rot|ci-dessous|en rouge|dans le texte|\
     entre líneas|en rojo|em vermelho|in rosso|in het rood|zie hieronder|ниже по тексту|インライン";
+const GREETINGS: &str = "hi|hello|hey|dear|hallo|liebe|lieber|guten|bonjour|salut|hola|olá|ciao|hej|hoi|beste";
 const DEVICES: &str = "sent from|sent with|sent via|get outlook|envoyé de|von meinem|enviado d|inviato da|verzonden";
 
 const FROM: &str = "from|von|de|da|van|från|fra|frá|od|lähettäjä|feladó|kimden|de la|dari|từ|expéditeur|mittente|от|\
     от кого|від|από|מאת|من|发件人|寄件者|寄件人|差出人|送信者|보낸 사람|보낸사람";
-const DATE: &str = "sent|date|gesendet|datum|envoyé|envoyé le|enviado|enviado el|enviada|enviada em|enviadas|fecha|\
-    data|inviato|verzonden|skickat|sendt|dato|lähetetty|wysłano|wysłane|odesláno|odoslané|küldve|elküldve|dátum|\
-    gönderildi|tarih|trimis|dikirim|отправлено|дата|надіслано|στάλθηκε|ημερομηνία|נשלח|تاريخ الإرسال|发送时间|\
-    日期|时间|寄件日期|傳送時間|送信日時|日時|日付|보낸 날짜|날짜";
+const SENT: &str = "sent|gesendet|envoyé|envoyé le|enviado|enviado el|enviada|enviada em|enviadas|inviato|verzonden|\
+    skickat|sendt|lähetetty|wysłano|wysłane|odesláno|odoslané|küldve|elküldve|gönderildi|trimis|dikirim|отправлено|\
+    надіслано|στάλθηκε|נשלח|تاريخ الإرسال|发送时间|寄件日期|傳送時間|送信日時|보낸 날짜";
+const DATE: &str = "date|datum|fecha|data|dato|dátum|tarih|дата|ημερομηνία|日期|时间|日時|日付|날짜";
 const SUBJECT: &str = "subject|betreff|objet|sujet|asunto|assunto|oggetto|onderwerp|ämne|emne|efni|aihe|temat|\
     předmět|predmet|tárgy|konu|subiect|perihal|chủ đề|тема|θέμα|נושא|الموضوع|主题|主旨|件名|제목";
 const OTHER: &str = "to|cc|bcc|reply-to|importance|an|kopie|antwort an|à|a|pour|répondre à|para|risposta|aan|till|\
@@ -44,6 +45,7 @@ const OTHER: &str = "to|cc|bcc|reply-to|importance|an|kopie|antwort an|à|a|pour
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Label {
     From,
+    Sent,
     Date,
     Subject,
     Other,
@@ -66,8 +68,12 @@ fn around<'a>(text: &'a str, phrase: &str) -> Option<(&'a str, &'a str)> {
 pub fn label(line: &str) -> Option<Label> {
     let (name, _) = line.split_once([':', '：']).filter(|(name, _)| name.len() <= 40)?;
     let name = name.trim_matches(|c: char| c == '*' || c.is_whitespace()).to_lowercase();
-    let lists = [(FROM, Label::From), (DATE, Label::Date), (SUBJECT, Label::Subject), (OTHER, Label::Other)];
-    lists.into_iter().find(|(list, _)| is_in(list, &name)).map(|(_, label)| label)
+    let labels = [Label::From, Label::Sent, Label::Date, Label::Subject, Label::Other];
+    [FROM, SENT, DATE, SUBJECT, OTHER]
+        .into_iter()
+        .zip(labels)
+        .find(|(list, _)| is_in(list, &name))
+        .map(|(_, label)| label)
 }
 
 /// What comes before and after the word for "wrote".
@@ -79,11 +85,6 @@ pub fn find_verb(text: &str) -> Option<(&str, &str)> {
 pub fn opens_attribution(text: &str) -> bool {
     let text = text.trim_start_matches(['-', ' ']);
     OPENERS.split('|').any(|opener| text.strip_prefix(opener).is_some_and(|rest| rest.starts_with(' ')))
-}
-
-/// Whether a number comes first, after at most a weekday and a month.
-pub fn starts_with_date(text: &str) -> bool {
-    text.split_whitespace().take(3).any(|word| word.starts_with(|c: char| c.is_ascii_digit())) && !is_narrated(text)
 }
 
 /// Whether the words before an attribution's date or address are more than a client would write.
@@ -119,6 +120,10 @@ pub fn marks_forward(line: &str) -> bool {
 pub fn points_below(line: &str) -> bool {
     let line = line.to_lowercase();
     BELOW.split('|').any(|phrase| line.contains(phrase) && around(&line, phrase).is_some())
+}
+
+pub fn greets(line: &str) -> bool {
+    is_in(GREETINGS, &line.split([' ', ',']).next().unwrap_or_default().to_lowercase())
 }
 
 /// `Sent from my phone`
