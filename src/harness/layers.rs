@@ -52,6 +52,6 @@ fn situation(run: &Run<'_>) -> String {
         1 => "Your reply goes to one address.".into(),
         several => format!("Your reply goes to {several} addresses."),
     };
-    let admin = if run.standing.admin { " The latest message is proven to be from your admin." } else { "" };
+    let admin = if run.standing.is_admin() { " The latest message is proven to be from your admin." } else { "" };
     format!("It is {now}. {readers}{admin}")
 }

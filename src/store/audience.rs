@@ -3,9 +3,13 @@
 use super::sql::Json;
 use crate::envelope::Contact;
 
+pub type IdentityId = i64;
+
 /// One person in an audience, or a group whose members are unknown.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
+    /// Whose memories they may be told. A group has none, nor has an address that is only provisionally linked.
+    pub identity: Option<IdentityId>,
     /// Every address that is confirmed to reach them.
     pub contacts: Vec<Contact>,
 }

@@ -10,6 +10,7 @@ mod journal;
 mod notices;
 mod outbox;
 mod queue;
+mod role;
 mod sql;
 mod state;
 
@@ -24,7 +25,7 @@ pub use postal::db::{Error, Result, now};
 use tokio::sync::Notify;
 
 pub use self::accept::Accepted;
-pub use self::audience::{Audience, Member};
+pub use self::audience::{Audience, IdentityId, Member};
 pub use self::histories::Histories;
 pub use self::history::{Direction, History, Record, Thread};
 pub use self::jobs::{Claim, Job, Parked};
@@ -32,9 +33,11 @@ pub use self::journal::{Outcome, RunReport};
 pub use self::notices::NoticeRow;
 pub use self::outbox::{Attempt, Delivery, Parcel, Progress, Purpose};
 pub use self::queue::{QueueCounts, QueueEntry};
+pub use self::role::Role;
 
 /// Append only: a released migration never changes.
-const HUB_MIGRATIONS: &[&str] = &[include_str!("migrations/hub_1_mail.sql")];
+const HUB_MIGRATIONS: &[&str] =
+    &[include_str!("migrations/hub_1_mail.sql"), include_str!("migrations/hub_2_identities.sql")];
 const TEMPORAL_MIGRATIONS: &[&str] = &[include_str!("migrations/temporal_1_history.sql")];
 
 #[derive(Clone)]

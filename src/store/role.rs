@@ -1,0 +1,23 @@
+use serde::{Deserialize, Serialize};
+
+/// How far an identity is trusted. It counts only when the channel proves the speaker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Admin,
+    Family,
+    Friend,
+    Customer,
+    Agent,
+    Stranger,
+    /// Nobody has said yet who this is.
+    Unknown,
+    Blocked,
+}
+
+impl Role {
+    /// Nobody has vouched for them.
+    pub fn is_stranger(self) -> bool {
+        matches!(self, Self::Stranger | Self::Unknown | Self::Blocked)
+    }
+}
