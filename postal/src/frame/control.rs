@@ -1,0 +1,149 @@
+//! The protocol's text messages.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::base64;
+use super::login::{Identity, Login, Verdict};
+use crate::address::Address;
+use crate::key::PublicKey;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Control {
+    AuthChallengeRequest {
+        public_key_base32: PublicKey,
+        #[serde(default)]
+        session_role: Role,
+        /// The highest version that the client speaks.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        protocol_version: Option<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        client_nonce: Option<String>,
+    },
+    AuthChallenge(Challenge),
+    AuthError {
+        code: String,
+    },
+
+    // Version 1 only.
+    AuthChallengeResponse {
+        public_key_base32: PublicKey,
+        challenge_id: String,
+        #[serde(with = "base64")]
+        signature_base64: Vec<u8>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        session_role: Option<Role>,
+    },
+    AuthOk {
+        public_key_base32: PublicKey,
+        email_local_part: String,
+        #[serde(default)]
+        session_role: Role,
+        replaced_socket_id: Option<String>,
+    },
+    RelayDeliveryResult {
+        stream_id: String,
+        status: Status,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        message_id: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+    },
+
+    // Version 2 only.
+    Login(Login),
+    LoginResult {
+        keys: Vec<Verdict>,
+    },
+    /// The gateway has committed a letter.
+    Ack {
+        id: String,
+    },
+    /// The gateway has not taken a letter.
+    Nack {
+        id: String,
+        permanent: bool,
+    },
+    /// The relay has committed whatever of a submission is `queued`.
+    Receipt {
+        id: String,
+        results: Vec<Outcome>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Challenge {
+    pub public_key_base32: PublicKey,
+    pub challenge_id: String,
+    pub challenge_text: String,
+    pub expires_at: DateTime<Utc>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protocol_version: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub relay: Option<Identity>,
+}
+
+/// An `Outbound` socket is sent no mail.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    #[default]
+    Inbound,
+    Outbound,
+}
+
+/// What became of a submission for one of its recipients.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub recipient: Address,
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// A report will follow.
+    Queued,
+    /// Not taken; submit it again later.
+    Deferred,
+    Sent,
+    Failed,
+}
+
+impl Outcome {
+    pub fn new(recipient: &Address, status: Status, detail: impl Into<String>) -> Self {
+        Self { recipient: recipient.clone(), status, detail: detail.into() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const KEY: &str = "cep6474yx3wwbr5xwxgrc2wr5tpsyfxuk2vshsvnf5ib4vause3a";
+
+    #[test]
+    fn version_1_messages_keep_their_fields() {
+        let messages = [
+            json!({"type": "auth_challenge_request", "publicKeyBase32": KEY, "sessionRole": "outbound"}),
+            json!({"type": "auth_challenge", "publicKeyBase32": KEY, "challengeId": "c", "challengeText": "t",
+                   "expiresAt": "2026-01-02T03:04:05.678Z"}),
+            json!({"type": "auth_challenge_response", "publicKeyBase32": KEY, "challengeId": "c", "signatureBase64": "AA=="}),
+            json!({"type": "auth_ok", "publicKeyBase32": KEY, "emailLocalPart": KEY, "sessionRole": "inbound",
+                   "replacedSocketId": null}),
+            json!({"type": "relay_delivery_result", "streamId": "s", "status": "failed", "error": "no"}),
+        ];
+        for message in messages {
+            let mut extended = message.clone();
+            extended["laterField"] = json!(1);
+            let control: Control = serde_json::from_value(extended).unwrap();
+            assert_eq!(serde_json::to_value(control).unwrap(), message);
+        }
+    }
+}

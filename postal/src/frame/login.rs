@@ -1,0 +1,150 @@
+//! What is signed to log in. Each text starts with its own purpose, so none can stand in for another.
+
+use serde::{Deserialize, Serialize};
+
+use super::base64;
+use super::control::Challenge;
+use crate::key::{Passport, PublicKey};
+
+/// Keys that one login may name, and as many again that it may release.
+pub const MAX_KEYS: usize = 500;
+
+/// A relay's account of itself, signed over the client's nonce.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Identity {
+    pub key: PublicKey,
+    pub mail_domain: String,
+    pub max_message_bytes: usize,
+    #[serde(with = "base64")]
+    pub signature: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Login {
+    pub challenge_id: String,
+    /// The host in the URL that the gateway dialled.
+    pub host: String,
+    pub keys: Vec<Claim>,
+    /// The gateway's secret. It releases the keys that last logged in with it, whose passports may be gone.
+    pub release_token: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub release: Vec<PublicKey>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub invite: Option<String>,
+}
+
+/// A key, with every alias that it wants.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub key: PublicKey,
+    pub aliases: Vec<String>,
+    #[serde(with = "base64")]
+    pub signature: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verdict {
+    pub key: PublicKey,
+    /// Why the key is not logged in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused_aliases: Vec<Refusal>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub alias: String,
+    pub code: String,
+}
+
+/// The relay and the moment that a claim is good for.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub host: &'a str,
+    pub relay: PublicKey,
+    pub challenge_id: &'a str,
+}
+
+impl Identity {
+    pub fn sign(relay: &Passport, mail_domain: &str, max_message_bytes: usize, client_nonce: &str) -> Self {
+        let signature = relay.sign(Self::text(mail_domain, client_nonce).as_bytes()).into();
+        Self { key: relay.public_key(), mail_domain: mail_domain.into(), max_message_bytes, signature }
+    }
+
+    pub fn answers(&self, client_nonce: &str) -> bool {
+        self.key.verifies(Self::text(&self.mail_domain, client_nonce).as_bytes(), &self.signature)
+    }
+
+    fn text(mail_domain: &str, client_nonce: &str) -> String {
+        format!("protege-relay-2 identity\n{mail_domain}\n{client_nonce}")
+    }
+}
+
+impl Claim {
+    pub fn sign(passport: &Passport, aliases: Vec<String>, scope: Scope) -> Self {
+        let key = passport.public_key();
+        Self { key, signature: passport.sign(Self::text(key, &aliases, scope).as_bytes()).into(), aliases }
+    }
+
+    pub fn holds(&self, scope: Scope) -> bool {
+        self.key.verifies(Self::text(self.key, &self.aliases, scope).as_bytes(), &self.signature)
+    }
+
+    fn text(key: PublicKey, aliases: &[String], Scope { host, relay, challenge_id }: Scope) -> String {
+        format!("protege-relay-2 login\n{host}\n{relay}\n{challenge_id}\n{key}\n{}", aliases.join(","))
+    }
+}
+
+impl Challenge {
+    /// A relay chooses the version 1 text, so a passport signs it only in the one shape that means a login.
+    pub fn is_safe_to_sign(&self) -> bool {
+        let nonce = self.challenge_text.strip_prefix(&format!("relay-auth:{}:", self.challenge_id));
+        is_token(&self.challenge_id) && nonce.is_some_and(is_token)
+    }
+}
+
+/// Whether an id or a nonce can be part of a signed text without changing its shape.
+pub fn is_token(text: &str) -> bool {
+    (1..=128).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_+/=".contains(&b))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_claim_holds_for_one_relay_one_challenge_and_its_own_aliases() {
+        let (passport, other) = (Passport::from_seed(&[1; 32]), Passport::from_seed(&[2; 32]).public_key());
+        let scope = Scope { host: "relay.test", relay: Passport::from_seed(&[3; 32]).public_key(), challenge_id: "c" };
+        let claim = Claim::sign(&passport, vec!["support".into()], scope);
+        assert!(claim.holds(scope));
+        assert!(!claim.holds(Scope { host: "other.test", ..scope }));
+        assert!(!claim.holds(Scope { relay: other, ..scope }));
+        assert!(!claim.holds(Scope { challenge_id: "d", ..scope }));
+        assert!(!Claim { aliases: vec!["sales".into()], ..claim.clone() }.holds(scope));
+        assert!(!Claim { key: other, ..claim }.holds(scope));
+    }
+
+    #[test]
+    fn only_a_login_is_safe_to_sign() {
+        let safe = |text: &str| {
+            let challenge = Challenge {
+                public_key_base32: PublicKey([0; 32]),
+                challenge_id: "c-1".into(),
+                challenge_text: text.into(),
+                expires_at: chrono::Utc::now(),
+                protocol_version: None,
+                relay: None,
+            };
+            challenge.is_safe_to_sign()
+        };
+        assert!(safe("relay-auth:c-1:00ff"));
+        for text in ["relay-auth:c-2:00ff", "relay-auth:c-1:", "relay-auth:c-1:a\nb", "protege-relay-2 login\n"] {
+            assert!(!safe(text), "{text:?}");
+        }
+    }
+}
