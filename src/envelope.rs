@@ -5,7 +5,7 @@ use std::fmt;
 use postal::address::Address;
 use serde::{Deserialize, Serialize};
 
-use crate::mail::{Bounce, Kind, Mailbox};
+use crate::mail::{Attachment, Bounce, Kind, Mailbox};
 
 pub const EMAIL: &str = "email";
 
@@ -69,6 +69,15 @@ pub struct Speaker {
     pub evidence: String,
 }
 
+impl Speaker {
+    /// For a person who has to judge the message.
+    pub fn describe(&self) -> String {
+        let name = self.name.as_ref().map(|name| format!("{name:?}, ")).unwrap_or_default();
+        let proof = if self.trust == Trust::Unproven { "unproven" } else { "proven" };
+        format!("{} ({name}{proof})", self.contact.address())
+    }
+}
+
 /// What was said, by whom and before whom: the part of an envelope that history keeps.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Message {
@@ -124,6 +133,12 @@ pub struct AttachedFile {
     pub note: Option<String>,
 }
 
+impl From<&Attachment> for AttachedFile {
+    fn from(Attachment { name, media_type, bytes, .. }: &Attachment) -> Self {
+        Self { name: name.clone(), media_type: media_type.clone(), size: bytes.len(), ..Self::default() }
+    }
+}
+
 /// Whether a message gets a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -135,6 +150,40 @@ pub enum Handling {
     Hold(String),
     /// Held because this reply budget is spent.
     OverBudget(String),
+    /// The message has had its run. This is its reply, approved or written by a person.
+    Say(Said),
+    /// The message has had its run, and the owner has approved this call of it.
+    Perform(HeldCall),
+}
+
+impl Handling {
+    /// Whether its message is in history already, from an earlier job.
+    pub fn is_sequel(&self) -> bool {
+        matches!(self, Self::Say(_) | Self::Perform(_))
+    }
+}
+
+/// The content of a reply.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Said {
+    /// Markdown.
+    pub text: String,
+    pub attachments: Vec<Attachment>,
+    /// The person who wrote it in the persona's stead.
+    pub author: Option<Contact>,
+}
+
+impl From<String> for Said {
+    fn from(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HeldCall {
+    /// All that the owner needs to judge it.
+    pub description: String,
+    pub call: serde_json::Value,
 }
 
 /// Where a reply goes. It is fixed on arrival, from the message being answered.

@@ -2,10 +2,13 @@
 
 use postal::address::Address;
 
-use crate::envelope::{Contact, EMAIL, Message, Route, Speaker, Trust, new_id};
+use crate::envelope::{AttachedFile, Contact, EMAIL, Message, Route, Said, Speaker, Trust, new_id};
 use crate::mail::{self, Attachment, Automatic, Mailbox, Outgoing};
 use crate::persona::Persona;
 use crate::store::{Direction, Parcel, Purpose, Record, now};
+use crate::ticket::Ticket;
+
+const TICKET_SUBJECT_CHARS: usize = 150;
 
 /// The reply to the message `id`, and its entry for the thread's history.
 pub fn reply(
@@ -14,7 +17,7 @@ pub fn reply(
     thread: &str,
     answered: &Message,
     route: &Route,
-    text: &str,
+    said: Said,
 ) -> (Parcel, Record) {
     let Route::Mail(mail) = route;
     let outgoing = Outgoing {
@@ -22,8 +25,9 @@ pub fn reply(
         cc: mail.cc.clone(),
         in_reply_to: mail.in_reply_to.clone(),
         references: mail.references.clone(),
-        automatic: Automatic::Replied,
-        ..letter(persona, &mail.from, mail.subject.clone(), text.into())
+        automatic: if said.author.is_some() { Automatic::No } else { Automatic::Replied },
+        attachments: said.attachments,
+        ..letter(persona, &mail.from, mail.subject.clone(), said.text)
     };
     // Named after what it answers, so that one id finds both in the log.
     let parcel = Parcel {
@@ -35,7 +39,7 @@ pub fn reply(
         contact: parcel.sender.clone(),
         name: outgoing.from.name,
         trust: Trust::Operator,
-        evidence: String::new(),
+        evidence: said.author.map(|author| format!("written by {}", author.address())).unwrap_or_default(),
     };
     // The reply was written for exactly this audience.
     let mut parties = route.recipients();
@@ -44,6 +48,7 @@ pub fn reply(
     }
     let message = Message {
         parties,
+        attachments: outgoing.attachments.iter().map(AttachedFile::from).collect(),
         external_id: Some(outgoing.message_id),
         in_reply_to: outgoing.in_reply_to,
         ..Message::new(speaker, outgoing.subject, outgoing.markdown)
@@ -60,6 +65,25 @@ pub fn notice(persona: &Persona, owner: &Address, subject: &str, text: String, a
     };
     // With no hops left, no agent behind the owner's address will answer it.
     seal(persona, Purpose::Notice, &outgoing, u8::MAX)
+}
+
+/// A mail whose answer the gateway acts on.
+pub fn with_ticket(
+    persona: &Persona,
+    to: &Address,
+    ticket: &Ticket,
+    subject: &str,
+    text: String,
+    attachments: Vec<Attachment>,
+) -> Parcel {
+    let subject: String = subject.chars().take(TICKET_SUBJECT_CHARS).collect();
+    let outgoing = Outgoing {
+        to: vec![to.clone().into()],
+        message_id: format!("<{ticket}@{}>", persona.address().domain()),
+        attachments,
+        ..letter(persona, persona.address(), format!("[protege] {subject} [{ticket}]"), text)
+    };
+    seal(persona, Purpose::Message, &outgoing, u8::MAX)
 }
 
 /// Markdown that shows `text` as it is, whatever it holds.

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod audience;
+mod drafts;
 mod durability;
 mod machines;
 mod models;

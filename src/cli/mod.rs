@@ -1,6 +1,7 @@
 //! The command line.
 
 mod doctor;
+mod draft;
 mod mail;
 mod output;
 mod persona;
@@ -50,6 +51,9 @@ enum Command {
     /// See and settle what is waiting, held or failed
     #[command(subcommand)]
     Queue(queue::Command),
+    /// Approve, edit or reject what waits for a person
+    #[command(subcommand)]
+    Draft(draft::Command),
     /// See how mail is read
     #[command(subcommand)]
     Mail(mail::Command),
@@ -114,6 +118,7 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Persona(command) => persona::run(command, &*open()?, out).await,
         Command::Thread(command) => thread::run(command, &*open()?, out).await,
         Command::Queue(command) => queue::run(command, &*open()?, out).await,
+        Command::Draft(command) => draft::run(command, &*open()?, out).await,
         Command::Mail(command) => mail::run(command, out.json).await,
         Command::Status => status::run(&*open()?, out).await,
         Command::Doctor => doctor::run(&workspace, out).await,

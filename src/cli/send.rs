@@ -11,7 +11,7 @@ use crate::gateway::Gateway;
 use crate::mail::{self, Automatic, Outgoing};
 use crate::persona::Persona;
 use crate::server::{Instance, Ports, Server};
-use crate::store::{Direction, Record};
+use crate::store::{Direction, Draft, Record};
 
 const SUBJECT_CHARS: usize = 60;
 /// The gateway may be another process, which has no way to call back.
@@ -100,6 +100,9 @@ async fn wait_for_reply(gateway: &Gateway, persona: &Persona, id: &str) -> Resul
             "the gateway stopped; it will answer at its next start"
         );
         tokio::time::sleep(LOOK_AGAIN).await;
+    }
+    if let Some(Draft { id, .. }) = gateway.hub.draft(&format!("{id}d")).await? {
+        bail!("the reply waits for approval; see `protege draft show {id}`");
     }
     let records = gateway.histories.of(persona.id()).await?.transcript(id).await?;
     let reason = records.first().and_then(|record| record.set_aside.clone()).unwrap_or("the persona sent none".into());

@@ -12,6 +12,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
     let instance = Instance::running(&gateway.workspace);
     let (queue, notices) = (gateway.hub.queue_counts().await?, gateway.hub.recent_notices(NOTICES_SHOWN).await?);
     let (personas, problems) = (gateway.personas.all().len(), gateway.personas.problems());
+    let drafts = gateway.hub.pending_drafts().await?;
     let value = json!({
         "running": instance.is_some(),
         "gateway": instance,
@@ -21,6 +22,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
         "outbound": way_out(gateway),
         "personas": personas,
         "queue": queue,
+        "drafts": drafts,
         "problems": problems,
         "notices": notices,
     });
@@ -36,6 +38,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
             format!("Replies   {}", way_out(gateway)),
             format!("Queue     {to_answer} to answer, {to_send} to send, {held} held, {failed} failed"),
         ];
+        lines.extend((drafts > 0).then(|| format!("Drafts    {drafts} to approve; see `protege draft list`")));
         lines.extend(problems.iter().map(|problem| format!("Problem   {problem}")));
         lines.extend(notices.iter().map(|notice| format!("Notice    {}  {}", local_time(notice.at), notice.subject)));
         lines.join("\n")

@@ -1,6 +1,6 @@
 use std::fmt::Write;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use chrono::{DateTime, Utc};
 use clap::Subcommand;
 use serde::Serialize;
@@ -27,6 +27,12 @@ pub enum Command {
         #[arg(long)]
         persona: Option<String>,
     },
+    /// Give a thread that was handed off back to its persona
+    Resume {
+        thread: String,
+        #[arg(long)]
+        persona: Option<String>,
+    },
 }
 
 #[derive(Serialize)]
@@ -37,9 +43,11 @@ pub struct Listed {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Shown {
     #[serde(flatten)]
     listed: Listed,
+    handed_to: Option<Contact>,
     messages: Vec<Entry>,
 }
 
@@ -86,6 +94,11 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
             )
         }
         Command::Show { thread, persona } => show(gateway, select(gateway, persona, &thread).await?, out).await,
+        Command::Resume { thread, persona } => {
+            let id = select(gateway, persona, &thread).await?.thread.id;
+            ensure!(gateway.hub.resume_thread(&id).await?, "{id} has not been handed off");
+            out.show(&serde_json::json!({ "resumed": id }), || "The persona answers the next message.".into())
+        }
     }
 }
 
@@ -138,14 +151,17 @@ async fn show(gateway: &Gateway, listed: Listed, out: Output) -> Result<()> {
             attachments: message.attachments,
         });
     }
-    let shown = Shown { listed, messages };
-    out.show(&shown, || shown.messages.iter().map(describe).collect())
+    let shown = Shown { handed_to: gateway.hub.handed_to(&listed.thread.id).await?, listed, messages };
+    let handed = shown.handed_to.iter().map(|colleague| format!("Handed off to {}.", colleague.address()));
+    out.show(&shown, || shown.messages.iter().map(describe).chain(handed).collect())
 }
 
 fn describe(entry: &Entry) -> String {
     let mut text = format!("── {}  {}  {}\nSubject: {}\n", local_time(entry.at), entry.from, entry.id, entry.subject);
     if entry.direction == Direction::Inbound {
         let _ = writeln!(text, "Sender: {} ({})", if entry.proven { "proven" } else { "unproven" }, entry.evidence);
+    } else if !entry.evidence.is_empty() {
+        let _ = writeln!(text, "Note: {}", entry.evidence);
     }
     if let Some(reason) = &entry.set_aside {
         let _ = writeln!(text, "Not answered: {reason}");

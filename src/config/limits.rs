@@ -1,4 +1,4 @@
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 
 use serde::Deserialize;
 
@@ -13,6 +13,8 @@ pub struct Limits {
     /// How many mails may pass between agents before a person has to write again.
     pub agent_hops: u8,
     pub concurrent_runs: NonZeroUsize,
+    pub persona_tokens_per_day: NonZeroU32,
+    pub stranger_tokens_per_day: NonZeroU32,
 }
 
 impl Default for Limits {
@@ -24,6 +26,8 @@ impl Default for Limits {
             reply_recipients: const { NonZeroUsize::new(10).unwrap() },
             agent_hops: 6,
             concurrent_runs: const { NonZeroUsize::new(64).unwrap() },
+            persona_tokens_per_day: const { NonZeroU32::new(10_000_000).unwrap() },
+            stranger_tokens_per_day: const { NonZeroU32::new(500_000).unwrap() },
         }
     }
 }

@@ -63,6 +63,11 @@ impl Config {
     pub fn parse(text: &str) -> Result<Self> {
         Ok(toml::from_str(text)?)
     }
+
+    /// Whether mail can leave this machine at all.
+    pub fn delivers_outside(&self) -> bool {
+        self.outbound.smtp.is_some()
+    }
 }
 
 #[derive(Deserialize)]

@@ -35,7 +35,7 @@ impl From<Address> for Mailbox {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attachment {
     /// The sender's choice, without folders or control characters. For showing, never for storing under.
     pub name: String,

@@ -16,7 +16,7 @@ use postal::address::Address;
 use postal::key::Passport;
 
 pub use self::alias::POSTMASTER;
-pub use self::profile::{MemorySharing, Profile};
+pub use self::profile::{Approval, MemorySharing, Profile};
 pub use self::registry::{Lookup, Problem, Registry};
 use self::texts::Texts;
 use crate::model::Document;

@@ -1,6 +1,7 @@
 //! `persona.json`.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -32,6 +33,15 @@ pub struct Profile {
     /// Further instructions by incoming channel.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub channel_personas: BTreeMap<String, String>,
+    /// If absent, only what the embedded model writes to the outside is held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+    /// Colleagues whom a thread can be handed to, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub hand_off: BTreeMap<String, Address>,
+    /// Replaces `limits.persona_tokens_per_day`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokens_per_day: Option<NonZeroU32>,
     /// Kept, and reported by `doctor`, since one is most likely a typing error.
     #[serde(flatten)]
     pub unknown: Map<String, Value>,
@@ -43,6 +53,15 @@ pub enum MemorySharing {
     Private,
     /// A household or a single user: anyone may be told anything.
     Shared,
+}
+
+/// Whose replies wait for the owner.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Approval {
+    None,
+    Strangers,
+    All,
 }
 
 impl Profile {

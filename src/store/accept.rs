@@ -4,7 +4,7 @@ use rusqlite::{Connection, params};
 use sha2::{Digest, Sha256};
 
 use super::sql::{Json, Sql};
-use super::{Hub, Result, budgets, jobs, now, outbox};
+use super::{Hub, Result, budgets, drafts, jobs, now, outbox};
 use crate::config::Limits;
 use crate::envelope::{Arrival, Envelope, Handling, Trust, new_id};
 use crate::mail::Kind;
@@ -83,7 +83,16 @@ fn accept(
     }
     jobs::enqueue(db, &id, &persona, &thread)?;
     db.run("INSERT INTO job_contents (id, envelope) VALUES (?, ?)", params![id, Json(&envelope)])?;
+    if thread != id {
+        drafts::mark_stale(db, &thread)?;
+    }
     Ok(Accepted { id, persona, duplicate: false })
+}
+
+/// Queues further work on a message that has had its run, once for each `cause`.
+pub(super) fn continue_thread(db: &Connection, thread: &str, envelope: Envelope, cause: &str) -> rusqlite::Result<()> {
+    let arrival = Arrival { thread: Some(thread.into()), fingerprint: cause.into(), ..Arrival::default() };
+    accept(db, &arrival, envelope, &mut None, &Limits::default()).map(drop)
 }
 
 fn dedupe_key(arrival: &Arrival, envelope: &Envelope) -> [u8; 32] {

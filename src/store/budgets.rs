@@ -57,10 +57,12 @@ pub fn charge(
         }
     }
     for charge in &charges {
-        db.run(
-            "INSERT INTO budget_charges VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET amount = amount + excluded.amount",
-            params![charge.budget, after(charge.window), charge.amount],
-        )?;
+        add(db, &charge.budget, after(charge.window), charge.amount)?;
     }
     Ok(None)
+}
+
+pub fn add(db: &Connection, budget: &str, expires_at: i64, amount: u32) -> Result<()> {
+    let sql = "INSERT INTO budget_charges VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET amount = amount + excluded.amount";
+    db.run(sql, params![budget, expires_at, amount]).map(drop)
 }

@@ -5,12 +5,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{self, Json, Sql};
-use super::{Hub, Parcel, Record, Result, now, outbox};
+use super::{Handing, Hub, Parcel, Proposal, Record, Result, TokenBudget, drafts, hand_offs, now, outbox, token_use};
+use crate::ticket::Ticket;
 
 /// What a finished run adds to history besides the message that it answered.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Outcome {
     pub records: Vec<Record>,
+    /// Why the message itself is to enter no prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set_aside: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -21,6 +25,42 @@ pub struct RunReport {
     pub input_tokens: u32,
     pub output_tokens: u32,
     pub millis: u32,
+}
+
+/// All that a job's end sets going, in one transaction.
+#[derive(Clone, Default)]
+pub struct Commit {
+    pub outcome: Outcome,
+    /// Absent if no model was asked.
+    pub report: Option<RunReport>,
+    pub token_budgets: Vec<TokenBudget>,
+    pub parcels: Vec<Parcel>,
+    /// The id, ticket and content of a reply that waits for approval.
+    pub draft: Option<(String, Ticket, Proposal)>,
+    pub handing: Option<Handing>,
+}
+
+impl Commit {
+    fn write(self, db: &Connection, job: &str) -> rusqlite::Result<()> {
+        let sql = "UPDATE job_contents SET outcome = ? WHERE id = ? AND outcome IS NULL";
+        if db.run(sql, params![Json(&self.outcome), job])? == 0 {
+            return Ok(());
+        }
+        if let Some(RunReport { model, model_calls, input_tokens, output_tokens, millis }) = &self.report {
+            db.run(
+                "INSERT OR REPLACE INTO runs SELECT id, persona, ?, ?, ?, ?, ?, ? FROM jobs WHERE id = ?",
+                params![model, model_calls, input_tokens, output_tokens, millis, now(), job],
+            )?;
+            token_use::charge(db, &self.token_budgets, input_tokens.saturating_add(*output_tokens))?;
+        }
+        if let Some((id, ticket, proposal)) = &self.draft {
+            drafts::insert(db, id, job, ticket, proposal)?;
+        }
+        if let Some(handing) = &self.handing {
+            hand_offs::record(db, job, handing)?;
+        }
+        self.parcels.iter().try_for_each(|parcel| outbox::enqueue(db, parcel))
+    }
 }
 
 impl Hub {
@@ -35,23 +75,11 @@ impl Hub {
         self.db.write(move |db| db.run("INSERT OR REPLACE INTO journal VALUES (?, ?, ?)", values).map(drop)).await
     }
 
-    /// Queues the reply and records the run. Only the first call for a job has any effect.
-    pub async fn commit_run(&self, job: &str, outcome: Outcome, report: RunReport, parcels: Vec<Parcel>) -> Result<()> {
+    /// Only the first call for a job has any effect.
+    pub async fn commit_run(&self, job: &str, commit: Commit) -> Result<()> {
         let job = job.to_owned();
-        let size = parcels.iter().map(|parcel| parcel.body.len()).sum();
-        let commit = move |db: &Connection| {
-            let sql = "UPDATE job_contents SET outcome = ? WHERE id = ? AND outcome IS NULL";
-            if db.run(sql, params![Json(&outcome), job])? == 0 {
-                return Ok(());
-            }
-            let RunReport { model, model_calls, input_tokens, output_tokens, millis } = report;
-            db.run(
-                "INSERT OR REPLACE INTO runs SELECT id, persona, ?, ?, ?, ?, ?, ? FROM jobs WHERE id = ?",
-                params![model, model_calls, input_tokens, output_tokens, millis, now(), job],
-            )?;
-            parcels.iter().try_for_each(|parcel| outbox::enqueue(db, parcel))
-        };
-        self.db.write_sized(size, commit).await?;
+        let size = commit.parcels.iter().map(|parcel| parcel.body.len()).sum();
+        self.db.write_sized(size, move |db| commit.write(db, &job)).await?;
         self.new_parcels.notify_one();
         Ok(())
     }

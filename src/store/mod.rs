@@ -3,6 +3,8 @@
 mod accept;
 mod audience;
 mod budgets;
+mod drafts;
+mod hand_offs;
 mod histories;
 mod history;
 mod jobs;
@@ -13,6 +15,7 @@ mod queue;
 mod role;
 mod sql;
 mod state;
+mod token_use;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -26,18 +29,25 @@ use tokio::sync::Notify;
 
 pub use self::accept::Accepted;
 pub use self::audience::{Audience, IdentityId, Member};
+pub use self::drafts::{Decision, Draft, DraftState, Proposal, Undecided};
+pub use self::hand_offs::{Handed, Handing};
 pub use self::histories::Histories;
 pub use self::history::{Direction, History, Record, Thread};
 pub use self::jobs::{Claim, Job, Parked};
-pub use self::journal::{Outcome, RunReport};
+pub use self::journal::{Commit, Outcome, RunReport};
 pub use self::notices::NoticeRow;
 pub use self::outbox::{Attempt, Delivery, Parcel, Progress, Purpose};
 pub use self::queue::{QueueCounts, QueueEntry};
 pub use self::role::Role;
+pub use self::token_use::TokenBudget;
+pub use crate::envelope::HeldCall;
 
 /// Append only: a released migration never changes.
-const HUB_MIGRATIONS: &[&str] =
-    &[include_str!("migrations/hub_1_mail.sql"), include_str!("migrations/hub_2_identities.sql")];
+const HUB_MIGRATIONS: &[&str] = &[
+    include_str!("migrations/hub_1_mail.sql"),
+    include_str!("migrations/hub_2_identities.sql"),
+    include_str!("migrations/hub_3_oversight.sql"),
+];
 const TEMPORAL_MIGRATIONS: &[&str] = &[include_str!("migrations/temporal_1_history.sql")];
 
 #[derive(Clone)]

@@ -113,10 +113,10 @@ fn requeue_job(db: &Connection, id: &str, handling: &Handling) -> rusqlite::Resu
     let sql = "UPDATE jobs SET state = 'behind', due_at = NULL, queued_at = ?, attempts = 0, crashes = 0, detail = NULL
                WHERE id = ? AND state != 'running' RETURNING thread";
     let Some(thread) = db.value::<String>(sql, params![now(), id])? else { return Ok(false) };
-    // Machine mail that has yet to be filed is not turned into something to answer.
+    // Only a drop overrides what is not a run, such as machine mail or an approved draft.
     db.run(
-        "UPDATE job_contents SET envelope = json_set(envelope, '$.handling', json(?))
-         WHERE id = ? AND envelope ->> '$.handling.keep' IS NULL",
+        "UPDATE job_contents SET envelope = json_set(envelope, '$.handling', json(?1))
+         WHERE id = ?2 AND (?1 != '\"run\"' OR coalesce(envelope -> '$.handling.hold', envelope -> '$.handling.over_budget') IS NOT NULL)",
         params![Json(handling), id],
     )?;
     jobs::advance_thread(db, &thread)?;

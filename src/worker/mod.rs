@@ -1,5 +1,6 @@
 //! Claims jobs and runs them, a bounded number at a time.
 
+mod answer;
 mod job;
 mod notices;
 

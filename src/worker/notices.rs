@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::gateway::Notice;
 use crate::outgoing::verbatim;
-use crate::store::Job;
+use crate::store::{Job, TokenBudget};
 
 const HOURS: Duration = Duration::from_secs(3600);
 
@@ -49,6 +49,20 @@ pub fn over_budget(job: &Job, budget: &str) -> Notice {
              and `senders.exempt` in protege.toml lifts a sender's hourly budget.",
             verbatim(&format!("From: {}\nBudget: {budget}", job.envelope.message.speaker.contact.address())),
             job.id
+        ),
+    }
+}
+
+pub fn out_of_tokens(job: &Job, budget: &TokenBudget) -> Notice {
+    Notice {
+        topic: format!("spent {}", budget.name),
+        quiet: HOURS * 24,
+        persona: Some(job.envelope.persona.clone()),
+        subject: "A daily token budget is spent".into(),
+        text: format!(
+            "{}\nMail that draws on it waits, and is answered as the last day's use falls below it. To answer now, \
+             raise the limit and run `protege queue retry --all`.",
+            verbatim(&format!("Budget: {}\nLimit: {} a day", budget.name, budget.per_day))
         ),
     }
 }

@@ -102,12 +102,6 @@ fn message(gateway: &Gateway, mail: &Mail, sender: &Sender, written_to: &Address
         ("Plus-Tag", written_to.tag().unwrap_or_default().into()),
         ("Date", mail.date.map(|date| date.to_rfc2822()).unwrap_or_default()),
     ];
-    let attached = |attachment: &mail::Attachment| AttachedFile {
-        name: attachment.name.clone(),
-        media_type: attachment.media_type.clone(),
-        size: attachment.bytes.len(),
-        ..AttachedFile::default()
-    };
     Message {
         parties,
         external_id: mail.message_id.clone(),
@@ -118,7 +112,7 @@ fn message(gateway: &Gateway, mail: &Mail, sender: &Sender, written_to: &Address
             .map(|(name, value)| (name.into(), value))
             .collect(),
         new_text: (mail.new_text != mail.text).then(|| capped(&mail.new_text)),
-        attachments: mail.attachments.iter().map(attached).collect(),
+        attachments: mail.attachments.iter().map(AttachedFile::from).collect(),
         kind: mail.kind,
         ..Message::new(speaker, mail.subject.clone(), capped(&mail.text))
     }

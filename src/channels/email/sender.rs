@@ -129,8 +129,9 @@ impl Sender {
         if let Some(reason) = self.reason_not_to_run(gateway, persona, run_only) {
             return Ok(Decision { handling: Handling::Keep(reason), reply: false });
         }
-        let insider =
-            self.address().is_some_and(|from| gateway.config.owner.as_ref() == Some(from) || is_ours(gateway, from));
+        let is_colleague =
+            |from| gateway.config.owner.iter().chain(persona.profile.hand_off.values()).any(|known| known == from);
+        let insider = self.address().is_some_and(|from| is_colleague(from) || is_ours(gateway, from));
         if !(senders.allow.is_empty() || insider || run_only || self.is_in(&senders.allow)) {
             return Err(not_accepted());
         }

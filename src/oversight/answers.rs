@@ -1,0 +1,102 @@
+//! What the owner or a colleague writes back to a mail with a ticket. No model reads it.
+
+use std::time::Duration;
+
+use super::hand_off;
+use crate::envelope::{Said, Trust};
+use crate::gateway::{Gateway, Notice};
+use crate::identity;
+use crate::outgoing::verbatim;
+use crate::persona::Persona;
+use crate::store::{self, Decision, Draft, Handed, Job};
+use crate::ticket::Ticket;
+
+const QUOTE_IN_THE_WAY: &str = "your words could not be told from the quoted mail; write again without the quote";
+
+pub enum Verdict {
+    /// What was done.
+    Done(&'static str),
+    /// Why nothing was done, for the writer to be told.
+    NotDone(String),
+    /// The writer is not proven to be the one who was asked, and is told nothing.
+    Unauthorised,
+}
+
+/// `None` if the job's message answers no ticket of ours.
+pub async fn act_on(gateway: &Gateway, persona: &Persona, job: &Job) -> store::Result<Option<Verdict>> {
+    let Some(ticket) = Ticket::answered_by(&job.envelope.message) else { return Ok(None) };
+    let verdict = if let Some(draft) = gateway.hub.draft_with(ticket.clone()).await? {
+        on_draft(gateway, persona, job, &draft).await?
+    } else if let Some(handed) = gateway.hub.handed_with(ticket).await? {
+        on_handed(gateway, job, handed).await?
+    } else {
+        return Ok(None);
+    };
+    if matches!(verdict, Verdict::Unauthorised) {
+        gateway.notify(unauthorised(job)).await?;
+    }
+    Ok(Some(verdict))
+}
+
+async fn on_draft(gateway: &Gateway, persona: &Persona, job: &Job, draft: &Draft) -> store::Result<Verdict> {
+    if !identity::resolve(gateway, persona, &job.envelope).await?.is_admin() {
+        return Ok(Verdict::Unauthorised);
+    }
+    let approve = |text| Decision::Approve { text, even_if_stale: false };
+    let (word, rest) = first_line(job.envelope.message.own_words());
+    let (decision, done) = match word.as_str() {
+        "approve" | "approved" | "yes" | "ok" | "send" => (approve(None), "it approved a draft"),
+        "reject" | "rejected" | "no" => (Decision::Reject, "it rejected a draft"),
+        "edit" if rest.is_empty() => return Ok(Verdict::NotDone("there is no text below `edit`".into())),
+        "edit" if Ticket::within(rest).is_some() => return Ok(Verdict::NotDone(QUOTE_IN_THE_WAY.into())),
+        "edit" => (approve(Some(rest.into())), "it edited and approved a draft"),
+        _ => return Ok(Verdict::NotDone("the first line must be `approve`, `reject` or `edit`, alone".into())),
+    };
+    let decided = gateway.hub.decide(&draft.id, decision, Some(job.id.clone())).await?;
+    Ok(decided.map_or_else(|why| Verdict::NotDone(why.to_string()), |()| Verdict::Done(done)))
+}
+
+async fn on_handed(gateway: &Gateway, job: &Job, handed: Handed) -> store::Result<Verdict> {
+    let message = &job.envelope.message;
+    if message.speaker.trust < Trust::Proven || message.speaker.contact != handed.colleague {
+        return Ok(Verdict::Unauthorised);
+    }
+    let text = message.own_words().trim();
+    if first_line(text).0 == "resume" {
+        gateway.hub.resume_thread(&handed.thread).await?;
+        return Ok(Verdict::Done("it handed a thread back"));
+    }
+    let attachments = hand_off::attachments(gateway, job).await?;
+    let obstacle = match () {
+        () if handed.envelope.route.is_none() => "that message has no sender to answer",
+        () if text.is_empty() && attachments.is_empty() => "it has no text",
+        () if Ticket::within(text).is_some() => QUOTE_IN_THE_WAY,
+        () => {
+            let said = Said { text: text.into(), attachments, author: Some(handed.colleague.clone()) };
+            gateway.hub.pass_back(handed, said, &job.id).await?;
+            return Ok(Verdict::Done("it was passed on as a colleague's answer"));
+        }
+    };
+    Ok(Verdict::NotDone(obstacle.into()))
+}
+
+/// The first line as a bare lower-case word, and what follows it.
+fn first_line(text: &str) -> (String, &str) {
+    let (line, rest) = text.trim().split_once('\n').unwrap_or((text, ""));
+    // A question mark stays: "send?" is no order.
+    (line.trim_matches(|c: char| c.is_whitespace() || "*`\"'.!:".contains(c)).to_lowercase(), rest.trim())
+}
+
+fn unauthorised(job: &Job) -> Notice {
+    Notice {
+        topic: format!("unauthorised answer {}", job.envelope.persona),
+        quiet: Duration::from_secs(3600),
+        persona: Some(job.envelope.persona.clone()),
+        subject: "An answer to a draft or hand-off was not acted on".into(),
+        text: format!(
+            "{}\nIt must come from the person who was asked, and pass aligned SPF or DKIM. \
+             `protege draft` works without that.",
+            verbatim(&format!("From: {}", job.envelope.message.speaker.describe()))
+        ),
+    }
+}

@@ -1,0 +1,42 @@
+//! The mail that asks the owner about a draft.
+
+use crate::envelope::{Contact, Envelope, Message};
+use crate::gateway::Gateway;
+use crate::outgoing::{self, verbatim};
+use crate::persona::Persona;
+use crate::store::{Parcel, Proposal, Purpose};
+use crate::ticket::Ticket;
+
+/// `None` without an owner; `draft list` shows it either way.
+pub fn request(
+    gateway: &Gateway,
+    persona: &Persona,
+    (id, ticket): (&str, &Ticket),
+    envelope: &Envelope,
+    proposal: &Proposal,
+) -> Option<Parcel> {
+    let owner = gateway.config.owner.as_ref()?;
+    let (heading, how, proposed, attachments) = match proposal {
+        Proposal::Reply(said) => {
+            let recipients = envelope.reply_recipients();
+            let to = recipients.iter().map(Contact::address).collect::<Vec<_>>().join(", ");
+            let how = "`approve`, `reject`, or `edit` with your own text below it";
+            ("Draft", how, format!("To: {to}\n\n{}", said.text), said.attachments.clone())
+        }
+        Proposal::Call(call) => ("Action", "`approve` or `reject`", call.description.clone(), Vec::new()),
+    };
+    let text = format!(
+        "{ticket}: answer this mail with {how} as the first line. `protege draft approve {id}` works too.\n\n\
+         Proposed:\n\n{}\nIn answer to:\n\n{}",
+        verbatim(&proposed),
+        quoted(&envelope.message),
+    );
+    let subject = format!("{heading} to approve: {}", envelope.message.subject);
+    let parcel = outgoing::with_ticket(persona, owner, ticket, &subject, text, attachments);
+    Some(Parcel { id: format!("{id}t"), purpose: Purpose::Notice, ..parcel })
+}
+
+pub(super) fn quoted(message: &Message) -> String {
+    let files: String = message.attachments.iter().map(|file| format!("Attachment: {}\n", file.name)).collect();
+    verbatim(&format!("From: {}\n{files}\n{}", message.speaker.describe(), message.own_words().trim()))
+}

@@ -1,0 +1,64 @@
+//! Passing a thread's messages on to a colleague.
+
+use postal::address::Address;
+
+use super::drafts::quoted;
+use crate::envelope::Contact;
+use crate::gateway::Gateway;
+use crate::identity::Standing;
+use crate::mail::{self, Attachment};
+use crate::outgoing::{self, verbatim};
+use crate::persona::Persona;
+use crate::store::{self, Handing, Job, Parcel};
+use crate::ticket::Ticket;
+
+const OWNER: &str = "owner";
+const EARLIER_MESSAGES: u32 = 30;
+
+/// Whom the persona may hand a thread to, by name.
+pub fn colleagues<'a>(gateway: &'a Gateway, persona: &'a Persona) -> impl Iterator<Item = (&'a str, &'a Address)> {
+    let named = persona.profile.hand_off.iter().map(|(name, address)| (name.trim(), address));
+    named.chain(gateway.config.owner.iter().map(|owner| (OWNER, owner)))
+}
+
+/// The job's message for `colleague`. With the persona's `note` it begins the hand-off, and brings the thread along.
+pub async fn pass_on(
+    gateway: &Gateway,
+    persona: &Persona,
+    job: &Job,
+    standing: &Standing,
+    colleague: &Address,
+    note: Option<&str>,
+) -> store::Result<(Handing, Parcel)> {
+    let (ticket, message) = (Ticket::generate(), &job.envelope.message);
+    let recipients = job.envelope.reply_recipients();
+    let mut text = format!(
+        "{ticket}: {} stays silent in this thread. What you write in answer to this mail is sent from its address \
+         to:\n\n{}\nAnswer with the one word `resume` to hand the thread back.\n\n",
+        persona.profile.name(),
+        verbatim(&recipients.iter().map(Contact::address).collect::<Vec<_>>().join(", ")),
+    );
+    if let Some(note) = note {
+        text += &format!("Its note:\n\n{}\n", verbatim(note));
+    }
+    text += &format!("The message:\n\n{}\n", quoted(message));
+    if note.is_some() {
+        let history = gateway.histories.of(persona.id()).await?;
+        let earlier = history.turns(&job.thread, &standing.audience, EARLIER_MESSAGES).await?;
+        for record in earlier.iter().rev().filter(|record| record.id != job.id) {
+            text += &format!("Before that:\n\n{}\n", quoted(&record.message));
+        }
+    }
+    let subject = format!("Handed to you: {}", message.subject);
+    let parcel = outgoing::with_ticket(persona, colleague, &ticket, &subject, text, attachments(gateway, job).await?);
+    let handing = Handing { colleague: Contact::email(colleague), ticket, begins: note.is_some() };
+    Ok((handing, Parcel { id: format!("{}h", job.id), ..parcel }))
+}
+
+pub(super) async fn attachments(gateway: &Gateway, job: &Job) -> store::Result<Vec<Attachment>> {
+    if job.envelope.message.attachments.is_empty() {
+        return Ok(Vec::new());
+    }
+    let raw = gateway.hub.original(&job.id).await?.unwrap_or_default();
+    Ok(tokio::task::block_in_place(|| mail::read(&raw)).map(|mail| mail.attachments).unwrap_or_default())
+}

@@ -1,0 +1,182 @@
+//! Replies and tool calls that wait for the owner. Approval queues a job, so it takes effect once.
+
+use chrono::{DateTime, Utc};
+use rusqlite::{Connection, Params, Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::accept::continue_thread;
+use super::sql::{self, Json, Name, Sql};
+use super::{Hub, Result, now};
+use crate::envelope::{Envelope, Handling, HeldCall, Said};
+use crate::ticket::Ticket;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Proposal {
+    Reply(Said),
+    Call(HeldCall),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DraftState {
+    Pending,
+    /// One of its readers has written again since.
+    Stale,
+    Approved,
+    Rejected,
+}
+
+#[derive(Clone)]
+pub struct Draft {
+    pub id: String,
+    /// The message whose run proposed it.
+    pub message: String,
+    pub thread: String,
+    pub ticket: Ticket,
+    pub state: DraftState,
+    pub envelope: Envelope,
+    pub proposal: Proposal,
+    pub created_at: DateTime<Utc>,
+}
+
+#[derive(Clone)]
+pub enum Decision {
+    /// `text` replaces a reply's. A stale draft is sent only with `even_if_stale`.
+    Approve {
+        text: Option<String>,
+        even_if_stale: bool,
+    },
+    Reject,
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Undecided {
+    #[error("there is no such draft")]
+    Unknown,
+    #[error("it has been approved already")]
+    Approved,
+    #[error("it has been rejected already")]
+    Rejected,
+    #[error("newer mail in its thread has made it stale")]
+    Stale,
+    #[error("a tool call can be approved or rejected, but not edited")]
+    NotText,
+}
+
+impl Hub {
+    /// Holding the same step of a job again changes nothing.
+    pub async fn hold_call(&self, job: &str, step: usize, call: HeldCall) -> Result<()> {
+        let (id, job) = (format!("{job}c{step}"), job.to_owned());
+        self.db.write(move |db| insert(db, &id, &job, &Ticket::generate(), &Proposal::Call(call))).await
+    }
+
+    /// Those that wait for a decision, or with `all` every one; oldest first.
+    pub async fn drafts(&self, all: bool) -> Result<Vec<Draft>> {
+        let filter = if all { "true" } else { "state IN ('pending', 'stale')" };
+        self.db.read(move |db| select(db, filter, [])).await
+    }
+
+    pub async fn draft(&self, id: &str) -> Result<Option<Draft>> {
+        let id = id.to_owned();
+        Ok(self.db.read(move |db| select(db, "id = ?", [id])).await?.pop())
+    }
+
+    pub async fn drafts_of(&self, message: &str) -> Result<Vec<Draft>> {
+        let message = message.to_owned();
+        self.db.read(move |db| select(db, "message = ?", [message])).await
+    }
+
+    pub async fn draft_with(&self, ticket: Ticket) -> Result<Option<Draft>> {
+        Ok(self.db.read(move |db| select(db, "ticket = ?", [Name(ticket)])).await?.pop())
+    }
+
+    pub async fn pending_drafts(&self) -> Result<u32> {
+        let sql = "SELECT count(*) FROM drafts WHERE state IN ('pending', 'stale') AND state = 'pending'";
+        Ok(self.db.read(move |db| db.value(sql, [])).await?.unwrap_or(0))
+    }
+
+    /// `by` is the mail that asks for it; asking again by the same mail succeeds and does nothing.
+    pub async fn decide(
+        &self,
+        id: &str,
+        decision: Decision,
+        by: Option<String>,
+    ) -> Result<std::result::Result<(), Undecided>> {
+        let id = id.to_owned();
+        let decided = self.db.write(move |db| decide(db, &id, decision, by)).await?;
+        self.new_work.notify_one();
+        Ok(decided)
+    }
+}
+
+fn select(db: &Connection, filter: &str, values: impl Params) -> rusqlite::Result<Vec<Draft>> {
+    let draft = |row: &Row| {
+        Ok(Draft {
+            id: row.get(0)?,
+            message: row.get(1)?,
+            thread: row.get(2)?,
+            ticket: sql::name(row, 3)?,
+            state: sql::name(row, 4)?,
+            envelope: sql::json(row, 5)?,
+            proposal: sql::json(row, 6)?,
+            created_at: sql::time(row, 7)?,
+        })
+    };
+    let columns = "id, message, thread, ticket, state, envelope, proposal, created_at";
+    db.rows(&format!("SELECT {columns} FROM drafts WHERE {filter} ORDER BY created_at"), values, draft)
+}
+
+pub(super) fn insert(
+    db: &Connection,
+    id: &str,
+    job: &str,
+    ticket: &Ticket,
+    proposal: &Proposal,
+) -> rusqlite::Result<()> {
+    let thread: Option<String> = db.value(
+        "INSERT OR IGNORE INTO drafts SELECT ?, id, thread, ?, 'pending', envelope, ?, ?, NULL
+         FROM jobs JOIN job_contents USING (id) WHERE id = ? RETURNING thread",
+        params![id, Name(ticket), Json(proposal), now(), job],
+    )?;
+    thread.map_or(Ok(()), |thread| mark_stale(db, &thread))
+}
+
+/// Only a party's mail overtakes a reply: anyone can join a thread by citing it.
+pub(super) fn mark_stale(db: &Connection, thread: &str) -> rusqlite::Result<()> {
+    let sql = "UPDATE drafts SET state = 'stale'
+        WHERE thread = ?1 AND state IN ('pending', 'stale') AND proposal -> '$.reply' IS NOT NULL AND EXISTS (
+            SELECT 1 FROM jobs JOIN job_contents later USING (id) JOIN messages USING (id)
+            WHERE jobs.thread = ?1 AND id > drafts.message AND later.envelope ->> '$.handling' = 'run'
+            AND speaker IN (SELECT value FROM json_each(drafts.envelope, '$.message.parties')))";
+    db.run(sql, [thread]).map(drop)
+}
+
+fn decide(
+    db: &Connection,
+    id: &str,
+    decision: Decision,
+    by: Option<String>,
+) -> rusqlite::Result<std::result::Result<(), Undecided>> {
+    if db.value::<bool>("SELECT 1 FROM drafts WHERE id = ? AND decided_by = ?", params![id, by])?.is_some() {
+        return Ok(Ok(()));
+    }
+    let Some(draft) = select(db, "id = ?", [id])?.pop() else { return Ok(Err(Undecided::Unknown)) };
+    let handling = match (draft.state, decision, draft.proposal) {
+        (DraftState::Approved, ..) => return Ok(Err(Undecided::Approved)),
+        (DraftState::Rejected, ..) => return Ok(Err(Undecided::Rejected)),
+        (_, Decision::Reject, _) => None,
+        (DraftState::Stale, Decision::Approve { even_if_stale: false, .. }, _) => return Ok(Err(Undecided::Stale)),
+        (_, Decision::Approve { text: Some(_), .. }, Proposal::Call(_)) => return Ok(Err(Undecided::NotText)),
+        (_, Decision::Approve { .. }, Proposal::Call(call)) => Some(Handling::Perform(call)),
+        (_, Decision::Approve { text, .. }, Proposal::Reply(said)) => {
+            Some(Handling::Say(Said { text: text.unwrap_or(said.text), ..said }))
+        }
+    };
+    let state = if handling.is_some() { DraftState::Approved } else { DraftState::Rejected };
+    db.run("UPDATE drafts SET state = ?, decided_by = ? WHERE id = ?", params![Name(state), by, id])?;
+    if let Some(handling) = handling {
+        continue_thread(db, &draft.thread, Envelope { handling, ..draft.envelope }, id)?;
+    }
+    Ok(Ok(()))
+}

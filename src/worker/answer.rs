@@ -1,0 +1,150 @@
+//! What a message gets: a run, a draft, a colleague's attention or a wait. Nothing here is final until committed.
+
+use std::time::Duration;
+
+use postal::address::Address;
+use postal::retry::Failure;
+
+use super::notices;
+use crate::envelope::{Handling, Said};
+use crate::gateway::Gateway;
+use crate::harness::{self, Run};
+use crate::identity::{self, Standing};
+use crate::model::Image;
+use crate::outgoing;
+use crate::oversight::answers::{self, Verdict};
+use crate::oversight::{self, drafts, hand_off};
+use crate::persona::Persona;
+use crate::store::{Commit, Job, Proposal};
+use crate::ticket::Ticket;
+
+pub enum Next {
+    Commit(Box<Commit>),
+    /// For the operator to let through.
+    Hold(String),
+    Wait(Duration, String),
+}
+
+pub async fn decide(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next, Failure> {
+    if !job.envelope.handling.is_sequel()
+        && let Some(verdict) = answers::act_on(gateway, persona, job).await?
+    {
+        return Ok(Ending::new(gateway, persona, job).after(verdict));
+    }
+    match job.envelope.handling.clone() {
+        Handling::Say(said) => Ok(Ending::new(gateway, persona, job).with_reply(said).into()),
+        Handling::Perform(_) => Err(Failure::permanent("no tool can be called yet")),
+        Handling::Hold(reason) => Ok(Next::Hold(reason)),
+        Handling::OverBudget(budget) => {
+            gateway.notify(notices::over_budget(job, &budget)).await?;
+            Ok(Next::Hold(format!("the reply budget for {budget} is spent")))
+        }
+        Handling::Run | Handling::Keep(_) => run(gateway, persona, job).await,
+    }
+}
+
+pub async fn read_attachments(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Vec<Image>, Failure> {
+    let (files, takes_images) = (&mut job.envelope.message.attachments, gateway.model_of(persona).takes_images());
+    harness::store_attachments(gateway, persona.id(), &job.id, files, Some(takes_images)).await
+}
+
+async fn run(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next, Failure> {
+    let standing = identity::resolve(gateway, persona, &job.envelope).await?;
+    let colleague = if job.thread == job.id { None } else { gateway.hub.handed_to(&job.thread).await? };
+    if let Some(colleague) = colleague {
+        read_attachments(gateway, persona, job).await?;
+        let colleague = colleague.address().parse().map_err(Failure::permanent)?;
+        return Ok(Ending::new(gateway, persona, job).with_hand_off(&standing, &colleague, None).await?.into());
+    }
+    let token_budgets = oversight::token_budgets(gateway, persona, &job.envelope.message.speaker, &standing);
+    if let Some((budget, delay)) = gateway.hub.spent_tokens(token_budgets.clone()).await? {
+        gateway.notify(notices::out_of_tokens(job, &budget)).await?;
+        return Ok(Next::Wait(delay, format!("the daily budget of {} is spent", budget.name)));
+    }
+
+    let images = read_attachments(gateway, persona, job).await?;
+    let Job { id, thread, envelope, .. } = &*job;
+    let answer = Run { gateway, persona, id, thread, envelope, standing: &standing, images }.answer().await?;
+    let report = answer.report;
+    tracing::info!(report.input_tokens, report.output_tokens, report.millis, "answered");
+    let mut ending = Ending::new(gateway, persona, job);
+    if report.model_calls > 1 {
+        ending = ending.with_held_calls().await?;
+    }
+    let said = Said::from(answer.text);
+    ending = match oversight::needs_approval(gateway, persona, &standing, &envelope.reply_recipients()) {
+        true => ending.with_draft(said),
+        false => ending.with_reply(said),
+    };
+    Ok(Next::Commit(Commit { report: Some(report), token_budgets, ..ending.commit }.into()))
+}
+
+/// A job's commit, as it is put together.
+struct Ending<'a> {
+    gateway: &'a Gateway,
+    persona: &'a Persona,
+    job: &'a Job,
+    commit: Commit,
+}
+
+impl From<Ending<'_>> for Next {
+    fn from(ending: Ending<'_>) -> Self {
+        Self::Commit(ending.commit.into())
+    }
+}
+
+impl<'a> Ending<'a> {
+    fn new(gateway: &'a Gateway, persona: &'a Persona, job: &'a Job) -> Self {
+        Self { gateway, persona, job, commit: Commit::default() }
+    }
+
+    fn with_reply(mut self, said: Said) -> Self {
+        let Job { id, thread, envelope, .. } = self.job;
+        if let Some(route) = &envelope.route {
+            let (parcel, record) = outgoing::reply(self.persona, id, thread, &envelope.message, route, said);
+            self.commit.parcels.push(parcel);
+            self.commit.outcome.records.push(record);
+        }
+        self
+    }
+
+    fn with_draft(mut self, said: Said) -> Self {
+        let (id, ticket, proposal) = (format!("{}d", self.job.id), Ticket::generate(), Proposal::Reply(said));
+        self.ask_owner(&id, &ticket, &proposal);
+        self.commit.draft = Some((id, ticket, proposal));
+        self
+    }
+
+    async fn with_held_calls(mut self) -> Result<Self, Failure> {
+        for draft in self.gateway.hub.drafts_of(&self.job.id).await? {
+            self.ask_owner(&draft.id, &draft.ticket, &draft.proposal);
+        }
+        Ok(self)
+    }
+
+    fn ask_owner(&mut self, draft: &str, ticket: &Ticket, proposal: &Proposal) {
+        let request = drafts::request(self.gateway, self.persona, (draft, ticket), &self.job.envelope, proposal);
+        self.commit.parcels.extend(request);
+    }
+
+    async fn with_hand_off(mut self, standing: &Standing, to: &Address, note: Option<&str>) -> Result<Self, Failure> {
+        let (handing, parcel) = hand_off::pass_on(self.gateway, self.persona, self.job, standing, to, note).await?;
+        self.commit.handing = Some(handing);
+        self.commit.parcels.push(parcel);
+        Ok(self)
+    }
+
+    /// The mail quotes someone else's, so it enters no prompt.
+    fn after(mut self, verdict: Verdict) -> Next {
+        let reason = match verdict {
+            Verdict::Done(what) => what.into(),
+            Verdict::Unauthorised => "it answers a ticket without proof of being from the person asked".into(),
+            Verdict::NotDone(why) => {
+                self = self.with_reply(format!("Nothing was done: {why}.").into());
+                why
+            }
+        };
+        self.commit.outcome.set_aside = Some(reason);
+        self.into()
+    }
+}
