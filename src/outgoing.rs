@@ -2,7 +2,7 @@
 
 use postal::address::Address;
 
-use crate::envelope::{AttachedFile, Contact, EMAIL, Message, Route, Said, Speaker, Trust, new_id};
+use crate::envelope::{AttachedFile, Contact, EMAIL, Envelope, Message, Route, Said, Speaker, Trust, new_id};
 use crate::mail::{self, Attachment, Automatic, Mailbox, Outgoing};
 use crate::persona::Persona;
 use crate::store::{Direction, Parcel, Purpose, Record, now};
@@ -35,17 +35,53 @@ pub fn reply(
         thread: Some(thread.into()),
         ..seal(persona, Purpose::Reply, &outgoing, mail.hops)
     };
-    let speaker = Speaker {
-        contact: parcel.sender.clone(),
-        name: outgoing.from.name,
-        trust: Trust::Operator,
-        evidence: said.author.map(|author| format!("written by {}", author.address())).unwrap_or_default(),
-    };
     // The reply was written for exactly this audience.
     let mut parties = route.recipients();
     if !parties.contains(&answered.speaker.contact) {
         parties.push(answered.speaker.contact.clone());
     }
+    with_record(parcel, thread, outgoing, parties, said.author)
+}
+
+/// A mail that a run for `cause` sends besides its reply. Answers to it join `thread`.
+pub fn message(
+    persona: &Persona,
+    id: String,
+    thread: &str,
+    cause: &Envelope,
+    to: &[Address],
+    subject: &str,
+    said: Said,
+) -> (Parcel, Record) {
+    let (from, hops) = match &cause.route {
+        Some(Route::Mail(route)) => (&route.from, route.hops),
+        _ => (persona.address(), 1),
+    };
+    let outgoing = Outgoing {
+        to: to.iter().cloned().map(Mailbox::from).collect(),
+        attachments: said.attachments,
+        ..letter(persona, from, subject.into(), said.text)
+    };
+    let parcel = Parcel { id, thread: Some(thread.into()), ..seal(persona, Purpose::Message, &outgoing, hops) };
+    let (parcel, mut record) =
+        with_record(parcel, thread, outgoing, to.iter().map(Contact::email).collect(), said.author);
+    record.message.headers.push(("To".into(), to.iter().map(Address::as_str).collect::<Vec<_>>().join(", ")));
+    (parcel, record)
+}
+
+fn with_record(
+    parcel: Parcel,
+    thread: &str,
+    outgoing: Outgoing,
+    parties: Vec<Contact>,
+    author: Option<Contact>,
+) -> (Parcel, Record) {
+    let speaker = Speaker {
+        contact: parcel.sender.clone(),
+        name: outgoing.from.name,
+        trust: Trust::Operator,
+        evidence: author.map(|author| format!("written by {}", author.address())).unwrap_or_default(),
+    };
     let message = Message {
         parties,
         attachments: outgoing.attachments.iter().map(AttachedFile::from).collect(),

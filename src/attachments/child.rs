@@ -70,7 +70,7 @@ async fn converse(format: Format, input: &[u8]) -> io::Result<std::process::Outp
 }
 
 /// On Linux, this works even after an upgrade has replaced the file.
-fn own_binary() -> io::Result<PathBuf> {
+pub fn own_binary() -> io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
@@ -95,7 +95,7 @@ pub fn extract_in_child(format: &str) -> anyhow::Result<()> {
     Ok(stdout.flush()?)
 }
 
-fn limit(resource: Resource, value: u64) -> anyhow::Result<()> {
+pub fn limit(resource: Resource, value: u64) -> anyhow::Result<()> {
     let value = getrlimit(resource).maximum.map_or(value, |maximum| maximum.min(value));
     setrlimit(resource, Rlimit { current: Some(value), maximum: Some(value) }).context("cannot limit the process")
 }

@@ -6,7 +6,7 @@ mod docx;
 mod image;
 
 use self::child::Format;
-pub use self::child::extract_in_child;
+pub use self::child::{extract_in_child, limit, own_binary};
 use crate::mail::{self, Attachment};
 
 /// Of a longer text, only this much is looked at.

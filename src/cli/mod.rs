@@ -67,6 +67,9 @@ enum Command {
     /// Turns the document on standard input into text. The gateway runs this as a confined child.
     #[command(hide = true)]
     Extract { format: String },
+    /// Runs a command of the `shell` tool in confinement.
+    #[command(hide = true)]
+    Confine(crate::harness::tools::Confinement),
 }
 
 #[derive(Subcommand)]
@@ -87,8 +90,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Cli { workspace, json, command }: Cli) -> Result<()> {
-    if let Command::Extract { format } = &command {
-        return crate::attachments::extract_in_child(format);
+    match &command {
+        Command::Extract { format } => return crate::attachments::extract_in_child(format),
+        Command::Confine(confinement) => return crate::harness::tools::confine(confinement),
+        _ => {}
     }
     let workspace = Workspace::at(&workspace)?;
     let secrets = process::load_secrets(&workspace);
@@ -122,6 +127,6 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Mail(command) => mail::run(command, out.json).await,
         Command::Status => status::run(&*open()?, out).await,
         Command::Doctor => doctor::run(&workspace, out).await,
-        Command::Extract { .. } => Ok(()),
+        Command::Extract { .. } | Command::Confine(_) => Ok(()),
     }
 }

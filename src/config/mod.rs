@@ -4,6 +4,7 @@ mod limits;
 mod prompt;
 mod secrets;
 mod senders;
+mod tools;
 
 use std::net::SocketAddr;
 
@@ -17,6 +18,7 @@ pub use self::limits::Limits;
 pub use self::prompt::Budgets;
 pub use self::secrets::parse_secrets;
 pub use self::senders::{SenderList, Senders, Unproven};
+pub use self::tools::{McpServer, McpTransport, SearchProvider, Tools, WebSearch};
 use crate::model;
 
 /// Mail for this domain never leaves the machine.
@@ -38,6 +40,7 @@ pub struct Config {
     pub limits: Limits,
     pub senders: Senders,
     pub prompt: Budgets,
+    pub tools: Tools,
 }
 
 impl Default for Config {
@@ -55,6 +58,7 @@ impl Default for Config {
             limits: Default::default(),
             senders: Default::default(),
             prompt: Default::default(),
+            tools: Default::default(),
         }
     }
 }

@@ -5,15 +5,18 @@ mod conversation;
 mod files;
 mod layers;
 mod prompt;
+pub mod tools;
 mod turns;
 
 use postal::retry::Failure;
+use serde::{Deserialize, Serialize};
 
 pub use self::files::store_attachments;
 pub use self::prompt::Prompt;
-use crate::envelope::Envelope;
+use crate::envelope::{Envelope, Trust};
 use crate::gateway::Gateway;
 use crate::identity::Standing;
+use crate::mail::Attachment;
 use crate::model::Image;
 use crate::persona::Persona;
 use crate::store::RunReport;
@@ -31,12 +34,39 @@ pub struct Run<'a> {
 }
 
 pub struct Answer {
-    pub text: String,
+    /// `None` if the persona stays silent.
+    pub reply: Option<Reply>,
+    pub hand_off: Option<HandOff>,
+    /// Some call waits for approval.
+    pub holds_calls: bool,
     pub report: RunReport,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Reply {
+    pub text: String,
+    /// For a reply that answers no mail, such as a digest.
+    pub subject: Option<String>,
+    pub attachments: Vec<Attachment>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct HandOff {
+    pub to: String,
+    pub note: String,
 }
 
 impl Run<'_> {
     pub async fn answer(&self) -> Result<Answer, Failure> {
         turns::converse(self).await
+    }
+
+    /// Makes a call that was held and has been approved, once, and says how it went.
+    pub async fn perform(&self, call: serde_json::Value) -> Result<String, Failure> {
+        tools::Session::open(self).await?.perform(call).await
+    }
+
+    fn is_proven(&self) -> bool {
+        self.envelope.message.speaker.trust >= Trust::Proven
     }
 }

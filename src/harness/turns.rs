@@ -4,54 +4,98 @@ use std::time::Instant;
 
 use postal::retry::Failure;
 
-use super::{Answer, Prompt, Run};
+use super::budget::fit;
+use super::tools::{self, Session};
+use super::{Answer, Prompt, Reply, Run};
 use crate::config::Budgets;
 use crate::model::{self, Request, Response, Turn};
-use crate::store::RunReport;
+use crate::store::{Exposure, RunReport};
 
-const MAX_TURNS: usize = 8;
 /// A prompt that the model finds too large is halved this often before the run fails.
 const MAX_HALVINGS: u32 = 4;
+/// Past the limit on turns: one in which the model learns of it, and one to answer in.
+const TURNS_TO_WIND_UP: usize = 2;
 
 pub async fn converse(run: &Run<'_>) -> Result<Answer, Failure> {
     let began = Instant::now();
-    let hub = &run.gateway.hub;
     let mut report = RunReport { model: run.gateway.model_of(run.persona).describe(), ..RunReport::default() };
-    let mut journaled = hub.journal::<Response>(run.id).await?.into_iter();
-    let mut exchange = Exchange { run, halvings: 0, request: compile(run, 0).await?, own_turns: 0 };
-    for step in 0..MAX_TURNS {
-        let resumed = journaled.next();
-        let response = match resumed.clone() {
-            Some(response) => response,
-            None => exchange.ask().await?,
+    let mut session = Session::open(run).await?;
+    let last_words = take_turns(run, &mut session, &mut report).await;
+    // Also after a failure: what the tools did has happened.
+    session.file().await?;
+    let last_words = last_words?.map(|text| Reply { text, ..Reply::default() });
+    report.millis = began.elapsed().as_millis().try_into().unwrap_or(u32::MAX);
+    Ok(Answer {
+        reply: session.reply.or(last_words),
+        hand_off: session.hand_off,
+        holds_calls: session.holds_calls,
+        report,
+    })
+}
+
+/// The model's last text, unless a tool has settled the reply.
+async fn take_turns(
+    run: &Run<'_>,
+    session: &mut Session<'_>,
+    report: &mut RunReport,
+) -> Result<Option<String>, Failure> {
+    let mut exchange = Exchange::open(run).await?;
+    let turns = run.gateway.config.tools.max_turns.saturating_add(TURNS_TO_WIND_UP);
+    for turn in 1..=turns {
+        let resumed = session.resume();
+        let response = match &resumed {
+            Some(response) => response.clone(),
+            None => match exchange.ask().await {
+                // Models often have nothing to add once they have sent their mail.
+                Err(failure) if session.reply.is_some() => {
+                    tracing::info!(%failure, "the model did not go on; its reply stands");
+                    return Ok(None);
+                }
+                response => response?,
+            },
         };
         report.model_calls += 1;
         report.input_tokens = report.input_tokens.saturating_add(response.usage.input);
         report.output_tokens = report.output_tokens.saturating_add(response.usage.output);
         if response.calls.is_empty() {
-            report.millis = began.elapsed().as_millis().try_into().unwrap_or(u32::MAX);
-            return Ok(Answer { text: response.text, report });
+            return Ok(Some(response.text));
         }
         if resumed.is_none() {
-            hub.append_journal(run.id, step, response.clone()).await?;
+            session.journal(&response, exchange.exposure).await?;
+        }
+        let results = session.call_all(&response.calls, turn).await?;
+        if session.ended {
+            return Ok(None);
         }
         exchange.push(Turn::Assistant { text: response.text, calls: response.calls.clone() });
-        for call in response.calls {
-            exchange.push(Turn::ToolResult { call_id: call.id, name: call.name, text: "Error: no such tool.".into() });
+        for (call, text) in response.calls.into_iter().zip(results) {
+            exchange.push(Turn::ToolResult { call_id: call.id, name: call.name, text });
         }
     }
-    Err(Failure::permanent(format!("the model gave no answer in {MAX_TURNS} turns")))
+    match session.reply {
+        Some(_) => Ok(None),
+        None => Err(Failure::permanent(format!("the model gave no answer in {turns} turns"))),
+    }
 }
 
 struct Exchange<'a> {
     run: &'a Run<'a>,
     halvings: u32,
     request: Request,
+    /// What the prompt holds.
+    exposure: Exposure,
     /// How many turns at the end of the request this run has added.
     own_turns: usize,
 }
 
-impl Exchange<'_> {
+impl<'a> Exchange<'a> {
+    async fn open(run: &'a Run<'a>) -> Result<Self, Failure> {
+        let prompt = compile(run, 0).await?;
+        let exposure = Exposure::default();
+        let request = Request { tools: tools::offer(run, exposure).await, ..prompt.into_request() };
+        Ok(Self { run, halvings: 0, request, exposure, own_turns: 0 })
+    }
+
     fn push(&mut self, turn: Turn) {
         self.request.turns.push(turn);
         self.own_turns += 1;
@@ -63,18 +107,29 @@ impl Exchange<'_> {
             match gateway.models.complete(gateway.model_of(persona), &self.request).await {
                 Err(model::Error::TooLarge(detail)) if self.halvings < MAX_HALVINGS => {
                     tracing::info!(detail, "the prompt is too large; trying a smaller one");
-                    self.halvings += 1;
-                    let own = self.request.turns.split_off(self.request.turns.len() - self.own_turns);
-                    self.request = compile(self.run, self.halvings).await?;
-                    self.request.turns.extend(own);
+                    self.halve().await?;
                 }
                 result => return Ok(result?),
             }
         }
     }
+
+    async fn halve(&mut self) -> Result<(), Failure> {
+        self.halvings += 1;
+        let mut own = self.request.turns.split_off(self.request.turns.len() - self.own_turns);
+        for turn in &mut own {
+            if let Turn::ToolResult { text, .. } = turn {
+                *text = fit(text, self.run.gateway.config.tools.result_tokens >> self.halvings);
+            }
+        }
+        let tools = std::mem::take(&mut self.request.tools);
+        self.request = Request { tools, ..compile(self.run, self.halvings).await?.into_request() };
+        self.request.turns.extend(own);
+        Ok(())
+    }
 }
 
-async fn compile(run: &Run<'_>, halvings: u32) -> Result<Request, Failure> {
+async fn compile(run: &Run<'_>, halvings: u32) -> Result<Prompt, Failure> {
     let full = run.gateway.config.prompt;
     let budgets = Budgets {
         knowledge: full.knowledge >> halvings,
@@ -83,5 +138,5 @@ async fn compile(run: &Run<'_>, halvings: u32) -> Result<Request, Failure> {
         attachments: full.attachments >> halvings,
         ..full
     };
-    Ok(Prompt::compile(run, &budgets, halvings == 0).await?.into_request())
+    Ok(Prompt::compile(run, &budgets, halvings == 0).await?)
 }

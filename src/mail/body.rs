@@ -5,6 +5,7 @@ use super::mime::{self, Part};
 use super::{Attachment, html_to_text, text};
 
 /// Each level of attached mail in a transfer encoding needs a decoded copy.
+pub const ENCLOSED_MARK: &str = "---------- Attached message ----------";
 const MAX_ENCODED_DEPTH: usize = 2;
 const MAX_NAME_CHARS: usize = 255;
 /// A plain alternative this short may only say that the real text is in the HTML one.
@@ -126,7 +127,7 @@ impl Reader {
         if self.mail_depth == 0 {
             self.body.enclosed_ids.extend(mail.head.ids("Message-ID").next());
         }
-        let mut heading = String::from("---------- Attached message ----------");
+        let mut heading = String::from(ENCLOSED_MARK);
         for name in ["From", "Date", "Subject", "To", "Cc"] {
             heading.extend(mail.head.text(name).map(|value| format!("\n{name}: {value}")));
         }

@@ -6,12 +6,25 @@ use std::convert::Infallible;
 
 use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
 use html5gum::{Span, Tokenizer};
+use url::Url;
 
 /// Deeper quotes get no more marks, so that the text cannot outgrow the HTML.
 const MAX_QUOTE_MARKS: usize = 4;
 
+/// Past this much text a page's relative links are dropped, since each is written out with its whole base.
+const MAX_LINKED_BYTES: usize = 1 << 20;
+
 pub fn html_to_text(html: &str) -> String {
-    let (mut writer, mut tag) = (Writer::default(), Tag::default());
+    convert(html, Writer::default())
+}
+
+/// A web page: its links are made absolute, and its menus left out.
+pub fn page_to_text(html: &str, url: Url) -> String {
+    convert(html, Writer { page: Some(url), ..Writer::default() })
+}
+
+fn convert(html: &str, mut writer: Writer) -> String {
+    let mut tag = Tag::default();
     let mut emitter = CallbackEmitter::new(|event: CallbackEvent<'_>, _: Span<()>| -> Option<Infallible> {
         let string = |bytes| String::from_utf8_lossy(bytes);
         match event {
@@ -70,6 +83,8 @@ struct Writer {
     link: Option<(String, usize)>,
     preformatted: usize,
     in_code: bool,
+    page: Option<Url>,
+    open_menus: usize,
 }
 
 impl Writer {
@@ -77,6 +92,8 @@ impl Writer {
         self.separate(&tag.name);
         match tag.name.as_str() {
             "script" | "style" | "title" | "noscript" | "iframe" => self.in_code = true,
+            "nav" if self.page.is_some() => self.open_menus += 1,
+            "main" => self.open_menus = 0,
             "br" => self.breaks += 1,
             "hr" => {
                 self.word("________");
@@ -97,7 +114,9 @@ impl Writer {
             "td" | "th" => self.gap = " | ",
             "a" => {
                 self.end_link();
-                self.link = Some((tag.href, self.text.len()));
+                let resolves = !tag.href.starts_with('#') && self.text.len() < MAX_LINKED_BYTES;
+                let absolute = self.page.as_ref().filter(|_| resolves).and_then(|page| page.join(&tag.href).ok());
+                self.link = Some((absolute.map_or(tag.href, String::from), self.text.len()));
             }
             "img" if !tag.alt.is_empty() => self.characters(&format!("[{}]", tag.alt)),
             _ => {}
@@ -110,6 +129,7 @@ impl Writer {
             "a" => self.end_link(),
             "pre" => self.preformatted = self.preformatted.saturating_sub(1),
             "blockquote" => drop(self.quotes.pop()),
+            "nav" => self.open_menus = self.open_menus.saturating_sub(1),
             "ul" | "ol" => drop(self.lists.pop()),
             "li" => self.bullet = None,
             _ => {}
@@ -166,7 +186,7 @@ impl Writer {
     }
 
     fn word(&mut self, word: &str) {
-        if word.is_empty() {
+        if word.is_empty() || self.open_menus > 0 {
             return;
         }
         if self.breaks > 0 || self.text.is_empty() {

@@ -18,8 +18,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::compose::{Automatic, Outgoing, compose};
 pub use self::fingerprint::fingerprint;
-pub use self::html::html_to_text;
+pub use self::html::{html_to_text, page_to_text};
 pub use self::machines::{Bounce, BouncedRecipient, Kind};
+pub use self::quotes::unquoted;
 pub use self::subject::reply_subject;
 pub use self::text::decode as decode_text;
 

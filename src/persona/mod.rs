@@ -2,6 +2,7 @@
 
 mod alias;
 mod edit;
+mod grants;
 mod profile;
 mod registry;
 mod select;
@@ -16,6 +17,7 @@ use postal::address::Address;
 use postal::key::Passport;
 
 pub use self::alias::POSTMASTER;
+pub use self::grants::{Grants, Roles};
 pub use self::profile::{Approval, MemorySharing, Profile};
 pub use self::registry::{Lookup, Problem, Registry};
 use self::texts::Texts;

@@ -11,6 +11,7 @@ use postal::key::PublicKey;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Grants;
 use crate::model;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -42,6 +43,8 @@ pub struct Profile {
     /// Replaces `limits.persona_tokens_per_day`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tokens_per_day: Option<NonZeroU32>,
+    #[serde(default, skip_serializing_if = "Grants::is_empty")]
+    pub tools: Grants,
     /// Kept, and reported by `doctor`, since one is most likely a typing error.
     #[serde(flatten)]
     pub unknown: Map<String, Value>,

@@ -6,8 +6,8 @@ use rusqlite::{Connection, params};
 use serde::Serialize;
 
 use super::sql::{Json, Name, Sql, after, elapsed, remaining};
-use super::{Hub, Outcome, Result, now};
-use crate::envelope::Envelope;
+use super::{Direction, Hub, Outcome, Record, Result, now};
+use crate::envelope::{Envelope, Trust};
 
 /// From the second crash on a job runs alone (index `jobs_suspect`), so this many leaves no doubt.
 const QUARANTINE_AFTER_CRASHES: u32 = 5;
@@ -22,6 +22,16 @@ pub struct Job {
     pub attempts: u32,
     pub envelope: Envelope,
     pub outcome: Option<Outcome>,
+}
+
+impl Job {
+    /// Its message as history keeps it.
+    pub fn record(&self, set_aside: Option<String>) -> Record {
+        let message = self.envelope.message.clone();
+        let direction =
+            if message.speaker.trust == Trust::Operator { Direction::Synthetic } else { Direction::Inbound };
+        Record { id: self.id.clone(), thread: self.thread.clone(), direction, at: self.received_at, set_aside, message }
+    }
 }
 
 #[derive(Default)]

@@ -70,9 +70,26 @@ impl Hub {
         self.db.read(move |db| db.rows(sql, [job], |row| sql::json(row, 0))).await
     }
 
-    pub async fn append_journal<T: Serialize + Send + 'static>(&self, job: &str, step: usize, entry: T) -> Result<()> {
+    /// A `parcel` is queued in the same commit, so a step that sends mail happens whole or not at all.
+    pub async fn append_journal<T: Serialize + Send + 'static>(
+        &self,
+        job: &str,
+        step: usize,
+        entry: T,
+        parcel: Option<Parcel>,
+    ) -> Result<()> {
         let values = (job.to_owned(), step as i64, Json(entry));
-        self.db.write(move |db| db.run("INSERT OR REPLACE INTO journal VALUES (?, ?, ?)", values).map(drop)).await
+        let size = parcel.as_ref().map(|parcel| parcel.body.len());
+        let append = move |db: &Connection| {
+            // Nothing is written for a job that has been erased meanwhile.
+            let written = db.run("INSERT OR REPLACE INTO journal SELECT id, ?2, ?3 FROM jobs WHERE id = ?1", values)?;
+            parcel.filter(|_| written > 0).map_or(Ok(()), |parcel| outbox::enqueue(db, &parcel))
+        };
+        self.db.write_sized(size.unwrap_or(0), append).await?;
+        if size.is_some() {
+            self.new_parcels.notify_one();
+        }
+        Ok(())
     }
 
     /// Only the first call for a job has any effect.

@@ -4,6 +4,7 @@ mod accept;
 mod audience;
 mod budgets;
 mod drafts;
+mod foreign_files;
 mod hand_offs;
 mod histories;
 mod history;
@@ -16,6 +17,7 @@ mod role;
 mod sql;
 mod state;
 mod token_use;
+mod tool_events;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -40,6 +42,7 @@ pub use self::outbox::{Attempt, Delivery, Parcel, Progress, Purpose};
 pub use self::queue::{QueueCounts, QueueEntry};
 pub use self::role::Role;
 pub use self::token_use::TokenBudget;
+pub use self::tool_events::{CallStatus, Exposure, Obtained, ToolEvent, ToolResult};
 pub use crate::envelope::HeldCall;
 
 /// Append only: a released migration never changes.

@@ -6,16 +6,16 @@ use postal::address::Address;
 use postal::retry::Failure;
 
 use super::notices;
-use crate::envelope::{Handling, Said};
+use crate::envelope::{EMAIL, Handling, Route, Said};
 use crate::gateway::Gateway;
-use crate::harness::{self, Run};
+use crate::harness::{self, Reply, Run};
 use crate::identity::{self, Standing};
 use crate::model::Image;
 use crate::outgoing;
 use crate::oversight::answers::{self, Verdict};
 use crate::oversight::{self, drafts, hand_off};
 use crate::persona::Persona;
-use crate::store::{Commit, Job, Proposal};
+use crate::store::{Commit, HeldCall, Job, Proposal};
 use crate::ticket::Ticket;
 
 pub enum Next {
@@ -33,7 +33,7 @@ pub async fn decide(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Resu
     }
     match job.envelope.handling.clone() {
         Handling::Say(said) => Ok(Ending::new(gateway, persona, job).with_reply(said).into()),
-        Handling::Perform(_) => Err(Failure::permanent("no tool can be called yet")),
+        Handling::Perform(held) => perform(gateway, persona, job, held).await,
         Handling::Hold(reason) => Ok(Next::Hold(reason)),
         Handling::OverBudget(budget) => {
             gateway.notify(notices::over_budget(job, &budget)).await?;
@@ -67,16 +67,32 @@ async fn run(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next
     let answer = Run { gateway, persona, id, thread, envelope, standing: &standing, images }.answer().await?;
     let report = answer.report;
     tracing::info!(report.input_tokens, report.output_tokens, report.millis, "answered");
+    // A mail that answers nothing, such as a digest, takes the subject that the run gave it.
+    if let Some(Route::Mail(route)) = &mut job.envelope.route
+        && let Some(subject) = answer.reply.as_ref().and_then(|reply| reply.subject.clone())
+        && job.envelope.message.channel != EMAIL
+    {
+        route.subject = subject;
+    }
     let mut ending = Ending::new(gateway, persona, job);
-    if report.model_calls > 1 {
+    if answer.holds_calls {
         ending = ending.with_held_calls().await?;
     }
-    let said = Said::from(answer.text);
-    ending = match oversight::needs_approval(gateway, persona, &standing, &envelope.reply_recipients()) {
-        true => ending.with_draft(said),
-        false => ending.with_reply(said),
-    };
+    if let Some(Reply { text, attachments, .. }) = answer.reply {
+        let said = Said { attachments, ..text.into() };
+        ending = match oversight::needs_approval(gateway, persona, &standing, &job.envelope.reply_recipients()) {
+            true => ending.with_draft(said),
+            false => ending.with_reply(said),
+        };
+    }
     Ok(Next::Commit(Commit { report: Some(report), token_budgets, ..ending.commit }.into()))
+}
+
+async fn perform(gateway: &Gateway, persona: &Persona, job: &Job, held: HeldCall) -> Result<Next, Failure> {
+    let Job { id, thread, envelope, .. } = job;
+    let standing = &identity::resolve(gateway, persona, envelope).await?;
+    Run { gateway, persona, id, thread, envelope, standing, images: Vec::new() }.perform(held.call).await?;
+    Ok(Ending::new(gateway, persona, job).into())
 }
 
 /// A job's commit, as it is put together.

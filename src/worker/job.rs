@@ -7,11 +7,11 @@ use postal::retry::Failure;
 
 use super::answer::{self, Next};
 use super::notices;
-use crate::envelope::{Handling, Trust};
+use crate::envelope::Handling;
 use crate::gateway::Gateway;
 use crate::harness;
 use crate::persona::Lookup;
-use crate::store::{Direction, Job, Parked, Record, insist};
+use crate::store::{Job, Parked, insist};
 
 pub async fn run(gateway: Arc<Gateway>, id: String) {
     let hub = &gateway.hub;
@@ -92,11 +92,7 @@ async fn wait(gateway: &Gateway, job: &Job, delay: Duration, reason: String) -> 
 
 /// Writes the message, and what its run produced, to the persona's history.
 async fn file(gateway: &Gateway, job: &Job, set_aside: Option<String>) -> Result<(), Failure> {
-    let message = job.envelope.message.clone();
-    let direction = if message.speaker.trust == Trust::Operator { Direction::Synthetic } else { Direction::Inbound };
-    let (id, thread) = (job.id.clone(), job.thread.clone());
-    let own = Record { id, thread, direction, at: job.received_at, set_aside, message };
-    let mut records = Vec::from_iter((!job.envelope.handling.is_sequel()).then_some(own));
+    let mut records = Vec::from_iter((!job.envelope.handling.is_sequel()).then(|| job.record(set_aside)));
     records.extend(job.outcome.iter().flat_map(|outcome| outcome.records.clone()));
     Ok(gateway.histories.of(&job.envelope.persona).await?.file(records).await?)
 }

@@ -28,6 +28,21 @@ pub fn cut_history(text: &str) -> String {
     kept.trim_end().to_owned()
 }
 
+/// Only what the sender surely wrote themselves: here, in doubt, a line is cut.
+pub fn unquoted(subject: &str, text: &str) -> String {
+    let text = text.get(..text.floor_char_boundary(MAX_BYTES)).unwrap_or_default();
+    let lines: Vec<&str> = text.lines().map(|line| line.trim_matches(is_blank)).collect();
+    let opens_others = |&n: &usize| {
+        words::marks_forward(lines[n])
+            || lines[n] == super::body::ENCLOSED_MARK
+            || intro::at(&lines[n..]).is_some_and(|intro| intro.is_certain)
+    };
+    // A forward in which nothing marks the other's text may be theirs from the first line.
+    let unmarked = if super::subject::is_forward(subject) { 0 } else { lines.len() };
+    let own = &lines[..(0..lines.len()).find(opens_others).unwrap_or(unmarked)];
+    own.iter().copied().filter(|line| !is_quoted(line)).collect::<Vec<_>>().join("\n")
+}
+
 fn is_blank(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{FEFF}' | '\u{200B}' | '\u{200E}' | '\u{200F}' | '\u{202A}'..='\u{202E}')
 }

@@ -34,6 +34,7 @@ CREATE INDEX message_parties_by_contact ON message_parties (contact);
 CREATE TABLE thread_tool_events (
     -- The message whose run made the call.
     message TEXT NOT NULL REFERENCES messages (id) ON DELETE CASCADE,
+    -- A call has an even step, and its result the next.
     step INTEGER NOT NULL,
     thread TEXT NOT NULL,
     -- call or result
@@ -44,6 +45,18 @@ CREATE TABLE thread_tool_events (
     at INTEGER NOT NULL,
     PRIMARY KEY (message, step)
 );
+
+-- The SHA-256 of each file that was written by a run that somebody other than an admin may have steered.
+CREATE TABLE foreign_files (
+    digest BLOB PRIMARY KEY
+) WITHOUT ROWID;
+
+-- The words of messages, by seq. It is filled in order, when a search needs it.
+CREATE VIRTUAL TABLE mail_index USING fts5 (terms, tokenize = 'porter ascii');
+INSERT INTO mail_index (mail_index, rank) VALUES ('secure-delete', 1);
+CREATE TRIGGER message_erased AFTER DELETE ON messages BEGIN
+    DELETE FROM mail_index WHERE rowid = old.seq;
+END;
 
 CREATE TABLE responsibilities (
     name TEXT PRIMARY KEY,

@@ -1,0 +1,76 @@
+//! Where the words in a run came from. It is read at the first call, so a plain reply does not pay for it.
+
+use crate::envelope::{Message, Trust};
+use crate::harness::Run;
+use crate::mail;
+use crate::store::{self, Direction, Exposure, Record, ToolEvent};
+
+/// At least as many as any prompt shows.
+const HISTORY_MESSAGES: u32 = 200;
+
+#[derive(Default)]
+pub struct Background {
+    /// The thread as this audience may see it.
+    history: Vec<Record>,
+    /// The thread's calls, and then this run's.
+    pub events: Vec<ToolEvent>,
+    /// How many people this run has mailed besides its audience.
+    pub mailed: usize,
+}
+
+impl Background {
+    pub async fn read(run: &Run<'_>) -> store::Result<Self> {
+        let (store, audience) = (run.gateway.histories.of(run.persona.id()).await?, &run.standing.audience);
+        let mut history = store.turns(run.thread, audience, HISTORY_MESSAGES).await?;
+        history.retain(|record| !record.id.starts_with(run.id));
+        let events = store.tool_events(history.iter().map(|record| record.id.clone()).collect(), audience).await?;
+        Ok(Self { history, events, mailed: 0 })
+    }
+
+    /// A result counts even when it is no longer shown, since the replies that were written from it are.
+    pub fn exposure(&self, run: &Run<'_>) -> Exposure {
+        let foreign = !self.heard(run).all(|message| self.is_speakers_alone(run, message));
+        let mut exposure = Exposure { private: !self.history.is_empty(), foreign };
+        self.events.iter().for_each(|event| exposure |= event.result.exposure);
+        exposure
+    }
+
+    pub fn speakers_messages<'a>(&'a self, run: &'a Run<'a>) -> impl Iterator<Item = &'a Message> {
+        self.heard(run).filter(|message| is_by_speaker(message, &run.envelope.message))
+    }
+
+    /// All that the speaker has written in the thread, without what they quote or forward.
+    pub fn speakers_words(&self, run: &Run<'_>) -> String {
+        self.speakers_messages(run).map(written).collect::<Vec<_>>().join("\n")
+    }
+
+    fn heard<'a>(&'a self, run: &'a Run<'a>) -> impl Iterator<Item = &'a Message> {
+        let earlier = self.history.iter().filter(|record| record.direction != Direction::Outbound);
+        earlier.map(|record| &record.message).chain([&run.envelope.message])
+    }
+
+    /// False also if the model reads a quote, a forward or an attachment with it.
+    pub fn is_speakers_alone(&self, run: &Run<'_>, message: &Message) -> bool {
+        let is_parent =
+            |record: &Record| message.in_reply_to.is_some() && record.message.external_id == message.in_reply_to;
+        let shown = if self.history.iter().any(is_parent) { message.own_words() } else { &message.text };
+        is_by_speaker(message, &run.envelope.message)
+            && message.attachments.is_empty()
+            && written(message).split_whitespace().eq(shown.split_whitespace())
+    }
+}
+
+/// The workspace's own messages count as the speaker's; mail that only claims their address does not.
+fn is_by_speaker(message: &Message, current: &Message) -> bool {
+    let speaker = &message.speaker;
+    speaker.trust == Trust::Operator
+        || speaker.contact == current.speaker.contact && speaker.trust >= current.speaker.trust.min(Trust::Proven)
+}
+
+/// What its sender wrote themselves.
+fn written(message: &Message) -> String {
+    match message.speaker.trust {
+        Trust::Operator => message.text.clone(),
+        _ => mail::unquoted(&message.subject, message.own_words()),
+    }
+}

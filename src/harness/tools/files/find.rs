@@ -1,0 +1,89 @@
+//! `glob` and `search`.
+
+use glob::{MatchOptions, Pattern};
+use regex::RegexBuilder;
+use serde::Deserialize;
+
+use super::{Folder, GROUP, digest, from_files, text_of};
+use crate::harness::tools::{Builtin, Call, Done, Error, Parameter};
+
+const MAX_MATCHES: usize = 100;
+const CONTEXT_BYTES: usize = 150;
+
+pub const GLOB: Builtin = Builtin {
+    parameters: &[Parameter::text("pattern", "Such as *.md, or **/* for every file.")],
+    group: GROUP,
+    ..Builtin::new("glob", "List the files in your folder whose paths match.", |call| Box::pin(glob(call)))
+};
+
+pub const SEARCH: Builtin = Builtin {
+    parameters: &[
+        Parameter::text("query", "The text to find, in any letter case."),
+        Parameter::text("path", "A file, folder or glob pattern to keep to.").optional(),
+        Parameter::flag("regex", "The query is a regular expression.").optional(),
+    ],
+    group: GROUP,
+    ..Builtin::new("search", "Find lines in the text files in your folder.", |call| Box::pin(search(call)))
+};
+
+async fn glob(call: &Call<'_>) -> Result<Done, Error> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        pattern: String,
+    }
+    let wanted = matcher(&call.arguments::<Arguments>()?.pattern)?;
+    let mut paths = Folder::with(call.run, Folder::list).await?;
+    paths.retain(|path| wanted(path));
+    let listing = if paths.is_empty() { "No file matches.".into() } else { paths.join("\n") };
+    Ok(Done::text(listing).private().self_made())
+}
+
+async fn search(call: &Call<'_>) -> Result<Done, Error> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        #[serde(alias = "pattern")]
+        query: String,
+        #[serde(default)]
+        path: String,
+        #[serde(default, alias = "isRegex")]
+        regex: bool,
+    }
+    let Arguments { query, path, regex } = call.arguments()?;
+    let query = if regex { query } else { regex::escape(&query) };
+    let query = RegexBuilder::new(&query).case_insensitive(true).build().map_err(Error::refused)?;
+    let wanted = matcher(&path)?;
+    let scan = move |folder: &Folder| {
+        let (mut found, mut digests) = (Vec::new(), Vec::new());
+        for path in folder.list()?.into_iter().filter(|path| wanted(path)) {
+            let Ok(bytes) = folder.read(&path) else { continue };
+            let (text, before) = (text_of(&bytes).unwrap_or_default(), found.len());
+            let hits = (1..).zip(text.lines()).filter_map(|(number, line)| {
+                let at = query.find(line)?.start();
+                let [from, to] =
+                    [at.saturating_sub(CONTEXT_BYTES), at + CONTEXT_BYTES].map(|at| line.floor_char_boundary(at));
+                Some(format!("{path}:{number}: {}", line.get(from..to)?))
+            });
+            found.extend(hits.take(MAX_MATCHES - before));
+            digests.extend((found.len() > before).then(|| digest(&bytes)));
+            if found.len() == MAX_MATCHES {
+                found.push(format!("[the search ends at {MAX_MATCHES} lines]"));
+                break;
+            }
+        }
+        Ok((found, digests))
+    };
+    let (found, digests) = Folder::with(call.run, scan).await?;
+    from_files(call, if found.is_empty() { "No line matches.".into() } else { found.join("\n") }, digests).await
+}
+
+/// True of a path that matches, or lies in the folder that `pattern` names.
+fn matcher(pattern: &str) -> Result<impl Fn(&str) -> bool + Send + use<>, Error> {
+    let pattern = pattern.trim().trim_start_matches("./").trim_end_matches('/');
+    if pattern.matches('*').count() > 8 {
+        return Err(Error::refused("the pattern has more than 8 stars."));
+    }
+    let folder = if matches!(pattern, "" | ".") { String::new() } else { format!("{pattern}/") };
+    let pattern = Pattern::new(pattern).map_err(Error::refused)?;
+    let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+    Ok(move |path: &str| path.starts_with(&folder) || pattern.matches_with(path, options))
+}

@@ -1,0 +1,126 @@
+//! `read_file`, `write_file` and `edit_file`. Text that a stranger may have steered stays foreign in a file.
+
+pub mod find;
+mod folder;
+
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+pub use self::folder::{Folder, MAX_FILE_BYTES};
+use super::page::{OFFSET, page};
+use super::{Builtin, Call, Done, Error, Parameter};
+use crate::attachments::{self, Content};
+use crate::mail;
+
+const GROUP: Option<&str> = Some("files");
+const PATH: Parameter = Parameter::text("path", "Relative to your folder, such as notes/plan.md.");
+
+pub const READ: Builtin = Builtin {
+    parameters: &[PATH, OFFSET],
+    group: GROUP,
+    ..Builtin::new("read_file", "Read a text, PDF or Word file from your folder.", |call| Box::pin(read(call)))
+};
+
+pub const WRITE: Builtin = Builtin {
+    parameters: &[PATH, Parameter::text("content", "The whole text.")],
+    group: GROUP,
+    once: true,
+    ..Builtin::new("write_file", "Create or replace a file in your folder.", |call| Box::pin(write(call)))
+};
+
+pub const EDIT: Builtin = Builtin {
+    parameters: &[
+        PATH,
+        Parameter::text("old_text", "Exactly as it stands in the file."),
+        Parameter::text("new_text", "What replaces it."),
+        Parameter::flag("replace_all", "Otherwise old_text must occur once.").optional(),
+    ],
+    group: GROUP,
+    once: true,
+    ..Builtin::new("edit_file", "Replace a passage in a file in your folder.", |call| Box::pin(edit(call)))
+};
+
+async fn read(call: &Call<'_>) -> Result<Done, Error> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        path: String,
+        #[serde(default)]
+        offset: usize,
+    }
+    let Arguments { path, offset } = call.arguments()?;
+    let file = Folder::with(call.run, move |folder| folder.attachment(&path)).await?;
+    let text = match text_of(&file.bytes) {
+        Some(text) => text,
+        None => match attachments::extract(&file, MAX_FILE_BYTES as usize).await {
+            Content::Text { text, .. } => text,
+            Content::Image { .. } => return Err(Error::refused("that is an image; it can only be attached.")),
+            Content::Unreadable { why } => return Err(Error::refused(why)),
+        },
+    };
+    from_files(call, page(call, &text, offset), vec![digest(&file.bytes)]).await
+}
+
+async fn write(call: &Call<'_>) -> Result<Done, Error> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        path: String,
+        content: String,
+    }
+    let Arguments { path, content } = call.arguments()?;
+    save(call, path, content, false).await
+}
+
+async fn edit(call: &Call<'_>) -> Result<Done, Error> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        path: String,
+        #[serde(alias = "oldText")]
+        old_text: String,
+        #[serde(alias = "newText")]
+        new_text: String,
+        #[serde(default, alias = "replaceAll")]
+        replace_all: bool,
+    }
+    let Arguments { path, old_text, new_text, replace_all } = call.arguments()?;
+    let source = path.clone();
+    let bytes = Folder::with(call.run, move |folder| folder.read(&source)).await?;
+    let text = str::from_utf8(&bytes).map_err(|_| Error::refused("only UTF-8 text can be edited."))?;
+    // The model reads lines that end in LF; the file keeps its own ends.
+    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let [old, new] = [old_text, new_text].map(|passage| passage.replace("\r\n", "\n").replace('\n', line_end));
+    match if old.is_empty() { 0 } else { text.matches(&old).count() } {
+        0 => Err(Error::refused("old_text is not in the file.")),
+        count @ 2.. if !replace_all => Err(Error::refused(format!("old_text occurs {count} times; give more of it."))),
+        count if (count * new.len()) as u64 > MAX_FILE_BYTES => Err(Error::refused("the file would be too large.")),
+        _ => save(call, path, text.replace(&old, &new), any_foreign(call, vec![digest(&bytes)]).await?).await,
+    }
+}
+
+async fn save(call: &Call<'_>, path: String, text: String, was_foreign: bool) -> Result<Done, Error> {
+    if was_foreign || call.exposure.foreign || !call.run.standing.is_admin() {
+        call.history().await?.mark_foreign_file(digest(text.as_bytes())).await?;
+    }
+    let done = Done::text(format!("Saved, {} bytes.", text.len()));
+    Folder::with(call.run, move |folder| folder.write(&path, text.as_bytes())).await?;
+    Ok(done)
+}
+
+/// `None` if it is not plain text.
+fn text_of(bytes: &[u8]) -> Option<String> {
+    let is_utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
+    (is_utf16 || !bytes.contains(&0) && !bytes.starts_with(b"%PDF-")).then(|| mail::decode_text(bytes, None))
+}
+
+/// A file is known by its content, which no copy, link or renaming changes.
+fn digest(bytes: &[u8]) -> [u8; 32] {
+    Sha256::digest(bytes).into()
+}
+
+async fn any_foreign(call: &Call<'_>, digests: Vec<[u8; 32]>) -> Result<bool, Error> {
+    Ok(call.history().await?.has_foreign_file(digests).await?)
+}
+
+async fn from_files(call: &Call<'_>, text: String, digests: Vec<[u8; 32]>) -> Result<Done, Error> {
+    let done = Done::text(text).private();
+    Ok(if any_foreign(call, digests).await? { done.foreign().self_made() } else { done })
+}

@@ -1,0 +1,97 @@
+//! One connection for each MCP server, made when a run first needs it and again after it breaks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use rmcp::model::{ClientConfig, Implementation, Tool};
+use rmcp::service::RunningService;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
+use rmcp::{RoleClient, ServiceExt};
+use tokio::sync::Mutex;
+
+use crate::config::{McpServer, McpTransport};
+use crate::gateway::Gateway;
+use crate::harness::tools::secret;
+
+const CONNECT_TIME: Duration = Duration::from_secs(30);
+/// So that each of a queue of runs does not wait for a server that hangs.
+const REST_AFTER_HANG: Duration = Duration::from_secs(60);
+const LIST_LIFETIME: Duration = Duration::from_secs(300);
+/// All that a server inherits besides the variables named for it.
+const INHERITED: [&str; 4] = ["PATH", "HOME", "LANG", "TMPDIR"];
+
+pub type Service = Arc<RunningService<RoleClient, ClientConfig>>;
+
+#[derive(Clone)]
+pub struct Connection {
+    pub service: Service,
+    pub tools: Arc<[Tool]>,
+    listed_at: Instant,
+}
+
+#[derive(Default)]
+struct Slot {
+    connection: Option<Connection>,
+    hung_at: Option<Instant>,
+}
+
+fn slot(name: &str) -> Arc<Mutex<Slot>> {
+    static SLOTS: parking_lot::Mutex<BTreeMap<String, Arc<Mutex<Slot>>>> = parking_lot::Mutex::new(BTreeMap::new());
+    SLOTS.lock().entry(name.into()).or_default().clone()
+}
+
+pub async fn open(gateway: &Gateway, name: &str, server: &McpServer) -> Result<Connection> {
+    let slot = slot(name);
+    let mut slot = slot.lock().await;
+    let live = slot.connection.take().filter(|connection| !connection.service.is_transport_closed());
+    let hangs = || anyhow!("it did not answer within {CONNECT_TIME:?}");
+    let connection = match live {
+        Some(connection) if connection.listed_at.elapsed() < LIST_LIFETIME => connection,
+        None if slot.hung_at.is_some_and(|at| at.elapsed() < REST_AFTER_HANG) => return Err(hangs()),
+        stale => {
+            let renew = async {
+                let service = match stale {
+                    Some(connection) => connection.service,
+                    None => connect(gateway, server).await?,
+                };
+                let tools = service.list_all_tools().await.context("cannot list its tools")?.into();
+                anyhow::Ok(Connection { service, tools, listed_at: Instant::now() })
+            };
+            let renewed = tokio::time::timeout(CONNECT_TIME, renew).await;
+            slot.hung_at = renewed.is_err().then(Instant::now);
+            renewed.map_err(|_| hangs())??
+        }
+    };
+    Ok(slot.connection.insert(connection).clone())
+}
+
+pub async fn discard(name: &str, broken: &Service) {
+    slot(name).lock().await.connection.take_if(|connection| Arc::ptr_eq(&connection.service, broken));
+}
+
+async fn connect(gateway: &Gateway, server: &McpServer) -> Result<Service> {
+    let mut client = ClientConfig::default();
+    client.client_info = Implementation::new("protege", env!("CARGO_PKG_VERSION"));
+    let service = match &server.transport {
+        McpTransport::Stdio { program, arguments, env } => {
+            let root = gateway.workspace.root();
+            let mut command =
+                tokio::process::Command::new(if program.contains('/') { root.join(program) } else { program.into() });
+            command.args(arguments).current_dir(root).env_clear();
+            command.envs(INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+            for name in env {
+                command.env(name, secret(name)?);
+            }
+            client.serve(TokioChildProcess::new(command).with_context(|| format!("cannot start {program}"))?).await
+        }
+        McpTransport::Http { url, token_env } => {
+            let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+            config.auth_header = token_env.as_deref().map(secret).transpose()?;
+            client.serve(StreamableHttpClientTransport::from_config(config)).await
+        }
+    };
+    Ok(Arc::new(service.context("cannot connect")?))
+}

@@ -1,0 +1,50 @@
+//! What a persona can do besides answering. A tool is one file here and one line in the catalog.
+
+mod background;
+mod call;
+mod catalog;
+mod declare;
+mod files;
+mod mcp;
+mod no_reply;
+pub mod overview;
+mod page;
+mod send_email;
+mod session;
+mod shell;
+mod web;
+
+use std::time::Duration;
+
+use anyhow::Context;
+
+pub use self::call::{Call, Done, Error};
+pub use self::catalog::{may_see_again, offer};
+use self::declare::{Builtin, Parameter};
+pub(super) use self::session::Session;
+pub use self::shell::{Confinement, confine};
+use super::Run;
+use crate::gateway::Notice;
+use crate::outgoing::verbatim;
+use crate::persona::Roles;
+
+const OUTAGE_QUIET: Duration = Duration::from_secs(24 * 3600);
+
+/// The owner gets the detail. The model, and so the correspondent, does not.
+async fn outage(run: &Run<'_>, what: &str, error: &anyhow::Error) -> Error {
+    let detail = format!("{error:#}");
+    tracing::warn!(tool = what, detail, "a tool is not working");
+    let notice = Notice {
+        topic: format!("tool {what}"),
+        quiet: OUTAGE_QUIET,
+        persona: Some(run.persona.id().into()),
+        subject: format!("The tool {what} is not working"),
+        text: format!("Mail is answered without it. `protege doctor` checks its settings.\n\n{}", verbatim(&detail)),
+    };
+    run.gateway.notify(notice).await.map_or_else(Error::from, |()| Error::refused("this tool is not working now."))
+}
+
+fn secret(variable: &str) -> anyhow::Result<String> {
+    let value = std::env::var(variable).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+    value.with_context(|| format!("{variable} is not set; export it, or add it to .secrets"))
+}

@@ -1,0 +1,88 @@
+//! The tools as the operator sees them.
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::catalog::{BUILTIN, Tool};
+use super::{Builtin, Roles, mcp, shell, web};
+use crate::gateway::Gateway;
+use crate::persona::Persona;
+
+#[derive(Serialize)]
+pub struct Access {
+    pub tool: String,
+    pub who: String,
+}
+
+/// Who may use what. No server is asked, so an MCP tool is listed only if it has a setting of its own.
+pub fn access(gateway: &Gateway, persona: &Persona) -> Vec<Access> {
+    let grants = &persona.profile.tools;
+    let line = |name: &str, group, roles: String| {
+        let unguarded = if grants.needs_approval(name, group) { "" } else { ", without approval" };
+        Access { tool: name.into(), who: format!("{roles}{unguarded}") }
+    };
+    let builtin = BUILTIN.iter().map(|tool| {
+        let roles = Tool::Builtin(tool).roles(persona);
+        let who = match tool.open_for {
+            _ if !(tool.offered)(gateway, persona) => "nobody (not set up)".into(),
+            Some(what) => format!("anyone {what}; otherwise {roles}"),
+            None => roles.to_string(),
+        };
+        line(tool.name, tool.group, who)
+    });
+    let remote = gateway.config.tools.mcp.keys().map(|server| server.as_str()).flat_map(|server| {
+        let roles = move |name| grants.roles(name, Some(server), mcp::DEFAULT_GRANT).to_string();
+        mcp::granted_names(persona, server).map(move |name| line(name, Some(server), roles(name)))
+    });
+    builtin.chain(remote).collect()
+}
+
+/// Tries each thing that tools depend on. Gives what was found, or the fault.
+pub async fn examine(gateway: &Gateway) -> Vec<Result<String>> {
+    let (settings, personas) = (&gateway.config.tools, gateway.personas.all());
+    let mut findings = Vec::new();
+    if let Some(search) = &settings.web_search {
+        findings.push(web::search::endpoint(search).map(|_| format!("web_search asks {:?}", search.provider)));
+    }
+    if personas.iter().any(|persona| Tool::Builtin(&shell::TOOL).roles(persona) != Roles::Nobody) {
+        findings.push(try_shell(gateway).await);
+    }
+    let mut known: Vec<String> =
+        BUILTIN.iter().flat_map(|tool| [Some(tool.name), tool.group]).flatten().map(Into::into).collect();
+    for (server, settings) in &settings.mcp {
+        let server = server.as_str();
+        let tools = mcp::tools_of(gateway, server, settings).await;
+        let names = tools.map(|tools| tools.into_iter().map(|tool| tool.name).collect::<Vec<_>>());
+        known.push(server.into());
+        match &names {
+            Ok(names) => known.extend(names.iter().map(|name| name.to_lowercase())),
+            Err(_) => {
+                known.extend(personas.iter().flat_map(|persona| mcp::granted_names(persona, server)).map(Into::into))
+            }
+        }
+        let found = names.map(|names| format!("MCP server {server} has {}", names.join(", ")));
+        findings.push(found.map_err(|error| error.context(format!("MCP server {server}"))));
+    }
+    for persona in &personas {
+        let unknown = persona.profile.tools.names().filter(|name| !known.iter().any(|tool| tool == name));
+        findings.extend(
+            unknown
+                .map(|name| Err(anyhow::anyhow!("persona.json of {} sets {name}, which is no tool", persona.label()))),
+        );
+    }
+    findings
+}
+
+/// The tools that `PERSONA.md` names and that are not set up.
+pub fn missed_by(gateway: &Gateway, persona: &Persona) -> Vec<&'static str> {
+    let text = persona.personality();
+    let is_missed =
+        |tool: &&&Builtin| tool.name.contains('_') && text.contains(tool.name) && !(tool.offered)(gateway, persona);
+    BUILTIN.iter().filter(is_missed).map(|tool| tool.name).collect()
+}
+
+async fn try_shell(gateway: &Gateway) -> Result<String> {
+    let output = shell::execute(gateway, tempfile::tempdir()?.path(), "echo confined").await?;
+    ensure!(output.contains("confined"), "shell does not work: {output}");
+    Ok("shell runs confined".into())
+}

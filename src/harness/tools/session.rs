@@ -1,0 +1,230 @@
+//! The calls of one run. Each has a step in the journal, and a rerun reads a finished one from there.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use postal::retry::Failure;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::background::Background;
+use super::catalog::Tool;
+use super::{Call, Done, Error};
+use crate::harness::budget::fit;
+use crate::harness::{HandOff, Reply, Run};
+use crate::model::{Response, ToolCall};
+use crate::store::{CallStatus, Exposure, HeldCall, Obtained, Record, ToolEvent, insist};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Entry {
+    /// With what the model had read by then.
+    Response(Response, Exposure),
+    /// Replaced when the call ends.
+    Intent,
+    Done(Box<Done>),
+}
+
+pub struct Session<'a> {
+    run: &'a Run<'a>,
+    began: Instant,
+    /// What an earlier attempt did from `step` on.
+    journaled: VecDeque<Entry>,
+    step: usize,
+    background: Option<Background>,
+    /// As of the latest response, whose calls were all chosen before any of their results.
+    exposure: Exposure,
+    sent: Vec<Record>,
+    pub reply: Option<Reply>,
+    pub hand_off: Option<HandOff>,
+    pub holds_calls: bool,
+    pub ended: bool,
+}
+
+impl<'a> Session<'a> {
+    pub async fn open(run: &'a Run<'a>) -> Result<Self, Failure> {
+        Ok(Self {
+            journaled: run.gateway.hub.journal(run.id).await?.into(),
+            run,
+            began: Instant::now(),
+            step: 0,
+            background: None,
+            exposure: Exposure::default(),
+            sent: Vec::new(),
+            reply: None,
+            hand_off: None,
+            holds_calls: false,
+            ended: false,
+        })
+    }
+
+    /// The response that an earlier attempt got at this point.
+    pub fn resume(&mut self) -> Option<Response> {
+        let Entry::Response(response, exposure) = self.journaled.pop_front()? else { return None };
+        self.exposure |= exposure;
+        self.step += 1;
+        Some(response)
+    }
+
+    pub async fn journal(&mut self, response: &Response, prompt: Exposure) -> Result<(), Failure> {
+        let run = self.run;
+        let read = self.background().await?.exposure(run);
+        self.exposure |= read;
+        self.exposure |= prompt;
+        self.write(Entry::Response(response.clone(), self.exposure)).await?;
+        self.step += 1;
+        Ok(())
+    }
+
+    /// What the model is told of each call.
+    pub async fn call_all(&mut self, calls: &[ToolCall], turn: usize) -> Result<Vec<String>, Failure> {
+        let limits = &self.run.gateway.config.tools;
+        let mut results = Vec::new();
+        for (index, call) in calls.iter().enumerate() {
+            let spent = turn > limits.max_turns || self.began.elapsed() > limits.run_time;
+            let refusal = match () {
+                () if spent => Some("this run may call no more tools. Answer now with what you have.".into()),
+                () if index >= limits.calls_per_turn.get() => {
+                    Some(format!("at most {} calls at once.", limits.calls_per_turn))
+                }
+                () => None,
+            };
+            results.push(self.call(call, false, refusal).await?.result.text);
+        }
+        Ok(results)
+    }
+
+    pub async fn perform(mut self, held: Value) -> Result<String, Failure> {
+        let held: ToolEvent = serde_json::from_value(held).map_err(Failure::permanent)?;
+        let call = ToolCall::new(&held.call_id, &held.tool, held.arguments.clone());
+        let result = self.call(&call, true, None).await?.result;
+        let history = self.run.gateway.histories.of(self.run.persona.id()).await?;
+        history.file(self.sent).await?;
+        // From now on the thread shows how it went, and no longer that it waits.
+        history.file_tool_events(vec![ToolEvent { result: result.clone(), ..held }]).await?;
+        Ok(result.text)
+    }
+
+    /// Writes the calls so far, and the mail that they sent, to history.
+    pub async fn file(&mut self) -> Result<(), Failure> {
+        let Run { gateway, persona, id, .. } = self.run;
+        let Some(background) = self.background.take() else { return Ok(()) };
+        let Some(job) = gateway.hub.job(id).await? else { return Ok(()) };
+        let history = gateway.histories.of(persona.id()).await?;
+        history.file(std::iter::once(job.record(None)).chain(self.sent.drain(..)).collect()).await?;
+        let own = background.events.into_iter().filter(|event| event.message == *id);
+        Ok(history.file_tool_events(own.collect()).await?)
+    }
+
+    async fn call(&mut self, call: &ToolCall, approved: bool, refusal: Option<String>) -> Result<ToolEvent, Failure> {
+        self.background().await?;
+        let done = match (self.journaled.pop_front(), refusal) {
+            (Some(Entry::Done(done)), _) => *done,
+            (Some(_), _) => self.commit(Done::unknown("the gateway stopped during this call")).await,
+            (None, Some(refusal)) => self.commit(Done::failed(refusal)).await,
+            (None, None) => match self.attempt(call, approved).await {
+                Ok(done) => self.commit(done).await,
+                Err(Error::Refused(why)) => self.commit(Done::failed(why)).await,
+                Err(Error::NeedsApproval(description)) => self.commit(self.hold(call, description).await?).await,
+                Err(Error::Failed(failure)) => return Err(failure),
+            },
+        };
+        tracing::info!(tool = call.name, status = ?done.result.status, "called");
+        let event = self.event(call, &done);
+        let background = self.background().await?;
+        background.events.push(event.clone());
+        background.mailed += done.sent.as_ref().map_or(0, |record| record.message.parties.len());
+        self.take_effects(done);
+        self.step += 1;
+        Ok(event)
+    }
+
+    async fn attempt(&self, call: &ToolCall, approved: bool) -> Result<Done, Error> {
+        let (run, exposure, unread) = (self.run, self.exposure, Background::default());
+        let background = self.background.as_ref().unwrap_or(&unread);
+        let tool = Tool::find(run, &call.name).await?;
+        tool.permit(run, exposure)?;
+        let is_unsettled = |event: &&ToolEvent| {
+            let same = event.message == run.id && event.tool == call.name && event.arguments == call.arguments;
+            same && matches!(event.result.status, CallStatus::Unknown | CallStatus::Held)
+        };
+        if let Some(earlier) = background.events.iter().find(is_unsettled) {
+            return Err(Error::refused(format!("this call has been made already. {}", earlier.result.text)));
+        }
+        if exposure.foreign && !approved && tool.is_guarded(run.persona) {
+            return Err(Error::NeedsApproval(format!("{} {:#}", call.name, call.arguments)));
+        }
+        if tool.is_once() {
+            self.write(Entry::Intent).await?;
+        }
+        let call =
+            Call { run, exposure, approved, background, step: self.step, input: tool.tidy(call.arguments.clone()) };
+        let limit = run.gateway.config.tools.call_time;
+        tokio::time::timeout(limit, tool.run(&call)).await.unwrap_or_else(|_| {
+            let why = format!("it was stopped after {limit:?}");
+            Ok(if tool.is_once() { Done::unknown(why) } else { Done::failed(why) })
+        })
+    }
+
+    async fn hold(&self, call: &ToolCall, description: String) -> Result<Done, Failure> {
+        let done = Done::with_status(CallStatus::Held, "Not done yet: it waits for a person's approval. Say so.");
+        let call = serde_json::json!(self.event(call, &done));
+        self.run.gateway.hub.hold_call(self.run.id, self.step, HeldCall { description, call }).await?;
+        Ok(done)
+    }
+
+    /// The call has happened, so this waits for a store that cannot commit.
+    async fn commit(&self, mut done: Done) -> Done {
+        let Run { gateway, id, .. } = self.run;
+        done.result.text = match fit(&done.result.text, gateway.config.tools.result_tokens) {
+            text if text.is_empty() => "(No output.)".into(),
+            text => text,
+        };
+        let parcel = done.parcel.take();
+        insist(|| gateway.hub.append_journal(id, self.step, Entry::Done(done.clone().into()), parcel.clone())).await;
+        done
+    }
+
+    async fn write(&self, entry: Entry) -> Result<(), Failure> {
+        Ok(self.run.gateway.hub.append_journal(self.run.id, self.step, entry, None).await?)
+    }
+
+    async fn background(&mut self) -> Result<&mut Background, Failure> {
+        if self.background.is_none() {
+            self.background = Some(Background::read(self.run).await?);
+        }
+        Ok(self.background.get_or_insert_default())
+    }
+
+    fn event(&self, call: &ToolCall, done: &Done) -> ToolEvent {
+        let Run { id, envelope, standing, .. } = self.run;
+        let speaker = &envelope.message.speaker.contact;
+        let readers = [vec![speaker.clone()], envelope.readers()].concat();
+        ToolEvent {
+            message: id.to_string(),
+            step: self.step as u32,
+            call_id: call.id.clone(),
+            tool: call.name.clone(),
+            arguments: call.arguments.clone(),
+            result: done.result.clone(),
+            obtained: Obtained { role: standing.role, speaker: self.run.is_proven().then(|| speaker.clone()), readers },
+        }
+    }
+
+    fn take_effects(&mut self, Done { reply, hand_off, ends_run, sent, result, .. }: Done) {
+        self.holds_calls |= result.status == CallStatus::Held;
+        self.ended |= ends_run;
+        self.hand_off = hand_off.or(self.hand_off.take());
+        self.sent.extend(sent);
+        match (&mut self.reply, reply) {
+            (Some(first), Some(more)) => {
+                if !first.text.contains(&more.text) {
+                    first.text = format!("{}\n\n{}", first.text, more.text);
+                }
+                first.attachments.retain(|file| !more.attachments.contains(file));
+                first.attachments.extend(more.attachments);
+            }
+            (first, more) => *first = first.take().or(more),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! `shell`. The gateway starts `protege confine`, which ends the command when the gateway lets go of it.
+
+#[cfg(target_os = "linux")]
+mod confine;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use tokio::io::AsyncReadExt;
+
+#[cfg(target_os = "linux")]
+pub use self::confine::confine;
+use super::files::Folder;
+use super::{Builtin, Call, Done, Error, Parameter, Roles};
+use crate::gateway::Gateway;
+
+/// What programs need in order to start. `/proc` is not here: it would show the gateway's environment.
+const SYSTEM: &str = "/bin /sbin /lib /lib32 /lib64 /usr /etc/alternatives /etc/ld.so.cache /etc/localtime /etc/passwd
+    /etc/group /etc/nsswitch.conf /etc/hosts /etc/resolv.conf /etc/ssl/certs /etc/ssl/openssl.cnf /etc/pki/tls/certs
+    /etc/pki/ca-trust /dev/urandom /dev/zero";
+
+const NAME: &str = "shell";
+
+pub const TOOL: Builtin = Builtin {
+    parameters: &[Parameter::text("command", "A command line for sh.")],
+    grant: Roles::Nobody,
+    once: true,
+    outside: true,
+    guarded: true,
+    ..Builtin::new(NAME, "Run a command in your folder, which is all that it can change.", |call| Box::pin(run(call)))
+};
+
+#[derive(clap::Args)]
+pub struct Confinement {
+    #[arg(long)]
+    read: Vec<PathBuf>,
+    #[arg(long)]
+    write: Vec<PathBuf>,
+    #[arg(long)]
+    network: bool,
+    command: String,
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn confine(_: &Confinement) -> Result<()> {
+    bail!("commands can be confined only on Linux")
+}
+
+async fn run(call: &Call<'_>) -> Result<Done, Error> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        command: String,
+    }
+    let Arguments { command } = call.arguments()?;
+    let (gateway, folder) = (call.run.gateway, Folder::path(call.run).map_err(Error::refused)?);
+    let done = match execute(gateway, &folder, &command).await {
+        Ok(output) => Done::text(output).private().self_made(),
+        Err(error) => return Err(super::outage(call.run, NAME, &error).await),
+    };
+    Ok(if gateway.config.tools.shell.network { done.foreign() } else { done })
+}
+
+/// How the command ended, and what it wrote. An error means that it was not run.
+pub async fn execute(gateway: &Gateway, folder: &Path, command: &str) -> Result<String> {
+    let settings = &gateway.config.tools.shell;
+    let root = gateway.workspace.root().canonicalize()?;
+    let scratch = tempfile::tempdir()?;
+    let mut child = tokio::process::Command::new(crate::attachments::own_binary()?);
+    child.arg("confine").args(settings.network.then_some("--network"));
+    let readable = SYSTEM.split_whitespace().map(Path::new).chain(settings.read.iter().map(PathBuf::as_path));
+    for path in readable.filter_map(|path| root.join(path).canonicalize().ok()) {
+        ensure!(!root.starts_with(&path), "the workspace is inside {}, which commands may read", path.display());
+        child.arg("--read").arg(path);
+    }
+    for path in [folder, scratch.path(), Path::new("/dev/null")] {
+        child.arg("--write").arg(path);
+    }
+    child.arg("--").arg(command).current_dir(folder).env_clear().env("HOME", folder).env("TMPDIR", scratch.path());
+    child.envs([("PATH", "/usr/local/bin:/usr/bin:/bin"), ("LANG", "C.UTF-8")]);
+    let mut child = child.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let _lifeline = child.stdin.take();
+
+    let mut stdout = child.stdout.take().context("no pipe")?;
+    let mut output = Vec::new();
+    (&mut stdout).take(gateway.config.tools.result_tokens as u64 * 8).read_to_end(&mut output).await?;
+    tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await?;
+    let ending = io::read_to_string(child.wait_with_output().await?.stderr.as_slice())?;
+    match ending.trim().strip_prefix("error: ") {
+        Some(refusal) => bail!("{refusal}"),
+        None => Ok(format!("[{}]\n{}", ending.trim(), String::from_utf8_lossy(&output))),
+    }
+}

@@ -1,0 +1,84 @@
+use anyhow::{Context, Result, bail, ensure};
+use mime_guess::mime::{self, Mime};
+use reqwest::Response;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use serde::Deserialize;
+use url::Url;
+
+use super::{MAX_BODY_BYTES, guard, links};
+use crate::attachments::{self, Content};
+use crate::harness::tools::page::{OFFSET, page};
+use crate::harness::tools::{Builtin, Call, Done, Error, Parameter, Roles};
+use crate::mail::{self, Attachment};
+
+const MAX_REDIRECTS: usize = 5;
+
+pub const NAME: &str = "web_fetch";
+
+pub const TOOL: Builtin = Builtin {
+    parameters: &[Parameter::text("url", "Exactly as it stands in a message, your instructions or a result."), OFFSET],
+    grant: Roles::Anyone,
+    group: Some("web"),
+    outside: true,
+    ..Builtin::new(NAME, "Read a web page or PDF as text.", |call| Box::pin(run(call)))
+};
+
+#[derive(Deserialize)]
+struct Arguments {
+    url: String,
+    #[serde(default)]
+    offset: usize,
+}
+
+async fn run(call: &Call<'_>) -> Result<Done, Error> {
+    let Arguments { url, offset } = call.arguments()?;
+    let url = if url.contains("://") { url } else { format!("https://{}", url.trim()) };
+    let mut url: Url = url.parse().map_err(Error::refused)?;
+    url.set_fragment(None);
+    if !links::is_given(call, &url) {
+        return Err(Error::refused(
+            "only a URL that stands whole in the sender's message, your files or an earlier result can be fetched.",
+        ));
+    }
+    let response = follow(url, &call.run.gateway.config.tools.web_fetch.allow_private).await.map_err(Error::refused)?;
+    let source = response.url().clone();
+    let text = read(response).await.map_err(Error::refused)?;
+    Ok(Done::text(format!("Source: {source}\n\n{}", page(call, &text, offset))).foreign())
+}
+
+/// An error names no URL, since a site could put its own words there.
+async fn follow(mut url: Url, allow_private: &[Url]) -> Result<Response> {
+    for _ in 0..=MAX_REDIRECTS {
+        let request = guard::client_for(&url, allow_private).await?.get(url.clone());
+        let request = request.header(ACCEPT, "text/html, text/*;q=0.9, */*;q=0.5");
+        let response = request.send().await.map_err(reqwest::Error::without_url)?;
+        let status = response.status();
+        let Some(location) = response.headers().get(LOCATION).filter(|_| status.is_redirection()) else {
+            ensure!(status.is_success(), "the site answered {status}");
+            return Ok(response);
+        };
+        url = url.join(&String::from_utf8_lossy(location.as_bytes())).context("the site redirects to no valid URL")?;
+    }
+    bail!("the site redirects more than {MAX_REDIRECTS} times")
+}
+
+async fn read(response: Response) -> Result<String> {
+    let url = response.url().clone();
+    let declared = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.parse().ok());
+    let media_type: Mime = declared.unwrap_or(mime::TEXT_HTML);
+    let charset = media_type.get_param(mime::CHARSET).map(|charset| charset.to_string());
+    let bytes = super::body(response).await?;
+    if matches!(media_type.subtype().as_str(), "html" | "xhtml") {
+        let convert = move || mail::page_to_text(&mail::decode_text(&bytes, charset.as_deref()), url);
+        return Ok(tokio::task::spawn_blocking(convert).await?);
+    }
+    // A feed, `application/rss+xml`, is read as the XML that it is.
+    let media_type = format!("{}/{}", media_type.type_(), media_type.suffix().unwrap_or(media_type.subtype()));
+    match attachments::extract(&Attachment { name: url.path().into(), media_type, charset, bytes }, MAX_BODY_BYTES)
+        .await
+    {
+        Content::Text { text, .. } => Ok(text),
+        Content::Image { .. } => bail!("that is an image"),
+        Content::Unreadable { why } => bail!(why),
+    }
+}

@@ -1,0 +1,69 @@
+//! Keeps `web_fetch` on the public internet. The addresses that are checked are the ones that it connects to.
+
+use std::net::{IpAddr, SocketAddr};
+
+use anyhow::{Result, bail, ensure};
+use postal::net::is_public;
+use reqwest::Client;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use tokio::sync::OnceCell;
+use url::{Host, Url};
+
+const NOT_PUBLIC: &str = "that address is not on the public internet";
+
+/// The client that may request `url`.
+pub async fn client_for(url: &Url, allow_private: &[Url]) -> Result<&'static Client> {
+    static GUARDED: OnceCell<Client> = OnceCell::const_new();
+    static OPEN: OnceCell<Client> = OnceCell::const_new();
+    // A proxy would resolve the name itself, unchecked.
+    let client = || super::client().no_proxy();
+    if allow_private.iter().any(|allowed| allowed.origin() == url.origin()) {
+        return Ok(OPEN.get_or_try_init(async || client().build()).await?);
+    }
+    check(url)?;
+    Ok(GUARDED.get_or_try_init(async || client().dns_resolver(PublicOnly).build()).await?)
+}
+
+/// What can be told without a look-up. A literal address gets none.
+fn check(url: &Url) -> Result<()> {
+    ensure!(matches!(url.scheme(), "http" | "https"), "only http and https are fetched");
+    let literal: IpAddr = match url.host() {
+        Some(Host::Ipv4(address)) => address.into(),
+        Some(Host::Ipv6(address)) => address.into(),
+        Some(Host::Domain(_)) => return Ok(()),
+        None => bail!("the URL names no host"),
+    };
+    ensure!(is_public(literal), NOT_PUBLIC);
+    Ok(())
+}
+
+struct PublicOnly;
+
+impl Resolve for PublicOnly {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let found: Vec<SocketAddr> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            match found.iter().all(|address| is_public(address.ip())) {
+                true => Ok(Box::new(found.into_iter()) as Addrs),
+                false => Err(NOT_PUBLIC.into()),
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_literal_address_is_classified_however_it_is_written() {
+        let passes = |url: &str| check(&url.parse().unwrap()).is_ok();
+        let refused = "http://127.1/ http://2130706433/ http://0x7f.0.0.1/ http://0177.0.0.1/ http://10.0.0.1./
+            http://a.example@192.168.0.1/ http://169.254.0.1/ http://[::1]/ http://[::ffff:10.0.0.1]/ http://0/
+            http://１２７.０.０.１/ file:///notes.txt ftp://a.example/ data:,text";
+        for url in refused.split_whitespace() {
+            assert!(!passes(url), "{url}");
+        }
+        assert!(passes("https://a.example:8443/") && passes("http://1.0.0.1/") && passes("http://[2a00::1]/"));
+    }
+}

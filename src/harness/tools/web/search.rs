@@ -1,0 +1,128 @@
+use anyhow::{Context, Result, bail, ensure};
+use reqwest::header::{ACCEPT, HeaderValue};
+use reqwest::{Client, RequestBuilder, StatusCode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+use url::Url;
+
+use crate::config::{SearchProvider, WebSearch};
+use crate::harness::budget::fit;
+use crate::harness::tools::{Builtin, Call, Done, Error, Parameter, Roles};
+use crate::mail;
+
+/// Brave's limit, which is the lowest.
+const MAX_QUERY_CHARS: usize = 400;
+const EXCERPT_TOKENS: usize = 250;
+
+const NAME: &str = "web_search";
+
+pub const TOOL: Builtin = Builtin {
+    parameters: &[
+        Parameter::text("query", "What to look for. It leaves this machine, so put nothing private in it."),
+        Parameter::integer("max_results", "1 to 10; 5 unless given.").optional(),
+        Parameter::text("recency", "day, week, month or year: only pages that new.").optional(),
+    ],
+    grant: Roles::Anyone,
+    group: Some("web"),
+    outside: true,
+    offered: |gateway, _| gateway.config.tools.web_search.is_some(),
+    ..Builtin::new(NAME, "Search the web. Gives titles, URLs and excerpts.", |call| Box::pin(run(call)))
+};
+
+#[derive(Deserialize)]
+struct Arguments {
+    query: String,
+    #[serde(alias = "maxResults")]
+    max_results: Option<usize>,
+    recency: Option<String>,
+}
+
+struct Query<'a> {
+    text: &'a str,
+    count: usize,
+    recency: Option<&'a str>,
+}
+
+async fn run(call: &Call<'_>) -> Result<Done, Error> {
+    let Arguments { query, max_results, recency } = call.arguments()?;
+    let recency = recency.as_deref().filter(|recency| !recency.is_empty());
+    let query = Query { text: query.trim(), count: max_results.unwrap_or(5).clamp(1, 10), recency };
+    if !(1..=MAX_QUERY_CHARS).contains(&query.text.chars().count()) {
+        return Err(Error::refused(format!("a query has 1 to {MAX_QUERY_CHARS} characters.")));
+    } else if recency.is_some_and(|recency| !["day", "week", "month", "year"].contains(&recency)) {
+        return Err(Error::refused("recency is day, week, month or year."));
+    }
+    let settings = call.run.gateway.config.tools.web_search.as_ref().ok_or(Error::refused("not set up."))?;
+    match search(settings, &query).await {
+        Ok(hits) if hits.is_empty() => Ok(Done::text("Nothing was found.")),
+        Ok(hits) => Ok(Done::text(hits.join("\n\n")).foreign()),
+        Err(error) => Err(crate::harness::tools::outage(call.run, NAME, &error).await),
+    }
+}
+
+/// The URL to ask, and the key that it wants.
+pub fn endpoint(settings: &WebSearch) -> Result<(Url, String)> {
+    let (base, path, variable) = match settings.provider {
+        SearchProvider::Tavily => ("https://api.tavily.com", "search", Some("TAVILY_API_KEY")),
+        SearchProvider::Brave => ("https://api.search.brave.com", "res/v1/web/search", Some("BRAVE_API_KEY")),
+        SearchProvider::Searxng => ("", "search", None),
+    };
+    let url = settings.base_url.clone().or_else(|| base.parse().ok());
+    let mut url: Url = url.context("SearXNG needs tools.web_search.base_url")?;
+    let root = url.path().trim_end_matches('/').trim_end_matches(path).trim_end_matches('/');
+    url.set_path(&format!("{root}/{path}"));
+    let key = settings.api_key_env.as_deref().or(variable).map(crate::harness::tools::secret).transpose()?;
+    Ok((url, key.unwrap_or_default()))
+}
+
+fn request(client: &Client, settings: &WebSearch, query: &Query<'_>) -> Result<RequestBuilder> {
+    let (mut url, key) = endpoint(settings)?;
+    let Query { text, count, recency } = *query;
+    Ok(match settings.provider {
+        SearchProvider::Tavily => {
+            let mut body = json!({"query": text, "max_results": count});
+            if let Some(recency) = recency {
+                body["time_range"] = recency.into();
+            }
+            client.post(url).bearer_auth(key).json(&body)
+        }
+        SearchProvider::Brave => {
+            let freshness = recency.and_then(|word| word.get(..1)).map(|initial| ("freshness", format!("p{initial}")));
+            url.query_pairs_mut().extend_pairs([("q", text), ("count", &count.to_string())]).extend_pairs(freshness);
+            client.get(url).header("X-Subscription-Token", HeaderValue::try_from(key)?)
+        }
+        SearchProvider::Searxng => {
+            let range = recency.map(|recency| ("time_range", recency));
+            url.query_pairs_mut().extend_pairs([("q", text), ("format", "json")]).extend_pairs(range);
+            if key.is_empty() { client.get(url) } else { client.get(url).bearer_auth(key) }
+        }
+    })
+}
+
+async fn search(settings: &WebSearch, query: &Query<'_>) -> Result<Vec<String>> {
+    static CLIENT: OnceCell<Client> = OnceCell::const_new();
+    let client = CLIENT.get_or_try_init(async || super::client().build()).await?;
+    let request = request(client, settings, query)?.header(ACCEPT, "application/json");
+    let response = request.send().await.map_err(reqwest::Error::without_url)?;
+    let (provider, status) = (settings.provider, response.status());
+    if provider == SearchProvider::Searxng && status == StatusCode::FORBIDDEN {
+        bail!("SearXNG answered {status}; add json to search.formats in its settings.yml");
+    }
+    ensure!(status.is_success(), "{provider:?} answered {status}");
+    let answer: Value = serde_json::from_slice(&super::body(response).await?).context("the answer is not JSON")?;
+    let (results, excerpt, date) = match provider {
+        SearchProvider::Tavily => (&answer["results"], "content", "published_date"),
+        SearchProvider::Brave => (&answer["web"]["results"], "description", "page_age"),
+        SearchProvider::Searxng => (&answer["results"], "content", "publishedDate"),
+    };
+    let describe = |hit: &Value| {
+        let field = |name: &str| match hit[name].as_str().unwrap_or_default() {
+            html if provider == SearchProvider::Brave => fit(&mail::html_to_text(html), EXCERPT_TOKENS),
+            text => fit(text, EXCERPT_TOKENS),
+        };
+        let lines = [field("title"), hit["url"].as_str()?.into(), field(date), field(excerpt)];
+        Some(lines.into_iter().filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n"))
+    };
+    Ok(results.as_array().into_iter().flatten().filter_map(describe).take(query.count).collect())
+}
