@@ -1,1 +1,27 @@
+//! The relay: public mail addresses for gateways behind any firewall.
+//!
+//! In: `inbound` (SMTP) → `letters` (seal, spool) → `session` (WebSocket).
+//! Out: `session` → `submit` (bind the sender, queue) → `courier` (sign, deliver, report).
 
+mod bounce;
+pub mod config;
+mod courier;
+mod http;
+mod inbound;
+mod janitor;
+pub mod keys;
+mod letters;
+mod metrics;
+pub mod names;
+pub mod operator;
+mod postmaster;
+mod seats;
+mod server;
+mod session;
+mod shared;
+pub mod store;
+mod submit;
+mod tls;
+
+pub use self::config::Config;
+pub use self::server::Server;

@@ -1,11 +1,12 @@
 //! A WebSocket as two halves that never wait for each other, with heartbeats.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{Sink, SinkExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, WebSocketConfig};
@@ -91,6 +92,13 @@ impl Writer {
 impl Reader {
     pub fn allow_streams(&mut self, version: Version, max_bytes: usize) {
         self.streams.get_or_insert_with(|| (version, Assembler::new(max_bytes)));
+    }
+
+    /// Large streams that are still arriving draw their bytes from `memory`, which many sockets share.
+    pub fn share_memory(&mut self, memory: &Arc<Semaphore>) {
+        if let Some((_, assembler)) = &mut self.streams {
+            assembler.shared = Some(memory.clone());
+        }
     }
 
     /// Safe to cancel.

@@ -1,10 +1,12 @@
 //! A message as a run of frames: start, chunks, end.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, TryAcquireError};
 
 use super::{Frame, Kind, Malformed, Version, base64, json};
 use crate::address::Address;
@@ -13,6 +15,8 @@ use crate::key::{Passport, PublicKey};
 const CHUNK: usize = 64 << 10;
 const MAX_START: usize = 64 << 10;
 const MAX_OPEN: usize = 16;
+/// What a socket may hold without drawing on shared memory, so that a short mail is never crowded out.
+const OWN_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stream {
@@ -21,6 +25,8 @@ pub struct Stream {
     /// Empty when `too_large`.
     pub body: Vec<u8>,
     pub too_large: bool,
+    /// Too large only for the shared memory that was free.
+    pub crowded_out: bool,
 }
 
 /// Starts a version 2 stream to a gateway: a letter sealed to `key`.
@@ -100,7 +106,7 @@ impl PlainStart {
 
 impl Stream {
     pub fn new(id: impl Into<String>, start: &impl Serialize, body: Vec<u8>) -> Self {
-        Self { id: id.into(), start: json(start).into(), body, too_large: false }
+        Self { id: id.into(), start: json(start).into(), body, too_large: false, crowded_out: false }
     }
 
     pub fn start<T: DeserializeOwned>(&self) -> Result<T, Malformed> {
@@ -118,11 +124,13 @@ impl Stream {
 pub struct Assembler {
     max_bytes: usize,
     open: HashMap<String, Stream>,
+    pub(super) shared: Option<Arc<Semaphore>>,
+    drawn: HashMap<String, OwnedSemaphorePermit>,
 }
 
 impl Assembler {
     pub fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, open: HashMap::new() }
+        Self { max_bytes, open: HashMap::new(), shared: None, drawn: HashMap::new() }
     }
 
     pub fn push(&mut self, frame: Frame) -> Result<Option<Stream>, Malformed> {
@@ -131,23 +139,47 @@ impl Assembler {
             Kind::Start if self.open.len() == MAX_OPEN => return Err(Malformed("too many open streams")),
             Kind::Start if frame.body.len() > MAX_START => return Err(Malformed("oversized start frame")),
             Kind::Start => {
-                let stream = Stream { id: frame.id.into(), start: frame.body.into(), body: vec![], too_large: false };
+                let stream = Stream {
+                    id: frame.id.into(),
+                    start: frame.body.into(),
+                    body: vec![],
+                    too_large: false,
+                    crowded_out: false,
+                };
                 self.open.insert(frame.id.into(), stream);
             }
             Kind::Chunk => {
-                let held: usize = self.open.values().map(|stream| stream.body.len()).sum();
-                let stream = self.open.get_mut(frame.id).ok_or(unknown)?;
+                let held = frame.body.len() + self.open.values().map(|stream| stream.body.len()).sum::<usize>();
+                let mut stream = self.open.remove(frame.id).ok_or(unknown)?;
                 if stream.too_large || stream.body.len() + frame.body.len() > self.max_bytes {
-                    (stream.too_large, stream.body) = (true, Vec::new());
-                } else if held + frame.body.len() > self.max_bytes.saturating_mul(2) {
+                    stream.too_large = true;
+                } else if held > self.max_bytes.saturating_mul(2) {
                     return Err(Malformed("too much in open streams"));
+                } else if held > OWN_BYTES && self.draw(frame).is_err() {
+                    (stream.too_large, stream.crowded_out) = (true, true);
                 } else {
                     stream.body.extend_from_slice(frame.body);
                 }
+                if stream.too_large {
+                    stream.body = Vec::new();
+                    self.drawn.remove(frame.id);
+                }
+                self.open.insert(frame.id.into(), stream);
             }
-            Kind::End => return self.open.remove(frame.id).ok_or(unknown).map(Some),
+            Kind::End => {
+                self.drawn.remove(frame.id);
+                return self.open.remove(frame.id).ok_or(unknown).map(Some);
+            }
         }
         Ok(None)
+    }
+
+    fn draw(&mut self, frame: Frame) -> Result<(), TryAcquireError> {
+        let Some(shared) = self.shared.clone() else { return Ok(()) };
+        let mut drawn = shared.try_acquire_many_owned(frame.body.len() as u32)?;
+        self.drawn.remove(frame.id).into_iter().for_each(|earlier| drawn.merge(earlier));
+        self.drawn.insert(frame.id.into(), drawn);
+        Ok(())
     }
 }
 
@@ -168,6 +200,18 @@ mod tests {
         let (over, whole) = (pass(3 * CHUNK), pass(CHUNK));
         assert_eq!((over.too_large, over.body.len()), (true, 0));
         assert_eq!((whole.too_large, whole.body.len()), (false, CHUNK));
+    }
+
+    #[test]
+    fn shared_memory_turns_away_large_streams_only_and_is_given_back() {
+        let shared = Arc::new(Semaphore::new(CHUNK));
+        let mut assembler = Assembler { shared: Some(shared.clone()), ..Assembler::new(usize::MAX) };
+        for (size, crowded_out) in [(OWN_BYTES + CHUNK, false), (OWN_BYTES + CHUNK + 1, true), (OWN_BYTES, false)] {
+            let stream = Stream::new("a", &(), vec![7; size]);
+            let read = stream.frames(Version::Two).find_map(|frame| assembler.push(frame).unwrap()).unwrap();
+            assert_eq!((read.crowded_out, read.body.is_empty()), (crowded_out, crowded_out));
+            assert_eq!(shared.available_permits(), CHUNK);
+        }
     }
 
     #[test]

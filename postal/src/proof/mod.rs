@@ -11,6 +11,7 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+pub use headers::{author, mailboxes};
 use mail_auth::SpfResult;
 use mail_auth::spf::verify::SpfParameters;
 use serde::{Deserialize, Serialize};

@@ -1,0 +1,48 @@
+//! What `protege.toml` and `relay.toml` have in common.
+
+use std::io;
+use std::net::SocketAddr;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use crate::address::normalize_domain;
+use crate::deliver::Smarthost;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Outbound {
+    pub smtp: Option<String>,
+    pub username: Option<String>,
+    pub password_env: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Dns {
+    pub servers: Vec<SocketAddr>,
+}
+
+impl Outbound {
+    pub fn smarthost(&self, helo: &str) -> io::Result<Option<Smarthost>> {
+        let Some(url) = &self.smtp else { return Ok(None) };
+        let password = self.password_env.as_deref().map(|variable| secret("outbound.password_env", variable));
+        let credentials = match (&self.username, password.transpose()?) {
+            (Some(username), Some(password)) => Some((username.clone(), password)),
+            (None, None) => None,
+            _ => return Err(io::Error::other("outbound.username and outbound.password_env go together")),
+        };
+        Smarthost::new(url, helo, credentials).map(Some).map_err(|e| io::Error::other(format!("outbound.smtp: {e}")))
+    }
+}
+
+/// The value of the environment variable that the configuration's `key` names.
+pub fn secret(key: &str, variable: &str) -> io::Result<String> {
+    let value = std::env::var(variable).ok().filter(|value| !value.is_empty());
+    value.ok_or_else(|| io::Error::other(format!("{key} names {variable}; set it, or add it to .secrets")))
+}
+
+pub fn domain<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    normalize_domain(text.trim()).ok_or_else(|| D::Error::custom(format!("{text:?} is not a domain name")))
+}

@@ -1,0 +1,81 @@
+//! Works the outbound queue. An attempt is committed before it is made, and its result before anyone hears of it.
+
+mod carry;
+mod settle;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use postal::db::now;
+use tokio::task::JoinSet;
+
+use self::carry::Carrier;
+use crate::shared::{Relay, STORE_RETRY, after, sleep_until};
+use crate::store::Room;
+
+const MAX_DELIVERIES: usize = 200;
+const MAX_BYTES: usize = 100 << 20;
+/// A queue that has been idle this long leaves no trace of delivered mail in the store's log.
+const SCRUB_AFTER: Duration = Duration::from_secs(1);
+
+pub struct Courier {
+    relay: Arc<Relay>,
+    carrier: Arc<Carrier>,
+    attempts: JoinSet<()>,
+    /// The domain and the size of each attempt.
+    under_way: HashMap<tokio::task::Id, (String, usize)>,
+}
+
+impl Courier {
+    pub fn new(relay: &Arc<Relay>) -> anyhow::Result<Self> {
+        let carrier = Arc::new(Carrier::new(relay)?);
+        Ok(Self { relay: relay.clone(), carrier, attempts: JoinSet::new(), under_way: HashMap::new() })
+    }
+
+    pub async fn run(mut self) {
+        let mut scrub_at = None;
+        while !self.relay.stop.is_cancelled() {
+            let due_at = self.start_due().await;
+            tokio::select! {
+                () = self.relay.stop.cancelled() => {}
+                () = self.relay.queued.notified() => {}
+                () = sleep_until(due_at) => {}
+                () = sleep_until(scrub_at) => {
+                    scrub_at = self.relay.store.scrub().await.is_err().then(|| now() + STORE_RETRY);
+                }
+                Some(first) = self.attempts.join_next_with_id() => {
+                    for ended in std::iter::once(first).chain(std::iter::from_fn(|| self.attempts.try_join_next_with_id())) {
+                        self.under_way.remove(&ended.map_or_else(|panic| panic.id(), |(id, ())| id));
+                    }
+                    scrub_at = Some(after(SCRUB_AFTER));
+                }
+            }
+        }
+        while self.attempts.join_next().await.is_some() {}
+    }
+
+    /// Returns when more falls due.
+    async fn start_due(&mut self) -> Option<i64> {
+        let per_domain = self.carrier.places_per_domain();
+        let mut room = Room { deliveries: MAX_DELIVERIES, bytes: MAX_BYTES, per_domain, busy: HashMap::new() };
+        for (domain, bytes) in self.under_way.values() {
+            (room.deliveries, room.bytes) = (room.deliveries - 1, room.bytes.saturating_sub(*bytes));
+            *room.busy.entry(domain.clone()).or_default() += 1;
+        }
+        let (deliveries, due_at) = self.relay.store.lease(room).await.unwrap_or_else(|error| {
+            tracing::error!(%error, "cannot read the queue");
+            (Vec::new(), Some(now() + STORE_RETRY))
+        });
+        for delivery in deliveries {
+            let (relay, carrier) = (self.relay.clone(), self.carrier.clone());
+            let load = (delivery.domain.clone(), delivery.raw.len());
+            let attempt = self.attempts.spawn(async move {
+                let delivery = Arc::new(delivery);
+                settle::record(&relay, &delivery, carrier.carry(&relay, &delivery).await).await;
+            });
+            self.under_way.insert(attempt.id(), load);
+        }
+        due_at
+    }
+}

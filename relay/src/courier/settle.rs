@@ -1,0 +1,75 @@
+//! What follows from an attempt: a later one, or a report to the gateway.
+
+use std::sync::Arc;
+
+use postal::db::now;
+use postal::frame::Version;
+use postal::frame::control::{Outcome, Status};
+use postal::frame::letter::Content;
+use postal::proof::Proof;
+use postal::{deliver, wire};
+
+use crate::shared::{Relay, STORE_RETRY, after, sleep_until, span};
+use crate::store::{Delivery, NewLetter, Result, Retry, Settlement};
+use crate::{bounce, letters};
+
+const MAX_DETAIL: usize = 1000;
+
+pub async fn record(relay: &Arc<Relay>, delivery: &Delivery, outcomes: Vec<deliver::Outcome>) {
+    let (metrics, id, domain) = (&relay.metrics, delivery.id, &delivery.domain);
+    let (mut finished, mut retry) = (Vec::new(), None);
+    for (recipient, outcome) in delivery.recipients.iter().zip(outcomes) {
+        let Err(failure) = outcome else {
+            tracing::info!(id, domain, "sent");
+            metrics.sent.add(1);
+            finished.push(Outcome::new(recipient, Status::Sent, ""));
+            continue;
+        };
+        let error: String = failure.to_string().chars().take(MAX_DETAIL).collect();
+        if let Some(wait) = relay.config.retry.next(&failure, delivery.attempts, span(delivery.queued_at, now())) {
+            tracing::info!(id, domain, error, "deferred");
+            metrics.deferred.add(1);
+            let retry = retry.get_or_insert(Retry { recipients: Vec::new(), due_at: after(wait), error });
+            retry.recipients.push(recipient.clone());
+        } else {
+            tracing::warn!(id, domain, error, "not delivered");
+            metrics.failed.add(1);
+            finished.push(Outcome::new(recipient, Status::Failed, error));
+        }
+    }
+    // The mail has left, so this is repeated until the store takes it.
+    while let Err(error) = commit(relay, delivery, finished.clone(), retry.clone()).await {
+        tracing::error!(id, %error, "cannot record a delivery");
+        sleep_until(Some(now() + STORE_RETRY)).await;
+    }
+}
+
+async fn commit(relay: &Arc<Relay>, delivery: &Delivery, finished: Vec<Outcome>, retry: Option<Retry>) -> Result<()> {
+    let report = report(relay, delivery, &finished).await?;
+    let (attempts, origin, reader) = (delivery.attempts, delivery.origin.clone(), report.as_ref().map(|r| r.key));
+    relay.store.settle(Settlement { delivery: delivery.id, attempts, origin, finished, report, retry }).await?;
+    reader.inspect(|key| relay.sessions.wake(*key));
+    Ok(())
+}
+
+/// Version 1 has no reports, so its failures go back as a bounce.
+async fn report(relay: &Arc<Relay>, delivery: &Delivery, finished: &[Outcome]) -> Result<Option<NewLetter>> {
+    let Some(origin) = delivery.origin.as_ref().filter(|_| !finished.is_empty()) else { return Ok(None) };
+    let failed = finished.iter().filter(|outcome| outcome.status == Status::Failed);
+    let failed: Vec<_> = failed.map(|outcome| (&outcome.recipient, ("5.0.0", outcome.detail.as_str()))).collect();
+    let (content, raw) = match origin.version {
+        Version::Two => (Content::Report { submission: origin.id.clone(), results: finished.into() }, Vec::new()),
+        Version::One if failed.is_empty() => return Ok(None),
+        Version::One => (
+            Content::Mail { mail_from: None, recipients: vec![origin.mail_from.clone()], proof: Proof::default() },
+            bounce::compose(
+                &relay.config,
+                &origin.mail_from,
+                delivery.queued_at,
+                &failed,
+                wire::split(&delivery.raw).0,
+            ),
+        ),
+    };
+    letters::seal(relay, origin.key, origin.version, content, raw).await.map(Some)
+}

@@ -1,0 +1,139 @@
+//! Mail on its way in: whose it is, and whether it can be kept.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use postal::address::Address;
+use postal::frame::{Version, random_id};
+use postal::key::PublicKey;
+use postal::retry::Failure;
+use postal::smtp::{Handler, Reply, Transaction};
+
+use crate::letters::{self, Mail};
+use crate::shared::Relay;
+use crate::{names, postmaster};
+
+pub struct Inbound(pub Arc<Relay>);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Destination {
+    Operator,
+    Key(PublicKey, Version),
+}
+
+impl Handler for Inbound {
+    async fn recipient(&self, t: &Transaction, to: &Address) -> Result<(), Reply> {
+        let admitted = async {
+            match admit(&self.0, to).await? {
+                // Whoever is blocked can still ask why.
+                Destination::Operator => Ok(()),
+                Destination::Key(..) => self.refuse_blocked(t.mail_from.as_ref(), Some(names::network(t.peer))).await,
+            }
+        };
+        admitted.await.inspect_err(|_| self.0.metrics.inbound_refused.add(1))
+    }
+
+    async fn message(&self, t: Transaction, raw: Vec<u8>) -> Result<String, Reply> {
+        let (metrics, kept) = (&self.0.metrics, self.keep(t, raw).await);
+        if kept.is_ok() { &metrics.inbound } else { &metrics.inbound_refused }.add(1);
+        kept
+    }
+}
+
+impl Inbound {
+    async fn keep(&self, t: Transaction, raw: Vec<u8>) -> Result<String, Reply> {
+        let relay = &self.0;
+        let mut destinations = BTreeMap::<Destination, Vec<Address>>::new();
+        for to in &t.recipients {
+            // It was good at RCPT. A refusal now would bounce the mail for every other recipient too.
+            let (destination, _) = look_up(relay, to).await.map_err(|_| Reply::try_later())?;
+            destinations.entry(destination).or_default().push(to.clone());
+        }
+        let proof = postal::proof::verify(&relay.resolver, &t, &raw, &[]).await;
+        if proof.rejected {
+            return Err(Reply::new(550, "5.7.26", "Refused by the DMARC policy of the sender's domain"));
+        }
+        if !destinations.contains_key(&Destination::Operator) {
+            // The attestation is made once, so a passing fault in DNS must not be sealed into it.
+            if proof.temporary_error {
+                return Err(Reply::new(451, "4.4.3", "Cannot look up the sender's domain, try again later"));
+            }
+            if proof.author != t.mail_from {
+                self.refuse_blocked(proof.author.as_ref(), None).await?;
+            }
+        }
+        let (id, bytes, evidence) = (random_id(), raw.len(), proof.summary.clone());
+        let mail = Arc::new(Mail { mail_from: t.mail_from, proof, raw });
+        for (destination, recipients) in destinations {
+            deliver(relay, &mail, destination, recipients).await?;
+        }
+        tracing::info!(id, peer = %t.peer, bytes, recipients = t.recipients.len(), evidence, "accepted");
+        Ok(id)
+    }
+
+    async fn refuse_blocked(&self, sender: Option<&Address>, network: Option<String>) -> Result<(), Reply> {
+        let targets = sender.into_iter().flat_map(names::block_targets).chain(network).collect();
+        match self.0.store.is_blocked(targets).await.map_err(try_later)? {
+            true => Err(Reply::new(550, "5.7.1", "Blocked by the relay's operator")),
+            false => Ok(()),
+        }
+    }
+}
+
+/// Where mail for `to` goes, if it can be taken now.
+pub async fn admit(relay: &Relay, to: &Address) -> Result<Destination, Reply> {
+    match look_up(relay, to).await? {
+        (_, Some(not_now)) => Err(not_now),
+        (destination, None) => Ok(destination),
+    }
+}
+
+/// With the reason, if any, why new mail should wait.
+async fn look_up(relay: &Relay, to: &Address) -> Result<(Destination, Option<Reply>), Reply> {
+    let Relay { config, store, sessions, .. } = relay;
+    // The server gives a bare `postmaster` its own host name (RFC 5321 §4.5.1).
+    if names::is_role(to.name()) && [config.hostname(), &config.mail_domain].contains(&to.domain()) {
+        return Ok((Destination::Operator, None));
+    }
+    if to.domain() != config.mail_domain {
+        return Err(Reply::new(550, "5.7.1", "No mail is taken for that domain"));
+    }
+    let mailbox = store.mailbox(to.name()).await.map_err(try_later)?;
+    let mailbox = mailbox.ok_or_else(|| Reply::new(550, "5.1.1", "No such address"))?;
+    if mailbox.blocked {
+        return Err(Reply::new(550, "5.2.1", "This address is disabled"));
+    }
+    let not_now = if mailbox.version == Version::One && !sessions.is_present(mailbox.key) {
+        Some(Reply::new(451, "4.4.1", "The recipient is not connected, try again later"))
+    } else if mailbox.spool_bytes >= config.limits.bytes_per_key {
+        Some(Reply::new(452, "4.2.2", "The mailbox is full, try again later"))
+    } else if mailbox.total_bytes >= config.limits.total_bytes {
+        Some(Reply::new(452, "4.3.1", "The relay is full, try again later"))
+    } else {
+        None
+    };
+    Ok((Destination::Key(mailbox.key, mailbox.version), not_now))
+}
+
+/// Returns once the mail is on disk.
+pub async fn deliver(
+    relay: &Arc<Relay>,
+    mail: &Arc<Mail>,
+    to: Destination,
+    recipients: Vec<Address>,
+) -> Result<(), Reply> {
+    match to {
+        Destination::Operator => match postmaster::forward(relay, mail, recipients).await.map_err(try_later)? {
+            true => Ok(()),
+            false => Err(Reply::new(452, "4.2.2", "The operator's mailbox is full, try again later")),
+        },
+        Destination::Key(key, version) => {
+            letters::spool(relay, mail, key, version, recipients).await.map_err(try_later)
+        }
+    }
+}
+
+fn try_later(error: Failure) -> Reply {
+    tracing::error!(%error, "cannot take mail");
+    Reply::try_later()
+}

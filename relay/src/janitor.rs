@@ -1,0 +1,66 @@
+//! Expires the spool, forgets what is old, and passes on the operator's orders.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use notify::{Event, RecursiveMode, Watcher};
+use postal::db::now;
+use tokio::sync::Notify;
+
+use crate::shared::{Relay, STORE_RETRY, after, sleep_until};
+use crate::store::Result;
+use crate::{bounce, operator};
+
+const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+
+pub async fn run(relay: Arc<Relay>) {
+    let mut sweep_at = 0;
+    loop {
+        if sweep_at <= now() {
+            sweep_at = after(SWEEP_EVERY);
+            if let Err(error) = relay.store.sweep().await {
+                tracing::warn!(%error, "cannot tidy the store");
+            }
+        }
+        let expire_at = expire(&relay).await.unwrap_or_else(|error| {
+            tracing::error!(%error, "cannot expire the spool");
+            now() + STORE_RETRY
+        });
+        if relay.stop.run_until_cancelled(sleep_until(Some(expire_at.min(sweep_at)))).await.is_none() {
+            return;
+        }
+    }
+}
+
+/// Returns when to look again.
+async fn expire(relay: &Relay) -> Result<i64> {
+    // No letter that arrives from now on expires before this.
+    let horizon = after(relay.config.spool.expiry);
+    let (expired, next) = relay.store.expired().await?;
+    try_join_all(expired.iter().map(|label| bounce::give_up(relay, label, bounce::EXPIRED))).await?;
+    Ok(next.map_or(horizon, |next| next.min(horizon)))
+}
+
+/// The store enforces an order from its commit on. This wakes the queue, and closes sockets that it concerns.
+pub fn watch_orders(relay: &Arc<Relay>) -> anyhow::Result<impl Future<Output = ()> + use<>> {
+    let (relay, ordered) = (relay.clone(), Arc::new(Notify::new()));
+    let (path, signal) = (operator::wake_file(&relay.workspace), ordered.clone());
+    std::fs::write(&path, "\n")?;
+    let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
+        if !event.is_ok_and(|event| event.kind.is_access()) {
+            signal.notify_one();
+        }
+    })?;
+    watcher.watch(&path, RecursiveMode::NonRecursive)?;
+    Ok(async move {
+        let _watcher = watcher;
+        while relay.stop.run_until_cancelled(ordered.notified()).await.is_some() {
+            relay.queued.notify_one();
+            match relay.store.blocks().await {
+                Ok(blocks) => drop(relay.orders.send_replace(Arc::new(blocks.into_iter().map(|b| b.target).collect()))),
+                Err(error) => tracing::error!(%error, "cannot read the blocks"),
+            }
+        }
+    })
+}

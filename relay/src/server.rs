@@ -1,0 +1,93 @@
+//! Starting and stopping.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use postal::lock::Lock;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::task::JoinSet;
+
+use crate::courier::Courier;
+use crate::http::Http;
+use crate::inbound::Inbound;
+use crate::operator::{self, Instance};
+use crate::shared::Relay;
+use crate::{Config, janitor, store, tls};
+
+/// How long deliveries under way may take to finish. One that is cut off is tried again at the next start.
+const DRAIN: Duration = Duration::from_secs(20);
+/// Every gateway comes back at once after a restart.
+const BACKLOG: u32 = 4096;
+
+pub struct Server {
+    pub instance: Instance,
+    relay: Arc<Relay>,
+    parts: JoinSet<()>,
+    _lock: Lock,
+}
+
+impl Server {
+    pub async fn start(workspace: &Path, config: Config) -> Result<Self> {
+        let store = store::open(workspace)?;
+        let Some(mut lock) = Lock::acquire(&operator::lock_file(workspace)).await? else {
+            bail!("another relay is already running in {}", workspace.display());
+        };
+        let relay = Relay::open(workspace, config, store)?;
+        let config = &relay.config;
+        relay.store.resume(config.aliases).await?;
+        let (courier, acceptor) = (Courier::new(&relay)?, tls::acceptor(&relay)?);
+        let http = Http::new(&relay, config.http.tls.then(|| acceptor.clone()))?;
+        let orders = janitor::watch_orders(&relay)?;
+        let smtp = postal::smtp::Server {
+            settings: config.smtp.clone(),
+            hostname: config.hostname().into(),
+            tls: Some(acceptor),
+            rate_limits: config.limits.enabled,
+        };
+
+        let http_listener = listen("http.listen", config.http.listen)?;
+        let smtp_listener = listen("smtp.listen", config.smtp.listen)?;
+        let instance = Instance::new(smtp_listener.local_addr()?, http_listener.local_addr()?, &relay.passport);
+        lock.announce(&instance)?;
+
+        let mut parts = JoinSet::new();
+        parts.spawn(smtp.serve(smtp_listener, Arc::new(Inbound(relay.clone())), relay.stop.clone()));
+        parts.spawn(http.serve(http_listener));
+        parts.spawn(courier.run());
+        parts.spawn(janitor::run(relay.clone()));
+        parts.spawn(orders);
+        Ok(Self { instance, relay, parts, _lock: lock })
+    }
+
+    /// Completes if a part ends, which none should: a relay that cannot deliver must not go on accepting.
+    pub async fn failure(&mut self) -> anyhow::Error {
+        anyhow::anyhow!("a part of the relay ended: {:?}", self.parts.join_next().await)
+    }
+
+    /// Takes nothing new, and finishes what is under way.
+    pub async fn stop(mut self) {
+        self.relay.stop.cancel();
+        self.relay.tasks.close();
+        let drained = async {
+            while self.parts.join_next().await.is_some() {}
+            self.relay.tasks.wait().await;
+            let _ = self.relay.store.scrub().await;
+        };
+        if tokio::time::timeout(DRAIN, drained).await.is_err() {
+            tracing::warn!("stopping with deliveries under way; they are tried again at the next start");
+        }
+    }
+}
+
+fn listen(key: &str, address: SocketAddr) -> Result<TcpListener> {
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    bind().with_context(|| format!("cannot listen on {address} ({key} in relay.toml)"))
+}

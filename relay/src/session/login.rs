@@ -1,0 +1,181 @@
+//! Challenges, and the logins that answer them.
+
+use std::time::Duration;
+
+use postal::frame::control::{Challenge, Control, Role};
+use postal::frame::login::{Identity, Login, MAX_KEYS, Refusal, Scope, Verdict, is_token};
+use postal::frame::{Version, random_id};
+use postal::key::PublicKey;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{End, Outlet, Session};
+use crate::shared::off_thread;
+use crate::{names, store};
+
+const CHALLENGE_LIFE: Duration = Duration::from_secs(60);
+
+/// A challenge belongs to its socket, and the first answer uses it up.
+pub struct Pending {
+    challenge: Challenge,
+    version: Version,
+    role: Role,
+    expires: Instant,
+}
+
+impl Session {
+    pub(super) async fn log_in(&mut self, control: Control) -> Result<(), End> {
+        match control {
+            Control::AuthChallengeRequest { public_key_base32, session_role, protocol_version, client_nonce } => {
+                let nonce = client_nonce.filter(|nonce| protocol_version >= Some(2) && is_token(nonce));
+                self.challenge(public_key_base32, session_role, nonce).await
+            }
+            Control::AuthChallengeResponse { public_key_base32, challenge_id, signature_base64, session_role } => {
+                let Pending { challenge, role, .. } = self.use_challenge(&challenge_id, Version::One)?;
+                let key = challenge.public_key_base32;
+                if key != public_key_base32 || !key.verifies(challenge.challenge_text.as_bytes(), &signature_base64) {
+                    return Err(End::Refused("invalid_signature"));
+                }
+                self.log_in_one(key, session_role.unwrap_or(role)).await
+            }
+            Control::Login(login) => {
+                let role = self.use_challenge(&login.challenge_id, Version::Two)?.role;
+                self.log_in_many(login, role).await
+            }
+            _ => Err(End::Refused("invalid_message")),
+        }
+    }
+
+    /// `client_nonce` is present if version 2 was offered.
+    async fn challenge(&mut self, key: PublicKey, role: Role, client_nonce: Option<String>) -> Result<(), End> {
+        let relay = &self.relay;
+        if relay.config.limits.enabled && !relay.logins.allow(self.network.clone()) {
+            return Err(End::Refused("rate_limited"));
+        }
+        let identity = client_nonce.map(|nonce| {
+            Identity::sign(&relay.passport, &relay.config.mail_domain, relay.config.smtp.max_message_size, &nonce)
+        });
+        let version = if identity.is_some() { Version::Two } else { Version::One };
+        if self.outlet.as_ref().is_some_and(|(outlet, _)| (outlet.version, outlet.role) != (version, role)) {
+            return Err(End::Refused("invalid_message"));
+        }
+        let id = random_id();
+        let challenge = Challenge {
+            public_key_base32: key,
+            challenge_text: format!("relay-auth:{id}:{}", random_id()),
+            challenge_id: id,
+            expires_at: chrono::Utc::now() + CHALLENGE_LIFE,
+            protocol_version: identity.as_ref().map(|_| 2),
+            relay: identity,
+        };
+        self.writer.control(&Control::AuthChallenge(challenge.clone())).await;
+        self.challenge = Some(Pending { challenge, version, role, expires: Instant::now() + CHALLENGE_LIFE });
+        Ok(())
+    }
+
+    fn use_challenge(&mut self, id: &str, version: Version) -> Result<Pending, End> {
+        match self.challenge.take().filter(|pending| pending.challenge.challenge_id == id && pending.version == version)
+        {
+            Some(pending) if Instant::now() < pending.expires => Ok(pending),
+            Some(_) => Err(End::Refused("challenge_expired")),
+            None => Err(End::Refused("unknown_challenge")),
+        }
+    }
+
+    async fn log_in_one(&mut self, key: PublicKey, role: Role) -> Result<(), End> {
+        let verdicts = self.record(self.login_of(Version::One, vec![(key, Vec::new())])).await?;
+        if let Some(error) = verdicts.into_iter().find_map(|verdict| verdict.error) {
+            return Err(End::Denied(error));
+        }
+        let outlet = self.outlet(Version::One, role);
+        let replaced_socket_id = self.relay.sessions.attach(&outlet, key);
+        self.keys.insert(key);
+        let email_local_part = key.to_string();
+        let ok = Control::AuthOk { public_key_base32: key, email_local_part, session_role: role, replaced_socket_id };
+        self.writer.control(&ok).await;
+        outlet.wake(key);
+        Ok(())
+    }
+
+    async fn log_in_many(&mut self, login: Login, role: Role) -> Result<(), End> {
+        let names: usize = login.keys.iter().map(|claim| claim.aliases.len()).sum();
+        if login.keys.len().max(login.release.len()) > MAX_KEYS
+            || names > 20 * MAX_KEYS
+            || !is_token(&login.release_token)
+        {
+            return Err(End::Refused("invalid_message"));
+        }
+        // A dishonest relay that passed our challenge on to its own client gets a signature over its own name.
+        if !self.relay.config.is_own_host(&login.host) {
+            let host: String = login.host.chars().take(253).collect();
+            tracing::warn!(host, "a login was signed for another host; if that is this one, add it to http.hosts");
+            return Err(End::Refused("wrong_relay"));
+        }
+        let relay = self.relay.passport.public_key();
+        let verified = off_thread(move || {
+            let scope = Scope { host: &login.host, relay, challenge_id: &login.challenge_id };
+            login.keys.iter().all(|claim| claim.holds(scope)).then_some(login)
+        });
+        let login = verified.await.ok().flatten().ok_or(End::Refused("invalid_signature"))?;
+
+        let fit = |aliases: &[String]| aliases.iter().filter(|alias| names::fault(alias).is_none()).cloned().collect();
+        let claims = login.keys.iter().map(|claim| (claim.key, fit(&claim.aliases))).collect();
+        let (release, release_token, invite) = (login.release, Some(login.release_token), login.invite);
+        let mut verdicts =
+            self.record(store::Login { release, release_token, invite, ..self.login_of(Version::Two, claims) }).await?;
+        let unfit = |alias: &String| Some(Refusal { code: names::fault(alias)?.into(), alias: alias.clone() });
+        for (verdict, claim) in verdicts.iter_mut().zip(&login.keys) {
+            verdict.refused_aliases.extend(claim.aliases.iter().filter_map(unfit));
+        }
+
+        self.was_refused |= verdicts.iter().any(|v| v.error.is_some() || !v.refused_aliases.is_empty());
+        let admitted: Vec<PublicKey> =
+            verdicts.iter().filter(|v| v.error.is_none()).map(|verdict| verdict.key).collect();
+        let outlet = self.outlet(Version::Two, role);
+        for key in &admitted {
+            if self.keys.insert(*key) {
+                self.relay.sessions.attach(&outlet, *key);
+            }
+        }
+        self.writer.control(&Control::LoginResult { keys: verdicts }).await;
+        admitted.into_iter().for_each(|key| outlet.wake(key));
+        Ok(())
+    }
+
+    fn login_of(&self, version: Version, claims: Vec<(PublicKey, Vec<String>)>) -> store::Login {
+        let config = &self.relay.config;
+        store::Login {
+            version,
+            claims,
+            release: Vec::new(),
+            release_token: None,
+            invite: None,
+            network: self.network.clone(),
+            enrolment: config.enrolment,
+            aliases: config.aliases,
+            limits: config.limits,
+        }
+    }
+
+    async fn record(&self, login: store::Login) -> Result<Vec<Verdict>, End> {
+        let verdicts = self.relay.store.log_in(login).await.map_err(|error| {
+            tracing::error!(%error, "cannot record a login");
+            End::Refused("unavailable")
+        })?;
+        let refused = verdicts.iter().filter(|verdict| verdict.error.is_some()).count();
+        self.relay.metrics.logins.add(verdicts.len() - refused);
+        self.relay.metrics.logins_refused.add(refused);
+        Ok(verdicts)
+    }
+
+    fn outlet(&mut self, version: Version, role: Role) -> std::sync::Arc<Outlet> {
+        self.reader.allow_streams(version, self.relay.config.smtp.max_message_size);
+        self.reader.share_memory(&self.relay.arriving);
+        let (outlet, _) = self.outlet.get_or_insert_with(|| {
+            let outlet = Outlet::new(version, role);
+            let feeding = tokio::spawn(outlet.clone().feed(self.relay.clone(), self.writer.clone()));
+            (outlet, AbortOnDropHandle::new(feeding))
+        });
+        outlet.clone()
+    }
+}

@@ -1,0 +1,64 @@
+//! Which sockets each key is logged in on.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use postal::frame::Version;
+use postal::frame::control::Role;
+use postal::key::PublicKey;
+
+use super::Outlet;
+use crate::shared::lock;
+
+/// A key's mail goes to its newest socket, and to the one before when that closes.
+#[derive(Default)]
+pub struct Registry(Mutex<HashMap<PublicKey, Vec<Arc<Outlet>>>>);
+
+impl Registry {
+    /// Returns the id of a socket that this one replaces.
+    pub(super) fn attach(&self, outlet: &Arc<Outlet>, key: PublicKey) -> Option<String> {
+        let mut all = lock(&self.0);
+        let outlets = all.entry(key).or_default();
+        outlets.push(outlet.clone());
+        let upgraded = outlets.iter().any(|other| other.version == Version::Two);
+        let superseded =
+            |other: &Outlet| other.id != outlet.id && (other.role, outlet.role) == (Role::Inbound, Role::Inbound);
+        let replaced = outlets.extract_if(.., |other| other.version == Version::One && (upgraded || superseded(other)));
+        replaced.fold(None, |_, other| {
+            other.replaced.cancel();
+            Some(other.id.clone())
+        })
+    }
+
+    pub(super) fn detach(&self, outlet: &Outlet, keys: impl Iterator<Item = PublicKey>) {
+        for key in keys {
+            let mut all = lock(&self.0);
+            let Some(outlets) = all.get_mut(&key) else { continue };
+            outlets.retain(|other| other.id != outlet.id);
+            if outlets.is_empty() {
+                all.remove(&key);
+            }
+            drop(all);
+            self.wake(key);
+        }
+    }
+
+    pub(super) fn receiver(&self, key: PublicKey) -> Option<Arc<Outlet>> {
+        lock(&self.0).get(&key)?.iter().rfind(|outlet| outlet.role == Role::Inbound).cloned()
+    }
+
+    pub fn is_present(&self, key: PublicKey) -> bool {
+        self.receiver(key).is_some()
+    }
+
+    /// Says that the spool holds something new for `key`.
+    pub fn wake(&self, key: PublicKey) {
+        if let Some(outlet) = self.receiver(key) {
+            outlet.wake(key);
+        }
+    }
+
+    pub fn keys_online(&self) -> usize {
+        lock(&self.0).len()
+    }
+}

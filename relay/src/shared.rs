@@ -1,0 +1,89 @@
+//! What the parts of a running relay share.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use postal::db::now;
+use postal::dns::Resolver;
+use postal::key::Passport;
+use postal::rate::Limiter;
+use postal::retry::Failure;
+use tokio::sync::{Notify, Semaphore, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::metrics::Metrics;
+use crate::session::Registry;
+use crate::store::{self, Store};
+use crate::{Config, keys};
+
+/// Milliseconds before a store that failed is tried again.
+pub const STORE_RETRY: i64 = 2000;
+/// Submissions that are still arriving share the memory of this many of the largest.
+const LARGEST_SUBMISSIONS: usize = 8;
+
+pub struct Relay {
+    pub config: Config,
+    pub workspace: PathBuf,
+    pub passport: Passport,
+    pub resolver: Resolver,
+    pub store: Arc<dyn Store>,
+    pub sessions: Registry,
+    pub metrics: Metrics,
+    pub logins: Limiter<String>,
+    pub arriving: Arc<Semaphore>,
+    /// The outbound queue has changed.
+    pub queued: Notify,
+    /// What is blocked. Sent anew after each of the operator's orders.
+    pub orders: watch::Sender<Arc<HashSet<String>>>,
+    pub stop: CancellationToken,
+    /// What a stopping relay waits for.
+    pub tasks: TaskTracker,
+}
+
+impl Relay {
+    pub fn open(workspace: &Path, config: Config, store: Arc<dyn Store>) -> anyhow::Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            workspace: workspace.into(),
+            passport: keys::passport(workspace)?,
+            resolver: Resolver::new(&config.dns.servers)?,
+            store,
+            sessions: Registry::default(),
+            metrics: Metrics::default(),
+            logins: Limiter::new(config.limits.logins_per_minute, Duration::from_secs(60)),
+            arriving: Semaphore::new(config.smtp.max_message_size.saturating_mul(LARGEST_SUBMISSIONS)).into(),
+            queued: Notify::new(),
+            orders: watch::Sender::default(),
+            stop: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            config,
+        }))
+    }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For cryptography and parsing, whose time grows with what a stranger sent.
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> store::Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Failure::temporary)
+}
+
+/// Without a time, for ever.
+pub async fn sleep_until(at: Option<i64>) {
+    match at {
+        Some(at) => tokio::time::sleep(span(now(), at)).await,
+        None => std::future::pending().await,
+    }
+}
+
+pub fn span(from: i64, to: i64) -> Duration {
+    Duration::from_millis(to.saturating_sub(from).try_into().unwrap_or(0))
+}
+
+pub fn after(wait: Duration) -> i64 {
+    now().saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX))
+}

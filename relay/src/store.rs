@@ -1,0 +1,65 @@
+//! Everything a relay remembers. Each operation is whole: it is on disk when it returns, or did not happen.
+
+mod records;
+mod sqlite;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use postal::frame::control::Outcome;
+use postal::frame::login::Verdict;
+use postal::key::PublicKey;
+use postal::retry::Failure;
+
+pub use self::records::*;
+use crate::config::AliasPolicy;
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+pub fn open(workspace: &Path) -> anyhow::Result<Arc<dyn Store>> {
+    Ok(Arc::new(sqlite::Sqlite::open(&workspace.join("data/relay.db"))?))
+}
+
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Frees the deliveries that a stopped server held, and drops the aliases that `policy` no longer allows.
+    async fn resume(&self, policy: AliasPolicy) -> Result<()>;
+
+    /// Releases keys, enrols keys and settles their aliases. One verdict for each claim, in order.
+    async fn log_in(&self, login: Login) -> Result<Vec<Verdict>>;
+    /// The key that a key address or an alias stands for, unless it is released.
+    async fn mailbox(&self, name: &str) -> Result<Option<Mailbox>>;
+    async fn is_blocked(&self, targets: Vec<String>) -> Result<bool>;
+
+    async fn spool(&self, letter: NewLetter) -> Result<()>;
+    /// A key's due letters, oldest first: up to `count`, ending with the one that passes `bytes`.
+    async fn waiting(&self, key: PublicKey, except: Vec<i64>, count: usize, bytes: usize) -> Result<Waiting>;
+    async fn postpone(&self, letter: i64, until: i64) -> Result<()>;
+    /// Removes a letter and, if it was still there, queues its bounce.
+    async fn remove(&self, letter: i64, bounce: Option<OwnMail>) -> Result<()>;
+    /// Some letters that have expired, and when the next will.
+    async fn expired(&self) -> Result<(Vec<Label>, Option<i64>)>;
+
+    /// If the key holds every sender, queues its mail for each recipient that its limits allow and that does not have it yet.
+    async fn submit(&self, submission: Submission) -> Result<Vec<Outcome>>;
+    /// False if the relay's own mail already takes `max_bytes`.
+    async fn enqueue(&self, mail: OwnMail, max_bytes: u64) -> Result<bool>;
+    /// Counts an attempt at some due deliveries and keeps others from them. Also says when more fall due.
+    async fn lease(&self, room: Room) -> Result<(Vec<Delivery>, Option<i64>)>;
+    /// Does nothing if the delivery has been leased again since.
+    async fn settle(&self, settlement: Settlement) -> Result<()>;
+
+    /// Forgets counters, correspondents and receipts that are too old to matter.
+    async fn sweep(&self) -> Result<()>;
+    /// Removes what has been deleted from the store's own logs.
+    async fn scrub(&self) -> Result<()>;
+    async fn is_writable(&self) -> bool;
+
+    /// False if there was nothing to change.
+    async fn order(&self, order: Order) -> Result<bool>;
+    async fn overview(&self) -> Result<Overview>;
+    async fn blocks(&self) -> Result<Vec<Block>>;
+    async fn keys(&self) -> Result<Vec<KeyRow>>;
+    async fn queue(&self) -> Result<Vec<QueueRow>>;
+}

@@ -1,0 +1,196 @@
+//! What the store's operations take and give.
+
+use std::collections::HashMap;
+
+use chrono::{DateTime, Utc};
+use postal::address::Address;
+use postal::frame::Version;
+use postal::frame::control::Outcome;
+use postal::key::PublicKey;
+use serde::Serialize;
+
+use crate::config::{AliasPolicy, Enrolment, Limits};
+
+pub struct Login {
+    pub version: Version,
+    /// Aliases here are well-formed and not reserved.
+    pub claims: Vec<(PublicKey, Vec<String>)>,
+    pub release: Vec<PublicKey>,
+    /// Absent in version 1.
+    pub release_token: Option<String>,
+    pub invite: Option<String>,
+    pub network: String,
+    pub enrolment: Enrolment,
+    pub aliases: AliasPolicy,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy)]
+pub struct Mailbox {
+    pub key: PublicKey,
+    pub version: Version,
+    pub blocked: bool,
+    pub spool_bytes: u64,
+    /// Of every spool and the queue.
+    pub total_bytes: u64,
+}
+
+pub struct NewLetter {
+    pub key: PublicKey,
+    pub sealed: Vec<u8>,
+    /// Sealed to the relay, since a version 1 gateway cannot open a letter.
+    pub for_version_1: bool,
+    pub bounce: Option<ReturnPath>,
+    /// A proven author, whom the key may now answer freely.
+    pub correspondent: Option<Address>,
+    pub expires_at: i64,
+}
+
+#[derive(Clone)]
+pub struct ReturnPath {
+    pub sender: Address,
+    pub recipient: Address,
+}
+
+/// What can be read of a letter without opening it.
+#[derive(Clone)]
+pub struct Label {
+    pub id: i64,
+    pub key: PublicKey,
+    pub bounce: Option<ReturnPath>,
+    pub received_at: i64,
+    pub attempts: u32,
+}
+
+pub struct Spooled {
+    pub label: Label,
+    pub for_version_1: bool,
+    pub sealed: Vec<u8>,
+}
+
+pub struct Waiting {
+    pub letters: Vec<Spooled>,
+    /// When to ask again, if letters remain.
+    pub more_at: Option<i64>,
+}
+
+pub struct Submission {
+    pub key: PublicKey,
+    pub id: String,
+    pub mail_from: Address,
+    /// Those in the envelope and in the header, all at the relay's domain.
+    pub senders: Vec<Address>,
+    /// Each once.
+    pub recipients: Vec<Address>,
+    pub raw: Vec<u8>,
+    pub network: String,
+    pub limits: Limits,
+}
+
+/// A bounce, or mail for the operator. It has the null sender, so it never bounces in turn.
+pub struct OwnMail {
+    pub recipient: Address,
+    pub raw: Vec<u8>,
+}
+
+pub struct Room {
+    pub deliveries: usize,
+    pub bytes: usize,
+    pub per_domain: usize,
+    /// Deliveries under way, by domain.
+    pub busy: HashMap<String, usize>,
+}
+
+/// One message for the recipients of one domain.
+pub struct Delivery {
+    pub id: i64,
+    pub attempts: u32,
+    pub origin: Option<Origin>,
+    pub domain: String,
+    pub recipients: Vec<Address>,
+    pub raw: Vec<u8>,
+    pub queued_at: i64,
+    /// The operator dropped it or blocked its key.
+    pub stopped: bool,
+}
+
+#[derive(Clone)]
+pub struct Origin {
+    pub key: PublicKey,
+    pub version: Version,
+    pub id: String,
+    pub mail_from: Address,
+}
+
+pub struct Settlement {
+    pub delivery: i64,
+    pub attempts: u32,
+    pub origin: Option<Origin>,
+    pub finished: Vec<Outcome>,
+    pub report: Option<NewLetter>,
+    pub retry: Option<Retry>,
+}
+
+#[derive(Clone)]
+pub struct Retry {
+    pub recipients: Vec<Address>,
+    pub due_at: i64,
+    pub error: String,
+}
+
+/// What an operator can change while the relay runs.
+pub enum Order {
+    Block { target: String, reason: String },
+    Unblock { target: String },
+    Invite { code: String, keys: u32 },
+    InviteKey(PublicKey),
+    Approve { alias: String, key: PublicKey },
+    Revoke { alias: String },
+    Retry { delivery: Option<i64> },
+    Drop { delivery: i64 },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Overview {
+    pub keys: i64,
+    pub aliases: i64,
+    pub spooled: i64,
+    pub spooled_bytes: i64,
+    pub queued: i64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Block {
+    pub target: String,
+    pub reason: String,
+    pub since: DateTime<Utc>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KeyRow {
+    pub key: PublicKey,
+    pub version: Version,
+    pub aliases: Vec<String>,
+    pub network: String,
+    pub last_login: DateTime<Utc>,
+    pub spooled: i64,
+    pub sent_today: i64,
+    pub blocked: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QueueRow {
+    pub id: i64,
+    pub from: Option<Address>,
+    pub recipients: Vec<Address>,
+    pub bytes: i64,
+    pub attempts: u32,
+    pub queued_at: DateTime<Utc>,
+    /// Absent during an attempt.
+    pub next_attempt: Option<DateTime<Utc>>,
+    pub last_error: Option<String>,
+}

@@ -1,0 +1,204 @@
+//! The store in one SQLite file.
+
+mod keys;
+mod operate;
+mod queue;
+mod spool;
+
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use async_trait::async_trait;
+use postal::address::Address;
+use postal::db::{self, Database};
+use postal::frame::Version;
+use rusqlite::types::{FromSql, Type};
+use rusqlite::{Connection, OptionalExtension, Params, Row};
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use super::*;
+use crate::config::Limits;
+
+type Sql<T> = rusqlite::Result<T>;
+
+pub struct Sqlite {
+    db: Database,
+    /// A commit has failed, and no probe has succeeded since.
+    failing: AtomicBool,
+}
+
+impl Sqlite {
+    pub fn open(path: &Path) -> db::Result<Self> {
+        Database::open(path, &[include_str!("sqlite/001.sql")]).map(|db| Self { db, failing: false.into() })
+    }
+
+    async fn write<T: Send + 'static>(
+        &self,
+        bytes: usize,
+        change: impl FnOnce(&Connection) -> Sql<T> + Send + 'static,
+    ) -> Result<T> {
+        let written = self.db.write_sized(bytes, change).await;
+        self.failing.fetch_or(written.is_err(), Relaxed);
+        Ok(written?)
+    }
+}
+
+#[async_trait]
+impl Store for Sqlite {
+    async fn resume(&self, policy: AliasPolicy) -> Result<()> {
+        self.write(0, move |db| queue::end_leases(db).and_then(|()| keys::apply_policy(db, policy))).await
+    }
+
+    async fn log_in(&self, login: Login) -> Result<Vec<Verdict>> {
+        self.write(0, move |db| keys::log_in(db, &login)).await
+    }
+
+    async fn mailbox(&self, name: &str) -> Result<Option<Mailbox>> {
+        let name = name.to_owned();
+        Ok(self.db.read(move |db| keys::mailbox(db, &name)).await?)
+    }
+
+    async fn is_blocked(&self, targets: Vec<String>) -> Result<bool> {
+        Ok(self.db.read(move |db| is_blocked(db, &targets)).await?)
+    }
+
+    async fn spool(&self, letter: NewLetter) -> Result<()> {
+        self.write(letter.sealed.len(), move |db| spool::add(db, &letter)).await
+    }
+
+    async fn waiting(&self, key: PublicKey, except: Vec<i64>, count: usize, bytes: usize) -> Result<Waiting> {
+        Ok(self.db.read(move |db| spool::waiting(db, key, &except, count, bytes)).await?)
+    }
+
+    async fn postpone(&self, letter: i64, until: i64) -> Result<()> {
+        self.write(0, move |db| spool::postpone(db, letter, until)).await
+    }
+
+    async fn remove(&self, letter: i64, bounce: Option<OwnMail>) -> Result<()> {
+        self.write(0, move |db| spool::remove(db, letter, bounce)).await
+    }
+
+    async fn expired(&self) -> Result<(Vec<Label>, Option<i64>)> {
+        Ok(self.db.read(spool::expired).await?)
+    }
+
+    async fn submit(&self, submission: Submission) -> Result<Vec<Outcome>> {
+        self.write(submission.raw.len(), move |db| queue::submit(db, &submission)).await
+    }
+
+    async fn enqueue(&self, mail: OwnMail, max_bytes: u64) -> Result<bool> {
+        self.write(mail.raw.len(), move |db| queue::add_own_within(db, &mail, max_bytes)).await
+    }
+
+    async fn lease(&self, room: Room) -> Result<(Vec<Delivery>, Option<i64>)> {
+        self.write(0, move |db| queue::lease(db, room)).await
+    }
+
+    async fn settle(&self, settlement: Settlement) -> Result<()> {
+        self.write(0, move |db| queue::settle(db, &settlement)).await
+    }
+
+    async fn sweep(&self) -> Result<()> {
+        self.write(0, operate::sweep).await?;
+        self.scrub().await
+    }
+
+    async fn scrub(&self) -> Result<()> {
+        Ok(self.db.scrub().await?)
+    }
+
+    async fn is_writable(&self) -> bool {
+        !self.failing.swap(false, Relaxed)
+            || self.write(0, |db| run(db, "UPDATE totals SET probes = probes + 1", [])).await.is_ok()
+    }
+
+    async fn blocks(&self) -> Result<Vec<Block>> {
+        Ok(self.db.read(operate::blocks).await?)
+    }
+
+    async fn order(&self, order: Order) -> Result<bool> {
+        self.write(0, move |db| operate::order(db, order)).await
+    }
+
+    async fn overview(&self) -> Result<Overview> {
+        Ok(self.db.read(operate::overview).await?)
+    }
+
+    async fn keys(&self) -> Result<Vec<KeyRow>> {
+        Ok(self.db.read(operate::keys).await?)
+    }
+
+    async fn queue(&self) -> Result<Vec<QueueRow>> {
+        Ok(self.db.read(operate::queue).await?)
+    }
+}
+
+/// Whether the statement changed a row.
+fn run(db: &Connection, sql: &str, params: impl Params) -> Sql<bool> {
+    Ok(db.prepare_cached(sql)?.execute(params)? > 0)
+}
+
+/// The first column of the first row, unless there is none or it is null.
+fn value<T: FromSql>(db: &Connection, sql: &str, params: impl Params) -> Sql<Option<T>> {
+    Ok(db.prepare_cached(sql)?.query_row(params, |row| row.get(0)).optional()?.flatten())
+}
+
+fn rows<T>(db: &Connection, sql: &str, params: impl Params, read: impl FnMut(&Row) -> Sql<T>) -> Sql<Vec<T>> {
+    db.prepare_cached(sql)?.query_map(params, read)?.collect()
+}
+
+fn unreadable(column: usize, error: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
+    rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into())
+}
+
+fn parsed<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(row: &Row, column: usize) -> Sql<T> {
+    row.get::<_, String>(column)?.parse().map_err(|error| unreadable(column, error))
+}
+
+fn maybe_address(row: &Row, column: usize) -> Sql<Option<Address>> {
+    row.get::<_, Option<String>>(column)?.map(|_| parsed(row, column)).transpose()
+}
+
+fn from_json<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> Sql<T> {
+    serde_json::from_value(row.get(column)?).map_err(|error| unreadable(column, error))
+}
+
+fn version(row: &Row, column: usize) -> Sql<Version> {
+    Version::try_from(row.get::<_, u8>(column)?).map_err(|error| unreadable(column, error))
+}
+
+/// Stands for secrets and for addresses that the relay only needs to recognise.
+fn digest(parts: &[&str]) -> Vec<u8> {
+    Sha256::digest(parts.join("\n")).to_vec()
+}
+
+fn total_bytes(db: &Connection) -> Sql<u64> {
+    Ok(value(db, "SELECT bytes FROM totals", [])?.map_or(0, i64::unsigned_abs))
+}
+
+fn today() -> i64 {
+    db::now() / 86_400_000
+}
+
+fn is_blocked(db: &Connection, targets: &[impl Serialize]) -> Sql<bool> {
+    let sql = "SELECT 1 FROM blocks WHERE target IN (SELECT value FROM json_each(?))";
+    Ok(value::<bool>(db, sql, [serde_json::json!(targets)])?.is_some())
+}
+
+/// Takes one from each of today's allowances, or names the first that is used up and takes nothing.
+fn charge(db: &Connection, limits: &Limits, allowances: &[(&'static str, &str, u32)]) -> Sql<Option<&'static str>> {
+    let day = today();
+    for (limit, whose, most) in allowances.iter().filter(|_| limits.enabled) {
+        let used = value(db, "SELECT count FROM counters WHERE day = ? AND name = ? || ' ' || ?", (day, limit, whose))?;
+        if used.unwrap_or(0) >= *most {
+            return Ok(Some(limit));
+        }
+    }
+    for (limit, whose, _) in allowances {
+        let sql = "INSERT INTO counters VALUES (?, ? || ' ' || ?, 1) ON CONFLICT DO UPDATE SET count = count + 1";
+        run(db, sql, (day, limit, whose))?;
+    }
+    Ok(None)
+}

@@ -1,0 +1,104 @@
+//! Enrolment and aliases.
+
+use postal::frame::login::Refusal;
+
+use super::*;
+use crate::config::Enrolment;
+
+pub fn log_in(db: &Connection, login: &Login) -> Sql<Vec<Verdict>> {
+    let token = login.release_token.as_deref().map(|token| digest(&[token]));
+    for key in login.release.iter().map(PublicKey::to_string) {
+        if run(db, "UPDATE keys SET released = 1 WHERE key = ? AND release_digest = ?", (&key, &token))? {
+            run(db, "DELETE FROM aliases WHERE key = ?", [&key])?;
+        }
+    }
+    // Every key lets go before any takes, so that an alias can move between two of them.
+    let mut verdicts = Vec::new();
+    for (key, aliases) in &login.claims {
+        let error = enrol(db, &key.to_string(), login, token.as_deref())?;
+        if error.is_none() {
+            let sql = "DELETE FROM aliases WHERE key = ? AND alias NOT IN (SELECT value FROM json_each(?))";
+            run(db, sql, (key.to_string(), serde_json::json!(aliases)))?;
+        }
+        verdicts.push(Verdict { key: *key, error: error.map(Into::into), refused_aliases: Vec::new() });
+    }
+    for (verdict, (key, aliases)) in
+        verdicts.iter_mut().zip(&login.claims).filter(|(verdict, _)| verdict.error.is_none())
+    {
+        for alias in aliases {
+            if let Some(code) = claim(db, &key.to_string(), alias, login)? {
+                verdict.refused_aliases.push(Refusal { alias: alias.clone(), code: code.into() });
+            }
+        }
+    }
+    Ok(verdicts)
+}
+
+/// The reason for a refusal, if any.
+fn enrol(db: &Connection, key: &str, login: &Login, token: Option<&[u8]>) -> Sql<Option<&'static str>> {
+    if is_blocked(db, &[key, &login.network])? {
+        return Ok(Some("blocked"));
+    }
+    let version = u8::from(login.version);
+    match value::<u8>(db, "SELECT version FROM keys WHERE key = ?", [key])? {
+        Some(used) if used > version => return Ok(Some("downgrade_refused")),
+        Some(_) => {}
+        None if use_invite(db, key, login.invite.as_deref())? => {}
+        None if login.enrolment == Enrolment::Invite => return Ok(Some("invite_required")),
+        None => {
+            let allowance = ("new_keys_per_address", login.network.as_str(), login.limits.new_keys_per_address);
+            if charge(db, &login.limits, &[allowance])?.is_some() {
+                return Ok(Some("too_many_new_keys"));
+            }
+        }
+    }
+    let sql = "INSERT INTO keys (key, version, release_digest, network, seen_at) VALUES (?1, ?2, ?3, ?4, ?5)
+               ON CONFLICT DO UPDATE SET version = ?2, release_digest = ?3, network = ?4, seen_at = ?5, released = 0";
+    run(db, sql, (key, version, token, &login.network, db::now()))?;
+    Ok(None)
+}
+
+fn use_invite(db: &Connection, key: &str, code: Option<&str>) -> Sql<bool> {
+    let sql = "UPDATE invites SET keys_left = keys_left - 1 WHERE digest = ? AND keys_left > 0";
+    Ok(run(db, sql, [digest(&["key", key])])? || run(db, sql, [code.map(|code| digest(&["code", code]))])?)
+}
+
+/// The reason for a refusal, if any.
+fn claim(db: &Connection, key: &str, alias: &str, login: &Login) -> Sql<Option<&'static str>> {
+    let holder: Option<String> = value(db, "SELECT key FROM aliases WHERE alias = ?", [alias])?;
+    let approved: Option<String> = value(db, "SELECT key FROM approvals WHERE alias = ?", [alias])?;
+    let held: Option<u32> = value(db, "SELECT count(*) FROM aliases WHERE key = ?", [key])?;
+    Ok(match (login.aliases, &holder, &approved) {
+        (AliasPolicy::None, ..) => Some("aliases_disabled"),
+        (_, Some(other), _) | (_, _, Some(other)) if other != key => Some("taken"),
+        (_, Some(_), _) => None,
+        (AliasPolicy::Approved, _, None) => Some("not_approved"),
+        (_, _, None) if held >= Some(login.limits.aliases_per_key) => Some("too_many"),
+        _ => run(db, "INSERT INTO aliases VALUES (?, ?)", [alias, key]).map(|_| None)?,
+    })
+}
+
+pub fn apply_policy(db: &Connection, policy: AliasPolicy) -> Sql<()> {
+    let sql = match policy {
+        AliasPolicy::FirstCome => return Ok(()),
+        AliasPolicy::Approved => "DELETE FROM aliases WHERE (alias, key) NOT IN (SELECT alias, key FROM approvals)",
+        AliasPolicy::None => "DELETE FROM aliases",
+    };
+    run(db, sql, []).map(drop)
+}
+
+pub fn mailbox(db: &Connection, name: &str) -> Sql<Option<Mailbox>> {
+    let sql = "SELECT key, version, key IN (SELECT target FROM blocks), spool_bytes FROM keys
+               WHERE key = coalesce((SELECT key FROM aliases WHERE alias = ?1), ?1) AND NOT released";
+    let read = |row: &Row| {
+        let spool_bytes = row.get::<_, i64>(3)?.unsigned_abs();
+        Ok(Mailbox {
+            key: parsed(row, 0)?,
+            version: version(row, 1)?,
+            blocked: row.get(2)?,
+            spool_bytes,
+            total_bytes: total_bytes(db)?,
+        })
+    };
+    Ok(rows(db, sql, [name], read)?.pop())
+}

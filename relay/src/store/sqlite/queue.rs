@@ -1,0 +1,168 @@
+//! Mail on its way out.
+
+use std::collections::BTreeMap;
+
+use postal::frame::control::Status;
+use serde_json::json;
+
+use super::*;
+use crate::names;
+
+pub fn submit(db: &Connection, submission: &Submission) -> Sql<Vec<Outcome>> {
+    let key = submission.key.to_string();
+    let (mut outcomes, mut taken) = (Vec::new(), Vec::new());
+    for recipient in &submission.recipients {
+        let receipt = digest(&[&key, &submission.id, recipient.folded()]);
+        let (status, detail) = match value(db, "SELECT sent FROM receipts WHERE digest = ?", [&receipt])? {
+            Some(true) => (Status::Sent, String::new()),
+            Some(false) => (Status::Queued, String::new()),
+            None => admit(db, &key, submission, recipient)?.unwrap_or_else(|| {
+                taken.push((recipient, receipt));
+                (Status::Queued, String::new())
+            }),
+        };
+        outcomes.push(Outcome::new(recipient, status, detail));
+    }
+    if !taken.is_empty() {
+        for (_, receipt) in &taken {
+            run(db, "INSERT INTO receipts VALUES (?, 0, ?)", (receipt, today()))?;
+        }
+        let sql = "INSERT INTO outbound (key, submission, mail_from, queued_at, raw) VALUES (?, ?, ?, ?, ?)";
+        run(db, sql, (&key, &submission.id, submission.mail_from.as_str(), db::now(), &submission.raw))?;
+        add_deliveries(db, db.last_insert_rowid(), taken.into_iter().map(|(recipient, _)| recipient))?;
+    }
+    Ok(outcomes)
+}
+
+/// Charges the allowances for one recipient, or says why not.
+fn admit(db: &Connection, key: &str, mail: &Submission, recipient: &Address) -> Sql<Option<(Status, String)>> {
+    let (limits, network) = (&mail.limits, mail.network.as_str());
+    if is_blocked(db, &[&names::block_targets(recipient)[..], &[key.into(), network.into()]].concat())? {
+        return Ok(Some((Status::Failed, "blocked by the relay's operator".into())));
+    }
+    for sender in &mail.senders {
+        let holder: Option<String> = value(db, "SELECT key FROM aliases WHERE alias = ?", [sender.name()])?;
+        if holder.as_deref().unwrap_or(sender.name()) != key {
+            return Ok(Some((Status::Failed, format!("this key may not send as {sender}"))));
+        }
+    }
+    if total_bytes(db)? >= limits.total_bytes {
+        return Ok(Some((Status::Deferred, "the relay is full".into())));
+    }
+    let queued: Option<i64> = value(db, "SELECT queue_bytes FROM keys WHERE key = ? AND NOT released", [key])?;
+    match queued.map(i64::unsigned_abs) {
+        None => return Ok(Some((Status::Failed, "this key has been released".into()))),
+        Some(bytes) if bytes >= limits.bytes_per_key => {
+            return Ok(Some((Status::Deferred, "this key's queue at the relay is full".into())));
+        }
+        Some(_) => {}
+    }
+    let mut allowances =
+        vec![("mail_per_key", key, limits.mail_per_key), ("mail_per_address", network, limits.mail_per_address)];
+    let wrote_first = "SELECT 1 FROM correspondents WHERE digest = ?";
+    if value::<bool>(db, wrote_first, [digest(&[key, recipient.folded()])])?.is_none() {
+        allowances.push(("unsolicited_per_key", key, limits.unsolicited_per_key));
+        allowances.push(("unsolicited_per_address", network, limits.unsolicited_per_address));
+    }
+    let spent = charge(db, limits, &allowances)?;
+    Ok(spent.map(|limit| (Status::Deferred, format!("the relay's daily allowance is used up ({limit})"))))
+}
+
+pub fn add_own_within(db: &Connection, mail: &OwnMail, max_bytes: u64) -> Sql<bool> {
+    let held: Option<i64> = value(db, "SELECT sum(length(raw)) FROM outbound WHERE key IS NULL", [])?;
+    if held.unwrap_or(0).unsigned_abs() >= max_bytes {
+        return Ok(false);
+    }
+    add_own(db, mail).map(|()| true)
+}
+
+pub fn add_own(db: &Connection, mail: &OwnMail) -> Sql<()> {
+    run(db, "INSERT INTO outbound (queued_at, raw) VALUES (?, ?)", (db::now(), &mail.raw))?;
+    add_deliveries(db, db.last_insert_rowid(), [&mail.recipient])
+}
+
+fn add_deliveries<'a>(db: &Connection, mail: i64, recipients: impl IntoIterator<Item = &'a Address>) -> Sql<()> {
+    let mut by_domain = BTreeMap::<&str, Vec<&Address>>::new();
+    for recipient in recipients {
+        by_domain.entry(recipient.domain()).or_default().push(recipient);
+    }
+    for (domain, recipients) in by_domain {
+        let sql = "INSERT INTO deliveries (mail, domain, recipients, due_at) VALUES (?, ?, ?, ?)";
+        run(db, sql, (mail, domain, json!(recipients), db::now()))?;
+    }
+    Ok(())
+}
+
+pub fn lease(db: &Connection, mut room: Room) -> Sql<(Vec<Delivery>, Option<i64>)> {
+    let (mut leased, mut bytes) = (Vec::new(), 0);
+    while leased.len() < room.deliveries && bytes < room.bytes {
+        // A slow domain fills its own places and no others.
+        let full: Vec<&String> =
+            room.busy.iter().filter(|(_, n)| **n >= room.per_domain).map(|(name, _)| name).collect();
+        let sql = "SELECT id, due_at FROM deliveries
+                   WHERE due_at IS NOT NULL AND domain NOT IN (SELECT value FROM json_each(?)) ORDER BY due_at LIMIT 1";
+        let id: i64 = match rows(db, sql, [json!(full)], |row| Ok((row.get(0)?, row.get::<_, i64>(1)?)))?.pop() {
+            Some((id, due_at)) if due_at <= db::now() => id,
+            next => return Ok((leased, next.map(|(_, due_at)| due_at))),
+        };
+        run(db, "UPDATE deliveries SET attempts = attempts + 1, due_at = NULL WHERE id = ?", [id])?;
+        let delivery = delivery(db, id)?;
+        bytes += delivery.raw.len();
+        *room.busy.entry(delivery.domain.clone()).or_default() += 1;
+        leased.push(delivery);
+    }
+    Ok((leased, None))
+}
+
+fn delivery(db: &Connection, id: i64) -> Sql<Delivery> {
+    let sql = "SELECT attempts, domain, recipients, queued_at, raw, mail_from, key, version, submission,
+                      dropped OR EXISTS (SELECT 1 FROM blocks WHERE target IN (key, network, domain))
+               FROM deliveries JOIN outbound ON outbound.id = mail LEFT JOIN keys USING (key) WHERE deliveries.id = ?";
+    db.prepare_cached(sql)?.query_row([id], |row| {
+        let origin = match maybe_address(row, 5)? {
+            Some(mail_from) => {
+                Some(Origin { key: parsed(row, 6)?, version: version(row, 7)?, id: row.get(8)?, mail_from })
+            }
+            None => None,
+        };
+        Ok(Delivery {
+            id,
+            attempts: row.get(0)?,
+            origin,
+            domain: row.get(1)?,
+            recipients: from_json(row, 2)?,
+            queued_at: row.get(3)?,
+            raw: row.get(4)?,
+            stopped: row.get(9)?,
+        })
+    })
+}
+
+pub fn settle(db: &Connection, settlement: &Settlement) -> Sql<()> {
+    let sql = "SELECT mail FROM deliveries WHERE id = ? AND attempts = ? AND due_at IS NULL";
+    let Some(mail) = value::<i64>(db, sql, (settlement.delivery, settlement.attempts))? else { return Ok(()) };
+    if let Some(origin) = &settlement.origin {
+        for outcome in &settlement.finished {
+            let receipt = digest(&[&origin.key.to_string(), &origin.id, outcome.recipient.folded()]);
+            match outcome.status {
+                Status::Sent => run(db, "UPDATE receipts SET sent = 1, day = ? WHERE digest = ?", (today(), receipt))?,
+                // Nothing was delivered, so the gateway's owner may try again.
+                _ => run(db, "DELETE FROM receipts WHERE digest = ?", [receipt])?,
+            };
+        }
+    }
+    if let Some(report) = &settlement.report {
+        spool::add(db, report)?;
+    }
+    if let Some(retry) = &settlement.retry {
+        let sql = "UPDATE deliveries SET recipients = ?, due_at = iif(dropped, 0, ?), last_error = ? WHERE id = ?";
+        return run(db, sql, (json!(retry.recipients), retry.due_at, &retry.error, settlement.delivery)).map(drop);
+    }
+    run(db, "DELETE FROM deliveries WHERE id = ?", [settlement.delivery])?;
+    run(db, "DELETE FROM outbound WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM deliveries WHERE mail = ?1)", [mail])
+        .map(drop)
+}
+
+pub fn end_leases(db: &Connection) -> Sql<()> {
+    run(db, "UPDATE deliveries SET due_at = ? WHERE due_at IS NULL", [db::now()]).map(drop)
+}
