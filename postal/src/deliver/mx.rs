@@ -136,7 +136,8 @@ impl Mx {
         let mut connection = open().await?;
         if connection.offers_tls() {
             let tls = TlsParameters::builder(host.into()).certificate_store(CertificateStore::None);
-            let tls = tls.dangerous_accept_invalid_certs(true).build().map_err(Failure::temporary)?;
+            let tls = tls.dangerous_accept_invalid_certs(true).dangerous_accept_invalid_hostnames(true);
+            let tls = tls.build().map_err(Failure::temporary)?;
             if let Err(failure) = connection.start_tls(tls, &self.helo).await {
                 tracing::info!(%failure, "STARTTLS failed; sending unencrypted");
                 return open().await;
