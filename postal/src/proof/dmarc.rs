@@ -46,6 +46,6 @@ pub fn aligned(domain: &str, author: &str, strict: bool) -> bool {
 }
 
 /// The name one label below its public suffix. An address literal has none.
-fn organisation(domain: &str) -> Option<&str> {
+pub fn organisation(domain: &str) -> Option<&str> {
     psl::domain_str(domain).filter(|_| !domain.starts_with('['))
 }

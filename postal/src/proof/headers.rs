@@ -5,8 +5,9 @@ use mail_parser::parsers::MessageStream;
 use crate::address::Address;
 use crate::wire;
 
-/// A longer value is not parsed.
-const MAX_VALUE: usize = 32 << 10;
+/// Only this much of a value is parsed.
+const MAX_VALUE: usize = 64 << 10;
+const MAX_CLAIMED_DOMAINS: usize = 3;
 
 /// With several, a reader might be shown another than the one that was checked (RFC 7489 §6.6.1).
 pub fn author(raw: &[u8]) -> Option<Address> {
@@ -14,10 +15,34 @@ pub fn author(raw: &[u8]) -> Option<Address> {
     only(mailboxes(from).into_iter())?.parse().ok()
 }
 
+/// The first domains that a forgiving reader could find in a From that names no single author.
+pub fn claimed_domains(raw: &[u8]) -> Vec<String> {
+    let mut domains = Vec::new();
+    for written in wire::values(raw, "From").flat_map(leading_mailboxes) {
+        let closed_up: String = written.split_whitespace().collect();
+        let words = written.split(|c: char| c.is_whitespace() || c.is_control() || "':".contains(c));
+        for address in words.chain([closed_up.as_str()]).filter_map(|word| word.parse::<Address>().ok()) {
+            if !domains.iter().any(|known| known == address.domain()) {
+                domains.push(address.domain().to_owned());
+            }
+            if domains.len() == MAX_CLAIMED_DOMAINS {
+                return domains;
+            }
+        }
+    }
+    domains
+}
+
+/// None of a value that is too long to be read whole.
 pub fn mailboxes(value: &[u8]) -> Vec<String> {
-    let parsed = (value.len() <= MAX_VALUE).then(|| MessageStream::new(value).parse_address());
-    let list = parsed.as_ref().and_then(|parsed| parsed.as_address());
-    list.iter().flat_map(|list| list.iter()).filter_map(|mailbox| mailbox.address()).map(String::from).collect()
+    if value.len() <= MAX_VALUE { leading_mailboxes(value) } else { Vec::new() }
+}
+
+fn leading_mailboxes(value: &[u8]) -> Vec<String> {
+    let line = [value[..value.len().min(MAX_VALUE)].trim_ascii_end(), b"\n"].concat();
+    let parsed = MessageStream::new(&line).parse_address();
+    let list = parsed.as_address().into_iter().flat_map(|list| list.iter());
+    list.filter_map(|mailbox| mailbox.address()).map(String::from).collect()
 }
 
 /// In seconds since 1970.

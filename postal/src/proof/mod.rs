@@ -10,7 +10,9 @@ mod trusted;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+pub use dmarc::organisation;
 use futures_util::FutureExt;
+use futures_util::future::join_all;
 pub use headers::{author, mailboxes};
 use mail_auth::SpfResult;
 use mail_auth::spf::verify::SpfParameters;
@@ -88,9 +90,25 @@ impl Check {
 
 /// `raw` is the mail as the SMTP server gave it to its handler.
 pub async fn verify(resolver: &Resolver, t: &Transaction, raw: &[u8], trusted_mtas: &[TrustedMta]) -> Proof {
-    let author = headers::author(raw);
-    let domain = author.as_ref().map_or("", Address::domain);
-    let report = trusted::report(trusted_mtas, t.peer, raw);
+    if let Some(author) = headers::author(raw) {
+        let proof = verify_for(author.domain(), resolver, t, raw, trusted_mtas).await;
+        return Proof { author: Some(author), ..proof };
+    }
+    // Nobody is proven, but a second address in From must not be a way round the first one's `p=reject`.
+    let claimed = headers::claimed_domains(raw);
+    let domains = claimed.iter().map(String::as_str).chain(claimed.is_empty().then_some(""));
+    let proofs = join_all(domains.map(|domain| verify_for(domain, resolver, t, raw, trusted_mtas))).await;
+    Proof {
+        rejected: proofs.iter().any(|proof| proof.rejected),
+        envelope_sender_verified: proofs.iter().any(|proof| proof.envelope_sender_verified),
+        summary: "dmarc=permerror (From names no single author)".into(),
+        ..Proof::default()
+    }
+}
+
+/// Whether `domain` vouches for the mail.
+async fn verify_for(domain: &str, resolver: &Resolver, t: &Transaction, raw: &[u8], mtas: &[TrustedMta]) -> Proof {
+    let report = trusted::report(mtas, t.peer, raw);
     let spf = async {
         match &report {
             // The MTA's own address says nothing about whom it had the mail from.
@@ -125,7 +143,6 @@ pub async fn verify(resolver: &Resolver, t: &Transaction, raw: &[u8], trusted_mt
         temporary_error: verdict == Verdict::TempError,
         envelope_sender_verified: checked_sender && spf.verdict == Verdict::Pass,
         summary: format!("spf={} dkim={} dmarc={}", spf.verdict.word(), dkim_verdict.word(), verdict.word()),
-        author,
         ..proof
     }
 }

@@ -88,6 +88,25 @@ async fn only_a_definite_reject_policy_rejects() {
 }
 
 #[tokio::test]
+async fn an_odd_from_is_no_way_round_a_reject_policy() {
+    let dns = Dns::start();
+    dns.set_txt("_dmarc.bank.test", &["v=DMARC1; p=reject"]);
+    for from in [
+        "boss@bank.test, eve@evil.org",
+        "eve@evil.org, Boss <boss@bank.test>",
+        "boss@bank.test\r\nFrom: eve@evil.org",
+        "boss@bank.test and others",
+        "<'boss@bank.test'>",
+        "<@relay.test:boss@bank.test>",
+        &format!("boss@bank.test, ({})", "padding\r\n ".repeat(10_000)),
+    ] {
+        assert_eq!(standing(check(&dns, ALLOWED, "eve@evil.org", &mail(from)).await), "rejected", "{from:.60}");
+    }
+    let two_clerks = mail("a@bank.test, b@bank.test");
+    assert_eq!(standing(check(&dns, ALLOWED, "a@bank.test", &two_clerks).await), "unproven");
+}
+
+#[tokio::test]
 async fn a_failed_look_up_neither_proves_nor_rejects() {
     let dns = Dns::start();
     dns.set_txt("_dmarc.example.org", &["v=DMARC1; p=reject"]);
@@ -177,6 +196,24 @@ async fn only_a_trusted_mta_is_believed_and_only_for_an_aligned_domain() {
     ] {
         let raw = format!("Authentication-Results: {results}\r\n{}", mail(ANN));
         assert_eq!(standing(check_behind(&mtas, &dns, peer, ANN, &raw).await), expected, "{results}");
+    }
+}
+
+#[tokio::test]
+async fn each_filter_of_a_trusted_mta_may_write_a_header_of_its_own() {
+    let dns = Dns::start();
+    let mtas = [toml::from_str("network = '127.0.0.1'\nauthserv_id = 'mx.test'").unwrap()];
+    let (ours, theirs) = ("Received: by mail.test\r\n", "Received: by mx.test\r\n");
+    let dkim = "Authentication-Results: mx.test; dkim=none\r\n";
+    let spf = "Authentication-Results: mx.test; spf=pass smtp.mailfrom=example.org\r\n";
+    for (headers, expected) in [
+        ([ours, dkim, spf, theirs], "role"),
+        ([ours, theirs, spf, dkim], "role"),
+        ([ours, dkim, theirs, spf], "unproven"),
+        ([ours, theirs, dkim, spf], "unproven"),
+    ] {
+        let raw = headers.concat() + &mail(ANN);
+        assert_eq!(standing(check_behind(&mtas, &dns, ALLOWED, ANN, &raw).await), expected, "{raw}");
     }
 }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{Check, Verdict};
 use crate::wire;
 
+const RESULTS: &str = "Authentication-Results";
 const MAX_HEADER: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,22 +35,37 @@ pub(super) struct Report {
     pub dmarc: Option<Check>,
 }
 
-/// Absent unless `peer` is trusted. Only the topmost header is read: the sender could have written the others.
+/// Absent unless `peer` is trusted.
 pub(super) fn report(trusted: &[TrustedMta], peer: IpAddr, raw: &[u8]) -> Option<Report> {
-    let mut mtas = trusted.iter().filter(|mta| mta.network.contains(&peer.to_canonical())).peekable();
-    mtas.peek()?;
-    let header = wire::values(raw, "Authentication-Results").next().filter(|header| header.len() <= MAX_HEADER);
-    let clauses = clauses(&String::from_utf8_lossy(header.unwrap_or_default()).to_lowercase());
-    let id = clauses.first().and_then(|words| words.first());
+    let mtas: Vec<_> = trusted.iter().filter(|mta| mta.network.contains(&peer.to_canonical())).collect();
+    mtas.first()?;
     let mut report = Report::default();
-    if id.is_some_and(|id| mtas.any(|mta| mta.authserv_id.trim().eq_ignore_ascii_case(id))) {
-        for words in &clauses {
-            report.spf = report.spf.or(result(words, "spf", &["smtp.mailfrom"]));
-            report.dkim.extend(result(words, "dkim", &["header.d", "header.i"]));
-            report.dmarc = report.dmarc.or(result(words, "dmarc", &["header.from"]));
+    for header in wire::values(raw, RESULTS).take(written_by_mta(raw)).filter(|header| header.len() <= MAX_HEADER) {
+        let clauses = clauses(&String::from_utf8_lossy(header).to_lowercase());
+        let id = clauses.first().and_then(|words| words.first());
+        if id.is_some_and(|id| mtas.iter().any(|mta| mta.authserv_id.trim().eq_ignore_ascii_case(id))) {
+            for words in &clauses {
+                report.spf = report.spf.or(result(words, "spf", &["smtp.mailfrom"]));
+                report.dkim.extend(result(words, "dkim", &["header.d", "header.i"]));
+                report.dmarc = report.dmarc.or(result(words, "dmarc", &["header.from"]));
+            }
         }
     }
     Some(report)
+}
+
+/// How many of the topmost results are the MTA's; the sender could have written the others. Each of its filters may
+/// add one above its Received header, which follows ours. With none there, it puts a single one below.
+fn written_by_mta(raw: &[u8]) -> usize {
+    let (mut received, mut results) = (0, 0);
+    for (name, _) in wire::fields(raw) {
+        received += usize::from(name.eq_ignore_ascii_case(b"Received"));
+        results += usize::from(name.eq_ignore_ascii_case(RESULTS.as_bytes()));
+        if received == 2 {
+            return results.max(1);
+        }
+    }
+    1
 }
 
 /// The clause's verdict if it is about `method`, for the domain in the first of `properties` that it has.
