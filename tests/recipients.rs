@@ -56,3 +56,45 @@ fn many_senders_cannot_flood_one_address_through_us() {
     assert_eq!(g.mailbox.to(BOB).len(), 2);
     g.ask(&Letter::new(BOB, "My own question"));
 }
+
+#[test]
+fn a_forger_or_a_homemade_passport_reaches_one_address_a_mail() {
+    let (g, passport) = (Gateway::started(), postal::key::Passport::generate());
+    let offer =
+        |from: &str| Letter::new(from, "Offer").header("Reply-To", &format!("{ANN}, {BOB}")).header("Cc", OWNER);
+    assert_eq!(g.ask_for(ANN, &offer(EVE).forged()).recipients, [ANN]);
+    let agent = format!("{}@agents.test", passport.public_key());
+    let signed = postal::agent::sign(&offer(&agent).raw(), &passport, 0);
+    assert_eq!(testkit::submit_from(testkit::FORGER, g.port, &agent, SUPPORT, signed), 250);
+    assert_eq!(g.mailbox.wait_for(ANN, 2).recipients, [ANN]);
+}
+
+#[test]
+fn a_replayed_signature_brings_no_copies_and_no_exemption() {
+    if !testkit::dkim::installed() {
+        return;
+    }
+    let g = Gateway::new().with("limits.replies_per_hour", 2).with("senders.exempt", vec![ANN]).start();
+    let original = String::from_utf8(Letter::new(ANN, "Hello").raw()).unwrap();
+    let signed = testkit::dkim::sign(&g.dns, &original, "example.org", "ed25519-sha256", false);
+    for n in 0..4 {
+        let replay = format!("Cc: v{n}@example.org\r\n{signed}");
+        assert_eq!(testkit::submit_from(testkit::FORGER, g.port, ANN, SUPPORT, replay), 250);
+    }
+    g.settle();
+    let copies: Vec<_> =
+        g.mailbox.all().into_iter().flat_map(|mail| mail.recipients).filter(|to| to != OWNER).collect();
+    assert_eq!(copies, [ANN; 2]);
+}
+
+#[test]
+fn senders_invented_in_one_domain_share_a_budget_for_copies() {
+    let g = Gateway::new().with("limits.replies_per_hour", 1).start();
+    for n in 0..12 {
+        g.send(&Letter::new(&format!("a@s{n}.spam.test"), "Offer").header("Reply-To", &format!("v{n}@example.org")));
+    }
+    g.settle();
+    assert_eq!(g.mailbox.all().iter().filter(|mail| mail.recipients[0].starts_with('v')).count(), 10);
+    assert_eq!(g.notices("budget").len(), 1);
+    g.ask(&Letter::new("b@spam.test", "A question of my own"));
+}

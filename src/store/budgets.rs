@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use postal::proof::organisation;
 use rusqlite::{Connection, Result, params};
 
 use super::now;
@@ -11,6 +12,8 @@ use crate::envelope::{Envelope, Trust};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(24 * 3600);
+/// A domain may cause as many copies to others as this many senders.
+const SENDERS_PER_DOMAIN: u32 = 10;
 
 struct Charge {
     budget: String,
@@ -40,6 +43,12 @@ pub fn charge(
         charges.push(hourly(format!("mail from {}{pool}", speaker.contact), recipients.len().max(1) as u32));
     }
     let others = recipients.iter().filter(|recipient| **recipient != speaker.contact);
+    // Whoever has a domain can invent any number of senders in it.
+    let domain = speaker.contact.address().rsplit_once('@').and_then(|(_, domain)| organisation(domain));
+    if let (Some(domain), amount @ 1.., false) = (domain, others.clone().count() as u32, exempt) {
+        let limit = limits.replies_per_hour.saturating_mul(SENDERS_PER_DOMAIN);
+        charges.push(Charge { budget: format!("copies for {domain}{pool}"), amount, limit, window: HOUR });
+    }
     charges.extend(others.map(|recipient| hourly(format!("copies to {recipient}{pool}"), 1)));
     charges.push(Charge {
         budget: format!("thread {thread}"),

@@ -38,9 +38,10 @@ pub fn unanswered(job: &Job, detail: &str) -> Notice {
 }
 
 pub fn over_budget(job: &Job, budget: &str) -> Notice {
+    // One loop can spend several budgets, and a budget for copies can be spent by many senders.
+    let cause = if budget.starts_with("copies") { budget } else { job.envelope.message.speaker.contact.as_str() };
     Notice {
-        // By sender, since one loop can spend several budgets.
-        topic: format!("over budget {}", job.envelope.message.speaker.contact),
+        topic: format!("over budget {cause}"),
         quiet: HOURS * 24,
         persona: Some(job.envelope.persona.clone()),
         subject: "A reply budget is spent; this may be a mail loop".into(),

@@ -19,7 +19,9 @@ pub async fn reply_route(
     sender: &Sender,
 ) -> store::Result<Option<MailRoute>> {
     let Some(author) = &sender.mailbox else { return Ok(None) };
-    let limit = gateway.config.limits.reply_recipients.get();
+    // A forger can invent a sender, and so a budget, for each mail. One recipient is no more than From would give him.
+    let vouched = sender.vouches_for_recipients(gateway, written_to);
+    let limit = if vouched { gateway.config.limits.reply_recipients.get() } else { 1 };
     let mut seen = Vec::new();
     let mut take = |mailbox: &&Mailbox| {
         let address = &mailbox.address;
@@ -32,7 +34,7 @@ pub async fn reply_route(
     if to.is_empty() {
         to.extend([author].into_iter().filter(&mut take).cloned());
     }
-    let to_all = sender.is_proven() && sender.addressed(gateway, persona);
+    let to_all = vouched && sender.addressed(gateway, persona);
     let mut cc: Vec<Mailbox> = mail.to.iter().chain(&mail.cc).filter(|_| to_all).filter(&mut take).cloned().collect();
 
     // The author has asked for this mail; the others have not.

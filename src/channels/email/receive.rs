@@ -53,7 +53,7 @@ pub async fn receive(gateway: &Gateway, incoming: Incoming) -> Result<String, Re
     }
     let arrival = Arrival {
         envelopes,
-        exempt: sender.is_exempt(gateway),
+        exempt: sender.is_exempt(gateway, &incoming.recipients),
         fingerprint: fingerprint.into(),
         cites: cites(&mail),
         bounce: mail.bounce.clone(),

@@ -75,6 +75,13 @@ impl Sender {
         self.domain_proven || self.passport_proven
     }
 
+    /// Whether the sender answers for everyone whom the mail names. A replayed signature may leave Cc and Reply-To
+    /// open, and a stranger's passport costs nothing to make.
+    pub fn vouches_for_recipients(&self, gateway: &Gateway, written_to: &Address) -> bool {
+        self.domain_proven && self.proof.carries_role(written_to)
+            || self.passport_proven && self.address().is_some_and(|from| is_ours(gateway, from))
+    }
+
     pub fn hops(&self) -> u8 {
         self.agent.as_ref().map_or(0, |agent| agent.hops)
     }
@@ -86,15 +93,18 @@ impl Sender {
             .any(|address| gateway.personas.at(address).is_some_and(|found| found.id() == persona.id()))
     }
 
+    fn carries_role(&self, written_to: &Address) -> bool {
+        self.domain_proven && self.proof.carries_role(written_to)
+            || self.passport_proven && self.addressees.contains(written_to)
+    }
+
     pub fn speaker(&self, written_to: &Address) -> Speaker {
-        let carries_role = self.domain_proven && self.proof.carries_role(written_to)
-            || self.passport_proven && self.addressees.contains(written_to);
         let passport = if self.agent.is_some() { " passport=pass" } else { "" };
         Speaker {
             contact: self.address().map_or(Contact::new(EMAIL, "<>"), Contact::email),
             name: self.mailbox.as_ref().and_then(|mailbox| mailbox.name.clone()),
             trust: match () {
-                () if carries_role => Trust::Proven,
+                () if self.carries_role(written_to) => Trust::Proven,
                 () if self.is_proven() => Trust::Signed,
                 () => Trust::Unproven,
             },
@@ -108,8 +118,9 @@ impl Sender {
         self.address().is_some_and(|address| if passport_only { list.names(address) } else { list.contains(address) })
     }
 
-    pub fn is_exempt(&self, gateway: &Gateway) -> bool {
-        self.is_proven() && self.is_in(&gateway.config.senders.exempt)
+    /// From the hourly budget. Not for a mail that anyone could be sending again with another Reply-To.
+    pub fn is_exempt(&self, gateway: &Gateway, recipients: &[Address]) -> bool {
+        self.is_in(&gateway.config.senders.exempt) && recipients.iter().any(|to| self.carries_role(to))
     }
 
     /// Refusals that hold for every recipient.
