@@ -15,6 +15,9 @@ fn history_under_an_attribution_is_cut() {
         "Support <s@example.org> writes:",
         "Quoting Support <s@example.org>:",
         "Support wrote:",
+        "3 Mar 2025, 10:00 by s@example.org:",
+        "* Support <s@example.org> [2025-03-03 10:00]:",
+        "Support <s@example.org> hat am 03.03.2025 10:00 CET geschrieben:",
         "Am 03.03.2025 um 10:00 schrieb Support <s@example.org\n>:",
         "Support <s@example.org> schrieb am Mo., 3. März 2025,\n10:00:",
         "Le lun. 3 mars 2025 à 10:00, Support <s@example.org> a\nécrit\u{A0}:",
@@ -53,6 +56,9 @@ fn history_in_other_styles_is_cut() {
         "> Subject: Order\n> From: s@example.org\n> To: ann@example.org\n>\n> Old",
         "> On 3 Mar 2025, at 10:00, Support <s@example.org> wrote:\n>\n> Old",
         "    On Monday, March 3, 2025, 10:00:00 AM GMT+1, Support <s@example.org> wrote:\n\n Old",
+        "-------- Original message --------From: S <s@example.org> Date: 3/3/25 10:00 Subject: Order Old",
+        ">>> Support <s@example.org> 3/3/2025 10:00 AM >>>\nOld",
+        "On 3 Mar 2025, Support wrote:\n> Old\n\nOn 2 Mar 2025, Ann wrote:\n> Older",
         "On 3 Mar 2025, Support wrote:\n> ---------- Forwarded message ---------\n> Old",
     ] {
         assert_eq!(new_text(&format!("Thanks!\n\n{history}")), "Thanks!", "{history}");
@@ -92,6 +98,7 @@ fn in_doubt_nothing_is_cut() {
         "Hello.\nThanks! On 3 Mar 2025 at 10:00, Support wrote:\n> Old",
         "Hello.\n3 March 2025 works for me, write to <bob@example.org>\nand to me.",
         "Calls:\n2025-03-03 Bob <bob@example.org>\n2025-03-04 Cy <cy@example.org>\nPlease confirm.",
+        "It fails.\n>>> import shop\n>>> cart = shop.Cart()\n>>> cart.add(1)\n>>> cart.pay()",
         "What does this mean?\n> Offer void where prohibited",
         "On 3 Mar 2025, Support wrote:\n> Which size?\n\nLarge.",
         "On 3 Mar 2025, Support wrote:\n> Nothing but a quote",

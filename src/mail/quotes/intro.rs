@@ -16,13 +16,22 @@ pub struct Intro {
 
 /// The introduction that starts at the first of `lines`, which are trimmed.
 pub fn at(lines: &[&str]) -> Option<Intro> {
-    let first = lines.first().filter(|line| line.len() <= MAX_LINE_BYTES)?;
-    if words::marks_original(first) {
+    let first = lines.first()?;
+    if words::marks_original(first) || is_groupwise(first) {
         let header = super::next_filled(lines, 1);
         let length = header_block(&lines[header..]).map_or(1, |length| header + length);
         return Some(Intro { length, is_certain: true });
     }
+    if first.len() > MAX_LINE_BYTES {
+        return None;
+    }
     header_block(lines).map(|length| Intro { length, is_certain: true }).or_else(|| attribution(lines))
+}
+
+/// `>>> Ann <ann@example.org> 3/3/2025 10:00 AM >>>`, which only looks quoted.
+pub fn is_groupwise(line: &str) -> bool {
+    let inside = line.strip_prefix(">>> ").and_then(|rest| rest.strip_suffix(" >>>"));
+    inside.is_some_and(|inside| !inside.starts_with('>') && contains_date(inside) && contains_time(inside))
 }
 
 /// The length of Outlook's `From: … Sent: … Subject: …`.
@@ -104,7 +113,9 @@ fn judge(text: &str) -> Option<bool> {
         } else {
             starts_with_date && has_zone && text.split_whitespace().count() <= 6 && text.ends_with(char::is_alphabetic)
         };
-        return is_stamp.then_some(has_time && (has_colon || has_zone));
+        // In any language and order, these before a colon and a `>` quote are a client's work.
+        let heads_quote = has_date && has_time && has_address && has_colon && !words::is_narrated(text);
+        return (is_stamp || heads_quote).then_some(is_stamp && has_time && (has_colon || has_zone));
     };
     if !(has_colon || after.is_empty() || (has_date && after.ends_with('>'))) {
         return None;

@@ -76,7 +76,7 @@ fn history(lines: &[&str]) -> Option<(usize, usize)> {
         if may_be_own && words::marks_forward(line) {
             return None;
         }
-        if is_quoted(line) {
+        if is_quoted(line) && !(may_be_own && intro::is_groupwise(line)) {
             n += 1;
             continue;
         }
@@ -87,7 +87,11 @@ fn history(lines: &[&str]) -> Option<(usize, usize)> {
         };
         let next = next_filled(lines, n + length);
         if lines.get(next).is_some_and(|line| is_quoted(line)) {
-            introduced = Some((n, next));
+            // Quotes that follow one another with no word between them are one history.
+            let adjoins = |&(_, quote): &(usize, usize)| {
+                quote <= n && lines[quote..n].iter().all(|line| line.is_empty() || is_quoted(line))
+            };
+            introduced = Some((introduced.filter(adjoins).map_or(n, |(start, _)| start), next));
         } else if is_certain || lines.get(next).is_some_and(|line| line.starts_with("| ") && !line.ends_with('|')) {
             // Nothing marks where this quote ends, so the sender's own words may be in it.
             let before = lines[..n].iter().rfind(|line| !line.is_empty() && !is_rule(line))?;
@@ -114,7 +118,8 @@ fn marked_history(lines: &[&str], introduced: Option<(usize, usize)>) -> Option<
     }
     let unquoted = lines[first..=last].iter().map(|line| line.trim_start_matches(|c| c == '>' || is_blank(c)));
     let quote: Vec<&str> = unquoted.filter(|line| !line.is_empty() && !is_rule(line)).collect();
-    let is_presented = lines[before].ends_with([':', '：']) || quote.len() <= SHORT_QUOTE_LINES;
+    let is_python_session = lines[first].starts_with(">>> ");
+    let is_presented = lines[before].ends_with([':', '：']) || quote.len() <= SHORT_QUOTE_LINES || is_python_session;
     (intro::at(&quote).is_some() || !is_presented).then_some((first, end))
 }
 

@@ -1,7 +1,7 @@
 //! What mail clients write around a quote, in their languages. Lists are in lower case and separated by `|`.
 
 const WROTE: &str = "wrote|writes|quoting|zitat von|citando|citeren|schrieb|a écrit|escribió|escribiu|escreveu|ha scritto|va escriure|schreef|\
-    geschreven|skrev|skrifaði|kirjoitti|kirjutas|napisana przez|napisał(a)|napisała|napisał|pisze|napsal(a)|napsal|napísal(a)|\
+    geschrieben|geschreven|skrev|skrifaði|kirjoitti|kirjutas|napisana przez|napisał(a)|napisała|napisał|pisze|napsal(a)|napsal|napísal(a)|\
     napísal|napisao/la|napisao|napisal|a scris|írta|yazdı|rašė|rakstīja|menulis|đã viết|έγραψε|написал(а)|написала|\
     написал|написав|написа|писал(а)|пишет|пише|כתב/ה|כתב|מאת|كتب|نوشت|ने लिखा";
 /// Verbs of scripts that put no spaces between words.
@@ -100,10 +100,12 @@ pub fn is_narrated(text: &str) -> bool {
     text.split_whitespace().any(|word| is_in(PRONOUNS, word))
 }
 
-/// `-----Original Message-----`
+/// `-----Original Message-----`. Some phones run the quote on in the same line.
 pub fn marks_original(line: &str) -> bool {
     let is_dash = |c| "-_=—–*".contains(c);
-    line.starts_with(is_dash) && is_in(ORIGINAL, &line.trim_matches(|c| is_dash(c) || c == ' ').to_lowercase())
+    let title = line.trim_matches(|c| is_dash(c) || c == ' ');
+    let run_on = title.split_once("---").filter(|(_, rest)| label(rest.trim_start_matches('-')).is_some());
+    line.starts_with(is_dash) && is_in(ORIGINAL, &run_on.map_or(title, |(title, _)| title.trim_end()).to_lowercase())
 }
 
 /// `---------- Forwarded message ---------`, or `Begin forwarded message:`
