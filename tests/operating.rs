@@ -11,7 +11,7 @@ use crate::support::*;
 #[test]
 fn send_in_an_empty_workspace_gets_an_answer_from_the_embedded_model() {
     let g = Gateway::empty().with("model.provider", Value::Null).with("model.base_url", Value::Null);
-    let g = g.with("model.name", "HuggingFaceTB/SmolLM2-135M-Instruct");
+    let g = g.with("model.name", "HuggingFaceTB/SmolLM2-135M-Instruct").with("model.max_output_tokens", 2);
     let reply = g.run(&["send", "support", "What are your opening hours?"]);
     assert!(reply.contains("9:00 to 18:00") && reply.contains("CONTENT.md"), "{reply}");
     assert!(g.mailbox.to("you@localhost").is_empty(), "a trial reply left the machine");

@@ -24,32 +24,34 @@ const MAILS: [(&str, Option<&str>); 16] = [
     ("Dear Sir or Madam,\n\nI would like to apply for a job as a lifeguard.\n\nYours faithfully,\nFay", None),
     ("How warm is the water?", None),
     ("Can I bring my dog?\n\nCheers\nGus, Prices and Parking Ltd", None),
-    ("Hi", None),
+    ("Hi", Some("Ask me")),
 ];
 
-async fn answer(models: &Models, name: &str, question: &str) -> Response {
+async fn answer(models: &Models, name: &str, tokens: Option<u32>, question: &str) -> Response {
     let documents = vec![Document { name: "faq.md".into(), text: include_str!("faq.md").into() }];
     let request = Request { grounding: Grounding { question: question.into(), documents }, ..Request::default() };
-    let settings = Settings { name: Some(name.into()), ..Settings::default() };
+    let settings = Settings { name: Some(name.into()), max_output_tokens: tokens, ..Settings::default() };
     models.prepare(&settings).await.unwrap();
     models.complete(&settings, &request).await.unwrap()
 }
 
 #[tokio::test]
 async fn it_answers_from_a_passage_and_admits_what_it_does_not_know() {
-    let reply =
-        answer(&Models::new(), SMALL, "Hi,\n\nWhat are your opening hours? Who won the cup?\n\nBest,\nAda").await;
-    let (written, rest) = reply.text.split_once("\n\nFrom faq.md:\n\n").unwrap();
-    assert!(written.contains("Monday to Friday from 6:30 to 21:00"), "{written}");
-    assert!(rest.starts_with("> **What are your opening hours?**\n>\n> We are open Monday"), "{rest}");
-    assert!(rest.ends_with("I don't know the answer to the rest of your message."), "{rest}");
-    assert!(reply.usage.input > 50 && reply.usage.output > 10, "{:?}", reply.usage);
+    // Few tokens, since a debug build takes a second for each.
+    let mail = "Hi,\n\nWhat are your opening hours? Who won the cup?\n\nBest,\nAda";
+    let Response { text, usage, .. } = answer(&Models::new(), SMALL, Some(2), mail).await;
+    assert!(text.starts_with("From faq.md:\n\n> **What are your opening hours?**\n>\n> We are open Monday"), "{text}");
+    assert!(text.ends_with("I don't know the answer to the rest of your message."), "{text}");
+    assert!(usage.input > 50 && usage.output == 2, "{usage:?}");
 }
 
 #[tokio::test]
-async fn without_a_passage_nothing_is_generated() {
-    let reply = answer(&Models::new(), SMALL, "What is the capital of Australia?").await;
-    assert_eq!((reply.text.as_str(), reply.usage.output), ("I'm sorry, I don't know the answer to that.", 0));
+async fn without_a_passage_or_a_question_nothing_is_generated() {
+    let models = Models::new();
+    for (mail, reply) in [("What is the capital of Australia?", "don't know"), ("Thank you so much!", "Ask me")] {
+        let Response { text, usage, .. } = answer(&models, SMALL, None, mail).await;
+        assert!(text.contains(reply) && usage.output == 0, "{text}");
+    }
 }
 
 /// The score in docs/models.md.
@@ -59,7 +61,7 @@ async fn score() {
     let (models, name, mut right) = (Models::new(), Settings::default().model_name().to_owned(), 0);
     for (mail, expected) in MAILS {
         let started = std::time::Instant::now();
-        let Response { text, usage, .. } = answer(&models, &name, mail).await;
+        let Response { text, usage, .. } = answer(&models, &name, None, mail).await;
         let is_right =
             expected.map_or(text.contains("don't know") && !text.contains("From faq.md"), |words| text.contains(words));
         right += usize::from(is_right);

@@ -19,6 +19,7 @@ const MAX_PASSAGES: usize = 2000;
 const CACHED_VECTORS: NonZeroUsize = NonZeroUsize::new(8 * MAX_PASSAGES).expect("not zero");
 const MAX_ANSWER_TOKENS: u32 = 64;
 
+const NOTHING_ASKED: &str = "Thank you for your message. Ask me a question, and I will look it up.";
 const UNKNOWN: &str = "I'm sorry, I don't know the answer to that.";
 const UNSURE: &str = "I don't know for sure. This is the closest that I found";
 
@@ -84,7 +85,7 @@ impl Answerer {
             paragraphs.push(format!("{restated}\n\nFrom {}:\n\n{}", passage.source, passage.quote()).trim().into());
         }
         if paragraphs.is_empty() {
-            paragraphs.push(UNKNOWN.into());
+            paragraphs.push(if missed { UNKNOWN } else { NOTHING_ASKED }.into());
         } else if missed {
             paragraphs.push("I don't know the answer to the rest of your message.".into());
         }

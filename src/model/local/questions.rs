@@ -25,7 +25,10 @@ static SIGN_OFF: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 static PLEASANTRY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)^(how are you|how's it going|(i )?hope (you|this|all)|(can|could) you help( me)?\?)")
+    pattern(concat!(
+        r"(?i)^(how are you|how's it going|(i )?hope (you|this|all)|(can|could) you help( me)?\?|",
+        r"((ok|great|perfect),? )?(many thanks|thanks|thank you)( a lot| so much| very much)?( for [^,?]*)?[.!]*$)"
+    ))
 });
 
 #[derive(Debug, PartialEq)]
@@ -83,7 +86,7 @@ mod tests {
 
     #[test]
     fn only_what_is_asked_remains() {
-        let cases: [(&str, &[&str]); 6] = [
+        let cases: [(&str, &[&str]); 7] = [
             (
                 "Hi team,\r\n\r\nHow are you? When do\r\nyou open?\r\n\r\nBest,\r\nAda\r\nGot a bike?",
                 &["When do you open?"],
@@ -93,6 +96,7 @@ mod tests {
             ("Dear Sir or Madam,\nI want a refund.\n-- \n3 Station Road", &["I want a refund."]),
             ("Thanks for that!\nDo you ship?", &["Do you ship?"]),
             ("Hello!", &[]),
+            ("Great, thank you very much for the quick answer about delivery!", &[]),
         ];
         for (message, asked) in cases {
             assert_eq!(questions(message).into_iter().map(|question| question.text).collect::<Vec<_>>(), asked);

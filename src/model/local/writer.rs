@@ -111,3 +111,12 @@ impl Writer {
         Ok((text, usage))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[tokio::test]
+    async fn the_real_weights_continue_a_text() {
+        let (text, _) = super::write(super::WRITERS[1].name, "Monday, Tuesday,".into(), 2).await.unwrap();
+        assert_eq!(text, " Wednesday,");
+    }
+}
