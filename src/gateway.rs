@@ -7,10 +7,11 @@ use anyhow::Result;
 use tokio::sync::watch;
 
 use crate::config::Config;
-use crate::envelope::Arrival;
+use crate::envelope::{Arrival, Contact, EMAIL};
 use crate::model::{self, Models};
 use crate::outgoing;
 use crate::persona::{Persona, Registry};
+use crate::store::identities::Meeting;
 use crate::store::{self, Accepted, Histories, Hub};
 use crate::workspace::Workspace;
 
@@ -53,11 +54,19 @@ impl Gateway {
 
     /// The one way in. When this returns, the message is on disk and will be dealt with.
     pub async fn accept(&self, arrival: Arrival) -> store::Result<Vec<Accepted>> {
-        let accepted = self.hub.accept(arrival, self.config.limits).await?;
+        let speaker = arrival.envelopes.first().map(|envelope| &envelope.message.speaker.contact);
+        let is_persona = speaker.is_some_and(|speaker| self.persona_at(speaker).is_some());
+        let meeting = Meeting { trust_names: self.config.identities.trust_names, is_persona };
+        let accepted = self.hub.accept(arrival, self.config.limits, meeting).await?;
         for Accepted { id, persona, duplicate } in &accepted {
             tracing::info!(id, persona, duplicate, "accepted");
         }
         Ok(accepted)
+    }
+
+    /// The persona of ours that `contact` reaches.
+    pub fn persona_at(&self, contact: &Contact) -> Option<Arc<Persona>> {
+        self.personas.at(&contact.address().parse().ok().filter(|_| contact.channel() == EMAIL)?)
     }
 
     pub fn model_of<'a>(&'a self, persona: &'a Persona) -> &'a model::Settings {

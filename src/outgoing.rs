@@ -122,6 +122,14 @@ pub fn with_ticket(
     seal(persona, Purpose::Message, &outgoing, u8::MAX)
 }
 
+/// A message that belongs to no conversation. `None` if the persona cannot write first on that channel.
+pub fn direct(persona: &Persona, to: &Contact, subject: &str, text: &str) -> Option<Parcel> {
+    let address: Address = to.address().parse().ok().filter(|_| to.channel() == EMAIL)?;
+    let outgoing =
+        Outgoing { to: vec![address.into()], ..letter(persona, persona.address(), subject.into(), text.into()) };
+    Some(seal(persona, Purpose::Message, &outgoing, u8::MAX))
+}
+
 /// Markdown that shows `text` as it is, whatever it holds.
 pub fn verbatim(text: &str) -> String {
     text.replace('\r', "").lines().map(|line| format!("    {line}\n")).collect()

@@ -5,6 +5,7 @@
 mod audience;
 mod drafts;
 mod durability;
+mod identities;
 mod machines;
 mod models;
 mod operating;

@@ -144,6 +144,14 @@ impl Database {
         answered.await.map_err(|_| Error::NotCommitted("the writer stopped".into()))?
     }
 
+    /// Rebuilds the file, since a page that was split may keep copies of rows deleted later. Writers wait meanwhile.
+    pub async fn rebuild(&self) -> Result<()> {
+        let path = self.0.path.clone();
+        let vacuum = move || connect(&path)?.execute_batch("PRAGMA temp_store = FILE; VACUUM");
+        tokio::task::spawn_blocking(vacuum).await.map_err(|error| Error::NotCommitted(error.to_string()))??;
+        self.scrub().await
+    }
+
     /// Empties the write-ahead log, so that deleted rows are in no file.
     pub async fn scrub(&self) -> Result<()> {
         let path = self.0.path.clone();

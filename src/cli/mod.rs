@@ -2,6 +2,10 @@
 
 mod doctor;
 mod draft;
+mod identity;
+mod identity_edit;
+mod identity_merge;
+mod identity_privacy;
 mod mail;
 mod output;
 mod persona;
@@ -45,6 +49,9 @@ enum Command {
     /// Create and manage personas
     #[command(subcommand)]
     Persona(persona::Command),
+    /// Say who people are, and link, merge, export or erase them
+    #[command(subcommand)]
+    Identity(identity::Command),
     /// Read conversations
     #[command(subcommand)]
     Thread(thread::Command),
@@ -121,6 +128,7 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Serve | Command::Gateway(GatewayCommand::Start) => serve::run(&open()?, out).await,
         Command::Send(arguments) => send::run(arguments, &open()?, out).await,
         Command::Persona(command) => persona::run(command, &*open()?, out).await,
+        Command::Identity(command) => identity::run(command, &*open()?, out).await,
         Command::Thread(command) => thread::run(command, &*open()?, out).await,
         Command::Queue(command) => queue::run(command, &*open()?, out).await,
         Command::Draft(command) => draft::run(command, &*open()?, out).await,

@@ -1,5 +1,6 @@
 //! `protege.toml`. Every key has a default, and an unknown key is an error.
 
+mod identities;
 mod limits;
 mod prompt;
 mod secrets;
@@ -14,6 +15,7 @@ use postal::retry::Backoff;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
+pub use self::identities::Identities;
 pub use self::limits::Limits;
 pub use self::prompt::Budgets;
 pub use self::secrets::parse_secrets;
@@ -37,6 +39,7 @@ pub struct Config {
     pub model: model::Settings,
     pub retry: Backoff,
     pub memory: Memory,
+    pub identities: Identities,
     pub limits: Limits,
     pub senders: Senders,
     pub prompt: Budgets,
@@ -55,6 +58,7 @@ impl Default for Config {
             model: Default::default(),
             retry: Default::default(),
             memory: Default::default(),
+            identities: Default::default(),
             limits: Default::default(),
             senders: Default::default(),
             prompt: Default::default(),

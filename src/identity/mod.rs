@@ -1,9 +1,28 @@
 //! Who is speaking, and who will read the answer.
 
-use crate::envelope::{Contact, Envelope, Trust};
-use crate::gateway::Gateway;
-use crate::persona::{MemorySharing, Persona};
-use crate::store::{self, Audience, IdentityId, Member, Role};
+mod bridge;
+mod duplicates;
+mod export;
+mod forget;
+mod guidance;
+mod linking;
+mod merge;
+mod notices;
+mod resolver;
+mod select;
+mod upkeep;
+
+pub use self::bridge::mirror_files;
+pub use self::export::export;
+pub use self::forget::{Forgotten, forget};
+pub use self::guidance::persona_guidance;
+pub use self::linking::answer_link;
+pub use self::merge::merge;
+pub use self::notices::describe_conflict;
+pub use self::resolver::{audience_of, audience_of_contacts, resolve};
+pub use self::select::{parse_contact, select};
+pub use self::upkeep::{find_conflicts, keep_up};
+use crate::store::{Audience, IdentityId, Role};
 
 /// Where a speaker stands with a persona, for one run.
 pub struct Standing {
@@ -12,26 +31,12 @@ pub struct Standing {
     /// Whom what the speaker says is remembered for.
     pub identity: Option<IdentityId>,
     pub audience: Audience,
+    /// For the prompt: who the speaker is and how to address them, as far as the audience may know.
+    pub guidance: String,
 }
 
 impl Standing {
     pub fn is_admin(&self) -> bool {
         self.role == Role::Admin
     }
-}
-
-pub async fn resolve(gateway: &Gateway, persona: &Persona, envelope: &Envelope) -> store::Result<Standing> {
-    let speaker = &envelope.message.speaker;
-    let is_owner =
-        |contact: &Contact| gateway.config.owner.as_ref().is_some_and(|owner| Contact::email(owner) == *contact);
-    let admin = speaker.trust == Trust::Operator || speaker.trust == Trust::Proven && is_owner(&speaker.contact);
-    let role = if admin { Role::Admin } else { Role::Stranger };
-    if persona.profile.memory_sharing == Some(MemorySharing::Shared) {
-        return Ok(Standing { role, identity: None, audience: Audience::admins() });
-    }
-    let mut contacts = envelope.readers();
-    contacts.retain(|contact| !is_owner(contact) && *contact != speaker.contact);
-    contacts.extend((!admin).then(|| speaker.contact.clone()));
-    let members = contacts.into_iter().map(|contact| Member { identity: None, contacts: vec![contact] }).collect();
-    Ok(Standing { role, identity: None, audience: Audience::of(members) })
 }

@@ -60,7 +60,6 @@ impl Registry {
         })
     }
 
-    /// Rewrites that one key, and leaves the rest of the file as its author had it.
     fn change_aliases(
         &self,
         persona: &Persona,
@@ -70,8 +69,19 @@ impl Registry {
         let path = persona.folder.join(PROFILE_FILE);
         let mut aliases = Profile::load(&path, &self.domain)?.aliases;
         change(&mut aliases)?;
+        self.rewrite(persona, [("aliases", aliases.into())])
+    }
+
+    pub fn set_keys<const N: usize>(&self, persona: &Persona, keys: [(&str, Value); N]) -> Result<Arc<Persona>> {
+        let _turn = self.take_turn()?;
+        self.rewrite(persona, keys)
+    }
+
+    /// Rewrites those keys, and leaves the rest of the file as its author had it.
+    fn rewrite<const N: usize>(&self, persona: &Persona, keys: [(&str, Value); N]) -> Result<Arc<Persona>> {
+        let path = persona.folder.join(PROFILE_FILE);
         let mut file: Map<String, Value> = serde_json::from_str(&read_text(&path)?)?;
-        file.insert("aliases".into(), aliases.into());
+        file.extend(keys.map(|(key, value)| (key.into(), value)));
         write_json(&path, &file)?;
         self.reloaded(persona.id())
     }

@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 
 use super::Grants;
 use crate::model;
+use crate::store::identities::{Style, Traits};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +32,10 @@ pub struct Profile {
     pub model: Option<model::Settings>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_sharing: Option<MemorySharing>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub traits: Traits,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub style: Style,
     /// Further instructions by incoming channel.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub channel_personas: BTreeMap<String, String>,

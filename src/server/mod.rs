@@ -20,7 +20,7 @@ use crate::channels::email::MailCarrier;
 use crate::channels::smtp::Intake;
 use crate::gateway::Gateway;
 use crate::persona::{Problem, templates};
-use crate::{courier, worker};
+use crate::{courier, identity, worker};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ports {
@@ -74,6 +74,7 @@ impl Server {
         let resolver = Resolver::new(&config.dns.servers).context("dns.servers")?;
         let operator_files = config.smtp.tls_files(workspace.root())?;
         let certificates = Certificates::load_or_generate(&workspace.certs(), &config.mail_domain, operator_files)?;
+        identity::mirror_files(gateway).await?;
         worker::recover(gateway).await?;
         gateway.hub.resume_parcels().await?;
 
@@ -93,6 +94,7 @@ impl Server {
         inward.start(|stop| smtp_server.serve(smtp, Arc::new(Intake { gateway: gateway.clone(), resolver }), stop));
         inward.start(|stop| http::serve(gateway.clone(), http, stop));
         inward.start(|stop| watching.run(stop));
+        inward.start(|stop| identity::keep_up(gateway.clone(), stop));
         inward.start(|stop| worker::run(gateway.clone(), stop));
         outward.start(|stop| courier::run(gateway.clone(), carrier, stop));
         Ok(Self { instance, inward, outward, _lock: lock })

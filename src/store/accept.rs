@@ -3,6 +3,7 @@
 use rusqlite::{Connection, params};
 use sha2::{Digest, Sha256};
 
+use super::identities::{Meeting, meet};
 use super::sql::{Json, Sql};
 use super::{Hub, Result, budgets, drafts, jobs, now, outbox};
 use crate::config::Limits;
@@ -17,17 +18,25 @@ pub struct Accepted {
 }
 
 impl Hub {
-    pub async fn accept(&self, mut arrival: Arrival, limits: Limits) -> Result<Vec<Accepted>> {
+    pub async fn accept(&self, mut arrival: Arrival, limits: Limits, meeting: Meeting) -> Result<Vec<Accepted>> {
         let size = arrival.raw.as_ref().map_or(0, Vec::len);
         let accept_all = move |db: &Connection| {
             let mut original = None;
-            let envelopes = std::mem::take(&mut arrival.envelopes);
-            envelopes.into_iter().map(|envelope| accept(db, &arrival, envelope, &mut original, &limits)).collect()
+            let (mut accepted, mut is_news) = (Vec::new(), false);
+            for mut envelope in std::mem::take(&mut arrival.envelopes) {
+                is_news |= meet(db, &mut envelope, meeting)?;
+                accepted.push(accept(db, &arrival, envelope, &mut original, &limits)?);
+            }
+            Ok((accepted, is_news))
         };
         let accepted = self.db.write_sized(size, accept_all).await;
         self.failing.store(accepted.is_err(), std::sync::atomic::Ordering::Relaxed);
         self.new_work.notify_one();
-        accepted
+        let (accepted, is_news) = accepted?;
+        if is_news {
+            self.new_people.notify_one();
+        }
+        Ok(accepted)
     }
 
     /// A message as it came in.

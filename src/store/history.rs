@@ -51,7 +51,7 @@ pub struct History {
     pub(super) db: Database,
 }
 
-const RECORD: &str = "id, thread, direction, at, set_aside, content";
+pub(super) const RECORD: &str = "id, thread, direction, at, set_aside, content";
 
 impl History {
     /// Filing a record again replaces it.
@@ -103,7 +103,7 @@ impl History {
     }
 }
 
-fn record(row: &Row) -> rusqlite::Result<Record> {
+pub(super) fn record(row: &Row) -> rusqlite::Result<Record> {
     Ok(Record {
         id: row.get(0)?,
         thread: row.get(1)?,
@@ -116,6 +116,10 @@ fn record(row: &Row) -> rusqlite::Result<Record> {
 
 fn file(db: &Connection, record: &Record) -> rusqlite::Result<()> {
     let Record { id, thread, direction, at, set_aside, message } = record;
+    // What a job produces is named after it.
+    if db.value::<bool>("SELECT 1 FROM withdrawn_jobs WHERE id = substr(?, 1, length(id))", [id])?.is_some() {
+        return Ok(());
+    }
     let known = db.value("SELECT participants FROM threads WHERE id = ?", [thread])?;
     let mut participants: Vec<Contact> = known.map(|Json(known)| known).unwrap_or_default();
     for party in &message.parties {

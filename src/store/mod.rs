@@ -4,10 +4,12 @@ mod accept;
 mod audience;
 mod budgets;
 mod drafts;
+pub mod erasure;
 mod foreign_files;
 mod hand_offs;
 mod histories;
 mod history;
+pub mod identities;
 mod jobs;
 mod journal;
 mod notices;
@@ -62,12 +64,20 @@ pub struct Hub {
     pub new_work: Arc<Notify>,
     /// Signalled when this process has queued something to send.
     pub new_parcels: Arc<Notify>,
+    /// Signalled when this process has met someone whom the owner has yet to hear of.
+    pub new_people: Arc<Notify>,
 }
 
 impl Hub {
     pub fn open(memory_folder: &Path) -> Result<Self> {
         let db = Database::open(&memory_folder.join("hub.db"), HUB_MIGRATIONS)?;
-        Ok(Self { db, failing: Arc::default(), new_work: Arc::default(), new_parcels: Arc::default() })
+        Ok(Self {
+            db,
+            failing: Arc::default(),
+            new_work: Arc::default(),
+            new_parcels: Arc::default(),
+            new_people: Arc::default(),
+        })
     }
 
     /// False while the store cannot commit. It writes only to see whether a fault has passed.

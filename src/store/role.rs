@@ -21,3 +21,9 @@ impl Role {
         matches!(self, Self::Stranger | Self::Unknown | Self::Blocked)
     }
 }
+
+impl std::fmt::Display for Role {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}

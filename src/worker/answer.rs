@@ -15,7 +15,8 @@ use crate::outgoing;
 use crate::oversight::answers::{self, Verdict};
 use crate::oversight::{self, drafts, hand_off};
 use crate::persona::Persona;
-use crate::store::{Commit, HeldCall, Job, Proposal};
+use crate::store::identities::BLOCKED;
+use crate::store::{Commit, HeldCall, Job, Proposal, Role};
 use crate::ticket::Ticket;
 
 pub enum Next {
@@ -50,6 +51,14 @@ pub async fn read_attachments(gateway: &Gateway, persona: &Persona, job: &mut Jo
 
 async fn run(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next, Failure> {
     let standing = identity::resolve(gateway, persona, &job.envelope).await?;
+    if standing.role == Role::Blocked {
+        return Ok(Ending::new(gateway, persona, job).set_aside(BLOCKED));
+    }
+    if let Some(answer) = identity::answer_link(gateway, persona.id(), &job.id, &job.envelope).await? {
+        return Ok(Ending::new(gateway, persona, job)
+            .with_reply(answer.to_owned().into())
+            .set_aside("a /link command"));
+    }
     let colleague = if job.thread == job.id { None } else { gateway.hub.handed_to(&job.thread).await? };
     if let Some(colleague) = colleague {
         read_attachments(gateway, persona, job).await?;
@@ -160,7 +169,11 @@ impl<'a> Ending<'a> {
                 why
             }
         };
-        self.commit.outcome.set_aside = Some(reason);
+        self.set_aside(&reason)
+    }
+
+    fn set_aside(mut self, reason: &str) -> Next {
+        self.commit.outcome.set_aside = Some(reason.into());
         self.into()
     }
 }

@@ -25,6 +25,9 @@ pub async fn run(gateway: Arc<Gateway>, id: String) {
         }
     };
     let Err(failure) = attempt(&gateway, &mut job).await else { return };
+    if matches!(hub.job(&id).await, Ok(None)) {
+        return tracing::info!("erased during its run");
+    }
     let detail = failure.to_string();
     // So that `thread show` has it while it waits. The next attempt files it again.
     let _ = file(&gateway, &job, None).await;

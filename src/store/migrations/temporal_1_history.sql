@@ -58,6 +58,11 @@ CREATE TRIGGER message_erased AFTER DELETE ON messages BEGIN
     DELETE FROM mail_index WHERE rowid = old.seq;
 END;
 
+-- Jobs that an erasure took from under their runs. Nothing more is filed for them.
+CREATE TABLE withdrawn_jobs (
+    id TEXT PRIMARY KEY
+) WITHOUT ROWID;
+
 CREATE TABLE responsibilities (
     name TEXT PRIMARY KEY,
     file TEXT NOT NULL,

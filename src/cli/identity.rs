@@ -1,0 +1,206 @@
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Subcommand;
+use serde_json::json;
+
+use super::identity_edit::{self, Details};
+use super::output::{Output, listed, local_time};
+use super::{identity_merge, identity_privacy};
+use crate::envelope::Contact;
+use crate::gateway::Gateway;
+use crate::identity::{self, mirror_files, parse_contact, select};
+use crate::store::Role;
+use crate::store::identities::{Basis, Binding, CERTAIN, Identity, IdentityType};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make someone known
+    Add {
+        #[arg(value_parser = identity_edit::name)]
+        name: String,
+        #[arg(long, default_value = "unknown", ignore_case = true)]
+        role: Role,
+        #[arg(long = "type", value_name = "TYPE", default_value = "human", ignore_case = true)]
+        kind: IdentityType,
+        /// `email:ADDRESS`, `telegram:USER_ID` or `discord:USER_ID`; may be repeated
+        #[arg(long, value_parser = parse_contact)]
+        channel: Vec<Contact>,
+        #[command(flatten)]
+        details: Details,
+    },
+    /// List the identities
+    List {
+        #[arg(long, ignore_case = true)]
+        role: Option<Role>,
+        #[arg(long = "type", value_name = "TYPE", ignore_case = true)]
+        kind: Option<IdentityType>,
+    },
+    /// Show one identity
+    Show {
+        /// An id, an address or a name, or a persona
+        identity: String,
+    },
+    /// Change names, traits, style or attributes
+    Edit {
+        identity: String,
+        #[arg(long, value_parser = identity_edit::name)]
+        name: Option<String>,
+        #[command(flatten)]
+        details: Details,
+    },
+    /// Say how far someone is trusted
+    SetRole {
+        identity: String,
+        #[arg(ignore_case = true)]
+        role: Role,
+    },
+    /// Bind another address to someone, confirmed
+    Link {
+        identity: String,
+        #[arg(value_parser = parse_contact)]
+        channel: Contact,
+    },
+    /// Take an address away from its identity
+    Unlink {
+        #[arg(value_parser = parse_contact)]
+        channel: Contact,
+    },
+    /// Accept a provisional link: the address gets the role and memories of whom it claims to be
+    Confirm {
+        /// The address, or the identity that it has meanwhile
+        claimant: String,
+        /// Refuse the link, for good
+        #[arg(long)]
+        reject: bool,
+    },
+    /// Look for likely duplicates and contradicting facts, and list them
+    Conflicts {
+        /// Never report the conflict of this number again
+        #[arg(long, value_name = "NUMBER")]
+        dismiss: Option<i64>,
+        /// List dismissed ones too
+        #[arg(long, conflicts_with = "dismiss")]
+        all: bool,
+    },
+    /// Move all that is SECONDARY's to PRIMARY, and delete SECONDARY
+    Merge {
+        primary: String,
+        secondary: String,
+        /// Only show what would happen
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Print all that is held on someone, as JSON
+    Export { identity: String },
+    /// Erase someone from every file
+    Forget {
+        identity: String,
+        /// It cannot be undone
+        #[arg(long)]
+        yes: bool,
+    },
+}
+
+pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()> {
+    let hub = &gateway.hub;
+    mirror_files(gateway).await?;
+    let identity = match command {
+        Command::List { role, kind } => return list(&hub.identities(kind, role).await?, out),
+        Command::Add { name, role, kind, channel, details } => {
+            let describe = move |identity: &mut Identity| {
+                identity.role = role;
+                details.apply(identity);
+            };
+            hub.add_identity(kind, name, channel, describe).await?.map_err(|(contact, holder)| {
+                anyhow!("{contact} belongs to {}; `identity edit` and `identity set-role` change it", holder.label())
+            })?
+        }
+        Command::Show { identity } => select(gateway, &identity).await?,
+        Command::Edit { identity, name, details } => identity_edit::edit(gateway, &identity, name, details).await?,
+        Command::SetRole { identity, role } => {
+            let identity = select(gateway, &identity).await?;
+            let allowed = !identity.is_operator() || role == Role::Admin;
+            ensure!(allowed, "{} is always an admin; change `owner` in protege.toml", identity.label());
+            hub.edit_identity(identity.id, move |identity| identity.role = role).await?
+        }
+        Command::Link { identity, channel } => link(gateway, &identity, channel).await?,
+        Command::Unlink { channel } => unlink(gateway, channel).await?,
+        Command::Confirm { claimant, reject } => identity_merge::confirm(gateway, &claimant, reject).await?,
+        Command::Conflicts { dismiss: Some(number), .. } => return identity_merge::dismiss(gateway, number, out).await,
+        Command::Conflicts { all, .. } => return identity_merge::conflicts(gateway, all, out).await,
+        Command::Merge { primary, secondary, dry_run } => {
+            return identity_merge::merge(gateway, &primary, &secondary, dry_run, out).await;
+        }
+        Command::Export { identity } => return identity_privacy::export(gateway, &identity, out).await,
+        Command::Forget { identity, yes } => return identity_privacy::forget(gateway, &identity, yes, out).await,
+    };
+    out.show(&identity, || describe(&identity))
+}
+
+async fn link(gateway: &Gateway, selector: &str, contact: Contact) -> Result<Identity> {
+    let identity = select(gateway, selector).await?;
+    let id = identity.id;
+    let held = identity.channels.iter().any(|binding| binding.contact == contact && binding.basis.follows_a_file());
+    if held {
+        return Ok(identity);
+    }
+    if gateway.hub.link(contact.clone(), id).await?.is_some() {
+        let holder = select(gateway, contact.as_str()).await?;
+        // An address that has written before has a stub, which nobody has vouched for.
+        let is_stub = holder.role == Role::Unknown && holder.channels.len() == 1 && holder.confidence < CERTAIN;
+        ensure!(
+            is_stub,
+            "{contact} belongs to {}; `protege identity merge {id} {}` makes them one",
+            holder.label(),
+            holder.id
+        );
+        identity::merge(gateway, &identity, &holder, false).await?;
+        gateway.hub.link(contact.clone(), id).await?;
+    }
+    select(gateway, contact.as_str()).await
+}
+
+async fn unlink(gateway: &Gateway, contact: Contact) -> Result<Identity> {
+    let holder = select(gateway, contact.as_str()).await?;
+    let binding = holder.channels.iter().find(|binding| binding.contact == contact);
+    let by_hand = binding.is_some_and(|binding| !binding.basis.follows_a_file());
+    ensure!(by_hand, "{contact} follows protege.toml or a persona.json; change it there");
+    gateway.hub.unlink(contact).await?;
+    gateway.hub.identity(holder.id).await?.context("the identity is gone")
+}
+
+fn list(identities: &[Identity], out: Output) -> Result<()> {
+    out.table(identities, "No such identities.", ["ID", "Name", "Type", "Role", "Channels"], |identity| {
+        let Identity { id, name, kind, role, channels, .. } = identity;
+        [id.to_string(), name.clone(), kind.to_string(), role.to_string(), listed(channels.iter().map(channel))]
+    })
+}
+
+fn channel(Binding { contact, basis, claims, .. }: &Binding) -> String {
+    match (claims, basis) {
+        (Some(claims), _) => format!("{contact} (claims to be {claims})"),
+        (None, Basis::Unproven) => format!("{contact} (unproven)"),
+        (None, Basis::Name) => format!("{contact} (by name)"),
+        _ => contact.to_string(),
+    }
+}
+
+pub fn describe(identity: &Identity) -> String {
+    let pairs = |map: serde_json::Value| {
+        listed(map.as_object().into_iter().flatten().map(|(key, value)| format!("{key}={value}")))
+    };
+    let lines = [
+        ("Full name", identity.full_name.clone().unwrap_or_default()),
+        ("Type", identity.kind.to_string()),
+        ("Role", identity.role.to_string()),
+        ("Persona", identity.agent_id.clone().unwrap_or_default()),
+        ("Channels", listed(identity.channels.iter().map(channel))),
+        ("Confidence", identity.confidence.to_string()),
+        ("Traits", pairs(json!(identity.traits))),
+        ("Style", pairs(json!(identity.style))),
+        ("Attributes", pairs(json!(identity.attributes))),
+        ("Created", local_time(identity.created_at)),
+    ];
+    let lines =
+        lines.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("\n  {name:12}{value}"));
+    identity.label() + &lines.collect::<String>()
+}

@@ -1,0 +1,78 @@
+//! What is held on a person, for their export.
+
+use rusqlite::Connection;
+use serde_json::Value;
+
+use super::Traces;
+use crate::store::history::{RECORD, record};
+use crate::store::sql::{self, Json, Sql};
+use crate::store::{History, Hub, IdentityId, Record, Result};
+
+/// Each gives one JSON object a row. `theirs` is the table of their contacts, and `person` has their id.
+const SECTIONS: &[(&str, &str)] = &[
+    (
+        "queued",
+        "SELECT json_object('id', id, 'persona', jobs.persona, 'state', state, 'message', envelope -> 'message')
+         FROM jobs JOIN job_contents USING (id) JOIN messages USING (id) WHERE speaker IN theirs",
+    ),
+    (
+        "drafts",
+        "SELECT json_object('id', drafts.id, 'message', message, 'state', state, 'proposal', json(proposal))
+         FROM drafts JOIN messages ON messages.id = message WHERE speaker IN theirs",
+    ),
+    (
+        "handOffs",
+        "SELECT json_object('message', message, 'colleague', colleague)
+         FROM handed_messages JOIN messages ON id = message WHERE speaker IN theirs",
+    ),
+    (
+        "runs",
+        "SELECT json_object('message', message, 'model', model, 'inputTokens', input_tokens, 'outputTokens', output_tokens)
+         FROM runs JOIN messages ON id = message WHERE speaker IN theirs",
+    ),
+    (
+        "deliveries",
+        "SELECT json_object('id', parcel, 'recipient', recipient, 'state', state, 'detail', detail)
+         FROM deliveries WHERE lower(recipient) IN theirs",
+    ),
+    ("bounces", "SELECT json_object('contact', contact, 'detail', detail) FROM suppressions WHERE contact IN theirs"),
+    (
+        "budgets",
+        "SELECT json_object('budget', budget, 'used', sum(amount)) FROM budget_charges WHERE mentions(budget) GROUP BY budget",
+    ),
+    (
+        "conflicts",
+        "SELECT json_object('kind', kind, 'state', state) FROM identity_conflicts WHERE identity IN person OR other IN person",
+    ),
+];
+
+impl Hub {
+    pub async fn held_on(&self, id: IdentityId, traces: &Traces) -> Result<Vec<(&'static str, Vec<Value>)>> {
+        let traces = traces.clone();
+        let read = move |db: &Connection| {
+            traces.teach(db)?;
+            let section = |(name, query): &(&'static str, &str)| {
+                let sql = format!("WITH theirs AS (SELECT value FROM json_each(?1)), person AS (SELECT ?2) {query}");
+                Ok((*name, db.rows(&sql, (Json(&traces.contacts), id), |row| sql::json(row, 0))?))
+            };
+            SECTIONS.iter().map(section).collect()
+        };
+        self.db.read(read).await
+    }
+}
+
+impl History {
+    /// The messages that they were party to, each with the tool calls and results of its run.
+    pub async fn held_on(&self, traces: &Traces) -> Result<Vec<(Record, Vec<Value>)>> {
+        let sql = format!(
+            "SELECT {RECORD}, (
+                 SELECT json_group_array(json_object('kind', kind, 'tool', tool, 'payload', payload) ORDER BY step)
+                 FROM thread_tool_events WHERE message = messages.id)
+             FROM messages WHERE seq IN (
+                 SELECT message FROM message_parties WHERE contact IN (SELECT value FROM json_each(?))) ORDER BY seq"
+        );
+        let contacts = Json(traces.contacts.clone());
+        let read = |row: &rusqlite::Row| Ok((record(row)?, sql::json(row, row.as_ref().column_count() - 1)?));
+        self.db.read(move |db| db.rows(&sql, [contacts], read)).await
+    }
+}

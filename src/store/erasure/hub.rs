@@ -1,0 +1,139 @@
+//! `hub.db` without the person.
+
+use std::collections::HashSet;
+
+use rusqlite::Connection;
+
+use super::Traces;
+use crate::envelope::Contact;
+use crate::store::sql::{self, Json, Sql};
+use crate::store::{Hub, IdentityId, Result};
+
+/// Rows that go if one of these columns holds an address of theirs. All else goes with its message or identity.
+const MENTIONS: &[(&str, &[&str])] = &[
+    ("budget_charges", &["budget"]),
+    ("drafts", &["envelope", "proposal"]),
+    ("hand_offs", &["colleague"]),
+    ("handed_messages", &["colleague", "envelope"]),
+    ("notices", &["topic", "subject"]),
+    ("suppressions", &["contact", "detail"]),
+    ("thread_ids", &["external_id"]),
+];
+
+/// What the histories have shown to be theirs.
+#[derive(Default)]
+pub struct Found {
+    /// Ids of messages and parcels.
+    pub erased: Vec<String>,
+    /// Others' messages, which lose their original.
+    pub redacted: Vec<String>,
+    pub external_ids: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Swept {
+    /// Every message and parcel that went.
+    pub ids: Vec<String>,
+    /// Mail for others that showed them, and had not left yet.
+    pub unsent: usize,
+}
+
+impl Hub {
+    pub async fn admin_contacts(&self) -> Result<Vec<Contact>> {
+        let sql = "SELECT contact FROM identities JOIN identity_channels ON identity = id WHERE role = 'admin'";
+        self.db.read(move |db| db.rows(sql, [], |row| sql::name(row, 0))).await
+    }
+
+    /// Raw mail, the outbox, notices and all that hangs on a message.
+    pub async fn erase_mail(&self, traces: &Traces, found: Found) -> Result<Swept> {
+        // The long search holds up no writer; the transaction has only what came since to look at.
+        let searched = traces.clone();
+        let (mut originals, through) = self.db.read(move |db| originals_showing(db, &searched, 0)).await?;
+        let traces = traces.clone();
+        let erase = move |db: &Connection| {
+            originals.extend(originals_showing(db, &traces, through)?.0);
+            erase_mail(db, &traces, &found, &originals)
+        };
+        self.db.write(erase).await
+    }
+
+    /// The identity, with its bindings, links, conflicts, memories and summaries.
+    pub async fn erase_identity(&self, id: IdentityId, traces: &Traces) -> Result<()> {
+        let traces = traces.clone();
+        let erase = move |db: &Connection| {
+            traces.teach(db)?;
+            // MEMORY
+            db.run("DELETE FROM identities WHERE id = ?", [id]).map(drop)
+        };
+        self.db.write(erase).await
+    }
+
+    /// Rewrites the file, so that nothing deleted is left in it or in its log.
+    pub async fn rebuild(&self) -> Result<()> {
+        self.db.rebuild().await
+    }
+}
+
+/// Also gives the last id searched.
+fn originals_showing(db: &Connection, traces: &Traces, after: i64) -> rusqlite::Result<(Vec<i64>, i64)> {
+    let (mut showing, mut last) = (Vec::new(), after);
+    let mut statement = db.prepare("SELECT id, raw FROM originals WHERE id > ? ORDER BY id")?;
+    let mut rows = statement.query([after])?;
+    while let Some(row) = rows.next()? {
+        last = row.get(0)?;
+        if traces.are_in_mail(row.get_ref(1)?.as_bytes()?) {
+            showing.push(last);
+        }
+    }
+    Ok((showing, last))
+}
+
+fn erase_mail(db: &Connection, traces: &Traces, found: &Found, originals: &[i64]) -> rusqlite::Result<Swept> {
+    traces.teach(db)?;
+    let texts = |sql: &str, list: &dyn rusqlite::ToSql| db.rows(sql, [list], |row| row.get::<_, String>(0));
+    // A message that still has its job came after the erasure began.
+    let theirs = "SELECT id FROM messages WHERE (mentions(speaker) OR id IN (SELECT value FROM json_each(?)))
+                  AND id NOT IN (SELECT id FROM jobs)";
+    let messages = texts(theirs, &Json(&found.erased))?;
+    let mut parcels: HashSet<_> = found.erased.iter().cloned().collect();
+    parcels.extend(db.rows("SELECT parcel FROM deliveries WHERE mentions(recipient)", [], |row| row.get(0))?);
+    parcels
+        .extend(texts("SELECT id FROM outbox WHERE original IN (SELECT value FROM json_each(?))", &Json(originals))?);
+    // What is sent about a message is named after it, and quotes it.
+    let about = "SELECT outbox.id FROM json_each(?) JOIN outbox ON outbox.id > value AND outbox.id < value || '~'";
+    parcels.extend(texts(about, &Json(&messages))?);
+    parcels.extend(texts(&format!("{about} WHERE purpose != 'reply'"), &Json(&found.redacted))?);
+
+    let unsent = "SELECT DISTINCT parcel FROM deliveries WHERE state = 'pending' AND NOT mentions(recipient)
+                  AND parcel IN (SELECT value FROM json_each(?))";
+    let unsent = texts(unsent, &Json(&parcels))?.len();
+    let mut originals = originals.to_vec();
+    for (sql, ids) in [
+        (
+            "DELETE FROM outbox WHERE id IN (SELECT value FROM json_each(?)) RETURNING original",
+            Vec::from_iter(&parcels),
+        ),
+        (
+            "DELETE FROM messages WHERE id IN (SELECT value FROM json_each(?)) RETURNING original",
+            Vec::from_iter(&messages),
+        ),
+        ("SELECT original FROM messages WHERE id IN (SELECT value FROM json_each(?))", Vec::from_iter(&found.redacted)),
+    ] {
+        originals.extend(db.rows(sql, [Json(ids)], |row| row.get::<_, Option<i64>>(0))?.into_iter().flatten());
+    }
+    db.run(
+        "UPDATE messages SET original = NULL WHERE original IN (SELECT value FROM json_each(?))",
+        [Json(&originals)],
+    )?;
+    db.run("DELETE FROM originals WHERE id IN (SELECT value FROM json_each(?))", [Json(&originals)])?;
+    db.run(
+        "DELETE FROM thread_ids WHERE external_id IN (SELECT value FROM json_each(?))
+         OR thread IN (SELECT value FROM json_each(?)) AND thread NOT IN (SELECT thread FROM messages)",
+        (Json(&found.external_ids), Json(&messages)),
+    )?;
+    db.run("UPDATE deliveries SET detail = NULL WHERE mentions(detail)", [])?;
+    for (table, columns) in MENTIONS {
+        db.run(&format!("DELETE FROM {table} WHERE mentions({})", columns.join(") OR mentions(")), [])?;
+    }
+    Ok(Swept { ids: messages.into_iter().chain(parcels).collect(), unsent })
+}

@@ -1,0 +1,73 @@
+//! Takes unfinished work away, so that no run can write the person back.
+
+use rusqlite::{Connection, Row};
+
+use super::Traces;
+use crate::envelope::{Contact, Envelope, Handling, Route};
+use crate::store::sql::{self, Sql};
+use crate::store::{Hub, Result, accept, jobs};
+
+pub struct Withdrawn {
+    pub id: String,
+    pub persona: String,
+}
+
+struct Unfinished {
+    id: String,
+    thread: String,
+    envelope: Envelope,
+    is_answered: bool,
+    has_called_tools: bool,
+}
+
+impl Hub {
+    /// Their own jobs go. Another's that shows them is queued again without them, under an id that no run holds.
+    pub async fn withdraw_jobs(&self, traces: &Traces) -> Result<Vec<Withdrawn>> {
+        let traces = traces.clone();
+        let sql = "SELECT id, thread, envelope, outcome IS NOT NULL, EXISTS (SELECT 1 FROM journal WHERE job = id)
+                   FROM jobs JOIN job_contents USING (id) WHERE mentions(envelope) OR mentions(outcome)
+                   OR EXISTS (SELECT 1 FROM journal WHERE job = id AND mentions(entry)) ORDER BY seq";
+        let read = |row: &Row| {
+            let (id, thread, envelope) = (row.get(0)?, row.get(1)?, sql::json(row, 2)?);
+            Ok(Unfinished { id, thread, envelope, is_answered: row.get(3)?, has_called_tools: row.get(4)? })
+        };
+        let withdraw_all = move |db: &Connection| {
+            traces.teach(db)?;
+            db.run("UPDATE jobs SET detail = NULL WHERE mentions(detail)", [])?;
+            db.rows(sql, [], read)?.into_iter().map(|job| withdraw(db, &traces, job)).collect()
+        };
+        let withdrawn = self.db.write(withdraw_all).await;
+        self.new_work.notify_one();
+        withdrawn
+    }
+}
+
+fn withdraw(db: &Connection, traces: &Traces, job: Unfinished) -> rusqlite::Result<Withdrawn> {
+    let Unfinished { id, thread, mut envelope, is_answered, has_called_tools } = job;
+    let withdrawn = Withdrawn { id, persona: envelope.persona.clone() };
+    jobs::remove(db, &withdrawn.id)?;
+    let was_written_for_them = envelope.handling.is_sequel();
+    if traces.contacts.contains(&envelope.message.speaker.contact) || was_written_for_them {
+        return Ok(withdrawn);
+    }
+    traces.redact(&mut envelope.message);
+    for file in &mut envelope.message.attachments {
+        file.note = Some("cannot be opened: it was erased".into());
+    }
+    envelope.may_write_to.retain(|contact| !traces.contacts.contains(contact));
+    if let Some(Route::Mail(route)) = &mut envelope.route {
+        for list in [&mut route.to, &mut route.cc] {
+            list.retain(|mailbox| !traces.contacts.contains(&Contact::email(&mailbox.address)));
+        }
+        (route.subject, route.references) = (traces.blank_out(&route.subject), Vec::new());
+    }
+    if is_answered {
+        envelope.handling = Handling::Keep("its reply was erased".into());
+    } else if envelope.route.is_some() && envelope.reply_recipients().is_empty() {
+        envelope.handling = Handling::Keep("there is nobody to reply to".into());
+    } else if has_called_tools {
+        envelope.handling = Handling::Hold("an erasure ended its run, and a new one may repeat its tool calls".into());
+    }
+    accept::continue_thread(db, &thread, envelope, &withdrawn.id)?;
+    Ok(withdrawn)
+}

@@ -1,0 +1,117 @@
+//! How a person shows in stored text, and how another's message reads without them.
+
+use std::ops::Range;
+
+use regex::bytes::{Regex, RegexBuilder};
+use rusqlite::Connection;
+use rusqlite::functions::FunctionFlags;
+
+use crate::envelope::{AttachedFile, Contact, EMAIL, Message};
+use crate::store::identities::{Identity, name_words};
+
+const BLANK: &[u8] = b"[forgotten]";
+
+#[derive(Clone)]
+pub struct Traces {
+    pub contacts: Vec<Contact>,
+    addresses: Option<Regex>,
+    /// Others may bear them too, so alone they mark nothing as theirs.
+    names: Option<Regex>,
+}
+
+impl Traces {
+    pub fn of(identity: &Identity) -> Result<Self, regex::Error> {
+        let contacts = identity.contacts();
+        let addresses = contacts.iter().map(|it| if it.channel() == EMAIL { it.address() } else { it.as_str() });
+        let names = identity.full_name.iter().chain([&identity.name]).filter(|name| name_words(name).len() > 1);
+        Ok(Self { addresses: any_of(addresses)?, names: any_of(names.map(String::as_str))?, contacts })
+    }
+
+    /// Whether it holds one of their addresses.
+    pub fn are_in(&self, text: impl AsRef<[u8]>) -> bool {
+        places(&self.addresses, text.as_ref()).next().is_some()
+    }
+
+    pub fn name_is_in(&self, text: impl AsRef<[u8]>) -> bool {
+        places(&self.names, text.as_ref()).next().is_some()
+    }
+
+    /// Also behind a transfer encoding.
+    pub fn are_in_mail(&self, raw: &[u8]) -> bool {
+        self.are_in(raw)
+            || crate::mail::read(raw).is_ok_and(|mail| self.are_in(&mail.text) || self.are_in(&mail.subject))
+    }
+
+    /// Lets SQL on this connection ask `mentions(text)`.
+    pub(super) fn teach(&self, db: &Connection) -> rusqlite::Result<()> {
+        let traces = self.clone();
+        db.create_scalar_function("mentions", 1, FunctionFlags::SQLITE_UTF8, move |call| {
+            Ok(call.get_raw(0).as_bytes().is_ok_and(|text| traces.are_in(text)))
+        })
+    }
+
+    /// Leaves its writer's own words. Returns the attachments that go.
+    pub(super) fn redact(&self, message: &mut Message) -> Vec<AttachedFile> {
+        message.text = self.blank_out(message.own_words());
+        (message.new_text, message.in_reply_to) = (None, None);
+        message.subject = self.blank_out(&message.subject);
+        message.headers.iter_mut().for_each(|(_, value)| *value = self.blank_out(value));
+        message.parties.retain(|party| !self.contacts.contains(party));
+        let shows_them = |file: &mut AttachedFile| file.text.iter().chain([&file.name]).any(|text| self.are_in(text));
+        message.attachments.extract_if(.., shows_them).collect()
+    }
+
+    pub(super) fn blank_out(&self, text: &str) -> String {
+        let blank_out = |text: Vec<u8>, pattern| {
+            let (mut out, mut done) = (Vec::new(), 0);
+            for place in places(pattern, &text) {
+                out.extend([&text[done..place.start], BLANK].concat());
+                done = place.end;
+            }
+            [&out, &text[done..]].concat()
+        };
+        String::from_utf8_lossy(&[&self.addresses, &self.names].into_iter().fold(text.into(), blank_out)).into()
+    }
+}
+
+fn any_of<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Option<Regex>, regex::Error> {
+    let mut texts: Vec<_> = texts.map(regex::escape).collect();
+    texts.sort_by_key(|text| std::cmp::Reverse(text.len()));
+    (!texts.is_empty()).then(|| RegexBuilder::new(&texts.join("|")).case_insensitive(true).build()).transpose()
+}
+
+/// Whole matches only: ann@example.org is not in joann@example.org or ann@example.org.uk.
+fn places<'a>(pattern: &'a Option<Regex>, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
+    let is_whole = move |place: &Range<usize>| {
+        let begins = match &text[..place.start] {
+            // A line break, as JSON writes it.
+            [.., b'\\', b'n' | b'r' | b't'] => true,
+            [.., word, b'.' | b'_' | b'-' | b'+'] | [.., word] => !word.is_ascii_alphanumeric(),
+            [] => true,
+        };
+        let ends = match &text[place.end..] {
+            [b'.' | b'-', word, ..] | [word, ..] => !word.is_ascii_alphanumeric(),
+            [] => true,
+        };
+        begins && ends
+    };
+    pattern.iter().flat_map(move |pattern| pattern.find_iter(text)).map(|found| found.range()).filter(is_whole)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_whole_address_counts() {
+        let addresses = any_of(["ann@example.org", "telegram:42"].into_iter()).unwrap();
+        let traces = Traces { contacts: Vec::new(), addresses, names: any_of(["Zoë Doe"].into_iter()).unwrap() };
+        for text in ["<ANN@Example.org>", "to ann@example.org.", r"a\nann@example.org", "\"telegram:42\""] {
+            assert!(traces.are_in(text), "{text}");
+        }
+        for text in ["joann@example.org", "jo.ann@example.org", "ann@example.org.uk", "telegram:421", "Zoë Doe"] {
+            assert!(!traces.are_in(text), "{text}");
+        }
+        assert_eq!(traces.blank_out("ZOË DOE <ann@example.org>, hi"), "[forgotten] <[forgotten]>, hi");
+    }
+}

@@ -1,0 +1,121 @@
+//! Which address reaches whom.
+
+use chrono::{DateTime, Utc};
+use rusqlite::{Connection, Result, params};
+use serde::{Deserialize, Serialize};
+
+use super::{Identity, get, of_agent};
+use crate::envelope::Contact;
+use crate::store::sql::{self, Name, Sql};
+use crate::store::{self, Hub, IdentityId, now};
+
+/// What a binding rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// Only unproven messages have come from the address.
+    Unproven,
+    /// The identity was made for this address, and a proven message has come from it.
+    Proven,
+    /// A name match, in a workspace that trusts them.
+    Name,
+    /// Its holder returned a code that was sent to another of the identity's channels.
+    Code,
+    Operator,
+    /// It follows `owner` in the configuration.
+    Owner,
+    /// It follows a persona's files.
+    Agent,
+}
+
+impl Basis {
+    pub fn follows_a_file(self) -> bool {
+        matches!(self, Self::Owner | Self::Agent)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Binding {
+    pub contact: Contact,
+    pub basis: Basis,
+    /// The identity that it is provisionally linked to.
+    pub claims: Option<IdentityId>,
+    pub created_at: DateTime<Utc>,
+}
+
+/// How to look someone up.
+pub struct Known {
+    pub contact: Contact,
+    /// The persona that the address reaches, which covers its plus tags.
+    pub agent: Option<String>,
+}
+
+/// Stands for the local console and chat.
+pub fn operator_contact() -> Contact {
+    Contact::new("local", "operator")
+}
+
+impl Hub {
+    /// The identity of each, in order, from one snapshot.
+    pub async fn identities_at(&self, wanted: Vec<Known>) -> store::Result<Vec<Option<Identity>>> {
+        let find = |db: &Connection, Known { contact, agent }: &Known| match (holder(db, contact)?, agent) {
+            (Some(id), _) => get(db, id),
+            (None, Some(persona)) => of_agent(db, persona),
+            (None, None) => Ok(None),
+        };
+        self.db.read(move |db| wanted.iter().map(|known| find(db, known)).collect()).await
+    }
+
+    /// Binds it, confirmed, unless it is another's: then it gives that identity.
+    pub async fn link(&self, contact: Contact, identity: IdentityId) -> store::Result<Option<IdentityId>> {
+        let link = move |db: &Connection| match holder(db, &contact)? {
+            Some(holder) if holder != identity => Ok(Some(holder)),
+            _ => bind(db, &contact, identity, Basis::Operator).map(|()| None),
+        };
+        self.db.write(link).await
+    }
+
+    pub async fn unlink(&self, contact: Contact) -> store::Result<()> {
+        self.db.write(move |db| unbind(db, &contact)).await
+    }
+}
+
+pub fn holder(db: &Connection, contact: &Contact) -> Result<Option<IdentityId>> {
+    db.value("SELECT identity FROM identity_channels WHERE contact = ?", [contact])
+}
+
+pub fn of(db: &Connection, identity: IdentityId) -> Result<Vec<Binding>> {
+    let sql = "SELECT contact, basis, claims, channel.created_at FROM identity_channels channel
+               LEFT JOIN identity_links USING (contact) WHERE identity = ? ORDER BY channel.created_at, contact";
+    db.rows(sql, [identity], |row| {
+        let (contact, basis) = (sql::name(row, 0)?, sql::name(row, 1)?);
+        Ok(Binding { contact, basis, claims: row.get(2)?, created_at: sql::time(row, 3)? })
+    })
+}
+
+/// Writes only if that is a change.
+pub fn bind(db: &Connection, contact: &Contact, identity: IdentityId, basis: Basis) -> Result<()> {
+    let sql = "INSERT INTO identity_channels VALUES (?1, ?2, ?3, NULL, ?4)
+               ON CONFLICT DO UPDATE SET identity = ?2, basis = ?3, news = NULL WHERE (identity, basis) != (?2, ?3)";
+    db.run(sql, params![contact, identity, Name(basis), now()]).map(drop)
+}
+
+/// For a binding that a sender brings about, which the owner is to hear of.
+pub fn bind_as_news(db: &Connection, contact: &Contact, identity: IdentityId, basis: Basis) -> Result<()> {
+    bind(db, contact, identity, basis)?;
+    let sql = "UPDATE identity_channels SET news = (
+                   SELECT coalesce(max(news), 0) + 1 FROM identity_channels WHERE news IS NOT NULL) WHERE contact = ?";
+    db.run(sql, [contact]).map(drop)
+}
+
+pub fn unbind(db: &Connection, contact: &Contact) -> Result<()> {
+    db.run("DELETE FROM identity_channels WHERE contact = ?", [contact]).map(drop)
+}
+
+/// Links `contact` provisionally. A code that was sent for another claim lapses.
+pub fn claim(db: &Connection, contact: &Contact, identity: IdentityId) -> Result<()> {
+    let sql = "INSERT INTO identity_links (contact, claims, created_at) VALUES (?1, ?2, ?3)
+               ON CONFLICT DO UPDATE SET claims = ?2, created_at = ?3, code = NULL WHERE claims != ?2";
+    db.run(sql, params![contact, identity, now()]).map(drop)
+}

@@ -1,0 +1,93 @@
+//! Name match, auto-link and stub. They share the transaction that accepts a message, so they cost no commit.
+
+use rusqlite::{Connection, Result, params};
+
+use super::bindings::{bind, bind_as_news, claim};
+use super::{Basis, CLAIMED, HEARSAY, IdentityType, edit, insert, name_key, tidy_name};
+use crate::envelope::{Envelope, Handling, Speaker, Trust};
+use crate::mail::Kind;
+use crate::store::sql::{self, Sql};
+use crate::store::{IdentityId, Role};
+
+pub const BLOCKED: &str = "the sender is blocked";
+
+#[derive(Clone, Copy, Default)]
+pub struct Meeting {
+    pub trust_names: bool,
+    /// The speaker is one of our personas, whose identity follows its files.
+    pub is_persona: bool,
+}
+
+/// Gives a new speaker an identity, and sets a blocked one's message aside. True if the owner has news.
+pub fn meet(db: &Connection, envelope: &mut Envelope, meeting: Meeting) -> Result<bool> {
+    let speaker = &envelope.message.speaker;
+    if speaker.trust == Trust::Operator || meeting.is_persona || matches!(envelope.handling, Handling::Keep(_)) {
+        return Ok(false);
+    }
+    let sql = "SELECT id, role, basis, confidence FROM identity_channels JOIN identities ON id = identity
+               WHERE contact = ?";
+    let read = |row: &rusqlite::Row| Ok((row.get(0)?, sql::name(row, 1)?, sql::name(row, 2)?, row.get::<_, f64>(3)?));
+    let kind = if envelope.message.kind == Kind::Person { IdentityType::Human } else { IdentityType::Bot };
+    let proven = speaker.trust == Trust::Proven;
+    match db.rows(sql, [&speaker.contact], read)?.pop() {
+        // Proven or not: failing a check must be no way around a block.
+        Some((_, Role::Blocked, ..)) => envelope.handling = Handling::Keep(BLOCKED.into()),
+        // A forger may have been first, so the first proven message names them anew.
+        Some((id, Role::Unknown, Basis::Unproven, confidence)) if proven && confidence <= HEARSAY => {
+            return introduce(db, speaker, kind, Some(id), meeting).map(|()| true);
+        }
+        Some((id, _, Basis::Unproven, _)) if proven => bind(db, &speaker.contact, id, Basis::Proven)?,
+        Some(_) => {}
+        None if proven => return introduce(db, speaker, kind, None, meeting).map(|()| true),
+        None => {
+            let id = insert(db, kind, &given_name(speaker).unwrap_or_else(|| stand_in(speaker)), HEARSAY)?;
+            return bind_as_news(db, &speaker.contact, id, Basis::Unproven).map(|()| true);
+        }
+    }
+    Ok(false)
+}
+
+fn introduce(
+    db: &Connection,
+    speaker: &Speaker,
+    kind: IdentityType,
+    stub: Option<IdentityId>,
+    meeting: Meeting,
+) -> Result<()> {
+    let name = given_name(speaker);
+    let namesake = name.as_deref().map(|name| only_namesake(db, name)).transpose()?.flatten();
+    // Never an admin, and only someone whom the operator has vouched for: a stranger can take a name first.
+    let is_trusted = |(_, role): &(_, Role)| meeting.trust_names && !role.is_stranger() && *role != Role::Admin;
+    if let (Some((id, _)), None) = (namesake.filter(is_trusted), stub) {
+        return bind_as_news(db, &speaker.contact, id, Basis::Name);
+    }
+    // While the link is provisional the name stays with the one who had it.
+    let name = name.filter(|_| namesake.is_none()).unwrap_or_else(|| stand_in(speaker));
+    let id = match stub {
+        Some(id) => edit(db, id, |stub| (stub.kind, stub.name, stub.confidence) = (kind, name, CLAIMED))?.id,
+        None => insert(db, kind, &name, CLAIMED)?,
+    };
+    bind_as_news(db, &speaker.contact, id, Basis::Proven)?;
+    namesake.map_or(Ok(()), |(namesake, _)| claim(db, &speaker.contact, namesake))
+}
+
+/// Names from unproven messages do not count, or a forger could attract or spoil a match.
+fn only_namesake(db: &Connection, name: &str) -> Result<Option<(IdentityId, Role)>> {
+    let sql = "SELECT id, role FROM identities WHERE (name_key = ?1 OR full_name_key = ?1)
+               AND type IN ('human', 'bot') AND confidence > ?2 LIMIT 2";
+    let found = db.rows(sql, params![name_key(name), HEARSAY], |row| Ok((row.get(0)?, sql::name(row, 1)?)))?;
+    Ok(found.first().copied().filter(|_| found.len() == 1))
+}
+
+/// An address in place of a name may be somebody else's.
+fn given_name(speaker: &Speaker) -> Option<String> {
+    speaker.name.as_deref().map(tidy_name).filter(|name| name_key(name).is_some())
+}
+
+/// It holds an `@`, so it matches no name.
+fn stand_in(speaker: &Speaker) -> String {
+    match speaker.contact.address() {
+        address if address.contains('@') => address.into(),
+        id => format!("{id}@{}", speaker.contact.channel()),
+    }
+}

@@ -1,0 +1,81 @@
+//! The rows that follow files: each persona's, and the owner's.
+
+use rusqlite::{Connection, Result};
+use serde_json::{Map, Value};
+
+use super::bindings::{bind, holder, unbind};
+use super::{Basis, CERTAIN, IdentityType, Style, Traits, edit, insert, of_agent, operator_contact};
+use crate::envelope::Contact;
+use crate::store::sql::{self, Json, Sql};
+use crate::store::{self, Hub, IdentityId, Role};
+
+/// A persona, as its files describe it.
+#[derive(Clone, PartialEq)]
+pub struct Agent {
+    pub persona: String,
+    pub name: String,
+    pub traits: Traits,
+    pub style: Style,
+    pub attributes: Map<String, Value>,
+    pub contacts: Vec<Contact>,
+}
+
+impl Hub {
+    /// Writes nothing where the rows are in step. With `complete`, a persona that is not listed has been deleted.
+    pub async fn mirror(&self, owner: Option<Contact>, agents: Vec<Agent>, complete: bool) -> store::Result<()> {
+        let mirror = move |db: &Connection| {
+            if complete {
+                retire_all_but(db, &agents)?;
+            }
+            agents.into_iter().try_for_each(|agent| mirror_agent(db, agent))?;
+            mirror_owner(db, owner)
+        };
+        self.db.write(mirror).await
+    }
+}
+
+/// The row stays, with what is remembered of it.
+fn retire_all_but(db: &Connection, agents: &[Agent]) -> Result<()> {
+    let living: Vec<_> = agents.iter().map(|agent| &agent.persona).collect();
+    let sql = "DELETE FROM identity_channels WHERE basis = 'agent' AND identity IN (
+                   SELECT id FROM identities WHERE agent_id IS NOT NULL AND agent_id NOT IN (SELECT value FROM json_each(?)))";
+    db.run(sql, [Json(living)]).map(drop)
+}
+
+fn mirror_agent(db: &Connection, agent: Agent) -> Result<()> {
+    let Agent { persona, name, traits, style, attributes, contacts } = agent;
+    let known = of_agent(db, &persona)?.map(|known| known.id);
+    let id = known.map_or_else(|| insert(db, IdentityType::Agent, &name, CERTAIN), Ok)?;
+    let identity = edit(db, id, |identity| {
+        (identity.agent_id, identity.name, identity.attributes) = (Some(persona), name, attributes);
+        (identity.traits, identity.style) = (traits, style);
+        if known.is_none() {
+            identity.role = Role::Agent;
+        }
+    })?;
+    for binding in identity.channels.iter().filter(|old| old.basis == Basis::Agent && !contacts.contains(&old.contact))
+    {
+        unbind(db, &binding.contact)?;
+    }
+    contacts.iter().try_for_each(|contact| bind(db, contact, id, Basis::Agent))
+}
+
+fn mirror_owner(db: &Connection, owner: Option<Contact>) -> Result<()> {
+    let local = operator_contact();
+    let at_console = holder(db, &local)?;
+    let sql = "SELECT contact FROM identity_channels WHERE identity = ? AND basis = 'owner' AND contact != ?";
+    let before: Option<Contact> = db.rows(sql, (at_console, &local), |row| sql::name(row, 0))?.pop();
+    let replaced = before.filter(|before| Some(before) != owner.as_ref());
+    let bound = owner.as_ref().map(|owner| holder(db, owner)).transpose()?.flatten();
+    let id: IdentityId = match bound.or(at_console.filter(|_| replaced.is_none())) {
+        Some(id) => id,
+        None => insert(db, IdentityType::Human, "Owner", CERTAIN)?,
+    };
+    if let (Some(former), Some(address)) = (at_console, replaced) {
+        // The role came with the setting, and goes with it.
+        bind(db, &address, former, Basis::Operator)?;
+        edit(db, former, |former| former.role = Role::Stranger)?;
+    }
+    edit(db, id, |identity| identity.role = Role::Admin)?;
+    owner.iter().chain([&local]).try_for_each(|contact| bind(db, contact, id, Basis::Owner))
+}

@@ -1,0 +1,85 @@
+//! What the owner has yet to hear or to decide.
+
+use std::time::Duration;
+
+use rusqlite::{Connection, Row};
+use serde::Serialize;
+
+use super::{Basis, Conflict, Identity, conflicts, existing, get};
+use crate::envelope::Contact;
+use crate::store::sql::{self, Sql, elapsed};
+use crate::store::{Hub, Result};
+
+/// The first few, of `total`.
+pub struct News<T> {
+    pub items: Vec<T>,
+    pub total: u32,
+    /// Marks how far the news goes, for saying that it has been told.
+    pub through: i64,
+}
+
+pub struct Newcomer {
+    pub contact: Contact,
+    pub basis: Basis,
+    pub identity: Identity,
+    pub claims: Option<Identity>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct IdentityCounts {
+    pub total: u32,
+    pub unknown: u32,
+    pub provisional_links: u32,
+    pub conflicts: u32,
+}
+
+impl Hub {
+    pub async fn newcomers(&self, limit: u32) -> Result<News<Newcomer>> {
+        // Links and merges first: those are the ones to look at.
+        let sql =
+            "SELECT contact, basis, identity, claims FROM identity_channels LEFT JOIN identity_links USING (contact)
+                   WHERE news IS NOT NULL ORDER BY claims IS NULL AND basis IN ('proven', 'unproven'), news LIMIT ?";
+        let newcomer = |db: &Connection, row: &Row| {
+            let claims = row.get::<_, Option<_>>(3)?.map(|id| get(db, id)).transpose()?.flatten();
+            let (contact, basis) = (sql::name(row, 0)?, sql::name(row, 1)?);
+            Ok(Newcomer { contact, basis, identity: existing(db, row.get(2)?)?, claims })
+        };
+        let extent = "SELECT count(*), coalesce(max(news), 0) FROM identity_channels WHERE news IS NOT NULL";
+        self.db.read(move |db| news(db, db.rows(sql, [limit], |row| newcomer(db, row))?, extent)).await
+    }
+
+    pub async fn newcomers_told(&self, through: i64) -> Result<()> {
+        let sql = "UPDATE identity_channels SET news = NULL WHERE news <= ?";
+        self.db.write(move |db| db.run(sql, [through]).map(drop)).await
+    }
+
+    pub async fn new_conflicts(&self, limit: u32) -> Result<News<Conflict>> {
+        let extent = "SELECT count(*), coalesce(max(id), 0) FROM identity_conflicts WHERE state = 'new'";
+        self.db.read(move |db| news(db, conflicts::unannounced(db, limit)?, extent)).await
+    }
+
+    pub async fn conflicts_told(&self, through: i64) -> Result<()> {
+        let sql = "UPDATE identity_conflicts SET state = 'announced' WHERE state = 'new' AND id <= ?";
+        self.db.write(move |db| db.run(sql, [through]).map(drop)).await
+    }
+
+    /// Since the owner last heard of `topic`.
+    pub async fn since_notice(&self, topic: &'static str) -> Result<Option<Duration>> {
+        Ok(self.db.read(move |db| db.value("SELECT at FROM notices WHERE topic = ?", [topic])).await?.map(elapsed))
+    }
+
+    pub async fn identity_counts(&self) -> Result<IdentityCounts> {
+        let sql = "SELECT count(*), count(*) FILTER (WHERE role = 'unknown' AND type IN ('human', 'bot')),
+                          (SELECT count(*) FROM identity_links),
+                          (SELECT count(*) FROM identity_conflicts WHERE state != 'dismissed') FROM identities";
+        let (total, unknown, provisional_links, conflicts) =
+            self.db.read(move |db| db.query_row(sql, [], |row| row.try_into())).await?;
+        Ok(IdentityCounts { total, unknown, provisional_links, conflicts })
+    }
+}
+
+fn news<T>(db: &Connection, items: Vec<T>, extent: &str) -> rusqlite::Result<News<T>> {
+    let (total, through) = db.query_row(extent, [], |row| row.try_into())?;
+    Ok(News { items, total, through })
+}
