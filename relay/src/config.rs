@@ -12,7 +12,7 @@ use postal::retry::{Backoff, GIVE_UP_AFTER};
 use postal::settings::{Dns, Outbound, domain};
 use serde::{Deserialize, Serialize};
 
-use crate::names;
+use crate::{acme, names};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,6 +27,7 @@ pub struct Config {
     pub aliases: AliasPolicy,
     pub smtp: postal::smtp::Settings,
     pub http: Http,
+    pub acme: acme::Settings,
     pub outbound: Outbound,
     pub mx: MxSettings,
     pub dns: Dns,
@@ -106,6 +107,7 @@ impl Config {
         let is_role = |address: &Address| address.domain() == config.mail_domain && names::is_role(address.name());
         ensure!(!config.operator.as_ref().is_some_and(is_role), "operator is a role name here, so its mail would loop");
         ensure!(!config.spool.expiry.is_zero(), "spool.expiry must be longer than 0");
+        ensure!(!config.acme.enabled || config.smtp.tls_cert.is_none(), "set acme.enabled or smtp.tls_cert, not both");
         for host in &config.http.hosts {
             ensure!(comparable(host).is_some(), "http.hosts: {host:?} is not a host name or an IP address");
         }

@@ -3,6 +3,7 @@
 //! In: `inbound` (SMTP) → `letters` (seal, spool) → `session` (WebSocket).
 //! Out: `session` → `submit` (bind the sender, queue) → `courier` (sign, deliver, report).
 
+mod acme;
 mod bounce;
 pub mod config;
 mod courier;
@@ -15,6 +16,7 @@ mod metrics;
 pub mod names;
 pub mod operator;
 mod postmaster;
+pub mod records;
 mod seats;
 mod server;
 mod session;

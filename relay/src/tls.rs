@@ -6,11 +6,26 @@ use anyhow::Result;
 use postal::tls::Certificates;
 use tokio_rustls::TlsAcceptor;
 
+use crate::acme::Renewal;
 use crate::shared::Relay;
 
 /// The files are read again when they change, so whatever renews them needs no restart.
 pub fn acceptor(relay: &Arc<Relay>) -> Result<TlsAcceptor> {
     let Relay { workspace, config, .. } = &**relay;
     let files = config.smtp.tls_files(workspace)?;
-    Ok(Certificates::load_or_generate(&workspace.join("certs"), config.hostname(), files)?.acceptor())
+    let certs = workspace.join("certs");
+    let certificates = Certificates::load_or_generate(&certs, config.hostname(), files)?;
+    if config.acme.enabled {
+        let renewal = Renewal {
+            certs,
+            hostname: config.hostname().into(),
+            directory: config.acme.directory.clone(),
+            listen: config.acme.listen.unwrap_or((config.http.listen.ip(), 80).into()),
+            root_cert: config.acme.root_cert.as_ref().map(|path| workspace.join(path)),
+            contact: config.operator.clone(),
+            retry: config.retry,
+        };
+        relay.tasks.spawn(relay.stop.clone().run_until_cancelled_owned(renewal.run()));
+    }
+    Ok(certificates.acceptor())
 }

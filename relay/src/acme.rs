@@ -1,0 +1,200 @@
+//! Keeps `certs/tls.crt` issued by an ACME authority (RFC 8555). The listeners notice the new file themselves.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use axum::Router;
+use axum::routing::get;
+use instant_acme::{
+    Account, AccountCredentials, AuthorizationStatus, ChallengeType, Identifier, LetsEncrypt, NewAccount, NewOrder,
+    Order, OrderStatus, RetryPolicy,
+};
+use postal::address::Address;
+use postal::files;
+use postal::retry::Backoff;
+use postal::tls::{CERTIFICATE_FILE, KEY_FILE};
+use rcgen::{CertificateParams, DistinguishedName, KeyPair};
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_util::task::AbortOnDropHandle;
+use yasna::BERReader;
+
+const STATE_FILE: &str = "acme.json";
+const ORDER_WITHIN: Duration = Duration::from_secs(300);
+const POLLING: RetryPolicy = RetryPolicy::new().backoff(1.5).timeout(Duration::from_secs(120));
+/// A timer does not count the time for which the host was suspended.
+const LONGEST_SLEEP: Duration = Duration::from_secs(6 * 3600);
+
+/// The `[acme]` table.
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Also accepts the authority's terms of service.
+    pub enabled: bool,
+    pub directory: String,
+    /// Open only while a challenge is answered. By default, port 80 at the address of `http.listen`.
+    pub listen: Option<SocketAddr>,
+    /// For a private authority: the PEM certificate that its own HTTPS is checked against.
+    pub root_cert: Option<PathBuf>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { enabled: false, directory: LetsEncrypt::Production.url().into(), listen: None, root_cert: None }
+    }
+}
+
+pub struct Renewal {
+    pub certs: PathBuf,
+    pub hostname: String,
+    pub directory: String,
+    pub listen: SocketAddr,
+    pub root_cert: Option<PathBuf>,
+    pub contact: Option<Address>,
+    pub retry: Backoff,
+}
+
+#[derive(Serialize, Deserialize)]
+struct State {
+    directory: String,
+    account: serde_json::Value,
+    /// The host name and chain last issued, to tell them from a self-signed pair or one for an earlier name.
+    issued: Option<(String, String)>,
+}
+
+impl Renewal {
+    /// Never returns. Until an order succeeds, the certificate that is there keeps serving.
+    pub async fn run(self) {
+        let mut failures = 0;
+        loop {
+            let mut pause = self.time_to_renewal().unwrap_or_default();
+            if pause.is_zero() {
+                let ordered = tokio::time::timeout(ORDER_WITHIN, self.renew()).await;
+                match ordered.context("the authority does not answer").flatten() {
+                    Ok(()) => {
+                        tracing::info!(hostname = self.hostname, "a TLS certificate was issued");
+                        failures = 0;
+                    }
+                    Err(error) => {
+                        tracing::error!(error = format!("{error:#}"), "cannot get a TLS certificate");
+                        failures += 1;
+                    }
+                }
+                pause = self.retry.delay(failures);
+            }
+            tokio::time::sleep(pause.min(LONGEST_SLEEP)).await;
+        }
+    }
+
+    /// Renewal is due when a third of the certificate's life is left, however long the authority makes it.
+    fn time_to_renewal(&self) -> Option<Duration> {
+        let (hostname, chain) = self.state()?.issued?;
+        let serving = files::read_text(&self.certs.join(CERTIFICATE_FILE)).ok()?;
+        let (from, until) = validity(&chain).filter(|_| hostname == self.hostname && chain == serving)?;
+        let seconds = until - (until - from) / 3 - chrono::Utc::now().timestamp();
+        Some(Duration::from_secs(seconds.try_into().ok()?))
+    }
+
+    /// The key stays, so a renewal replaces one file and no crash can leave a pair that does not match.
+    async fn renew(&self) -> Result<()> {
+        let key = KeyPair::from_pem(&files::read_text(&self.certs.join(KEY_FILE))?).context(KEY_FILE)?;
+        let mut request = CertificateParams::new([self.hostname.clone()])?;
+        request.distinguished_name = DistinguishedName::new();
+        let (account, mut state) = self.account().await.with_context(|| self.directory.clone())?;
+        let mut order = account.new_order(&NewOrder::new(&[Identifier::Dns(self.hostname.clone())])).await?;
+        self.prove_control(&mut order).await?;
+        order.finalize_csr(request.serialize_request(&key)?.der()).await?;
+        let chain = order.poll_certificate(&POLLING).await?.replace("\r\n", "\n");
+        ensure!(validity(&chain).is_some(), "the authority sent no readable certificate");
+        files::write_atomic(&self.certs.join(CERTIFICATE_FILE), chain.as_bytes())?;
+        state.issued = Some((self.hostname.clone(), chain));
+        self.save(&state)
+    }
+
+    async fn account(&self) -> Result<(Account, State)> {
+        let client = self.root_cert.as_ref().map_or_else(Account::builder, Account::builder_with_root)?;
+        if let Some(state) = self.state() {
+            let credentials = AccountCredentials::deserialize(&state.account)?;
+            return Ok((client.from_credentials(credentials).await?, state));
+        }
+        let contact = self.contact.as_ref().map(|address| format!("mailto:{address}"));
+        let contact = contact.as_deref();
+        let new =
+            NewAccount { contact: contact.as_slice(), terms_of_service_agreed: true, only_return_existing: false };
+        let (account, credentials) = client.create(&new, self.directory.clone(), None).await?;
+        let state =
+            State { directory: self.directory.clone(), account: serde_json::to_value(credentials)?, issued: None };
+        self.save(&state)?;
+        Ok((account, state))
+    }
+
+    /// By the HTTP challenge (RFC 8555 §8.3), unless the authority still remembers the last one.
+    async fn prove_control(&self, order: &mut Order) -> Result<()> {
+        let (mut authorizations, mut _answering) = (order.authorizations(), None);
+        let mut authorization = authorizations.next().await.context("the order needs no authorization")??;
+        if authorization.status == AuthorizationStatus::Pending {
+            let mut challenge =
+                authorization.challenge(ChallengeType::Http01).context("no HTTP challenge is offered")?;
+            _answering = Some(self.answer(&challenge.token, challenge.key_authorization().as_str().into()).await?);
+            challenge.set_ready().await?;
+        }
+        if order.poll_ready(&POLLING).await.is_ok_and(|status| status == OrderStatus::Ready) {
+            return Ok(());
+        }
+        let mut authorizations = order.authorizations();
+        let mut authorization = authorizations.next().await.context("the order has lost its authorization")??;
+        let problem = authorization.refresh().await?.challenges.iter().find_map(|challenge| challenge.error.as_ref());
+        let detail = problem.map_or("no reason was given".into(), ToString::to_string);
+        bail!("the authority cannot confirm http://{}/, which must reach {}: {detail}", self.hostname, self.listen)
+    }
+
+    async fn answer(&self, token: &str, proof: String) -> Result<AbortOnDropHandle<std::io::Result<()>>> {
+        let listener = TcpListener::bind(self.listen).await;
+        let listener = listener.with_context(|| format!("cannot listen on {}; set `acme.listen`", self.listen))?;
+        ensure!(postal::frame::login::is_token(token), "the challenge is malformed");
+        // A connection that was kept open would answer the next challenge with this proof.
+        let proof = ([("connection", "close")], proof);
+        let routes = Router::new().route(&format!("/.well-known/acme-challenge/{token}"), get(async || proof));
+        Ok(AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future())))
+    }
+
+    fn state(&self) -> Option<State> {
+        let state: State = serde_json::from_str(&files::read_text(&self.certs.join(STATE_FILE)).ok()?).ok()?;
+        (state.directory == self.directory).then_some(state)
+    }
+
+    fn save(&self, state: &State) -> Result<()> {
+        Ok(files::write_secret(&self.certs.join(STATE_FILE), &serde_json::to_vec(state)?)?)
+    }
+}
+
+/// The first certificate's first and last second (RFC 5280 §4.1).
+fn validity(chain: &str) -> Option<(i64, i64)> {
+    let fields = |der: &[u8]| yasna::parse_der(der, |it| it.collect_sequence_of(|field| field.read_der())).ok();
+    let time = |reader: BERReader| match reader.lookahead_tag()? {
+        yasna::tags::TAG_UTCTIME => Ok(reader.read_utctime()?.datetime().unix_timestamp()),
+        _ => Ok(reader.read_generalized_time()?.datetime().unix_timestamp()),
+    };
+    let signed = fields(fields(&CertificateDer::from_pem_slice(chain.as_bytes()).ok()?)?.first()?)?;
+    let times = yasna::parse_der(signed.get(4)?, |it| it.collect_sequence_of(time)).ok()?;
+    Some((*times.first()?, *times.last()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_forms_of_time_are_read() {
+        let mut certificate = CertificateParams::new(["relay.test".into()]).unwrap();
+        (certificate.not_before, certificate.not_after) =
+            (rcgen::date_time_ymd(2000, 1, 1), rcgen::date_time_ymd(2050, 1, 1));
+        let pem = certificate.self_signed(&KeyPair::generate().unwrap()).unwrap().pem();
+        assert_eq!(validity(&pem), Some((946_684_800, 2_524_608_000)));
+        assert_eq!(validity(&pem.replacen("\nM", "\nA", 1)), None);
+    }
+}
