@@ -1,4 +1,5 @@
 //! Each channel turns its traffic into envelopes, and parcels back into its traffic.
 
 pub mod email;
+pub mod relay;
 pub mod smtp;

@@ -90,6 +90,7 @@ async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
     report.judge("model", model, "see docs/models.md");
     let outbound = MailCarrier::new(gateway.clone()).map(|_| super::status::way_out(gateway));
     report.judge("replies", outbound, "correct [outbound] in protege.toml");
+    super::status::relay::examine(report, gateway).await;
     let certificates = config.smtp.tls_files(workspace.root()).map_err(anyhow::Error::from).and_then(|files| {
         Ok(Certificates::load_or_generate(&workspace.certs(), &config.mail_domain, files)
             .map(|_| "the certificate loads")?)

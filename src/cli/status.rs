@@ -1,3 +1,5 @@
+pub mod relay;
+
 use anyhow::Result;
 use serde_json::json;
 
@@ -13,6 +15,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
     let (queue, notices) = (gateway.hub.queue_counts().await?, gateway.hub.recent_notices(NOTICES_SHOWN).await?);
     let (personas, problems) = (gateway.personas.all().len(), gateway.personas.problems());
     let drafts = gateway.hub.pending_drafts().await?;
+    let relay = relay::Status::read(gateway).await?;
     let value = json!({
         "running": instance.is_some(),
         "gateway": instance,
@@ -20,6 +23,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
         "mailDomain": gateway.config.mail_domain,
         "model": gateway.config.model.describe(),
         "outbound": way_out(gateway),
+        "relay": relay,
         "personas": personas,
         "queue": queue,
         "drafts": drafts,
@@ -39,6 +43,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
             format!("Queue     {to_answer} to answer, {to_send} to send, {held} held, {failed} failed"),
         ];
         lines.extend((drafts > 0).then(|| format!("Drafts    {drafts} to approve; see `protege draft list`")));
+        lines.extend(relay.iter().flat_map(|relay| relay.lines()));
         lines.extend(problems.iter().map(|problem| format!("Problem   {problem}")));
         lines.extend(notices.iter().map(|notice| format!("Notice    {}  {}", local_time(notice.at), notice.subject)));
         lines.join("\n")
@@ -47,8 +52,9 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
 
 /// Without any password that the URL holds.
 pub fn way_out(gateway: &Gateway) -> String {
-    match &gateway.config.outbound.smtp {
-        Some(url) => format!("by smarthost {}", url.rsplit('@').next().unwrap_or_default()),
-        None => format!("into {}", gateway.workspace.maildir().join("new").display()),
+    match (&gateway.config.outbound.smtp, &gateway.config.relay.url) {
+        (Some(url), _) => format!("by smarthost {}", url.rsplit('@').next().unwrap_or_default()),
+        (None, Some(url)) => format!("by relay {url}"),
+        (None, None) => format!("into {}", gateway.workspace.maildir().join("new").display()),
     }
 }

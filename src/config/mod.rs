@@ -3,6 +3,7 @@
 mod identities;
 mod limits;
 mod prompt;
+mod relay;
 mod secrets;
 mod senders;
 mod tools;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Deserializer};
 pub use self::identities::Identities;
 pub use self::limits::Limits;
 pub use self::prompt::Budgets;
+pub use self::relay::{Relay, RelayUrl};
 pub use self::secrets::parse_secrets;
 pub use self::senders::{SenderList, Senders, Unproven};
 pub use self::tools::{McpServer, McpTransport, SearchProvider, Tools, WebSearch};
@@ -35,6 +37,7 @@ pub struct Config {
     pub smtp: postal::smtp::Settings,
     pub http: Http,
     pub outbound: Outbound,
+    pub relay: Relay,
     pub dns: Dns,
     pub model: model::Settings,
     pub retry: Backoff,
@@ -54,6 +57,7 @@ impl Default for Config {
             smtp: Default::default(),
             http: Default::default(),
             outbound: Default::default(),
+            relay: Default::default(),
             dns: Default::default(),
             model: Default::default(),
             retry: Default::default(),

@@ -33,8 +33,16 @@ pub struct Persona {
     pub folder: PathBuf,
     /// Its aliases at our domain, in the order listed.
     pub aliases: Vec<Address>,
+    /// Those of its aliases that the relay has refused.
+    refused: parking_lot::Mutex<Vec<RefusedAlias>>,
     passport: OnceLock<Passport>,
     texts: Arc<Texts>,
+}
+
+pub struct RefusedAlias {
+    pub address: Address,
+    /// Someone else has it.
+    pub taken: bool,
 }
 
 impl Persona {
@@ -49,7 +57,18 @@ impl Persona {
 
     /// The address that it writes from when it is not answering.
     pub fn address(&self) -> &Address {
-        self.aliases.first().unwrap_or(&self.profile.email_address)
+        let refused = self.refused.lock();
+        let works = |alias: &&Address| refused.iter().all(|refused| refused.address != **alias);
+        self.aliases.iter().find(works).unwrap_or(&self.profile.email_address)
+    }
+
+    pub fn set_refused(&self, aliases: Vec<RefusedAlias>) {
+        *self.refused.lock() = aliases;
+    }
+
+    /// Whether `address` is listed as its own, but is someone else's at the relay.
+    pub fn has_lost(&self, address: &Address) -> bool {
+        self.refused.lock().iter().any(|refused| refused.taken && refused.address.name() == address.name())
     }
 
     pub fn passport_file(&self) -> PathBuf {

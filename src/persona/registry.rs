@@ -170,7 +170,14 @@ impl Registry {
             }
         }
         let texts = before.map(|persona| persona.texts.clone()).unwrap_or_default();
-        Ok(Persona { profile, folder: folder.into(), aliases, passport: Default::default(), texts })
+        Ok(Persona {
+            profile,
+            folder: folder.into(),
+            aliases,
+            refused: Default::default(),
+            passport: Default::default(),
+            texts,
+        })
     }
 }
 

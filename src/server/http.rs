@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+use crate::channels::relay::Standing;
 use crate::gateway::Gateway;
 
 pub async fn serve(gateway: Arc<Gateway>, listener: TcpListener, stop: CancellationToken) {
@@ -21,8 +22,13 @@ pub async fn serve(gateway: Arc<Gateway>, listener: TcpListener, stop: Cancellat
 
 /// Open to anyone, so it says no more than whether mail can be taken.
 async fn health(State(gateway): State<Arc<Gateway>>) -> (StatusCode, Json<Value>) {
-    match gateway.hub.is_writable().await {
-        true => (StatusCode::OK, Json(json!({"status": "ok"}))),
-        false => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"status": "store_unavailable"}))),
+    if !gateway.hub.is_writable().await {
+        return (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"status": "store_unavailable"})));
+    }
+    // A restart would not bring a relay back, so its absence is no failure.
+    match Standing::read(&gateway).await.ok().flatten().map(|relay| relay.connected) {
+        Some(true) => (StatusCode::OK, Json(json!({"status": "ok", "relay": "connected"}))),
+        Some(false) => (StatusCode::OK, Json(json!({"status": "degraded", "relay": "disconnected"}))),
+        None => (StatusCode::OK, Json(json!({"status": "ok"}))),
     }
 }

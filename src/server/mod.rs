@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::instance::Instance;
 use self::instance::Lock;
 use crate::channels::email::MailCarrier;
+use crate::channels::relay::Uplink;
 use crate::channels::smtp::Intake;
 use crate::gateway::Gateway;
 use crate::persona::{Problem, templates};
@@ -60,8 +61,10 @@ pub struct Server {
     pub instance: Instance,
     /// What takes messages in and answers them.
     inward: Stage,
-    /// Stops last, so that the last replies still leave.
+    /// Stops next, so that the last replies still leave.
     outward: Stage,
+    /// The link to the relay, which those replies leave by.
+    link: Stage,
     _lock: Lock,
 }
 
@@ -70,7 +73,8 @@ impl Server {
         let Gateway { workspace, config, .. } = &**gateway;
         let mut lock = Lock::acquire(workspace).await?;
         prepare_personas(gateway)?;
-        let carrier = Arc::new(MailCarrier::new(gateway.clone())?);
+        let uplink = Uplink::new(gateway);
+        let carrier = Arc::new(MailCarrier::new(gateway.clone())?.via(uplink.clone()));
         let resolver = Resolver::new(&config.dns.servers).context("dns.servers")?;
         let operator_files = config.smtp.tls_files(workspace.root())?;
         let certificates = Certificates::load_or_generate(&workspace.certs(), &config.mail_domain, operator_files)?;
@@ -97,7 +101,11 @@ impl Server {
         inward.start(|stop| identity::keep_up(gateway.clone(), stop));
         inward.start(|stop| worker::run(gateway.clone(), stop));
         outward.start(|stop| courier::run(gateway.clone(), carrier, stop));
-        Ok(Self { instance, inward, outward, _lock: lock })
+        let mut link = Stage::default();
+        if let Some(uplink) = uplink {
+            link.start(|stop| uplink.run(stop));
+        }
+        Ok(Self { instance, inward, outward, link, _lock: lock })
     }
 
     /// Returns if a part dies, so that a supervisor restarts the whole rather than leave it half alive.
@@ -105,16 +113,18 @@ impl Server {
         tokio::select! {
             error = self.inward.failure() => error,
             error = self.outward.failure() => error,
+            error = self.link.failure() => error,
         }
     }
 
     pub async fn stop(self) {
         self.inward.stop().await;
         self.outward.stop().await;
+        self.link.stop().await;
     }
 }
 
-fn prepare_personas(gateway: &Gateway) -> Result<()> {
+pub fn prepare_personas(gateway: &Gateway) -> Result<()> {
     let problems = gateway.personas.problems();
     for problem in &problems {
         match problem {

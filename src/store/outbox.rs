@@ -96,6 +96,15 @@ impl Hub {
         self.db.write(|db| db.run("UPDATE outbox SET state = 'waiting' WHERE state = 'sending'", []).map(drop)).await
     }
 
+    /// Makes all mail due at once, also what is in an attempt that then fails.
+    pub async fn hasten_mail(&self) -> Result<()> {
+        let sql = "UPDATE outbox SET due_at = 0 WHERE sender LIKE 'email:%' AND id IN (
+                       SELECT id FROM outbox WHERE state = 'waiting' UNION ALL SELECT id FROM outbox WHERE state = 'sending')";
+        self.db.write(move |db| db.run(sql, [])).await?;
+        self.new_parcels.notify_one();
+        Ok(())
+    }
+
     pub async fn deliveries(&self, parcel: &str) -> Result<Vec<Delivery>> {
         let parcel = parcel.to_owned();
         let sql = "SELECT recipient, state, detail FROM deliveries WHERE parcel = ?";
@@ -132,7 +141,7 @@ pub(super) fn enqueue(db: &Connection, parcel: &Parcel) -> rusqlite::Result<()> 
 }
 
 fn begin_attempt(db: &Connection, id: String) -> rusqlite::Result<Attempt> {
-    db.run("UPDATE outbox SET state = 'sending', attempts = attempts + 1 WHERE id = ?", [&id])?;
+    db.run("UPDATE outbox SET state = 'sending', attempts = attempts + 1, due_at = ? WHERE id = ?", (now(), &id))?;
     let pending = "SELECT recipient FROM deliveries WHERE parcel = ? AND state = 'pending'";
     let recipients = db.rows(pending, [&id], |row| sql::name(row, 0))?;
     let sql = "SELECT persona, purpose, external_id, sender, raw, generation
@@ -180,10 +189,10 @@ fn settle(
         }
     }
     db.run(
-        "UPDATE outbox SET due_at = ?2, state = iif(
+        "UPDATE outbox SET due_at = iif(due_at = 0, ?3, ?2), state = iif(
              EXISTS (SELECT 1 FROM deliveries WHERE parcel = ?1 AND state = 'pending'), 'waiting', 'settled')
          WHERE id = ?1",
-        params![id, after(delay.unwrap_or_default())],
+        params![id, after(delay.unwrap_or_default()), now()],
     )?;
     Ok(failed)
 }

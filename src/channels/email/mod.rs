@@ -12,7 +12,7 @@ use std::sync::Arc;
 use postal::address::Address;
 use postal::smtp::Reply;
 
-pub use self::outbound::MailCarrier;
+pub use self::outbound::{MailCarrier, WayOut, failure};
 pub use self::receive::{Incoming, receive};
 use crate::gateway::Gateway;
 use crate::persona::{Lookup, POSTMASTER, Persona};
@@ -38,6 +38,6 @@ pub fn destination(gateway: &Gateway, address: &Address) -> Result<Destination, 
 
 /// Whether mail to `address` would end at this gateway.
 fn is_ours(gateway: &Gateway, address: &Address) -> bool {
-    gateway.personas.at(address).is_some()
+    gateway.personas.at(address).is_some_and(|persona| !persona.has_lost(address))
         || address.domain() == gateway.config.mail_domain && address.name() == POSTMASTER
 }

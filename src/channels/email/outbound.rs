@@ -1,11 +1,13 @@
-//! The ways out for mail: to another of our personas, by smarthost, or into the Maildir.
+//! The ways out for mail: to another of our personas, by smarthost or relay, or into the Maildir.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use futures_util::future::BoxFuture;
 use postal::address::Address;
 use postal::deliver::Smarthost;
 use postal::retry::Failure;
+use postal::smtp::Reply;
 
 use super::{Incoming, is_ours, maildir, receive};
 use crate::config::{Config, LOCAL_DOMAIN};
@@ -14,51 +16,73 @@ use crate::envelope::{Contact, EMAIL};
 use crate::gateway::Gateway;
 use crate::store::{Attempt, Parcel, Progress};
 
+/// What takes mail to other domains.
+pub trait WayOut: Send + Sync {
+    /// One result for each of `to`, in order.
+    fn send<'a>(&'a self, attempt: &'a Attempt, from: &'a Address, to: &'a [Address]) -> BoxFuture<'a, Vec<Progress>>;
+}
+
+impl WayOut for Smarthost {
+    fn send<'a>(&'a self, attempt: &'a Attempt, from: &'a Address, to: &'a [Address]) -> BoxFuture<'a, Vec<Progress>> {
+        Box::pin(async { self.send(Some(from), to, &attempt.parcel.body).await.into_iter().map(progress).collect() })
+    }
+}
+
 pub struct MailCarrier {
     gateway: Arc<Gateway>,
-    smarthost: Option<Smarthost>,
+    way_out: Option<Arc<dyn WayOut>>,
 }
 
 impl MailCarrier {
     pub fn new(gateway: Arc<Gateway>) -> Result<Self> {
-        Ok(Self { smarthost: smarthost(&gateway.config)?, gateway })
+        Ok(Self { way_out: smarthost(&gateway.config)?.map(|smarthost| Arc::new(smarthost) as _), gateway })
+    }
+
+    /// Sends through `relay`, unless there is a smarthost.
+    pub fn via(self, relay: Option<Arc<impl WayOut + 'static>>) -> Self {
+        Self { way_out: self.way_out.or(relay.map(|relay| relay as _)), ..self }
     }
 
     async fn to_ourselves(&self, parcel: &Parcel, from: &Address, to: &[Address]) -> Result<(), Failure> {
         let (mail_from, recipients, raw) = (Some(from.clone()), to.to_vec(), parcel.body.clone());
-        match receive(&self.gateway, Incoming { mail_from, recipients, raw, proof: Default::default() }).await {
-            Ok(_) => Ok(()),
-            Err(reply) if reply.code >= 500 => Err(Failure::permanent(reply.text)),
-            Err(reply) => Err(Failure::temporary(reply.text)),
-        }
+        let incoming = Incoming { mail_from, recipients, raw, proof: Default::default() };
+        receive(&self.gateway, incoming).await.map(drop).map_err(failure)
     }
 }
 
 impl Carrier for MailCarrier {
-    async fn carry(&self, Attempt { parcel, .. }: &Attempt) -> Vec<(Contact, Progress)> {
+    async fn carry(&self, attempt @ Attempt { parcel, .. }: &Attempt) -> Vec<(Contact, Progress)> {
         let Ok(from) = parcel.sender.address().parse::<Address>() else { return Vec::new() };
         let recipients = parcel.recipients.iter().filter_map(|contact| contact.address().parse::<Address>().ok());
         let (ours, others): (Vec<_>, Vec<_>) = recipients.partition(|to| is_ours(&self.gateway, to));
         let (local, remote): (Vec<_>, Vec<_>) =
-            others.into_iter().partition(|to| self.smarthost.is_none() || to.domain() == LOCAL_DOMAIN);
+            others.into_iter().partition(|to| self.way_out.is_none() || to.domain() == LOCAL_DOMAIN);
 
         let mut results = Vec::new();
         if !ours.is_empty() {
-            let result = self.to_ourselves(parcel, &from, &ours).await;
+            let result = progress(self.to_ourselves(parcel, &from, &ours).await);
             results.extend(ours.into_iter().map(|to| (to, result.clone())));
         }
         if !local.is_empty() {
             let result = maildir::deliver(self.gateway.workspace.maildir(), &parcel.id, &parcel.body).await;
-            let result = result.map_err(Failure::temporary);
+            let result = progress(result.map_err(Failure::temporary));
             results.extend(local.into_iter().map(|to| (to, result.clone())));
         }
-        if let Some(smarthost) = self.smarthost.as_ref().filter(|_| !remote.is_empty()) {
-            let sent = smarthost.send(Some(&from), &remote, &parcel.body).await;
+        if let Some(way_out) = self.way_out.as_ref().filter(|_| !remote.is_empty()) {
+            let sent = way_out.send(attempt, &from, &remote).await;
             results.extend(remote.into_iter().zip(sent));
         }
-        let progress = |result: Result<(), Failure>| result.map_or_else(Progress::Failed, |()| Progress::Sent);
-        results.into_iter().map(|(to, result)| (Contact::new(EMAIL, to.as_str()), progress(result))).collect()
+        results.into_iter().map(|(to, result)| (Contact::new(EMAIL, to.as_str()), result)).collect()
     }
+}
+
+/// A refusal by [`receive`], for whoever has no SMTP client to pass it to.
+pub fn failure(reply: Reply) -> Failure {
+    if reply.code >= 500 { Failure::permanent(reply.text) } else { Failure::temporary(reply.text) }
+}
+
+fn progress(result: Result<(), Failure>) -> Progress {
+    result.map_or_else(Progress::Failed, |()| Progress::Sent)
 }
 
 fn smarthost(config: &Config) -> Result<Option<Smarthost>> {

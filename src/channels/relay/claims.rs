@@ -1,0 +1,179 @@
+//! Which keys and aliases a version 2 relay should hold for us, and which it does.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use postal::frame::control::{Control, Role};
+use postal::frame::login::{Claim, Login, MAX_KEYS, Scope, Verdict, is_token};
+use postal::frame::random_id;
+use postal::key::PublicKey;
+use serde::{Deserialize, Serialize};
+
+use super::dial::{self, Dialler, Socket};
+use super::standing::Refusal;
+use crate::config::RelayUrl;
+use crate::gateway::Gateway;
+use crate::persona::Persona;
+
+/// Kept for each relay, so that none learns another's token.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Record {
+    /// Releases a key whose passport is gone.
+    token: String,
+    invite: Option<String>,
+    /// Every key that the relay may know of.
+    keys: BTreeSet<PublicKey>,
+}
+
+pub struct Claims<'a> {
+    gateway: &'a Gateway,
+    host: &'a str,
+    relay: PublicKey,
+    record: Record,
+    /// What was asked for each key on this connection, and the answer.
+    answered: BTreeMap<PublicKey, (Vec<String>, Verdict)>,
+    /// Keys to ask about again, though they have not changed.
+    stale: BTreeSet<PublicKey>,
+    /// The login that awaits its result.
+    asked: Option<Login>,
+}
+
+impl<'a> Claims<'a> {
+    pub async fn load(gateway: &'a Gateway, url: &'a RelayUrl, relay: PublicKey) -> Result<Self> {
+        let record = gateway.hub.state(&record_name(relay)).await?;
+        let record = record.unwrap_or_else(|| Record { token: random_id(), invite: None, keys: BTreeSet::new() });
+        let (answered, stale, asked) = Default::default();
+        Ok(Self { gateway, host: url.host(), relay, record, answered, stale, asked })
+    }
+
+    pub async fn any_to_release(gateway: &Gateway, url: &RelayUrl) -> Result<Option<PublicKey>> {
+        let Some(relay) = Dialler::of(gateway, url).pinned().await? else { return Ok(None) };
+        Ok(Claims::load(gateway, url, relay).await?.deleted().next())
+    }
+
+    /// A key that the relay has yet to hear about, if there is one.
+    pub fn news(&self) -> Option<PublicKey> {
+        self.changed().next().map(|(persona, _)| key_of(&persona)).or_else(|| self.deleted().next())
+    }
+
+    /// An alias may have been approved or given up since it was refused.
+    pub fn doubt_refusals(&mut self) {
+        let refused = |verdict: &&Verdict| verdict.error.is_some() || !verdict.refused_aliases.is_empty();
+        self.stale = self.answered.values().map(|(_, verdict)| verdict).filter(refused).map(|it| it.key).collect();
+    }
+
+    pub async fn login(&mut self, challenge_id: &str) -> Result<Control> {
+        ensure!(is_token(challenge_id), "the challenge is malformed");
+        let scope = Scope { host: self.host, relay: self.relay, challenge_id };
+        let sign = |(persona, aliases): (Arc<Persona>, _)| Some(Claim::sign(persona.passport().ok()?, aliases, scope));
+        let login = Login {
+            challenge_id: challenge_id.into(),
+            host: self.host.into(),
+            keys: self.changed().filter_map(sign).take(MAX_KEYS).collect(),
+            release_token: self.record.token.clone(),
+            release: self.deleted().take(MAX_KEYS).collect(),
+            invite: self.record.invite.clone(),
+        };
+        // Written first: the relay may hold a key even if its answer never arrives.
+        self.change_record(|record| record.keys.extend(login.keys.iter().map(|claim| claim.key))).await?;
+        self.asked = Some(login.clone());
+        Ok(Control::Login(login))
+    }
+
+    pub async fn settle(&mut self, verdicts: Vec<Verdict>) -> Result<()> {
+        let Some(login) = self.asked.take() else { bail!("the relay answered a login that was not made") };
+        let mut verdicts: BTreeMap<_, _> = verdicts.into_iter().map(|verdict| (verdict.key, verdict)).collect();
+        for Claim { key, aliases, .. } in login.keys {
+            let Some(verdict) = verdicts.remove(&key) else { bail!("the relay left a key out of its answer") };
+            self.stale.remove(&key);
+            self.answered.insert(key, (aliases, verdict));
+        }
+        self.answered.retain(|key, _| !login.release.contains(key));
+        self.change_record(|record| record.keys.retain(|key| !login.release.contains(key))).await
+    }
+
+    pub fn admitted(&self) -> impl Iterator<Item = PublicKey> {
+        self.answered.iter().filter(|(_, (_, verdict))| verdict.error.is_none()).map(|(key, _)| *key)
+    }
+
+    pub fn refusals(&self) -> Vec<Refusal> {
+        let domain = &self.gateway.config.mail_domain;
+        let mut refusals = Vec::new();
+        for (key, (_, verdict)) in &self.answered {
+            refusals.extend(verdict.error.iter().map(|code| Refusal::new(*key, format!("{key}@{domain}"), code)));
+            let aliases = verdict.refused_aliases.iter();
+            refusals.extend(aliases.map(|it| Refusal::new(*key, format!("{}@{domain}", it.alias), &it.code)));
+        }
+        refusals
+    }
+
+    /// Personas that can sign and whose claim is not the one last answered, with the aliases that they want.
+    fn changed(&self) -> impl Iterator<Item = (Arc<Persona>, Vec<String>)> {
+        let personas = &self.gateway.personas;
+        personas.all().into_iter().filter(|persona| persona.passport().is_ok()).filter_map(move |persona| {
+            let is_its_own = |alias: &&_| personas.at(alias).is_some_and(|holder| holder.id() == persona.id());
+            let aliases: Vec<String> = persona.aliases.iter().filter(is_its_own).map(|it| it.name().into()).collect();
+            let key = key_of(&persona);
+            let is_known = self.answered.get(&key).is_some_and(|(asked, _)| *asked == aliases);
+            (!is_known || self.stale.contains(&key)).then_some((persona, aliases))
+        })
+    }
+
+    fn deleted(&self) -> impl Iterator<Item = PublicKey> {
+        self.record.keys.iter().copied().filter(|key| is_deleted(self.gateway, *key))
+    }
+
+    async fn change_record(&mut self, change: impl FnOnce(&mut Record)) -> Result<()> {
+        let mut record = self.record.clone();
+        change(&mut record);
+        if record != self.record {
+            self.gateway.hub.set_state(&record_name(self.relay), record.clone()).await?;
+            self.record = record;
+        }
+        Ok(())
+    }
+}
+
+/// Makes every claim over a socket that takes no mail, and returns what was refused. The invite is kept for later personas.
+pub async fn claim_now(
+    gateway: &Gateway,
+    url: &RelayUrl,
+    socket: Socket,
+    invite: Option<String>,
+) -> Result<Vec<Refusal>> {
+    let Socket { writer, mut reader, challenge, identity } = socket;
+    let Some(identity) = identity else {
+        return Ok(gateway.personas.all().iter().flat_map(|persona| Refusal::of_version_1(persona)).collect());
+    };
+    let mut claims = Claims::load(gateway, url, identity.key).await?;
+    claims.change_record(|record| record.invite = invite.or(record.invite.take())).await?;
+    let mut control = Control::AuthChallenge(challenge);
+    loop {
+        let next = match control {
+            Control::AuthChallenge(challenge) => claims.login(&challenge.challenge_id).await?,
+            Control::LoginResult { keys } => {
+                claims.settle(keys).await?;
+                let Some(key) = claims.news() else { return Ok(claims.refusals()) };
+                dial::challenge_request(key, Role::Outbound, random_id())
+            }
+            _ => bail!("the relay did not answer the login"),
+        };
+        writer.control(&next).await;
+        control = dial::answer(&mut reader).await?;
+    }
+}
+
+/// A persona whose files are only unreadable keeps its addresses.
+pub fn is_deleted(gateway: &Gateway, key: PublicKey) -> bool {
+    let id = key.persona_id();
+    gateway.personas.get(&id).is_none() && matches!(gateway.workspace.personas().join(id).try_exists(), Ok(false))
+}
+
+pub fn key_of(persona: &Persona) -> PublicKey {
+    persona.profile.public_key_base32
+}
+
+fn record_name(relay: PublicKey) -> String {
+    format!("relay claims {relay}")
+}

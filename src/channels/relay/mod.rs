@@ -1,0 +1,159 @@
+//! The link to a relay, which carries mail both ways (docs/relay-protocol.md).
+
+mod claims;
+mod dial;
+mod inbound;
+mod lines;
+mod outbound;
+mod standing;
+mod version1;
+mod version2;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::FutureExt;
+use postal::frame::control::Role;
+use postal::frame::{WINDOW, letter};
+use postal::key::PublicKey;
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use self::claims::Claims;
+pub use self::claims::claim_now;
+pub use self::dial::{Dialler, Socket};
+use self::inbound::Arrived;
+use self::lines::Lines;
+pub use self::standing::{Refusal, Standing};
+use crate::config::RelayUrl;
+use crate::gateway::Gateway;
+
+const LONGEST_FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const DRAIN_TIME: Duration = Duration::from_secs(5);
+
+pub struct Uplink {
+    gateway: Arc<Gateway>,
+    url: RelayUrl,
+    lines: Lines,
+    /// False until the first attempt to log in has ended, one way or the other.
+    tried: watch::Sender<bool>,
+    /// As last recorded.
+    standing: tokio::sync::Mutex<Option<Standing>>,
+}
+
+impl Uplink {
+    /// `None` without `relay.url`.
+    pub fn new(gateway: &Arc<Gateway>) -> Option<Arc<Self>> {
+        let (url, gateway) = (gateway.config.relay.url.clone()?, gateway.clone());
+        let (lines, tried, standing) = Default::default();
+        Some(Arc::new(Self { gateway, url, lines, tried, standing }))
+    }
+
+    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
+        self.publish(Standing::default()).await;
+        let (intake, arrivals) = mpsc::channel(WINDOW);
+        let linked = stop.run_until_cancelled(self.keep_linked(intake));
+        // What has arrived is still committed: a version 1 relay will not send it again.
+        let drained = async {
+            tokio::select! {
+                () = inbound::take_all(&self, arrivals) => {}
+                () = stop.cancelled().then(|()| tokio::time::sleep(DRAIN_TIME)) => {}
+            }
+        };
+        tokio::join!(linked, drained);
+    }
+
+    async fn keep_linked(self: &Arc<Self>, intake: mpsc::Sender<Arrived>) {
+        let (mut pauses, mut personas) = (self.pauses(), self.gateway.personas.subscribe());
+        loop {
+            personas.mark_unchanged();
+            match self.link(&intake, &mut pauses).await {
+                Ok(()) => {
+                    self.report_down("there is no persona to log in".into()).await;
+                    personas.changed().await.ok();
+                }
+                Err(error) => {
+                    self.report_down(format!("{error:#}")).await;
+                    pauses.wait().await;
+                }
+            }
+        }
+    }
+
+    /// Returns `Ok` only if the relay has nothing to hear from us.
+    async fn link(self: &Arc<Self>, intake: &mpsc::Sender<Arrived>, pauses: &mut Pauses) -> Result<()> {
+        let Some(key) = self.any_key().await? else { return Ok(()) };
+        let mut socket = self.dial(key).await?;
+        if socket.identity.is_none() {
+            socket = version1::serve(self, intake, socket).await;
+        }
+        match version2::serve(self, intake, socket, pauses).await? {}
+    }
+
+    /// A login starts by naming a key. With no persona left, one that is to be released will do.
+    async fn any_key(&self) -> Result<Option<PublicKey>> {
+        let personas = self.gateway.personas.all();
+        match personas.iter().find_map(|persona| persona.passport().ok()) {
+            Some(passport) => Ok(Some(passport.public_key())),
+            None => Claims::any_to_release(&self.gateway, &self.url).await,
+        }
+    }
+
+    async fn dial(&self, key: PublicKey) -> Result<Socket> {
+        let dialler = Dialler::of(&self.gateway, &self.url);
+        let socket = dialler.dial(key, Role::Inbound).await?;
+        socket.check_domain(&self.gateway.config.mail_domain)?;
+        dialler.pin(&socket).await?;
+        Ok(socket)
+    }
+
+    fn pauses(&self) -> Pauses {
+        Pauses { first: self.gateway.config.retry.first_delay.min(LONGEST_FIRST_PAUSE), failures: 0 }
+    }
+}
+
+/// The largest stream that is taken from a relay.
+fn max_stream_bytes(gateway: &Gateway) -> usize {
+    gateway.config.smtp.max_message_size + letter::OVERHEAD
+}
+
+/// Waits that double, each cut short at random so that a relay's gateways do not all return at once.
+struct Pauses {
+    first: Duration,
+    failures: u32,
+}
+
+impl Pauses {
+    fn next(&mut self) -> Duration {
+        let doubled = self.first.saturating_mul(2u32.saturating_pow(self.failures));
+        self.failures = self.failures.saturating_add(1);
+        doubled.min(LONGEST_PAUSE).mul_f64(rand::random_range(0.25..=1.0))
+    }
+
+    async fn wait(&mut self) {
+        tokio::time::sleep(self.next()).await;
+    }
+
+    fn reset(&mut self) {
+        self.failures = 0;
+    }
+
+    fn make_longest(&mut self) {
+        self.failures = u32::MAX;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_double_up_to_a_limit_and_differ() {
+        let mut pauses = Pauses { first: Duration::from_secs(1), failures: 0 };
+        let taken = [1, 2, 4, 8, 16, 30, 30, 30].map(|seconds| (Duration::from_secs(seconds), pauses.next()));
+        assert!(taken.iter().all(|(most, pause)| (*most / 4..=*most).contains(pause)), "{taken:?}");
+        assert_ne!(taken[6].1, taken[7].1);
+    }
+}

@@ -1,0 +1,70 @@
+//! The link to the relay, as `status` and `doctor` show it.
+
+use anyhow::Result;
+use postal::frame::control::Role;
+use postal::key::Passport;
+use serde::Serialize;
+
+use crate::channels::relay::{Dialler, Standing};
+use crate::cli::doctor::Report;
+use crate::cli::output::local_time;
+use crate::config::RelayUrl;
+use crate::gateway::Gateway;
+use crate::server::Instance;
+
+#[derive(Serialize)]
+pub struct Status {
+    url: String,
+    #[serde(flatten)]
+    standing: Standing,
+}
+
+impl Status {
+    /// `None` without `relay.url`.
+    pub async fn read(gateway: &Gateway) -> Result<Option<Self>> {
+        let Some((url, mut standing)) = gateway.config.relay.url.as_ref().zip(Standing::read(gateway).await?) else {
+            return Ok(None);
+        };
+        if Instance::running(&gateway.workspace).is_none() {
+            (standing.connected, standing.since, standing.error) = (false, None, Some("the gateway is stopped".into()));
+        }
+        Ok(Some(Self { url: url.to_string(), standing }))
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let Standing { connected, since, version, error, refused, .. } = &self.standing;
+        let since = since.map(|since| format!(" since {}", local_time(since))).unwrap_or_default();
+        let state = match (version.filter(|_| *connected), error) {
+            (Some(version), _) => format!("connected{since}, version {}", u8::from(version)),
+            (None, Some(error)) => format!("not connected{since}: {error}"),
+            (None, None) => "not connected yet".into(),
+        };
+        let refusals = refused.iter().map(|refusal| format!("Problem   {refusal}"));
+        [format!("Relay     {} {state}", self.url)].into_iter().chain(refusals).collect()
+    }
+}
+
+pub async fn examine(report: &mut Report, gateway: &Gateway) {
+    let (Some(url), Ok(Some(standing))) = (&gateway.config.relay.url, Standing::read(gateway).await) else { return };
+    let fix = "check relay.url, and that the relay is running";
+    match standing.error.filter(|_| Instance::running(&gateway.workspace).is_some()) {
+        Some(error) => report.fault("relay", format!("{url}: {error}"), fix),
+        None => report.judge("relay", probe(gateway, url).await.map_err(|error| error.context(url.to_string())), fix),
+    }
+    if !url.is_protected() {
+        report.warn("relay", "mail to the relay crosses the network unencrypted", "use a wss:// URL");
+    }
+    for refusal in standing.refused {
+        report.warn("relay", refusal, "choose another alias, or ask the relay's operator");
+    }
+}
+
+/// Stops short of logging in, which would take mail.
+async fn probe(gateway: &Gateway, url: &RelayUrl) -> Result<String> {
+    let socket = Dialler::of(gateway, url).dial(Passport::generate().public_key(), Role::Outbound).await?;
+    socket.check_domain(&gateway.config.mail_domain)?;
+    Ok(match socket.identity {
+        Some(identity) => format!("{url} speaks version 2, with key {}", identity.key),
+        None => format!("{url} speaks version 1, which has no aliases and can lose mail"),
+    })
+}
