@@ -34,8 +34,9 @@ pub async fn conflicts(gateway: &Gateway) -> store::Result<()> {
         return Ok(());
     }
     let line = |conflict: &Conflict| format!("#{} {}", conflict.id, describe_conflict(conflict));
-    let advice = "`protege identity merge PRIMARY SECONDARY` makes two identities one, `protege memory forget ID` \
-                  removes a wrong fact, and `protege identity conflicts --dismiss NUMBER` says that all is well.";
+    let advice = "`protege identity merge PRIMARY SECONDARY` makes two identities one; anyone can type a name, so make \
+                  sure first. `protege memory forget ID` removes a wrong fact, and \
+                  `protege identity conflicts --dismiss NUMBER` says that all is well.";
     let subject = format!("Identity conflicts to review: {}", news.total);
     gateway.notify(notice("conflicts", subject, &news, line, advice)).await?;
     gateway.hub.conflicts_told(news.through).await

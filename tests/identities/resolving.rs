@@ -68,6 +68,7 @@ fn a_blocked_sender_gets_no_run_and_no_reply() {
     let g = Gateway::started();
     add(&g, "Eve", "blocked", EVE);
     assert_eq!([g.send(&Letter::new(EVE, "Hello")), g.send(&Letter::new(EVE, "Hello").forged())], [250, 250]);
+    assert_eq!(g.send(&Letter::new("eve+again@example.org", "Hello")), 250);
     g.settle();
     assert!(g.model.requests().is_empty() && g.mailbox.all().is_empty());
     assert!(g.last_thread()[0].to_string().contains("blocked"));
@@ -94,6 +95,15 @@ fn the_admin_role_follows_the_owner_setting() {
     assert!(g.fail(&["identity", "forget", OWNER, "--yes"]).contains("protege.toml"));
     let g = g.with("owner", BOB);
     assert_eq!((&show(&g, BOB)["role"], &show(&g, OWNER)["role"]), (&json!("admin"), &json!("stranger")));
+}
+
+#[test]
+fn an_owner_who_is_set_later_is_the_one_at_the_console() {
+    let g = Gateway::new().with("owner", Value::Null).start();
+    g.ask(&Letter::new(&format!("Mallory <{BOB}>"), "Hello").forged());
+    let g = g.kill().with("owner", BOB);
+    let people = people(&g);
+    assert_eq!((people.len(), &people[0]["name"], &people[0]["role"]), (1, &json!("Owner"), &json!("admin")));
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! Name match, auto-link and stub. They share the transaction that accepts a message, so they cost no commit.
 
+use postal::address::Address;
 use rusqlite::{Connection, Result, params};
 
 use super::bindings::{bind, bind_as_news, claim};
 use super::{Basis, CLAIMED, HEARSAY, IdentityType, edit, insert, name_key, tidy_name};
-use crate::envelope::{Envelope, Handling, Speaker, Trust};
+use crate::envelope::{Contact, Envelope, Handling, Speaker, Trust};
 use crate::mail::Kind;
 use crate::store::sql::{self, Sql};
 use crate::store::{IdentityId, Role};
@@ -38,6 +39,7 @@ pub fn meet(db: &Connection, envelope: &mut Envelope, meeting: Meeting) -> Resul
         }
         Some((id, _, Basis::Unproven, _)) if proven => bind(db, &speaker.contact, id, Basis::Proven)?,
         Some(_) => {}
+        None if is_tag_of_blocked(db, &speaker.contact)? => envelope.handling = Handling::Keep(BLOCKED.into()),
         None if proven => return introduce(db, speaker, kind, None, meeting).map(|()| true),
         None => {
             let id = insert(db, kind, &given_name(speaker).unwrap_or_else(|| stand_in(speaker)), HEARSAY)?;
@@ -69,6 +71,15 @@ fn introduce(
     };
     bind_as_news(db, &speaker.contact, id, Basis::Proven)?;
     namesake.map_or(Ok(()), |(namesake, _)| claim(db, &speaker.contact, namesake))
+}
+
+/// A plus tag is no way around a block either.
+fn is_tag_of_blocked(db: &Connection, contact: &Contact) -> Result<bool> {
+    let tagged = contact.address().parse::<Address>().ok().filter(|address| address.tag().is_some());
+    let Some(address) = tagged else { return Ok(false) };
+    let untagged = Contact::new(contact.channel(), &format!("{}@{}", address.name(), address.domain()));
+    let sql = "SELECT role = 'blocked' FROM identity_channels JOIN identities ON id = identity WHERE contact = ?";
+    Ok(db.value(sql, [untagged])?.unwrap_or(false))
 }
 
 /// Names from unproven messages do not count, or a forger could attract or spoil a match.

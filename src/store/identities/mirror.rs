@@ -4,10 +4,12 @@ use rusqlite::{Connection, Result};
 use serde_json::{Map, Value};
 
 use super::bindings::{bind, holder, unbind};
-use super::{Basis, CERTAIN, IdentityType, Style, Traits, edit, insert, of_agent, operator_contact};
+use super::{Basis, CERTAIN, HEARSAY, IdentityType, Style, Traits, edit, insert, merge, of_agent, operator_contact};
 use crate::envelope::Contact;
 use crate::store::sql::{self, Json, Sql};
 use crate::store::{self, Hub, IdentityId, Role};
+
+const OWNER: &str = "Owner";
 
 /// A persona, as its files describe it.
 #[derive(Clone, PartialEq)]
@@ -69,13 +71,23 @@ fn mirror_owner(db: &Connection, owner: Option<Contact>) -> Result<()> {
     let bound = owner.as_ref().map(|owner| holder(db, owner)).transpose()?.flatten();
     let id: IdentityId = match bound.or(at_console.filter(|_| replaced.is_none())) {
         Some(id) => id,
-        None => insert(db, IdentityType::Human, "Owner", CERTAIN)?,
+        None => insert(db, IdentityType::Human, OWNER, CERTAIN)?,
     };
-    if let (Some(former), Some(address)) = (at_console, replaced) {
+    match (at_console, replaced) {
         // The role came with the setting, and goes with it.
-        bind(db, &address, former, Basis::Operator)?;
-        edit(db, former, |former| former.role = Role::Stranger)?;
+        (Some(former), Some(address)) => {
+            bind(db, &address, former, Basis::Operator)?;
+            edit(db, former, |former| former.role = Role::Stranger)?;
+        }
+        // Whoever has used the console so far now has an address.
+        (Some(nameless), None) if nameless != id => drop(merge::merge(db, id, nameless)?),
+        _ => {}
     }
-    edit(db, id, |identity| identity.role = Role::Admin)?;
+    edit(db, id, |identity| {
+        identity.role = Role::Admin;
+        if identity.confidence <= HEARSAY {
+            (identity.name, identity.confidence) = (OWNER.into(), CERTAIN);
+        }
+    })?;
     owner.iter().chain([&local]).try_for_each(|contact| bind(db, contact, id, Basis::Owner))
 }
