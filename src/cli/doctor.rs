@@ -117,6 +117,7 @@ async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
             }
         }
     }
+    super::identity::check(report, gateway).await;
     if let Some(queue) = gateway.hub.queue_counts().await.ok().filter(|queue| queue.failed + queue.held > 0) {
         report.warn("queue", format!("{} failed, {} held", queue.failed, queue.held), "see `protege queue list`");
     }

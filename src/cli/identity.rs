@@ -2,6 +2,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Subcommand;
 use serde_json::json;
 
+use super::doctor::Report;
 use super::identity_edit::{self, Details};
 use super::output::{Output, listed, local_time};
 use super::{identity_merge, identity_privacy};
@@ -166,6 +167,17 @@ async fn unlink(gateway: &Gateway, contact: Contact) -> Result<Identity> {
     ensure!(by_hand, "{contact} follows protege.toml or a persona.json; change it there");
     gateway.hub.unlink(contact).await?;
     gateway.hub.identity(holder.id).await?.context("the identity is gone")
+}
+
+pub async fn check(report: &mut Report, gateway: &Gateway) {
+    let config = &gateway.config;
+    if config.identities.trust_names && config.senders.allow.is_empty() {
+        let detail = "identities.trust_names lets anyone who knows a name take that person's role and memories";
+        report.warn("identity", detail, "limit who may write with senders.allow");
+    }
+    if let Some(counts) = gateway.hub.identity_counts().await.ok().filter(|counts| counts.conflicts > 0) {
+        report.warn("identity", format!("{} conflicts", counts.conflicts), "see `protege identity conflicts`");
+    }
 }
 
 fn list(identities: &[Identity], out: Output) -> Result<()> {

@@ -15,6 +15,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
     let (queue, notices) = (gateway.hub.queue_counts().await?, gateway.hub.recent_notices(NOTICES_SHOWN).await?);
     let (personas, problems) = (gateway.personas.all().len(), gateway.personas.problems());
     let drafts = gateway.hub.pending_drafts().await?;
+    let identities = gateway.hub.identity_counts().await?;
     let relay = relay::Status::read(gateway).await?;
     let value = json!({
         "running": instance.is_some(),
@@ -25,6 +26,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
         "outbound": way_out(gateway),
         "relay": relay,
         "personas": personas,
+        "identities": identities,
         "queue": queue,
         "drafts": drafts,
         "problems": problems,
@@ -38,6 +40,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
         let mut lines = vec![
             format!("Gateway   {state}"),
             format!("Personas  {personas} at {}", gateway.config.mail_domain),
+            format!("People    {identities}"),
             format!("Model     {}", gateway.config.model.describe()),
             format!("Replies   {}", way_out(gateway)),
             format!("Queue     {to_answer} to answer, {to_send} to send, {held} held, {failed} failed"),

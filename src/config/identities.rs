@@ -8,6 +8,8 @@ use serde::{Deserialize, Deserializer};
 pub struct Identities {
     /// For a household: a proven newcomer who gives a known name is that person.
     pub trust_names: bool,
+    /// Whether the owner is told of newcomers.
+    pub announce: bool,
     /// The least time between two notices of newcomers.
     #[serde(deserialize_with = "period")]
     pub digest: Duration,
@@ -25,6 +27,7 @@ impl Default for Identities {
     fn default() -> Self {
         Self {
             trust_names: false,
+            announce: true,
             digest: Duration::from_hours(1),
             heartbeat: Duration::from_hours(6),
             code_lifetime: Duration::from_mins(30),

@@ -33,6 +33,12 @@ pub async fn store_attachments(
     };
     let stored =
         tokio::task::spawn_blocking(write_all).await.map_err(Failure::temporary)?.map_err(Failure::temporary)?;
+    // An erasure that came while they were being written has missed them.
+    if !gateway.hub.has_message(message).await? {
+        let folder = gateway.workspace.memory_of(persona).join("attachments");
+        stored.iter().for_each(|(name, _)| drop(std::fs::remove_file(folder.join(name))));
+        return Err(Failure::permanent("its message has been erased"));
+    }
 
     let mut room = gateway.config.prompt.attachments.saturating_mul(CHARS_PER_TOKEN);
     let mut images = Vec::new();

@@ -13,6 +13,9 @@ const NEWCOMERS: &str = "newcomers";
 /// The first at once, and then none until the digest is due. Returns how long that is.
 pub async fn newcomers(gateway: &Gateway) -> store::Result<Option<Duration>> {
     let (hub, digest) = (&gateway.hub, gateway.config.identities.digest);
+    if !gateway.config.identities.announce {
+        return Ok(None);
+    }
     if let Some(left) = hub.since_notice(NEWCOMERS).await?.and_then(|since| digest.checked_sub(since)) {
         return Ok(Some(left));
     }

@@ -71,25 +71,26 @@ impl Hub {
     }
 
     /// A `parcel` is queued in the same commit, so a step that sends mail happens whole or not at all.
+    /// False, and nothing is written, if the job has been erased meanwhile.
     pub async fn append_journal<T: Serialize + Send + 'static>(
         &self,
         job: &str,
         step: usize,
         entry: T,
         parcel: Option<Parcel>,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let values = (job.to_owned(), step as i64, Json(entry));
         let size = parcel.as_ref().map(|parcel| parcel.body.len());
         let append = move |db: &Connection| {
-            // Nothing is written for a job that has been erased meanwhile.
             let written = db.run("INSERT OR REPLACE INTO journal SELECT id, ?2, ?3 FROM jobs WHERE id = ?1", values)?;
-            parcel.filter(|_| written > 0).map_or(Ok(()), |parcel| outbox::enqueue(db, &parcel))
+            parcel.filter(|_| written > 0).map_or(Ok(()), |parcel| outbox::enqueue(db, &parcel))?;
+            Ok(written > 0)
         };
-        self.db.write_sized(size.unwrap_or(0), append).await?;
+        let written = self.db.write_sized(size.unwrap_or(0), append).await?;
         if size.is_some() {
             self.new_parcels.notify_one();
         }
-        Ok(())
+        Ok(written)
     }
 
     /// Only the first call for a job has any effect.

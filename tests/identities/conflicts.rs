@@ -16,6 +16,9 @@ fn each_conflict_is_stored_and_told_once_and_a_dismissal_lasts() {
     assert!(until("the notice", || g.notices("to review: 3").pop()).text().contains("the same name"));
     assert_eq!(kinds(&g), ["address_variant", "same_name", "similar_name"]);
 
+    assert_eq!(g.json(&["status"])["identities"]["conflicts"], 3);
+    assert!(g.run(&["doctor"]).contains("3 conflicts"));
+
     g.run(&["identity", "conflicts", "--dismiss", "2"]);
     let other = add(&g, "Rob", "friend", EVE);
     g.run(&["identity", "merge", &other, BOB]);

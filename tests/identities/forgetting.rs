@@ -27,7 +27,7 @@ fn forget_ann(g: &Gateway) -> Value {
 
 #[test]
 fn a_forgotten_person_is_in_no_file_and_others_keep_their_history() {
-    let g = Gateway::new().with("outbound.smtp", Value::Null).start();
+    let g = Gateway::new().with("outbound.smtp", Value::Null).with("identities.announce", true).start();
     g.create("Research", "research");
     let (secret, kept, ann) = (word(), word(), format!("Ann Archer <{ANN}>"));
     // Enough that pages split, and leave copies of rows behind.
@@ -76,7 +76,8 @@ fn a_run_in_flight_does_not_write_them_back_and_anothers_is_still_answered() {
     let (g, secret, bobs) = (Gateway::started(), word(), word());
     g.model.stall(true);
     g.ask_stalled(&with_attachment(ANN, &secret, &secret));
-    g.ask_stalled(&Letter::new(ANN, format!("{secret}\r\nCALL search_email {{\"query\": \"{secret}\"}}")));
+    g.run(&["identity", "set-role", ANN, "admin"]);
+    g.ask_stalled(&Letter::new(ANN, format!("CALL write_file {}", json!({"path": "note.txt", "content": secret}))));
     g.ask_stalled(&Letter::new(BOB, &bobs).header("Cc", ANN));
     forget_ann(&g);
     g.model.stall(false);

@@ -23,7 +23,7 @@ fn link(g: &Gateway, from: &str, argument: &str) -> String {
 
 #[test]
 fn a_name_match_grants_nothing_until_the_operator_confirms() {
-    let (g, secret) = started_with_ann(Gateway::new());
+    let (g, secret) = started_with_ann(Gateway::new().with("identities.announce", true));
     assert!(!claim(&g, ANN_AT_WORK).contains(&secret) && !claim(&g, EVE).contains(&secret));
     assert_eq!(show(&g, EVE)["channels"][0]["claims"], show(&g, ANN)["id"]);
     assert_eq!(show(&g, EVE)["role"], "unknown");

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn newcomers_become_stubs_and_the_owner_hears_at_once_and_then_in_a_digest() {
-    let g = Gateway::started();
+    let g = Gateway::new().with("identities.announce", true).start();
     g.ask(&Letter::new(&format!("Bob Baker <{BOB}>"), "Hello"));
     assert_eq!((&show(&g, BOB)["name"], &show(&g, BOB)["role"]), (&json!("Bob Baker"), &json!("unknown")));
     assert!(until("the first notice", || g.notices("new sender").pop()).text().contains(BOB));

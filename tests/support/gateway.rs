@@ -66,6 +66,7 @@ impl Gateway {
             "model.base_url": model.url(),
             "retry.first_delay": "50ms",
             "memory.synthesis": false,
+            "identities.announce": false,
         });
         let dir = scratch.path().join("workspace");
         fs::create_dir(&dir).unwrap();

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use postal::files;
 
-/// Delivering under one `name` twice leaves one mail.
-pub async fn deliver(maildir: PathBuf, name: &str, raw: &[u8]) -> io::Result<()> {
+/// Delivering under one `name` twice leaves one mail. Returns its file.
+pub async fn deliver(maildir: PathBuf, name: &str, raw: &[u8]) -> io::Result<PathBuf> {
     let name = format!("{name}.protege");
     let lines = raw.split(|byte| *byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
     let content = lines.collect::<Vec<_>>().join(&b'\n');
@@ -16,7 +16,7 @@ pub async fn deliver(maildir: PathBuf, name: &str, raw: &[u8]) -> io::Result<()>
         [&tmp, &new, &cur].into_iter().try_for_each(|folder| files::create_private_dir(folder))?;
         files::write_secret(&tmp.join(&name), &content)?;
         fs::rename(tmp.join(&name), new.join(&name))?;
-        File::open(new)?.sync_all()
+        File::open(&new)?.sync_all().map(|()| new.join(name))
     };
     tokio::task::spawn_blocking(write).await?
 }

@@ -43,6 +43,15 @@ impl MailCarrier {
         Self { way_out: self.way_out.or(relay.map(|relay| relay as _)), ..self }
     }
 
+    async fn to_maildir(&self, parcel: &Parcel) -> Result<()> {
+        let file = maildir::deliver(self.gateway.workspace.maildir(), &parcel.id, &parcel.body).await?;
+        // An erasure that came during the delivery has missed it.
+        if !self.gateway.hub.has_sent(&parcel.external_id).await? {
+            std::fs::remove_file(file)?;
+        }
+        Ok(())
+    }
+
     async fn to_ourselves(&self, parcel: &Parcel, from: &Address, to: &[Address]) -> Result<(), Failure> {
         let (mail_from, recipients, raw) = (Some(from.clone()), to.to_vec(), parcel.body.clone());
         let incoming = Incoming { mail_from, recipients, raw, proof: Default::default() };
@@ -64,8 +73,7 @@ impl Carrier for MailCarrier {
             results.extend(ours.into_iter().map(|to| (to, result.clone())));
         }
         if !local.is_empty() {
-            let result = maildir::deliver(self.gateway.workspace.maildir(), &parcel.id, &parcel.body).await;
-            let result = progress(result.map_err(Failure::temporary));
+            let result = progress(self.to_maildir(parcel).await.map_err(Failure::temporary));
             results.extend(local.into_iter().map(|to| (to, result.clone())));
         }
         if let Some(way_out) = self.way_out.as_ref().filter(|_| !remote.is_empty()) {

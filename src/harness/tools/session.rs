@@ -186,7 +186,8 @@ impl<'a> Session<'a> {
     }
 
     async fn write(&self, entry: Entry) -> Result<(), Failure> {
-        Ok(self.run.gateway.hub.append_journal(self.run.id, self.step, entry, None).await?)
+        let written = self.run.gateway.hub.append_journal(self.run.id, self.step, entry, None).await?;
+        written.then_some(()).ok_or_else(|| Failure::permanent("its message has been erased"))
     }
 
     async fn background(&mut self) -> Result<&mut Background, Failure> {

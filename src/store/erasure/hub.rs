@@ -39,6 +39,12 @@ pub struct Swept {
 }
 
 impl Hub {
+    /// False once it has been erased.
+    pub async fn has_message(&self, id: &str) -> Result<bool> {
+        let id = id.to_owned();
+        Ok(self.db.read(move |db| db.value::<bool>("SELECT 1 FROM messages WHERE id = ?", [id])).await?.is_some())
+    }
+
     pub async fn admin_contacts(&self) -> Result<Vec<Contact>> {
         let sql = "SELECT contact FROM identities JOIN identity_channels ON identity = id WHERE role = 'admin'";
         self.db.read(move |db| db.rows(sql, [], |row| sql::name(row, 0))).await

@@ -34,6 +34,13 @@ pub struct IdentityCounts {
     pub conflicts: u32,
 }
 
+impl std::fmt::Display for IdentityCounts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { total, unknown, provisional_links, conflicts } = self;
+        write!(f, "{total} identities, {unknown} unknown, {provisional_links} provisional links, {conflicts} conflicts")
+    }
+}
+
 impl Hub {
     pub async fn newcomers(&self, limit: u32) -> Result<News<Newcomer>> {
         // Links and merges first: those are the ones to look at.
