@@ -6,7 +6,7 @@ use testkit::Delivery;
 
 use crate::support::*;
 
-fn bounce(of: &str, recipient: &str) -> Letter {
+pub fn bounce(of: &str, recipient: &str) -> Letter {
     let body = format!(
         "--b\r\n\r\nIt could not be delivered.\r\n--b\r\nContent-Type: message/delivery-status\r\n\r\n\
          Reporting-MTA: dns; mx.example.org\r\n\r\nFinal-Recipient: rfc822; {recipient}\r\nAction: failed\r\n\

@@ -3,6 +3,7 @@ use clap::Subcommand;
 
 use super::output::{Output, listed};
 use crate::gateway::Gateway;
+use crate::harness::tools::overview;
 use crate::persona::Persona;
 use crate::persona::templates::{self, Template};
 
@@ -67,7 +68,7 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
             });
         }
         Command::Create { name, alias, template } => personas.create(&name, &alias, template)?,
-        Command::Info { persona } => personas.select(&persona)?,
+        Command::Info { persona } => return info(gateway, &*personas.select(&persona)?, out),
         Command::Alias(AliasCommand::Add(arguments)) => personas.add_alias(&*target(&arguments)?, &arguments.alias)?,
         Command::Alias(AliasCommand::Remove(arguments)) => {
             personas.remove_alias(&*target(&arguments)?, &arguments.alias)?
@@ -84,6 +85,17 @@ fn list(gateway: &Gateway, out: Output) -> Result<()> {
     let header = ["Persona ID", "Display Name", "Email Address", "Aliases"];
     out.table(&profiles, "No personas yet. `protege persona create NAME` makes one.", header, |profile| {
         [profile.persona_id.clone(), profile.name().into(), profile.email_address.to_string(), listed(&profile.aliases)]
+    })
+}
+
+fn info(gateway: &Gateway, persona: &Persona, out: Output) -> Result<()> {
+    let access = overview::access(gateway, persona);
+    let mut value = serde_json::to_value(&persona.profile)?;
+    value["access"] = access.iter().cloned().collect();
+    out.show(&value, || {
+        let width = access.iter().map(|(tool, _)| tool.len()).max().unwrap_or(0);
+        let lines: String = access.iter().map(|(tool, who)| format!("\n    {tool:width$}  {who}")).collect();
+        format!("{}\n  Tools{lines}", describe(gateway, persona))
     })
 }
 

@@ -9,7 +9,8 @@ use super::output::{Output, listed, local_time};
 use crate::envelope::{AttachedFile, Contact, Trust};
 use crate::gateway::Gateway;
 use crate::mail::Kind;
-use crate::store::{Delivery, Direction, Record, RunReport, Thread};
+use crate::outgoing::verbatim;
+use crate::store::{Audience, CallStatus, Delivery, Direction, Record, RunReport, Thread, ToolEvent};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -70,6 +71,15 @@ struct Entry {
     attachments: Vec<AttachedFile>,
     deliveries: Vec<Delivery>,
     run: Option<RunReport>,
+    calls: Vec<Call>,
+}
+
+#[derive(Serialize)]
+struct Call {
+    tool: String,
+    arguments: serde_json::Value,
+    status: CallStatus,
+    result: String,
 }
 
 pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()> {
@@ -130,9 +140,19 @@ async fn latest(gateway: &Gateway, persona: Option<String>, prefix: &str, limit:
 
 async fn show(gateway: &Gateway, listed: Listed, out: Output) -> Result<()> {
     let mut messages = Vec::new();
-    let records = gateway.histories.of(&listed.persona).await?.transcript(&listed.thread.id).await?;
+    let history = gateway.histories.of(&listed.persona).await?;
+    let records = history.transcript(&listed.thread.id).await?;
+    let mut events =
+        history.tool_events(records.iter().map(|record| record.id.clone()).collect(), &Audience::admins()).await?;
     for Record { id, direction, at, set_aside, message, .. } in records {
+        let call = |ToolEvent { tool, arguments, result, .. }| Call {
+            tool,
+            arguments,
+            status: result.status,
+            result: result.text,
+        };
         messages.push(Entry {
+            calls: events.extract_if(.., |event| event.message == id).map(call).collect(),
             deliveries: gateway.hub.deliveries(&id).await?,
             run: gateway.hub.run_report(&id).await?,
             id,
@@ -176,5 +196,9 @@ fn describe(entry: &Entry) -> String {
         let stored = file.file.as_ref().map(|name| format!(", stored as attachments/{name}")).unwrap_or_default();
         let _ = writeln!(text, "Attachment: {} ({} bytes{stored})", file.name, file.size);
     }
-    format!("{text}\n{}\n", crate::outgoing::verbatim(entry.text.trim()))
+    let _ = writeln!(text, "\n{}", verbatim(entry.text.trim()));
+    for Call { tool, arguments, result, .. } in &entry.calls {
+        let _ = writeln!(text, "Call: {} {arguments}\n{}", tool.escape_debug(), verbatim(result));
+    }
+    text
 }

@@ -23,7 +23,7 @@ pub async fn converse(run: &Run<'_>) -> Result<Answer, Failure> {
     let last_words = take_turns(run, &mut session, &mut report).await;
     // Also after a failure: what the tools did has happened.
     session.file().await?;
-    let last_words = last_words?.map(|text| Reply { text, ..Reply::default() });
+    let last_words = last_words?.filter(|text| !text.is_empty()).map(|text| Reply { text, ..Reply::default() });
     report.millis = began.elapsed().as_millis().try_into().unwrap_or(u32::MAX);
     Ok(Answer {
         reply: session.reply.or(last_words),
@@ -42,17 +42,12 @@ async fn take_turns(
     let mut exchange = Exchange::open(run).await?;
     let turns = run.gateway.config.tools.max_turns.saturating_add(TURNS_TO_WIND_UP);
     for turn in 1..=turns {
+        // Models often have nothing to add once they have sent their mail.
+        let has_acted = session.effects.reply.is_some() || turn > 1 && run.envelope.route.is_none();
         let resumed = session.resume();
         let response = match &resumed {
             Some(response) => response.clone(),
-            None => match exchange.ask().await {
-                // Models often have nothing to add once they have sent their mail.
-                Err(failure) if session.reply.is_some() => {
-                    tracing::info!(%failure, "the model did not go on; its reply stands");
-                    return Ok(None);
-                }
-                response => response?,
-            },
+            None => exchange.ask(has_acted).await?,
         };
         report.model_calls += 1;
         report.input_tokens = report.input_tokens.saturating_add(response.usage.input);
@@ -64,7 +59,7 @@ async fn take_turns(
             session.journal(&response, exchange.exposure).await?;
         }
         let results = session.call_all(&response.calls, turn).await?;
-        if session.ended {
+        if session.effects.ended {
             return Ok(None);
         }
         exchange.push(Turn::Assistant { text: response.text, calls: response.calls.clone() });
@@ -72,7 +67,7 @@ async fn take_turns(
             exchange.push(Turn::ToolResult { call_id: call.id, name: call.name, text });
         }
     }
-    match session.reply {
+    match session.effects.reply {
         Some(_) => Ok(None),
         None => Err(Failure::permanent(format!("the model gave no answer in {turns} turns"))),
     }
@@ -101,9 +96,10 @@ impl<'a> Exchange<'a> {
         self.own_turns += 1;
     }
 
-    async fn ask(&mut self) -> Result<Response, Failure> {
+    async fn ask(&mut self, may_be_empty: bool) -> Result<Response, Failure> {
         let Run { gateway, persona, .. } = self.run;
         loop {
+            self.request.may_be_empty = may_be_empty;
             match gateway.models.complete(gateway.model_of(persona), &self.request).await {
                 Err(model::Error::TooLarge(detail)) if self.halvings < MAX_HALVINGS => {
                     tracing::info!(detail, "the prompt is too large; trying a smaller one");

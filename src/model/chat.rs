@@ -15,6 +15,8 @@ pub struct Request {
     /// Asks for an answer that is JSON of this shape.
     pub json_schema: Option<Value>,
     pub grounding: Grounding,
+    /// The model has acted already, so an empty answer is no fault.
+    pub may_be_empty: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,7 +68,7 @@ impl ToolCall {
     }
 }
 
-/// Has text, calls or both.
+/// Has text, calls or both, unless the request says that it may be empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Response {
     pub text: String,

@@ -3,7 +3,8 @@
 use crate::envelope::{Message, Trust};
 use crate::harness::Run;
 use crate::mail;
-use crate::store::{self, Direction, Exposure, Record, ToolEvent};
+use crate::model::ToolCall;
+use crate::store::{self, CallStatus, Direction, Exposure, Record, ToolEvent};
 
 /// At least as many as any prompt shows.
 const HISTORY_MESSAGES: u32 = 200;
@@ -33,6 +34,18 @@ impl Background {
         let mut exposure = Exposure { private: !self.history.is_empty(), foreign };
         self.events.iter().for_each(|event| exposure |= event.result.exposure);
         exposure
+    }
+
+    /// The same call earlier in this run, if making it again could double its effect.
+    pub fn unrepeatable(&self, run: &Run<'_>, call: &ToolCall) -> Option<&ToolEvent> {
+        let same = |event: &&ToolEvent| {
+            event.message == run.id && event.tool == call.name && event.arguments == call.arguments
+        };
+        self.events.iter().filter(same).find(|event| match event.result.status {
+            CallStatus::Unknown | CallStatus::Held => true,
+            CallStatus::Done => event.tool == super::send_email::NAME,
+            CallStatus::Failed => false,
+        })
     }
 
     pub fn speakers_messages<'a>(&'a self, run: &'a Run<'a>) -> impl Iterator<Item = &'a Message> {

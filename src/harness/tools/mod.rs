@@ -4,6 +4,7 @@ mod background;
 mod call;
 mod catalog;
 mod declare;
+mod effects;
 mod files;
 mod mcp;
 mod no_reply;

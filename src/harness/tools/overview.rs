@@ -1,25 +1,18 @@
 //! The tools as the operator sees them.
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
 
 use super::catalog::{BUILTIN, Tool};
 use super::{Builtin, Roles, mcp, shell, web};
 use crate::gateway::Gateway;
 use crate::persona::Persona;
 
-#[derive(Serialize)]
-pub struct Access {
-    pub tool: String,
-    pub who: String,
-}
-
-/// Who may use what. No server is asked, so an MCP tool is listed only if it has a setting of its own.
-pub fn access(gateway: &Gateway, persona: &Persona) -> Vec<Access> {
+/// Each tool, and who may use it. No server is asked, so an MCP tool is listed only if it has a setting of its own.
+pub fn access(gateway: &Gateway, persona: &Persona) -> Vec<(String, String)> {
     let grants = &persona.profile.tools;
     let line = |name: &str, group, roles: String| {
         let unguarded = if grants.needs_approval(name, group) { "" } else { ", without approval" };
-        Access { tool: name.into(), who: format!("{roles}{unguarded}") }
+        (name.to_owned(), format!("{roles}{unguarded}"))
     };
     let builtin = BUILTIN.iter().map(|tool| {
         let roles = Tool::Builtin(tool).roles(persona);

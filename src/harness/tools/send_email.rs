@@ -16,7 +16,7 @@ use crate::{outgoing, oversight};
 
 const MAX_ATTACHMENTS: usize = 20;
 
-const NAME: &str = "send_email";
+pub const NAME: &str = "send_email";
 
 pub const TOOL: Builtin = Builtin {
     parameters: &[

@@ -9,11 +9,12 @@ use serde_json::Value;
 
 use super::background::Background;
 use super::catalog::Tool;
+use super::effects::Effects;
 use super::{Call, Done, Error};
+use crate::harness::Run;
 use crate::harness::budget::fit;
-use crate::harness::{HandOff, Reply, Run};
 use crate::model::{Response, ToolCall};
-use crate::store::{CallStatus, Exposure, HeldCall, Obtained, Record, ToolEvent, insist};
+use crate::store::{CallStatus, Exposure, HeldCall, Obtained, ToolEvent, insist};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -34,11 +35,7 @@ pub struct Session<'a> {
     background: Option<Background>,
     /// As of the latest response, whose calls were all chosen before any of their results.
     exposure: Exposure,
-    sent: Vec<Record>,
-    pub reply: Option<Reply>,
-    pub hand_off: Option<HandOff>,
-    pub holds_calls: bool,
-    pub ended: bool,
+    pub effects: Effects,
 }
 
 impl<'a> Session<'a> {
@@ -50,11 +47,7 @@ impl<'a> Session<'a> {
             step: 0,
             background: None,
             exposure: Exposure::default(),
-            sent: Vec::new(),
-            reply: None,
-            hand_off: None,
-            holds_calls: false,
-            ended: false,
+            effects: Effects::default(),
         })
     }
 
@@ -99,7 +92,7 @@ impl<'a> Session<'a> {
         let call = ToolCall::new(&held.call_id, &held.tool, held.arguments.clone());
         let result = self.call(&call, true, None).await?.result;
         let history = self.run.gateway.histories.of(self.run.persona.id()).await?;
-        history.file(self.sent).await?;
+        history.file(self.effects.sent).await?;
         // From now on the thread shows how it went, and no longer that it waits.
         history.file_tool_events(vec![ToolEvent { result: result.clone(), ..held }]).await?;
         Ok(result.text)
@@ -111,7 +104,7 @@ impl<'a> Session<'a> {
         let Some(background) = self.background.take() else { return Ok(()) };
         let Some(job) = gateway.hub.job(id).await? else { return Ok(()) };
         let history = gateway.histories.of(persona.id()).await?;
-        history.file(std::iter::once(job.record(None)).chain(self.sent.drain(..)).collect()).await?;
+        history.file(std::iter::once(job.record(None)).chain(self.effects.sent.drain(..)).collect()).await?;
         let own = background.events.into_iter().filter(|event| event.message == *id);
         Ok(history.file_tool_events(own.collect()).await?)
     }
@@ -134,7 +127,7 @@ impl<'a> Session<'a> {
         let background = self.background().await?;
         background.events.push(event.clone());
         background.mailed += done.sent.as_ref().map_or(0, |record| record.message.parties.len());
-        self.take_effects(done);
+        self.effects.add(done);
         self.step += 1;
         Ok(event)
     }
@@ -144,11 +137,7 @@ impl<'a> Session<'a> {
         let background = self.background.as_ref().unwrap_or(&unread);
         let tool = Tool::find(run, &call.name).await?;
         tool.permit(run, exposure)?;
-        let is_unsettled = |event: &&ToolEvent| {
-            let same = event.message == run.id && event.tool == call.name && event.arguments == call.arguments;
-            same && matches!(event.result.status, CallStatus::Unknown | CallStatus::Held)
-        };
-        if let Some(earlier) = background.events.iter().find(is_unsettled) {
+        if let Some(earlier) = background.unrepeatable(run, call) {
             return Err(Error::refused(format!("this call has been made already. {}", earlier.result.text)));
         }
         if exposure.foreign && !approved && tool.is_guarded(run.persona) {
@@ -209,23 +198,6 @@ impl<'a> Session<'a> {
             arguments: call.arguments.clone(),
             result: done.result.clone(),
             obtained: Obtained { role: standing.role, speaker: self.run.is_proven().then(|| speaker.clone()), readers },
-        }
-    }
-
-    fn take_effects(&mut self, Done { reply, hand_off, ends_run, sent, result, .. }: Done) {
-        self.holds_calls |= result.status == CallStatus::Held;
-        self.ended |= ends_run;
-        self.hand_off = hand_off.or(self.hand_off.take());
-        self.sent.extend(sent);
-        match (&mut self.reply, reply) {
-            (Some(first), Some(more)) => {
-                if !first.text.contains(&more.text) {
-                    first.text = format!("{}\n\n{}", first.text, more.text);
-                }
-                first.attachments.retain(|file| !more.attachments.contains(file));
-                first.attachments.extend(more.attachments);
-            }
-            (first, more) => *first = first.take().or(more),
         }
     }
 }

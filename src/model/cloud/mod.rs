@@ -28,7 +28,7 @@ pub async fn complete(settings: &Settings, request: &Request) -> Result<Response
     let has_images = chat.messages.iter().any(|message| message.content.contains_binary());
     let call = client.exec_chat(target(settings, &endpoint), chat, Some(&options));
     let outcome = match tokio::time::timeout(settings.timeout, call).await {
-        Ok(Ok(answer)) => response::read(settings, answer),
+        Ok(Ok(answer)) => response::read(settings, answer, request.may_be_empty),
         Ok(Err(error)) => Err(Problem::from(error)),
         Err(_) => Err(Problem::plain(format!("no answer within {:?}", settings.timeout))),
     };

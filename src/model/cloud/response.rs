@@ -22,7 +22,7 @@ impl Echo {
     }
 }
 
-pub fn read(settings: &Settings, answer: ChatResponse) -> Result<Response, Problem> {
+pub fn read(settings: &Settings, answer: ChatResponse, may_be_empty: bool) -> Result<Response, Problem> {
     if let Some(problem) = answer.captured_raw_body.as_ref().and_then(Problem::inside_success) {
         return Err(problem);
     }
@@ -46,7 +46,7 @@ pub fn read(settings: &Settings, answer: ChatResponse) -> Result<Response, Probl
         Some(StopReason::MaxTokens(_)) if text.is_empty() || !calls.is_empty() => {
             return Err(Problem::plain("ran out of tokens before it had answered; raise max_output_tokens"));
         }
-        reason if text.is_empty() && calls.is_empty() => {
+        reason if text.is_empty() && calls.is_empty() && !may_be_empty => {
             let reason = reason.as_ref().map_or("none given", StopReason::raw);
             return Err(Problem::plain(format!("the answer was empty (reason: {reason})")));
         }

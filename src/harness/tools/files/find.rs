@@ -1,5 +1,7 @@
 //! `glob` and `search`.
 
+use std::time::Instant;
+
 use glob::{MatchOptions, Pattern};
 use regex::RegexBuilder;
 use serde::Deserialize;
@@ -52,9 +54,10 @@ async fn search(call: &Call<'_>) -> Result<Done, Error> {
     let query = if regex { query } else { regex::escape(&query) };
     let query = RegexBuilder::new(&query).case_insensitive(true).build().map_err(Error::refused)?;
     let wanted = matcher(&path)?;
+    let (began, limit) = (Instant::now(), call.run.gateway.config.tools.call_time);
     let scan = move |folder: &Folder| {
         let (mut found, mut digests) = (Vec::new(), Vec::new());
-        for path in folder.list()?.into_iter().filter(|path| wanted(path)) {
+        for path in folder.list()?.into_iter().filter(|path| wanted(path)).take_while(|_| began.elapsed() < limit) {
             let Ok(bytes) = folder.read(&path) else { continue };
             let (text, before) = (text_of(&bytes).unwrap_or_default(), found.len());
             let hits = (1..).zip(text.lines()).filter_map(|(number, line)| {

@@ -12,6 +12,7 @@ use self::connection::Service;
 use super::{Call, Done, Error, Roles};
 use crate::config::McpServer;
 use crate::gateway::Gateway;
+use crate::harness::conversation::defuse;
 use crate::model::ToolSpec;
 use crate::persona::Persona;
 
@@ -71,8 +72,8 @@ impl Remote {
         let mut request = CallToolRequestParams::new(self.tool.name.clone()).with_arguments(call.arguments()?);
         request.meta = Some(context(call));
         let done = match self.service.peer().call_tool(request).await {
-            Ok(result) if result.is_error == Some(true) => Done::failed(text_of(result)),
-            Ok(result) => Done::text(text_of(result)),
+            Ok(result) if result.is_error == Some(true) => Done::failed(defuse(&text_of(result))),
+            Ok(result) => Done::text(defuse(&text_of(result))),
             Err(ServiceError::McpError(error)) => Done::failed(error.message),
             Err(error) => {
                 connection::discard(&self.server, &self.service).await;

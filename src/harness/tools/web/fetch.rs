@@ -7,6 +7,7 @@ use url::Url;
 
 use super::{MAX_BODY_BYTES, guard, links};
 use crate::attachments::{self, Content};
+use crate::harness::conversation::defuse;
 use crate::harness::tools::page::{OFFSET, page};
 use crate::harness::tools::{Builtin, Call, Done, Error, Parameter, Roles};
 use crate::mail::{self, Attachment};
@@ -43,7 +44,7 @@ async fn run(call: &Call<'_>) -> Result<Done, Error> {
     let response = follow(url, &call.run.gateway.config.tools.web_fetch.allow_private).await.map_err(Error::refused)?;
     let source = response.url().clone();
     let text = read(response).await.map_err(Error::refused)?;
-    Ok(Done::text(format!("Source: {source}\n\n{}", page(call, &text, offset))).foreign())
+    Ok(Done::text(format!("Source: {source}\n\n{}", defuse(&page(call, &text, offset)))).foreign())
 }
 
 /// An error names no URL, since a site could put its own words there.

@@ -8,6 +8,7 @@ use url::Url;
 
 use crate::config::{SearchProvider, WebSearch};
 use crate::harness::budget::fit;
+use crate::harness::conversation::defuse;
 use crate::harness::tools::{Builtin, Call, Done, Error, Parameter, Roles};
 use crate::mail;
 
@@ -56,7 +57,7 @@ async fn run(call: &Call<'_>) -> Result<Done, Error> {
     let settings = call.run.gateway.config.tools.web_search.as_ref().ok_or(Error::refused("not set up."))?;
     match search(settings, &query).await {
         Ok(hits) if hits.is_empty() => Ok(Done::text("Nothing was found.")),
-        Ok(hits) => Ok(Done::text(hits.join("\n\n")).foreign()),
+        Ok(hits) => Ok(Done::text(defuse(&hits.join("\n\n"))).foreign()),
         Err(error) => Err(crate::harness::tools::outage(call.run, NAME, &error).await),
     }
 }
