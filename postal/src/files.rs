@@ -8,7 +8,7 @@ use std::path::Path;
 pub fn read_text(path: &Path) -> io::Result<String> {
     let bytes = fs::read(path)?;
     match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.replace("\r\n", "\n")),
+        (text, _, false) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         _ => Err(io::Error::new(io::ErrorKind::InvalidData, "not valid text; save it as UTF-8")),
     }
 }

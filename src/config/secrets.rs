@@ -1,6 +1,6 @@
 use anyhow::{Result, bail};
 
-/// `KEY=value` lines. Values are literal: a `$` or `#` in a password stays what it is.
+/// `KEY=value` lines. As in a shell, a `#` after a space and outside quotes starts a comment. Nothing is expanded.
 pub fn parse_secrets(text: &str) -> Result<Vec<(String, String)>> {
     let mut secrets = Vec::new();
     for (number, line) in (1..).zip(text.lines().map(str::trim)) {
@@ -12,10 +12,16 @@ pub fn parse_secrets(text: &str) -> Result<Vec<(String, String)>> {
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') || value.contains('\0') {
             bail!("line {number} is not of the form KEY=value");
         }
-        let unquoted = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
-        secrets.push((name.into(), unquoted.unwrap_or(value).into()));
+        secrets.push((name.into(), unquoted(value).into()));
     }
     Ok(secrets)
+}
+
+fn unquoted(value: &str) -> &str {
+    let comments = value.match_indices('#').filter_map(|(at, _)| value.get(..at));
+    let mut readings = comments.filter(|before| before.ends_with([' ', '\t'])).map(str::trim_end).chain([value]);
+    let inside = |text| ['"', '\''].into_iter().find_map(|quote| str::strip_prefix(text, quote)?.strip_suffix(quote));
+    readings.clone().find_map(inside).or(readings.next()).unwrap_or(value)
 }
 
 #[cfg(test)]
@@ -24,8 +30,8 @@ mod tests {
 
     #[test]
     fn values_are_literal_and_errors_hold_none() {
-        let secrets = parse_secrets("# keys\n\n export A = \"x y\" \nB=pa$s#w=rd\n").unwrap();
-        assert_eq!(secrets, [("A".into(), "x y".into()), ("B".into(), "pa$s#w=rd".into())]);
+        let secrets = parse_secrets("# keys\n\n export A = \"x #y\" # old\nB=pa$s#w=rd  # new\n").unwrap();
+        assert_eq!(secrets, [("A".into(), "x #y".into()), ("B".into(), "pa$s#w=rd".into())]);
         assert_eq!(parse_secrets("A=1\nsk-123").unwrap_err().to_string(), "line 2 is not of the form KEY=value");
     }
 }

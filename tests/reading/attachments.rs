@@ -63,6 +63,14 @@ fn a_refused_mail_does_not_lose_the_other_rows() {
 }
 
 #[test]
+fn a_saved_mail_may_have_any_line_ends() {
+    let mails = ["\n", "\r\n", "\r"].map(|end| "\nSubject: Order\n\nHi".replace('\n', end));
+    for row in inspect(&mails.each_ref().map(String::as_str)).as_array().unwrap() {
+        assert_eq!([&row["subject"], &row["text"]], ["Order", "Hi"]);
+    }
+}
+
+#[test]
 fn text_files_are_read_within_the_budget() {
     let long = "注".repeat(20_001);
     let contents = open(&[
