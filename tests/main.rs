@@ -12,6 +12,7 @@ mod operating;
 mod personas;
 mod reading;
 mod recipients;
+mod relaying;
 mod replies;
 mod routing;
 mod senders;

@@ -11,6 +11,7 @@ mod output;
 mod persona;
 mod process;
 mod queue;
+mod relay;
 mod send;
 mod serve;
 mod status;
@@ -64,6 +65,9 @@ enum Command {
     /// See how mail is read
     #[command(subcommand)]
     Mail(mail::Command),
+    /// Run a relay, or join one
+    #[command(subcommand)]
+    Relay(relay::Command),
     /// Show what the gateway is doing
     Status,
     /// Check the workspace, and say how to fix each fault
@@ -118,7 +122,7 @@ fn run(Cli { workspace, json, command }: Cli) -> Result<()> {
 
 impl Command {
     fn is_server(&self) -> bool {
-        matches!(self, Self::Serve | Self::Gateway(GatewayCommand::Start))
+        matches!(self, Self::Serve | Self::Gateway(GatewayCommand::Start) | Self::Relay(relay::Command::Serve))
     }
 }
 
@@ -133,6 +137,7 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Queue(command) => queue::run(command, &*open()?, out).await,
         Command::Draft(command) => draft::run(command, &*open()?, out).await,
         Command::Mail(command) => mail::run(command, out.json).await,
+        Command::Relay(command) => relay::run(command, &workspace, out).await,
         Command::Status => status::run(&*open()?, out).await,
         Command::Doctor => doctor::run(&workspace, out).await,
         Command::Extract { .. } | Command::Confine(_) => Ok(()),

@@ -1,12 +1,14 @@
 mod gateway;
 mod letter;
 mod model;
+mod relay;
 
 pub use testkit::until;
 
 pub use self::gateway::Gateway;
 pub use self::letter::Letter;
 pub use self::model::Model;
+pub use self::relay::Relay;
 
 pub const DOMAIN: &str = "example.test";
 pub const SUPPORT: &str = "support@example.test";

@@ -1,0 +1,112 @@
+//! A relay for example.test in a workspace of its own.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::process::{Command, Output, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use testkit::{Client, Dns, Mailbox, until};
+
+use super::gateway::Process;
+use super::{DOMAIN, Letter};
+
+pub struct Relay {
+    pub process: Option<Process>,
+    /// Both are known once it has started, and stay the same when it starts again.
+    pub port: u16,
+    pub http_port: u16,
+    pub dir: TempDir,
+    settings: BTreeMap<String, Value>,
+}
+
+impl Relay {
+    pub fn new(smarthost: &Mailbox, dns: &Dns) -> Self {
+        let settings = json!({
+            "mail_domain": DOMAIN,
+            "outbound.smtp": smarthost.url(),
+            "dns.servers": [dns.address()],
+            "retry.first_delay": "50ms",
+        });
+        let (dir, settings) = (TempDir::new().unwrap(), serde_json::from_value(settings).unwrap());
+        Self { process: None, port: 0, http_port: 0, dir, settings }.listening()
+    }
+
+    fn listening(self) -> Self {
+        let (smtp, http) = (format!("127.0.0.1:{}", self.port), format!("127.0.0.1:{}", self.http_port));
+        self.with("smtp.listen", smtp).with("http.listen", http)
+    }
+
+    /// Sets a key of relay.toml; null removes it.
+    pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.settings.insert(key.into(), value.into());
+        let line = |(key, value): (&String, &Value)| Some(format!("{key} = {}\n", toml::Value::try_from(value).ok()?));
+        fs::write(self.dir.path().join("relay.toml"), self.settings.iter().filter_map(line).collect::<String>())
+            .unwrap();
+        self
+    }
+
+    pub fn start(mut self) -> Self {
+        let greeting = self.dir.path().join("greeting");
+        let spawn = || {
+            let log = File::options().create(true).append(true).open(self.dir.path().join("log")).unwrap();
+            Process(self.command(&["serve"]).stdout(File::create(&greeting).unwrap()).stderr(log).spawn().unwrap())
+        };
+        let mut process = spawn();
+        let greeting: Value = until("the relay to start", || {
+            if process.0.try_wait().unwrap().is_some() {
+                // Another test's client may have been lent the port for a moment.
+                assert!(self.log().lines().last().unwrap().contains("cannot listen"), "the relay ended");
+                process = spawn();
+            }
+            serde_json::from_slice(&fs::read(&greeting).unwrap()).ok()
+        });
+        let port = |name: &str| greeting[name].as_str().unwrap().parse::<std::net::SocketAddr>().unwrap().port();
+        (self.port, self.http_port, self.process) = (port("smtp"), port("http"), Some(process));
+        self.listening()
+    }
+
+    /// As `kill -9`.
+    pub fn kill(mut self) -> Self {
+        self.process = None;
+        self
+    }
+
+    pub fn url(&self) -> String {
+        format!("ws://127.0.0.1:{}/ws", self.http_port)
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.dir.path().join("log")).unwrap_or_default()
+    }
+
+    /// `protege relay … --json`.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_protege"));
+        command.arg("relay").args(arguments).arg("--json").env("PROTEGE_WORKSPACE", self.dir.path());
+        command.env("NO_PROXY", "127.0.0.1").stdin(Stdio::null());
+        command
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
+        assert!(status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&stderr));
+        serde_json::from_slice(&stdout).unwrap()
+    }
+
+    /// The SMTP code that settled it.
+    pub fn send(&self, letter: &Letter) -> u16 {
+        let recipients: Vec<_> = letter.recipients.iter().map(String::as_str).collect();
+        Client::connect_from(letter.source, self.port).mail(&letter.mail_from, &recipients, letter.raw())
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.log();
+            log.lines().skip(log.lines().count().saturating_sub(30)).for_each(|line| eprintln!("relay: {line}"));
+        }
+    }
+}
