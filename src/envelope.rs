@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::mail::{Attachment, Bounce, Kind, Mailbox};
 
 pub const EMAIL: &str = "email";
+/// The channel of responsibilities, whose names are its addresses.
+pub const SCHEDULE: &str = "schedule";
 
 /// An id for a message or thread. Ids sort by time, which keeps index writes together.
 pub fn new_id() -> String {
@@ -223,11 +225,26 @@ pub struct Envelope {
     /// Others whom the run may write to unasked. They count as its audience.
     #[serde(default)]
     pub may_write_to: Vec<Contact>,
+    /// A time has come; nobody has written anything new.
+    #[serde(default)]
+    pub scheduled: bool,
 }
 
 impl Envelope {
     pub fn new(persona: &str, message: Message, route: Option<Route>) -> Self {
-        Self { persona: persona.into(), message, handling: Handling::Run, route, may_write_to: Vec::new() }
+        Self {
+            persona: persona.into(),
+            message,
+            handling: Handling::Run,
+            route,
+            may_write_to: Vec::new(),
+            scheduled: false,
+        }
+    }
+
+    /// The name of the responsibility that it comes from.
+    pub fn responsibility(&self) -> Option<&str> {
+        (self.message.channel == SCHEDULE).then(|| self.message.speaker.contact.address())
     }
 
     /// Everyone but the speaker who may get to read what the run writes.

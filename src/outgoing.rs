@@ -25,7 +25,11 @@ pub fn reply(
         cc: mail.cc.clone(),
         in_reply_to: mail.in_reply_to.clone(),
         references: mail.references.clone(),
-        automatic: if said.author.is_some() { Automatic::No } else { Automatic::Replied },
+        automatic: match said.author {
+            Some(_) => Automatic::No,
+            None if answered.channel == EMAIL => Automatic::Replied,
+            None => Automatic::Generated,
+        },
         attachments: said.attachments,
         ..letter(persona, &mail.from, mail.subject.clone(), said.text)
     };
@@ -41,6 +45,16 @@ pub fn reply(
         parties.push(answered.speaker.contact.clone());
     }
     with_record(parcel, thread, outgoing, parties, said.author)
+}
+
+/// An answer that goes to nobody, for history alone.
+pub fn unsent(persona: &Persona, id: &str, thread: &str, answered: &Message, said: Said) -> Record {
+    let (contact, name) = (Contact::email(persona.address()), Some(persona.profile.name().into()));
+    let speaker = Speaker { contact, name, trust: Trust::Operator, evidence: "sent to nobody".into() };
+    let parties = vec![answered.speaker.contact.clone()];
+    let message = Message { parties, ..Message::new(speaker, answered.subject.clone(), said.text) };
+    let (id, thread) = (format!("{id}r"), thread.into());
+    Record { id, thread, direction: Direction::Outbound, at: now(), set_aside: None, message }
 }
 
 /// A mail that a run for `cause` sends besides its reply. Answers to it join `thread`.

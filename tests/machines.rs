@@ -136,4 +136,3 @@ fn another_agent_is_proven_by_its_passport_and_gets_a_signed_reply() {
     g.settle();
     assert_eq!(g.mailbox.to(&address).len(), 1);
 }
-#[path = "."] mod t { mod tools; }

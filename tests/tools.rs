@@ -100,4 +100,3 @@ fn assert_has(text: &str, part: &str) {
 
 const NOT_GRANTED: &str = "may not be used for this sender";
 const WAITS: &str = "waits for a person's approval";
-struct Process(std::process::Child); impl Drop for Process { fn drop(&mut self) { let _ = self.0.kill(); } } // TEMP

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::output::{Output, listed};
 use crate::channels::email::MailCarrier;
 use crate::gateway::Gateway;
+use crate::harness::tools::overview;
 use crate::persona::{Persona, Problem};
 use crate::server::Instance;
 use crate::workspace::Workspace;
@@ -118,6 +119,11 @@ async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
         }
     }
     super::identity::check(report, gateway).await;
+    super::memory::check(report, gateway).await;
+    super::scheduler::examine(report, gateway);
+    for finding in overview::examine(gateway).await {
+        report.judge("tools", finding, "see docs/tools.md");
+    }
     if let Some(queue) = gateway.hub.queue_counts().await.ok().filter(|queue| queue.failed + queue.held > 0) {
         report.warn("queue", format!("{} failed, {} held", queue.failed, queue.held), "see `protege queue list`");
     }
@@ -158,6 +164,9 @@ fn check_persona(report: &mut Report, gateway: &Gateway, persona: &Persona) {
             format!("alias {alias} of {label} gets no mail"),
             format!("use an address at {domain}"),
         );
+    }
+    for tool in overview::missed_by(gateway, persona) {
+        report.warn("tools", format!("PERSONA.md of {label} names {tool}, which is not set up"), "see docs/tools.md");
     }
     if let Some(Err(error)) = profile.model.as_ref().map(|model| model.check()) {
         report.fault("model", format!("{label}: {error}"), "see docs/models.md");

@@ -25,7 +25,7 @@ pub async fn run(command: Command, json: bool) -> anyhow::Result<()> {
     let Command::Inspect { files } = command;
     let (mut rows, mut unopened) = (Vec::new(), Vec::new());
     for file in &files {
-        rows.push(match std::fs::read(file).map(|raw| read_saved(&raw)) {
+        rows.push(match std::fs::read(file).map(|raw| mail::read(raw.trim_ascii_start())) {
             Ok(Ok(mail)) => row(file, &mail).await,
             Ok(Err(refusal)) => error_row(file, &format!("refused: {refusal}")),
             Err(error) => {
@@ -44,12 +44,6 @@ pub async fn run(command: Command, json: bool) -> anyhow::Result<()> {
         _ if unopened.is_empty() => Ok(()),
         _ => Err(anyhow::anyhow!(unopened.join("\n"))),
     }
-}
-
-/// A saved mail may have blank lines on top, or nothing but CR for its line ends.
-fn read_saved(raw: &[u8]) -> Result<Mail, mail::Refusal> {
-    let raw = raw.trim_ascii_start();
-    if raw.contains(&b'\n') { mail::read(raw) } else { mail::read(&postal::wire::with_crlf(raw)) }
 }
 
 async fn row(file: &Path, mail: &Mail) -> Value {

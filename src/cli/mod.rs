@@ -7,11 +7,14 @@ mod identity_edit;
 mod identity_merge;
 mod identity_privacy;
 mod mail;
+mod memory;
 mod output;
 mod persona;
 mod process;
+mod prompt;
 mod queue;
 mod relay;
+mod scheduler;
 mod send;
 mod serve;
 mod status;
@@ -53,6 +56,13 @@ enum Command {
     /// Say who people are, and link, merge, export or erase them
     #[command(subcommand)]
     Identity(identity::Command),
+    /// Add, find and delete what personas remember
+    #[command(subcommand)]
+    Memory(memory::Command),
+    /// Show the prompt that a sender would get, by layer
+    Prompt(prompt::Arguments),
+    /// See and run responsibilities and follow-ups
+    Scheduler(scheduler::Arguments),
     /// Read conversations
     #[command(subcommand)]
     Thread(thread::Command),
@@ -133,6 +143,9 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Send(arguments) => send::run(arguments, &open()?, out).await,
         Command::Persona(command) => persona::run(command, &*open()?, out).await,
         Command::Identity(command) => identity::run(command, &*open()?, out).await,
+        Command::Memory(command) => memory::run(command, &*open()?, out).await,
+        Command::Prompt(arguments) => prompt::run(arguments, &*open()?, out).await,
+        Command::Scheduler(arguments) => scheduler::run(arguments, &*open()?, out).await,
         Command::Thread(command) => thread::run(command, &*open()?, out).await,
         Command::Queue(command) => queue::run(command, &*open()?, out).await,
         Command::Draft(command) => draft::run(command, &*open()?, out).await,

@@ -16,6 +16,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
     let (personas, problems) = (gateway.personas.all().len(), gateway.personas.problems());
     let drafts = gateway.hub.pending_drafts().await?;
     let identities = gateway.hub.identity_counts().await?;
+    let (memory, schedule) = (super::memory::counts(gateway).await?, super::scheduler::summary(gateway));
     let relay = relay::Status::read(gateway).await?;
     let value = json!({
         "running": instance.is_some(),
@@ -27,6 +28,8 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
         "relay": relay,
         "personas": personas,
         "identities": identities,
+        "memory": memory,
+        "schedule": schedule,
         "queue": queue,
         "drafts": drafts,
         "problems": problems,
@@ -41,11 +44,13 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
             format!("Gateway   {state}"),
             format!("Personas  {personas} at {}", gateway.config.mail_domain),
             format!("People    {identities}"),
+            format!("Memory    {}", super::memory::describe(&memory)),
             format!("Model     {}", gateway.config.model.describe()),
             format!("Replies   {}", way_out(gateway)),
             format!("Queue     {to_answer} to answer, {to_send} to send, {held} held, {failed} failed"),
         ];
         lines.extend((drafts > 0).then(|| format!("Drafts    {drafts} to approve; see `protege draft list`")));
+        lines.extend(schedule.iter().map(|line| format!("Schedule  {line}")));
         lines.extend(relay.iter().flat_map(|relay| relay.lines()));
         lines.extend(problems.iter().map(|problem| format!("Problem   {problem}")));
         lines.extend(notices.iter().map(|notice| format!("Notice    {}  {}", local_time(notice.at), notice.subject)));

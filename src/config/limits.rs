@@ -12,6 +12,8 @@ pub struct Limits {
     pub reply_recipients: NonZeroUsize,
     /// How many mails may pass between agents before a person has to write again.
     pub agent_hops: u8,
+    /// How many may wait for one sender and persona.
+    pub follow_ups: u32,
     pub concurrent_runs: NonZeroUsize,
     pub persona_tokens_per_day: NonZeroU32,
     pub stranger_tokens_per_day: NonZeroU32,
@@ -25,6 +27,7 @@ impl Default for Limits {
             thread_replies_per_day: 60,
             reply_recipients: const { NonZeroUsize::new(10).unwrap() },
             agent_hops: 6,
+            follow_ups: 10,
             concurrent_runs: const { NonZeroUsize::new(64).unwrap() },
             persona_tokens_per_day: const { NonZeroU32::new(10_000_000).unwrap() },
             stranger_tokens_per_day: const { NonZeroU32::new(500_000).unwrap() },

@@ -1,13 +1,16 @@
 //! `protege.toml`. Every key has a default, and an unknown key is an error.
 
+mod hooks;
 mod identities;
 mod limits;
+mod memory;
 mod prompt;
 mod relay;
 mod secrets;
 mod senders;
 mod tools;
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use anyhow::Result;
@@ -16,8 +19,10 @@ use postal::retry::Backoff;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
+pub use self::hooks::{Event, Hook, HookTarget};
 pub use self::identities::Identities;
 pub use self::limits::Limits;
+pub use self::memory::Memory;
 pub use self::prompt::Budgets;
 pub use self::relay::{Relay, RelayUrl};
 pub use self::secrets::parse_secrets;
@@ -47,6 +52,7 @@ pub struct Config {
     pub senders: Senders,
     pub prompt: Budgets,
     pub tools: Tools,
+    pub hooks: BTreeMap<String, Hook>,
 }
 
 impl Default for Config {
@@ -67,6 +73,7 @@ impl Default for Config {
             senders: Default::default(),
             prompt: Default::default(),
             tools: Default::default(),
+            hooks: Default::default(),
         }
     }
 }
@@ -78,7 +85,7 @@ impl Config {
 
     /// Whether mail can leave this machine at all.
     pub fn delivers_outside(&self) -> bool {
-        self.outbound.smtp.is_some()
+        self.outbound.smtp.is_some() || self.relay.url.is_some()
     }
 }
 
@@ -106,18 +113,6 @@ pub struct Outbound {
 #[serde(default, deny_unknown_fields)]
 pub struct Dns {
     pub servers: Vec<SocketAddr>,
-}
-
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Memory {
-    pub synthesis: bool,
-}
-
-impl Default for Memory {
-    fn default() -> Self {
-        Self { synthesis: true }
-    }
 }
 
 fn domain<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {

@@ -6,8 +6,11 @@ use serde::Deserialize;
 pub struct Budgets {
     pub directives: usize,
     pub persona: usize,
+    pub files: usize,
     pub knowledge: usize,
+    pub notes: usize,
     pub channel: usize,
+    pub memory: usize,
     pub history: usize,
     pub message: usize,
     pub attachments: usize,
@@ -18,11 +21,29 @@ impl Default for Budgets {
         Self {
             directives: 1_000,
             persona: 4_000,
+            files: 4_000,
             knowledge: 8_000,
+            notes: 2_000,
             channel: 500,
+            memory: 3_000,
             history: 8_000,
             message: 8_000,
             attachments: 8_000,
+        }
+    }
+}
+
+impl Budgets {
+    /// For a model that found the prompt too large. Instructions stay whole.
+    pub fn halved(self, times: u32) -> Self {
+        Self {
+            files: self.files >> times,
+            knowledge: self.knowledge >> times,
+            memory: self.memory >> times,
+            history: self.history >> times,
+            message: self.message >> times,
+            attachments: self.attachments >> times,
+            ..self
         }
     }
 }

@@ -6,6 +6,7 @@ use super::Run;
 use super::budget::fit;
 use crate::config::Budgets;
 use crate::model::{Document, estimate_tokens};
+use crate::{identity, memory, store};
 
 const DIRECTIVES: &str = include_str!("directives.md");
 
@@ -25,23 +26,63 @@ impl Layer {
     }
 }
 
-pub fn compile(run: &Run<'_>, knowledge: &[Document], budgets: &Budgets) -> Vec<Layer> {
-    let profile = &run.persona.profile;
+/// What one run is shown of `knowledge/`.
+pub struct Knowledge {
+    /// All of it if it fits; otherwise its first file, if that leaves half of the budget.
+    pub whole: Vec<Document>,
+    /// Those of the other files that bear on the message.
+    pub passages: Vec<Document>,
+}
+
+impl Knowledge {
+    pub async fn select(run: &Run<'_>, query: &str, budget: usize) -> store::Result<Self> {
+        let mut whole = run.persona.knowledge();
+        if whole.iter().map(tokens).sum::<usize>() <= budget {
+            return Ok(Self { whole, passages: Vec::new() });
+        }
+        let mut passages = memory::search_knowledge(run.gateway, run.persona.id(), &whole, query).await?;
+        whole.truncate(1);
+        whole.retain(|first| tokens(first) <= budget / 2);
+        let mut room = budget - whole.iter().map(tokens).sum::<usize>();
+        passages.retain(|passage| {
+            whole.iter().all(|shown| shown.name != passage.name)
+                && room.checked_sub(tokens(passage)).map(|left| room = left).is_some()
+        });
+        Ok(Self { whole, passages })
+    }
+}
+
+pub fn compile(run: &Run<'_>, knowledge: &Knowledge, recollection: &str, budgets: &Budgets) -> Vec<Layer> {
+    let (persona, profile) = (run.persona, &run.persona.profile);
     let overlay = profile.channel_persona(&run.envelope.message.channel).unwrap_or_default();
+    let notes = memory::notes(&run.gateway.workspace, persona.id()).unwrap_or_else(|error| {
+        tracing::warn!(error = format!("{error:#}"), "the notes are left out");
+        String::new()
+    });
+    let traits = identity::persona_guidance(profile);
+    let personality = fit(&persona.personality(), budgets.persona.saturating_sub(estimate_tokens(&traits) + 1));
+    let all = |documents: &[Document]| documents.iter().map(wrap).collect::<String>();
     let layers = [
         Layer::new("directives", &DIRECTIVES.replace("{name}", profile.name()), budgets.directives, true),
-        Layer::new("persona", &run.persona.personality(), budgets.persona, true),
-        Layer::new("knowledge", &knowledge_text(knowledge), budgets.knowledge, true),
+        Layer::new("persona", &format!("{personality}\n\n{traits}"), budgets.persona, true),
+        Layer::new("files", &all(&persona.extra_files()), budgets.files, true),
+        Layer::new("knowledge", &all(&knowledge.whole), budgets.knowledge, true),
+        Layer::new("notes", &notes, budgets.notes, true),
         Layer::new("channel", overlay, budgets.channel, true),
+        Layer::new("passages", &all(&knowledge.passages), budgets.knowledge, false),
+        Layer::new("memory", recollection, budgets.memory, false),
+        Layer::new("speaker", &run.standing.guidance, budgets.directives, false),
         Layer::new("situation", &situation(run), budgets.directives, false),
     ];
     layers.into_iter().filter(|layer| !layer.text.is_empty()).collect()
 }
 
-fn knowledge_text(documents: &[Document]) -> String {
-    let wrap =
-        |Document { name, text }: &Document| format!("<knowledge file={name:?}>\n{}\n</knowledge>\n\n", text.trim());
-    documents.iter().map(wrap).collect()
+fn wrap(Document { name, text }: &Document) -> String {
+    format!("<knowledge file={name:?}>\n{}\n</knowledge>\n\n", text.trim())
+}
+
+fn tokens(document: &Document) -> usize {
+    estimate_tokens(&wrap(document))
 }
 
 /// Holds nothing that a sender chose.

@@ -5,9 +5,11 @@ mod conversation;
 mod files;
 mod layers;
 mod prompt;
+mod recollection;
 pub mod tools;
 mod turns;
 
+use postal::address::Address;
 use postal::retry::Failure;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +21,7 @@ use crate::identity::Standing;
 use crate::mail::Attachment;
 use crate::model::Image;
 use crate::persona::Persona;
-use crate::store::RunReport;
+use crate::store::{RunReport, ToolResult};
 
 /// Everything that one run is about.
 pub struct Run<'a> {
@@ -52,7 +54,7 @@ pub struct Reply {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct HandOff {
-    pub to: String,
+    pub to: Address,
     pub note: String,
 }
 
@@ -62,7 +64,7 @@ impl Run<'_> {
     }
 
     /// Makes a call that was held and has been approved, once, and says how it went.
-    pub async fn perform(&self, call: serde_json::Value) -> Result<String, Failure> {
+    pub async fn perform(&self, call: serde_json::Value) -> Result<ToolResult, Failure> {
         tools::Session::open(self).await?.perform(call).await
     }
 

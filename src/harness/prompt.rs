@@ -1,10 +1,11 @@
 //! Everything that the model is given for one run.
 
-use super::layers::{self, Layer};
-use super::{Run, conversation};
+use super::layers::{self, Knowledge, Layer};
+use super::recollection::Recollection;
+use super::{Run, conversation, tools};
 use crate::config::Budgets;
 use crate::model::{Grounding, Request, Turn};
-use crate::store;
+use crate::store::{self, Direction, Exposure, Record};
 
 /// More than any history budget holds in practice; it bounds the read in a very long thread.
 const HISTORY_MESSAGES: u32 = 60;
@@ -12,26 +13,44 @@ const HISTORY_MESSAGES: u32 = 60;
 pub struct Prompt {
     pub layers: Vec<Layer>,
     pub turns: Vec<Turn>,
+    /// What its history, summaries and memories bring into the run.
+    pub exposure: Exposure,
     grounding: Grounding,
 }
 
 impl Prompt {
     pub async fn compile(run: &Run<'_>, budgets: &Budgets, with_images: bool) -> store::Result<Self> {
         let message = &run.envelope.message;
-        let mut history = Vec::new();
+        let (mut history, mut events) = (Vec::new(), Vec::new());
         // A thread is named after its first message, which has no history to read.
         if run.thread != run.id {
             let store = run.gateway.histories.of(run.persona.id()).await?;
             history = store.turns(run.thread, &run.standing.audience, HISTORY_MESSAGES).await?;
             history.retain(|record| record.id != run.id);
+            let messages = history.iter().map(|record| record.id.clone()).collect();
+            events = store.tool_events(messages, &run.standing.audience).await?;
+            events.retain(|event| tools::may_see_again(run, event));
         }
-        let documents = run.persona.knowledge();
         let images = if with_images { run.images.clone() } else { Vec::new() };
-        let question = Some(message.own_words().trim()).filter(|words| !words.is_empty()).unwrap_or(&message.subject);
+        let turns = conversation::turns(&history, &events, message, images, budgets);
+
+        let words = message.own_words().trim();
+        let query = format!("{words}\n{}", message.subject);
+        let knowledge = Knowledge::select(run, &query, budgets.knowledge).await?;
+        let recollection = Recollection::gather(run, &query, &turns, budgets.memory).await?;
+        let is_foreign =
+            |record: &Record| record.direction == Direction::Inbound && !run.is_by_speaker(&record.message);
         Ok(Self {
-            layers: layers::compile(run, &documents, budgets),
-            turns: conversation::turns(&history, message, images, budgets),
-            grounding: Grounding { question: question.into(), documents },
+            layers: layers::compile(run, &knowledge, &recollection.text, budgets),
+            turns,
+            exposure: Exposure {
+                private: recollection.private || !history.is_empty(),
+                foreign: recollection.foreign || history.iter().any(is_foreign),
+            },
+            grounding: Grounding {
+                question: if words.is_empty() { &message.subject } else { words }.into(),
+                documents: knowledge.whole.into_iter().chain(knowledge.passages).chain(recollection.facts).collect(),
+            },
         })
     }
 

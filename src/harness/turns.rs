@@ -7,7 +7,6 @@ use postal::retry::Failure;
 use super::budget::fit;
 use super::tools::{self, Session};
 use super::{Answer, Prompt, Reply, Run};
-use crate::config::Budgets;
 use crate::model::{self, Request, Response, Turn};
 use crate::store::{Exposure, RunReport};
 
@@ -25,10 +24,11 @@ pub async fn converse(run: &Run<'_>) -> Result<Answer, Failure> {
     session.file().await?;
     let last_words = last_words?.filter(|text| !text.is_empty()).map(|text| Reply { text, ..Reply::default() });
     report.millis = began.elapsed().as_millis().try_into().unwrap_or(u32::MAX);
+    let effects = session.effects;
     Ok(Answer {
-        reply: session.reply.or(last_words),
-        hand_off: session.hand_off,
-        holds_calls: session.holds_calls,
+        reply: effects.reply.or(last_words),
+        hand_off: effects.hand_off,
+        holds_calls: effects.holds_calls,
         report,
     })
 }
@@ -86,7 +86,7 @@ struct Exchange<'a> {
 impl<'a> Exchange<'a> {
     async fn open(run: &'a Run<'a>) -> Result<Self, Failure> {
         let prompt = compile(run, 0).await?;
-        let exposure = Exposure::default();
+        let exposure = prompt.exposure;
         let request = Request { tools: tools::offer(run, exposure).await, ..prompt.into_request() };
         Ok(Self { run, halvings: 0, request, exposure, own_turns: 0 })
     }
@@ -126,13 +126,5 @@ impl<'a> Exchange<'a> {
 }
 
 async fn compile(run: &Run<'_>, halvings: u32) -> Result<Prompt, Failure> {
-    let full = run.gateway.config.prompt;
-    let budgets = Budgets {
-        knowledge: full.knowledge >> halvings,
-        history: full.history >> halvings,
-        message: full.message >> halvings,
-        attachments: full.attachments >> halvings,
-        ..full
-    };
-    Ok(Prompt::compile(run, &budgets, halvings == 0).await?)
+    Ok(Prompt::compile(run, &run.gateway.config.prompt.halved(halvings), halvings == 0).await?)
 }

@@ -28,7 +28,8 @@ pub async fn export(gateway: &Gateway, identity: Identity) -> Result<Value> {
     }
     let mut held = json!({
         "identity": identity,
-        // MEMORY
+        "memories": hub.memories(Some(identity.id), None, u32::MAX).await?,
+        "summaries": hub.summaries_read_by(identity.contacts()).await?,
         "messages": messages,
     });
     for (name, rows) in hub.held_on(identity.id, &traces).await? {

@@ -10,6 +10,7 @@ use serde::Serialize;
 use walkdir::WalkDir;
 
 use crate::gateway::Gateway;
+use crate::memory;
 use crate::store::Record;
 use crate::store::erasure::{Found, Plan, Traces};
 use crate::store::identities::Identity;
@@ -45,6 +46,8 @@ pub async fn forget(gateway: &Gateway, identity: &Identity) -> Result<Forgotten>
     // Again, for what a run or a delivery wrote before it could see that its message is gone.
     named.extend(swept.ids);
     remove_files(gateway, &traces, &named)?;
+    let touched = plans.iter().flat_map(|(_, plan)| plan.erased.iter().chain(&plan.redacted));
+    let threads = touched.map(|record| record.thread.clone()).collect();
     for (persona, plan) in plans {
         let history = gateway.histories.of(&persona).await?;
         forgotten.messages_erased += plan.erased.len();
@@ -52,8 +55,8 @@ pub async fn forget(gateway: &Gateway, identity: &Identity) -> Result<Forgotten>
         history.erase(&traces, plan).await?;
         history.rebuild().await?;
     }
-    hub.erase_identity(identity.id, &traces).await?;
-    // MEMORY
+    hub.erase_identity(identity.id, &traces, threads).await?;
+    memory::refresh_active(gateway).await?;
     hub.rebuild().await.context("they are erased, but may be left in memory/hub.db's unused space")?;
     workspace.wake_gateway()?;
     Ok(Forgotten { unsent_withdrawn: swept.unsent, still_mentioned_in: mentions(workspace, &traces), ..forgotten })

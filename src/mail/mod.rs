@@ -13,8 +13,9 @@ mod subject;
 mod text;
 
 use chrono::{DateTime, Utc};
+use data_encoding::BASE64;
 use postal::address::Address;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use self::compose::{Automatic, Outgoing, compose};
 pub use self::fingerprint::fingerprint;
@@ -42,7 +43,16 @@ pub struct Attachment {
     pub name: String,
     pub media_type: String,
     pub charset: Option<String>,
+    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
     pub bytes: Vec<u8>,
+}
+
+fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&BASE64.encode(bytes))
+}
+
+fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    BASE64.decode(String::deserialize(deserializer)?.as_bytes()).map_err(serde::de::Error::custom)
 }
 
 #[derive(Clone, Debug)]

@@ -38,7 +38,7 @@ pub async fn pass_on(
         persona.profile.name(),
         verbatim(&recipients.iter().map(Contact::address).collect::<Vec<_>>().join(", ")),
     );
-    if let Some(note) = note {
+    if let Some(note) = note.filter(|note| !note.trim().is_empty()) {
         text += &format!("Its note:\n\n{}\n", verbatim(note));
     }
     text += &format!("The message:\n\n{}\n", quoted(message));

@@ -12,7 +12,10 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::templates::Template;
-use super::{KNOWLEDGE_FOLDER, PASSPORT_FILE, PERSONALITY_FILE, PROFILE_FILE, Persona, Profile, Registry, alias};
+use super::{
+    KNOWLEDGE_FOLDER, PASSPORT_FILE, PERSONALITY_FILE, PROFILE_FILE, Persona, Profile, RESPONSIBILITIES_FOLDER,
+    Registry, alias,
+};
 
 impl Registry {
     pub fn create(&self, name: &str, aliases: &[String], template: &Template) -> Result<Arc<Persona>> {
@@ -30,7 +33,10 @@ impl Registry {
         write_json(&draft.path().join(PROFILE_FILE), &profile)?;
         write_atomic(&draft.path().join(PERSONALITY_FILE), personality.as_bytes())?;
         write_atomic(&draft.path().join(KNOWLEDGE_FOLDER).join("CONTENT.md"), template.knowledge.as_bytes())?;
-        fs::create_dir(draft.path().join("responsibilities"))?;
+        fs::create_dir(draft.path().join(RESPONSIBILITIES_FOLDER))?;
+        for (file, text) in template.responsibilities {
+            write_atomic(&draft.path().join(RESPONSIBILITIES_FOLDER).join(file), text.as_bytes())?;
+        }
         fs::rename(draft.keep(), self.folder.join(&profile.persona_id))?;
         File::open(&self.folder)?.sync_all()?;
         self.reloaded(&profile.persona_id)

@@ -2,6 +2,7 @@
 
 mod alias;
 mod edit;
+mod extra_files;
 mod grants;
 mod profile;
 mod registry;
@@ -27,6 +28,7 @@ const PROFILE_FILE: &str = "persona.json";
 const PASSPORT_FILE: &str = "passport.key";
 const PERSONALITY_FILE: &str = "PERSONA.md";
 const KNOWLEDGE_FOLDER: &str = "knowledge";
+const RESPONSIBILITIES_FOLDER: &str = "responsibilities";
 
 pub struct Persona {
     pub profile: Profile,
@@ -102,6 +104,12 @@ impl Persona {
             Some(Document { name, text: text.to_string() })
         };
         files.iter().filter_map(document).collect()
+    }
+
+    pub fn responsibility_files(&self) -> Vec<PathBuf> {
+        let mut files = texts::files_under(&self.folder.join(RESPONSIBILITIES_FOLDER));
+        files.retain(|file| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")));
+        files
     }
 
     /// Its text files that cannot be read now, each with the reason.

@@ -39,6 +39,9 @@ pub struct Profile {
     /// Further instructions by incoming channel.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub channel_personas: BTreeMap<String, String>,
+    /// Further files of its folder for every prompt.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extra_files: Vec<String>,
     /// If absent, only what the embedded model writes to the outside is held.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,

@@ -4,21 +4,26 @@ pub struct Template {
     pub name: &'static str,
     pub personality: &'static str,
     pub knowledge: &'static str,
+    /// File names and their texts.
+    pub responsibilities: &'static [(&'static str, &'static str)],
 }
 
 macro_rules! template {
-    ($name:literal) => {
+    ($name:literal $(, $file:literal)*) => {
         Template {
             name: $name,
             personality: include_str!(concat!("../../personas/templates/", $name, "/PERSONA.md")),
             knowledge: include_str!(concat!("../../personas/templates/", $name, "/knowledge/CONTENT.md")),
+            responsibilities: &[
+                $(($file, include_str!(concat!("../../personas/templates/", $name, "/responsibilities/", $file)))),*
+            ],
         }
     };
 }
 
 pub const ASSISTANT: Template = template!("assistant");
 pub const SUPPORT: Template = template!("support");
-pub const ALL: [Template; 3] = [ASSISTANT, template!("research"), SUPPORT];
+pub const ALL: [Template; 3] = [ASSISTANT, template!("research", "weekly-review.md"), SUPPORT];
 
 pub fn named(name: &str) -> Result<&'static Template, String> {
     ALL.iter()

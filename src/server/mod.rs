@@ -20,8 +20,9 @@ use crate::channels::email::MailCarrier;
 use crate::channels::relay::Uplink;
 use crate::channels::smtp::Intake;
 use crate::gateway::Gateway;
+use crate::hooks::Hooks;
 use crate::persona::{Problem, templates};
-use crate::{courier, identity, worker};
+use crate::{courier, identity, memory, scheduler, worker};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ports {
@@ -78,6 +79,7 @@ impl Server {
         let resolver = Resolver::new(&config.dns.servers).context("dns.servers")?;
         let operator_files = config.smtp.tls_files(workspace.root())?;
         let certificates = Certificates::load_or_generate(&workspace.certs(), &config.mail_domain, operator_files)?;
+        let hooks = Hooks::subscribe(gateway.clone()).await?;
         identity::mirror_files(gateway).await?;
         worker::recover(gateway).await?;
         gateway.hub.resume_parcels().await?;
@@ -100,6 +102,10 @@ impl Server {
         inward.start(|stop| watching.run(stop));
         inward.start(|stop| identity::keep_up(gateway.clone(), stop));
         inward.start(|stop| worker::run(gateway.clone(), stop));
+        inward.start(|stop| scheduler::run(gateway.clone(), stop));
+        inward.start(|stop| memory::synthesise(gateway.clone(), stop));
+        inward.start(|stop| memory::keep_indexed(gateway.clone(), stop));
+        outward.start(|stop| hooks.run(stop));
         outward.start(|stop| courier::run(gateway.clone(), carrier, stop));
         let mut link = Stage::default();
         if let Some(uplink) = uplink {

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::identities::{Meeting, meet};
 use super::sql::{Json, Sql};
-use super::{Hub, Result, budgets, drafts, jobs, now, outbox};
+use super::{Hub, Result, budgets, drafts, events, jobs, now, outbox};
 use crate::config::Limits;
 use crate::envelope::{Arrival, Envelope, Handling, Trust, new_id};
 use crate::mail::Kind;
@@ -74,14 +74,14 @@ fn accept(
     for external_id in envelope.message.external_id.iter().chain(&arrival.cites) {
         join_thread(db, &persona, external_id, &thread)?;
     }
-    let speaker = &envelope.message.speaker;
+    let (speaker, is_new) = (&envelope.message.speaker, !envelope.scheduled && !envelope.handling.is_sequel());
     db.run(
         "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)",
         params![id, persona, thread, speaker.contact, key, *original, now()],
     )?;
     if let Some(bounce) = &arrival.bounce {
         outbox::record_bounce(db, &persona, bounce)?;
-    } else if speaker.trust >= Trust::Proven && envelope.message.kind == Kind::Person {
+    } else if speaker.trust >= Trust::Proven && envelope.message.kind == Kind::Person && is_new {
         outbox::lift_suppression(db, &speaker.contact)?;
     }
     if limits.enabled
@@ -92,6 +92,9 @@ fn accept(
     }
     jobs::enqueue(db, &id, &persona, &thread)?;
     db.run("INSERT INTO job_contents (id, envelope) VALUES (?, ?)", params![id, Json(&envelope)])?;
+    if !envelope.handling.is_sequel() {
+        events::message_received(db, &id, &envelope)?;
+    }
     if thread != id {
         drafts::mark_stale(db, &thread)?;
     }

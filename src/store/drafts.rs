@@ -148,6 +148,7 @@ pub(super) fn mark_stale(db: &Connection, thread: &str) -> rusqlite::Result<()> 
         WHERE thread = ?1 AND state IN ('pending', 'stale') AND proposal -> '$.reply' IS NOT NULL AND EXISTS (
             SELECT 1 FROM jobs JOIN job_contents later USING (id) JOIN messages USING (id)
             WHERE jobs.thread = ?1 AND id > drafts.message AND later.envelope ->> '$.handling' = 'run'
+            AND NOT later.envelope ->> '$.scheduled'
             AND speaker IN (SELECT value FROM json_each(drafts.envelope, '$.message.parties')))";
     db.run(sql, [thread]).map(drop)
 }

@@ -4,7 +4,7 @@ use rusqlite::{Connection, Row, params};
 
 use super::accept::continue_thread;
 use super::sql::{self, Name, Sql};
-use super::{Hub, Result, now};
+use super::{Hub, Result, events, now};
 use crate::envelope::{Contact, Envelope, Handling, Said};
 use crate::ticket::Ticket;
 
@@ -58,6 +58,7 @@ pub(super) fn record(db: &Connection, job: &str, handing: &Handing) -> rusqlite:
     if *begins {
         let sql = "INSERT OR REPLACE INTO hand_offs SELECT thread, id, ?, ? FROM jobs WHERE id = ?";
         db.run(sql, params![colleague, now(), job])?;
+        events::handed_off(db, job, colleague)?;
     }
     let sql = "INSERT INTO handed_messages SELECT id, ?, ?, envelope FROM job_contents WHERE id = ?";
     db.run(sql, params![Name(ticket), colleague, job]).map(drop)

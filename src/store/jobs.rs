@@ -6,7 +6,7 @@ use rusqlite::{Connection, params};
 use serde::Serialize;
 
 use super::sql::{Json, Name, Sql, after, elapsed, remaining};
-use super::{Direction, Hub, Outcome, Record, Result, now};
+use super::{Direction, Hub, Outcome, Record, Result, events, now};
 use crate::envelope::{Envelope, Trust};
 
 /// From the second crash on a job runs alone (index `jobs_suspect`), so this many leaves no doubt.
@@ -28,8 +28,8 @@ impl Job {
     /// Its message as history keeps it.
     pub fn record(&self, set_aside: Option<String>) -> Record {
         let message = self.envelope.message.clone();
-        let direction =
-            if message.speaker.trust == Trust::Operator { Direction::Synthetic } else { Direction::Inbound };
+        let is_ours = self.envelope.scheduled || message.speaker.trust == Trust::Operator;
+        let direction = if is_ours { Direction::Synthetic } else { Direction::Inbound };
         Record { id: self.id.clone(), thread: self.thread.clone(), direction, at: self.received_at, set_aside, message }
     }
 }
@@ -173,6 +173,9 @@ pub(super) fn remove(db: &Connection, id: &str) -> rusqlite::Result<bool> {
 fn park(db: &Connection, id: &str, state: Parked, detail: &str) -> rusqlite::Result<()> {
     let sql = "UPDATE jobs SET state = ?, detail = ?, due_at = NULL WHERE id = ? RETURNING thread";
     let thread: Option<String> = db.value(sql, params![Name(state), detail, id])?;
+    if !matches!(state, Parked::Held) {
+        events::run_failed(db, id, detail)?;
+    }
     thread.map_or(Ok(()), |thread| advance_thread(db, &thread))
 }
 

@@ -4,8 +4,11 @@ use rusqlite::{Connection, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::memory::{self, Aftermath};
 use super::sql::{self, Json, Sql};
-use super::{Handing, Hub, Parcel, Proposal, Record, Result, TokenBudget, drafts, hand_offs, now, outbox, token_use};
+use super::{
+    Handing, Hub, Parcel, Proposal, Record, Result, TokenBudget, drafts, events, hand_offs, now, outbox, token_use,
+};
 use crate::ticket::Ticket;
 
 /// What a finished run adds to history besides the message that it answered.
@@ -38,6 +41,7 @@ pub struct Commit {
     /// The id, ticket and content of a reply that waits for approval.
     pub draft: Option<(String, Ticket, Proposal)>,
     pub handing: Option<Handing>,
+    pub aftermath: Option<Aftermath>,
 }
 
 impl Commit {
@@ -46,12 +50,16 @@ impl Commit {
         if db.run(sql, params![Json(&self.outcome), job])? == 0 {
             return Ok(());
         }
-        if let Some(RunReport { model, model_calls, input_tokens, output_tokens, millis }) = &self.report {
+        if let Some(report @ RunReport { model, model_calls, input_tokens, output_tokens, millis }) = &self.report {
             db.run(
                 "INSERT OR REPLACE INTO runs SELECT id, persona, ?, ?, ?, ?, ?, ? FROM jobs WHERE id = ?",
                 params![model, model_calls, input_tokens, output_tokens, millis, now(), job],
             )?;
             token_use::charge(db, &self.token_budgets, input_tokens.saturating_add(*output_tokens))?;
+            events::run_finished(db, job, &self.outcome, report)?;
+        }
+        if let Some(aftermath) = &self.aftermath {
+            memory::queue(db, job, aftermath, &self.token_budgets)?;
         }
         if let Some((id, ticket, proposal)) = &self.draft {
             drafts::insert(db, id, job, ticket, proposal)?;
@@ -97,8 +105,13 @@ impl Hub {
     pub async fn commit_run(&self, job: &str, commit: Commit) -> Result<()> {
         let job = job.to_owned();
         let size = commit.parcels.iter().map(|parcel| parcel.body.len()).sum();
+        let is_remembered = commit.aftermath.is_some();
         self.db.write_sized(size, move |db| commit.write(db, &job)).await?;
         self.new_parcels.notify_one();
+        if is_remembered {
+            self.new_memories.notify_one();
+            self.new_syntheses.notify_one();
+        }
         Ok(())
     }
 

@@ -5,16 +5,22 @@ mod audience;
 mod budgets;
 mod drafts;
 pub mod erasure;
+mod events;
+mod follow_ups;
 mod foreign_files;
 mod hand_offs;
 mod histories;
 mod history;
+mod hook_calls;
 pub mod identities;
 mod jobs;
 mod journal;
+mod mail_search;
+pub mod memory;
 mod notices;
 mod outbox;
 mod queue;
+mod responsibilities;
 mod role;
 mod sql;
 mod state;
@@ -34,14 +40,18 @@ use tokio::sync::Notify;
 pub use self::accept::Accepted;
 pub use self::audience::{Audience, IdentityId, Member};
 pub use self::drafts::{Decision, Draft, DraftState, Proposal, Undecided};
+pub use self::follow_ups::FollowUp;
 pub use self::hand_offs::{Handed, Handing};
 pub use self::histories::Histories;
 pub use self::history::{Direction, History, Record, Thread};
+pub use self::hook_calls::{HookCall, HookClaim};
 pub use self::jobs::{Claim, Job, Parked};
 pub use self::journal::{Commit, Outcome, RunReport};
+pub use self::mail_search::MailSearch;
 pub use self::notices::NoticeRow;
 pub use self::outbox::{Attempt, Delivery, Parcel, Progress, Purpose};
 pub use self::queue::{QueueCounts, QueueEntry};
+pub use self::responsibilities::{ResponsibilityRow, RunProgress, RunStatus, ScheduledRun};
 pub use self::role::Role;
 pub use self::token_use::TokenBudget;
 pub use self::tool_events::{CallStatus, Exposure, Obtained, ToolEvent, ToolResult};
@@ -52,6 +62,8 @@ const HUB_MIGRATIONS: &[&str] = &[
     include_str!("migrations/hub_1_mail.sql"),
     include_str!("migrations/hub_2_identities.sql"),
     include_str!("migrations/hub_3_oversight.sql"),
+    include_str!("migrations/hub_4_memory.sql"),
+    include_str!("migrations/hub_5_schedule.sql"),
 ];
 const TEMPORAL_MIGRATIONS: &[&str] = &[include_str!("migrations/temporal_1_history.sql")];
 
@@ -66,6 +78,12 @@ pub struct Hub {
     pub new_parcels: Arc<Notify>,
     /// Signalled when this process has met someone whom the owner has yet to hear of.
     pub new_people: Arc<Notify>,
+    /// Signalled when this process has stored something to embed.
+    pub new_memories: Arc<Notify>,
+    /// Signalled when this process has queued a conversation for synthesis.
+    pub new_syntheses: Arc<Notify>,
+    /// Signalled when this process has set a follow-up.
+    pub new_follow_ups: Arc<Notify>,
 }
 
 impl Hub {
@@ -77,6 +95,9 @@ impl Hub {
             new_work: Arc::default(),
             new_parcels: Arc::default(),
             new_people: Arc::default(),
+            new_memories: Arc::default(),
+            new_syntheses: Arc::default(),
+            new_follow_ups: Arc::default(),
         })
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::accept::{join_thread, keep_original};
 use super::sql::{self, Name, Sql, after, elapsed, remaining};
-use super::{Hub, Result, now};
+use super::{Hub, Result, events, now};
 use crate::envelope::Contact;
 use crate::mail::Bounce;
 
@@ -85,10 +85,19 @@ impl Hub {
 
     /// Records a relay's final word on one copy; `failure` is `None` if it was delivered. True if that is news.
     pub async fn settle_relayed(&self, id: &str, recipient: Contact, failure: Option<String>) -> Result<bool> {
-        let values = (if failure.is_some() { "failed" } else { "sent" }, failure, id.to_owned(), recipient);
+        let (state, id) = (if failure.is_some() { "failed" } else { "sent" }, id.to_owned());
         let sql = "UPDATE deliveries SET state = ?, detail = ?
                    WHERE parcel = ? AND recipient = ? AND state IN ('pending', 'relayed')";
-        Ok(self.db.write(move |db| db.run(sql, values)).await? > 0)
+        let settle = move |db: &Connection| {
+            let was = "SELECT state = 'relayed' FROM deliveries WHERE parcel = ? AND recipient = ?";
+            let counted_as_sent = db.value(was, params![id, recipient])? == Some(true);
+            let is_news = db.run(sql, params![state, failure, id, recipient])? > 0;
+            if is_news && (failure.is_some() || !counted_as_sent) {
+                events::delivery_ended(db, &id, &recipient, failure.as_deref())?;
+            }
+            Ok(is_news)
+        };
+        self.db.write(settle).await
     }
 
     /// Makes due what the last process was sending when it ended.
@@ -184,7 +193,11 @@ fn settle(
         };
         let sql =
             "UPDATE deliveries SET state = ?, detail = ? WHERE parcel = ? AND recipient = ? AND state = 'pending'";
-        if db.run(sql, params![state, detail, id, recipient])? > 0 && state == "failed" {
+        if db.run(sql, params![state, detail, id, recipient])? == 0 || state == "pending" {
+            continue;
+        }
+        events::delivery_ended(db, id, &recipient, detail.as_deref())?;
+        if state == "failed" {
             failed.push(Delivery { recipient, state: state.into(), detail });
         }
     }
@@ -211,10 +224,10 @@ pub(super) fn record_bounce(db: &Connection, persona: &str, bounce: &Bounce) -> 
         let named = copies.iter().find(|(_, recipient)| recipient.as_str().to_lowercase() == contact.as_str());
         // An only recipient may have been forwarded to the address that failed.
         let Some((parcel, recipient)) = named.or(copies.first().filter(|_| copies.len() == 1)) else { continue };
-        db.run(
-            "UPDATE deliveries SET state = 'failed', detail = ? WHERE parcel = ? AND recipient = ?",
-            params![format!("bounced: {}", failure.diagnostic), parcel, recipient],
-        )?;
+        let detail = format!("bounced: {}", failure.diagnostic);
+        let sql = "UPDATE deliveries SET state = 'failed', detail = ? WHERE parcel = ? AND recipient = ?";
+        db.run(sql, params![detail, parcel, recipient])?;
+        events::delivery_ended(db, parcel, recipient, Some(&detail))?;
         if failure.permanent && named.is_some() {
             db.run(
                 "INSERT OR REPLACE INTO suppressions VALUES (?, ?, ?)",

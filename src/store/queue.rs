@@ -5,7 +5,7 @@ use rusqlite::{Connection, Row, params};
 use serde::Serialize;
 
 use super::sql::{self, Json, Sql};
-use super::{Direction, Hub, Result, jobs, now};
+use super::{Direction, Hub, Result, hook_calls, jobs, now};
 use crate::envelope::{Contact, Handling};
 
 #[derive(Serialize)]
@@ -40,7 +40,10 @@ const ENTRIES: &str = "
     SELECT id, 'outbound', persona, recipient, iif(deliveries.state = 'pending', outbox.state, deliveries.state),
            attempts, queued_at, iif(deliveries.state = 'pending', due_at, NULL), detail
     FROM deliveries INDEXED BY deliveries_open CROSS JOIN outbox ON id = parcel
-    WHERE deliveries.state IN ('pending', 'relayed', 'failed')";
+    WHERE deliveries.state IN ('pending', 'relayed', 'failed')
+    UNION ALL
+    SELECT id, 'outbound', persona, 'hook:' || hook, state, attempts, queued_at, due_at, detail
+    FROM hook_calls WHERE detail IS NOT NULL";
 
 impl Hub {
     /// Oldest first.
@@ -70,8 +73,10 @@ impl Hub {
     /// Makes it due now, with a fresh five days; a held message is let through. False if there is nothing to retry.
     pub async fn retry(&self, id: &str) -> Result<bool> {
         let id = id.to_owned();
-        let retried =
-            self.db.write(move |db| Ok(requeue_job(db, &id, &Handling::Run)? || retry_parcel(db, &id)?)).await?;
+        let retry = move |db: &Connection| {
+            Ok(requeue_job(db, &id, &Handling::Run)? || retry_parcel(db, &id)? || hook_calls::retry(db, &id)?)
+        };
+        let retried = self.db.write(retry).await?;
         self.new_work.notify_one();
         self.new_parcels.notify_one();
         Ok(retried)
@@ -86,7 +91,7 @@ impl Hub {
                 // These have been filed in history, or cannot be.
                 Some("held" | "failed" | "quarantined") => jobs::remove(db, &id),
                 Some(_) => requeue_job(db, &id, &Handling::Keep("dropped by the operator".into())),
-                None => drop_parcel(db, &id),
+                None => Ok(drop_parcel(db, &id)? || hook_calls::remove(db, &id)?),
             }
         };
         let dropped = self.db.write(give_up).await?;

@@ -6,18 +6,18 @@ use postal::address::Address;
 use postal::retry::Failure;
 
 use super::notices;
-use crate::envelope::{EMAIL, Handling, Route, Said};
+use crate::envelope::{Contact, EMAIL, Envelope, Handling, Route, Said};
 use crate::gateway::Gateway;
-use crate::harness::{self, Reply, Run};
+use crate::harness::{self, HandOff, Reply, Run};
 use crate::identity::{self, Standing};
 use crate::model::Image;
-use crate::outgoing;
 use crate::oversight::answers::{self, Verdict};
 use crate::oversight::{self, drafts, hand_off};
 use crate::persona::Persona;
 use crate::store::identities::BLOCKED;
-use crate::store::{Commit, HeldCall, Job, Proposal, Role};
+use crate::store::{CallStatus, Commit, HeldCall, IdentityId, Job, Proposal, Role};
 use crate::ticket::Ticket;
+use crate::{memory, outgoing};
 
 pub enum Next {
     Commit(Box<Commit>),
@@ -33,7 +33,7 @@ pub async fn decide(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Resu
         return Ok(Ending::new(gateway, persona, job).after(verdict));
     }
     match job.envelope.handling.clone() {
-        Handling::Say(said) => Ok(Ending::new(gateway, persona, job).with_reply(said).into()),
+        Handling::Say(said) => Ok(Ending::new(gateway, persona, job).with_reply(said).remembered(None).into()),
         Handling::Perform(held) => perform(gateway, persona, job, held).await,
         Handling::Hold(reason) => Ok(Next::Hold(reason)),
         Handling::OverBudget(budget) => {
@@ -63,7 +63,11 @@ async fn run(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next
     if let Some(colleague) = colleague {
         read_attachments(gateway, persona, job).await?;
         let colleague = colleague.address().parse().map_err(Failure::permanent)?;
-        return Ok(Ending::new(gateway, persona, job).with_hand_off(&standing, &colleague, None).await?.into());
+        let ending = Ending::new(gateway, persona, job).with_hand_off(&standing, &colleague, None).await?;
+        return Ok(ending.remembered(standing.identity).into());
+    }
+    if job.envelope.scheduled {
+        leave_out_bounced(gateway, &mut job.envelope).await?;
     }
     let token_budgets = oversight::token_budgets(gateway, persona, &job.envelope.message.speaker, &standing);
     if let Some((budget, delay)) = gateway.hub.spent_tokens(token_budgets.clone()).await? {
@@ -83,7 +87,10 @@ async fn run(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next
     {
         route.subject = subject;
     }
-    let mut ending = Ending::new(gateway, persona, job);
+    let mut ending = Ending::new(gateway, persona, job).remembered(standing.identity);
+    if let Some(HandOff { to, note }) = &answer.hand_off {
+        ending = ending.with_hand_off(&standing, to, Some(note)).await?;
+    }
     if answer.holds_calls {
         ending = ending.with_held_calls().await?;
     }
@@ -97,10 +104,28 @@ async fn run(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next
     Ok(Next::Commit(Commit { report: Some(report), token_budgets, ..ending.commit }.into()))
 }
 
+/// Nobody has just asked for what a scheduled run sends.
+async fn leave_out_bounced(gateway: &Gateway, envelope: &mut Envelope) -> Result<(), Failure> {
+    let bounced = gateway.hub.suppressed(envelope.reply_recipients()).await?;
+    if let Some(Route::Mail(route)) = &mut envelope.route {
+        for list in [&mut route.to, &mut route.cc] {
+            list.retain(|mailbox| !bounced.contains(&Contact::email(&mailbox.address)));
+        }
+        if route.to.is_empty() && route.cc.is_empty() {
+            return Err(Failure::permanent("earlier mail to its recipients has bounced for good"));
+        }
+    }
+    Ok(())
+}
+
 async fn perform(gateway: &Gateway, persona: &Persona, job: &Job, held: HeldCall) -> Result<Next, Failure> {
     let Job { id, thread, envelope, .. } = job;
     let standing = &identity::resolve(gateway, persona, envelope).await?;
-    Run { gateway, persona, id, thread, envelope, standing, images: Vec::new() }.perform(held.call).await?;
+    let run = Run { gateway, persona, id, thread, envelope, standing, images: Vec::new() };
+    let result = run.perform(held.call).await?;
+    if result.status != CallStatus::Done {
+        gateway.notify(notices::not_performed(job, &held.description, &result.text)).await?;
+    }
     Ok(Ending::new(gateway, persona, job).into())
 }
 
@@ -125,11 +150,22 @@ impl<'a> Ending<'a> {
 
     fn with_reply(mut self, said: Said) -> Self {
         let Job { id, thread, envelope, .. } = self.job;
-        if let Some(route) = &envelope.route {
-            let (parcel, record) = outgoing::reply(self.persona, id, thread, &envelope.message, route, said);
-            self.commit.parcels.push(parcel);
-            self.commit.outcome.records.push(record);
-        }
+        let (parcel, record) = match &envelope.route {
+            Some(route) => {
+                let (parcel, record) = outgoing::reply(self.persona, id, thread, &envelope.message, route, said);
+                (Some(parcel), record)
+            }
+            None => (None, outgoing::unsent(self.persona, id, thread, &envelope.message, said)),
+        };
+        self.commit.parcels.extend(parcel);
+        self.commit.outcome.records.push(record);
+        self
+    }
+
+    /// The message's words are remembered for `speaker`, if they have just written them.
+    fn remembered(mut self, speaker: Option<IdentityId>) -> Self {
+        let speaker = speaker.filter(|_| !self.job.envelope.scheduled);
+        self.commit.aftermath = memory::aftermath(self.gateway, self.job, speaker);
         self
     }
 

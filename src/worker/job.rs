@@ -9,9 +9,9 @@ use super::answer::{self, Next};
 use super::notices;
 use crate::envelope::Handling;
 use crate::gateway::Gateway;
-use crate::harness;
 use crate::persona::Lookup;
 use crate::store::{Job, Parked, insist};
+use crate::{harness, scheduler};
 
 pub async fn run(gateway: Arc<Gateway>, id: String) {
     let hub = &gateway.hub;
@@ -24,23 +24,32 @@ pub async fn run(gateway: Arc<Gateway>, id: String) {
             return insist(|| hub.postpone_job(&id, delay, &detail)).await;
         }
     };
-    let Err(failure) = attempt(&gateway, &mut job).await else { return };
-    if matches!(hub.job(&id).await, Ok(None)) {
+    if let Err(failure) = attempt(&gateway, &mut job).await {
+        fail(&gateway, &job, failure).await;
+    }
+    if job.envelope.responsibility().is_some() {
+        insist(|| scheduler::record_progress(&gateway, &job.envelope.persona)).await;
+    }
+}
+
+async fn fail(gateway: &Gateway, job: &Job, failure: Failure) {
+    let (hub, id) = (&gateway.hub, &job.id);
+    if matches!(hub.job(id).await, Ok(None)) {
         return tracing::info!("erased during its run");
     }
     let detail = failure.to_string();
     // So that `thread show` has it while it waits. The next attempt files it again.
-    let _ = file(&gateway, &job, None).await;
+    let _ = file(gateway, job, None).await;
     match gateway.config.retry.next(&failure, job.attempts + 1, job.age) {
         Some(delay) => {
             tracing::warn!(detail, retry_in = ?delay, "postponed");
-            insist(|| gateway.notify(notices::delayed(&job, &detail))).await;
-            insist(|| hub.postpone_job(&id, delay, &detail)).await;
+            insist(|| gateway.notify(notices::delayed(job, &detail))).await;
+            insist(|| hub.postpone_job(id, delay, &detail)).await;
         }
         None => {
             tracing::error!(detail, "failed");
-            insist(|| gateway.notify(notices::unanswered(&job, &detail))).await;
-            insist(|| hub.park_job(&id, Parked::Failed, &detail)).await;
+            insist(|| gateway.notify(notices::unanswered(job, &detail))).await;
+            insist(|| hub.park_job(id, Parked::Failed, &detail)).await;
         }
     }
 }

@@ -25,15 +25,29 @@ pub fn delayed(job: &Job, detail: &str) -> Notice {
 
 pub fn unanswered(job: &Job, detail: &str) -> Notice {
     let (id, persona) = (&job.id, &job.envelope.persona);
+    let (topic, subject) = match job.envelope.responsibility() {
+        Some(name) => (format!("responsibility {persona} {name}"), format!("The responsibility {name} failed")),
+        None => (format!("unanswered {persona}"), "A message could not be answered".into()),
+    };
     Notice {
-        topic: format!("unanswered {persona}"),
+        topic,
         quiet: HOURS,
         persona: Some(persona.clone()),
-        subject: "A message could not be answered".into(),
+        subject,
         text: format!(
             "{}\n`protege queue retry {id}` tries again. `protege queue list` shows any others.",
             verbatim(&format!("From: {}\nWhy: {detail}", job.envelope.message.speaker.contact.address()))
         ),
+    }
+}
+
+pub fn not_performed(job: &Job, call: &str, result: &str) -> Notice {
+    Notice {
+        topic: format!("not performed {}", job.id),
+        quiet: HOURS * 24,
+        persona: Some(job.envelope.persona.clone()),
+        subject: "An approved action did not succeed".into(),
+        text: format!("{}\nIts result:\n\n{}", verbatim(call), verbatim(result)),
     }
 }
 

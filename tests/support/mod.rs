@@ -5,7 +5,7 @@ mod relay;
 
 pub use testkit::until;
 
-pub use self::gateway::Gateway;
+pub use self::gateway::{Gateway, Process};
 pub use self::letter::Letter;
 pub use self::model::Model;
 pub use self::relay::Relay;

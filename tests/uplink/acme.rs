@@ -27,7 +27,8 @@ impl Pebble {
         }
         let folder = gateway.scratch.path().join("pebble");
         postal::tls::Certificates::load_or_generate(&folder, "localhost", None).unwrap();
-        let ([port, management_port, challenge_port], certificate) = ([(); 3].map(|()| free_port()), folder.join("tls.crt"));
+        let ([port, management_port, challenge_port], certificate) =
+            ([(); 3].map(|()| free_port()), folder.join("tls.crt"));
         let config = json!({"pebble": {
             "listenAddress": format!("127.0.0.1:{port}"),
             "managementListenAddress": format!("127.0.0.1:{management_port}"),

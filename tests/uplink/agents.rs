@@ -21,9 +21,11 @@ fn opening(first: &Gateway, from: &str, to: &str) -> Vec<u8> {
 }
 
 fn assert_they_talk_to_the_budget(first: &Gateway, second: &Gateway) {
-    let spent = || second.list(&["thread", "list"]).first().and_then(|_| {
-        holds(second.last_thread().iter().any(|message| message.to_string().contains("the hop budget is spent")))
-    });
+    let spent = || {
+        second.list(&["thread", "list"]).first().and_then(|_| {
+            holds(second.last_thread().iter().any(|message| message.to_string().contains("the hop budget is spent")))
+        })
+    };
     until("the hop budget to end it", spent);
     [first, second].map(Gateway::settle);
     assert_eq!([first, second].map(|gateway| gateway.model.requests().len()), [HOPS / 2; 2]);

@@ -18,7 +18,8 @@ fn bootstrap_changes_nothing_unless_the_relay_is_usable() {
     let gateway = Gateway::empty().with("mail_domain", Value::Null);
     let (relay, config) = (relay_for(&gateway).start(), || std::fs::read(gateway.dir.join("protege.toml")).unwrap());
     let (before, tunnel) = (config(), Tunnel::to(relay.http_port, Mode::Closed));
-    let bootstrap = |url: &str, more: &[&str]| gateway.fail(&[&["relay", "bootstrap", "--relay-ws-url", url], more].concat());
+    let bootstrap =
+        |url: &str, more: &[&str]| gateway.fail(&[&["relay", "bootstrap", "--relay-ws-url", url], more].concat());
     assert!(bootstrap("https://127.0.0.1/", &[]).contains("looks like wss://"));
     assert!(bootstrap(&tunnel.url(), &[]).contains("cannot connect"));
     let other_key = postal::key::Passport::generate().public_key().to_string();
@@ -35,14 +36,16 @@ fn an_invite_admits_the_gateway() {
     let url = relay.url();
     assert!(gateway.fail(&["relay", "bootstrap", "--relay-ws-url", &url]).contains("needs an invitation"));
     let invite = relay.json(&["invite"]);
-    let output = gateway.run(&["relay", "bootstrap", "--relay-ws-url", &url, "--invite", invite["code"].as_str().unwrap()]);
+    let output =
+        gateway.run(&["relay", "bootstrap", "--relay-ws-url", &url, "--invite", invite["code"].as_str().unwrap()]);
     assert!(output.contains(SUPPORT) && !output.contains("refused"), "{output}");
 }
 
 #[test]
 fn dns_prints_the_records_and_checks_each() {
     let gateway = Gateway::empty();
-    let (relay, dns) = (relay_for(&gateway).with("hostname", "mx.example.test").with("outbound.smtp", Value::Null), &gateway.dns);
+    let (relay, dns) =
+        (relay_for(&gateway).with("hostname", "mx.example.test").with("outbound.smtp", Value::Null), &gateway.dns);
     let records = || relay.json(&["dns"]).as_array().unwrap().clone();
     let findings = || records().iter().map(|record| record["status"].as_str().unwrap()).collect::<Vec<_>>().join(" ");
     let publish = |edit: fn(&str) -> String| {

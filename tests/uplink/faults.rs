@@ -1,8 +1,8 @@
 //! Nothing is lost or run twice, whatever happens to either end or to the line between them.
 
 use std::collections::HashMap;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use postal::deliver::Smarthost;
 use rand::rngs::StdRng;
@@ -57,7 +57,9 @@ fn kills_and_cuts_during_500_mails_lose_none_and_run_none_twice() {
             if progress >= 2 * MAILS {
                 break;
             }
-            until("more mail to pass", || holds(next.load(Relaxed).min(MAILS) + gateway.mailbox.all().len() >= progress));
+            until("more mail to pass", || {
+                holds(next.load(Relaxed).min(MAILS) + gateway.mailbox.all().len() >= progress)
+            });
             if kill % 2 == 0 {
                 gateway = gateway.kill().start();
             } else {

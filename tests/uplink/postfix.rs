@@ -71,7 +71,9 @@ impl Postfix {
         for queue in QUEUES.split(' ').chain(["data"]) {
             fs::create_dir_all(folder.path().join("queue").join(queue)).unwrap();
         }
-        assert!(Command::new("chown").args(["-R", "postfix"]).arg(folder.path().join("queue")).status().unwrap().success());
+        assert!(
+            Command::new("chown").args(["-R", "postfix"]).arg(folder.path().join("queue")).status().unwrap().success()
+        );
         fs::create_dir(folder.path().join("mail")).unwrap();
         chown(folder.path().join("mail"), Some(NOBODY), Some(NOBODY)).unwrap();
         let master = Process(Command::new(MASTER).arg("-c").arg(folder.path()).spawn().unwrap());
@@ -116,7 +118,10 @@ fn postfix_writes_through_the_relay_and_gets_a_signed_reply_by_mx() {
 
     let word = word();
     let letter = Letter::new(ANN, format!(".Grüße {word}")).to(&["Support+billing@example.test"]);
-    assert_eq!(testkit::submit(port, ANN, &letter.recipients[0], letter.clone().header("Cc", "nobody@example.org").raw()), 250);
+    assert_eq!(
+        testkit::submit(port, ANN, &letter.recipients[0], letter.clone().header("Cc", "nobody@example.org").raw()),
+        250
+    );
     let raw = until("Postfix to deliver the reply", || postfix.mail_for_ann());
     let reply = Delivery { sender: String::new(), recipients: Vec::new(), raw };
     assert!(reply.text().contains(&word));
@@ -125,7 +130,8 @@ fn postfix_writes_through_the_relay_and_gets_a_signed_reply_by_mx() {
 
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let records = relay.json(&["dns"]);
-    let records: Vec<_> = records.as_array().unwrap().iter().map(|it| (text(&it["name"]), text(&it["value"]))).collect();
+    let records: Vec<_> =
+        records.as_array().unwrap().iter().map(|it| (text(&it["name"]), text(&it["value"]))).collect();
     assert_eq!(testkit::dkim::verify(&reply.raw, &records), [true; 2]);
     assert!(postal::agent::verify(&reply.raw).is_some_and(|agent| agent.key.persona_id() == gateway.persona));
 

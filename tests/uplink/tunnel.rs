@@ -33,7 +33,8 @@ impl Tunnel {
     pub fn to(relay_port: u16, mode: Mode) -> Self {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (route, cuts) = (watch::Sender::new((relay_port, mode)), Arc::new(Mutex::new((StdRng::seed_from_u64(25), 0))));
+        let (route, cuts) =
+            (watch::Sender::new((relay_port, mode)), Arc::new(Mutex::new((StdRng::seed_from_u64(25), 0))));
         let (port, routes, shared) = (listener.local_addr().unwrap().port(), route.clone(), cuts.clone());
         runtime.spawn(async move {
             while let Ok((near, _)) = listener.accept().await {
@@ -84,7 +85,8 @@ async fn carry(mut near: TcpStream, port: u16, mode: Mode, cuts: &Mutex<(StdRng,
 }
 
 async fn without_offer(near: TcpStream, port: u16) -> Option<()> {
-    let (to_far, from_far) = tokio_tungstenite::connect_async(format!("ws://127.0.0.1:{port}/ws")).await.ok()?.0.split();
+    let (to_far, from_far) =
+        tokio_tungstenite::connect_async(format!("ws://127.0.0.1:{port}/ws")).await.ok()?.0.split();
     let (to_near, from_near) = tokio_tungstenite::accept_async(near).await.ok()?.split();
     let is_data = |message: &Message| future::ready(message.is_text() || message.is_binary());
     let hide = |message| match message {

@@ -13,6 +13,11 @@ use crate::store::{Exposure, ToolEvent};
 pub static BUILTIN: &[&Builtin] = &[
     &super::send_email::TOOL,
     &super::no_reply::TOOL,
+    &super::hand_off::TOOL,
+    &super::follow_up::TOOL,
+    &super::search_email::TOOL,
+    &super::memory::REMEMBER,
+    &super::memory::RECALL,
     &super::web::search::TOOL,
     &super::web::fetch::TOOL,
     &super::files::READ,
@@ -41,7 +46,7 @@ pub async fn offer(run: &Run<'_>, exposure: Exposure) -> Vec<ToolSpec> {
     let remote = join_all(servers).await.into_iter().flatten().flatten();
     let tools = BUILTIN.iter().map(|builtin| Tool::Builtin(builtin)).chain(remote);
     let spec = |tool: Tool| match tool {
-        Tool::Builtin(builtin) => builtin.spec(),
+        Tool::Builtin(builtin) => builtin.spec(run.gateway, run.persona),
         Tool::Remote(remote) => remote.spec(),
     };
     tools.filter(|tool| tool.permit(run, exposure).is_ok()).map(spec).collect()

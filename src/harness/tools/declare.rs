@@ -28,6 +28,8 @@ pub struct Builtin {
     pub guarded: bool,
     /// False while something that it needs is not set up.
     pub offered: fn(&Gateway, &Persona) -> bool,
+    /// What its description adds for this persona.
+    pub details: Option<fn(&Gateway, &Persona) -> String>,
     pub body: Body,
 }
 
@@ -44,16 +46,18 @@ impl Builtin {
             outside: false,
             guarded: false,
             offered: |_, _| true,
+            details: None,
             body,
         }
     }
 
-    pub fn spec(&self) -> ToolSpec {
+    pub fn spec(&self, gateway: &Gateway, persona: &Persona) -> ToolSpec {
         let properties: Map<_, _> = self.parameters.iter().map(|each| (each.name.into(), each.schema())).collect();
         let required: Vec<_> = self.parameters.iter().filter(|each| each.required).map(|each| each.name).collect();
         let mut schema = json!({"type": "object", "required": required});
         schema["properties"] = properties.into();
-        ToolSpec { name: self.name.into(), description: self.description.into(), schema }
+        let details = self.details.map(|details| format!(" {}", details(gateway, persona))).unwrap_or_default();
+        ToolSpec { name: self.name.into(), description: format!("{}{details}", self.description), schema }
     }
 }
 

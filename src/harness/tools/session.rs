@@ -14,7 +14,7 @@ use super::{Call, Done, Error};
 use crate::harness::Run;
 use crate::harness::budget::fit;
 use crate::model::{Response, ToolCall};
-use crate::store::{CallStatus, Exposure, HeldCall, Obtained, ToolEvent, insist};
+use crate::store::{CallStatus, Exposure, HeldCall, Obtained, ToolEvent, ToolResult, insist};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -87,7 +87,7 @@ impl<'a> Session<'a> {
         Ok(results)
     }
 
-    pub async fn perform(mut self, held: Value) -> Result<String, Failure> {
+    pub async fn perform(mut self, held: Value) -> Result<ToolResult, Failure> {
         let held: ToolEvent = serde_json::from_value(held).map_err(Failure::permanent)?;
         let call = ToolCall::new(&held.call_id, &held.tool, held.arguments.clone());
         let result = self.call(&call, true, None).await?.result;
@@ -95,7 +95,7 @@ impl<'a> Session<'a> {
         history.file(self.effects.sent).await?;
         // From now on the thread shows how it went, and no longer that it waits.
         history.file_tool_events(vec![ToolEvent { result: result.clone(), ..held }]).await?;
-        Ok(result.text)
+        Ok(result)
     }
 
     /// Writes the calls so far, and the mail that they sent, to history.

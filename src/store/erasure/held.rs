@@ -26,6 +26,11 @@ const SECTIONS: &[(&str, &str)] = &[
          FROM handed_messages JOIN messages ON id = message WHERE speaker IN theirs",
     ),
     (
+        "followUps",
+        "SELECT json_object('message', message, 'dueAt', strftime('%FT%TZ', due_at / 1000, 'unixepoch'), 'note', note)
+         FROM follow_ups JOIN messages ON messages.id = message WHERE speaker IN theirs",
+    ),
+    (
         "runs",
         "SELECT json_object('message', message, 'model', model, 'inputTokens', input_tokens, 'outputTokens', output_tokens)
          FROM runs JOIN messages ON id = message WHERE speaker IN theirs",

@@ -7,14 +7,16 @@ use rusqlite::Connection;
 use super::Traces;
 use crate::envelope::Contact;
 use crate::store::sql::{self, Json, Sql};
-use crate::store::{Hub, IdentityId, Result};
+use crate::store::{Hub, IdentityId, Result, memory};
 
 /// Rows that go if one of these columns holds an address of theirs. All else goes with its message or identity.
 const MENTIONS: &[(&str, &[&str])] = &[
     ("budget_charges", &["budget"]),
     ("drafts", &["envelope", "proposal"]),
+    ("follow_ups", &["note", "envelope"]),
     ("hand_offs", &["colleague"]),
     ("handed_messages", &["colleague", "envelope"]),
+    ("hook_calls", &["payload", "detail"]),
     ("notices", &["topic", "subject"]),
     ("suppressions", &["contact", "detail"]),
     ("thread_ids", &["external_id"]),
@@ -63,12 +65,12 @@ impl Hub {
         self.db.write(erase).await
     }
 
-    /// The identity, with its bindings, links, conflicts, memories and summaries.
-    pub async fn erase_identity(&self, id: IdentityId, traces: &Traces) -> Result<()> {
+    /// The identity, with its bindings, links, conflicts, memories and summaries, and the summaries of `threads`.
+    pub async fn erase_identity(&self, id: IdentityId, traces: &Traces, threads: Vec<String>) -> Result<()> {
         let traces = traces.clone();
         let erase = move |db: &Connection| {
             traces.teach(db)?;
-            // MEMORY
+            memory::erase(db, id, &traces.contacts, &threads)?;
             db.run("DELETE FROM identities WHERE id = ?", [id]).map(drop)
         };
         self.db.write(erase).await

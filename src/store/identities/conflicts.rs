@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Identity, existing, get};
 use crate::envelope::Contact;
+use crate::store::memory::Contradiction;
 use crate::store::sql::{self, Name, Sql};
 use crate::store::{Hub, IdentityId, Result, now};
 
@@ -70,8 +71,15 @@ impl Hub {
 
     /// Stores those of `duplicates` that are new, and contradicting facts.
     pub async fn record_conflicts(&self, duplicates: Vec<Duplicate>) -> Result<()> {
-        // MEMORY
-        let record = move |db: &Connection| duplicates.into_iter().try_for_each(|duplicate| record_pair(db, duplicate));
+        let contradictions = self.contradictions().await?;
+        let record = move |db: &Connection| {
+            duplicates.into_iter().try_for_each(|duplicate| record_pair(db, duplicate))?;
+            contradictions.into_iter().try_for_each(|contradiction| record_facts(db, contradiction))?;
+            // Forgetting or superseding either fact settles it.
+            let sql = "DELETE FROM identity_conflicts WHERE fact IS NOT NULL
+                       AND (SELECT count(*) FROM memories WHERE id IN (fact, other_fact) AND superseded_by IS NULL) < 2";
+            db.run(sql, []).map(drop)
+        };
         self.db.write(record).await
     }
 
@@ -112,6 +120,13 @@ fn record_pair(db: &Connection, (kind, one, another): Duplicate) -> rusqlite::Re
     db.run(sql, params![Name(kind), one.min(another), one.max(another), now()]).map(drop)
 }
 
+fn record_facts(db: &Connection, Contradiction { owner, memories }: Contradiction) -> rusqlite::Result<()> {
+    let sql = "INSERT INTO identity_conflicts (kind, identity, fact, other_fact, found_at)
+               SELECT ?1, id, ?3, ?4, ?5 FROM identities WHERE id = ?2
+               AND NOT EXISTS (SELECT 1 FROM identity_conflicts WHERE fact = ?3 AND other_fact = ?4)";
+    db.run(sql, params![Name(ConflictKind::ContradictingFacts), owner, memories[0], memories[1], now()]).map(drop)
+}
+
 fn dismiss(db: &Connection, id: i64) -> rusqlite::Result<()> {
     db.run("UPDATE identity_conflicts SET state = 'dismissed' WHERE id = ?", [id])?;
     let sql = "DELETE FROM identity_links WHERE contact IN (
@@ -132,12 +147,14 @@ pub(super) fn unannounced(db: &Connection, limit: u32) -> rusqlite::Result<Vec<C
 }
 
 fn read(db: &Connection, row: &Row) -> rusqlite::Result<Conflict> {
+    let facts: [Option<i64>; 2] = [row.get(6)?, row.get(7)?];
+    let fact = |row: &Row| Ok(Fact { id: row.get(0)?, text: row.get(1)? });
     Ok(Conflict {
         id: row.get(0)?,
         kind: sql::name(row, 1)?,
         identity: existing(db, row.get(2)?)?,
         other: row.get::<_, Option<_>>(3)?.map(|other| get(db, other)).transpose()?.flatten(),
-        facts: Vec::new(), // MEMORY
+        facts: db.rows("SELECT id, text FROM memories WHERE id IN (?, ?) ORDER BY id", facts, fact)?,
         dismissed: row.get(4)?,
         found_at: sql::time(row, 5)?,
     })

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Identity, edit, existing, name_key};
 use crate::store::sql::Sql;
-use crate::store::{self, Hub, IdentityId, Role};
+use crate::store::{self, Hub, IdentityId, Role, memory};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,7 +34,7 @@ impl Hub {
 
 pub(super) fn merge(db: &Connection, primary: IdentityId, secondary: IdentityId) -> Result<Merged> {
     let (absorbed, pair) = (existing(db, secondary)?, [primary, secondary]);
-    let memories_moved = 0; // MEMORY
+    let memories_moved = memory::merge(db, primary, secondary)?;
     db.run("UPDATE identity_channels SET identity = ?1 WHERE identity = ?2", pair)?;
     db.run("UPDATE identity_links SET claims = ?1 WHERE claims = ?2", pair)?;
     db.run(

@@ -1,0 +1,191 @@
+mod health;
+mod import;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+pub use self::health::{check, counts, describe};
+use super::output::{Output, listed, local_time};
+use crate::gateway::Gateway;
+use crate::identity;
+use crate::memory::{self, Hit, Statement};
+use crate::model::estimate_tokens;
+use crate::store::Audience;
+use crate::store::identities::Identity;
+use crate::store::memory::{Memory, MemoryId, Note, Scope, Source, Tier};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Remember something about someone
+    Add {
+        text: String,
+        #[command(flatten)]
+        owner: Owner,
+        /// With --object, makes it an edge that a later fact can supersede, such as lives_in
+        #[arg(long, requires = "object")]
+        predicate: Option<String>,
+        #[arg(long, requires = "predicate")]
+        object: Option<String>,
+    },
+    /// List memories and where each came from, newest first
+    List {
+        #[command(flatten)]
+        filter: Filter,
+        /// At most this many
+        #[arg(long)]
+        limit: Option<u32>,
+    },
+    /// Delete memories
+    Forget {
+        /// Ids from `memory list`
+        #[arg(required = true)]
+        ids: Vec<MemoryId>,
+    },
+    /// Add memories from JSON Lines of {text, tier, at, ref, conversation}
+    Import {
+        file: PathBuf,
+        #[command(flatten)]
+        owner: Owner,
+    },
+    /// Find memories as a prompt does
+    Search {
+        /// `-` reads one query a line and prints one result for each
+        #[arg(allow_hyphen_values = true)]
+        query: String,
+        #[command(flatten)]
+        filter: Filter,
+        #[arg(long, default_value_t = 10)]
+        limit: usize,
+    },
+    /// Embed every memory and large knowledge/ folder now, instead of in the background
+    Index,
+}
+
+#[derive(Args)]
+pub struct Owner {
+    /// Whose it is: an id, an address or a name
+    #[arg(long, required_unless_present = "public")]
+    identity: Option<String>,
+    /// It is nobody's, and anyone may be told
+    #[arg(long, conflicts_with = "identity")]
+    public: bool,
+    /// Only this persona knows it
+    #[arg(long)]
+    persona: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Filter {
+    /// An id, an address or a name; without it, everyone's
+    #[arg(long)]
+    identity: Option<String>,
+    /// Only what this persona knows
+    #[arg(long)]
+    persona: Option<String>,
+}
+
+impl Owner {
+    async fn note(self, gateway: &Gateway, tool: &str) -> Result<Note> {
+        let (identity, persona) = Filter { identity: self.identity, persona: self.persona }.select(gateway).await?;
+        let source = Source { tool: tool.into(), channel: Some("cli".into()), ..Source::default() };
+        let owner = identity.map(|identity| identity.id);
+        Ok(Note { owner, persona, at: chrono::Utc::now(), confidence: 1.0, source, ..Note::default() })
+    }
+}
+
+impl Filter {
+    async fn select(self, gateway: &Gateway) -> Result<(Option<Identity>, Option<String>)> {
+        let persona = self.persona.map(|selector| gateway.personas.select(&selector)).transpose()?;
+        let identity = match self.identity {
+            Some(selector) => Some(identity::select(gateway, &selector).await?),
+            None => None,
+        };
+        Ok((identity, persona.map(|persona| persona.id().into())))
+    }
+}
+
+pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()> {
+    match command {
+        Command::Add { text, owner, predicate, object } => {
+            let statement = Statement { text, predicate, object, ..Statement::default() };
+            let note = statement.into_note(owner.note(gateway, "operator").await?)?;
+            let id = gateway.hub.remember(vec![note.clone()]).await?.pop().flatten().context("the identity is gone")?;
+            gateway.workspace.wake_gateway()?;
+            out.show(&Memory { id, note, owner_name: None, superseded_by: None }, || format!("Remembered as {id}."))
+        }
+        Command::List { filter, limit } => {
+            let (identity, persona) = filter.select(gateway).await?;
+            let memories = gateway.hub.memories(identity.map(|it| it.id), persona, limit.unwrap_or(u32::MAX)).await?;
+            let header = ["Id", "Whose", "Tier", "When", "Source", "Confidence", "Text"];
+            out.table(&memories, "No memories yet. `protege memory add TEXT --identity ID` makes one.", header, cells)
+        }
+        Command::Forget { ids } => {
+            let unknown = gateway.hub.forget_memories(ids.clone()).await?;
+            ensure!(unknown.is_empty(), "there is no memory {}; `protege memory list` shows them", listed(unknown));
+            out.show(&json!({"forgotten": ids}), || format!("Forgot {}.", listed(&ids)))
+        }
+        Command::Import { file, owner } => import::run(&file, owner.note(gateway, "import").await?, gateway, out).await,
+        Command::Search { query, filter, limit } => search(gateway, query, filter, limit, out).await,
+        Command::Index => {
+            for persona in gateway.personas.all() {
+                let documents = persona.knowledge();
+                if documents.iter().map(|it| estimate_tokens(&it.text)).sum::<usize>() > gateway.config.prompt.knowledge
+                {
+                    memory::index_knowledge(gateway, persona.id(), &documents).await?;
+                }
+            }
+            let embedded = memory::catch_up(gateway, None).await?;
+            out.show(&json!({"embedded": embedded}), || format!("Embedded {embedded}."))
+        }
+    }
+}
+
+async fn search(gateway: &Gateway, query: String, filter: Filter, limit: usize, out: Output) -> Result<()> {
+    let (identity, persona) = filter.select(gateway).await?;
+    let audience = identity.as_ref().map_or_else(Audience::admins, identity::audience_of);
+    let scope = Scope::memories(&audience, persona.as_deref());
+    if let Err(failure) = memory::catch_up(gateway, Some(&scope)).await {
+        eprintln!("warning: cannot embed, so some memories are found by keywords alone: {failure}");
+    }
+    let answer = async |query: &str| {
+        let hits = memory::search(gateway, &scope, query, limit, Duration::MAX).await?;
+        out.table(&hits, "Nothing found.", ["Score", "Id", "Whose", "When", "Text"], |Hit { memory, score }| {
+            let [id, whose, _, when, _, _, text] = cells(memory);
+            [format!("{score:.2}"), id, whose, when, text]
+        })
+    };
+    if query != "-" {
+        return answer(&query).await;
+    }
+    if std::io::stdin().is_terminal() {
+        eprintln!("Type one query a line.");
+    }
+    for line in std::io::stdin().lines() {
+        answer(&line.context("standard input")?).await?;
+    }
+    Ok(())
+}
+
+fn cells(Memory { id, note, owner_name, superseded_by }: &Memory) -> [String; 7] {
+    let Source { tool, channel, message, .. } = &note.source;
+    let tier = match (superseded_by, note.tier) {
+        (Some(newer), _) => format!("superseded by {newer}"),
+        (_, Tier::Episode) => "episode".into(),
+        (_, Tier::Relationship) => "relationship".into(),
+        _ => "fact".into(),
+    };
+    [
+        id.to_string(),
+        owner_name.clone().unwrap_or_else(|| "(public)".into()),
+        tier,
+        local_time(note.at),
+        listed([Some(tool), channel.as_ref(), message.as_ref()].into_iter().flatten()),
+        note.confidence.to_string(),
+        note.text.clone(),
+    ]
+}

@@ -1,0 +1,87 @@
+//! Earlier messages of any thread, as far as this run's audience was party to them.
+
+use chrono::{DateTime, Local, NaiveDate};
+use serde::Deserialize;
+
+use super::page::{OFFSET, page};
+use super::{Builtin, Call, Done, Error, Parameter, Roles};
+use crate::harness::conversation::render;
+use crate::store::{Direction, MailSearch, Record};
+
+const USUAL_RESULTS: u32 = 10;
+const MOST_RESULTS: u32 = 30;
+/// What a result's tags and header lines take.
+const HEADING_TOKENS: usize = 90;
+
+pub const TOOL: Builtin = Builtin {
+    parameters: &[
+        Parameter::text("query", "Words to look for. Without any, the newest messages.").optional(),
+        Parameter::text("from", "Part of the sender's address or name.").optional(),
+        Parameter::text("since", "A date such as 2030-01-31.").optional(),
+        Parameter::text("before", "A date.").optional(),
+        Parameter::integer("limit", "At most 30.").optional(),
+        Parameter::text("id", "Read this one result whole.").optional(),
+        OFFSET,
+    ],
+    grant: Roles::Anyone,
+    ..Builtin::new("search_email", "Search the earlier messages that your readers may see, in all threads.", |call| {
+        Box::pin(run(call))
+    })
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Arguments {
+    query: String,
+    from: Option<String>,
+    since: Option<String>,
+    before: Option<String>,
+    limit: Option<u32>,
+    id: Option<String>,
+    offset: usize,
+}
+
+async fn run(call: &Call<'_>) -> Result<Done, Error> {
+    let Arguments { query, from, since, before, limit, id, offset } = call.arguments()?;
+    let given = |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+    let (id, run) = (given(id), call.run);
+    let search = MailSearch {
+        query: if id.is_some() { String::new() } else { query },
+        id: id.clone(),
+        from: given(from),
+        since: given(since).map(|text| time(&text)).transpose()?,
+        before: given(before).map(|text| time(&text)).transpose()?,
+        except: run.id.into(),
+        limit: limit.unwrap_or(USUAL_RESULTS).clamp(1, MOST_RESULTS),
+    };
+    let found = call.history().await?.search(search, &run.standing.audience).await?;
+    let text = match found.as_slice() {
+        [] => return Ok(Done::text("Nothing was found.")),
+        [only] if id.is_some() => page(call, &show(only, usize::MAX, usize::MAX), offset),
+        _ => {
+            let share = (run.gateway.config.tools.result_tokens / found.len()).saturating_sub(HEADING_TOKENS);
+            found.iter().map(|record| show(record, share.max(HEADING_TOKENS / 3), 0)).collect()
+        }
+    };
+    let mut done = Done::text(text).private();
+    // A reply may repeat anything that its run had read.
+    if !found
+        .iter()
+        .all(|it| it.direction != Direction::Outbound && call.background.is_speakers_alone(run, &it.message))
+    {
+        done = done.foreign();
+    }
+    Ok(if found.iter().any(|record| record.direction == Direction::Outbound) { done.self_made() } else { done })
+}
+
+fn show(Record { id, at, direction, message, .. }: &Record, text_tokens: usize, attachment_tokens: usize) -> String {
+    let at = DateTime::from_timestamp_millis(*at).unwrap_or_default().with_timezone(&Local).format("%F %R");
+    let whose = if *direction == Direction::Outbound { ", written by you" } else { "" };
+    format!("id={id:?}, {at}{whose}\n{}\n\n", render(message, message.own_words(), text_tokens, attachment_tokens))
+}
+
+fn time(text: &str) -> Result<i64, Error> {
+    let midnight = || text.parse::<NaiveDate>().ok()?.and_time(Default::default()).and_local_timezone(Local).earliest();
+    let time = text.parse::<DateTime<Local>>().ok().or_else(midnight);
+    time.map(|time| time.timestamp_millis()).ok_or_else(|| Error::refused("write a date as 2030-01-31."))
+}

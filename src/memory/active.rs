@@ -1,0 +1,121 @@
+//! `active.md`: the operator's notes, which every prompt gets, and a list of recent conversations, which none does.
+//!
+//! Each listed line carries its own marks, so that no edit around it can turn it into a note.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use postal::files;
+
+use super::{day, excerpt};
+use crate::gateway::Gateway;
+use crate::store::Audience;
+use crate::store::memory::Summary;
+use crate::workspace::Workspace;
+
+const OPEN: &str = "<!-- auto -->";
+const CLOSE: &str = "<!-- /auto -->";
+const HEADING: &str = "Recent conversations (marked lines are rewritten; all other text is shown to every sender)";
+const LISTED: u32 = 20;
+
+fn path(workspace: &Workspace, persona: &str) -> PathBuf {
+    workspace.memory_of(persona).join("active.md")
+}
+
+/// The hand-written part.
+pub fn notes(workspace: &Workspace, persona: &str) -> Result<String> {
+    let path = path(workspace, persona);
+    Ok(hand_written(&read(&path).with_context(|| path.display().to_string())?))
+}
+
+/// Rewrites the list of every persona that has one, as after an erasure.
+pub async fn refresh_active(gateway: &Gateway) -> Result<()> {
+    for persona in gateway.histories.personas() {
+        if path(&gateway.workspace, &persona).exists() {
+            refresh(gateway, &persona).await?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn refresh(gateway: &Gateway, persona: &str) -> Result<()> {
+    let (folder, path) = (gateway.workspace.memory_of(persona), path(&gateway.workspace, persona));
+    // Taken before the summaries are read, so that a list from before an erasure is never written after it.
+    let lock = move || File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
+    let turn = tokio::task::spawn_blocking(lock).await??;
+    let summaries = gateway.hub.summaries(persona, &Audience::admins(), "", LISTED).await?;
+    let rewrite = move || {
+        let _turn = turn;
+        let replace = || {
+            let before = read(&path)?;
+            let after =
+                format!("{}\n\n{}", hand_written(&before), list(&summaries)).trim_start_matches('\n').to_owned();
+            if after == before { Ok(()) } else { files::write_secret(&path, after.as_bytes()) }
+        };
+        replace().with_context(|| path.display().to_string())
+    };
+    tokio::task::spawn_blocking(rewrite).await?
+}
+
+fn read(path: &Path) -> io::Result<String> {
+    files::read_text(path)
+        .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(String::new()) } else { Err(error) })
+}
+
+fn list(summaries: &[Summary]) -> String {
+    let entry = |Summary { conversation, subject, text, at, .. }: &Summary| {
+        let readers: Vec<_> = conversation.readers.iter().map(|reader| reader.address()).collect();
+        let line = excerpt(&format!("{}, {}, “{subject}”: {text}", day(*at), readers.join(", ")), usize::MAX);
+        format!("- {OPEN}{}{CLOSE}\n", line.replace('<', "&lt;"))
+    };
+    match summaries {
+        [] => String::new(),
+        _ => format!("## {OPEN}{HEADING}{CLOSE}\n\n{}", summaries.iter().map(entry).collect::<String>()),
+    }
+}
+
+/// An entry may have been wrapped by an editor, or have lost one of its marks.
+fn hand_written(text: &str) -> String {
+    let lines: Vec<_> = text.lines().collect();
+    let (mut kept, mut entry_start) = (Vec::new(), None);
+    for line in lines {
+        let squeezed: String = line.split_whitespace().collect::<String>().to_lowercase();
+        let (opens, closes) = (squeezed.contains("<!--auto"), squeezed.contains("/auto-->"));
+        if opens {
+            entry_start = Some(kept.len());
+        }
+        if closes {
+            kept.truncate(entry_start.take().unwrap_or(kept.len()));
+            kept.extend(line.rsplit_once("-->").map(|(_, rest)| rest.trim()).filter(|rest| !rest.is_empty()));
+        } else if !opens {
+            kept.push(line);
+        }
+    }
+    kept.join("\n").trim_end().trim_start_matches('\n').into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn notes_survive_wherever_they_are_typed() {
+        let text =
+            format!("Above\n## {OPEN}Recent{CLOSE}\n- {OPEN}a{CLOSE}\nBetween\n- {OPEN}b{CLOSE} Beside\nBelow\n");
+        assert_eq!(hand_written(&text), "Above\nBetween\nBeside\nBelow");
+    }
+
+    #[test]
+    fn a_damaged_entry_does_not_become_a_note() {
+        for entry in [
+            format!("- {OPEN}secret\n  secret\n  secret{CLOSE}"),
+            format!("- {OPEN}secret"),
+            format!("- secret{CLOSE}"),
+            "- <!--AUTO-->secret <!--  /Auto --> ".into(),
+        ] {
+            assert_eq!(hand_written(&format!("Note\n{entry}\nMore\n- {OPEN}secret{CLOSE}")), "Note\nMore", "{entry}");
+        }
+    }
+}

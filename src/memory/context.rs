@@ -1,0 +1,89 @@
+//! What memory has to offer one run.
+
+use std::collections::HashSet;
+
+use super::{PATIENCE, day, excerpt, search};
+use crate::envelope::Contact;
+use crate::gateway::Gateway;
+use crate::store::memory::{Memory, SURE, Scope, Summary, Tier};
+use crate::store::{Audience, IdentityId, Result};
+
+const FOUND: usize = 12;
+const LATEST_FACTS: u32 = 12;
+const SUMMARIES: u32 = 5;
+const LINE_CHARS: usize = 2000;
+
+/// One memory or summary, as a model is shown it.
+pub struct Line {
+    pub text: String,
+    /// It is somebody's, and not public.
+    pub private: bool,
+    /// Someone other than the speaker and the operator may have written it.
+    pub foreign: bool,
+}
+
+pub struct Context {
+    /// Of this thread first, then of the latest others.
+    pub summaries: Vec<Summary>,
+    /// Those that match best, then the speaker's latest facts.
+    pub memories: Vec<Memory>,
+}
+
+impl Context {
+    pub async fn gather(
+        gateway: &Gateway,
+        persona: &str,
+        audience: &Audience,
+        speaker: Option<IdentityId>,
+        thread: &str,
+        query: &str,
+    ) -> Result<Self> {
+        let summaries = gateway.hub.summaries(persona, audience, thread, SUMMARIES).await?;
+        let scope = Scope::memories(audience, Some(persona));
+        let hits = search(gateway, &scope, query, FOUND, PATIENCE).await?;
+        let mut memories: Vec<_> = hits.into_iter().map(|hit| hit.memory).collect();
+        if let Some(speaker) = speaker {
+            let found: HashSet<_> = memories.iter().map(|memory| memory.id).collect();
+            let latest = gateway.hub.latest_facts(&scope, speaker, LATEST_FACTS).await?;
+            memories.extend(latest.into_iter().filter(|memory| !found.contains(&memory.id)));
+        }
+        Ok(Self { summaries, memories })
+    }
+}
+
+impl Line {
+    pub fn of_memory(Memory { note, owner_name, .. }: &Memory, speaker: Option<IdentityId>) -> Self {
+        let whose = match owner_name {
+            None => "general knowledge".into(),
+            Some(_) if note.owner == speaker => "the sender".into(),
+            Some(name) => format!("{:?}", excerpt(name, 80)),
+        };
+        let verb = match note.tier {
+            Tier::Episode => "said by ",
+            _ if note.owner.is_some() => "noted for ",
+            _ => "",
+        };
+        let is_doubtful = note.confidence < SURE;
+        let doubt = if is_doubtful { ", unverified" } else { "" };
+        let is_operators = note.source.speaker_id.is_none() && note.tier != Tier::Episode;
+        Self {
+            text: format!("- {} ({verb}{whose}{doubt}): {}", day(note.at), excerpt(&note.text, LINE_CHARS)),
+            private: note.owner.is_some(),
+            foreign: is_doubtful || note.owner != speaker && !is_operators,
+        }
+    }
+
+    /// `is_speaker` says whether a contact is one of the speaker's.
+    pub fn of_summary(summary: &Summary, thread: &str, is_speaker: impl Fn(&Contact) -> bool) -> Self {
+        let Summary { conversation, subject, text, at, writers, unproven, .. } = summary;
+        let which = if conversation.thread == thread { "this thread so far" } else { "another thread" };
+        let readers: Vec<_> = conversation.readers.iter().map(Contact::address).collect();
+        let doubt = if *unproven { ", unverified" } else { "" };
+        let line = format!("{} ({which}, with {}{doubt}) “{subject}”: {text}", day(*at), readers.join(", "));
+        Self {
+            text: format!("- {}", excerpt(&line, 2 * LINE_CHARS)),
+            private: true,
+            foreign: *unproven || !writers.iter().all(is_speaker),
+        }
+    }
+}

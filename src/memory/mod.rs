@@ -1,0 +1,63 @@
+//! What personas remember, how it is found, and the background work that makes it.
+
+mod active;
+mod context;
+mod index;
+mod knowledge;
+mod learner;
+mod query;
+mod rank;
+mod search;
+mod statement;
+mod summary;
+mod synthesis;
+
+use chrono::{DateTime, Utc};
+
+pub use self::active::{notes, refresh_active};
+pub use self::context::{Context, Line};
+pub use self::index::{catch_up, keep_indexed};
+pub use self::knowledge::{index_knowledge, search_knowledge};
+pub use self::search::{Hit, PATIENCE, search, search_with};
+pub use self::statement::Statement;
+pub use self::synthesis::{aftermath, synthesise};
+use crate::envelope::{Message, Trust};
+use crate::mail;
+use crate::store::IdentityId;
+use crate::store::memory::{Note, Source};
+
+const PROVEN_CONFIDENCE: f64 = 0.9;
+pub const DOUBTFUL_CONFIDENCE: f64 = 0.3;
+
+/// A memory, so far without text, of what `owner` told `persona` in the message `id`.
+pub fn heard(tool: &str, persona: &str, owner: IdentityId, id: &str, message: &Message, at: i64) -> Note {
+    let (channel, source_message) = (Some(message.channel.clone()), Some(id.into()));
+    Note {
+        owner: Some(owner),
+        persona: Some(persona.into()),
+        at: time(at),
+        confidence: if message.speaker.trust >= Trust::Proven { PROVEN_CONFIDENCE } else { DOUBTFUL_CONFIDENCE },
+        source: Source { tool: tool.into(), channel, speaker_id: Some(owner), message: source_message },
+        ..Note::default()
+    }
+}
+
+/// What its sender wrote themselves, without quotes and forwards.
+fn spoken(message: &Message) -> String {
+    mail::unquoted(&message.subject, message.own_words()).trim().into()
+}
+
+fn time(millis: i64) -> DateTime<Utc> {
+    DateTime::from_timestamp_millis(millis).unwrap_or_default()
+}
+
+fn day(at: DateTime<Utc>) -> impl std::fmt::Display {
+    at.with_timezone(&chrono::Local).format("%Y-%m-%d")
+}
+
+/// The start of `text`, on one line.
+fn excerpt(text: &str, chars: usize) -> String {
+    let mut line = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
+    let start: String = line.by_ref().take(chars).collect();
+    if line.next().is_some() { start + "…" } else { start }
+}

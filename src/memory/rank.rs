@@ -1,0 +1,148 @@
+//! Fuses what is known of each candidate into one score. Every statistic comes from the candidates alone, so other
+//! people's memories have no effect on it.
+
+use std::collections::HashMap;
+
+use super::query::Period;
+use crate::store::memory::{Candidate, MemoryId, Postings, SURE};
+
+/// BM25's two constants.
+const SATURATION: f32 = 1.2;
+const LENGTH_DISCOUNT: f32 = 0.5;
+
+/// What an episode passes on to the one before it and the two after it: an answer seldom repeats its question.
+const KEYWORD_SHARES: [f32; 3] = [0.2, 0.4, 0.25];
+const MEANING_SHARES: [f32; 3] = [0.15, 0.3, 0.0];
+
+/// Weights, against 1 for the best match of keywords.
+const MEANING: f32 = 0.8;
+const NAMED_VOICE: f32 = 0.8;
+const NAMED_PERIOD: f32 = 1.0;
+const DETAIL: f32 = 0.1;
+const FULL_LINE_WORDS: f32 = 30.0;
+/// What is left of the score of a memory that may not be its owner's words.
+const DOUBT: f32 = 0.8;
+/// Shares of the best score in the same conversation, and of the best at the other end of an edge.
+const SAME_CONVERSATION: f32 = 0.2;
+const ONE_HOP: f32 = 0.5;
+
+/// Texts with a lower cosine than this have nothing to do with each other.
+const UNRELATED: f32 = 0.1;
+
+pub struct Evidence {
+    /// For each of the query's keywords, the memories that hold it.
+    pub keywords: Vec<Postings>,
+    /// For each, the episodes spoken by someone of that name.
+    pub voices: Vec<Postings>,
+    pub period: Option<Period>,
+}
+
+/// The best `limit` of `candidates`, which are in the order of their ids. The newer wins a tie.
+pub fn rank(candidates: &[Candidate], evidence: &Evidence, limit: usize) -> Vec<(MemoryId, f32)> {
+    let shelf = Shelf::new(candidates);
+    let (keywords, meaning) = (shelf.keywords(evidence), shelf.meaning());
+    let direct: Vec<f32> =
+        keywords.iter().zip(meaning).map(|(keywords, meaning)| keywords + MEANING * meaning).collect();
+    let in_conversation = shelf.best_sharing(&direct, |candidate| std::slice::from_ref(&candidate.conversation));
+    let at_node = shelf.best_sharing(&direct, |candidate| &candidate.nodes);
+    let linked =
+        |at: usize| direct[at] + SAME_CONVERSATION * in_conversation[at] + ONE_HOP * (at_node[at] - direct[at]);
+    let mut scores: Vec<f32> = (0..candidates.len()).map(linked).collect();
+    for (at, _) in evidence.voices.iter().flat_map(|lines| shelf.locate(lines)).collect::<HashMap<_, _>>() {
+        scores[at] += NAMED_VOICE;
+    }
+
+    let score = |(candidate, mut score): (&Candidate, f32)| {
+        let closeness = evidence.period.and_then(|period| period.closeness(candidate.at));
+        score += NAMED_PERIOD * closeness.filter(|closeness| *closeness > 0.01).unwrap_or(0.0);
+        // Small talk is short, and so is a fact.
+        let words = if candidate.conversation.is_some() { candidate.words as f32 } else { FULL_LINE_WORDS };
+        let detail = DETAIL * words.min(2.0 * FULL_LINE_WORDS).ln_1p();
+        let trust = if candidate.confidence < SURE { DOUBT } else { 1.0 };
+        (score > 0.0).then_some((candidate.id, (score + detail) * trust))
+    };
+    let mut ranked: Vec<_> = candidates.iter().zip(scores).filter_map(score).collect();
+    ranked.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
+    ranked.truncate(limit);
+    ranked
+}
+
+struct Shelf<'a> {
+    candidates: &'a [Candidate],
+    /// For each, the positions of the episode before it and of the two after it.
+    neighbours: Vec<[Option<usize>; 3]>,
+}
+
+impl<'a> Shelf<'a> {
+    fn new(candidates: &'a [Candidate]) -> Self {
+        let (mut neighbours, mut latest) = (vec![[None; 3]; candidates.len()], HashMap::new());
+        for (at, candidate) in candidates.iter().enumerate() {
+            let Some(before) = candidate.conversation.as_ref().and_then(|key| latest.insert(key, at)) else { continue };
+            (neighbours[at][0], neighbours[before][1]) = (Some(before), Some(at));
+            if let Some(earlier) = neighbours[before][0] {
+                neighbours[earlier][2] = Some(at);
+            }
+        }
+        Self { candidates, neighbours }
+    }
+
+    fn locate(&self, postings: &Postings) -> impl Iterator<Item = (usize, u32)> {
+        let position = |id: &MemoryId| self.candidates.binary_search_by_key(id, |candidate| candidate.id).ok();
+        postings.iter().filter_map(move |(id, count)| Some((position(id)?, *count)))
+    }
+
+    /// `amount` for the candidate `at`, and its share for each neighbour.
+    fn spread(&self, at: usize, amount: f32, shares: [f32; 3]) -> impl Iterator<Item = (usize, f32)> {
+        let around = self.neighbours[at].into_iter().zip(shares);
+        around.filter_map(move |(other, share)| Some((other?, amount * share))).chain([(at, amount)])
+    }
+
+    /// BM25, with each word counting in part for the episodes around it.
+    fn keywords(&self, evidence: &Evidence) -> Vec<f32> {
+        let count = self.candidates.len() as f32;
+        let usual_length = self.candidates.iter().map(|candidate| candidate.words as f32).sum::<f32>() / count;
+        let mut scores = vec![0.0; self.candidates.len()];
+        // A speaker's name stands in the lines that others say to them, which are not the ones about them.
+        for (postings, _) in evidence.keywords.iter().zip(&evidence.voices).filter(|(_, lines)| lines.is_empty()) {
+            let holders = postings.len() as f32;
+            let rarity = ((count - holders + 0.5).max(0.5) / (holders + 0.5)).ln_1p();
+            let mut frequencies = HashMap::<usize, f32>::new();
+            for (at, times) in self.locate(postings) {
+                let length = 1.0 - LENGTH_DISCOUNT + LENGTH_DISCOUNT * self.candidates[at].words as f32 / usual_length;
+                for (at, amount) in self.spread(at, times as f32 / length, KEYWORD_SHARES) {
+                    *frequencies.entry(at).or_default() += amount;
+                }
+            }
+            for (at, frequency) in frequencies {
+                scores[at] += rarity * frequency / (frequency + SATURATION);
+            }
+        }
+        let best = scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
+        scores.iter().map(|score| score / best).collect()
+    }
+
+    /// How far each cosine is above the usual one.
+    fn meaning(&self) -> Vec<f32> {
+        let known = || self.candidates.iter().filter_map(|candidate| candidate.similarity);
+        // With few candidates the mean says little, and all of them may be good.
+        let floor = ((known().sum::<f32>() + 10.0 * UNRELATED) / (known().count() + 10) as f32).max(UNRELATED);
+        let mut scores = vec![0.0; self.candidates.len()];
+        for (at, candidate) in self.candidates.iter().enumerate() {
+            let excess = candidate.similarity.map_or(0.0, |cosine| (cosine - floor).max(0.0));
+            self.spread(at, excess, MEANING_SHARES).for_each(|(at, amount)| scores[at] += amount);
+        }
+        // A best that is barely related does not earn the full weight.
+        let best = scores.iter().copied().fold(0.2, f32::max);
+        scores.iter().map(|score| score / best).collect()
+    }
+
+    /// For each candidate, the best score among itself and those that share one of its `keys`.
+    fn best_sharing(&self, scores: &[f32], keys: impl Fn(&Candidate) -> &[Option<String>]) -> Vec<f32> {
+        let scored = || self.candidates.iter().map(|candidate| keys(candidate).iter().flatten()).zip(scores);
+        let mut best = HashMap::<&String, f32>::new();
+        for (keys, score) in scored() {
+            keys.for_each(|key| _ = best.entry(key).and_modify(|best| *best = best.max(*score)).or_insert(*score));
+        }
+        scored().map(|(keys, own)| keys.map(|key| best[key]).fold(*own, f32::max)).collect()
+    }
+}

@@ -1,0 +1,77 @@
+//! Hybrid search: keywords, vectors and one hop in the graph.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::query::Query;
+use super::rank::{Evidence, rank};
+use crate::gateway::Gateway;
+use crate::model::Embedder;
+use crate::store::Result;
+use crate::store::memory::{Memory, Scope, Term};
+
+/// How long a reply waits for its query's vector before it makes do with keywords.
+pub const PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Serialize)]
+pub struct Hit {
+    #[serde(flatten)]
+    pub memory: Memory,
+    pub score: f32,
+}
+
+/// The best `limit` memories in `scope` for `text`. It embeds nothing unless the scope has vectors to compare with.
+pub async fn search(
+    gateway: &Gateway,
+    scope: &Scope,
+    text: &str,
+    limit: usize,
+    patience: Duration,
+) -> Result<Vec<Hit>> {
+    let embedder = Embedder::new(&gateway.config.memory.embeddings);
+    search_with(gateway, scope, text, limit, |text| embed(embedder, text, patience)).await
+}
+
+/// As [`search`], with the query's vector from `embed`.
+pub async fn search_with<F: Future<Output = Option<Vec<f32>>>>(
+    gateway: &Gateway,
+    scope: &Scope,
+    text: &str,
+    limit: usize,
+    embed: impl FnOnce(String) -> F,
+) -> Result<Vec<Hit>> {
+    let (hub, settings) = (&gateway.hub, &gateway.config.memory);
+    let model = Embedder::new(&settings.embeddings).model_id();
+    let Some(has_vectors) = hub.has_vectors(scope, &model).await? else { return Ok(Vec::new()) };
+
+    let query = Query::parse(text);
+    let terms =
+        query.keywords.iter().map(|word| Term::word(word)).chain(query.keywords.iter().map(|word| Term::voice(word)));
+    let mut keywords = hub.postings(scope, terms.collect()).await?;
+    let voices = keywords.split_off(query.keywords.len());
+    let names: Vec<_> =
+        query.keywords.iter().zip(&voices).filter(|(_, lines)| !lines.is_empty()).map(|(name, _)| name).collect();
+
+    let vector = if has_vectors && settings.vectors { embed(query.without(&names)).await } else { None };
+    let candidates = hub.candidates(scope, &model, vector.as_deref()).await?;
+    let ranked = rank(&candidates, &Evidence { keywords, voices, period: query.period }, limit);
+    let memories = hub.recall(scope, ranked.iter().map(|(id, _)| *id).collect()).await?;
+    let scores: std::collections::HashMap<_, _> = ranked.into_iter().collect();
+    Ok(memories.into_iter().map(|memory| Hit { score: scores[&memory.id], memory }).collect())
+}
+
+async fn embed(embedder: Embedder, text: String, patience: Duration) -> Option<Vec<f32>> {
+    if text.trim().is_empty() {
+        return None;
+    }
+    // A task of its own, so that a model that is still loading is there for the next search.
+    let embedding = tokio::spawn(async move { embedder.embed(vec![text]).await });
+    let fault = match tokio::time::timeout(patience, embedding).await {
+        Ok(Ok(Ok(mut vectors))) => return vectors.pop(),
+        Ok(Ok(Err(failure))) => failure.to_string(),
+        _ => "the embedding model did not answer in time".into(),
+    };
+    tracing::warn!(fault, "searching by keywords alone");
+    None
+}

@@ -1,0 +1,130 @@
+//! After the reply: episodes at once, and a summary and the learner when the conversation has gone quiet.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use postal::retry::Failure;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::{active, heard, learner, spoken, summary};
+use crate::gateway::Gateway;
+use crate::model::{self, Request, Response, Settings, Turn, passages};
+use crate::store::memory::{Aftermath, Conversation, Note, Synthesis, Tier};
+use crate::store::{IdentityId, Job, insist};
+
+const AT_ONCE: usize = 16;
+const EPISODES_PER_MESSAGE: usize = 20;
+/// The most messages of one burst that are read.
+const MESSAGES: u32 = 200;
+/// Some hours of the default back-off. An empty answer counts as a temporary failure, and is paid for each time.
+const ATTEMPTS: u32 = 10;
+const PAUSE_AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
+
+/// What answering `job` leaves for memory. `owner` is its speaker.
+pub fn aftermath(gateway: &Gateway, job: &Job, owner: Option<IdentityId>) -> Option<Aftermath> {
+    let settings = Some(&gateway.config.memory).filter(|settings| settings.synthesis)?;
+    let (persona, message) = (&job.envelope.persona, &job.envelope.message);
+    let readers: BTreeSet<_> =
+        job.envelope.reply_recipients().into_iter().chain([message.speaker.contact.clone()]).collect();
+    let episodes = owner.map(|owner| {
+        let base = heard("conversation", persona, owner, &job.id, message, job.received_at);
+        let episode = |text| Note { text, tier: Tier::Episode, conversation: Some(job.thread.clone()), ..base.clone() };
+        passages(&spoken(message)).into_iter().take(EPISODES_PER_MESSAGE).map(episode).collect()
+    });
+    Some(Aftermath {
+        conversation: Conversation {
+            persona: persona.clone(),
+            thread: job.thread.clone(),
+            readers: Vec::from_iter(readers),
+        },
+        owner,
+        episodes: episodes.unwrap_or_default(),
+        quiet: settings.quiet,
+    })
+}
+
+/// Whatever is under way at a stop is still queued at the next start.
+pub async fn synthesise(gateway: Arc<Gateway>, stop: CancellationToken) {
+    if gateway.config.memory.synthesis {
+        stop.run_until_cancelled(work(&gateway)).await;
+    }
+}
+
+async fn work(gateway: &Gateway) {
+    let (hub, quiet) = (&gateway.hub, gateway.config.memory.quiet);
+    let (mut tasks, mut running) = (FuturesUnordered::new(), HashSet::new());
+    loop {
+        let due = hub.due_syntheses(running.iter().copied().collect(), AT_ONCE - running.len(), quiet).await;
+        let (due, next) = due.unwrap_or_else(|error| {
+            tracing::error!(%error, "cannot read what is to be summarised");
+            (Vec::new(), Some(PAUSE_AFTER_STORE_ERROR))
+        });
+        for synthesis in due {
+            running.insert(synthesis.id);
+            tasks.push(settle(gateway, synthesis));
+        }
+        tokio::select! {
+            // Whatever is queued from now on is due no sooner than `quiet`.
+            () = hub.new_syntheses.notified(), if next.is_none_or(|next| next > quiet) => {}
+            () = tokio::time::sleep(next.unwrap_or_default()), if next.is_some() => {}
+            Some(id) = tasks.next() => drop(running.remove(&id)),
+        }
+    }
+}
+
+async fn settle(gateway: &Gateway, synthesis: Synthesis) -> i64 {
+    if let Err(failure) = attempt(gateway, &synthesis).await {
+        let retry = gateway.config.retry;
+        let attempts = synthesis.attempts + 1;
+        let delay = retry.next(&failure, attempts, synthesis.age).unwrap_or_else(|| retry.delay(attempts));
+        tracing::warn!(%failure, thread = synthesis.conversation.thread, retry_in = ?delay, "synthesis postponed");
+        insist(|| gateway.hub.postpone_synthesis(synthesis.id, delay)).await;
+    }
+    synthesis.id
+}
+
+async fn attempt(gateway: &Gateway, synthesis: &Synthesis) -> Result<(), Failure> {
+    let conversation = &synthesis.conversation;
+    let history = gateway.histories.of(&conversation.persona).await?;
+    let records = history.turns(&conversation.thread, &conversation.audience(), MESSAGES).await?;
+    let persona = gateway.personas.get(&conversation.persona);
+    let model = persona.as_ref().map(|persona| gateway.model_of(persona)).filter(|model| !model.is_embedded());
+    if !summary::update(gateway, model, synthesis, &records).await? {
+        return Ok(());
+    }
+    if let Err(error) = active::refresh(gateway, &conversation.persona).await {
+        tracing::warn!(error = format!("{error:#}"), "cannot refresh active.md");
+    }
+    let learned = learner::learn(gateway, model, synthesis, &records).await?;
+    Ok(gateway.hub.finish_synthesis(synthesis, learned.notes, learned.dropped).await?)
+}
+
+/// `None` if there is no model, or no hope that it will answer this.
+pub async fn ask(
+    gateway: &Gateway,
+    model: Option<&Settings>,
+    synthesis: &Synthesis,
+    instructions: &str,
+    text: String,
+    json_schema: Option<Value>,
+) -> Result<Option<String>, Failure> {
+    let Some(model) = model else { return Ok(None) };
+    let turns = vec![Turn::User { text, images: Vec::new() }];
+    let request = Request { system: vec![instructions.into()], turns, json_schema, ..Request::default() };
+    match gateway.models.complete(model, &request).await {
+        Ok(Response { text, usage, .. }) => {
+            gateway.hub.charge_synthesis(synthesis, usage.input.saturating_add(usage.output)).await?;
+            Ok(Some(text).filter(|text| !text.trim().is_empty()))
+        }
+        Err(model::Error::Failed(failure @ Failure::Temporary { .. })) if synthesis.attempts + 1 < ATTEMPTS => {
+            Err(failure)
+        }
+        Err(error) => {
+            tracing::warn!(%error, thread = synthesis.conversation.thread, "synthesis goes on without the model");
+            Ok(None)
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The synthetic message that starts a responsibility's run.
+
+use std::sync::LazyLock;
+
+use chrono::{DateTime, Utc};
+use postal::address::Address;
+use regex::Regex;
+
+use super::Responsibility;
+use crate::envelope::{Arrival, Contact, Envelope, MailRoute, Message, Route, SCHEDULE, Speaker, Trust};
+use crate::gateway::Gateway;
+use crate::mail::Mailbox;
+use crate::persona::Persona;
+
+pub fn arrival(gateway: &Gateway, persona: &Persona, responsibility: &Responsibility, due: DateTime<Utc>) -> Arrival {
+    let Responsibility { name, zone, prompt, deliver_to, .. } = responsibility;
+    let wall = zone.wall_time(due);
+    let subject = responsibility.subject.as_deref().unwrap_or("{name}, {date}");
+    let subject = subject.replace("{date}", &wall.format("%-d %B %Y").to_string()).replace("{name}", name);
+    let contact = Contact::new(SCHEDULE, name);
+    let speaker = Speaker { contact, name: None, trust: Trust::Operator, evidence: String::new() };
+    let mut message = Message::new(speaker, subject.clone(), prompt.clone());
+    let due_in_words = format!("{} {}", wall.format("%A, %-d %B %Y, %H:%M"), zone.name().unwrap_or("local time"));
+    message.headers.push(("Scheduled task, due".into(), due_in_words));
+    let envelope = Envelope {
+        may_write_to: named_recipients(gateway, persona, prompt),
+        scheduled: true,
+        ..Envelope::new(persona.id(), message, route(persona, deliver_to, subject))
+    };
+    let fingerprint = due.timestamp_millis().to_be_bytes().into();
+    Arrival { envelopes: vec![envelope], fingerprint, ..Arrival::default() }
+}
+
+/// The persona's own addresses are left out: "what came to support@…" names no reader.
+pub fn named_recipients(gateway: &Gateway, persona: &Persona, prompt: &str) -> Vec<Contact> {
+    let is_own = |address: &Address| gateway.personas.at(address).is_some_and(|own| own.id() == persona.id());
+    let mut contacts: Vec<_> = addresses_in(prompt).filter(|to| !is_own(to)).map(|to| Contact::email(&to)).collect();
+    contacts.sort();
+    contacts.dedup();
+    contacts
+}
+
+pub(super) fn addresses_in(text: &str) -> impl Iterator<Item = Address> {
+    static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
+        // A URL is matched whole, so that its user part is not taken for an address.
+        Regex::new(r"://[^\s)>]+|[\pL\d][\w.+%'-]*@(?:[\pL\d-]+\.)*\pL(?:[\pL\d-]*[\pL\d])?").expect("a valid pattern")
+    });
+    let found = ADDRESS.find_iter(text).map(|found| found.as_str());
+    found.filter(|found| !found.starts_with("://")).filter_map(|found| found.parse().ok())
+}
+
+fn route(persona: &Persona, recipients: &[Contact], subject: String) -> Option<Route> {
+    let mailbox = |contact: &Contact| contact.address().parse::<Address>().ok().map(Mailbox::from);
+    (!recipients.is_empty()).then(|| {
+        Route::Mail(MailRoute {
+            from: persona.address().clone(),
+            to: recipients.iter().filter_map(mailbox).collect(),
+            cc: Vec::new(),
+            subject,
+            in_reply_to: None,
+            references: Vec::new(),
+            hops: 1,
+        })
+    })
+}

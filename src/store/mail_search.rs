@@ -1,0 +1,69 @@
+//! Searching a persona's history. The index is filled when a search needs it, so filing a reply does not pay for it.
+
+use rusqlite::{Connection, named_params, params};
+
+use super::audience::WAS_PARTY;
+use super::history::{RECORD, record};
+use super::memory::words;
+use super::sql::{self, Sql};
+use super::{Audience, History, Record, Result};
+use crate::envelope::Message;
+
+/// Messages indexed in one transaction, so that filing never waits long.
+const BATCH: usize = 200;
+const QUERY_WORDS: usize = 64;
+
+#[derive(Default)]
+pub struct MailSearch {
+    /// Any of its words. Without one, the newest come first.
+    pub query: String,
+    pub id: Option<String>,
+    /// Part of the sender's address or name.
+    pub from: Option<String>,
+    pub since: Option<i64>,
+    pub before: Option<i64>,
+    /// The message that asks, which would always match best.
+    pub except: String,
+    pub limit: u32,
+}
+
+impl History {
+    pub async fn search(&self, search: MailSearch, audience: &Audience) -> Result<Vec<Record>> {
+        let terms: Vec<_> = words(&search.query).iter().take(QUERY_WORDS).map(|word| format!("\"{word}\"")).collect();
+        let (source, order) = if terms.is_empty() {
+            ("messages WHERE :terms = ''", "seq DESC")
+        } else {
+            while self.db.write(index_more).await? == BATCH {}
+            ("mail_index CROSS JOIN messages ON seq = mail_index.rowid WHERE mail_index MATCH :terms", "rank, seq DESC")
+        };
+        let sql = format!(
+            "SELECT {RECORD} FROM {source} AND set_aside IS NULL AND {WAS_PARTY}
+             AND id != :except AND id = coalesce(:id, id) AND at >= coalesce(:since, at) AND (at < :before) IS NOT FALSE
+             AND (:from IS NULL OR instr(
+                 lower(concat_ws(' ', content ->> '$.speaker.contact', content ->> '$.speaker.name')), lower(:from)))
+             ORDER BY {order} LIMIT :limit"
+        );
+        let members = audience.contacts();
+        let read = move |db: &Connection| {
+            let MailSearch { id, from, since, before, except, limit, .. } = search;
+            let values = named_params! {
+                ":terms": terms.join(" OR "), ":members": members, ":id": id, ":from": from,
+                ":since": since, ":before": before, ":except": except, ":limit": limit,
+            };
+            db.rows(&sql, values, record)
+        };
+        self.db.read(read).await
+    }
+}
+
+fn index_more(db: &Connection) -> rusqlite::Result<usize> {
+    let sql = "SELECT seq, content FROM messages
+               WHERE seq > coalesce((SELECT rowid FROM mail_index ORDER BY rowid DESC LIMIT 1), 0) ORDER BY seq LIMIT ?";
+    let messages = db.rows(sql, [BATCH as i64], |row| Ok((row.get::<_, i64>(0)?, sql::json::<Message>(row, 1)?)))?;
+    for (seq, message) in &messages {
+        let files = message.attachments.iter().flat_map(|file| [&file.name, file.text.as_deref().unwrap_or_default()]);
+        let terms: Vec<_> = [&message.subject, message.own_words()].into_iter().chain(files).flat_map(words).collect();
+        db.run("INSERT INTO mail_index (rowid, terms) VALUES (?, ?)", params![seq, terms.join(" ")])?;
+    }
+    Ok(messages.len())
+}

@@ -1,0 +1,21 @@
+//! Memories, thread summaries and the work that makes them. Every read that can reach a prompt takes an `Audience`.
+
+mod note;
+mod people;
+mod scope;
+mod search;
+mod summaries;
+mod syntheses;
+mod terms;
+mod vectors;
+mod write;
+
+pub use self::note::{Edge, Memory, MemoryId, Node, Note, SURE, Source, Tier};
+pub use self::people::{Contradiction, MemoryCounts};
+pub(super) use self::people::{erase, merge};
+pub use self::scope::Scope;
+pub use self::search::{Candidate, Postings};
+pub use self::summaries::{Conversation, Summary};
+pub(super) use self::syntheses::queue;
+pub use self::syntheses::{Aftermath, Synthesis};
+pub use self::terms::{Term, split_voice, words};

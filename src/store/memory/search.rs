@@ -1,0 +1,113 @@
+//! The reads that a search is made of. Each is confined to a [`Scope`] inside its query.
+
+use rusqlite::{Connection, Row, ToSql, named_params};
+
+use super::note::{MEMORY, memory};
+use super::scope::IN_SCOPE;
+use super::vectors::{cosine, pack};
+use super::{Memory, MemoryId, Scope, Term};
+use crate::store::sql::{Json, Sql};
+use crate::store::{Hub, IdentityId, Result};
+
+/// The memories that hold a term, each with how often.
+pub type Postings = Vec<(MemoryId, u32)>;
+
+/// What ranking knows of a memory.
+#[derive(Clone, Default)]
+pub struct Candidate {
+    pub id: MemoryId,
+    pub at: i64,
+    pub confidence: f64,
+    pub words: u32,
+    /// Set for an episode, together with its owner.
+    pub conversation: Option<String>,
+    /// The ends of its edge, other than its owner.
+    pub nodes: [Option<String>; 2],
+    /// Its cosine with the query, if both have a vector.
+    pub similarity: Option<f32>,
+}
+
+impl Hub {
+    /// `None` if the scope is empty; otherwise whether `model` has embedded any of it.
+    pub async fn has_vectors(&self, scope: &Scope, model: &str) -> Result<Option<bool>> {
+        let (scope, model) = (scope.clone(), model.to_owned());
+        let sql = format!(
+            "SELECT EXISTS (SELECT 1 FROM memories WHERE {IN_SCOPE} AND +vector_model = :model)
+             WHERE EXISTS (SELECT 1 FROM memories WHERE {IN_SCOPE})"
+        );
+        self.db.read(move |db| db.value(&sql, &*scope.with(named_params! {":model": model}))).await
+    }
+
+    pub async fn postings(&self, scope: &Scope, terms: Vec<Term>) -> Result<Vec<Postings>> {
+        let scope = scope.clone();
+        self.db.read(move |db| terms.iter().map(|term| postings(db, &scope, *term)).collect()).await
+    }
+
+    /// All of the scope, in the order stored.
+    pub async fn candidates(&self, scope: &Scope, model: &str, query: Option<&[f32]>) -> Result<Vec<Candidate>> {
+        let (scope, model, query) = (scope.clone(), model.to_owned(), query.map(pack));
+        let sql = format!(
+            "SELECT id, at, confidence, words, iif(tier = 'episode', shelf || ' ' || conversation, NULL),
+                    coalesce('#' || subject_entity, lower(subject)), coalesce('#' || object_entity, lower(object)),
+                    iif(vector_model = :model, vector, NULL)
+             FROM memories WHERE {IN_SCOPE}"
+        );
+        let candidate = move |row: &Row| {
+            let vectors = query.as_deref().zip(row.get_ref(7)?.as_blob_or_null()?);
+            Ok(Candidate {
+                id: row.get(0)?,
+                at: row.get(1)?,
+                confidence: row.get(2)?,
+                words: row.get(3)?,
+                conversation: row.get(4)?,
+                nodes: [row.get(5)?, row.get(6)?],
+                similarity: vectors.and_then(|(query, own)| cosine(query, own)),
+            })
+        };
+        let read = move |db: &Connection| db.rows(&sql, &*scope.with(named_params! {":model": model}), candidate);
+        let mut candidates = self.db.read(read).await?;
+        candidates.sort_unstable_by_key(|candidate| candidate.id);
+        Ok(candidates)
+    }
+
+    /// Those of `ids` that are in the scope, in that order.
+    pub async fn recall(&self, scope: &Scope, ids: Vec<MemoryId>) -> Result<Vec<Memory>> {
+        let scope = scope.clone();
+        let sql = format!(
+            "SELECT {MEMORY} FROM json_each(:ids) wanted CROSS JOIN memories NOT INDEXED ON memories.id = wanted.value
+             WHERE {IN_SCOPE} ORDER BY wanted.key"
+        );
+        self.db.read(move |db| db.rows(&sql, &*scope.with(named_params! {":ids": Json(ids)}), memory)).await
+    }
+
+    /// The newest facts and relationships of `owner` that are in the scope.
+    pub async fn latest_facts(&self, scope: &Scope, owner: IdentityId, limit: u32) -> Result<Vec<Memory>> {
+        let scope = scope.clone();
+        let sql = format!(
+            "SELECT {MEMORY} FROM memories INDEXED BY memories_by_owner
+             WHERE owner = :owner AND tier != 'episode' AND {IN_SCOPE} ORDER BY at DESC LIMIT :limit"
+        );
+        self.db
+            .read(move |db| db.rows(&sql, &*scope.with(named_params! {":owner": owner, ":limit": limit}), memory))
+            .await
+    }
+}
+
+fn postings(db: &Connection, scope: &Scope, term: Term) -> rusqlite::Result<Postings> {
+    let read = |condition: &str, values: &[(&str, &dyn ToSql)]| {
+        let sql = format!(
+            "SELECT doc, count(*) FROM memory_terms CROSS JOIN memories NOT INDEXED ON memories.id = doc
+             WHERE {condition} AND {IN_SCOPE} GROUP BY doc"
+        );
+        db.rows(&sql, &*scope.with(values), |row| row.try_into())
+    };
+    if scope.first < scope.last {
+        // Every shelf's number sorts between these two.
+        return read("term BETWEEN :from AND :to", named_params! {":from": term.on('0'), ":to": term.on(':')});
+    }
+    let mut found = read("term = :term", named_params! {":term": term.on(scope.common)})?;
+    if scope.first == scope.last {
+        found.extend(read("term = :term", named_params! {":term": term.on(scope.first)})?);
+    }
+    Ok(found)
+}

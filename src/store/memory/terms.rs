@@ -1,0 +1,100 @@
+//! How text is indexed. FTS5 only ever sees hashes, so no query can be a syntax error and no word lingers in it.
+
+use rust_stemmers::{Algorithm, Stemmer};
+use sha2::{Digest, Sha256};
+use unicode_normalization::UnicodeNormalization;
+
+const LONGEST_VOICE: usize = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Term(u64);
+
+impl Term {
+    /// `word` is one of [`words`]. Its inflections are the same term.
+    pub fn word(word: &str) -> Self {
+        Self::of(&Stemmer::create(Algorithm::English).stem(word))
+    }
+
+    /// A word of the name of whoever speaks in a line of a transcript.
+    pub fn voice(word: &str) -> Self {
+        Self::of(&format!("@{word}"))
+    }
+
+    fn of(text: &str) -> Self {
+        Self(digest(text) as u64 >> 16)
+    }
+
+    pub(super) fn on(self, shelf: impl std::fmt::Display) -> String {
+        format!("{:012x}_{shelf}", self.0)
+    }
+}
+
+pub(super) fn digest(text: &str) -> i64 {
+    i64::from_be_bytes(Sha256::digest(text).first_chunk().copied().unwrap_or_default())
+}
+
+/// In lower case and without accents. Scripts that use no spaces give each character and each pair.
+pub fn words(text: &str) -> Vec<String> {
+    let is_accent = |c: &char| matches!(c, '\u{300}'..='\u{36f}');
+    let folded: String = text.nfkd().filter(|c| !is_accent(c)).nfc().flat_map(char::to_lowercase).collect();
+    let (mut words, mut word, mut previous) = (Vec::new(), String::new(), None);
+    for c in folded.replace('ß', "ss").chars().chain([' ']) {
+        let unspaced = c.is_alphanumeric() && is_unspaced(c);
+        if c.is_alphanumeric() && !unspaced {
+            word.push(c);
+        } else if !word.is_empty() {
+            words.push(std::mem::take(&mut word));
+        }
+        if unspaced {
+            words.extend(previous.map(|previous| String::from_iter([previous, c])));
+            words.push(c.into());
+        }
+        previous = unspaced.then_some(c);
+    }
+    words
+}
+
+/// Thai, Lao, Burmese, Khmer, Japanese and Chinese, and Korean, whose particles join their word.
+fn is_unspaced(c: char) -> bool {
+    matches!(c as u32, 0xe00..=0xeff | 0x1000..=0x109f | 0x1780..=0x17ff | 0x3040..=0x9fff | 0xac00..=0xd7af | 0x20000..)
+}
+
+/// Splits a transcript's line, `Ann: Hello`, into who speaks and what they say.
+pub fn split_voice(text: &str) -> (&str, &str) {
+    let is_name = |name: &str| {
+        name.len() <= LONGEST_VOICE
+            && name.split(' ').count() <= 3
+            && name.split(' ').all(|word| word.starts_with(|c: char| c.is_alphabetic() && !c.is_lowercase()))
+    };
+    text.split_once(": ").filter(|(name, _)| is_name(name)).unwrap_or(("", text))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn case_accents_and_inflection_make_no_difference() {
+        let terms = |text| words(text).iter().map(|word| Term::word(word)).collect::<Vec<_>>();
+        assert_eq!(terms("MÜLLER's Straße, painted"), terms("mu\u{308}ller’s strasse paintings"));
+        assert_eq!(words("ＡＢ東京都 2026-05-01"), ["ab", "東", "東京", "京", "京都", "都", "2026", "05", "01"]);
+    }
+
+    #[test]
+    fn only_a_name_is_a_voice() {
+        assert_eq!(split_voice("Ann Archer: Hello: there"), ("Ann Archer", "Hello: there"));
+        assert_eq!(split_voice("One more thing: no").0, "");
+    }
+
+    proptest! {
+        #![proptest_config(testkit::seeded(256))]
+
+        #[test]
+        fn a_text_gives_the_same_words_wherever_it_stands(text in "\\PC{0,40}") {
+            let (alone, among) = (words(&text), words(&format!("a {text} \"b")));
+            prop_assert_eq!(&among[1..among.len() - 1], alone);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Each memory's vector, with the model that made it.
+
+use rusqlite::{Connection, Row, named_params, params};
+
+use super::scope::IN_SCOPE;
+use super::terms::split_voice;
+use super::{MemoryId, Scope};
+use crate::store::sql::Sql;
+use crate::store::{Hub, Result};
+
+impl Hub {
+    /// Memories that `model` has not embedded, each with the text to embed. Without a scope, anyone's.
+    pub async fn unembedded(&self, scope: Option<&Scope>, model: &str, limit: u32) -> Result<Vec<(MemoryId, String)>> {
+        let (scope, model) = (scope.cloned(), model.to_owned());
+        let pair = |row: &Row| {
+            let (id, text, is_episode): (_, String, bool) = row.try_into()?;
+            // A name in front of every line would make all that one person says look alike.
+            Ok((id, if is_episode { split_voice(&text).1.to_owned() } else { text }))
+        };
+        let read = move |db: &Connection| {
+            let (select, values) =
+                ("SELECT id, text, tier = 'episode' FROM memories", named_params! {":model": model, ":limit": limit});
+            match scope {
+                Some(scope) => {
+                    let sql = format!("{select} WHERE {IN_SCOPE} AND vector_model != :model LIMIT :limit");
+                    db.rows(&sql, &*scope.with(values), pair)
+                }
+                None => {
+                    let sql = format!("{select} WHERE vector_model < :model OR vector_model > :model LIMIT :limit");
+                    db.rows(&sql, values, pair)
+                }
+            }
+        };
+        self.db.read(read).await
+    }
+
+    /// An empty vector records that the model refuses that text.
+    pub async fn set_vectors(&self, model: &str, vectors: Vec<(MemoryId, Vec<f32>)>) -> Result<()> {
+        let model = model.to_owned();
+        let sql = "UPDATE memories SET vector_model = ?, vector = ? WHERE id = ?";
+        let write = move |db: &Connection| {
+            vectors.iter().try_for_each(|(id, vector)| db.run(sql, params![model, pack(vector), id]).map(drop))
+        };
+        self.db.write(write).await
+    }
+}
+
+/// A scale, then one byte for each dimension: a quarter of the size, for an error of about 0.001 in a cosine.
+pub fn pack(vector: &[f32]) -> Vec<u8> {
+    let scale = vector.iter().fold(f32::MIN_POSITIVE, |largest, x| largest.max(x.abs())) / 127.0;
+    scale.to_le_bytes().into_iter().chain(vector.iter().map(|x| (x / scale).round() as i8 as u8)).collect()
+}
+
+pub fn cosine(a: &[u8], b: &[u8]) -> Option<f32> {
+    let ((a_scale, a), (b_scale, b)) = (a.split_first_chunk()?, b.split_first_chunk()?);
+    let dot: i32 = a.iter().zip(b).map(|(a, b)| i32::from(*a as i8) * i32::from(*b as i8)).sum();
+    (a.len() == b.len()).then(|| dot as f32 * f32::from_le_bytes(*a_scale) * f32::from_le_bytes(*b_scale))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packing_keeps_the_cosine() {
+        let found = cosine(&pack(&[0.6, -0.8, 0.0]), &pack(&[0.0, -0.6, 0.8])).unwrap();
+        assert!((found - 0.48).abs() < 0.005, "{found}");
+        assert_eq!(cosine(&pack(&[1.0]), &pack(&[])), None);
+    }
+}
