@@ -41,6 +41,10 @@ pub struct Notice {
 impl Gateway {
     pub fn open(workspace: Workspace) -> Result<Arc<Self>> {
         let config = workspace.config()?;
+        Self::with_config(workspace, config)
+    }
+
+    pub fn with_config(workspace: Workspace, config: Config) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             hub: Hub::open(&workspace.memory())?,
             personas: Registry::open(workspace.personas(), config.mail_domain.clone()),

@@ -164,3 +164,12 @@ fn a_personas_token_budget_covers_all_its_senders() {
     assert!(until("the notice", || gateway.notices("token budget").pop()).text().contains(&gateway.persona));
     assert!(gateway.mailbox.to(BOB).is_empty());
 }
+
+#[test]
+fn what_the_demo_model_writes_for_the_outside_is_held() {
+    let gateway = Gateway::new();
+    gateway.set_profile("model", json!({"provider": "embedded", "name": "HuggingFaceTB/SmolLM2-135M-Instruct"}));
+    let gateway = gateway.start();
+    gateway.ask_for(OWNER, &Letter::new(ANN, "Hello"));
+    assert_eq!((gateway.list(&["draft", "list"]).len(), gateway.mailbox.to(ANN).len()), (1, 0));
+}

@@ -13,6 +13,9 @@ pub const MAX_FRAME: usize = 1 << 20;
 /// Streams that a sender may have unacknowledged, and their bytes. One stream alone may be larger.
 pub const WINDOW: usize = 128;
 pub const WINDOW_BYTES: usize = 8 << 20;
+/// A relay's window on a new version 2 socket. Each answer widens it by one, so a line that keeps breaking in a burst
+/// still gets answers back.
+pub const FIRST_WINDOW: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "u8", into = "u8")]

@@ -1,14 +1,12 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use postal::dns::Resolver;
 use postal::tls::Certificates;
 use serde::Serialize;
 
 use super::output::{Output, listed};
-use crate::channels::email::MailCarrier;
 use crate::gateway::Gateway;
 use crate::harness::tools::overview;
 use crate::persona::{Persona, Problem};
@@ -79,8 +77,8 @@ pub async fn run(workspace: &Workspace, out: Output) -> Result<()> {
     Ok(())
 }
 
-async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
-    let Gateway { workspace, config, .. } = &**gateway;
+async fn examine(report: &mut Report, gateway: &Gateway) {
+    let Gateway { workspace, config, .. } = gateway;
     report.ok("config", format!("answers for {}", config.mail_domain));
     if config.owner.is_none() {
         report.warn("config", "no owner, so notices reach only the log and `status`", "set `owner` in protege.toml");
@@ -89,8 +87,7 @@ async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
     report.judge("store", check_store(gateway).await, "stop the gateway and restore that file from a backup");
     let model = config.model.check().map(|()| config.model.describe()).map_err(anyhow::Error::msg);
     report.judge("model", model, "see docs/models.md");
-    let outbound = MailCarrier::new(gateway.clone()).map(|_| super::status::way_out(gateway));
-    report.judge("replies", outbound, "correct [outbound] in protege.toml");
+    report.judge("replies", check_way_out(gateway).await, "correct [outbound] in protege.toml");
     super::status::relay::examine(report, gateway).await;
     let certificates = config.smtp.tls_files(workspace.root()).map_err(anyhow::Error::from).and_then(|files| {
         Ok(Certificates::load_or_generate(&workspace.certs(), &config.mail_domain, files)
@@ -177,6 +174,14 @@ fn check_mode(report: &mut Report, check: &'static str, secret: &Path) {
     if secret.metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
         report.fault(check, format!("others can read {}", secret.display()), format!("chmod 600 {}", secret.display()));
     }
+}
+
+async fn check_way_out(gateway: &Gateway) -> Result<String> {
+    let way_out = super::status::way_out(gateway);
+    if let Some(smarthost) = gateway.config.outbound.smarthost(&gateway.config.mail_domain)? {
+        smarthost.check().await.with_context(|| format!("cannot send {way_out}"))?;
+    }
+    Ok(way_out)
 }
 
 async fn check_store(gateway: &Gateway) -> Result<String> {

@@ -14,10 +14,10 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use anyhow::Result;
-use postal::address::{Address, normalize_domain};
+use postal::address::Address;
 use postal::retry::Backoff;
-use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use postal::settings::{Dns, Outbound, domain};
+use serde::Deserialize;
 
 pub use self::hooks::{Event, Hook, HookTarget};
 pub use self::identities::Identities;
@@ -99,25 +99,6 @@ impl Default for Http {
     fn default() -> Self {
         Self { listen: ([127, 0, 0, 1], 8025).into() }
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Outbound {
-    pub smtp: Option<String>,
-    pub username: Option<String>,
-    pub password_env: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Dns {
-    pub servers: Vec<SocketAddr>,
-}
-
-fn domain<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    normalize_domain(text.trim()).ok_or_else(|| D::Error::custom(format!("{text:?} is not a domain name")))
 }
 
 #[cfg(test)]

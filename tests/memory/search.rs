@@ -125,6 +125,6 @@ fn without_its_model_search_goes_by_keywords_and_doctor_says_so() {
     drop(server);
     let g = g.start();
     assert!(g.ask(&Letter::new(ANN, "My code?")).text().contains(&secret));
-    assert_eq!(g.search_memories(&ann, "code").len(), 1);
+    assert_eq!(g.search_memories(&ann, &secret).len(), 1);
     assert!(g.run(&["doctor"]).contains("by keywords alone"));
 }

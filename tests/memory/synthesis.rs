@@ -157,8 +157,8 @@ fn a_summary_in_flight_does_not_bring_back_a_forgotten_person() {
 #[test]
 fn the_embedded_model_keeps_episodes_and_a_list_without_being_asked() {
     let (g, secret) = (remembering(), word());
-    // With no knowledge to answer from, it loads nothing.
-    g.set_profile("model", json!({"provider": "embedded"}));
+    g.set_profile("model", json!({"provider": "embedded", "name": "HuggingFaceTB/SmolLM2-135M-Instruct"}));
+    g.set_profile("approval", json!("none"));
     let g = g.start();
     tell(&g, Letter::new(ANN, &secret));
     assert!(fs::read_to_string(g.active_file()).unwrap().contains(&secret) && g.model.requests().is_empty());

@@ -1,6 +1,6 @@
-use postal::frame::WINDOW;
 use postal::frame::control::Control;
 use postal::frame::letter::Content;
+use postal::frame::{FIRST_WINDOW, WINDOW};
 use postal::key::Passport;
 use testkit::Client;
 
@@ -49,17 +49,22 @@ fn the_relay_attests_to_what_it_could_prove() {
 }
 
 #[test]
-fn no_more_than_a_window_is_unacknowledged() {
+fn the_window_starts_small_and_widens_to_its_limit() {
     let w = World::new();
     drop(w.peer());
     let mut smtp = Client::connect(w.relay.port);
-    (0..WINDOW + 2).for_each(|_| assert_eq!(smtp.mail(ANN, &[SUPPORT], Letter::new(ANN, "Hello").raw()), 250));
+    (0..2 * WINDOW + 2).for_each(|_| assert_eq!(smtp.mail(ANN, &[SUPPORT], Letter::new(ANN, "Hello").raw()), 250));
     let mut peer = w.peer();
-    let ids: Vec<_> = (0..WINDOW).map(|_| peer.stream().id).collect();
+    let mut ids: Vec<_> = (0..FIRST_WINDOW).map(|_| peer.stream().id).collect();
     // A round trip, in which any more would have come.
     assert_eq!((peer.log_in(&["support"]).as_str(), peer.streams.len()), ("", 0));
-    peer.say(&Control::Ack { id: ids[5].clone() });
-    assert!(!ids.contains(&peer.stream().id));
+    for answered in 0..WINDOW {
+        peer.say(&Control::Ack { id: ids.remove(0) });
+        while ids.len() < WINDOW.min(FIRST_WINDOW + answered + 1) {
+            ids.push(peer.stream().id);
+        }
+    }
+    assert_eq!((peer.log_in(&["support"]).as_str(), peer.streams.len()), ("", 0));
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn a_server_s_tools_are_granted_told_the_speaker_and_guarded() {
 
     let (look, refund) = (("shop__status", json!({"order": 3})), |order: u8| ("shop__refund", json!({"order": order})));
     let results = g.calls(&Letter::new(OWNER, "Refund both"), &[refund(2), look.clone(), look, refund(3)]);
-    assert_has(&results[2], "\"order\": 3");
+    assert_has(&results[2], "\"order\":3");
     assert_has(&results[3], WAITS);
     assert_eq!(refunds(&g), "2\n");
     g.approve_the_draft();

@@ -27,7 +27,7 @@ fn assert_they_talk_to_the_budget(first: &Gateway, second: &Gateway) {
         })
     };
     until("the hop budget to end it", spent);
-    [first, second].map(Gateway::settle);
+    [first, second].into_iter().for_each(Gateway::settle);
     assert_eq!([first, second].map(|gateway| gateway.model.requests().len()), [HOPS / 2; 2]);
     assert!(Value::from(first.last_thread()).to_string().contains("passport=pass"));
 }

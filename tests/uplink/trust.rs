@@ -6,18 +6,18 @@ fn until_error(gateway: &Gateway, text: &str) {
     until(text, || holds(link(gateway)["error"].as_str()?.contains(text)));
 }
 
-fn trust_of_last_mail(gateway: &Gateway) -> Value {
+fn last_mail_is_proven(gateway: &Gateway) -> bool {
     gateway.settle();
-    gateway.last_thread()[0]["speaker"]["trust"].clone()
+    gateway.last_thread()[0]["proven"].as_bool().unwrap()
 }
 
 #[test]
 fn the_relays_attestation_is_sender_proof() {
     let (gateway, relay) = linked();
     ask(&gateway, &relay, &Letter::new(ANN, "Hello"));
-    assert_eq!(trust_of_last_mail(&gateway), "proven");
+    assert!(last_mail_is_proven(&gateway));
     ask(&gateway, &relay, &Letter::new(BOB, "Hello").forged());
-    assert_eq!(trust_of_last_mail(&gateway), "unproven");
+    assert!(!last_mail_is_proven(&gateway));
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn version_1_carries_mail_for_each_key_and_is_never_returned_to() {
         let word = word();
         let reply = ask(&gateway, &relay, &Letter::new(ANN, &word).to(&[&address]));
         assert!(reply.text().contains(&word) && reply.sender == address);
-        assert_eq!(trust_of_last_mail(&gateway), "proven");
+        assert!(last_mail_is_proven(&gateway));
     }
 
     tunnel.set(relay.http_port, Mode::Open);

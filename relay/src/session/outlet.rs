@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use postal::db::now;
 use postal::frame::control::Role;
 use postal::frame::link::Writer;
-use postal::frame::{Version, WINDOW, WINDOW_BYTES, random_id};
+use postal::frame::{FIRST_WINDOW, Version, WINDOW, WINDOW_BYTES, random_id};
 use postal::key::PublicKey;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -31,6 +31,7 @@ struct State {
     turn_of: HashMap<PublicKey, i64>,
     /// In the order sent.
     in_flight: Vec<Flight>,
+    window: usize,
 }
 
 struct Flight {
@@ -47,7 +48,8 @@ enum Answer {
 
 impl Outlet {
     pub fn new(version: Version, role: Role) -> Arc<Self> {
-        let (replaced, state, changed) = Default::default();
+        let window = if version == Version::Two { FIRST_WINDOW } else { WINDOW };
+        let (state, (replaced, changed)) = (Mutex::new(State { window, ..State::default() }), Default::default());
         Arc::new(Self { id: random_id(), version, role, replaced, state, changed })
     }
 
@@ -143,6 +145,7 @@ impl Outlet {
         };
         flight.answered = true;
         let (outlet, relay, label) = (self.clone(), relay.clone(), flight.label.clone());
+        state.window = WINDOW.min(state.window + 1);
         relay.tasks.clone().spawn(async move {
             let again_at = record(&relay, &label, answer).await.unwrap_or_else(|error| {
                 tracing::error!(%error, "cannot update the spool");
@@ -160,7 +163,7 @@ impl Outlet {
 impl State {
     fn room(&self) -> (usize, usize) {
         let bytes: usize = self.in_flight.iter().map(|flight| flight.bytes).sum();
-        (WINDOW.saturating_sub(self.in_flight.len()), WINDOW_BYTES.saturating_sub(bytes))
+        (self.window.saturating_sub(self.in_flight.len()), WINDOW_BYTES.saturating_sub(bytes))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures_util::future::BoxFuture;
 use postal::address::Address;
 use postal::deliver::Smarthost;
@@ -10,7 +10,7 @@ use postal::retry::Failure;
 use postal::smtp::Reply;
 
 use super::{Incoming, is_ours, maildir, receive};
-use crate::config::{Config, LOCAL_DOMAIN};
+use crate::config::LOCAL_DOMAIN;
 use crate::courier::Carrier;
 use crate::envelope::{Contact, EMAIL};
 use crate::gateway::Gateway;
@@ -35,7 +35,8 @@ pub struct MailCarrier {
 
 impl MailCarrier {
     pub fn new(gateway: Arc<Gateway>) -> Result<Self> {
-        Ok(Self { way_out: smarthost(&gateway.config)?.map(|smarthost| Arc::new(smarthost) as _), gateway })
+        let smarthost = gateway.config.outbound.smarthost(&gateway.config.mail_domain)?;
+        Ok(Self { way_out: smarthost.map(|smarthost| Arc::new(smarthost) as _), gateway })
     }
 
     /// Sends through `relay`, unless there is a smarthost.
@@ -91,19 +92,4 @@ pub fn failure(reply: Reply) -> Failure {
 
 fn progress(result: Result<(), Failure>) -> Progress {
     result.map_or_else(Progress::Failed, |()| Progress::Sent)
-}
-
-fn smarthost(config: &Config) -> Result<Option<Smarthost>> {
-    let outbound = &config.outbound;
-    let Some(url) = &outbound.smtp else { return Ok(None) };
-    let password = |variable: &String| {
-        std::env::var(variable)
-            .with_context(|| format!("outbound.password_env names {variable}; set it, or add it to .secrets"))
-    };
-    let credentials = match (&outbound.username, outbound.password_env.as_ref().map(password).transpose()?) {
-        (Some(username), Some(password)) => Some((username.clone(), password)),
-        (None, None) => None,
-        _ => anyhow::bail!("outbound.username and outbound.password_env go together"),
-    };
-    Ok(Some(Smarthost::new(url, &config.mail_domain, credentials).context("outbound.smtp")?))
 }

@@ -67,8 +67,7 @@ impl<'a> Dialler<'a> {
         Ok(self.gateway.hub.state::<Option<PublicKey>>(&self.pin_name()).await?.flatten())
     }
 
-    pub async fn pin(&self, socket: &Socket) -> store::Result<()> {
-        let key = socket.identity.as_ref().map(|identity| identity.key);
+    pub async fn pin(&self, key: Option<PublicKey>) -> store::Result<()> {
         if self.pinned().await? != key {
             self.gateway.hub.set_state(&self.pin_name(), key).await?;
         }

@@ -105,7 +105,7 @@ impl Uplink {
         let dialler = Dialler::of(&self.gateway, &self.url);
         let socket = dialler.dial(key, Role::Inbound).await?;
         socket.check_domain(&self.gateway.config.mail_domain)?;
-        dialler.pin(&socket).await?;
+        dialler.pin(socket.identity.as_ref().map(|identity| identity.key)).await?;
         Ok(socket)
     }
 

@@ -1,0 +1,108 @@
+//! Points this gateway at a relay. `protege.toml` changes only once the relay has taken a persona.
+
+use std::io::ErrorKind;
+
+use anyhow::{Context, Result, bail, ensure};
+use postal::files;
+use postal::frame::control::Role;
+use postal::key::{Passport, PublicKey};
+use serde_json::json;
+use toml_edit::{DocumentMut, table, value};
+
+use crate::channels::relay::{Dialler, Refusal, claim_now};
+use crate::cli::output::Output;
+use crate::config::{Config, LOCAL_DOMAIN, RelayUrl};
+use crate::gateway::Gateway;
+use crate::server::{Instance, prepare_personas};
+use crate::workspace::Workspace;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Such as wss://relay.example.com/ws
+    #[arg(long, value_name = "URL")]
+    relay_ws_url: RelayUrl,
+    /// The code for an invite-only relay
+    #[arg(long, value_name = "CODE")]
+    invite: Option<String>,
+    /// The key that the relay must have. Without it, the first one met is pinned
+    #[arg(long, value_name = "KEY")]
+    relay_key: Option<PublicKey>,
+    /// Take the relay as it is now, though its key or version has changed
+    #[arg(long)]
+    trust_anew: bool,
+    /// For a version 1 relay, which does not name its domain
+    #[arg(long, value_name = "DOMAIN")]
+    mail_domain: Option<String>,
+}
+
+pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Result<()> {
+    let Arguments { relay_ws_url: url, invite, relay_key, trust_anew, mail_domain } = arguments;
+    let before = Gateway::open(workspace.clone())?;
+    let is_same_relay = before.config.relay.url.as_ref().is_none_or(|known| *known == url);
+    let key = relay_key.or(before.config.relay.key.filter(|_| is_same_relay && !trust_anew));
+    let mut dialler = Dialler::of(&before, &url);
+    (dialler.expected, dialler.trust_anew) = (key, trust_anew);
+    let socket = dialler.dial(Passport::generate().public_key(), Role::Outbound).await.context(url.to_string())?;
+
+    let configured = Some(&before.config.mail_domain).filter(|domain| *domain != LOCAL_DOMAIN);
+    let domain = mail_domain.as_ref().or(socket.identity.as_ref().map(|relay| &relay.mail_domain)).or(configured);
+    let domain = domain.context("the relay speaks version 1, which does not name its domain; add --mail-domain")?;
+    let text = edited_config(workspace, &url, domain, key)?;
+    let gateway = Gateway::with_config(workspace.clone(), Config::parse(&text)?)?;
+    socket.check_domain(&gateway.config.mail_domain)?;
+    prepare_personas(&gateway)?;
+
+    let relay_key = socket.identity.as_ref().map(|relay| relay.key);
+    let refused = claim_now(&gateway, &url, socket, invite.map(|code| code.trim().into())).await?;
+    let addresses = working_addresses(&gateway, &refused);
+    if let (true, Some(refusal)) = (addresses.is_empty(), refused.first()) {
+        bail!("{refusal}");
+    }
+    ensure!(!addresses.is_empty(), "no persona can be read; see `protege doctor`");
+    dialler.pin(relay_key).await?;
+    files::write_atomic(&workspace.config_file(), text.as_bytes())?;
+
+    let result = json!({
+        "url": url.as_str(), "mailDomain": gateway.config.mail_domain, "relayKey": relay_key,
+        "addresses": addresses, "refused": refused,
+    });
+    out.show(&result, || {
+        let mut lines = vec![format!("This gateway now uses {url}. Its addresses:")];
+        lines.extend(addresses.iter().map(|address| format!("  {address}")));
+        lines.extend(refused.iter().map(ToString::to_string));
+        lines.extend((!url.is_protected()).then(|| "Mail crosses the network unencrypted; prefer wss://.".into()));
+        lines.push(match Instance::running(workspace) {
+            Some(_) => "Restart the running gateway to apply this.".into(),
+            None => "Start it with `protege serve`.".into(),
+        });
+        lines.join("\n")
+    })
+}
+
+/// Comments and all other keys stay as they are.
+fn edited_config(workspace: &Workspace, url: &RelayUrl, domain: &str, key: Option<PublicKey>) -> Result<String> {
+    let mut config: DocumentMut = match files::read_text(&workspace.config_file()) {
+        Err(error) if error.kind() == ErrorKind::NotFound => DocumentMut::new(),
+        text => text?.parse()?,
+    };
+    config["mail_domain"] = value(domain);
+    let relay = config.entry("relay").or_insert(table()).as_table_like_mut().context("relay is not a table")?;
+    relay.insert("url", value(url.as_str()));
+    match key {
+        Some(key) => relay.insert("key", value(key.to_string())),
+        None => relay.remove("key"),
+    };
+    Ok(config.to_string())
+}
+
+fn working_addresses(gateway: &Gateway, refused: &[Refusal]) -> Vec<String> {
+    let works = |address: &String| refused.iter().all(|refusal| refusal.address != *address);
+    let mut addresses = Vec::new();
+    for persona in gateway.personas.all() {
+        let own = persona.profile.email_address.to_string();
+        if works(&own) {
+            addresses.extend(persona.aliases.iter().map(ToString::to_string).filter(works).chain([own]));
+        }
+    }
+    addresses
+}
