@@ -41,6 +41,8 @@ pub struct Gateway {
     pub http_port: u16,
     pub dir: PathBuf,
     pub scratch: TempDir,
+    /// Further environment for its commands.
+    pub variables: BTreeMap<&'static str, PathBuf>,
     settings: BTreeMap<String, Value>,
 }
 
@@ -70,9 +72,20 @@ impl Gateway {
         });
         let dir = scratch.path().join("workspace");
         fs::create_dir(&dir).unwrap();
-        let (persona, settings) = (String::new(), serde_json::from_value(settings).unwrap());
-        let gateway =
-            Self { process: None, model, mailbox, dns, persona, port: 0, http_port: 0, dir, scratch, settings };
+        let ((persona, variables), settings) = (Default::default(), serde_json::from_value(settings).unwrap());
+        let gateway = Self {
+            process: None,
+            model,
+            mailbox,
+            dns,
+            persona,
+            port: 0,
+            http_port: 0,
+            dir,
+            scratch,
+            variables,
+            settings,
+        };
         gateway.write_config();
         gateway
     }
@@ -120,6 +133,7 @@ impl Gateway {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_protege"));
         command.args(arguments).env("PROTEGE_WORKSPACE", &self.dir).env("NO_PROXY", "127.0.0.1").stdin(Stdio::null());
+        command.envs(&self.variables);
         command
     }
 

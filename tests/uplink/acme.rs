@@ -81,7 +81,7 @@ fn issued(port: u16, options: &[&str]) -> Option<String> {
 
 #[test]
 fn a_gateway_trusts_the_issued_certificate_and_a_restart_orders_no_other() {
-    let gateway = Gateway::new();
+    let mut gateway = Gateway::new();
     let Some(pebble) = Pebble::start(&gateway, 86_400) else { return };
     let relay = pebble.relay(&gateway).start();
     let certificate = until("the certificate", || issued(relay.http_port, &[]));
@@ -91,7 +91,7 @@ fn a_gateway_trusts_the_issued_certificate_and_a_restart_orders_no_other() {
     let url = format!("wss://localhost:{}/ws", relay.http_port);
     let bootstrap = ["relay", "bootstrap", "--relay-ws-url", &url];
     assert!(gateway.fail(&bootstrap).contains("invalid peer certificate"));
-    fs::write(gateway.dir.join(".secrets"), format!("SSL_CERT_FILE={}", pebble.root().display())).unwrap();
+    gateway.variables.insert("SSL_CERT_FILE", pebble.root());
     let (gateway, word) = (join(gateway, &url), word());
     assert!(ask(&gateway, &relay, &Letter::new(ANN, &word)).text().contains(&word));
     assert_eq!(issued(relay.port, &["-starttls", "smtp"]), Some(certificate));

@@ -108,7 +108,7 @@ fn postfix_writes_through_the_relay_and_gets_a_signed_reply_by_mx() {
     if !testkit::installed("sh", &["-c", &may_run]) || !testkit::dkim::installed() {
         return;
     }
-    let (gateway, port) = (Gateway::new(), testkit::free_port());
+    let (gateway, port) = (Gateway::new().with("owner", Value::Null), testkit::free_port());
     gateway.dns.set_mx("example.org", &[(10, "mx.example.org")]);
     gateway.dns.set_addresses("mx.example.org", &["127.0.0.1"]);
     let relay = relay_for(&gateway).with("outbound.smtp", Value::Null);
