@@ -12,9 +12,6 @@ use crate::gateway::Gateway;
 use crate::memory::Statement;
 use crate::store::memory::{Note, Tier};
 
-/// Lines in one transaction, so that a running gateway is never kept waiting long.
-const BATCH: usize = 500;
-
 #[derive(Deserialize)]
 struct Line {
     tier: Option<String>,
@@ -32,11 +29,10 @@ pub async fn run(file: &Path, base: Note, gateway: &Gateway, out: Output) -> Res
     let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
     let note = |(line, number)| read(line, &base).with_context(|| format!("{}, line {number}", file.display()));
     let notes = lines.map(note).collect::<Result<Vec<_>>>().context("nothing was imported")?;
-    for batch in notes.chunks(BATCH) {
-        ensure!(gateway.hub.remember(batch.to_vec()).await?.iter().all(Option::is_some), "the identity is gone");
-    }
+    let ids = gateway.hub.remember(notes).await?;
+    ensure!(ids.iter().all(Option::is_some), "the identity is gone");
     gateway.workspace.wake_gateway()?;
-    out.show(&json!({"imported": notes.len()}), || format!("Imported {}.", notes.len()))
+    out.show(&json!({"imported": ids.len()}), || format!("Imported {}.", ids.len()))
 }
 
 fn read(line: &str, base: &Note) -> Result<Note> {

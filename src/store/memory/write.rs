@@ -1,7 +1,5 @@
 //! Storing and forgetting memories.
 
-use std::collections::HashSet;
-
 use rusqlite::{Connection, named_params, params};
 
 use super::scope::KNOWLEDGE_SHELF;
@@ -11,11 +9,19 @@ use crate::store::identities::find_or_make;
 use crate::store::sql::{Json, Name, Sql};
 use crate::store::{Hub, IdentityId, Result};
 
+/// Memories in one transaction. Mail waits behind it, and each statement costs more the longer it has run.
+const BATCH: usize = 200;
+
 impl Hub {
     /// Returns the id of each. A repeat has the id of the first, and one whose owner is gone has none.
     pub async fn remember(&self, notes: Vec<Note>) -> Result<Vec<Option<MemoryId>>> {
-        let size = notes.iter().map(|note| note.text.len()).sum();
-        let ids = self.db.write_sized(size, move |db| notes.iter().map(|note| insert(db, note)).collect()).await?;
+        let (mut ids, mut notes) = (Vec::new(), notes.into_iter().peekable());
+        while notes.peek().is_some() {
+            let batch: Vec<_> = notes.by_ref().take(BATCH).collect();
+            let size = batch.iter().map(|note| note.text.len()).sum();
+            let write = move |db: &Connection| batch.iter().map(|note| insert(db, note)).collect();
+            ids.extend::<Vec<_>>(self.db.write_sized(size, write).await?);
+        }
         self.new_memories.notify_one();
         Ok(ids)
     }
@@ -37,19 +43,10 @@ impl Hub {
 
     /// Makes `passages` the persona's searchable knowledge. Those that it has already keep their vectors.
     pub async fn replace_knowledge(&self, persona: &str, passages: Vec<Note>) -> Result<()> {
-        let persona = persona.to_owned();
-        let replace = move |db: &Connection| {
-            let kept: HashSet<_> =
-                passages.iter().map(|note| insert(db, note)).collect::<rusqlite::Result<HashSet<_>>>()?;
-            db.run(
-                "DELETE FROM memories WHERE shelf = ? AND persona = ?
-                 AND id NOT IN (SELECT value FROM json_each(?) WHERE value IS NOT NULL)",
-                params![KNOWLEDGE_SHELF, persona, Json(kept)],
-            )
-        };
-        self.db.write(replace).await?;
-        self.new_memories.notify_one();
-        Ok(())
+        let values = (KNOWLEDGE_SHELF, persona.to_owned(), Json(self.remember(passages).await?));
+        let sql = "DELETE FROM memories WHERE shelf = ? AND persona = ?
+                   AND id NOT IN (SELECT value FROM json_each(?) WHERE value IS NOT NULL)";
+        self.db.write(move |db| db.run(sql, values).map(drop)).await
     }
 }
 
