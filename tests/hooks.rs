@@ -58,7 +58,7 @@ fn with_script(g: Gateway, name: &str, events: &[&str], script: &str) -> Gateway
 }
 
 /// A gateway whose hook appends every event to a file.
-pub fn recording() -> Gateway {
+fn recording() -> Gateway {
     with_script(Gateway::new(), "log", &ALL, "cat >> events")
 }
 
@@ -68,7 +68,7 @@ fn events(g: &Gateway) -> Vec<Value> {
 }
 
 #[track_caller]
-pub fn event(g: &Gateway, kind: &str) -> Value {
+fn event(g: &Gateway, kind: &str) -> Value {
     until(kind, || events(g).into_iter().find(|event| event["type"] == kind))["data"].take()
 }
 
@@ -96,6 +96,23 @@ fn failed_runs_and_replies_are_events_and_notices_are_not() {
     g.send(&Letter::new(BOB, "Hello"));
     assert!(event(&g, "run.failed")["error"].as_str().unwrap().contains("out of credit"));
     assert!(events(&g).iter().all(|event| event["type"] != "reply.sent"));
+}
+
+#[test]
+fn a_hand_off_is_an_event() {
+    let g = recording().start();
+    g.ask(&Letter::new(ANN, "CALL hand_off {}"));
+    assert_eq!(event(&g, "thread.handed_off")["to"], format!("email:{OWNER}"));
+}
+
+#[test]
+fn a_forgotten_person_leaves_no_event_or_follow_up_waiting() {
+    let g = with_script(Gateway::new(), "log", &ALL, "exit 1").with("retry.first_delay", "1h").start();
+    g.ask(&Letter::new(ANN, r#"CALL follow_up {"when": "1d", "note": "Ask again"}"#));
+    until("three events to wait", || holds(g.run(&["queue", "list"]).matches("exit status").count() == 3));
+    assert_eq!(g.json(&["identity", "export", ANN])["followUps"][0]["note"], "Ask again");
+    g.run(&["identity", "forget", ANN, "--yes"]);
+    assert!(g.list(&["queue", "list"]).is_empty() && g.list(&["scheduler", "follow-ups"]).is_empty());
 }
 
 #[test]

@@ -68,6 +68,30 @@ fn a_running_gateway_notices_files_and_reports_a_bad_one_while_the_others_run() 
 }
 
 #[test]
+fn an_answer_for_nobody_is_kept_in_its_thread() {
+    let (g, item) = (Gateway::started(), word());
+    write(&g, "tidy", YEARLY, &item);
+    g.run(&["scheduler", "run", "tidy"]);
+    g.settle();
+    assert!(g.last_thread()[1]["text"].as_str().unwrap().contains(&item) && g.mailbox.all().is_empty());
+}
+
+#[test]
+fn a_digest_leaves_out_an_address_that_has_bounced_for_good() {
+    let g = Gateway::started();
+    let hub = rusqlite::Connection::open(g.dir.join("memory/hub.db")).unwrap();
+    hub.execute("INSERT INTO suppressions VALUES (?, 'no such user', 0)", [format!("email:{BOB}")]).unwrap();
+    write(&g, "both", &format!("{YEARLY}\ndeliver_to: {ANN}, {BOB}"), "Report.");
+    write(&g, "bob", &format!("{YEARLY}\ndeliver_to: {BOB}"), "Report.");
+    for name in ["both", "bob"] {
+        g.run(&["scheduler", "run", name]);
+    }
+    assert_eq!(g.mailbox.wait_for(ANN, 1).recipients, [ANN]);
+    assert!(until("the notice", || g.notices("bob failed").pop()).text().contains("bounced for good"));
+    assert!(g.mailbox.to(BOB).is_empty());
+}
+
+#[test]
 fn list_says_when_and_to_whom() {
     let g = Gateway::new();
     let text = format!(

@@ -3,8 +3,9 @@
 use std::io;
 use std::net::SocketAddr;
 
-use serde::de::Error;
+use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use crate::address::normalize_domain;
 use crate::deliver::Smarthost;
@@ -45,4 +46,16 @@ pub fn secret(key: &str, variable: &str) -> io::Result<String> {
 pub fn domain<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     let text = String::deserialize(deserializer)?;
     normalize_domain(text.trim()).ok_or_else(|| D::Error::custom(format!("{text:?} is not a domain name")))
+}
+
+/// A keyword, or a list of them, in any letter case and with stray spaces.
+pub fn keyword<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    fn tidy(value: Value) -> Value {
+        match value {
+            Value::String(word) => word.trim().to_lowercase().into(),
+            Value::Array(words) => words.into_iter().map(tidy).collect(),
+            other => other,
+        }
+    }
+    T::deserialize(tidy(Value::deserialize(deserializer)?)).map_err(D::Error::custom)
 }

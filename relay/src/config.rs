@@ -23,7 +23,9 @@ pub struct Config {
     hostname: String,
     /// Gets the mail for `postmaster`, `abuse` and the other role names.
     pub operator: Option<Address>,
+    #[serde(deserialize_with = "postal::settings::keyword")]
     pub enrolment: Enrolment,
+    #[serde(deserialize_with = "postal::settings::keyword")]
     pub aliases: AliasPolicy,
     pub smtp: postal::smtp::Settings,
     pub http: Http,
@@ -184,6 +186,12 @@ mod tests {
         for host in ["other.test", "a.example.test", "192.0.2.1", "", "example.test\nx"] {
             assert!(!config.is_own_host(host), "{host}");
         }
+    }
+
+    #[test]
+    fn keywords_are_read_as_people_type_them() {
+        let config = Config::parse("enrolment = 'INVITE'\naliases = ' None '").unwrap();
+        assert_eq!((config.enrolment, config.aliases), (Enrolment::Invite, AliasPolicy::None));
     }
 
     #[test]

@@ -2,9 +2,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Subcommand;
 use serde_json::json;
 
-use super::doctor::Report;
 use super::identity_edit::{self, Details};
 use super::output::{Output, listed, local_time};
+use super::report::Report;
 use super::{identity_merge, identity_privacy};
 use crate::envelope::Contact;
 use crate::gateway::Gateway;

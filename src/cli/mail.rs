@@ -25,7 +25,7 @@ pub async fn run(command: Command, json: bool) -> anyhow::Result<()> {
     let Command::Inspect { files } = command;
     let (mut rows, mut unopened) = (Vec::new(), Vec::new());
     for file in &files {
-        rows.push(match std::fs::read(file).map(|raw| mail::read(raw.trim_ascii_start())) {
+        rows.push(match std::fs::read(file).map(|raw| mail::read(&postal::wire::with_crlf(raw.trim_ascii_start()))) {
             Ok(Ok(mail)) => row(file, &mail).await,
             Ok(Err(refusal)) => error_row(file, &format!("refused: {refusal}")),
             Err(error) => {

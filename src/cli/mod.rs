@@ -14,6 +14,7 @@ mod process;
 mod prompt;
 mod queue;
 mod relay;
+mod report;
 mod scheduler;
 mod send;
 mod serve;

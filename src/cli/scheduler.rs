@@ -6,8 +6,8 @@ use clap::Subcommand;
 use serde::Serialize;
 use serde_json::json;
 
-use super::doctor::Report;
 use super::output::{Output, listed, local_time};
+use super::report::Report;
 use crate::envelope::Contact;
 use crate::gateway::Gateway;
 use crate::persona::Persona;

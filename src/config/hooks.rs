@@ -41,6 +41,7 @@ pub enum HookTarget {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Table {
+    #[serde(deserialize_with = "postal::settings::keyword")]
     events: Vec<Event>,
     command: Option<Vec<String>>,
     url: Option<Url>,

@@ -5,6 +5,7 @@ use serde::Deserialize;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Senders {
+    #[serde(deserialize_with = "postal::settings::keyword")]
     pub unproven: Unproven,
     /// If not empty, nobody else but the owner gets in.
     pub allow: SenderList,

@@ -30,7 +30,7 @@ pub struct Profile {
     /// Replaces the workspace's model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<model::Settings>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "postal::settings::keyword")]
     pub memory_sharing: Option<MemorySharing>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub traits: Traits,
@@ -43,7 +43,7 @@ pub struct Profile {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub extra_files: Vec<String>,
     /// If absent, only what the embedded model writes to the outside is held.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "postal::settings::keyword")]
     pub approval: Option<Approval>,
     /// Colleagues whom a thread can be handed to, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

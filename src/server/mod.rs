@@ -9,13 +9,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use postal::dns::Resolver;
+use postal::lock::Lock;
 use postal::tls::Certificates;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 pub use self::instance::Instance;
-use self::instance::Lock;
 use crate::channels::email::MailCarrier;
 use crate::channels::relay::Uplink;
 use crate::channels::smtp::Intake;
@@ -72,7 +72,7 @@ pub struct Server {
 impl Server {
     pub async fn start(gateway: &Arc<Gateway>, ports: Ports) -> Result<Self> {
         let Gateway { workspace, config, .. } = &**gateway;
-        let mut lock = Lock::acquire(workspace).await?;
+        let mut lock = instance::lock(workspace).await?;
         prepare_personas(gateway)?;
         let uplink = Uplink::new(gateway);
         let carrier = Arc::new(MailCarrier::new(gateway.clone())?.via(uplink.clone()));

@@ -95,5 +95,9 @@ fn a_merge_moves_memories_with_their_index_and_shows_where_they_disagree() {
     assert!(g.search_memories(&ann, "Rome").is_empty());
     g.run(&["identity", "merge", &ann, &other]);
     assert_eq!(texts(&g.search_memories(&ann, "Rome")), ["Lives in Rome"]);
-    assert_eq!(g.list(&["identity", "conflicts"]).len(), 1);
+    assert_eq!(g.json(&["identity", "export", &ann])["memories"].as_array().unwrap().len(), 2);
+    let [conflict] = g.list(&["identity", "conflicts"]).try_into().unwrap();
+    assert_eq!(texts(conflict["facts"].as_array().unwrap()), ["Lives in Oslo", "Lives in Rome"]);
+    g.run(&["memory", "forget", &conflict["facts"][0]["id"].to_string()]);
+    assert!(g.list(&["identity", "conflicts"]).is_empty());
 }

@@ -64,7 +64,7 @@ fn a_refused_mail_does_not_lose_the_other_rows() {
 
 #[test]
 fn a_saved_mail_may_have_any_line_ends() {
-    let mails = ["\n", "\r\n"].map(|end| "\nSubject: Order\n\nHi".replace('\n', end));
+    let mails = ["\n", "\r\n", "\r"].map(|end| "\nSubject: Order\n\nHi".replace('\n', end));
     for row in inspect(&mails.each_ref().map(String::as_str)).as_array().unwrap() {
         assert_eq!([&row["subject"], &row["text"]], ["Order", "Hi"]);
     }

@@ -1,6 +1,6 @@
 //! Memory's part of `status` and `doctor`.
 
-use crate::cli::doctor::Report;
+use crate::cli::report::Report;
 use crate::gateway::Gateway;
 use crate::memory;
 use crate::model::Embedder;

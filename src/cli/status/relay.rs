@@ -6,8 +6,8 @@ use postal::key::Passport;
 use serde::Serialize;
 
 use crate::channels::relay::{Dialler, Standing};
-use crate::cli::doctor::Report;
 use crate::cli::output::local_time;
+use crate::cli::report::Report;
 use crate::config::RelayUrl;
 use crate::gateway::Gateway;
 use crate::server::Instance;
