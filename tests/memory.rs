@@ -50,6 +50,11 @@ impl Gateway {
         self.run(&["memory", "import", file.to_str().unwrap(), "--identity", identity]);
     }
 
+    /// Enough for the index to be used.
+    fn pad_memories(&self, identity: &str) {
+        self.import_memories(identity, &(0..100).map(|n| json!({"text": format!("filler{n}")})).collect::<Vec<_>>());
+    }
+
     fn search_memories(&self, identity: &str, query: &str) -> Vec<Value> {
         self.list(&["memory", "search", query, "--identity", identity])
     }

@@ -92,10 +92,11 @@ fn a_merge_moves_memories_with_their_index_and_shows_where_they_disagree() {
         let text = format!("Lives in {city}");
         g.run(&["memory", "add", &text, "--identity", identity, "--predicate", "lives_in", "--object", city]);
     }
+    g.pad_memories(&ann);
     assert!(g.search_memories(&ann, "Rome").is_empty());
     g.run(&["identity", "merge", &ann, &other]);
     assert_eq!(texts(&g.search_memories(&ann, "Rome")), ["Lives in Rome"]);
-    assert_eq!(g.json(&["identity", "export", &ann])["memories"].as_array().unwrap().len(), 2);
+    assert_eq!(g.json(&["identity", "export", &ann])["memories"].as_array().unwrap().len(), 102);
     let [conflict] = g.list(&["identity", "conflicts"]).try_into().unwrap();
     assert_eq!(texts(conflict["facts"].as_array().unwrap()), ["Lives in Oslo", "Lives in Rome"]);
     g.run(&["memory", "forget", &conflict["facts"][0]["id"].to_string()]);

@@ -61,13 +61,19 @@ fn dates_accents_scripts_and_operators_are_found() {
         ("Painted the fences", "painting a fence"),
     ];
     g.import_memories(&ann, &facts(&cases.map(|(text, _)| text)));
-    let mut search = g.command(&["memory", "search", "-", "--identity", &ann, "--json"]);
-    let mut search = search.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    writeln!(search.stdin.take().unwrap(), "{}\n\n\"*", cases.map(|(_, query)| query).join("\n")).unwrap();
-    let output = String::from_utf8(search.wait_with_output().unwrap().stdout).unwrap();
-    let best = |line: &str| serde_json::from_str::<Value>(line).unwrap()[0]["text"].as_str().unwrap_or("").to_owned();
-    let expected = [&cases.map(|(text, _)| text)[..], &["", ""]].concat();
-    assert_eq!(output.lines().map(best).collect::<Vec<_>>(), expected);
+    let check = || {
+        let mut search = g.command(&["memory", "search", "-", "--identity", &ann, "--json"]);
+        let mut search = search.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        writeln!(search.stdin.take().unwrap(), "{}\n\n\"*", cases.map(|(_, query)| query).join("\n")).unwrap();
+        let output = String::from_utf8(search.wait_with_output().unwrap().stdout).unwrap();
+        let best =
+            |line: &str| serde_json::from_str::<Value>(line).unwrap()[0]["text"].as_str().unwrap_or("").to_owned();
+        let expected = [&cases.map(|(text, _)| text)[..], &["", ""]].concat();
+        assert_eq!(output.lines().map(best).collect::<Vec<_>>(), expected);
+    };
+    check();
+    g.pad_memories(&ann);
+    check();
 }
 
 #[test]
@@ -93,6 +99,8 @@ fn one_hop_follows_only_the_owners_edges() {
     g.import_memories(&ann, &[job, about("A yellow van"), json!({"text": "Likes tea"})]);
     g.import_memories(&bob, &[about("A secret debt")]);
     assert_eq!(texts(&g.search_memories(&ann, "work")), ["Works at NannerTech", "A yellow van"]);
+    g.pad_memories(&ann);
+    assert_eq!(texts(&g.search_memories(&ann, "work debt")), ["Works at NannerTech", "A yellow van"]);
 }
 
 #[test]

@@ -9,6 +9,9 @@ use super::{Memory, MemoryId, Scope, Term};
 use crate::store::sql::{Json, Sql};
 use crate::store::{Hub, IdentityId, Result};
 
+/// So few are read whole. That is quicker than a look-up for each term, which slows a little as the index grows.
+const FEW: usize = 64;
+
 /// The memories that hold a term, each with how often.
 pub type Postings = Vec<(MemoryId, u32)>;
 
@@ -40,7 +43,16 @@ impl Hub {
 
     pub async fn postings(&self, scope: &Scope, terms: Vec<Term>) -> Result<Vec<Postings>> {
         let scope = scope.clone();
-        self.db.read(move |db| terms.iter().map(|term| postings(db, &scope, *term)).collect()).await
+        let sql = format!(
+            "SELECT id, terms FROM memories CROSS JOIN memory_index ON memory_index.rowid = id
+             WHERE {IN_SCOPE} LIMIT {FEW} + 1"
+        );
+        let read = move |db: &Connection| {
+            let own: Vec<(MemoryId, String)> = db.rows(&sql, &*scope.with(&[]), |row| row.try_into())?;
+            let find = |term: &Term| if own.len() <= FEW { Ok(count(&own, *term)) } else { look_up(db, &scope, *term) };
+            terms.iter().map(find).collect()
+        };
+        self.db.read(read).await
     }
 
     /// All of the scope, in the order stored.
@@ -93,7 +105,13 @@ impl Hub {
     }
 }
 
-fn postings(db: &Connection, scope: &Scope, term: Term) -> rusqlite::Result<Postings> {
+fn count(memories: &[(MemoryId, String)], term: Term) -> Postings {
+    let term = term.on("");
+    let counts = memories.iter().map(|(id, terms)| (*id, terms.matches(&term).count() as u32));
+    counts.filter(|(_, count)| *count > 0).collect()
+}
+
+fn look_up(db: &Connection, scope: &Scope, term: Term) -> rusqlite::Result<Postings> {
     let read = |condition: &str, values: &[(&str, &dyn ToSql)]| {
         let sql = format!(
             "SELECT doc, count(*) FROM memory_terms CROSS JOIN memories NOT INDEXED ON memories.id = doc
