@@ -207,6 +207,14 @@ pub struct MailRoute {
     pub hops: u8,
 }
 
+impl MailRoute {
+    pub fn leave_out(&mut self, contacts: &[Contact]) {
+        for list in [&mut self.to, &mut self.cc] {
+            list.retain(|mailbox| !contacts.contains(&Contact::email(&mailbox.address)));
+        }
+    }
+}
+
 impl Route {
     pub fn recipients(&self) -> Vec<Contact> {
         let Self::Mail(route) = self;

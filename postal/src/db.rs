@@ -2,9 +2,10 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 use tokio::sync::{Semaphore, oneshot};
@@ -40,6 +41,16 @@ impl From<Error> for Failure {
 /// Milliseconds since 1970: how times are stored.
 pub fn now() -> i64 {
     chrono::Utc::now().timestamp_millis()
+}
+
+/// The stored time that lies `delay` ahead.
+pub fn after(delay: Duration) -> i64 {
+    now().saturating_add(delay.as_millis().try_into().unwrap_or(i64::MAX))
+}
+
+/// Between two stored times; zero if `to` is the earlier.
+pub fn span(from: i64, to: i64) -> Duration {
+    Duration::from_millis(to.saturating_sub(from).try_into().unwrap_or(0))
 }
 
 /// Runs inside the batch's transaction, and returns what to do once the batch's fate is known.
@@ -94,12 +105,12 @@ impl Database {
         let shared = self.0.clone();
         let task = tokio::task::spawn_blocking(move || {
             let _room = room;
-            let idle = lock(&shared.readers).pop();
+            let idle = shared.readers.lock().pop();
             let reader = idle.map_or_else(|| connect(&shared.path), Ok)?;
             run(&reader, "BEGIN")?;
             let result = query(&reader);
             run(&reader, "ROLLBACK")?;
-            lock(&shared.readers).push(reader);
+            shared.readers.lock().push(reader);
             result
         });
         Ok(task.await.map_err(|error| Error::NotCommitted(error.to_string()))??)
@@ -133,7 +144,7 @@ impl Database {
             })
         });
         let idle_writer = {
-            let mut queue = lock(&self.0.queue);
+            let mut queue = self.0.queue.lock();
             queue.waiting.push(request);
             queue.writer.take()
         };
@@ -169,7 +180,7 @@ impl Shared {
     fn drain(&self, writer: Connection) {
         loop {
             let batch = {
-                let mut queue = lock(&self.queue);
+                let mut queue = self.queue.lock();
                 if queue.waiting.is_empty() {
                     queue.writer = Some(writer);
                     return;
@@ -207,10 +218,6 @@ fn in_savepoint<T>(writer: &Connection, change: impl FnOnce(&Connection) -> rusq
 
 fn run(connection: &Connection, statement: &str) -> rusqlite::Result<()> {
     connection.prepare_cached(statement)?.execute([]).map(drop)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Read-only, so that a file of a newer release is not even checkpointed.

@@ -17,5 +17,6 @@ pub mod retry;
 pub mod seal;
 pub mod settings;
 pub mod smtp;
+pub mod sql;
 pub mod tls;
 pub mod wire;

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 const MAX_KEYS: usize = 50_000;
 
@@ -28,7 +29,7 @@ impl<K: Hash + Eq> Limiter<K> {
 
     fn allow_at(&self, key: K, now: Instant) -> bool {
         let Some(step) = self.step else { return false };
-        let mut keys = self.full_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut keys = self.full_at.lock();
         if keys.len() == keys.capacity() {
             keys.retain(|_, full_at| *full_at > now);
             // Room for as many again, so that sweeps stay rare.
@@ -72,7 +73,7 @@ mod tests {
         let (limiter, now) = (Limiter::new(2, MINUTE), Instant::now());
         assert!(limiter.allow_at(0, now) && limiter.allow_at(0, now));
         assert!((1..MAX_KEYS * 3).all(|key| limiter.allow_at(key, now)));
-        assert!(limiter.full_at.lock().unwrap().len() <= MAX_KEYS);
+        assert!(limiter.full_at.lock().len() <= MAX_KEYS);
         assert!(!limiter.allow_at(0, now));
     }
 }

@@ -3,8 +3,9 @@
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
@@ -56,7 +57,7 @@ impl Certificates {
     /// A renewal writes two files, one after the other; until they match, the last good pair serves.
     fn current(&self) -> Arc<CertifiedKey> {
         let versions = [version(&self.certificate), version(&self.key)];
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut loaded = self.loaded.lock();
         if loaded.0 != versions {
             loaded.0 = versions;
             match load(&self.certificate, &self.key) {

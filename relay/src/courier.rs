@@ -7,11 +7,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use postal::db::now;
+use postal::db::{after, now};
 use tokio::task::JoinSet;
 
 use self::carry::Carrier;
-use crate::shared::{Relay, STORE_RETRY, after, sleep_until};
+use crate::shared::{Relay, STORE_RETRY, sleep_until};
 use crate::store::Room;
 
 const MAX_DELIVERIES: usize = 200;

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use notify::{Event, RecursiveMode, Watcher};
-use postal::db::now;
+use postal::db::{after, now};
 use tokio::sync::Notify;
 
-use crate::shared::{Relay, STORE_RETRY, after, sleep_until};
+use crate::shared::{Relay, STORE_RETRY, sleep_until};
 use crate::store::Result;
 use crate::{bounce, operator};
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use postal::address::Address;
+use postal::db::after;
 use postal::frame::Version;
 use postal::frame::letter::{Content, Letter};
 use postal::frame::stream::{LetterStart, PlainStart, Signals, Stream};
@@ -11,7 +12,7 @@ use postal::key::{Passport, PublicKey};
 use postal::proof::Proof;
 use postal::retry::Failure;
 
-use crate::shared::{Relay, after, off_thread};
+use crate::shared::{Relay, off_thread};
 use crate::store::{NewLetter, Result, ReturnPath, Spooled};
 
 pub struct Mail {

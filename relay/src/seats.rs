@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use postal::net::client_of;
-
-use crate::shared::lock;
 
 pub struct Seats {
     per_client: usize,
@@ -21,7 +20,7 @@ impl Seats {
     }
 
     pub fn take(self: &Arc<Self>, ip: IpAddr) -> Option<Seat> {
-        let (client, mut taken) = (client_of(ip), lock(&self.taken));
+        let (client, mut taken) = (client_of(ip), self.taken.lock());
         (taken.get(&client).copied().unwrap_or(0) < self.per_client).then(|| {
             *taken.entry(client).or_default() += 1;
             Seat(self.clone(), client)
@@ -31,7 +30,7 @@ impl Seats {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        let mut taken = lock(&self.0.taken);
+        let mut taken = self.0.taken.lock();
         if let Some(others @ 1..) = taken.remove(&self.1).map(|count| count - 1) {
             taken.insert(self.1, others);
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use postal::lock::Lock;
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::courier::Courier;
@@ -19,8 +19,6 @@ use crate::{Config, janitor, store, tls};
 
 /// How long deliveries under way may take to finish. One that is cut off is tried again at the next start.
 const DRAIN: Duration = Duration::from_secs(20);
-/// Every gateway comes back at once after a restart.
-const BACKLOG: u32 = 4096;
 
 pub struct Server {
     pub instance: Instance,
@@ -83,11 +81,5 @@ impl Server {
 }
 
 fn listen(key: &str, address: SocketAddr) -> Result<TcpListener> {
-    let bind = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
-    };
-    bind().with_context(|| format!("cannot listen on {address} ({key} in relay.toml)"))
+    postal::net::listen(address).with_context(|| format!("cannot listen on {address} ({key} in relay.toml)"))
 }

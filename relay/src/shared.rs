@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use postal::db::now;
+use postal::db::{now, span};
 use postal::dns::Resolver;
 use postal::key::Passport;
 use postal::rate::Limiter;
@@ -63,10 +63,6 @@ impl Relay {
     }
 }
 
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// For cryptography and parsing, whose time grows with what a stranger sent.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> store::Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Failure::temporary)
@@ -78,12 +74,4 @@ pub async fn sleep_until(at: Option<i64>) {
         Some(at) => tokio::time::sleep(span(now(), at)).await,
         None => std::future::pending().await,
     }
-}
-
-pub fn span(from: i64, to: i64) -> Duration {
-    Duration::from_millis(to.saturating_sub(from).try_into().unwrap_or(0))
-}
-
-pub fn after(wait: Duration) -> i64 {
-    now().saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX))
 }

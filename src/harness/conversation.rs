@@ -64,7 +64,7 @@ fn pairs(events: &[ToolEvent], budget: usize) -> (HashMap<&str, Vec<[Turn; 2]>>,
 }
 
 /// Its quote is dropped only if the model is shown the message that it answers.
-fn text_beside<'a>(message: &'a Message, shown: &[Record]) -> &'a str {
+pub fn text_beside<'a>(message: &'a Message, shown: &[Record]) -> &'a str {
     let is_parent =
         |record: &Record| record.message.external_id.is_some() && record.message.external_id == message.in_reply_to;
     if shown.iter().any(is_parent) { message.own_words() } else { &message.text }

@@ -18,7 +18,7 @@ fn agent(gateway: &Gateway, persona: &Persona) -> Agent {
     let profile = &persona.profile;
     let addresses = persona.aliases.iter().chain([&profile.email_address]);
     // Of two personas that list one alias, only one has it.
-    let held = addresses.filter(|address| gateway.personas.at(address).is_some_and(|at| at.id() == persona.id()));
+    let held = addresses.filter(|address| gateway.personas.reaches(address, persona));
     Agent {
         persona: persona.id().into(),
         name: profile.name().into(),

@@ -42,11 +42,6 @@ pub fn audience_of(identity: &Identity) -> Audience {
     Audience::of(vec![member(identity)])
 }
 
-/// The audience of something that goes to `contacts`.
-pub async fn audience_of_contacts(gateway: &Gateway, contacts: Vec<Contact>) -> store::Result<Audience> {
-    Ok(Audience::of(members(look_up(gateway, contacts).await?)))
-}
-
 pub(super) fn known(gateway: &Gateway, contact: Contact) -> Known {
     Known { agent: gateway.persona_at(&contact).map(|persona| persona.id().into()), contact }
 }

@@ -95,6 +95,10 @@ impl Registry {
         state.entries.get(id)?.last_good.clone()
     }
 
+    pub fn reaches(&self, address: &Address, persona: &Persona) -> bool {
+        self.at(address).is_some_and(|found| found.id() == persona.id())
+    }
+
     /// As [`Self::at`], for deciding on a recipient.
     pub fn route(&self, address: &Address) -> Lookup {
         if address.domain() != self.domain {

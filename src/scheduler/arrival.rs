@@ -33,7 +33,7 @@ pub fn arrival(gateway: &Gateway, persona: &Persona, responsibility: &Responsibi
 
 /// The persona's own addresses are left out: "what came to support@…" names no reader.
 pub fn named_recipients(gateway: &Gateway, persona: &Persona, prompt: &str) -> Vec<Contact> {
-    let is_own = |address: &Address| gateway.personas.at(address).is_some_and(|own| own.id() == persona.id());
+    let is_own = |address: &Address| gateway.personas.reaches(address, persona);
     let mut contacts: Vec<_> = addresses_in(prompt).filter(|to| !is_own(to)).map(|to| Contact::email(&to)).collect();
     contacts.sort();
     contacts.dedup();

@@ -148,12 +148,6 @@ pub fn prepare_personas(gateway: &Gateway) -> Result<()> {
 
 fn listen(key: &str, address: SocketAddr, ports: Ports) -> Result<TcpListener> {
     let address = if ports == Ports::Private { ([127, 0, 0, 1], 0).into() } else { address };
-    let bind = || {
-        let socket = if address.is_ipv4() { tokio::net::TcpSocket::new_v4() } else { tokio::net::TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        // The default backlog of 128 drops connections in a burst.
-        socket.listen(4096)
-    };
-    bind().with_context(|| format!("cannot listen on {address}; choose another `{key}` in protege.toml"))
+    postal::net::listen(address)
+        .with_context(|| format!("cannot listen on {address}; choose another `{key}` in protege.toml"))
 }

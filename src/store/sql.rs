@@ -1,35 +1,16 @@
-//! Short forms of cached statements, and the column types that the store shares.
+//! The column types that the store shares.
 
 use std::time::Duration;
 
+pub use postal::db::after;
+use postal::db::{now, span};
+pub use postal::sql::Sql;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Params, Result, Row, ToSql};
+use rusqlite::{Connection, Result, Row, ToSql};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::envelope::Contact;
-
-pub trait Sql {
-    /// Returns the number of rows changed.
-    fn run(&self, sql: &str, params: impl Params) -> Result<usize>;
-    /// The first column of the first row; `None` if there is no row or it is NULL.
-    fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>>;
-    fn rows<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>>;
-}
-
-impl Sql for Connection {
-    fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
-        self.prepare_cached(sql)?.execute(params)
-    }
-
-    fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
-        Ok(self.prepare_cached(sql)?.query_row(params, |row| row.get(0)).optional()?.flatten())
-    }
-
-    fn rows<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
-        self.prepare_cached(sql)?.query_map(params, read)?.collect()
-    }
-}
 
 pub struct Json<T>(pub T);
 
@@ -77,17 +58,12 @@ pub fn time(row: &Row, column: usize) -> Result<chrono::DateTime<chrono::Utc>> {
     Ok(chrono::DateTime::from_timestamp_millis(row.get(column)?).unwrap_or_default())
 }
 
-/// The stored time that lies `delay` ahead.
-pub fn after(delay: Duration) -> i64 {
-    super::now().saturating_add(delay.as_millis().try_into().unwrap_or(i64::MAX))
-}
-
 pub fn elapsed(since: i64) -> Duration {
-    Duration::from_millis((super::now() - since).try_into().unwrap_or(0))
+    span(since, now())
 }
 
 pub fn remaining(until: i64) -> Duration {
-    Duration::from_millis((until - super::now()).try_into().unwrap_or(0))
+    span(now(), until)
 }
 
 pub fn damage(db: &Connection) -> Result<Option<String>> {

@@ -6,7 +6,7 @@ use postal::address::Address;
 use postal::retry::Failure;
 
 use super::notices;
-use crate::envelope::{Contact, EMAIL, Envelope, Handling, Route, Said};
+use crate::envelope::{EMAIL, Envelope, Handling, Route, Said};
 use crate::gateway::Gateway;
 use crate::harness::{self, HandOff, Reply, Run};
 use crate::identity::{self, Standing};
@@ -108,9 +108,7 @@ async fn run(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next
 async fn leave_out_bounced(gateway: &Gateway, envelope: &mut Envelope) -> Result<(), Failure> {
     let bounced = gateway.hub.suppressed(envelope.reply_recipients()).await?;
     if let Some(Route::Mail(route)) = &mut envelope.route {
-        for list in [&mut route.to, &mut route.cc] {
-            list.retain(|mailbox| !bounced.contains(&Contact::email(&mailbox.address)));
-        }
+        route.leave_out(&bounced);
         if route.to.is_empty() && route.cc.is_empty() {
             return Err(Failure::permanent("earlier mail to its recipients has bounced for good"));
         }

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use futures_util::future::join_all;
 use lettre::transport::smtp::client::{CertificateStore, TlsParameters};
 use lettre::transport::smtp::extension::ClientId;
+use parking_lot::Mutex;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
@@ -147,7 +148,7 @@ impl Mx {
     }
 
     fn turns_of(&self, domain: &str) -> Arc<Semaphore> {
-        let mut domains = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut domains = self.turns.lock();
         domains.get(domain).and_then(Weak::upgrade).unwrap_or_else(|| {
             let turns = Arc::new(Semaphore::new(CONNECTIONS_PER_DOMAIN));
             domains.retain(|_, turns| turns.strong_count() > 0);

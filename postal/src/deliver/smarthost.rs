@@ -1,12 +1,13 @@
 //! Handing every mail to one server, over a few connections that are kept while there is work.
 
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lettre::transport::smtp::authentication::Credentials;
 use lettre::transport::smtp::client::TlsParameters;
 use lettre::transport::smtp::extension::ClientId;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use url::Url;
 
@@ -86,7 +87,7 @@ impl Smarthost {
     pub async fn send(&self, from: Option<&Address>, to: &[Address], raw: &[u8]) -> Vec<Outcome> {
         let _turn = self.turns.acquire().await;
         let raw = wire::with_crlf(raw);
-        let kept = lock(&self.pool).idle.pop();
+        let kept = self.pool.lock().idle.pop();
         if let Some((_, mut connection)) = kept {
             let outcomes = connection.send(from, to, &raw).await;
             if !connection.was_stale() {
@@ -123,7 +124,7 @@ impl Smarthost {
 
     fn keep(&self, connection: Connection) {
         if connection.is_reusable() {
-            let mut pool = lock(&self.pool);
+            let mut pool = self.pool.lock();
             pool.idle.push((Instant::now(), connection));
             if !std::mem::replace(&mut pool.is_swept, true) {
                 tokio::spawn(sweep(self.pool.clone()));
@@ -136,7 +137,7 @@ impl Smarthost {
 async fn sweep(pool: Arc<Mutex<Pool>>) {
     loop {
         tokio::time::sleep(KEEP_IDLE).await;
-        let mut pool = lock(&pool);
+        let mut pool = pool.lock();
         let unused = pool.idle.extract_if(.., |(since, _)| since.elapsed() >= KEEP_IDLE);
         unused.for_each(|(_, connection)| connection.close());
         if pool.idle.is_empty() {
@@ -144,8 +145,4 @@ async fn sweep(pool: Arc<Mutex<Pool>>) {
             return;
         }
     }
-}
-
-fn lock(pool: &Mutex<Pool>) -> MutexGuard<'_, Pool> {
-    pool.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use postal::db::now;
+use postal::db::{after, now, span};
 use postal::frame::Version;
 use postal::frame::control::{Outcome, Status};
 use postal::frame::letter::Content;
 use postal::proof::Proof;
 use postal::{deliver, wire};
 
-use crate::shared::{Relay, STORE_RETRY, after, sleep_until, span};
+use crate::shared::{Relay, STORE_RETRY, sleep_until};
 use crate::store::{Delivery, NewLetter, Result, Retry, Settlement};
 use crate::{bounce, letters};
 

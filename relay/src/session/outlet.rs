@@ -1,9 +1,10 @@
 //! Feeds one socket from the spool, within the window. A letter leaves the spool only when it is acknowledged.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use postal::db::now;
+use parking_lot::Mutex;
+use postal::db::{after, now};
 use postal::frame::control::Role;
 use postal::frame::link::Writer;
 use postal::frame::{FIRST_WINDOW, Version, WINDOW, WINDOW_BYTES, random_id};
@@ -11,7 +12,7 @@ use postal::key::PublicKey;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::shared::{Relay, STORE_RETRY, after, lock, sleep_until};
+use crate::shared::{Relay, STORE_RETRY, sleep_until};
 use crate::store::{Label, Result};
 use crate::{bounce, letters};
 
@@ -58,7 +59,7 @@ impl Outlet {
     }
 
     fn wake_at(&self, key: PublicKey, at: i64) {
-        let (mut state, at) = (lock(&self.state), at.max(now()));
+        let (mut state, at) = (self.state.lock(), at.max(now()));
         match state.turn_of.get(&key).copied() {
             Some(earlier) if earlier <= at => return,
             Some(later) => drop(state.turns.remove(&(later, key))),
@@ -89,7 +90,7 @@ impl Outlet {
 
     /// The key whose turn it is, or else when the next turn comes.
     fn next_turn(&self) -> std::result::Result<PublicKey, Option<i64>> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let (count, bytes) = state.room();
         let (at, key) = *state.turns.first().filter(|_| count > 0 && bytes > 0).ok_or(None)?;
         if at > now() {
@@ -102,7 +103,7 @@ impl Outlet {
 
     async fn send_waiting(self: &Arc<Self>, relay: &Arc<Relay>, writer: &Writer, key: PublicKey) -> Result<()> {
         let (except, (count, bytes)) = {
-            let state = lock(&self.state);
+            let state = self.state.lock();
             (state.in_flight.iter().map(|flight| flight.label.id).collect(), state.room())
         };
         let waiting = relay.store.waiting(key, except, count, bytes).await?;
@@ -110,7 +111,7 @@ impl Outlet {
             let (label, bytes, version) = (letter.label.clone(), letter.sealed.len(), self.version);
             let stream = letters::stream(relay, letter, version).await?;
             let id = label.id.to_string();
-            lock(&self.state).in_flight.push(Flight { label, bytes, answered: false });
+            self.state.lock().in_flight.push(Flight { label, bytes, answered: false });
             match stream {
                 Some(stream) => writer.stream(version, stream).await,
                 None => self.declined(relay, &id, false),
@@ -132,13 +133,13 @@ impl Outlet {
 
     /// A peer may answer only the last of several pings (RFC 6455 §5.5.3).
     pub fn read_up_to(self: &Arc<Self>, relay: &Arc<Relay>, id: &str) {
-        let sent: Vec<String> = lock(&self.state).in_flight.iter().map(|flight| flight.label.id.to_string()).collect();
+        let sent: Vec<String> = self.state.lock().in_flight.iter().map(|flight| flight.label.id.to_string()).collect();
         let read = sent.iter().position(|sent| sent == id).map_or(0, |last| last + 1);
         sent.iter().take(read).for_each(|id| self.taken(relay, id));
     }
 
     fn answer(self: &Arc<Self>, relay: &Arc<Relay>, id: &str, answer: Answer) {
-        let (mut state, id) = (lock(&self.state), id.parse().ok());
+        let (mut state, id) = (self.state.lock(), id.parse().ok());
         let Some(flight) = state.in_flight.iter_mut().find(|flight| Some(flight.label.id) == id && !flight.answered)
         else {
             return;
@@ -151,7 +152,7 @@ impl Outlet {
                 tracing::error!(%error, "cannot update the spool");
                 Some(now() + STORE_RETRY)
             });
-            lock(&outlet.state).in_flight.retain(|flight| flight.label.id != label.id);
+            outlet.state.lock().in_flight.retain(|flight| flight.label.id != label.id);
             outlet.changed.notify_one();
             if let Some(at) = again_at {
                 outlet.wake_at(label.key, at);

@@ -1,14 +1,14 @@
 //! Which sockets each key is logged in on.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use postal::frame::Version;
 use postal::frame::control::Role;
 use postal::key::PublicKey;
 
 use super::Outlet;
-use crate::shared::lock;
 
 /// A key's mail goes to its newest socket, and to the one before when that closes.
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct Registry(Mutex<HashMap<PublicKey, Vec<Arc<Outlet>>>>);
 impl Registry {
     /// Returns the id of a socket that this one replaces.
     pub(super) fn attach(&self, outlet: &Arc<Outlet>, key: PublicKey) -> Option<String> {
-        let mut all = lock(&self.0);
+        let mut all = self.0.lock();
         let outlets = all.entry(key).or_default();
         outlets.push(outlet.clone());
         let upgraded = outlets.iter().any(|other| other.version == Version::Two);
@@ -32,7 +32,7 @@ impl Registry {
 
     pub(super) fn detach(&self, outlet: &Outlet, keys: impl Iterator<Item = PublicKey>) {
         for key in keys {
-            let mut all = lock(&self.0);
+            let mut all = self.0.lock();
             let Some(outlets) = all.get_mut(&key) else { continue };
             outlets.retain(|other| other.id != outlet.id);
             if outlets.is_empty() {
@@ -44,7 +44,7 @@ impl Registry {
     }
 
     pub(super) fn receiver(&self, key: PublicKey) -> Option<Arc<Outlet>> {
-        lock(&self.0).get(&key)?.iter().rfind(|outlet| outlet.role == Role::Inbound).cloned()
+        self.0.lock().get(&key)?.iter().rfind(|outlet| outlet.role == Role::Inbound).cloned()
     }
 
     pub fn is_present(&self, key: PublicKey) -> bool {
@@ -59,6 +59,6 @@ impl Registry {
     }
 
     pub fn keys_online(&self) -> usize {
-        lock(&self.0).len()
+        self.0.lock().len()
     }
 }

@@ -13,8 +13,9 @@ use async_trait::async_trait;
 use postal::address::Address;
 use postal::db::{self, Database};
 use postal::frame::Version;
-use rusqlite::types::{FromSql, Type};
-use rusqlite::{Connection, OptionalExtension, Params, Row};
+use postal::sql::Sql as _;
+use rusqlite::types::Type;
+use rusqlite::{Connection, Params, Row};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
@@ -137,16 +138,7 @@ impl Store for Sqlite {
 
 /// Whether the statement changed a row.
 fn run(db: &Connection, sql: &str, params: impl Params) -> Sql<bool> {
-    Ok(db.prepare_cached(sql)?.execute(params)? > 0)
-}
-
-/// The first column of the first row, unless there is none or it is null.
-fn value<T: FromSql>(db: &Connection, sql: &str, params: impl Params) -> Sql<Option<T>> {
-    Ok(db.prepare_cached(sql)?.query_row(params, |row| row.get(0)).optional()?.flatten())
-}
-
-fn rows<T>(db: &Connection, sql: &str, params: impl Params, read: impl FnMut(&Row) -> Sql<T>) -> Sql<Vec<T>> {
-    db.prepare_cached(sql)?.query_map(params, read)?.collect()
+    Ok(db.run(sql, params)? > 0)
 }
 
 fn unreadable(column: usize, error: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
@@ -175,7 +167,7 @@ fn digest(parts: &[&str]) -> Vec<u8> {
 }
 
 fn total_bytes(db: &Connection) -> Sql<u64> {
-    Ok(value(db, "SELECT bytes FROM totals", [])?.map_or(0, i64::unsigned_abs))
+    Ok(db.value("SELECT bytes FROM totals", [])?.map_or(0, i64::unsigned_abs))
 }
 
 fn today() -> i64 {
@@ -184,14 +176,15 @@ fn today() -> i64 {
 
 fn is_blocked(db: &Connection, targets: &[impl Serialize]) -> Sql<bool> {
     let sql = "SELECT 1 FROM blocks WHERE target IN (SELECT value FROM json_each(?))";
-    Ok(value::<bool>(db, sql, [serde_json::json!(targets)])?.is_some())
+    Ok(db.value::<bool>(sql, [serde_json::json!(targets)])?.is_some())
 }
 
 /// Takes one from each of today's allowances, or names the first that is used up and takes nothing.
 fn charge(db: &Connection, limits: &Limits, allowances: &[(&'static str, &str, u32)]) -> Sql<Option<&'static str>> {
     let day = today();
     for (limit, whose, most) in allowances.iter().filter(|_| limits.enabled) {
-        let used = value(db, "SELECT count FROM counters WHERE day = ? AND name = ? || ' ' || ?", (day, limit, whose))?;
+        let used =
+            db.value("SELECT count FROM counters WHERE day = ? AND name = ? || ' ' || ?", (day, limit, whose))?;
         if used.unwrap_or(0) >= *most {
             return Ok(Some(limit));
         }

@@ -35,17 +35,11 @@ pub async fn reply_route(
         to.extend([author].into_iter().filter(&mut take).cloned());
     }
     let to_all = vouched && sender.addressed(gateway, persona);
-    let mut cc: Vec<Mailbox> = mail.to.iter().chain(&mail.cc).filter(|_| to_all).filter(&mut take).cloned().collect();
+    let cc: Vec<Mailbox> = mail.to.iter().chain(&mail.cc).filter(|_| to_all).filter(&mut take).cloned().collect();
 
     // The author has asked for this mail; the others have not.
     let others: Vec<_> = seen.iter().filter(|address| **address != author.address).map(Contact::email).collect();
-    if !others.is_empty() {
-        let dead = gateway.hub.suppressed(others).await?;
-        for list in [&mut to, &mut cc] {
-            list.retain(|mailbox| !dead.contains(&Contact::email(&mailbox.address)));
-        }
-    }
-    Ok((!to.is_empty()).then(|| MailRoute {
+    let mut route = MailRoute {
         from: reply_address(written_to),
         to,
         cc,
@@ -53,7 +47,11 @@ pub async fn reply_route(
         in_reply_to: mail.message_id.clone(),
         references: mail.references.iter().chain(&mail.message_id).cloned().collect(),
         hops: sender.hops().saturating_add(1),
-    }))
+    };
+    if !others.is_empty() {
+        route.leave_out(&gateway.hub.suppressed(others).await?);
+    }
+    Ok((!route.to.is_empty()).then_some(route))
 }
 
 /// The address written to, with the name in our own letter case and the tag in theirs.

@@ -88,9 +88,7 @@ impl Sender {
 
     /// Whether the persona is in To or Cc, and was not reached by Bcc or a forward.
     pub fn addressed(&self, gateway: &Gateway, persona: &Persona) -> bool {
-        self.addressees
-            .iter()
-            .any(|address| gateway.personas.at(address).is_some_and(|found| found.id() == persona.id()))
+        self.addressees.iter().any(|address| gateway.personas.reaches(address, persona))
     }
 
     fn carries_role(&self, written_to: &Address) -> bool {

@@ -112,7 +112,7 @@ impl<'a> Claims<'a> {
     fn changed(&self) -> impl Iterator<Item = (Arc<Persona>, Vec<String>)> {
         let personas = &self.gateway.personas;
         personas.all().into_iter().filter(|persona| persona.passport().is_ok()).filter_map(move |persona| {
-            let is_its_own = |alias: &&_| personas.at(alias).is_some_and(|holder| holder.id() == persona.id());
+            let is_its_own = |alias: &&_| personas.reaches(alias, &persona);
             let aliases: Vec<String> = persona.aliases.iter().filter(is_its_own).map(|it| it.name().into()).collect();
             let key = key_of(&persona);
             let is_known = self.answered.get(&key).is_some_and(|(asked, _)| *asked == aliases);

@@ -126,7 +126,7 @@ fn addressee(gateway: &Gateway, key: PublicKey, stream: &Stream) -> Result<std::
 
 /// Mail belongs to the key that the relay took it for, even if the alias has gone or moved while it waited.
 async fn receive(gateway: &Gateway, persona: &Persona, mut incoming: Incoming) -> Result<(), Failure> {
-    incoming.recipients.retain(|address| gateway.personas.at(address).is_some_and(|found| found.id() == persona.id()));
+    incoming.recipients.retain(|address| gateway.personas.reaches(address, persona));
     if incoming.recipients.is_empty() {
         incoming.recipients.push(persona.profile.email_address.clone());
     }

@@ -2,6 +2,7 @@
 
 use crate::envelope::{Message, Trust};
 use crate::harness::Run;
+use crate::harness::conversation::text_beside;
 use crate::mail;
 use crate::model::ToolCall;
 use crate::store::{self, CallStatus, Direction, Exposure, Record, ToolEvent};
@@ -64,12 +65,9 @@ impl Background {
 
     /// False also if the model reads a quote, a forward or an attachment with it.
     pub fn is_speakers_alone(&self, run: &Run<'_>, message: &Message) -> bool {
-        let is_parent =
-            |record: &Record| message.in_reply_to.is_some() && record.message.external_id == message.in_reply_to;
-        let shown = if self.history.iter().any(is_parent) { message.own_words() } else { &message.text };
         is_by_speaker(message, &run.envelope.message)
             && message.attachments.is_empty()
-            && written(message).split_whitespace().eq(shown.split_whitespace())
+            && written(message).split_whitespace().eq(text_beside(message, &self.history).split_whitespace())
     }
 }
 

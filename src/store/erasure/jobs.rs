@@ -3,7 +3,7 @@
 use rusqlite::{Connection, Row};
 
 use super::Traces;
-use crate::envelope::{Contact, Envelope, Handling, Route};
+use crate::envelope::{Envelope, Handling, Route};
 use crate::store::sql::{self, Sql};
 use crate::store::{Hub, Result, accept, jobs};
 
@@ -56,9 +56,7 @@ fn withdraw(db: &Connection, traces: &Traces, job: Unfinished) -> rusqlite::Resu
     }
     envelope.may_write_to.retain(|contact| !traces.contacts.contains(contact));
     if let Some(Route::Mail(route)) = &mut envelope.route {
-        for list in [&mut route.to, &mut route.cc] {
-            list.retain(|mailbox| !traces.contacts.contains(&Contact::email(&mailbox.address)));
-        }
+        route.leave_out(&traces.contacts);
         (route.subject, route.references) = (traces.blank_out(&route.subject), Vec::new());
     }
     if is_answered {

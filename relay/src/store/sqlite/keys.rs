@@ -40,7 +40,7 @@ fn enrol(db: &Connection, key: &str, login: &Login, token: Option<&[u8]>) -> Sql
         return Ok(Some("blocked"));
     }
     let version = u8::from(login.version);
-    match value::<u8>(db, "SELECT version FROM keys WHERE key = ?", [key])? {
+    match db.value::<u8>("SELECT version FROM keys WHERE key = ?", [key])? {
         Some(used) if used > version => return Ok(Some("downgrade_refused")),
         Some(_) => {}
         None if use_invite(db, key, login.invite.as_deref())? => {}
@@ -65,9 +65,9 @@ fn use_invite(db: &Connection, key: &str, code: Option<&str>) -> Sql<bool> {
 
 /// The reason for a refusal, if any.
 fn claim(db: &Connection, key: &str, alias: &str, login: &Login) -> Sql<Option<&'static str>> {
-    let holder: Option<String> = value(db, "SELECT key FROM aliases WHERE alias = ?", [alias])?;
-    let approved: Option<String> = value(db, "SELECT key FROM approvals WHERE alias = ?", [alias])?;
-    let held: Option<u32> = value(db, "SELECT count(*) FROM aliases WHERE key = ?", [key])?;
+    let holder: Option<String> = db.value("SELECT key FROM aliases WHERE alias = ?", [alias])?;
+    let approved: Option<String> = db.value("SELECT key FROM approvals WHERE alias = ?", [alias])?;
+    let held: Option<u32> = db.value("SELECT count(*) FROM aliases WHERE key = ?", [key])?;
     Ok(match (login.aliases, &holder, &approved) {
         (AliasPolicy::None, ..) => Some("aliases_disabled"),
         (_, Some(other), _) | (_, _, Some(other)) if other != key => Some("taken"),
@@ -100,5 +100,5 @@ pub fn mailbox(db: &Connection, name: &str) -> Sql<Option<Mailbox>> {
             total_bytes: total_bytes(db)?,
         })
     };
-    Ok(rows(db, sql, [name], read)?.pop())
+    Ok(db.rows(sql, [name], read)?.pop())
 }

@@ -50,7 +50,7 @@ pub fn sweep(db: &Connection) -> Sql<()> {
 }
 
 pub fn overview(db: &Connection) -> Sql<Overview> {
-    let number = |sql| value(db, sql, []).map(Option::unwrap_or_default);
+    let number = |sql| db.value(sql, []).map(Option::unwrap_or_default);
     Ok(Overview {
         keys: number("SELECT count(*) FROM keys WHERE NOT released")?,
         aliases: number("SELECT count(*) FROM aliases")?,
@@ -62,7 +62,7 @@ pub fn overview(db: &Connection) -> Sql<Overview> {
 
 pub fn blocks(db: &Connection) -> Sql<Vec<Block>> {
     let block = |row: &Row| Ok(Block { target: row.get(0)?, reason: row.get(1)?, since: time(row.get(2)?) });
-    rows(db, "SELECT target, reason, at FROM blocks ORDER BY at", [], block)
+    db.rows("SELECT target, reason, at FROM blocks ORDER BY at", [], block)
 }
 
 pub fn keys(db: &Connection) -> Sql<Vec<KeyRow>> {
@@ -72,7 +72,7 @@ pub fn keys(db: &Connection) -> Sql<Vec<KeyRow>> {
                       coalesce((SELECT count FROM counters WHERE day = ? AND name = 'mail_per_key ' || key), 0) AS sent,
                       key IN (SELECT target FROM blocks)
                FROM keys WHERE NOT released ORDER BY sent DESC, key";
-    rows(db, sql, [today()], |row| {
+    db.rows(sql, [today()], |row| {
         Ok(KeyRow {
             key: parsed(row, 0)?,
             version: version(row, 1)?,
@@ -89,7 +89,7 @@ pub fn keys(db: &Connection) -> Sql<Vec<KeyRow>> {
 pub fn queue(db: &Connection) -> Sql<Vec<QueueRow>> {
     let sql = "SELECT deliveries.id, mail_from, recipients, length(raw), attempts, queued_at, due_at, last_error
                FROM deliveries JOIN outbound ON outbound.id = mail ORDER BY deliveries.id";
-    rows(db, sql, [], |row| {
+    db.rows(sql, [], |row| {
         Ok(QueueRow {
             id: row.get(0)?,
             from: maybe_address(row, 1)?,

@@ -13,7 +13,7 @@ pub fn submit(db: &Connection, submission: &Submission) -> Sql<Vec<Outcome>> {
     let (mut outcomes, mut taken) = (Vec::new(), Vec::new());
     for recipient in &submission.recipients {
         let receipt = digest(&[&key, &submission.id, recipient.folded()]);
-        let (status, detail) = match value(db, "SELECT sent FROM receipts WHERE digest = ?", [&receipt])? {
+        let (status, detail) = match db.value("SELECT sent FROM receipts WHERE digest = ?", [&receipt])? {
             Some(true) => (Status::Sent, String::new()),
             Some(false) => (Status::Queued, String::new()),
             None => admit(db, &key, submission, recipient)?.unwrap_or_else(|| {
@@ -41,7 +41,7 @@ fn admit(db: &Connection, key: &str, mail: &Submission, recipient: &Address) -> 
         return Ok(Some((Status::Failed, "blocked by the relay's operator".into())));
     }
     for sender in &mail.senders {
-        let holder: Option<String> = value(db, "SELECT key FROM aliases WHERE alias = ?", [sender.name()])?;
+        let holder: Option<String> = db.value("SELECT key FROM aliases WHERE alias = ?", [sender.name()])?;
         if holder.as_deref().unwrap_or(sender.name()) != key {
             return Ok(Some((Status::Failed, format!("this key may not send as {sender}"))));
         }
@@ -49,7 +49,7 @@ fn admit(db: &Connection, key: &str, mail: &Submission, recipient: &Address) -> 
     if total_bytes(db)? >= limits.total_bytes {
         return Ok(Some((Status::Deferred, "the relay is full".into())));
     }
-    let queued: Option<i64> = value(db, "SELECT queue_bytes FROM keys WHERE key = ? AND NOT released", [key])?;
+    let queued: Option<i64> = db.value("SELECT queue_bytes FROM keys WHERE key = ? AND NOT released", [key])?;
     match queued.map(i64::unsigned_abs) {
         None => return Ok(Some((Status::Failed, "this key has been released".into()))),
         Some(bytes) if bytes >= limits.bytes_per_key => {
@@ -60,7 +60,7 @@ fn admit(db: &Connection, key: &str, mail: &Submission, recipient: &Address) -> 
     let mut allowances =
         vec![("mail_per_key", key, limits.mail_per_key), ("mail_per_address", network, limits.mail_per_address)];
     let wrote_first = "SELECT 1 FROM correspondents WHERE digest = ?";
-    if value::<bool>(db, wrote_first, [digest(&[key, recipient.folded()])])?.is_none() {
+    if db.value::<bool>(wrote_first, [digest(&[key, recipient.folded()])])?.is_none() {
         allowances.push(("unsolicited_per_key", key, limits.unsolicited_per_key));
         allowances.push(("unsolicited_per_address", network, limits.unsolicited_per_address));
     }
@@ -69,7 +69,7 @@ fn admit(db: &Connection, key: &str, mail: &Submission, recipient: &Address) -> 
 }
 
 pub fn add_own_within(db: &Connection, mail: &OwnMail, max_bytes: u64) -> Sql<bool> {
-    let held: Option<i64> = value(db, "SELECT sum(length(raw)) FROM outbound WHERE key IS NULL", [])?;
+    let held: Option<i64> = db.value("SELECT sum(length(raw)) FROM outbound WHERE key IS NULL", [])?;
     if held.unwrap_or(0).unsigned_abs() >= max_bytes {
         return Ok(false);
     }
@@ -101,7 +101,7 @@ pub fn lease(db: &Connection, mut room: Room) -> Sql<(Vec<Delivery>, Option<i64>
             room.busy.iter().filter(|(_, n)| **n >= room.per_domain).map(|(name, _)| name).collect();
         let sql = "SELECT id, due_at FROM deliveries
                    WHERE due_at IS NOT NULL AND domain NOT IN (SELECT value FROM json_each(?)) ORDER BY due_at LIMIT 1";
-        let id: i64 = match rows(db, sql, [json!(full)], |row| Ok((row.get(0)?, row.get::<_, i64>(1)?)))?.pop() {
+        let id: i64 = match db.rows(sql, [json!(full)], |row| Ok((row.get(0)?, row.get::<_, i64>(1)?)))?.pop() {
             Some((id, due_at)) if due_at <= db::now() => id,
             next => return Ok((leased, next.map(|(_, due_at)| due_at))),
         };
@@ -140,7 +140,7 @@ fn delivery(db: &Connection, id: i64) -> Sql<Delivery> {
 
 pub fn settle(db: &Connection, settlement: &Settlement) -> Sql<()> {
     let sql = "SELECT mail FROM deliveries WHERE id = ? AND attempts = ? AND due_at IS NULL";
-    let Some(mail) = value::<i64>(db, sql, (settlement.delivery, settlement.attempts))? else { return Ok(()) };
+    let Some(mail) = db.value::<i64>(sql, (settlement.delivery, settlement.attempts))? else { return Ok(()) };
     if let Some(origin) = &settlement.origin {
         for outcome in &settlement.finished {
             let receipt = digest(&[&origin.key.to_string(), &origin.id, outcome.recipient.folded()]);

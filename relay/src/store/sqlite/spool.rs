@@ -29,7 +29,7 @@ pub fn waiting(db: &Connection, key: PublicKey, except: &[i64], count: usize, by
         if letters.len() >= count || taken >= bytes || due_at > db::now() {
             return Ok(Waiting { letters, more_at: Some(due_at) });
         }
-        let sealed: Vec<u8> = value(db, "SELECT sealed FROM spool WHERE id = ?", [label.id])?.unwrap_or_default();
+        let sealed: Vec<u8> = db.value("SELECT sealed FROM spool WHERE id = ?", [label.id])?.unwrap_or_default();
         taken += sealed.len();
         letters.push(Spooled { label, for_version_1: row.get(7)?, sealed });
     }
@@ -49,7 +49,7 @@ pub fn remove(db: &Connection, letter: i64, bounce: Option<OwnMail>) -> Sql<()> 
 
 pub fn expired(db: &Connection) -> Sql<(Vec<Label>, Option<i64>)> {
     let sql = "SELECT id, key, bounce_to, recipient, received_at, attempts FROM spool WHERE expires_at <= ? LIMIT 100";
-    Ok((rows(db, sql, [db::now()], label)?, value(db, "SELECT min(expires_at) FROM spool", [])?))
+    Ok((db.rows(sql, [db::now()], label)?, db.value("SELECT min(expires_at) FROM spool", [])?))
 }
 
 fn label(row: &Row) -> Sql<Label> {
