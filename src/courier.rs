@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use postal::retry::Failure;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -14,6 +14,7 @@ use crate::gateway::{Gateway, Notice};
 use crate::outgoing::verbatim;
 use crate::store::{Attempt, Progress, Purpose, insist};
 
+/// On each channel.
 const CONCURRENT_DELIVERIES: usize = 16;
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
@@ -26,21 +27,22 @@ pub trait Carrier: Send + Sync + 'static {
 
 pub async fn run(gateway: Arc<Gateway>, carrier: Arc<impl Carrier>, stop: CancellationToken) {
     let (mut tasks, mut woken) = (JoinSet::new(), gateway.woken.subscribe());
+    let mut under_way = Vec::<(AbortHandle, String)>::new();
     loop {
         // One more round after the stop, for the replies that the last runs committed.
         let stopping = stop.is_cancelled();
         while tasks.try_join_next().is_some() {}
-        let (room, mut next_due) = (CONCURRENT_DELIVERIES - tasks.len(), None);
-        if room > 0 {
-            let (attempts, due) = gateway.hub.claim_parcels(room).await.unwrap_or_else(|error| {
+        under_way.retain(|(task, _)| !task.is_finished());
+        let channels = under_way.iter().map(|(_, channel)| channel.clone()).collect();
+        let (attempts, next_due) =
+            gateway.hub.claim_parcels_beside(CONCURRENT_DELIVERIES, channels).await.unwrap_or_else(|error| {
                 tracing::error!(%error, "cannot claim deliveries");
                 (Vec::new(), Some(PAUSE_AFTER_STORE_ERROR))
             });
-            next_due = due;
-            for attempt in attempts {
-                let span = tracing::info_span!("message", id = attempt.parcel.id);
-                tasks.spawn(deliver(gateway.clone(), carrier.clone(), attempt).instrument(span));
-            }
+        for attempt in attempts {
+            let (span, channel) =
+                (tracing::info_span!("message", id = attempt.parcel.id), attempt.parcel.sender.channel().into());
+            under_way.push((tasks.spawn(deliver(gateway.clone(), carrier.clone(), attempt).instrument(span)), channel));
         }
         if stopping {
             let _ = tokio::time::timeout(DRAIN_TIME, tasks.join_all()).await;
@@ -86,7 +88,7 @@ pub fn undelivered(persona: &str, parcel: &str, recipient: &Contact, detail: &st
         subject: "A reply could not be delivered".into(),
         text: format!(
             "{}\n`protege queue retry {parcel}` sends it again. `protege queue list` shows any others.",
-            verbatim(&format!("To: {}\nWhy: {detail}", recipient.address()))
+            verbatim(&format!("To: {}\nWhy: {detail}", recipient.label()))
         ),
     }
 }

@@ -1,51 +1,15 @@
 //! What every channel turns its traffic into. Past `Gateway::accept`, the channel is only data.
 
-use std::fmt;
-
 use postal::address::Address;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
+pub use crate::contact::{Contact, EMAIL, SCHEDULE};
 use crate::mail::{Attachment, Bounce, Kind, Mailbox};
-
-pub const EMAIL: &str = "email";
-/// The channel of responsibilities, whose names are its addresses.
-pub const SCHEDULE: &str = "schedule";
 
 /// An id for a message or thread. Ids sort by time, which keeps index writes together.
 pub fn new_id() -> String {
     format!("{:011x}{:09x}", postal::db::now(), rand::random::<u64>() >> 28)
-}
-
-/// Someone's address on one channel: `email:ann@example.org`, `telegram:4242`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Contact(String);
-
-impl Contact {
-    pub fn new(channel: &str, address: &str) -> Self {
-        Self(format!("{channel}:{address}"))
-    }
-
-    pub fn email(address: &Address) -> Self {
-        Self::new(EMAIL, address.folded())
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    pub fn channel(&self) -> &str {
-        self.0.split_once(':').map_or("", |(channel, _)| channel)
-    }
-
-    pub fn address(&self) -> &str {
-        self.0.split_once(':').map_or("", |(_, address)| address)
-    }
-}
-
-impl fmt::Display for Contact {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
 }
 
 /// How far the channel vouches for the speaker.
@@ -76,7 +40,7 @@ impl Speaker {
     pub fn describe(&self) -> String {
         let name = self.name.as_ref().map(|name| format!("{name:?}, ")).unwrap_or_default();
         let proof = if self.trust == Trust::Unproven { "unproven" } else { "proven" };
-        format!("{} ({name}{proof})", self.contact.address())
+        format!("{} ({name}{proof})", self.contact.label())
     }
 }
 
@@ -122,7 +86,7 @@ impl Message {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct AttachedFile {
     pub name: String,
     pub media_type: String,
@@ -156,12 +120,18 @@ pub enum Handling {
     Say(Said),
     /// The message has had its run, and the owner has approved this call of it.
     Perform(HeldCall),
+    /// As `Say`, but another agent wrote it, so it waits as a draft where the persona's own reply would.
+    Propose(Said),
+    /// A person has answered it already. It enters history, and gets no run.
+    Witness,
+    /// It is this colleague's own reply. It enters history, and the persona falls silent in its thread.
+    TakeOver(Contact),
 }
 
 impl Handling {
     /// Whether its message is in history already, from an earlier job.
     pub fn is_sequel(&self) -> bool {
-        matches!(self, Self::Say(_) | Self::Perform(_))
+        matches!(self, Self::Say(_) | Self::Perform(_) | Self::Propose(_))
     }
 }
 
@@ -193,6 +163,29 @@ pub struct HeldCall {
 #[serde(rename_all = "snake_case")]
 pub enum Route {
     Mail(MailRoute),
+    Chat(ChatRoute),
+}
+
+/// One conversation on any channel but mail.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChatRoute {
+    /// A person or a group.
+    pub to: Contact,
+    pub thread: String,
+    /// The name of the persona's channel. Without one, its first of that kind.
+    pub via: Option<String>,
+    /// What the service needs besides `to`, such as a forum's topic.
+    pub place: Option<String>,
+    /// The service's id of the message being answered.
+    pub reply_to: Option<String>,
+}
+
+impl ChatRoute {
+    /// The thread follows from the other three, so that whoever writes first finds the same one.
+    pub fn new(persona: &str, to: Contact, topic: Option<&str>) -> Self {
+        let digest = Sha256::digest([persona, to.as_str(), topic.unwrap_or_default()].join("\0"));
+        Self { to, thread: data_encoding::HEXLOWER.encode(&digest[..10]), via: None, place: None, reply_to: None }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -208,6 +201,24 @@ pub struct MailRoute {
 }
 
 impl MailRoute {
+    /// For a mail that answers none. `None` if no contact in `to` is a mail address.
+    pub fn first(from: &Address, to: &[Contact], subject: &str) -> Option<Self> {
+        let addresses = to
+            .iter()
+            .filter(|contact| contact.channel() == EMAIL)
+            .filter_map(|contact| contact.address().parse::<Address>().ok());
+        let (to, subject): (Vec<_>, _) = (addresses.map(Mailbox::from).collect(), subject.into());
+        (!to.is_empty()).then(|| Self {
+            from: from.clone(),
+            to,
+            cc: Vec::new(),
+            subject,
+            in_reply_to: None,
+            references: Vec::new(),
+            hops: 1,
+        })
+    }
+
     pub fn leave_out(&mut self, contacts: &[Contact]) {
         for list in [&mut self.to, &mut self.cc] {
             list.retain(|mailbox| !contacts.contains(&Contact::email(&mailbox.address)));
@@ -217,8 +228,12 @@ impl MailRoute {
 
 impl Route {
     pub fn recipients(&self) -> Vec<Contact> {
-        let Self::Mail(route) = self;
-        route.to.iter().chain(&route.cc).map(|mailbox| Contact::email(&mailbox.address)).collect()
+        match self {
+            Self::Mail(route) => {
+                route.to.iter().chain(&route.cc).map(|mailbox| Contact::email(&mailbox.address)).collect()
+            }
+            Self::Chat(route) => vec![route.to.clone()],
+        }
     }
 }
 
@@ -230,6 +245,9 @@ pub struct Envelope {
     pub handling: Handling,
     /// Without one the run still happens, and nothing is sent back.
     pub route: Option<Route>,
+    /// Further places that get the same reply, on other channels.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<ChatRoute>,
     /// Others whom the run may write to unasked. They count as its audience.
     #[serde(default)]
     pub may_write_to: Vec<Contact>,
@@ -245,6 +263,7 @@ impl Envelope {
             message,
             handling: Handling::Run,
             route,
+            also: Vec::new(),
             may_write_to: Vec::new(),
             scheduled: false,
         }
@@ -261,7 +280,7 @@ impl Envelope {
     }
 
     pub fn reply_recipients(&self) -> Vec<Contact> {
-        self.route.as_ref().map(Route::recipients).unwrap_or_default()
+        self.route.iter().flat_map(Route::recipients).chain(self.also.iter().map(|route| route.to.clone())).collect()
     }
 }
 
@@ -280,4 +299,18 @@ pub struct Arrival {
     pub bounce: Option<Bounce>,
     /// The speaker's own hourly reply budget does not apply.
     pub exempt: bool,
+    pub cursors: Vec<Cursor>,
+}
+
+/// How far a bridge has read once the message that brings this is accepted.
+#[derive(Clone)]
+pub struct Cursor {
+    pub key: String,
+    pub value: serde_json::Value,
+}
+
+impl Cursor {
+    pub fn new(key: &str, value: impl Serialize) -> Self {
+        Self { key: key.into(), value: serde_json::json!(value) }
+    }
 }

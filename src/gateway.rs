@@ -77,13 +77,28 @@ impl Gateway {
         persona.profile.model.as_ref().unwrap_or(&self.config.model)
     }
 
-    /// Mails the owner, if there is one. The log and `status` show it either way.
+    /// Checks the persona's model, and downloads it if it is the embedded one.
+    pub async fn prepare_model(&self, persona: &Persona) -> Result<()> {
+        let model = self.model_of(persona);
+        model.check().map_err(anyhow::Error::msg)?;
+        self.models.prepare(model).await
+    }
+
+    /// Whether the persona has a way out on the owner's channel.
+    pub fn reaches_owner(&self, persona: &Persona) -> bool {
+        match &self.config.owner_contact {
+            Some(owner) if owner.is_chat() => persona.channel_of_kind(owner.channel()).is_some(),
+            _ => self.config.delivers_outside() || persona.mailboxes().next().is_some(),
+        }
+    }
+
+    /// Writes to the owner, if there is one. The log and `status` show it either way.
     pub async fn notify(&self, notice: Notice) -> store::Result<()> {
-        let sender =
-            notice.persona.and_then(|id| self.personas.get(&id)).or_else(|| self.personas.all().into_iter().next());
-        let parcel = sender
-            .zip(self.config.owner.as_ref())
-            .map(|(sender, owner)| outgoing::notice(&sender, owner, &notice.subject, notice.text, Vec::new()));
+        let mut senders = notice.persona.and_then(|id| self.personas.get(&id)).into_iter().chain(self.personas.all());
+        let sender = senders.clone().find(|persona| self.reaches_owner(persona)).or_else(|| senders.next());
+        let parcel = sender.and_then(|sender| {
+            outgoing::to_owner(&self.config, &sender, None, &notice.subject, notice.text, Vec::new())
+        });
         if self.hub.notice(notice.topic, notice.quiet, notice.subject.clone(), parcel).await? {
             tracing::warn!(notice = notice.subject);
         }

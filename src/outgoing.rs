@@ -1,7 +1,11 @@
 //! Renders what a persona sends, once, into a parcel for the outbox.
 
+mod chat;
+
 use postal::address::Address;
 
+pub use self::chat::Post;
+use crate::config::Config;
 use crate::envelope::{AttachedFile, Contact, EMAIL, Envelope, Message, Route, Said, Speaker, Trust, new_id};
 use crate::mail::{self, Attachment, Automatic, Mailbox, Outgoing};
 use crate::persona::Persona;
@@ -19,7 +23,10 @@ pub fn reply(
     route: &Route,
     said: Said,
 ) -> (Parcel, Record) {
-    let Route::Mail(mail) = route;
+    let mail = match route {
+        Route::Mail(mail) => mail,
+        Route::Chat(route) => return chat::reply(persona, id, answered, route, said),
+    };
     let outgoing = Outgoing {
         to: mail.to.clone(),
         cc: mail.cc.clone(),
@@ -49,7 +56,7 @@ pub fn reply(
 
 /// An answer that goes to nobody, for history alone.
 pub fn unsent(persona: &Persona, id: &str, thread: &str, answered: &Message, said: Said) -> Record {
-    let (contact, name) = (Contact::email(persona.address()), Some(persona.profile.name().into()));
+    let (contact, name) = (Contact::email(persona.sender()), Some(persona.profile.name().into()));
     let speaker = Speaker { contact, name, trust: Trust::Operator, evidence: "sent to nobody".into() };
     let parties = vec![answered.speaker.contact.clone()];
     let message = Message { parties, ..Message::new(speaker, answered.subject.clone(), said.text) };
@@ -69,7 +76,7 @@ pub fn message(
 ) -> (Parcel, Record) {
     let (from, hops) = match &cause.route {
         Some(Route::Mail(route)) => (&route.from, route.hops),
-        _ => (persona.address(), 1),
+        _ => (persona.sender(), 1),
     };
     let outgoing = Outgoing {
         to: to.iter().cloned().map(Mailbox::from).collect(),
@@ -94,7 +101,7 @@ fn with_record(
         contact: parcel.sender.clone(),
         name: outgoing.from.name,
         trust: Trust::Operator,
-        evidence: author.map(|author| format!("written by {}", author.address())).unwrap_or_default(),
+        evidence: written_by(author),
     };
     let message = Message {
         parties,
@@ -107,11 +114,34 @@ fn with_record(
     (parcel, Record { id, thread, direction: Direction::Outbound, at: now(), set_aside: None, message })
 }
 
+fn written_by(author: Option<Contact>) -> String {
+    author.map(|author| format!("written by {}", author.address())).unwrap_or_default()
+}
+
+/// A notice, or with a ticket a question, on the owner's channel. `None` without an owner.
+pub fn to_owner(
+    config: &Config,
+    persona: &Persona,
+    ticket: Option<&Ticket>,
+    subject: &str,
+    text: String,
+    attachments: Vec<Attachment>,
+) -> Option<Parcel> {
+    Some(match (&config.owner, ticket) {
+        (Some(owner), Some(ticket)) => with_ticket(persona, owner, ticket, subject, text, attachments),
+        (Some(owner), None) => notice(persona, owner, subject, text, attachments),
+        (None, _) => {
+            let post = Post::to(persona, config.owner_contact.as_ref()?, subject, &text);
+            Post { attachments, footer: ticket.map(Ticket::to_string), ..post }.seal(persona, Purpose::Notice)
+        }
+    })
+}
+
 pub fn notice(persona: &Persona, owner: &Address, subject: &str, text: String, attachments: Vec<Attachment>) -> Parcel {
     let outgoing = Outgoing {
         to: vec![Mailbox { name: None, address: owner.clone() }],
         attachments,
-        ..letter(persona, persona.address(), format!("[protege] {subject}"), text)
+        ..letter(persona, persona.sender(), format!("[protege] {subject}"), text)
     };
     // With no hops left, no agent behind the owner's address will answer it.
     seal(persona, Purpose::Notice, &outgoing, u8::MAX)
@@ -129,18 +159,23 @@ pub fn with_ticket(
     let subject: String = subject.chars().take(TICKET_SUBJECT_CHARS).collect();
     let outgoing = Outgoing {
         to: vec![to.clone().into()],
-        message_id: format!("<{ticket}@{}>", persona.address().domain()),
+        message_id: format!("<{ticket}@{}>", persona.sender().domain()),
         attachments,
-        ..letter(persona, persona.address(), format!("[protege] {subject} [{ticket}]"), text)
+        ..letter(persona, persona.sender(), format!("[protege] {subject} [{ticket}]"), text)
     };
     seal(persona, Purpose::Message, &outgoing, u8::MAX)
 }
 
 /// A message that belongs to no conversation. `None` if the persona cannot write first on that channel.
 pub fn direct(persona: &Persona, to: &Contact, subject: &str, text: &str) -> Option<Parcel> {
+    if to.is_chat() {
+        return persona
+            .channel_of_kind(to.channel())
+            .map(|_| Post::to(persona, to, subject, text).seal(persona, Purpose::Message));
+    }
     let address: Address = to.address().parse().ok().filter(|_| to.channel() == EMAIL)?;
     let outgoing =
-        Outgoing { to: vec![address.into()], ..letter(persona, persona.address(), subject.into(), text.into()) };
+        Outgoing { to: vec![address.into()], ..letter(persona, persona.sender(), subject.into(), text.into()) };
     Some(seal(persona, Purpose::Message, &outgoing, u8::MAX))
 }
 

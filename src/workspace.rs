@@ -2,11 +2,15 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use postal::files;
 
 use crate::config::{self, Config};
+
+/// The variables that this process has from `.secrets`, and not from whoever started it.
+static FROM_FILE: OnceLock<Vec<String>> = OnceLock::new();
 
 #[derive(Clone, Debug)]
 pub struct Workspace(PathBuf);
@@ -60,6 +64,35 @@ impl Workspace {
 
     pub fn config(&self) -> Result<Config> {
         parse_optional(&self.config_file(), Config::parse)
+    }
+
+    /// Call before any thread starts. A variable that is already set wins.
+    pub fn load_secrets(&self) -> Result<()> {
+        let mut loaded = Vec::new();
+        for (name, value) in self.secrets()?.into_iter().rev() {
+            if std::env::var_os(&name).is_none_or(|set| set.is_empty()) {
+                // SAFETY: the process has one thread so far, so nothing reads the environment meanwhile.
+                unsafe { std::env::set_var(&name, value) };
+                loaded.push(name);
+            }
+        }
+        FROM_FILE.get_or_init(|| loaded);
+        Ok(())
+    }
+
+    /// As it is now, so that a token that is replaced in `.secrets` needs no restart.
+    pub fn secret(&self, name: &str) -> Result<String> {
+        let name = name.trim();
+        let is_inherited = FROM_FILE.get().is_none_or(|loaded| !loaded.iter().any(|known| known == name));
+        let value = match std::env::var(name).ok().filter(|value| is_inherited && !value.is_empty()) {
+            None => self.secrets()?.into_iter().rfind(|(known, _)| known == name).map(|(_, value)| value),
+            inherited => inherited,
+        };
+        // Someone may have given the secret itself for a name.
+        let is_name = name.len() <= 64 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        anyhow::ensure!(is_name, "give the name of a variable that holds the secret, and not the secret");
+        let value = value.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+        value.with_context(|| format!("{name} is not set; export it, or add it to .secrets"))
     }
 
     pub fn secrets(&self) -> Result<Vec<(String, String)>> {

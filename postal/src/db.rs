@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Semaphore, oneshot, watch};
 
 use crate::retry::Failure;
 
@@ -66,6 +66,7 @@ struct Shared {
     queue_room: Arc<Semaphore>,
     readers: Mutex<Vec<Connection>>,
     reader_room: Arc<Semaphore>,
+    changed: watch::Sender<()>,
 }
 
 struct Queue {
@@ -93,7 +94,13 @@ impl Database {
             queue_room: Arc::new(Semaphore::new(QUEUE_BYTES)),
             readers: Mutex::default(),
             reader_room: Arc::new(Semaphore::new(READERS)),
+            changed: watch::Sender::new(()),
         })))
+    }
+
+    /// Changes after each commit of this process that has written something.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.0.changed.subscribe()
     }
 
     /// Runs `query` on one consistent snapshot.
@@ -187,6 +194,7 @@ impl Shared {
                 }
                 std::mem::take(&mut queue.waiting)
             };
+            let changes = writer.total_changes();
             let begun = run(&writer, "BEGIN IMMEDIATE");
             let answers: Vec<Answer> = batch.into_iter().map(|request| request(&writer)).collect();
             let committed = begun.and_then(|()| run(&writer, "COMMIT"));
@@ -194,6 +202,9 @@ impl Shared {
                 let _ = run(&writer, "ROLLBACK");
             }
             answers.into_iter().for_each(|answer| answer(&committed));
+            if writer.total_changes() != changes {
+                self.changed.send_replace(());
+            }
         }
     }
 }

@@ -11,6 +11,7 @@ pub mod frame;
 pub mod key;
 pub mod lock;
 pub mod net;
+pub mod prometheus;
 pub mod proof;
 pub mod rate;
 pub mod retry;

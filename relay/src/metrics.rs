@@ -56,6 +56,5 @@ impl Metrics {
 }
 
 fn family(name: &str, help: &str, kind: &str, value: i64) -> String {
-    let name = format!("protege_relay_{name}");
-    format!("# HELP {name} {help}.\n# TYPE {name} {kind}\n{name} {value}\n")
+    postal::prometheus::family(&format!("protege_relay_{name}"), help, kind, [(String::new(), value)])
 }

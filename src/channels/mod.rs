@@ -1,5 +1,13 @@
-//! Each channel turns its traffic into envelopes, and parcels back into its traffic.
+//! Each channel turns its traffic into envelopes, and parcels back into its traffic. `docs/channels.md` shows how.
 
+pub mod bridges;
+mod chat;
+pub mod direct;
+mod discord;
 pub mod email;
+mod imap;
+mod link;
+mod pauses;
 pub mod relay;
 pub mod smtp;
+mod telegram;

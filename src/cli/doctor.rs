@@ -1,5 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use postal::dns::Resolver;
@@ -27,10 +28,10 @@ pub async fn run(workspace: &Workspace, out: Output) -> Result<()> {
     report.deliver(out)
 }
 
-async fn examine(report: &mut Report, gateway: &Gateway) {
-    let Gateway { workspace, config, .. } = gateway;
+async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
+    let Gateway { workspace, config, .. } = &**gateway;
     report.ok("config", format!("answers for {}", config.mail_domain));
-    if config.owner.is_none() {
+    if config.owner_contact.is_none() {
         report.warn("config", "no owner, so notices reach only the log and `status`", "set `owner` in protege.toml");
     }
     check_personas(report, gateway);
@@ -39,6 +40,7 @@ async fn examine(report: &mut Report, gateway: &Gateway) {
     report.judge("model", model, "see docs/models.md");
     report.judge("replies", check_way_out(gateway).await, "correct [outbound] in protege.toml");
     super::status::relay::examine(report, gateway).await;
+    super::channel::examine(report, gateway).await;
     let certificates = config.smtp.tls_files(workspace.root()).map_err(anyhow::Error::from).and_then(|files| {
         Ok(Certificates::load_or_generate(&workspace.certs(), &config.mail_domain, files)
             .map(|_| "the certificate loads")?)

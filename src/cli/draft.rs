@@ -1,14 +1,12 @@
-use anyhow::{Context, Result, anyhow, ensure};
-use chrono::{DateTime, Utc};
+use anyhow::{Context, Result};
 use clap::Subcommand;
-use serde::Serialize;
 use serde_json::json;
 
 use super::output::{Output, listed, local_time};
-use crate::envelope::Contact;
 use crate::gateway::Gateway;
+use crate::operations::drafts::{self, Entry};
 use crate::outgoing::verbatim;
-use crate::store::{Decision, Draft, DraftState, Proposal};
+use crate::store::Decision;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -36,46 +34,6 @@ pub enum Command {
     Reject { id: String },
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Entry {
-    id: String,
-    kind: &'static str,
-    state: DraftState,
-    persona: String,
-    thread: String,
-    created_at: DateTime<Utc>,
-    from: String,
-    to: Vec<String>,
-    subject: String,
-    message: String,
-    text: String,
-    attachments: Vec<String>,
-}
-
-impl From<Draft> for Entry {
-    fn from(Draft { id, thread, state, envelope, proposal, created_at, .. }: Draft) -> Self {
-        let (kind, to, text, attachments) = match proposal {
-            Proposal::Reply(said) => ("reply", envelope.reply_recipients(), said.text, said.attachments),
-            Proposal::Call(call) => ("call", Vec::new(), call.description, Vec::new()),
-        };
-        Self {
-            id,
-            kind,
-            state,
-            thread,
-            created_at,
-            from: envelope.message.speaker.contact.address().into(),
-            to: to.iter().map(Contact::address).map(Into::into).collect(),
-            message: envelope.message.own_words().into(),
-            subject: envelope.message.subject,
-            persona: envelope.persona,
-            text,
-            attachments: attachments.into_iter().map(|file| file.name).collect(),
-        }
-    }
-}
-
 pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()> {
     match command {
         Command::List { persona, all } => list(gateway, persona, all, out).await,
@@ -85,16 +43,15 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
             out.show(&entry, || describe(&entry))
         }
         Command::Approve { id, text, stale } => {
-            ensure!(text.as_ref().is_none_or(|text| !text.trim().is_empty()), "--text is empty");
-            decide(gateway, &id, Decision::Approve { text, even_if_stale: stale }, "approved", out).await
+            decide(gateway, &id, Decision::Approve { text, even_if_stale: stale }, out).await
         }
-        Command::Reject { id } => decide(gateway, &id, Decision::Reject, "rejected", out).await,
+        Command::Reject { id } => decide(gateway, &id, Decision::Reject, out).await,
     }
 }
 
 async fn list(gateway: &Gateway, persona: Option<String>, all: bool, out: Output) -> Result<()> {
     let persona = persona.map(|selector| gateway.personas.select(&selector)).transpose()?;
-    let mut entries: Vec<Entry> = gateway.hub.drafts(all).await?.into_iter().map(Entry::from).collect();
+    let mut entries = drafts::list(gateway, all).await?;
     entries.retain(|entry| persona.as_ref().is_none_or(|persona| persona.id() == entry.persona));
     out.table(&entries, "No draft is waiting.", ["Draft", "Made", "State", "Asked by", "Proposed"], |entry| {
         let state = format!("{:?} {}", entry.state, entry.kind).to_lowercase();
@@ -116,9 +73,8 @@ fn describe(entry: &Entry) -> String {
     )
 }
 
-async fn decide(gateway: &Gateway, id: &str, decision: Decision, state: &str, out: Output) -> Result<()> {
+async fn decide(gateway: &Gateway, id: &str, decision: Decision, out: Output) -> Result<()> {
     let id = id.trim().to_lowercase();
-    gateway.hub.decide(&id, decision, None).await?.map_err(|why| anyhow!("{id} was not {state}: {why}"))?;
-    gateway.workspace.wake_gateway()?;
+    let state = drafts::decide(gateway, &id, decision).await?;
     out.show(&json!({ "id": id, "state": state }), || format!("{id} is {state}."))
 }

@@ -1,4 +1,4 @@
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use serde_json::json;
 
@@ -9,6 +9,7 @@ use super::{identity_merge, identity_privacy};
 use crate::envelope::Contact;
 use crate::gateway::Gateway;
 use crate::identity::{self, mirror_files, parse_contact, select};
+use crate::operations::people;
 use crate::store::Role;
 use crate::store::identities::{Basis, Binding, CERTAIN, Identity, IdentityType};
 
@@ -16,7 +17,7 @@ use crate::store::identities::{Basis, Binding, CERTAIN, Identity, IdentityType};
 pub enum Command {
     /// Make someone known
     Add {
-        #[arg(value_parser = identity_edit::name)]
+        #[arg(value_parser = people::name)]
         name: String,
         #[arg(long, default_value = "unknown", ignore_case = true)]
         role: Role,
@@ -43,7 +44,7 @@ pub enum Command {
     /// Change names, traits, style or attributes
     Edit {
         identity: String,
-        #[arg(long, value_parser = identity_edit::name)]
+        #[arg(long, value_parser = people::name)]
         name: Option<String>,
         #[command(flatten)]
         details: Details,
@@ -111,17 +112,12 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
                 identity.role = role;
                 details.apply(identity);
             };
-            hub.add_identity(kind, name, channel, describe).await?.map_err(|(contact, holder)| {
-                anyhow!("{contact} belongs to {}; `identity edit` and `identity set-role` change it", holder.label())
-            })?
+            people::add(gateway, kind, name, channel, describe).await?
         }
         Command::Show { identity } => select(gateway, &identity).await?,
         Command::Edit { identity, name, details } => identity_edit::edit(gateway, &identity, name, details).await?,
         Command::SetRole { identity, role } => {
-            let identity = select(gateway, &identity).await?;
-            let allowed = !identity.is_operator() || role == Role::Admin;
-            ensure!(allowed, "{} is always an admin; change `owner` in protege.toml", identity.label());
-            hub.edit_identity(identity.id, move |identity| identity.role = role).await?
+            people::set_role(gateway, &select(gateway, &identity).await?, role).await?
         }
         Command::Link { identity, channel } => link(gateway, &identity, channel).await?,
         Command::Unlink { channel } => unlink(gateway, channel).await?,

@@ -66,10 +66,6 @@ pub async fn edit(gateway: &Gateway, selector: &str, name: Option<String>, detai
     select(gateway, persona.id()).await
 }
 
-pub fn name(text: &str) -> Result<String> {
-    Some(tidy_name(text)).filter(|name| !name.is_empty()).context("a name cannot be empty")
-}
-
 fn level<K: DeserializeOwned>(text: &str) -> Result<(K, Option<Level>)> {
     let (name, level) = attribute(text)?;
     let number = |level: Value| level.as_f64().or_else(|| level.as_str()?.parse().ok());

@@ -15,6 +15,7 @@ use crate::gateway::Gateway;
 use crate::identity;
 use crate::memory::{self, Hit, Statement};
 use crate::model::estimate_tokens;
+use crate::operations::memories;
 use crate::store::Audience;
 use crate::store::identities::Identity;
 use crate::store::memory::{Memory, MemoryId, Note, Scope, Source, Tier};
@@ -92,9 +93,7 @@ pub struct Filter {
 impl Owner {
     async fn note(self, gateway: &Gateway, tool: &str) -> Result<Note> {
         let (identity, persona) = Filter { identity: self.identity, persona: self.persona }.select(gateway).await?;
-        let source = Source { tool: tool.into(), channel: Some("cli".into()), ..Source::default() };
-        let owner = identity.map(|identity| identity.id);
-        Ok(Note { owner, persona, at: chrono::Utc::now(), confidence: 1.0, source, ..Note::default() })
+        Ok(memories::operators_note(tool, "cli", identity.map(|identity| identity.id), persona))
     }
 }
 
@@ -113,10 +112,8 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
     match command {
         Command::Add { text, owner, predicate, object } => {
             let statement = Statement { text, predicate, object, ..Statement::default() };
-            let note = statement.into_note(owner.note(gateway, "operator").await?)?;
-            let id = gateway.hub.remember(vec![note.clone()]).await?.pop().flatten().context("the identity is gone")?;
-            gateway.workspace.wake_gateway()?;
-            out.show(&Memory { id, note, owner_name: None, superseded_by: None }, || format!("Remembered as {id}."))
+            let memory = memories::add(gateway, statement, owner.note(gateway, "operator").await?).await?;
+            out.show(&memory, || format!("Remembered as {}.", memory.id))
         }
         Command::List { filter, limit } => {
             let (identity, persona) = filter.select(gateway).await?;

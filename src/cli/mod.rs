@@ -1,5 +1,7 @@
 //! The command line.
 
+mod channel;
+mod chat;
 mod doctor;
 mod draft;
 mod identity;
@@ -7,6 +9,7 @@ mod identity_edit;
 mod identity_merge;
 mod identity_privacy;
 mod mail;
+mod mcp;
 mod memory;
 mod output;
 mod persona;
@@ -20,6 +23,7 @@ mod send;
 mod serve;
 mod status;
 mod thread;
+mod token;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -51,6 +55,15 @@ enum Command {
     Serve,
     /// Mail a persona and print its reply
     Send(send::Arguments),
+    /// Talk to a persona in the terminal
+    Chat(chat::Arguments),
+    /// Bind Telegram and Discord bots, and mailboxes
+    Channel(channel::Arguments),
+    /// Manage tokens for the HTTP API
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Serve a persona's mail to another agent over MCP, on standard input and output
+    Mcp(mcp::Arguments),
     /// Create and manage personas
     #[command(subcommand)]
     Persona(persona::Command),
@@ -118,7 +131,7 @@ fn run(Cli { workspace, json, command }: Cli) -> Result<()> {
         _ => {}
     }
     let workspace = Workspace::at(&workspace)?;
-    let secrets = process::load_secrets(&workspace);
+    let secrets = workspace.load_secrets();
     // `doctor` reports the fault itself, and `mail` needs no workspace.
     if !matches!(command, Command::Doctor | Command::Mail(_)) {
         secrets?;
@@ -142,6 +155,10 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
     match command {
         Command::Serve | Command::Gateway(GatewayCommand::Start) => serve::run(&open()?, out).await,
         Command::Send(arguments) => send::run(arguments, &open()?, out).await,
+        Command::Chat(arguments) => chat::run(arguments, &open()?, out).await,
+        Command::Channel(arguments) => channel::run(arguments, &open()?, out).await,
+        Command::Token(command) => token::run(command, &*open()?, out).await,
+        Command::Mcp(arguments) => mcp::run(arguments, open()?).await,
         Command::Persona(command) => persona::run(command, &*open()?, out).await,
         Command::Identity(command) => identity::run(command, &*open()?, out).await,
         Command::Memory(command) => memory::run(command, &*open()?, out).await,

@@ -19,6 +19,14 @@ pub enum Command {
         #[arg(long, default_value = "assistant", value_parser = templates::named)]
         template: &'static Template,
     },
+    /// Make a persona that begins with another's personality, and shares its knowledge and tools
+    Deploy {
+        blueprint: String,
+        name: String,
+        /// A friendlier address; may be repeated
+        #[arg(long)]
+        alias: Vec<String>,
+    },
     /// List the personas
     List,
     /// Show one persona
@@ -68,6 +76,7 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
             });
         }
         Command::Create { name, alias, template } => personas.create(&name, &alias, template)?,
+        Command::Deploy { blueprint, name, alias } => personas.deploy(&*personas.select(&blueprint)?, &name, &alias)?,
         Command::Info { persona } => return info(gateway, &*personas.select(&persona)?, out),
         Command::Alias(AliasCommand::Add(arguments)) => personas.add_alias(&*target(&arguments)?, &arguments.alias)?,
         Command::Alias(AliasCommand::Remove(arguments)) => {
@@ -101,8 +110,10 @@ fn info(gateway: &Gateway, persona: &Persona, out: Output) -> Result<()> {
 
 fn describe(gateway: &Gateway, persona: &Persona) -> String {
     let aliases = if persona.aliases.is_empty() { "none".into() } else { listed(&persona.aliases) };
+    let blueprint =
+        persona.blueprint().map(|blueprint| format!(", a deployment of {}", blueprint.label())).unwrap_or_default();
     format!(
-        "{}\n  Address  {}\n  Aliases  {aliases}\n  Model    {}\n  Files    {}\n  Created  {}",
+        "{}{blueprint}\n  Address  {}\n  Aliases  {aliases}\n  Model    {}\n  Files    {}\n  Created  {}",
         persona.label(),
         persona.profile.email_address,
         gateway.model_of(persona).describe(),

@@ -9,19 +9,6 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::workspace::Workspace;
-
-/// Call before any thread starts. A variable that is already set wins.
-pub fn load_secrets(workspace: &Workspace) -> Result<()> {
-    for (name, value) in workspace.secrets()?.into_iter().rev() {
-        if std::env::var_os(&name).is_none_or(|set| set.is_empty()) {
-            // SAFETY: the process has one thread so far, so nothing reads the environment meanwhile.
-            unsafe { std::env::set_var(name, value) };
-        }
-    }
-    Ok(())
-}
-
 /// To standard error: text on a terminal, and otherwise one JSON object a line.
 pub fn start_logging(is_server: bool, json: bool) {
     let chosen = std::env::var("PROTEGE_LOG").ok().and_then(|level| level.trim().parse().ok());

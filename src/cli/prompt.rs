@@ -2,18 +2,18 @@
 
 use std::fmt::Write;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
 
 use super::output::Output;
 use super::thread;
-use crate::envelope::{Contact, EMAIL, Envelope, MailRoute, Message, Route, Speaker, Trust, new_id};
+use crate::envelope::{Trust, new_id};
 use crate::gateway::Gateway;
 use crate::harness::{Prompt, Run};
 use crate::identity;
-use crate::mail::Mailbox;
 use crate::model::{Turn, estimate_tokens};
+use crate::operations::{personas, trial};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -44,34 +44,13 @@ pub async fn run(arguments: Arguments, gateway: &Gateway, out: Output) -> Result
         Some(prefix) => thread::select(gateway, persona, &prefix).await.map(|it| (Some(it.persona), it.thread.id))?,
         None => (persona, id.clone()),
     };
-    let persona = match (persona, gateway.personas.all().as_slice()) {
-        (Some(selector), _) => gateway.personas.select(&selector)?,
-        (None, [only]) => only.clone(),
-        _ => bail!("say which persona with --persona; `protege persona list` shows them"),
-    };
-    let contact = identity::parse_contact(&from)?;
-    let cc = cc.iter().map(|reader| identity::parse_contact(reader)).collect::<Result<Vec<_>>>()?;
-    let route = (contact.channel() == EMAIL).then(|| {
-        Route::Mail(MailRoute {
-            from: persona.address().clone(),
-            to: mailbox(&contact).into_iter().collect(),
-            cc: cc.iter().filter_map(mailbox).collect(),
-            subject: String::new(),
-            in_reply_to: None,
-            references: Vec::new(),
-            hops: 0,
-        })
-    });
+    let persona = personas::chosen(gateway, persona.as_deref())?;
+    let readers = [from].iter().chain(&cc).map(|reader| identity::parse_contact(reader)).collect::<Result<Vec<_>>>()?;
     let trust = if unproven { Trust::Unproven } else { Trust::Proven };
-    let message = Message::new(Speaker { contact, name: None, trust, evidence: String::new() }, String::new(), text);
-    let envelope = &Envelope { may_write_to: cc, ..Envelope::new(persona.id(), message, route) };
+    let envelope = &trial::envelope(&persona, &readers, trust, &text).context("there is no sender")?;
     let standing = &identity::resolve(gateway, &persona, envelope).await?;
     let run = Run { gateway, persona: &persona, id: &id, thread: &thread, envelope, standing, images: Vec::new() };
     show(&Prompt::compile(&run, &gateway.config.prompt, false).await?, out)
-}
-
-fn mailbox(contact: &Contact) -> Option<Mailbox> {
-    Some(Mailbox { name: None, address: contact.address().parse().ok()? })
 }
 
 fn show(prompt: &Prompt, out: Output) -> Result<()> {

@@ -155,8 +155,8 @@ fn list(gateway: &Gateway, folders: &Folders, out: Output) -> Result<()> {
     }
     let none = "No responsibilities. Each is a Markdown file in personas/ID/responsibilities/.";
     out.table(&rows, none, ["Name", "Persona", "Schedule", "Next run", "Writes to"], |row| {
-        let recipients = listed(row.recipients.iter().map(Contact::address));
-        [row.name.into(), name_of(gateway, row.persona), row.schedule.into(), row.next_run.clone(), recipients]
+        let recipients = listed(row.recipients.iter().map(Contact::label));
+        [row.name.into(), gateway.personas.name_of(row.persona), row.schedule.into(), row.next_run.clone(), recipients]
     })
 }
 
@@ -197,7 +197,7 @@ async fn history(
         [
             local_time(run.due_at),
             run.responsibility.clone(),
-            name_of(gateway, persona),
+            gateway.personas.name_of(persona),
             json!(run.status).as_str().unwrap_or_default().into(),
             run.message.clone().unwrap_or_default(),
             run.detail.clone().unwrap_or_default(),
@@ -209,10 +209,6 @@ async fn follow_ups(gateway: &Gateway, persona: Option<String>, out: Output) -> 
     let rows = gateway.hub.follow_ups(persona, u32::MAX).await?;
     out.table(&rows, "No follow-ups are waiting.", ["ID", "Due", "Persona", "For", "Note"], |row| {
         let due = Zone::System.in_words(row.due_at, Utc::now());
-        [row.id.clone(), due, name_of(gateway, &row.persona), row.speaker.address().into(), row.note.clone()]
+        [row.id.clone(), due, gateway.personas.name_of(&row.persona), row.speaker.address().into(), row.note.clone()]
     })
-}
-
-fn name_of(gateway: &Gateway, persona: &str) -> String {
-    gateway.personas.get(persona).map_or(persona.into(), |persona| persona.profile.name().into())
 }

@@ -57,9 +57,7 @@ async fn ask(arguments: Arguments, gateway: &Gateway, instance: &Instance, in_pr
     gateway.personas.refresh();
     let persona = gateway.personas.select(&arguments.address)?;
     if in_process {
-        let model = gateway.model_of(&persona);
-        model.check().map_err(anyhow::Error::msg)?;
-        gateway.models.prepare(model).await?;
+        gateway.prepare_model(&persona).await?;
     }
     let as_typed =
         gateway.personas.address_for(&arguments.address).filter(|typed| gateway.personas.at(typed).is_some());
@@ -92,7 +90,7 @@ async fn ask(arguments: Arguments, gateway: &Gateway, instance: &Instance, in_pr
 
 async fn wait_for_reply(gateway: &Gateway, persona: &Persona, id: &str) -> Result<Record> {
     while let Some(entry) = gateway.hub.queue_entry(id).await? {
-        if !["queued", "running"].contains(&entry.state.as_str()) {
+        if !entry.is_under_way() {
             bail!("no reply yet: {}\nThe mail is kept; see `protege queue list`.", entry.detail.unwrap_or(entry.state));
         }
         ensure!(

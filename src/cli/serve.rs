@@ -34,13 +34,7 @@ async fn prepare_models(gateway: &Gateway) -> Result<()> {
         let model = gateway.model_of(&persona);
         if !prepared.contains(model) {
             prepared.push(model.clone());
-            let checked = model.check().map_err(anyhow::Error::msg);
-            if let Err(error) = async {
-                checked?;
-                gateway.models.prepare(model).await
-            }
-            .await
-            {
+            if let Err(error) = gateway.prepare_model(&persona).await {
                 tracing::error!(error = format!("{error:#}"), "the model is not ready; mail waits for it");
             }
         }

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::output::{Output, local_time};
 use crate::gateway::Gateway;
+use crate::operations::channels;
 use crate::server::Instance;
 use crate::store::QueueCounts;
 
@@ -18,6 +19,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
     let identities = gateway.hub.identity_counts().await?;
     let (memory, schedule) = (super::memory::counts(gateway).await?, super::scheduler::summary(gateway));
     let relay = relay::Status::read(gateway).await?;
+    let channels = channels::list(gateway).await?;
     let value = json!({
         "running": instance.is_some(),
         "gateway": instance,
@@ -26,6 +28,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
         "model": gateway.config.model.describe(),
         "outbound": way_out(gateway),
         "relay": relay,
+        "channels": channels,
         "personas": personas,
         "identities": identities,
         "memory": memory,
@@ -52,6 +55,9 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
         lines.extend((drafts > 0).then(|| format!("Drafts    {drafts} to approve; see `protege draft list`")));
         lines.extend(schedule.iter().map(|line| format!("Schedule  {line}")));
         lines.extend(relay.iter().flat_map(|relay| relay.lines()));
+        lines.extend(
+            channels.iter().map(|it| format!("Channel   {} of {}: {}", it.name, it.persona_name, it.describe())),
+        );
         lines.extend(problems.iter().map(|problem| format!("Problem   {problem}")));
         lines.extend(notices.iter().map(|notice| format!("Notice    {}  {}", local_time(notice.at), notice.subject)));
         lines.join("\n")

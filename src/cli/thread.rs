@@ -1,16 +1,17 @@
 use std::fmt::Write;
 
-use anyhow::{Result, bail, ensure};
-use chrono::{DateTime, Utc};
+use anyhow::Result;
 use clap::Subcommand;
-use serde::Serialize;
+use serde_json::json;
 
 use super::output::{Output, listed, local_time};
-use crate::envelope::{AttachedFile, Contact, Trust};
+use crate::envelope::Contact;
 use crate::gateway::Gateway;
-use crate::mail::Kind;
+use crate::operations::replies::{self, Author};
+use crate::operations::threads::{self, Call, Entry, Listed};
 use crate::outgoing::verbatim;
-use crate::store::{Audience, CallStatus, Delivery, Direction, Record, RunReport, Thread, ToolEvent};
+use crate::store::identities::operator_contact;
+use crate::store::{Delivery, Direction, RunReport, ThreadFilter};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -20,10 +21,29 @@ pub enum Command {
         persona: Option<String>,
         #[arg(long, default_value_t = 50)]
         limit: u32,
+        /// Such as email or telegram
+        #[arg(long)]
+        channel: Option<String>,
+        /// Words of one message, or part of an address
+        #[arg(long)]
+        search: Option<String>,
     },
     /// Show a thread's messages, with sender proof and delivery state
     Show {
         /// An id from `thread list`, or a unique prefix of it
+        thread: String,
+        #[arg(long)]
+        persona: Option<String>,
+    },
+    /// Answer a thread's last message in its persona's name
+    Reply {
+        thread: String,
+        text: String,
+        #[arg(long)]
+        persona: Option<String>,
+    },
+    /// Silence the persona in a thread
+    TakeOver {
         thread: String,
         #[arg(long)]
         persona: Option<String>,
@@ -36,142 +56,62 @@ pub enum Command {
     },
 }
 
-#[derive(Serialize)]
-pub struct Listed {
-    pub persona: String,
-    #[serde(flatten)]
-    pub thread: Thread,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Shown {
-    #[serde(flatten)]
-    listed: Listed,
-    handed_to: Option<Contact>,
-    messages: Vec<Entry>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Entry {
-    id: String,
-    direction: Direction,
-    at: DateTime<Utc>,
-    from: String,
-    name: Option<String>,
-    proven: bool,
-    evidence: String,
-    parties: Vec<Contact>,
-    message_id: Option<String>,
-    subject: String,
-    text: String,
-    kind: Kind,
-    set_aside: Option<String>,
-    attachments: Vec<AttachedFile>,
-    deliveries: Vec<Delivery>,
-    run: Option<RunReport>,
-    calls: Vec<Call>,
-}
-
-#[derive(Serialize)]
-struct Call {
-    tool: String,
-    arguments: serde_json::Value,
-    status: CallStatus,
-    result: String,
-}
-
 pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()> {
     match command {
-        Command::List { persona, limit } => {
-            let threads = latest(gateway, persona, "", limit).await?;
+        Command::List { persona, limit, channel, search } => {
+            let filter = ThreadFilter {
+                channel: channel.map(|name| name.trim().to_lowercase()),
+                query: search,
+                ..ThreadFilter::default()
+            };
+            let threads =
+                threads::list(gateway, &threads::histories(gateway, persona.as_deref())?, filter, None, limit)
+                    .await?
+                    .items;
             let header = ["Thread", "Persona", "Updated", "Messages", "With", "Subject"];
             out.table(
                 &threads,
                 "No threads yet. `protege send ADDRESS TEXT` starts one.",
                 header,
-                |Listed { persona, thread }| {
+                |Listed { persona, thread, .. }| {
                     [
                         thread.id.clone(),
-                        gateway.personas.get(persona).map_or(persona.clone(), |persona| persona.profile.name().into()),
+                        gateway.personas.name_of(persona),
                         local_time(thread.updated_at),
                         thread.message_count.to_string(),
-                        listed(thread.participants.iter().map(Contact::address)),
+                        listed(thread.participants.iter().map(Contact::label)),
                         thread.subject.clone(),
                     ]
                 },
             )
         }
         Command::Show { thread, persona } => show(gateway, select(gateway, persona, &thread).await?, out).await,
+        Command::Reply { thread, text, persona } => {
+            let listed = select(gateway, persona, &thread).await?;
+            let id = replies::reply(gateway, &listed, &text, Author::Person(operator_contact()), None).await?;
+            out.show(&json!({"queued": id}), || "Queued.".into())
+        }
+        Command::TakeOver { thread, persona } => {
+            let listed = select(gateway, persona, &thread).await?;
+            replies::take_over(gateway, &listed).await?;
+            out.show(&json!({"takenOver": listed.thread.id}), || {
+                "The persona is silent there until `protege thread resume`.".into()
+            })
+        }
         Command::Resume { thread, persona } => {
-            let id = select(gateway, persona, &thread).await?.thread.id;
-            ensure!(gateway.hub.resume_thread(&id).await?, "{id} has not been handed off");
-            out.show(&serde_json::json!({ "resumed": id }), || "The persona answers the next message.".into())
+            let listed = select(gateway, persona, &thread).await?;
+            replies::resume(gateway, &listed).await?;
+            out.show(&json!({"resumed": listed.thread.id}), || "The persona answers the next message.".into())
         }
     }
 }
 
 pub async fn select(gateway: &Gateway, persona: Option<String>, prefix: &str) -> Result<Listed> {
-    let mut found = latest(gateway, persona, &prefix.trim().to_lowercase(), 10).await?;
-    match found.len() {
-        0 => bail!("no thread matches {prefix:?}; `protege thread list` shows them"),
-        1 => Ok(found.remove(0)),
-        _ => bail!("{prefix:?} could be any of: {}", listed(found.iter().map(|listed| &listed.thread.id))),
-    }
-}
-
-async fn latest(gateway: &Gateway, persona: Option<String>, prefix: &str, limit: u32) -> Result<Vec<Listed>> {
-    let mut personas = gateway.histories.personas();
-    if let Some(selector) = persona {
-        // A deleted persona's history is still there under its id.
-        let id = if personas.contains(&selector) { selector } else { gateway.personas.select(&selector)?.id().into() };
-        personas.retain(|known| *known == id);
-    }
-    let mut threads = Vec::new();
-    for persona in personas {
-        let own = gateway.histories.of(&persona).await?.threads(prefix, limit).await?;
-        threads.extend(own.into_iter().map(|thread| Listed { persona: persona.clone(), thread }));
-    }
-    threads.sort_by_key(|listed| std::cmp::Reverse(listed.thread.updated_at));
-    threads.truncate(limit as usize);
-    Ok(threads)
+    threads::find(gateway, &threads::histories(gateway, persona.as_deref())?, prefix).await
 }
 
 async fn show(gateway: &Gateway, listed: Listed, out: Output) -> Result<()> {
-    let mut messages = Vec::new();
-    let history = gateway.histories.of(&listed.persona).await?;
-    let records = history.transcript(&listed.thread.id).await?;
-    let mut events =
-        history.tool_events(records.iter().map(|record| record.id.clone()).collect(), &Audience::admins()).await?;
-    for Record { id, direction, at, set_aside, message, .. } in records {
-        let call = |ToolEvent { tool, arguments, result, .. }| Call {
-            tool,
-            arguments,
-            status: result.status,
-            result: result.text,
-        };
-        messages.push(Entry {
-            calls: events.extract_if(.., |event| event.message == id).map(call).collect(),
-            deliveries: gateway.hub.deliveries(&id).await?,
-            run: gateway.hub.run_report(&id).await?,
-            id,
-            direction,
-            at: DateTime::from_timestamp_millis(at).unwrap_or_default(),
-            from: message.speaker.contact.address().into(),
-            name: message.speaker.name,
-            proven: message.speaker.trust != Trust::Unproven,
-            evidence: message.speaker.evidence,
-            parties: message.parties,
-            message_id: message.external_id,
-            subject: message.subject,
-            text: message.text,
-            kind: message.kind,
-            set_aside,
-            attachments: message.attachments,
-        });
-    }
-    let shown = Shown { handed_to: gateway.hub.handed_to(&listed.thread.id).await?, listed, messages };
+    let shown = threads::show(gateway, listed, usize::MAX).await?;
     let handed = shown.handed_to.iter().map(|colleague| format!("Handed off to {}.", colleague.address()));
     out.show(&shown, || shown.messages.iter().map(describe).chain(handed).collect())
 }

@@ -1,5 +1,6 @@
 //! `protege.toml`. Every key has a default, and an unknown key is an error.
 
+mod channels;
 mod hooks;
 mod identities;
 mod limits;
@@ -17,8 +18,10 @@ use anyhow::Result;
 use postal::address::Address;
 use postal::retry::Backoff;
 use postal::settings::{Dns, Outbound, domain};
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
+pub use self::channels::{Account, Bot, Channel};
 pub use self::hooks::{Event, Hook, HookTarget};
 pub use self::identities::Identities;
 pub use self::limits::Limits;
@@ -28,6 +31,7 @@ pub use self::relay::{Relay, RelayUrl};
 pub use self::secrets::parse_secrets;
 pub use self::senders::{SenderList, Senders, Unproven};
 pub use self::tools::{McpServer, McpTransport, SearchProvider, Tools, WebSearch};
+use crate::contact::{Contact, EMAIL};
 use crate::model;
 
 /// Mail for this domain never leaves the machine.
@@ -38,6 +42,11 @@ pub const LOCAL_DOMAIN: &str = "localhost";
 pub struct Config {
     #[serde(deserialize_with = "domain")]
     pub mail_domain: String,
+    /// The owner, on whichever channel.
+    #[serde(rename = "owner", deserialize_with = "owner")]
+    pub owner_contact: Option<Contact>,
+    /// The owner, if that is a mail address.
+    #[serde(skip)]
     pub owner: Option<Address>,
     pub smtp: postal::smtp::Settings,
     pub http: Http,
@@ -59,6 +68,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             mail_domain: LOCAL_DOMAIN.into(),
+            owner_contact: None,
             owner: None,
             smtp: Default::default(),
             http: Default::default(),
@@ -80,7 +90,10 @@ impl Default for Config {
 
 impl Config {
     pub fn parse(text: &str) -> Result<Self> {
-        Ok(toml::from_str(text)?)
+        let config: Self = toml::from_str(text)?;
+        let by_mail = config.owner_contact.as_ref().filter(|owner| !owner.is_chat());
+        let owner: Option<Address> = by_mail.map(|owner| owner.address().parse()).transpose()?;
+        Ok(Self { owner_contact: owner.as_ref().map(Contact::email).or(config.owner_contact), owner, ..config })
     }
 
     /// Whether mail can leave this machine at all.
@@ -99,6 +112,19 @@ impl Default for Http {
     fn default() -> Self {
         Self { listen: ([127, 0, 0, 1], 8025).into() }
     }
+}
+
+/// A mail address keeps its letter case here.
+fn owner<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Contact>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    if let Ok(address) = text.parse::<Address>() {
+        return Ok(Some(Contact::new(EMAIL, address.as_str())));
+    }
+    let owner: Contact = text.parse().map_err(D::Error::custom)?;
+    let is_person = owner.channel() == EMAIL || owner.is_chat() && !owner.is_group();
+    is_person
+        .then_some(Some(owner))
+        .ok_or_else(|| D::Error::custom("the owner is a mail address, or a user at telegram or discord"))
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ mod files;
 mod layers;
 mod prompt;
 mod recollection;
+mod rehearsal;
 pub mod tools;
 mod turns;
 
@@ -14,7 +15,8 @@ use postal::retry::Failure;
 use serde::{Deserialize, Serialize};
 
 pub use self::files::store_attachments;
-pub use self::prompt::Prompt;
+pub use self::prompt::{Prompt, Scene};
+pub use self::rehearsal::Rehearsal;
 use crate::envelope::{Envelope, Trust};
 use crate::gateway::Gateway;
 use crate::identity::Standing;

@@ -1,11 +1,13 @@
 //! Everything that the model is given for one run.
 
+use chrono::{DateTime, Utc};
+
 use super::layers::{self, Knowledge, Layer};
 use super::recollection::Recollection;
 use super::{Run, conversation, tools};
 use crate::config::Budgets;
 use crate::model::{Grounding, Request, Turn};
-use crate::store::{self, Direction, Exposure, Record};
+use crate::store::{self, Direction, Exposure, Record, ToolEvent};
 
 /// More than any history budget holds in practice; it bounds the read in a very long thread.
 const HISTORY_MESSAGES: u32 = 60;
@@ -18,9 +20,17 @@ pub struct Prompt {
     grounding: Grounding,
 }
 
+/// What has gone before a message.
+#[derive(Default)]
+pub struct Scene {
+    pub history: Vec<Record>,
+    pub events: Vec<ToolEvent>,
+    /// For a past message: what has been remembered from then on is left out.
+    pub until: Option<DateTime<Utc>>,
+}
+
 impl Prompt {
     pub async fn compile(run: &Run<'_>, budgets: &Budgets, with_images: bool) -> store::Result<Self> {
-        let message = &run.envelope.message;
         let (mut history, mut events) = (Vec::new(), Vec::new());
         // A thread is named after its first message, which has no history to read.
         if run.thread != run.id {
@@ -29,15 +39,25 @@ impl Prompt {
             history.retain(|record| record.id != run.id);
             let messages = history.iter().map(|record| record.id.clone()).collect();
             events = store.tool_events(messages, &run.standing.audience).await?;
-            events.retain(|event| tools::may_see_again(run, event));
         }
+        Self::compile_scene(run, Scene { history, events, until: None }, budgets, with_images).await
+    }
+
+    pub(super) async fn compile_scene(
+        run: &Run<'_>,
+        scene: Scene,
+        budgets: &Budgets,
+        with_images: bool,
+    ) -> store::Result<Self> {
+        let (Scene { history, mut events, until }, message) = (scene, &run.envelope.message);
+        events.retain(|event| tools::may_see_again(run, event));
         let images = if with_images { run.images.clone() } else { Vec::new() };
         let turns = conversation::turns(&history, &events, message, images, budgets);
 
         let words = message.own_words().trim();
         let query = format!("{words}\n{}", message.subject);
         let knowledge = Knowledge::select(run, &query, budgets.knowledge).await?;
-        let recollection = Recollection::gather(run, &query, &turns, budgets.memory).await?;
+        let recollection = Recollection::gather(run, &query, &turns, budgets.memory, until).await?;
         let is_foreign =
             |record: &Record| record.direction == Direction::Inbound && !run.is_by_speaker(&record.message);
         Ok(Self {

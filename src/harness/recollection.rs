@@ -1,5 +1,7 @@
 //! The memory layer: summaries and memories that this run's audience may know, whole lines within a budget.
 
+use chrono::{DateTime, Utc};
+
 use super::Run;
 use super::budget::fit;
 use super::conversation::defuse;
@@ -25,18 +27,28 @@ pub struct Recollection {
 
 impl Recollection {
     /// What `turns` already say is left out.
-    pub async fn gather(run: &Run<'_>, query: &str, turns: &[Turn], budget: usize) -> store::Result<Self> {
+    pub async fn gather(
+        run: &Run<'_>,
+        query: &str,
+        turns: &[Turn],
+        budget: usize,
+        until: Option<DateTime<Utc>>,
+    ) -> store::Result<Self> {
         let Some(room) = budget.checked_sub(estimate_tokens(OPENING) + estimate_tokens(CLOSING)) else {
             return Ok(Self::default());
         };
         let Standing { audience, identity, .. } = run.standing;
-        let Context { summaries, mut memories } =
+        let Context { mut summaries, mut memories } =
             Context::gather(run.gateway, run.persona.id(), audience, *identity, run.thread, query).await?;
         let is_shown = |memory: &Memory| {
             memory.note.conversation.as_deref() == Some(run.thread)
                 && turns.iter().any(|turn| matches!(turn, Turn::User { text, .. } if text.contains(&memory.note.text)))
         };
-        memories.retain(|memory| !is_shown(memory));
+        // What the operator has added since is among the edits that a replay is to try.
+        let is_known = |at| until.is_none_or(|until| at < until);
+        memories
+            .retain(|memory| !is_shown(memory) && (is_known(memory.note.at) || memory.note.source.message.is_none()));
+        summaries.retain(|summary| is_known(summary.at));
 
         let summary = |summary| Line::of_summary(summary, run.thread, |contact| run.is_speakers(contact));
         let (here, elsewhere) =
@@ -83,7 +95,7 @@ impl Run<'_> {
     fn is_speakers(&self, contact: &Contact) -> bool {
         let (standing, speaker) = (self.standing, &self.envelope.message.speaker);
         let mut members = standing.audience.members().iter();
-        let is_owners = || self.gateway.config.owner.as_ref().is_some_and(|owner| Contact::email(owner) == *contact);
+        let is_owners = || self.gateway.config.owner_contact.as_ref() == Some(contact);
         *contact == speaker.contact
             || standing.is_admin() && is_owners()
             || members.any(|member| member.contacts.contains(&speaker.contact) && member.contacts.contains(contact))

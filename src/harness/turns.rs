@@ -49,9 +49,7 @@ async fn take_turns(
             Some(response) => response.clone(),
             None => exchange.ask(has_acted).await?,
         };
-        report.model_calls += 1;
-        report.input_tokens = report.input_tokens.saturating_add(response.usage.input);
-        report.output_tokens = report.output_tokens.saturating_add(response.usage.output);
+        report.count(response.usage.input, response.usage.output);
         if response.calls.is_empty() {
             return Ok(Some(response.text));
         }

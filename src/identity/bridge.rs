@@ -9,9 +9,9 @@ use crate::store::{self, identities::Agent};
 
 pub async fn mirror_files(gateway: &Gateway) -> store::Result<()> {
     let agents = gateway.personas.all().iter().map(|persona| agent(gateway, persona)).collect();
-    let owner = gateway.config.owner.as_ref().filter(|owner| gateway.personas.at(owner).is_none());
+    let owner = gateway.config.owner_contact.clone().filter(|owner| gateway.persona_at(owner).is_none());
     // A persona whose file is broken has not been deleted.
-    gateway.hub.mirror(owner.map(Contact::email), agents, gateway.personas.problems().is_empty()).await
+    gateway.hub.mirror(owner, agents, gateway.personas.problems().is_empty()).await
 }
 
 fn agent(gateway: &Gateway, persona: &Persona) -> Agent {

@@ -18,7 +18,7 @@ use crate::workspace::Workspace;
 
 const LARGEST_FILE_SEARCHED: u64 = 32 << 20;
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Forgotten {
     pub messages_erased: usize,
@@ -27,6 +27,7 @@ pub struct Forgotten {
     /// Mail for others that showed the person, and had not left yet.
     pub unsent_withdrawn: usize,
     /// Files that people or tools wrote, and that still hold their name or address.
+    #[schema(value_type = Vec<String>)]
     pub still_mentioned_in: Vec<PathBuf>,
 }
 

@@ -29,8 +29,9 @@ pub async fn resolve(gateway: &Gateway, persona: &Persona, envelope: &Envelope) 
     let shared = persona.profile.memory_sharing == Some(MemorySharing::Shared);
     let in_private = shared || members.iter().all(|member| member.identity == id);
     let guidance = person.identity.as_ref().filter(|_| in_private).map(|known| guidance::speaker(known, role));
-    // Mail in an admin's name that is not proven narrows the audience like anyone's.
-    if role != Role::Admin {
+    // Mail in an admin's name that is not proven narrows the audience like anyone's. In a group, the group stands for
+    // its members.
+    if role != Role::Admin && !envelope.message.parties.iter().any(Contact::is_group) {
         join(&mut members, person);
     }
     let audience = if shared { Audience::admins() } else { Audience::of(members) };
@@ -48,7 +49,7 @@ pub(super) fn known(gateway: &Gateway, contact: Contact) -> Known {
 
 async fn look_up(gateway: &Gateway, contacts: Vec<Contact>) -> store::Result<Vec<Person>> {
     let wanted = contacts.iter().map(|contact| known(gateway, contact.clone())).collect();
-    let owner = gateway.config.owner.as_ref().map(Contact::email);
+    let owner = gateway.config.owner_contact.clone();
     let person = |(contact, identity): (Contact, Option<Identity>)| {
         let role = match &identity {
             _ if contact == operator_contact() || Some(&contact) == owner.as_ref() => Role::Admin,

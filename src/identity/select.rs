@@ -1,31 +1,17 @@
 //! Finding the identity or address that someone means on the command line.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::{mirror_files, resolver};
-use crate::envelope::{Contact, EMAIL};
+use crate::envelope::Contact;
 use crate::gateway::Gateway;
 use crate::store::identities::Identity;
 
 /// `CHANNEL:ADDRESS`, or a bare mail address.
 pub fn parse_contact(text: &str) -> Result<Contact> {
-    let (channel, address) = text.split_once(':').unwrap_or((EMAIL, text));
-    let (channel, address) = (channel.trim().to_lowercase(), address.trim());
-    match channel.as_str() {
-        EMAIL | "mailto" => {
-            Ok(Contact::email(&address.parse().ok().with_context(|| format!("{address:?} is not a mail address"))?))
-        }
-        "telegram" | "discord" => {
-            let id: u64 =
-                address.parse().with_context(|| format!("{channel} needs the numeric user id, not a name"))?;
-            Ok(Contact::new(&channel, &id.to_string()))
-        }
-        "api" => {
-            ensure!(!address.is_empty() && !address.contains(char::is_control), "api needs a name, on one line");
-            Ok(Contact::new(&channel, address))
-        }
-        _ => bail!("{channel:?} is none of the channels email, telegram, discord and api"),
-    }
+    let contact: Contact = text.parse()?;
+    ensure!(!contact.is_group(), "{contact} is a group; give a numeric user id");
+    Ok(contact)
 }
 
 /// By id, address or name, or by a persona's id or alias.

@@ -63,11 +63,13 @@ impl Line {
             _ if note.owner.is_some() => "noted for ",
             _ => "",
         };
+        let heard_on = note.source.channel.as_ref().filter(|_| note.source.speaker_id.is_some());
+        let channel = heard_on.map(|channel| format!(", on {channel}")).unwrap_or_default();
         let is_doubtful = note.confidence < SURE;
         let doubt = if is_doubtful { ", unverified" } else { "" };
         let is_operators = note.source.speaker_id.is_none() && note.tier != Tier::Episode;
         Self {
-            text: format!("- {} ({verb}{whose}{doubt}): {}", day(note.at), excerpt(&note.text, LINE_CHARS)),
+            text: format!("- {} ({verb}{whose}{channel}{doubt}): {}", day(note.at), excerpt(&note.text, LINE_CHARS)),
             private: note.owner.is_some(),
             foreign: is_doubtful || note.owner != speaker && !is_operators,
         }

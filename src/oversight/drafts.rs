@@ -15,24 +15,24 @@ pub fn request(
     envelope: &Envelope,
     proposal: &Proposal,
 ) -> Option<Parcel> {
-    let owner = gateway.config.owner.as_ref()?;
+    let what = if gateway.config.owner.is_some() { "mail" } else { "message" };
     let (heading, how, proposed, attachments) = match proposal {
         Proposal::Reply(said) => {
             let recipients = envelope.reply_recipients();
-            let to = recipients.iter().map(Contact::address).collect::<Vec<_>>().join(", ");
+            let to = recipients.iter().map(Contact::label).collect::<Vec<_>>().join(", ");
             let how = "`approve`, `reject`, or `edit` with your own text below it";
             ("Draft", how, format!("To: {to}\n\n{}", said.text), said.attachments.clone())
         }
         Proposal::Call(call) => ("Action", "`approve` or `reject`", call.description.clone(), Vec::new()),
     };
     let text = format!(
-        "{ticket}: answer this mail with {how} as the first line. `protege draft approve {id}` works too.\n\n\
+        "{ticket}: answer this {what} with {how} as the first line. `protege draft approve {id}` works too.\n\n\
          Proposed:\n\n{}\nIn answer to:\n\n{}",
         verbatim(&proposed),
         quoted(&envelope.message),
     );
     let subject = format!("{heading} to approve: {}", envelope.message.subject);
-    let parcel = outgoing::with_ticket(persona, owner, ticket, &subject, text, attachments);
+    let parcel = outgoing::to_owner(&gateway.config, persona, Some(ticket), &subject, text, attachments)?;
     Some(Parcel { id: format!("{id}t"), purpose: Purpose::Notice, ..parcel })
 }
 

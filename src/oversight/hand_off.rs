@@ -36,7 +36,7 @@ pub async fn pass_on(
         "{ticket}: {} stays silent in this thread. What you write in answer to this mail is sent from its address \
          to:\n\n{}\nAnswer with the one word `resume` to hand the thread back.\n\n",
         persona.profile.name(),
-        verbatim(&recipients.iter().map(Contact::address).collect::<Vec<_>>().join(", ")),
+        verbatim(&recipients.iter().map(Contact::label).collect::<Vec<_>>().join(", ")),
     );
     if let Some(note) = note.filter(|note| !note.trim().is_empty()) {
         text += &format!("Its note:\n\n{}\n", verbatim(note));

@@ -5,6 +5,7 @@ pub mod drafts;
 pub mod hand_off;
 
 use crate::config::LOCAL_DOMAIN;
+use crate::contact::LOCAL;
 use crate::envelope::{Contact, EMAIL, Speaker, Trust};
 use crate::gateway::Gateway;
 use crate::identity::Standing;
@@ -13,25 +14,26 @@ use crate::store::TokenBudget;
 
 /// Whether what the persona writes to `recipients` in this run must wait as a draft.
 pub fn needs_approval(gateway: &Gateway, persona: &Persona, standing: &Standing, recipients: &[Contact]) -> bool {
-    let owner = gateway.config.owner.as_ref().map(Contact::email);
+    let is_owner = |one: &Contact| Some(one) == gateway.config.owner_contact.as_ref() || one.channel() == LOCAL;
     // The owner would only be asked whether to send it to themselves.
-    let mut others = recipients.iter().filter(|recipient| Some(*recipient) != owner.as_ref()).peekable();
+    let mut others = recipients.iter().filter(|recipient| !is_owner(recipient)).peekable();
     match persona.profile.approval {
         Some(Approval::None) => false,
         Some(Approval::Strangers) if standing.role.is_stranger() => others.peek().is_some(),
         Some(Approval::Strangers) => false,
         Some(Approval::All) => others.peek().is_some(),
-        None => gateway.model_of(persona).is_embedded() && others.any(|recipient| is_outside(gateway, recipient)),
+        None => {
+            gateway.model_of(persona).is_embedded() && others.any(|recipient| is_outside(gateway, persona, recipient))
+        }
     }
 }
 
-fn is_outside(gateway: &Gateway, recipient: &Contact) -> bool {
+fn is_outside(gateway: &Gateway, persona: &Persona, recipient: &Contact) -> bool {
+    let has_way_out = gateway.config.delivers_outside() || persona.mailboxes().next().is_some();
     let stays_here = |address: postal::address::Address| {
-        !gateway.config.delivers_outside()
-            || address.domain() == LOCAL_DOMAIN
-            || gateway.personas.at(&address).is_some()
+        !has_way_out || address.domain() == LOCAL_DOMAIN || gateway.personas.at(&address).is_some()
     };
-    recipient.channel() != EMAIL || !recipient.address().parse().is_ok_and(stays_here)
+    recipient.is_chat() || recipient.channel() == EMAIL && !recipient.address().parse().is_ok_and(stays_here)
 }
 
 /// The budgets that a run for this speaker draws on.

@@ -19,6 +19,24 @@ use super::{
 
 impl Registry {
     pub fn create(&self, name: &str, aliases: &[String], template: &Template) -> Result<Arc<Persona>> {
+        self.make(name, aliases, |folder, profile| {
+            let personality = template.personality.replace("{name}", profile.name());
+            write_atomic(&folder.join(PERSONALITY_FILE), personality.as_bytes())?;
+            write_atomic(&folder.join(KNOWLEDGE_FOLDER).join("CONTENT.md"), template.knowledge.as_bytes())?;
+            for (file, text) in template.responsibilities {
+                write_atomic(&folder.join(RESPONSIBILITIES_FOLDER).join(file), text.as_bytes())?;
+            }
+            Ok(profile)
+        })
+    }
+
+    /// `fill` writes the files of its folder, and completes its profile.
+    pub(super) fn make(
+        &self,
+        name: &str,
+        aliases: &[String],
+        fill: impl FnOnce(&Path, Profile) -> Result<Profile>,
+    ) -> Result<Arc<Persona>> {
         let _turn = self.take_turn()?;
         let name = name.trim();
         ensure!(!name.is_empty() && !name.contains(char::is_control), "a persona needs a name, on one line");
@@ -28,15 +46,11 @@ impl Registry {
             self.add_to(&mut profile.aliases, alias, &profile.persona_id)?;
         }
         let draft = tempfile::tempdir_in(&self.folder)?;
-        let personality = template.personality.replace("{name}", name);
         passport.save(&draft.path().join(PASSPORT_FILE))?;
-        write_json(&draft.path().join(PROFILE_FILE), &profile)?;
-        write_atomic(&draft.path().join(PERSONALITY_FILE), personality.as_bytes())?;
-        write_atomic(&draft.path().join(KNOWLEDGE_FOLDER).join("CONTENT.md"), template.knowledge.as_bytes())?;
+        fs::create_dir(draft.path().join(KNOWLEDGE_FOLDER))?;
         fs::create_dir(draft.path().join(RESPONSIBILITIES_FOLDER))?;
-        for (file, text) in template.responsibilities {
-            write_atomic(&draft.path().join(RESPONSIBILITIES_FOLDER).join(file), text.as_bytes())?;
-        }
+        let profile = fill(draft.path(), profile)?;
+        write_json(&draft.path().join(PROFILE_FILE), &profile)?;
         fs::rename(draft.keep(), self.folder.join(&profile.persona_id))?;
         File::open(&self.folder)?.sync_all()?;
         self.reloaded(&profile.persona_id)
@@ -45,6 +59,13 @@ impl Registry {
     /// Removes its key and files. What it remembers stays in `memory/`.
     pub fn delete(&self, persona: &Persona) -> Result<()> {
         let _turn = self.take_turn()?;
+        let deployments: Vec<_> = self.deployments_of(persona).iter().map(|deployment| deployment.label()).collect();
+        ensure!(
+            deployments.is_empty(),
+            "{} is the blueprint of {}; delete those first",
+            persona.label(),
+            deployments.join(", ")
+        );
         let bin = tempfile::tempdir_in(&self.folder)?;
         fs::rename(&persona.folder, bin.path().join(persona.id()))?;
         bin.close()?;
@@ -54,6 +75,13 @@ impl Registry {
 
     pub fn add_alias(&self, persona: &Persona, alias: &str) -> Result<Arc<Persona>> {
         self.change_aliases(persona, |aliases| self.add_to(aliases, alias, persona.id()))
+    }
+
+    pub fn set_aliases(&self, persona: &Persona, wanted: &[String]) -> Result<Arc<Persona>> {
+        self.change_aliases(persona, |aliases| {
+            aliases.clear();
+            wanted.iter().try_for_each(|alias| self.add_to(aliases, alias, persona.id()))
+        })
     }
 
     pub fn remove_alias(&self, persona: &Persona, alias: &str) -> Result<Arc<Persona>> {
@@ -84,7 +112,7 @@ impl Registry {
     }
 
     /// Rewrites those keys, and leaves the rest of the file as its author had it.
-    fn rewrite<const N: usize>(&self, persona: &Persona, keys: [(&str, Value); N]) -> Result<Arc<Persona>> {
+    pub(super) fn rewrite<const N: usize>(&self, persona: &Persona, keys: [(&str, Value); N]) -> Result<Arc<Persona>> {
         let path = persona.folder.join(PROFILE_FILE);
         let mut file: Map<String, Value> = serde_json::from_str(&read_text(&path)?)?;
         file.extend(keys.map(|(key, value)| (key.into(), value)));
@@ -110,7 +138,7 @@ impl Registry {
     }
 
     /// Keeps two commands from giving out one alias.
-    fn take_turn(&self) -> Result<File> {
+    pub(super) fn take_turn(&self) -> Result<File> {
         fs::create_dir_all(&self.folder).with_context(|| format!("cannot create {}", self.folder.display()))?;
         let turn = File::open(&self.folder)?;
         turn.lock()?;
@@ -118,7 +146,7 @@ impl Registry {
         Ok(turn)
     }
 
-    fn reloaded(&self, id: &str) -> Result<Arc<Persona>> {
+    pub(super) fn reloaded(&self, id: &str) -> Result<Arc<Persona>> {
         self.refresh();
         self.get(id).context("the persona's files cannot be read back")
     }

@@ -31,6 +31,7 @@ impl Persona {
         let is_inside = path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
         ensure!(is_inside, "it is not inside the persona's folder");
         ensure!(!path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(PASSPORT_FILE)), "it is a private key");
-        Ok(self.folder.join(path))
+        let inherited = self.blueprint().filter(|_| !self.folder.join(path).exists());
+        Ok(inherited.as_deref().unwrap_or(self).folder.join(path))
     }
 }

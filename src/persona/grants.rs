@@ -134,6 +134,11 @@ impl Grants {
         self.settings.is_empty()
     }
 
+    /// These settings, and those of `base` for other tools and groups.
+    pub(super) fn over(&self, base: &Self) -> Self {
+        Self { settings: base.settings.clone().into_iter().chain(self.settings.clone()).collect(), ..self.clone() }
+    }
+
     /// The tools and groups that have a setting, in lower case.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.settings.keys().map(String::as_str)

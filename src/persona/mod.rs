@@ -1,6 +1,8 @@
 //! Personas. Their files are the source of truth, and edits apply without a restart.
 
 mod alias;
+mod channels;
+mod deployments;
 mod edit;
 mod extra_files;
 mod grants;
@@ -39,6 +41,8 @@ pub struct Persona {
     refused: parking_lot::Mutex<Vec<RefusedAlias>>,
     passport: OnceLock<Passport>,
     texts: Arc<Texts>,
+    own_grants: Arc<Grants>,
+    inheritance: parking_lot::Mutex<Option<deployments::Inheritance>>,
 }
 
 pub struct RefusedAlias {
@@ -58,6 +62,11 @@ impl Persona {
     }
 
     /// The address that it writes from when it is not answering.
+    pub fn sender(&self) -> &Address {
+        self.mailboxes().next().map_or_else(|| self.address(), |mailbox| &mailbox.address)
+    }
+
+    /// Its best address at our own domain.
     pub fn address(&self) -> &Address {
         let refused = self.refused.lock();
         let works = |alias: &&Address| refused.iter().all(|refused| refused.address != **alias);
@@ -88,16 +97,27 @@ impl Persona {
         Ok(self.passport.get_or_init(|| passport))
     }
 
-    /// `PERSONA.md`.
-    pub fn personality(&self) -> Arc<str> {
-        self.texts.read(&self.folder.join(PERSONALITY_FILE)).unwrap_or_default()
+    pub fn personality_file(&self) -> PathBuf {
+        self.folder.join(PERSONALITY_FILE)
     }
 
-    /// Every text file under `knowledge/`, `CONTENT.md` first.
+    /// `PERSONA.md`.
+    pub fn personality(&self) -> Arc<str> {
+        self.texts.read(&self.personality_file()).unwrap_or_default()
+    }
+
+    /// Every text file under `knowledge/`, `CONTENT.md` first, with those of its blueprint that it does not replace.
     pub fn knowledge(&self) -> Vec<Document> {
+        let mut documents = self.blueprint().map(|blueprint| blueprint.own_knowledge()).unwrap_or_default();
+        documents.retain(|inherited| !self.folder.join(KNOWLEDGE_FOLDER).join(&inherited.name).exists());
+        documents.extend(self.own_knowledge());
+        documents.sort_by_key(|document| document.name != "CONTENT.md");
+        documents
+    }
+
+    fn own_knowledge(&self) -> Vec<Document> {
         let folder = self.folder.join(KNOWLEDGE_FOLDER);
-        let mut files = texts::files_under(&folder);
-        files.sort_by_key(|file| !file.ends_with("knowledge/CONTENT.md"));
+        let files = texts::files_under(&folder);
         let document = |file: &PathBuf| {
             let name = file.strip_prefix(&folder).ok()?.display().to_string();
             let text = self.texts.read(file).filter(|text| !text.trim().is_empty())?;

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Grants;
+use crate::config::Channel;
 use crate::model;
 use crate::store::identities::{Style, Traits};
 
@@ -27,6 +28,12 @@ pub struct Profile {
     pub display_name: String,
     #[serde(default)]
     pub aliases: Vec<String>,
+    /// The id of the persona that this one is a deployment of.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "postal::settings::keyword")]
+    pub blueprint: Option<String>,
+    /// Its bots and mailboxes, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub channels: BTreeMap<String, Channel>,
     /// Replaces the workspace's model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<model::Settings>,
@@ -67,7 +74,7 @@ pub enum MemorySharing {
 }
 
 /// Whose replies wait for the owner.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Approval {
     None,

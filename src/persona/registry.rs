@@ -109,7 +109,10 @@ impl Registry {
 
     /// As [`Self::get`], for deciding on a job.
     pub fn find(&self, id: &str) -> Lookup {
-        self.look_up(|| self.get(id))
+        match self.look_up(|| self.get(id)) {
+            Lookup::Found(persona) if persona.awaits_blueprint() => Lookup::Uncertain,
+            lookup => lookup,
+        }
     }
 
     /// File events arrive late or, on some mounts, never; so a miss is checked against the disk.
@@ -140,6 +143,7 @@ impl Registry {
         }
         let (routes, mut problems) = routes(&entries, &state.routes);
         problems.extend(entries.values().filter_map(|entry| entry.error.clone().map(Problem::BrokenFile)));
+        problems.extend(link_deployments(&entries, &self.folder));
         drop(state);
         *self.state.write() = State { entries, routes, problems };
         self.changed.send_replace(());
@@ -175,6 +179,8 @@ impl Registry {
         }
         let texts = before.map(|persona| persona.texts.clone()).unwrap_or_default();
         Ok(Persona {
+            own_grants: Arc::new(profile.tools.clone()),
+            inheritance: Default::default(),
             profile,
             folder: folder.into(),
             aliases,
@@ -212,4 +218,21 @@ fn routes(
         }
     }
     (holders.into_iter().map(|(name, persona)| (name.into(), persona.id().into())).collect(), problems)
+}
+
+fn link_deployments(entries: &BTreeMap<String, Entry>, folder: &Path) -> Vec<Problem> {
+    let link = |persona: &Arc<Persona>| {
+        let id = persona.profile.blueprint.as_ref()?;
+        let blueprint = entries.get(id).and_then(|entry| entry.last_good.clone());
+        let Some(blueprint) = blueprint.filter(|blueprint| blueprint.profile.blueprint.is_none()) else {
+            let file = folder.join(persona.id()).join(PROFILE_FILE);
+            return Some(Problem::BrokenFile(format!(
+                "{}: blueprint {id} is no readable persona, or is a deployment",
+                file.display()
+            )));
+        };
+        persona.inherit(blueprint);
+        None
+    };
+    entries.values().filter_map(|entry| entry.last_good.as_ref()).filter_map(link).collect()
 }

@@ -13,6 +13,11 @@ impl Registry {
         if name.contains('@') { name.parse() } else { format!("{}@{}", name.trim(), self.domain).parse() }.ok()
     }
 
+    /// A deleted persona has only its id.
+    pub fn name_of(&self, id: &str) -> String {
+        self.get(id).map_or(id.into(), |persona| persona.profile.name().into())
+    }
+
     /// By id, local part, alias or address, or by a unique prefix of an id or local part.
     pub fn select(&self, selector: &str) -> Result<Arc<Persona>> {
         let wanted = selector.trim().to_lowercase();

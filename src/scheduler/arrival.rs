@@ -7,9 +7,10 @@ use postal::address::Address;
 use regex::Regex;
 
 use super::Responsibility;
-use crate::envelope::{Arrival, Contact, Envelope, MailRoute, Message, Route, SCHEDULE, Speaker, Trust};
+use crate::envelope::{
+    Arrival, ChatRoute, Contact, EMAIL, Envelope, MailRoute, Message, Route, SCHEDULE, Speaker, Trust,
+};
 use crate::gateway::Gateway;
-use crate::mail::Mailbox;
 use crate::persona::Persona;
 
 pub fn arrival(gateway: &Gateway, persona: &Persona, responsibility: &Responsibility, due: DateTime<Utc>) -> Arrival {
@@ -22,10 +23,16 @@ pub fn arrival(gateway: &Gateway, persona: &Persona, responsibility: &Responsibi
     let mut message = Message::new(speaker, subject.clone(), prompt.clone());
     let due_in_words = format!("{} {}", wall.format("%A, %-d %B %Y, %H:%M"), zone.name().unwrap_or("local time"));
     message.headers.push(("Scheduled task, due".into(), due_in_words));
+    let others = deliver_to.iter().filter(|to| to.channel() != EMAIL).cloned();
+    let mut also: Vec<_> = others.map(|to| ChatRoute::new(persona.id(), to, None)).collect();
+    let route = MailRoute::first(persona.sender(), deliver_to, &subject)
+        .map(Route::Mail)
+        .or_else(|| also.pop().map(Route::Chat));
     let envelope = Envelope {
+        also,
         may_write_to: named_recipients(gateway, persona, prompt),
         scheduled: true,
-        ..Envelope::new(persona.id(), message, route(persona, deliver_to, subject))
+        ..Envelope::new(persona.id(), message, route)
     };
     let fingerprint = due.timestamp_millis().to_be_bytes().into();
     Arrival { envelopes: vec![envelope], fingerprint, ..Arrival::default() }
@@ -47,19 +54,4 @@ pub(super) fn addresses_in(text: &str) -> impl Iterator<Item = Address> {
     });
     let found = ADDRESS.find_iter(text).map(|found| found.as_str());
     found.filter(|found| !found.starts_with("://")).filter_map(|found| found.parse().ok())
-}
-
-fn route(persona: &Persona, recipients: &[Contact], subject: String) -> Option<Route> {
-    let mailbox = |contact: &Contact| contact.address().parse::<Address>().ok().map(Mailbox::from);
-    (!recipients.is_empty()).then(|| {
-        Route::Mail(MailRoute {
-            from: persona.address().clone(),
-            to: recipients.iter().filter_map(mailbox).collect(),
-            cc: Vec::new(),
-            subject,
-            in_reply_to: None,
-            references: Vec::new(),
-            hops: 1,
-        })
-    })
 }

@@ -59,7 +59,7 @@ pub async fn run(gateway: Arc<Gateway>, stop: CancellationToken) {
 /// The personas that have any responsibility file, with what they have. It opens no database.
 pub fn folders(gateway: &Gateway) -> Vec<(Arc<Persona>, Folder)> {
     let read = |persona: Arc<Persona>| {
-        let folder = Folder::read(&persona, gateway.config.owner.as_ref());
+        let folder = Folder::read_for(&persona, gateway.config.owner_contact.as_ref());
         (folder != Folder::default()).then_some((persona, folder))
     };
     gateway.personas.all().into_iter().filter_map(read).collect()

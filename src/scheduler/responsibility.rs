@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::front_matter::{self, Entry, Fault};
 use super::schedule::Schedule;
 use super::zone::Zone;
-use crate::envelope::{Contact, EMAIL};
+use crate::envelope::Contact;
 use crate::persona::Persona;
 
 const DEFAULT_CATCH_UP: Duration = Duration::from_secs(12 * 3600);
@@ -55,6 +55,11 @@ pub struct Folder {
 
 impl Folder {
     pub fn read(persona: &Persona, owner: Option<&Address>) -> Self {
+        Self::read_for(persona, owner.map(Contact::email).as_ref())
+    }
+
+    /// For an owner on any channel.
+    pub fn read_for(persona: &Persona, owner: Option<&Contact>) -> Self {
         let mut folder = Self::default();
         for file in persona.responsibility_files() {
             let loaded = read_text(&file).and_then(|text| folder.parse(&file, &text, owner));
@@ -70,7 +75,7 @@ impl Folder {
         self.responsibilities.iter().find(|known| known.name.eq_ignore_ascii_case(name.trim()))
     }
 
-    pub(super) fn parse(&self, file: &Path, text: &str, owner: Option<&Address>) -> Result<Responsibility, Fault> {
+    pub(super) fn parse(&self, file: &Path, text: &str, owner: Option<&Contact>) -> Result<Responsibility, Fault> {
         let (entries, prompt) = front_matter::split(text)?;
         let line_of = |key: &str| entries.iter().find(|entry| entry.key == key).map_or(1, |entry| entry.line);
         let fault = |entry: &Entry, error: anyhow::Error| (entry.line, format!("{}: {error:#}", entry.key));
@@ -109,7 +114,7 @@ impl Responsibility {
         self.enabled.then(|| self.schedule.next_after(after, self.zone))?
     }
 
-    fn set(&mut self, key: &str, value: &str, owner: Option<&Address>) -> Result<()> {
+    fn set(&mut self, key: &str, value: &str, owner: Option<&Contact>) -> Result<()> {
         match key {
             "schedule" | "description" => {}
             "name" => {
@@ -155,13 +160,9 @@ fn window(value: &str) -> Result<Duration> {
 }
 
 /// `owner`, a mail address, or `channel:address`.
-fn recipient(text: &str, owner: Option<&Address>) -> Result<Contact> {
+fn recipient(text: &str, owner: Option<&Contact>) -> Result<Contact> {
     if text.eq_ignore_ascii_case("owner") {
-        return owner.map(Contact::email).context("protege.toml names no owner");
+        return owner.cloned().context("protege.toml names no owner");
     }
-    let (channel, address) = text.split_once(':').unwrap_or((EMAIL, text));
-    match channel.trim().to_lowercase().as_str() {
-        EMAIL => Ok(Contact::email(&address.parse()?)),
-        other => bail!("nothing can be delivered on the channel {other:?}"),
-    }
+    text.parse()
 }

@@ -14,7 +14,8 @@ use crate::channels::relay::Standing;
 use crate::gateway::Gateway;
 
 pub async fn serve(gateway: Arc<Gateway>, listener: TcpListener, stop: CancellationToken) {
-    let routes = Router::new().route("/health", get(health)).with_state(gateway);
+    let routes =
+        Router::new().route("/health", get(health)).with_state(gateway.clone()).merge(crate::api::routes(&gateway));
     if let Some(Err(error)) = stop.run_until_cancelled(axum::serve(listener, routes).into_future()).await {
         tracing::error!(%error, "the HTTP listener failed");
     }

@@ -1,7 +1,6 @@
 //! Starts the gateway's parts, and stops them in order.
 
 mod http;
-mod instance;
 mod watcher;
 
 use std::net::SocketAddr;
@@ -15,14 +14,15 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use self::instance::Instance;
+use crate::channels::bridges::Bridges;
 use crate::channels::email::MailCarrier;
 use crate::channels::relay::Uplink;
 use crate::channels::smtp::Intake;
 use crate::gateway::Gateway;
 use crate::hooks::Hooks;
+pub use crate::instance::Instance;
 use crate::persona::{Problem, templates};
-use crate::{courier, identity, memory, scheduler, worker};
+use crate::{courier, identity, instance, memory, scheduler, worker};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ports {
@@ -75,7 +75,7 @@ impl Server {
         let mut lock = instance::lock(workspace).await?;
         prepare_personas(gateway)?;
         let uplink = Uplink::new(gateway);
-        let carrier = Arc::new(MailCarrier::new(gateway.clone())?.via(uplink.clone()));
+        let carrier = Bridges::new(gateway.clone(), MailCarrier::new(gateway.clone())?.via(uplink.clone()));
         let resolver = Resolver::new(&config.dns.servers).context("dns.servers")?;
         let operator_files = config.smtp.tls_files(workspace.root())?;
         let certificates = Certificates::load_or_generate(&workspace.certs(), &config.mail_domain, operator_files)?;
@@ -99,6 +99,7 @@ impl Server {
         let (mut inward, mut outward) = (Stage::default(), Stage::default());
         inward.start(|stop| smtp_server.serve(smtp, Arc::new(Intake { gateway: gateway.clone(), resolver }), stop));
         inward.start(|stop| http::serve(gateway.clone(), http, stop));
+        inward.start(|stop| carrier.clone().run(stop));
         inward.start(|stop| watching.run(stop));
         inward.start(|stop| identity::keep_up(gateway.clone(), stop));
         inward.start(|stop| worker::run(gateway.clone(), stop));
@@ -131,6 +132,7 @@ impl Server {
 }
 
 pub fn prepare_personas(gateway: &Gateway) -> Result<()> {
+    gateway.personas.seed_deployments()?;
     let problems = gateway.personas.problems();
     for problem in &problems {
         match problem {

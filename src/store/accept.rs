@@ -5,9 +5,9 @@ use sha2::{Digest, Sha256};
 
 use super::identities::{Meeting, meet};
 use super::sql::{Json, Sql};
-use super::{Hub, Result, budgets, drafts, events, jobs, now, outbox};
+use super::{Hub, Result, activity, bridges, budgets, drafts, events, hand_offs, jobs, now, outbox};
 use crate::config::Limits;
-use crate::envelope::{Arrival, Envelope, Handling, Trust, new_id};
+use crate::envelope::{Arrival, Contact, Envelope, Handling, Route, Trust, new_id};
 use crate::mail::Kind;
 
 pub struct Accepted {
@@ -27,6 +27,7 @@ impl Hub {
                 is_news |= meet(db, &mut envelope, meeting)?;
                 accepted.push(accept(db, &arrival, envelope, &mut original, &limits)?);
             }
+            bridges::advance(db, &arrival.cursors)?;
             Ok((accepted, is_news))
         };
         let accepted = self.db.write_sized(size, accept_all).await;
@@ -44,6 +45,20 @@ impl Hub {
         let message = message.to_owned();
         let sql = "SELECT raw FROM messages JOIN originals ON originals.id = original WHERE messages.id = ?";
         self.db.read(move |db| db.value(sql, [message])).await
+    }
+
+    /// Where a reply to the message goes, if that was recorded.
+    pub async fn route_of(&self, message: &str) -> Result<Option<Route>> {
+        let message = message.to_owned();
+        let route = self.db.read(move |db| db.value("SELECT route FROM messages WHERE id = ?", [message])).await?;
+        Ok(route.map(|Json(route)| route))
+    }
+
+    /// Its persona, thread and speaker.
+    pub async fn locate(&self, message: &str) -> Result<Option<(String, String, Contact)>> {
+        let (sql, message) = ("SELECT persona, thread, speaker FROM messages WHERE id = ?", message.to_owned());
+        let read = |row: &rusqlite::Row| Ok((row.get(0)?, row.get(1)?, super::sql::name(row, 2)?));
+        Ok(self.db.read(move |db| db.rows(sql, [message], read)).await?.pop())
     }
 
     /// The thread of the message with this external id.
@@ -76,8 +91,8 @@ fn accept(
     }
     let (speaker, is_new) = (&envelope.message.speaker, !envelope.scheduled && !envelope.handling.is_sequel());
     db.run(
-        "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)",
-        params![id, persona, thread, speaker.contact, key, *original, now()],
+        "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        params![id, persona, thread, speaker.contact, key, *original, now(), envelope.route.as_ref().map(Json)],
     )?;
     if let Some(bounce) = &arrival.bounce {
         outbox::record_bounce(db, &persona, bounce)?;
@@ -92,7 +107,10 @@ fn accept(
     }
     jobs::enqueue(db, &id, &persona, &thread)?;
     db.run("INSERT INTO job_contents (id, envelope) VALUES (?, ?)", params![id, Json(&envelope)])?;
-    if !envelope.handling.is_sequel() {
+    if let Handling::TakeOver(colleague) = &envelope.handling {
+        hand_offs::take_over(db, &id, colleague)?;
+    } else if !envelope.handling.is_sequel() {
+        activity::count_message(db)?;
         events::message_received(db, &id, &envelope)?;
     }
     if thread != id {
@@ -105,6 +123,12 @@ fn accept(
 pub(super) fn continue_thread(db: &Connection, thread: &str, envelope: Envelope, cause: &str) -> rusqlite::Result<()> {
     let arrival = Arrival { thread: Some(thread.into()), fingerprint: cause.into(), ..Arrival::default() };
     accept(db, &arrival, envelope, &mut None, &Limits::default()).map(drop)
+}
+
+/// The id of the job that [`continue_thread`] has queued for `cause`.
+pub(super) fn sequel(db: &Connection, envelope: &Envelope, cause: &str) -> rusqlite::Result<Option<String>> {
+    let key = dedupe_key(&Arrival { fingerprint: cause.into(), ..Arrival::default() }, envelope);
+    db.value("SELECT id FROM messages WHERE dedupe_key = ?", [key])
 }
 
 fn dedupe_key(arrival: &Arrival, envelope: &Envelope) -> [u8; 32] {

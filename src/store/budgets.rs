@@ -8,7 +8,8 @@ use rusqlite::{Connection, Result, params};
 use super::now;
 use super::sql::{Sql, after};
 use crate::config::Limits;
-use crate::envelope::{Envelope, Trust};
+use crate::envelope::{Envelope, Route, Trust};
+use crate::mail::Kind;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -50,12 +51,15 @@ pub fn charge(
         charges.push(Charge { budget: format!("copies for {domain}{pool}"), amount, limit, window: HOUR });
     }
     charges.extend(others.map(|recipient| hourly(format!("copies to {recipient}{pool}"), 1)));
-    charges.push(Charge {
-        budget: format!("thread {thread}"),
-        amount: 1,
-        limit: limits.thread_replies_per_day,
-        window: DAY,
-    });
+    // A chat is one thread for good, so there this budget is for bots alone.
+    if envelope.message.kind != Kind::Person || !matches!(envelope.route, Some(Route::Chat(_))) {
+        charges.push(Charge {
+            budget: format!("thread {thread}"),
+            amount: 1,
+            limit: limits.thread_replies_per_day,
+            window: DAY,
+        });
+    }
 
     db.run("DELETE FROM budget_charges WHERE expires_at <= ?", [now()])?;
     for charge in &charges {

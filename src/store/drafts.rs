@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Params, Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::accept::continue_thread;
+use super::accept::{continue_thread, sequel};
 use super::sql::{self, Json, Name, Sql};
 use super::{Hub, Result, now};
 use crate::envelope::{Envelope, Handling, HeldCall, Said};
@@ -17,7 +17,7 @@ pub enum Proposal {
     Call(HeldCall),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DraftState {
     Pending,
@@ -89,6 +89,12 @@ impl Hub {
 
     pub async fn draft_with(&self, ticket: Ticket) -> Result<Option<Draft>> {
         Ok(self.db.read(move |db| select(db, "ticket = ?", [Name(ticket)])).await?.pop())
+    }
+
+    /// The id of the job that its approval has queued.
+    pub async fn sequel_of(&self, draft: &Draft) -> Result<Option<String>> {
+        let (envelope, id) = (draft.envelope.clone(), draft.id.clone());
+        self.db.read(move |db| sequel(db, &envelope, &id)).await
     }
 
     pub async fn pending_drafts(&self) -> Result<u32> {

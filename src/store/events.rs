@@ -5,7 +5,7 @@ use rusqlite::{Connection, Result, params};
 use serde_json::{Value, json};
 
 use super::sql::{Name, Sql};
-use super::{Outcome, RunReport, hook_calls, now};
+use super::{Outcome, RunReport, activity, hook_calls, now};
 use crate::config::Event;
 use crate::envelope::{Contact, Envelope, new_id};
 
@@ -81,6 +81,7 @@ pub(super) fn run_finished(db: &Connection, id: &str, outcome: &Outcome, report:
 }
 
 pub(super) fn run_failed(db: &Connection, id: &str, detail: &str) -> Result<()> {
+    activity::count_failure(db)?;
     raise(db, Event::RunFailed, About::Message(id), || Ok(json!({"error": detail})))
 }
 
@@ -90,6 +91,7 @@ pub(super) fn handed_off(db: &Connection, id: &str, colleague: &Contact) -> Resu
 
 /// One recipient's copy has been handed over or, with a `failure`, has failed for good.
 pub(super) fn delivery_ended(db: &Connection, parcel: &str, recipient: &Contact, failure: Option<&str>) -> Result<()> {
+    failure.map_or(Ok(()), |_| activity::count_failure(db))?;
     // A notice that a hook is failing must not become an event for it.
     if db.value::<bool>("SELECT purpose = 'notice' FROM outbox WHERE id = ?", [parcel])? == Some(true) {
         return Ok(());

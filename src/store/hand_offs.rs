@@ -46,6 +46,12 @@ impl Hub {
         Ok(())
     }
 
+    /// Silences the persona in the thread of `message`.
+    pub async fn take_over(&self, message: &str, colleague: Contact) -> Result<()> {
+        let message = message.to_owned();
+        self.db.write(move |db| take_over(db, &message, &colleague)).await
+    }
+
     /// Gives the thread back to the persona. False if it had it.
     pub async fn resume_thread(&self, thread: &str) -> Result<bool> {
         let thread = thread.to_owned();
@@ -62,4 +68,13 @@ pub(super) fn record(db: &Connection, job: &str, handing: &Handing) -> rusqlite:
     }
     let sql = "INSERT INTO handed_messages SELECT id, ?, ?, envelope FROM job_contents WHERE id = ?";
     db.run(sql, params![Name(ticket), colleague, job]).map(drop)
+}
+
+/// A person answers here now, so a reply that waits for approval is out of date.
+pub(super) fn take_over(db: &Connection, message: &str, colleague: &Contact) -> rusqlite::Result<()> {
+    let sql = "INSERT OR REPLACE INTO hand_offs SELECT thread, id, ?, ? FROM messages WHERE id = ? RETURNING thread";
+    let thread: Option<String> = db.value(sql, params![colleague, now(), message])?;
+    let sql = "UPDATE drafts SET state = 'stale'
+        WHERE thread = ? AND state IN ('pending', 'stale') AND proposal -> '$.reply' IS NOT NULL";
+    db.run(sql, [thread]).map(drop)
 }

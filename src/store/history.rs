@@ -13,7 +13,7 @@ use crate::envelope::{Contact, Message};
 /// The thread list names this many; each message keeps all of its own.
 const LISTED_PARTICIPANTS: usize = 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Direction {
     Inbound,
@@ -34,7 +34,7 @@ pub struct Record {
     pub message: Message,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Thread {
     pub id: String,
@@ -51,6 +51,7 @@ pub struct History {
     pub(super) db: Database,
 }
 
+pub(super) const THREAD: &str = "id, channel, subject, participants, created_at, updated_at, (SELECT count(*) FROM messages WHERE thread = threads.id)";
 pub(super) const RECORD: &str = "id, thread, direction, at, set_aside, content";
 
 impl History {
@@ -81,26 +82,33 @@ impl History {
     /// For the operator: the latest threads whose id starts with `prefix`, newest first.
     pub async fn threads(&self, prefix: &str, limit: u32) -> Result<Vec<Thread>> {
         let prefix = prefix.to_owned();
-        let sql = "SELECT id, channel, subject, participants, created_at, updated_at,
-                          (SELECT count(*) FROM messages WHERE thread = threads.id)
-                   FROM threads WHERE substr(id, 1, length(?1)) = ?1 ORDER BY updated_at DESC LIMIT ?2";
-        let thread = |row: &Row| {
-            Ok(Thread {
-                id: row.get(0)?,
-                channel: row.get(1)?,
-                subject: row.get(2)?,
-                participants: sql::json(row, 3)?,
-                created_at: sql::time(row, 4)?,
-                updated_at: sql::time(row, 5)?,
-                message_count: row.get(6)?,
-            })
-        };
-        self.db.read(move |db| db.rows(sql, params![prefix, limit], thread)).await
+        let sql = format!(
+            "SELECT {THREAD} FROM threads WHERE id >= ?1 AND id < ?1 || '~' ORDER BY +updated_at DESC LIMIT ?2"
+        );
+        self.db.read(move |db| db.rows(&sql, params![prefix, limit], thread)).await
+    }
+
+    /// For the operator.
+    pub async fn record(&self, id: &str) -> Result<Option<Record>> {
+        let (sql, id) = (format!("SELECT {RECORD} FROM messages WHERE id = ?"), id.to_owned());
+        Ok(self.db.read(move |db| db.rows(&sql, [id], record)).await?.pop())
     }
 
     pub async fn damage(&self) -> Result<Option<String>> {
         self.db.read(sql::damage).await
     }
+}
+
+pub(super) fn thread(row: &Row) -> rusqlite::Result<Thread> {
+    Ok(Thread {
+        id: row.get(0)?,
+        channel: row.get(1)?,
+        subject: row.get(2)?,
+        participants: sql::json(row, 3)?,
+        created_at: sql::time(row, 4)?,
+        updated_at: sql::time(row, 5)?,
+        message_count: row.get(6)?,
+    })
 }
 
 pub(super) fn record(row: &Row) -> rusqlite::Result<Record> {

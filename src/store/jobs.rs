@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::sql::{Json, Name, Sql, after, elapsed, remaining};
 use super::{Direction, Hub, Outcome, Record, Result, events, now};
-use crate::envelope::{Envelope, Trust};
+use crate::envelope::{Envelope, Handling, Trust};
 
 /// From the second crash on a job runs alone (index `jobs_suspect`), so this many leaves no doubt.
 const QUARANTINE_AFTER_CRASHES: u32 = 5;
@@ -29,7 +29,11 @@ impl Job {
     pub fn record(&self, set_aside: Option<String>) -> Record {
         let message = self.envelope.message.clone();
         let is_ours = self.envelope.scheduled || message.speaker.trust == Trust::Operator;
-        let direction = if is_ours { Direction::Synthetic } else { Direction::Inbound };
+        let direction = match self.envelope.handling {
+            Handling::TakeOver(_) => Direction::Outbound,
+            _ if is_ours => Direction::Synthetic,
+            _ => Direction::Inbound,
+        };
         Record { id: self.id.clone(), thread: self.thread.clone(), direction, at: self.received_at, set_aside, message }
     }
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::memory::{self, Aftermath};
 use super::sql::{self, Json, Sql};
 use super::{
-    Handing, Hub, Parcel, Proposal, Record, Result, TokenBudget, drafts, events, hand_offs, now, outbox, token_use,
+    Handing, Hub, Parcel, Proposal, Record, Result, TokenBudget, activity, drafts, events, hand_offs, now, outbox,
+    token_use,
 };
 use crate::ticket::Ticket;
 
@@ -20,7 +21,7 @@ pub struct Outcome {
     pub set_aside: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RunReport {
     pub model: String,
@@ -28,6 +29,15 @@ pub struct RunReport {
     pub input_tokens: u32,
     pub output_tokens: u32,
     pub millis: u32,
+}
+
+impl RunReport {
+    /// One more call to the model.
+    pub fn count(&mut self, input_tokens: u32, output_tokens: u32) {
+        self.model_calls += 1;
+        self.input_tokens = self.input_tokens.saturating_add(input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(output_tokens);
+    }
 }
 
 /// All that a job's end sets going, in one transaction.
@@ -56,6 +66,7 @@ impl Commit {
                 params![model, model_calls, input_tokens, output_tokens, millis, now(), job],
             )?;
             token_use::charge(db, &self.token_budgets, input_tokens.saturating_add(*output_tokens))?;
+            activity::count_run(db, job, report)?;
             events::run_finished(db, job, &self.outcome, report)?;
         }
         if let Some(aftermath) = &self.aftermath {
@@ -76,6 +87,14 @@ impl Hub {
         let job = job.to_owned();
         let sql = "SELECT entry FROM journal WHERE job = ? ORDER BY step";
         self.db.read(move |db| db.rows(sql, [job], |row| sql::json(row, 0))).await
+    }
+
+    /// The tools that a job's model has called so far, with their arguments.
+    pub async fn calls_so_far(&self, job: &str) -> Result<Vec<(String, serde_json::Value)>> {
+        let sql = "SELECT call.value ->> 'name', call.value -> 'arguments'
+            FROM journal, json_each(entry, '$.response[0].calls') call WHERE job = ? ORDER BY step, call.key";
+        let job = job.to_owned();
+        self.db.read(move |db| db.rows(sql, [job], |row| Ok((row.get(0)?, sql::json(row, 1)?)))).await
     }
 
     /// A `parcel` is queued in the same commit, so a step that sends mail happens whole or not at all.

@@ -27,13 +27,27 @@ pub struct MailSearch {
     pub limit: u32,
 }
 
+fn quoted_words(query: &str) -> Vec<String> {
+    words(query).iter().take(QUERY_WORDS).map(|word| format!("\"{word}\"")).collect()
+}
+
+/// What `mail_index` is matched against to find all the words of `query`, if it has any.
+pub(super) fn all_of(query: &str) -> Option<String> {
+    Some(quoted_words(query).join(" AND ")).filter(|terms| !terms.is_empty())
+}
+
 impl History {
+    pub async fn index_all(&self) -> Result<()> {
+        while self.db.write(index_more).await? == BATCH {}
+        Ok(())
+    }
+
     pub async fn search(&self, search: MailSearch, audience: &Audience) -> Result<Vec<Record>> {
-        let terms: Vec<_> = words(&search.query).iter().take(QUERY_WORDS).map(|word| format!("\"{word}\"")).collect();
+        let terms = quoted_words(&search.query);
         let (source, order) = if terms.is_empty() {
             ("messages WHERE :terms = ''", "seq DESC")
         } else {
-            while self.db.write(index_more).await? == BATCH {}
+            self.index_all().await?;
             ("mail_index CROSS JOIN messages ON seq = mail_index.rowid WHERE mail_index MATCH :terms", "rank, seq DESC")
         };
         let sql = format!(

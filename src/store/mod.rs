@@ -1,7 +1,9 @@
 //! All of the gateway's SQL. `hub.db` is the one commit point; each persona's `temporal.db` is its history.
 
 mod accept;
+mod activity;
 mod audience;
+mod bridges;
 mod budgets;
 mod drafts;
 pub mod erasure;
@@ -13,6 +15,7 @@ mod histories;
 mod history;
 mod hook_calls;
 pub mod identities;
+mod inbox;
 mod jobs;
 mod journal;
 mod mail_search;
@@ -25,6 +28,7 @@ mod role;
 mod sql;
 mod state;
 mod token_use;
+mod tokens;
 mod tool_events;
 
 use std::path::Path;
@@ -38,13 +42,16 @@ pub use postal::db::{Error, Result, now};
 use tokio::sync::Notify;
 
 pub use self::accept::Accepted;
+pub use self::activity::{Activity, HOUR};
 pub use self::audience::{Audience, IdentityId, Member};
+pub use self::bridges::SentCopy;
 pub use self::drafts::{Decision, Draft, DraftState, Proposal, Undecided};
 pub use self::follow_ups::FollowUp;
 pub use self::hand_offs::{Handed, Handing};
 pub use self::histories::Histories;
 pub use self::history::{Direction, History, Record, Thread};
 pub use self::hook_calls::{HookCall, HookClaim};
+pub use self::inbox::{Preview, ThreadFilter};
 pub use self::jobs::{Claim, Job, Parked};
 pub use self::journal::{Commit, Outcome, RunReport};
 pub use self::mail_search::MailSearch;
@@ -54,6 +61,7 @@ pub use self::queue::{QueueCounts, QueueEntry};
 pub use self::responsibilities::{ResponsibilityRow, RunProgress, RunStatus, ScheduledRun};
 pub use self::role::Role;
 pub use self::token_use::TokenBudget;
+pub use self::tokens::{Right, Token};
 pub use self::tool_events::{CallStatus, Exposure, Obtained, ToolEvent, ToolResult};
 pub use crate::envelope::HeldCall;
 
@@ -64,6 +72,7 @@ const HUB_MIGRATIONS: &[&str] = &[
     include_str!("migrations/hub_3_oversight.sql"),
     include_str!("migrations/hub_4_memory.sql"),
     include_str!("migrations/hub_5_schedule.sql"),
+    include_str!("migrations/hub_6_channels.sql"),
 ];
 const TEMPORAL_MIGRATIONS: &[&str] = &[include_str!("migrations/temporal_1_history.sql")];
 
@@ -107,6 +116,11 @@ impl Hub {
             self.failing.store(self.set_state("probe", now()).await.is_err(), Relaxed);
         }
         !self.failing.load(Relaxed)
+    }
+
+    /// Changes whenever this process has changed `hub.db`.
+    pub fn changes(&self) -> tokio::sync::watch::Receiver<()> {
+        self.db.changes()
     }
 
     pub async fn damage(&self) -> Result<Option<String>> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::accept::{join_thread, keep_original};
 use super::sql::{self, Name, Sql, after, elapsed, remaining};
 use super::{Hub, Result, events, now};
-use crate::envelope::Contact;
+use crate::envelope::{Contact, EMAIL};
 use crate::mail::Bounce;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,7 +53,13 @@ pub enum Progress {
     Failed(Failure),
 }
 
-#[derive(Debug, Serialize)]
+impl From<std::result::Result<(), Failure>> for Progress {
+    fn from(result: std::result::Result<(), Failure>) -> Self {
+        result.map_or_else(Self::Failed, |()| Self::Sent)
+    }
+}
+
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct Delivery {
     pub recipient: Contact,
     pub state: String,
@@ -61,13 +67,34 @@ pub struct Delivery {
 }
 
 impl Hub {
-    /// Marks up to `room` due parcels as being sent. Also gives the time until the next is due.
+    /// Marks up to `room` due parcels of each channel as being sent. Also gives the time until the next is due.
     pub async fn claim_parcels(&self, room: usize) -> Result<(Vec<Attempt>, Option<Duration>)> {
+        self.claim_parcels_beside(room, Vec::new()).await
+    }
+
+    /// `under_way` has the channel of each delivery that takes up room already.
+    pub async fn claim_parcels_beside(
+        &self,
+        room: usize,
+        under_way: Vec<String>,
+    ) -> Result<(Vec<Attempt>, Option<Duration>)> {
         let claim = move |db: &Connection| {
-            let due = "SELECT id FROM outbox WHERE state = 'waiting' AND due_at <= ? ORDER BY due_at LIMIT ?";
-            let ids = db.rows(due, [now(), room as i64], |row| row.get::<_, String>(0))?;
-            let attempts = ids.into_iter().map(|id| begin_attempt(db, id)).collect::<rusqlite::Result<_>>()?;
-            Ok((attempts, db.value("SELECT min(due_at) FROM outbox WHERE state = 'waiting'", [])?.map(remaining)))
+            let (mut attempts, mut next_due, mut channel) = (Vec::new(), Vec::new(), String::new());
+            while let Some(next) =
+                db.value("SELECT min(channel) FROM outbox WHERE state = 'waiting' AND channel > ?", [&channel])?
+            {
+                channel = next;
+                let room = room.saturating_sub(under_way.iter().filter(|busy| **busy == channel).count());
+                let due = "SELECT id FROM outbox WHERE state = 'waiting' AND channel = ? AND due_at <= ? ORDER BY due_at LIMIT ?";
+                let ids: Vec<String> = db.rows(due, params![channel, now(), room as i64], |row| row.get(0))?;
+                let is_full = ids.len() == room;
+                for id in ids {
+                    attempts.push(begin_attempt(db, id)?);
+                }
+                let next = "SELECT min(due_at) FROM outbox WHERE state = 'waiting' AND channel = ?";
+                next_due.extend(db.value(next, [&channel])?.filter(|_| !is_full).map(remaining));
+            }
+            Ok((attempts, next_due.into_iter().min()))
         };
         self.db.write(claim).await
     }
@@ -105,11 +132,15 @@ impl Hub {
         self.db.write(|db| db.run("UPDATE outbox SET state = 'waiting' WHERE state = 'sending'", []).map(drop)).await
     }
 
-    /// Makes all mail due at once, also what is in an attempt that then fails.
     pub async fn hasten_mail(&self) -> Result<()> {
-        let sql = "UPDATE outbox SET due_at = 0 WHERE sender LIKE 'email:%' AND id IN (
-                       SELECT id FROM outbox WHERE state = 'waiting' UNION ALL SELECT id FROM outbox WHERE state = 'sending')";
-        self.db.write(move |db| db.run(sql, [])).await?;
+        self.hasten(EMAIL).await
+    }
+
+    /// Makes all of a channel's parcels due at once, also those in an attempt that then fails.
+    pub async fn hasten(&self, channel: &'static str) -> Result<()> {
+        let sql = "UPDATE outbox SET due_at = 0 WHERE channel = ? AND id IN (
+            SELECT id FROM outbox WHERE state = 'waiting' UNION ALL SELECT id FROM outbox WHERE state = 'sending')";
+        self.db.write(move |db| db.run(sql, [channel])).await?;
         self.new_parcels.notify_one();
         Ok(())
     }
@@ -139,9 +170,18 @@ impl Hub {
 pub(super) fn enqueue(db: &Connection, parcel: &Parcel) -> rusqlite::Result<()> {
     let original = keep_original(db, &parcel.body)?;
     db.run(
-        "INSERT INTO outbox (id, persona, purpose, external_id, sender, original, state, queued_at, due_at)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'waiting', ?7, ?7)",
-        params![parcel.id, parcel.persona, Name(parcel.purpose), parcel.external_id, parcel.sender, original, now()],
+        "INSERT INTO outbox (id, persona, purpose, external_id, sender, original, state, queued_at, due_at, channel)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'waiting', ?7, ?7, ?8)",
+        params![
+            parcel.id,
+            parcel.persona,
+            Name(parcel.purpose),
+            parcel.external_id,
+            parcel.sender,
+            original,
+            now(),
+            parcel.sender.channel()
+        ],
     )?;
     for recipient in &parcel.recipients {
         db.run("INSERT OR IGNORE INTO deliveries VALUES (?, ?, 'pending', NULL)", params![parcel.id, recipient])?;

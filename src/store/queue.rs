@@ -32,6 +32,13 @@ pub struct QueueCounts {
     pub failed: u32,
 }
 
+impl QueueEntry {
+    /// Nothing has gone wrong with it so far.
+    pub fn is_under_way(&self) -> bool {
+        ["queued", "running"].contains(&self.state.as_str())
+    }
+}
+
 const ENTRIES: &str = "
     SELECT id, 'inbound' AS direction, jobs.persona, speaker, iif(state IN ('behind', 'ready'), 'queued', state) AS state,
            attempts, queued_at, due_at, detail

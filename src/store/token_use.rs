@@ -5,9 +5,7 @@ use std::time::Duration;
 use rusqlite::{Connection, params};
 
 use super::sql::{Sql, remaining};
-use super::{Hub, Result, budgets, now};
-
-const HOUR: i64 = 3_600_000;
+use super::{HOUR, Hub, Result, budgets, now};
 
 #[derive(Clone)]
 pub struct TokenBudget {

@@ -28,12 +28,21 @@ pub enum Next {
 
 pub async fn decide(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next, Failure> {
     if !job.envelope.handling.is_sequel()
+        && !matches!(job.envelope.handling, Handling::TakeOver(_))
         && let Some(verdict) = answers::act_on(gateway, persona, job).await?
     {
         return Ok(Ending::new(gateway, persona, job).after(verdict));
     }
     match job.envelope.handling.clone() {
         Handling::Say(said) => Ok(Ending::new(gateway, persona, job).with_reply(said).remembered(None).into()),
+        Handling::Propose(said) => {
+            let standing = identity::resolve(gateway, persona, &job.envelope).await?;
+            Ok(Ending::new(gateway, persona, job).with_reply_or_draft(&standing, said).remembered(None).into())
+        }
+        Handling::Witness | Handling::TakeOver(_) => {
+            read_attachments(gateway, persona, job).await?;
+            Ok(Ending::new(gateway, persona, job).into())
+        }
         Handling::Perform(held) => perform(gateway, persona, job, held).await,
         Handling::Hold(reason) => Ok(Next::Hold(reason)),
         Handling::OverBudget(budget) => {
@@ -59,11 +68,15 @@ async fn run(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next
             .with_reply(answer.to_owned().into())
             .set_aside("a /link command"));
     }
-    let colleague = if job.thread == job.id { None } else { gateway.hub.handed_to(&job.thread).await? };
-    if let Some(colleague) = colleague {
+    if let Some(colleague) = gateway.hub.handed_to(&job.thread).await? {
         read_attachments(gateway, persona, job).await?;
-        let colleague = colleague.address().parse().map_err(Failure::permanent)?;
-        let ending = Ending::new(gateway, persona, job).with_hand_off(&standing, &colleague, None).await?;
+        let mut ending = Ending::new(gateway, persona, job);
+        // Someone at the console or in the persona's own mailbox sees the message there.
+        if colleague.channel() == EMAIL {
+            ending = ending
+                .with_hand_off(&standing, &colleague.address().parse().map_err(Failure::permanent)?, None)
+                .await?;
+        }
         return Ok(ending.remembered(standing.identity).into());
     }
     if job.envelope.scheduled {
@@ -94,12 +107,11 @@ async fn run(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next
     if answer.holds_calls {
         ending = ending.with_held_calls().await?;
     }
-    if let Some(Reply { text, attachments, .. }) = answer.reply {
-        let said = Said { attachments, ..text.into() };
-        ending = match oversight::needs_approval(gateway, persona, &standing, &job.envelope.reply_recipients()) {
-            true => ending.with_draft(said),
-            false => ending.with_reply(said),
-        };
+    if let Some(Reply { text, attachments, .. }) = answer.reply
+        // A person may have taken the thread over during the run.
+        && gateway.hub.handed_to(&job.thread).await?.is_none()
+    {
+        ending = ending.with_reply_or_draft(&standing, Said { attachments, ..text.into() });
     }
     Ok(Next::Commit(Commit { report: Some(report), token_budgets, ..ending.commit }.into()))
 }
@@ -110,7 +122,9 @@ async fn leave_out_bounced(gateway: &Gateway, envelope: &mut Envelope) -> Result
     if let Some(Route::Mail(route)) = &mut envelope.route {
         route.leave_out(&bounced);
         if route.to.is_empty() && route.cc.is_empty() {
-            return Err(Failure::permanent("earlier mail to its recipients has bounced for good"));
+            let next =
+                envelope.also.pop().ok_or(Failure::permanent("earlier mail to its recipients has bounced for good"))?;
+            envelope.route = Some(Route::Chat(next));
         }
     }
     Ok(())
@@ -148,6 +162,12 @@ impl<'a> Ending<'a> {
 
     fn with_reply(mut self, said: Said) -> Self {
         let Job { id, thread, envelope, .. } = self.job;
+        for (n, route) in envelope.also.iter().enumerate() {
+            let (id, route) = (format!("{id}x{n}"), Route::Chat(route.clone()));
+            let (parcel, record) = outgoing::reply(self.persona, &id, thread, &envelope.message, &route, said.clone());
+            self.commit.parcels.push(parcel);
+            self.commit.outcome.records.push(record);
+        }
         let (parcel, record) = match &envelope.route {
             Some(route) => {
                 let (parcel, record) = outgoing::reply(self.persona, id, thread, &envelope.message, route, said);
@@ -158,6 +178,13 @@ impl<'a> Ending<'a> {
         self.commit.parcels.extend(parcel);
         self.commit.outcome.records.push(record);
         self
+    }
+
+    fn with_reply_or_draft(self, standing: &Standing, said: Said) -> Self {
+        match oversight::needs_approval(self.gateway, self.persona, standing, &self.job.envelope.reply_recipients()) {
+            true => self.with_draft(said),
+            false => self.with_reply(said),
+        }
     }
 
     /// The message's words are remembered for `speaker`, if they have just written them.
@@ -196,6 +223,11 @@ impl<'a> Ending<'a> {
     /// The mail quotes someone else's, so it enters no prompt.
     fn after(mut self, verdict: Verdict) -> Next {
         let reason = match verdict {
+            // In a chat, silence would look like a failure.
+            Verdict::Done(what) if self.job.envelope.message.speaker.contact.is_chat() => {
+                self = self.with_reply("Done.".to_owned().into());
+                what.into()
+            }
             Verdict::Done(what) => what.into(),
             Verdict::Unauthorised => "it answers a ticket without proof of being from the person asked".into(),
             Verdict::NotDone(why) => {

@@ -36,7 +36,7 @@ pub fn unanswered(job: &Job, detail: &str) -> Notice {
         subject,
         text: format!(
             "{}\n`protege queue retry {id}` tries again. `protege queue list` shows any others.",
-            verbatim(&format!("From: {}\nWhy: {detail}", job.envelope.message.speaker.contact.address()))
+            verbatim(&format!("From: {}\nWhy: {detail}", job.envelope.message.speaker.contact.label()))
         ),
     }
 }
@@ -62,7 +62,7 @@ pub fn over_budget(job: &Job, budget: &str) -> Notice {
         text: format!(
             "{}\nFurther messages are stored and held, not answered. `protege queue retry {}` answers this one, \
              and `senders.exempt` in protege.toml lifts a sender's hourly budget.",
-            verbatim(&format!("From: {}\nBudget: {budget}", job.envelope.message.speaker.contact.address())),
+            verbatim(&format!("From: {}\nBudget: {budget}", job.envelope.message.speaker.contact.label())),
             job.id
         ),
     }

@@ -90,8 +90,8 @@ impl Connection {
         self.peer.wait(Step::Setup, Box::pin(self.smtp.starttls(tls, helo))).await
     }
 
-    pub async fn log_in(&mut self, credentials: &Credentials) -> Result<(), Failure> {
-        self.peer.wait(Step::Setup, self.smtp.auth(&[Mechanism::Plain, Mechanism::Login], credentials)).await.map(drop)
+    pub async fn log_in(&mut self, mechanisms: &[Mechanism], credentials: &Credentials) -> Result<(), Failure> {
+        self.peer.wait(Step::Setup, self.smtp.auth(mechanisms, credentials)).await.map(drop)
     }
 
     pub fn is_reusable(&self) -> bool {

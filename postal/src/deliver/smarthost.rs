@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lettre::transport::smtp::authentication::Credentials;
+use lettre::transport::smtp::authentication::{Credentials, Mechanism};
 use lettre::transport::smtp::client::TlsParameters;
 use lettre::transport::smtp::extension::ClientId;
 use parking_lot::Mutex;
@@ -37,6 +37,7 @@ pub struct Smarthost {
     port: u16,
     helo: ClientId,
     credentials: Option<Credentials>,
+    mechanisms: &'static [Mechanism],
     pub(super) security: Security,
     pub(super) patience: Duration,
     turns: Semaphore,
@@ -76,11 +77,17 @@ impl Smarthost {
             port: url.port().unwrap_or(usual_port),
             helo: ClientId::Domain(helo.into()),
             credentials: credentials.map(|(name, password)| Credentials::new(name, password)),
+            mechanisms: &[Mechanism::Plain, Mechanism::Login],
             security,
             patience: PATIENCE,
             turns: Semaphore::new(MAX_CONNECTIONS),
             pool: Arc::default(),
         })
+    }
+
+    /// The password is an OAuth access token.
+    pub fn with_xoauth2(self) -> Self {
+        Self { mechanisms: &[Mechanism::Xoauth2], ..self }
     }
 
     /// One outcome for each of `to`, in order.
@@ -117,7 +124,7 @@ impl Smarthost {
             connection.start_tls(tls.clone(), &self.helo).await?;
         }
         if let Some(credentials) = &self.credentials {
-            connection.log_in(credentials).await?;
+            connection.log_in(self.mechanisms, credentials).await?;
         }
         Ok(connection)
     }

@@ -2,7 +2,7 @@
 
 use postal::address::Address;
 
-use super::is_ours;
+use super::is_own;
 use super::sender::Sender;
 use crate::envelope::{Contact, MailRoute};
 use crate::gateway::Gateway;
@@ -25,8 +25,9 @@ pub async fn reply_route(
     let mut seen = Vec::new();
     let mut take = |mailbox: &&Mailbox| {
         let address = &mailbox.address;
-        let wanted =
-            seen.len() < limit && !seen.contains(address) && (*address == author.address || !is_ours(gateway, address));
+        let wanted = seen.len() < limit
+            && !seen.contains(address)
+            && (*address == author.address || !is_own(gateway, persona, address));
         seen.extend(wanted.then(|| address.clone()));
         wanted
     };

@@ -13,7 +13,7 @@ use postal::address::Address;
 use postal::smtp::Reply;
 
 pub use self::outbound::{MailCarrier, WayOut, failure};
-pub use self::receive::{Incoming, receive};
+pub use self::receive::{Fetched, Incoming, receive, receive_fetched, sent_by_colleague};
 use crate::gateway::Gateway;
 use crate::persona::{Lookup, POSTMASTER, Persona};
 
@@ -40,4 +40,9 @@ pub fn destination(gateway: &Gateway, address: &Address) -> Result<Destination, 
 fn is_ours(gateway: &Gateway, address: &Address) -> bool {
     gateway.personas.at(address).is_some_and(|persona| !persona.has_lost(address))
         || address.domain() == gateway.config.mail_domain && address.name() == POSTMASTER
+}
+
+/// Also if it would end in a mailbox that is bound to `persona`.
+fn is_own(gateway: &Gateway, persona: &Persona, address: &Address) -> bool {
+    is_ours(gateway, address) || persona.mailboxes().any(|mailbox| mailbox.has(address))
 }

@@ -24,7 +24,9 @@ pub trait WayOut: Send + Sync {
 
 impl WayOut for Smarthost {
     fn send<'a>(&'a self, attempt: &'a Attempt, from: &'a Address, to: &'a [Address]) -> BoxFuture<'a, Vec<Progress>> {
-        Box::pin(async { self.send(Some(from), to, &attempt.parcel.body).await.into_iter().map(progress).collect() })
+        Box::pin(async {
+            self.send(Some(from), to, &attempt.parcel.body).await.into_iter().map(Progress::from).collect()
+        })
     }
 }
 
@@ -70,11 +72,11 @@ impl Carrier for MailCarrier {
 
         let mut results = Vec::new();
         if !ours.is_empty() {
-            let result = progress(self.to_ourselves(parcel, &from, &ours).await);
+            let result = Progress::from(self.to_ourselves(parcel, &from, &ours).await);
             results.extend(ours.into_iter().map(|to| (to, result.clone())));
         }
         if !local.is_empty() {
-            let result = progress(self.to_maildir(parcel).await.map_err(Failure::temporary));
+            let result = Progress::from(self.to_maildir(parcel).await.map_err(Failure::temporary));
             results.extend(local.into_iter().map(|to| (to, result.clone())));
         }
         if let Some(way_out) = self.way_out.as_ref().filter(|_| !remote.is_empty()) {
@@ -88,8 +90,4 @@ impl Carrier for MailCarrier {
 /// A refusal by [`receive`], for whoever has no SMTP client to pass it to.
 pub fn failure(reply: Reply) -> Failure {
     if reply.code >= 500 { Failure::permanent(reply.text) } else { Failure::temporary(reply.text) }
-}
-
-fn progress(result: Result<(), Failure>) -> Progress {
-    result.map_or_else(Progress::Failed, |()| Progress::Sent)
 }

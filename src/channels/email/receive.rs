@@ -7,8 +7,8 @@ use postal::proof::Proof;
 use postal::smtp::Reply;
 
 use super::sender::{Decision, Sender};
-use super::{Destination, addressing, destination, is_ours, postmaster};
-use crate::envelope::{Arrival, AttachedFile, Contact, Envelope, Handling, Message, Route};
+use super::{Destination, addressing, destination, is_own, postmaster};
+use crate::envelope::{Arrival, AttachedFile, Contact, Cursor, Envelope, Handling, Message, Route, Speaker, Trust};
 use crate::gateway::Gateway;
 use crate::mail::{self, Mail, Mailbox};
 use crate::persona::Persona;
@@ -28,6 +28,61 @@ pub struct Incoming {
 /// Commits the mail for all its recipients and returns an id for it, or says why not.
 pub async fn receive(gateway: &Gateway, incoming: Incoming) -> Result<String, Reply> {
     let (personas, for_postmaster) = route(gateway, &incoming.recipients)?;
+    take(gateway, incoming, personas, for_postmaster, Fetched::default()).await
+}
+
+/// What comes with a mail that was fetched from a mailbox.
+#[derive(Default)]
+pub struct Fetched {
+    pub cursors: Vec<Cursor>,
+    /// Ids from the threads in which a colleague has written meanwhile.
+    pub answered: Vec<String>,
+}
+
+/// As [`receive`], for a mail in the persona's own mailbox, whose address is the only recipient.
+pub async fn receive_fetched(
+    gateway: &Gateway,
+    persona: Arc<Persona>,
+    incoming: Incoming,
+    fetched: Fetched,
+) -> Result<String, Reply> {
+    let personas = incoming.recipients.iter().map(|address| (persona.clone(), address.clone())).collect();
+    take(gateway, incoming, personas, false, fetched).await
+}
+
+/// A mail that a person sent from the persona's mailbox at `address`.
+pub fn sent_by_colleague(persona: &Persona, address: &Address, mail: &Mail, raw: Vec<u8>) -> Arrival {
+    let name = mail.from.as_ref().and_then(|from| from.name.clone());
+    let speaker = Speaker {
+        contact: Contact::email(address),
+        name,
+        trust: Trust::Operator,
+        evidence: "written by a colleague".into(),
+    };
+    let message = Message {
+        parties: mail.to.iter().chain(&mail.cc).map(|mailbox| Contact::email(&mailbox.address)).collect(),
+        external_id: mail.message_id.clone(),
+        in_reply_to: mail.in_reply_to.clone(),
+        attachments: mail.attachments.iter().map(AttachedFile::from).collect(),
+        ..Message::new(speaker, mail.subject.clone(), capped(&mail.new_text))
+    };
+    let handling = Handling::TakeOver(Contact::new("mailbox", address.folded()));
+    Arrival {
+        envelopes: vec![Envelope { handling, ..Envelope::new(persona.id(), message, None) }],
+        fingerprint: mail::fingerprint(&raw).into(),
+        cites: cites(mail),
+        raw: Some(raw),
+        ..Arrival::default()
+    }
+}
+
+async fn take(
+    gateway: &Gateway,
+    incoming: Incoming,
+    personas: Vec<Reached>,
+    for_postmaster: bool,
+    Fetched { cursors, answered }: Fetched,
+) -> Result<String, Reply> {
     let read = || mail::read(&incoming.raw).map(|mail| (mail::fingerprint(&incoming.raw), mail));
     let read = if incoming.raw.len() <= READ_INLINE_BYTES { read() } else { tokio::task::block_in_place(read) };
     let (fingerprint, mail) = read.map_err(|refusal| Reply::new(554, "5.6.0", format!("Refused: {refusal}")))?;
@@ -43,9 +98,14 @@ pub async fn receive(gateway: &Gateway, incoming: Incoming) -> Result<String, Re
         };
         let handling = match route {
             None if reply => Handling::Keep("there is nobody to reply to".into()),
+            _ if handling == Handling::Run
+                && mail.message_id.iter().chain(&mail.references).any(|id| answered.contains(id)) =>
+            {
+                Handling::Witness
+            }
             _ => handling,
         };
-        let message = message(gateway, &mail, &sender, written_to);
+        let message = message(gateway, persona, &mail, &sender, written_to);
         envelopes.push(Envelope { handling, ..Envelope::new(persona.id(), message, route.map(Route::Mail)) });
     }
     if for_postmaster {
@@ -57,6 +117,7 @@ pub async fn receive(gateway: &Gateway, incoming: Incoming) -> Result<String, Re
         fingerprint: fingerprint.into(),
         cites: cites(&mail),
         bounce: mail.bounce.clone(),
+        cursors,
         ..Arrival::default()
     };
     drop((sender, mail.attachments));
@@ -83,9 +144,10 @@ fn route(gateway: &Gateway, recipients: &[Address]) -> Result<(Vec<Reached>, boo
     Ok((personas, for_postmaster))
 }
 
-fn message(gateway: &Gateway, mail: &Mail, sender: &Sender, written_to: &Address) -> Message {
+fn message(gateway: &Gateway, persona: &Persona, mail: &Mail, sender: &Sender, written_to: &Address) -> Message {
     let speaker = sender.speaker(written_to);
-    let others = mail.reply_to.iter().chain(&mail.to).chain(&mail.cc).filter(|other| !is_ours(gateway, &other.address));
+    let others =
+        mail.reply_to.iter().chain(&mail.to).chain(&mail.cc).filter(|other| !is_own(gateway, persona, &other.address));
     let mut parties: Vec<Contact> = others.map(|other| Contact::email(&other.address)).collect();
     parties.sort();
     parties.dedup();

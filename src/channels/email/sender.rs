@@ -5,7 +5,7 @@ use postal::agent::Agent;
 use postal::proof::Proof;
 use postal::smtp::Reply;
 
-use super::{Incoming, is_ours};
+use super::{Incoming, is_ours, is_own};
 use crate::config::{SenderList, Unproven};
 use crate::envelope::{Contact, EMAIL, Handling, Speaker, Trust};
 use crate::gateway::Gateway;
@@ -88,7 +88,9 @@ impl Sender {
 
     /// Whether the persona is in To or Cc, and was not reached by Bcc or a forward.
     pub fn addressed(&self, gateway: &Gateway, persona: &Persona) -> bool {
-        self.addressees.iter().any(|address| gateway.personas.reaches(address, persona))
+        let is_its =
+            |address| gateway.personas.reaches(address, persona) || persona.mailboxes().any(|own| own.has(address));
+        self.addressees.iter().any(is_its)
     }
 
     fn carries_role(&self, written_to: &Address) -> bool {
@@ -163,7 +165,9 @@ impl Sender {
         let from_agent = self.agent.is_some() && self.addressed(gateway, persona);
         let from_colleague = from_agent && self.passport_proven && own.is_some_and(|own| own.id() != persona.id());
         match () {
-            () if !from_colleague && is_ours(gateway, address) => Some("it is from one of our own addresses".into()),
+            () if !from_colleague && is_own(gateway, persona, address) => {
+                Some("it is from one of our own addresses".into())
+            }
             () if !from_colleague && self.echo => Some("it is a mail that we sent".into()),
             () if from_agent && self.hops() >= gateway.config.limits.agent_hops => {
                 Some("the hop budget is spent".into())

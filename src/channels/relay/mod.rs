@@ -26,11 +26,10 @@ pub use self::dial::{Dialler, Socket};
 use self::inbound::Arrived;
 use self::lines::Lines;
 pub use self::standing::{Refusal, Standing};
+use super::pauses::Pauses;
 use crate::config::RelayUrl;
 use crate::gateway::Gateway;
 
-const LONGEST_FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 
 pub struct Uplink {
@@ -110,50 +109,11 @@ impl Uplink {
     }
 
     fn pauses(&self) -> Pauses {
-        Pauses { first: self.gateway.config.retry.first_delay.min(LONGEST_FIRST_PAUSE), failures: 0 }
+        Pauses::new(self.gateway.config.retry)
     }
 }
 
 /// The largest stream that is taken from a relay.
 fn max_stream_bytes(gateway: &Gateway) -> usize {
     gateway.config.smtp.max_message_size + letter::OVERHEAD
-}
-
-/// Waits that double, each cut short at random so that a relay's gateways do not all return at once.
-struct Pauses {
-    first: Duration,
-    failures: u32,
-}
-
-impl Pauses {
-    fn next(&mut self) -> Duration {
-        let doubled = self.first.saturating_mul(2u32.saturating_pow(self.failures));
-        self.failures = self.failures.saturating_add(1);
-        doubled.min(LONGEST_PAUSE).mul_f64(rand::random_range(0.25..=1.0))
-    }
-
-    async fn wait(&mut self) {
-        tokio::time::sleep(self.next()).await;
-    }
-
-    fn reset(&mut self) {
-        self.failures = 0;
-    }
-
-    fn make_longest(&mut self) {
-        self.failures = u32::MAX;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn pauses_double_up_to_a_limit_and_differ() {
-        let mut pauses = Pauses { first: Duration::from_secs(1), failures: 0 };
-        let taken = [1, 2, 4, 8, 16, 30, 30, 30].map(|seconds| (Duration::from_secs(seconds), pauses.next()));
-        assert!(taken.iter().all(|(most, pause)| (*most / 4..=*most).contains(pause)), "{taken:?}");
-        assert_ne!(taken[6].1, taken[7].1);
-    }
 }

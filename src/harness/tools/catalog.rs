@@ -67,14 +67,14 @@ pub fn is_granted(run: &Run<'_>, name: &str) -> bool {
 }
 
 fn is_remote_granted(run: &Run<'_>, name: &str, server: &str) -> bool {
-    run.persona.profile.tools.roles(name, Some(server), mcp::DEFAULT_GRANT).include(run.standing.role, run.is_proven())
+    run.persona.grants().roles(name, Some(server), mcp::DEFAULT_GRANT).include(run.standing.role, run.is_proven())
 }
 
 /// A server is not so much as started for a speaker who may use none of its tools.
 async fn remote_tools(run: &Run<'_>, server: &str) -> Result<Vec<Tool>, Error> {
     let known = run.gateway.config.tools.mcp.iter().find(|(name, _)| name.as_str() == server);
     let (_, settings) = known.ok_or(Error::refused(NO_SUCH_TOOL))?;
-    if !mcp::granted_names(run.persona, server).any(|name| is_remote_granted(run, name, server)) {
+    if !mcp::granted_names(&run.persona.grants(), server).any(|name| is_remote_granted(run, name, server)) {
         return Err(Error::refused(NOT_GRANTED));
     }
     match mcp::tools_of(run.gateway, server, settings).await {
@@ -107,7 +107,7 @@ impl Tool {
     pub fn roles(&self, persona: &Persona) -> Roles {
         let (name, group) = self.names();
         let default = if let Self::Builtin(builtin) = self { builtin.grant } else { mcp::DEFAULT_GRANT };
-        persona.profile.tools.roles(name, group, default)
+        persona.grants().roles(name, group, default)
     }
 
     fn is_granted(&self, run: &Run<'_>) -> bool {
@@ -137,7 +137,7 @@ impl Tool {
     pub fn is_guarded(&self, persona: &Persona) -> bool {
         let (name, group) = self.names();
         let by_nature = if let Self::Builtin(builtin) = self { builtin.guarded } else { self.is_once() };
-        by_nature && persona.profile.tools.needs_approval(name, group)
+        by_nature && persona.grants().needs_approval(name, group)
     }
 
     pub fn tidy(&self, mut arguments: Value) -> Value {

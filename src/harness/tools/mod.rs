@@ -17,6 +17,7 @@ mod search_email;
 mod send_email;
 mod session;
 mod shell;
+mod stand_in;
 mod web;
 
 use std::time::Duration;
@@ -28,6 +29,7 @@ pub use self::catalog::{may_see_again, offer};
 use self::declare::{Builtin, Parameter};
 pub(super) use self::session::Session;
 pub use self::shell::{Confinement, confine};
+pub(super) use self::stand_in::StandIn;
 use super::Run;
 use crate::gateway::Notice;
 use crate::outgoing::verbatim;

@@ -9,7 +9,7 @@ use crate::persona::Persona;
 
 /// Each tool, and who may use it. No server is asked, so an MCP tool is listed only if it has a setting of its own.
 pub fn access(gateway: &Gateway, persona: &Persona) -> Vec<(String, String)> {
-    let grants = &persona.profile.tools;
+    let grants = &persona.grants();
     let line = |name: &str, group, roles: String| {
         let unguarded = if grants.needs_approval(name, group) { "" } else { ", without approval" };
         (name.to_owned(), format!("{roles}{unguarded}"))
@@ -25,7 +25,7 @@ pub fn access(gateway: &Gateway, persona: &Persona) -> Vec<(String, String)> {
     });
     let remote = gateway.config.tools.mcp.keys().map(|server| server.as_str()).flat_map(|server| {
         let roles = move |name| grants.roles(name, Some(server), mcp::DEFAULT_GRANT).to_string();
-        mcp::granted_names(persona, server).map(move |name| line(name, Some(server), roles(name)))
+        mcp::granted_names(grants, server).map(move |name| line(name, Some(server), roles(name)))
     });
     builtin.chain(remote).collect()
 }
@@ -49,9 +49,9 @@ pub async fn examine(gateway: &Gateway) -> Vec<Result<String>> {
         known.push(server.into());
         match &names {
             Ok(names) => known.extend(names.iter().map(|name| name.to_lowercase())),
-            Err(_) => {
-                known.extend(personas.iter().flat_map(|persona| mcp::granted_names(persona, server)).map(Into::into))
-            }
+            Err(_) => known.extend(
+                personas.iter().flat_map(|persona| mcp::granted_names(&persona.profile.tools, server)).map(Into::into),
+            ),
         }
         let found = names.map(|names| format!("MCP server {server} has {}", names.join(", ")));
         findings.push(found.map_err(|error| error.context(format!("MCP server {server}"))));

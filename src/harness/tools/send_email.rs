@@ -170,7 +170,7 @@ fn reason_to_hold(call: &Call<'_>, to: &[Contact], outsiders: &[&Address], attac
         }
         () if outsiders.is_empty() => None,
         () if is_private && !run.standing.is_admin() => Some("it may carry what its recipient was no party to"),
-        () if call.exposure.foreign && profile.tools.needs_approval(NAME, None) && is_unasked() => {
+        () if call.exposure.foreign && run.persona.grants().needs_approval(NAME, None) && is_unasked() => {
             Some("the run has read somebody else's text, and the sender did not write this address")
         }
         () => None,

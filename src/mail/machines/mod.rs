@@ -13,7 +13,7 @@ use super::{subject, text};
 /// How much of the text is searched for a mail server's phrases.
 const OPENING_CHARS: usize = 1_500;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Person,

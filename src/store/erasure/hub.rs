@@ -12,6 +12,7 @@ use crate::store::{Hub, IdentityId, Result, memory};
 /// Rows that go if one of these columns holds an address of theirs. All else goes with its message or identity.
 const MENTIONS: &[(&str, &[&str])] = &[
     ("budget_charges", &["budget"]),
+    ("cursors", &["value"]),
     ("drafts", &["envelope", "proposal"]),
     ("follow_ups", &["note", "envelope"]),
     ("hand_offs", &["colleague"]),
@@ -139,6 +140,7 @@ fn erase_mail(db: &Connection, traces: &Traces, found: &Found, originals: &[i64]
          OR thread IN (SELECT value FROM json_each(?)) AND thread NOT IN (SELECT thread FROM messages)",
         (Json(&found.external_ids), Json(&messages)),
     )?;
+    db.run("UPDATE messages SET route = NULL WHERE mentions(route)", [])?;
     db.run("UPDATE deliveries SET detail = NULL WHERE mentions(detail)", [])?;
     for (table, columns) in MENTIONS {
         db.run(&format!("DELETE FROM {table} WHERE mentions({})", columns.join(") OR mentions(")), [])?;

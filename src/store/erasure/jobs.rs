@@ -55,6 +55,10 @@ fn withdraw(db: &Connection, traces: &Traces, job: Unfinished) -> rusqlite::Resu
         file.note = Some("cannot be opened: it was erased".into());
     }
     envelope.may_write_to.retain(|contact| !traces.contacts.contains(contact));
+    envelope.also.retain(|route| !traces.contacts.contains(&route.to));
+    if matches!(&envelope.route, Some(Route::Chat(route)) if traces.contacts.contains(&route.to)) {
+        envelope.route = envelope.also.pop().map(Route::Chat);
+    }
     if let Some(Route::Mail(route)) = &mut envelope.route {
         route.leave_out(&traces.contacts);
         (route.subject, route.references) = (traces.blank_out(&route.subject), Vec::new());

@@ -10,7 +10,7 @@ use crate::store::sql::{self, Name, Sql};
 use crate::store::{self, Hub, IdentityId, now};
 
 /// What a binding rests on.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Basis {
     /// Only unproven messages have come from the address.
@@ -34,12 +34,13 @@ impl Basis {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Binding {
     pub contact: Contact,
     pub basis: Basis,
     /// The identity that it is provisionally linked to.
+    #[schema(value_type = Option<i64>)]
     pub claims: Option<IdentityId>,
     pub created_at: DateTime<Utc>,
 }

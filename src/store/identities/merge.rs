@@ -7,7 +7,7 @@ use super::{Identity, edit, existing, name_key};
 use crate::store::sql::Sql;
 use crate::store::{self, Hub, IdentityId, Role, memory};
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Merged {
     /// The primary, as it is afterwards.

@@ -36,7 +36,7 @@ const CLAIMED: f64 = 0.6;
 /// In a name that came with an unproven message.
 const HEARSAY: f64 = 0.2;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum IdentityType {
     Human,
@@ -53,9 +53,10 @@ impl std::fmt::Display for IdentityType {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Identity {
+    #[schema(value_type = i64)]
     pub id: IdentityId,
     #[serde(rename = "type")]
     pub kind: IdentityType,
@@ -64,8 +65,11 @@ pub struct Identity {
     pub role: Role,
     pub agent_id: Option<String>,
     pub confidence: f64,
+    #[schema(value_type = std::collections::BTreeMap<String, f64>)]
     pub traits: Traits,
+    #[schema(value_type = std::collections::BTreeMap<String, f64>)]
     pub style: Style,
+    #[schema(value_type = Object)]
     pub attributes: Map<String, Value>,
     pub created_at: DateTime<Utc>,
     pub channels: Vec<Binding>,
@@ -99,6 +103,24 @@ impl Hub {
     pub async fn identities(&self, kind: Option<IdentityType>, role: Option<Role>) -> Result<Vec<Identity>> {
         let sql = format!("{SELECT} WHERE type = coalesce(?, type) AND role = coalesce(?, role) ORDER BY id");
         self.db.read(move |db| db.rows(&sql, (kind.map(Name), role.map(Name)), |row| read(db, row))).await
+    }
+
+    /// Newest first. `query` is part of a name or an address.
+    pub async fn identities_before(
+        &self,
+        query: Option<String>,
+        role: Option<Role>,
+        before: Option<IdentityId>,
+        limit: u32,
+    ) -> Result<Vec<Identity>> {
+        let sql = format!(
+            "{SELECT} WHERE id < ?3 AND role = coalesce(?2, role) AND (?1 = '' OR instr(lower(name), ?1) OR instr(name_key, ?1)
+                OR instr(full_name_key, ?1) OR id IN (SELECT identity FROM identity_channels WHERE instr(contact, ?1)))
+            ORDER BY id DESC LIMIT ?4"
+        );
+        let values =
+            (query.unwrap_or_default().trim().to_lowercase(), role.map(Name), before.unwrap_or(i64::MAX), limit);
+        self.db.read(move |db| db.rows(&sql, values, |row| read(db, row))).await
     }
 
     pub async fn identities_named(&self, name: &str) -> Result<Vec<Identity>> {

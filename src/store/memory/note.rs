@@ -13,7 +13,7 @@ pub type MemoryId = i64;
 /// Below this confidence a memory may not be its owner's words, and supersedes nothing.
 pub const SURE: f64 = 0.5;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Tier {
     #[default]
@@ -25,23 +25,25 @@ pub enum Tier {
     Knowledge,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Source {
     /// What stored it, such as `learner` or `operator`.
     pub tool: String,
     pub channel: Option<String>,
+    #[schema(value_type = Option<i64>)]
     pub speaker_id: Option<IdentityId>,
     /// The id of the message that it came from.
     pub message: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Node {
     pub name: String,
     /// Storing a node of a type finds or makes its identity.
     #[serde(skip)]
     pub make: Option<IdentityType>,
+    #[schema(value_type = Option<i64>)]
     pub identity: Option<IdentityId>,
 }
 
@@ -51,7 +53,7 @@ impl Node {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Edge {
     /// `None` is the memory's owner.
     pub subject: Option<Node>,
@@ -62,12 +64,13 @@ pub struct Edge {
 }
 
 /// A memory before it is stored.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct Note {
     pub text: String,
     pub tier: Tier,
     /// `None` makes it public.
     #[serde(rename = "identity")]
+    #[schema(value_type = Option<i64>)]
     pub owner: Option<IdentityId>,
     /// `None` if every persona knows it.
     pub persona: Option<String>,
@@ -81,14 +84,16 @@ pub struct Note {
     pub edge: Option<Edge>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Memory {
+    #[schema(value_type = i64)]
     pub id: MemoryId,
     #[serde(flatten)]
     pub note: Note,
     #[serde(rename = "identityName")]
     pub owner_name: Option<String>,
+    #[schema(value_type = Option<i64>)]
     pub superseded_by: Option<MemoryId>,
 }
 

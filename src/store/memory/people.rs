@@ -44,6 +44,32 @@ impl Hub {
         self.db.read(move |db| db.rows(&sql, params![owner, persona, limit], memory)).await
     }
 
+    /// For the operator: newest first. With `personas`, only those that belong to one of them.
+    pub async fn memories_before(
+        &self,
+        owner: Option<IdentityId>,
+        personas: Vec<String>,
+        before: Option<MemoryId>,
+        limit: u32,
+    ) -> Result<Vec<Memory>> {
+        let whose = if owner.is_some() { "owner = ?1" } else { "?1 IS NULL" };
+        let sql = format!(
+            "SELECT {MEMORY} FROM memories WHERE {whose} AND tier != 'knowledge' AND id < ?3
+                AND (?2 = '[]' OR persona IN (SELECT value FROM json_each(?2))) ORDER BY id DESC LIMIT ?4"
+        );
+        self.db
+            .read(move |db| db.rows(&sql, params![owner, Json(personas), before.unwrap_or(i64::MAX), limit], memory))
+            .await
+    }
+
+    /// For the operator: those of `ids` that exist, in that order.
+    pub async fn memories_by_id(&self, ids: Vec<MemoryId>) -> Result<Vec<Memory>> {
+        let sql = format!(
+            "SELECT {MEMORY} FROM json_each(?) wanted CROSS JOIN memories ON memories.id = wanted.value ORDER BY wanted.key"
+        );
+        self.db.read(move |db| db.rows(&sql, [Json(ids)], memory)).await
+    }
+
     /// Each memory is paired with the first that it contradicts, so the list grows no faster than the memories.
     pub async fn contradictions(&self) -> Result<Vec<Contradiction>> {
         let sql = "SELECT later.owner, first.id, later.id

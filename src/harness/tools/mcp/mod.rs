@@ -14,7 +14,7 @@ use crate::config::McpServer;
 use crate::gateway::Gateway;
 use crate::harness::conversation::defuse;
 use crate::model::ToolSpec;
-use crate::persona::Persona;
+use crate::persona::Grants;
 
 pub const SEPARATOR: &str = "__";
 pub const DEFAULT_GRANT: Roles = Roles::Admins;
@@ -41,10 +41,10 @@ pub async fn tools_of(gateway: &Gateway, server: &str, settings: &McpServer) -> 
     Ok(connection.tools.iter().map(remote).collect())
 }
 
-/// The names under which `persona` has settings for a server's tools, and the server's own.
-pub fn granted_names<'a>(persona: &'a Persona, server: &'a str) -> impl Iterator<Item = &'a str> {
+/// The names under which there are settings for a server's tools, and the server's own.
+pub fn granted_names<'a>(grants: &'a Grants, server: &'a str) -> impl Iterator<Item = &'a str> {
     let is_its_tool = move |name: &&str| name.split_once(SEPARATOR).is_some_and(|(prefix, _)| prefix == server);
-    std::iter::once(server).chain(persona.profile.tools.names().filter(is_its_tool))
+    std::iter::once(server).chain(grants.names().filter(is_its_tool))
 }
 
 /// A name that has to be changed gets a digest, so that two do not become one.

@@ -20,7 +20,7 @@ pub struct Instance {
 }
 
 impl Instance {
-    pub(super) fn new(smtp: SocketAddr, http: SocketAddr) -> Self {
+    pub(crate) fn new(smtp: SocketAddr, http: SocketAddr) -> Self {
         Self { pid: std::process::id(), smtp, http, started_at: Utc::now() }
     }
 
@@ -35,7 +35,7 @@ impl Instance {
     }
 }
 
-pub(super) async fn lock(workspace: &Workspace) -> Result<Lock> {
+pub(crate) async fn lock(workspace: &Workspace) -> Result<Lock> {
     Lock::acquire(&lock_file(workspace)).await?.with_context(|| {
         let process = Instance::running(workspace).map(|other| format!(" (process {})", other.pid)).unwrap_or_default();
         format!("another gateway is already running in {}{process}", workspace.root().display())

@@ -1,0 +1,98 @@
+//! Whose token a request bears, and what that allows. A handler gets the gateway only by naming the right that it needs.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use super::{Problem, Result};
+use crate::contact::{API, Contact};
+use crate::gateway::Gateway;
+use crate::persona::Persona;
+use crate::store::{Right, Token};
+
+#[derive(Clone)]
+pub struct Caller {
+    gateway: Arc<Gateway>,
+    token: Token,
+}
+
+pub async fn authenticate(State(gateway): State<Arc<Gateway>>, mut request: Request, next: Next) -> Result<Response> {
+    let given =
+        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
+    let secret = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, secret)| secret.trim());
+    let Some(token) = gateway.hub.token(secret.unwrap_or_default()).await? else {
+        return Ok(([(header::WWW_AUTHENTICATE, "Bearer")], unauthorised()).into_response());
+    };
+    request.extensions_mut().insert(Caller { gateway, token });
+    Ok(next.run(request).await)
+}
+
+fn unauthorised() -> Problem {
+    Problem::new(
+        StatusCode::UNAUTHORIZED,
+        "send `Authorization: Bearer TOKEN`, with a token from `protege token create`",
+    )
+}
+
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        parts.extensions.remove().ok_or_else(unauthorised)
+    }
+}
+
+impl Caller {
+    pub fn with(&self, right: Right) -> Result<&Arc<Gateway>> {
+        let rights = &self.token.rights;
+        match rights.contains(&right) || right == Right::Read && rights.contains(&Right::Manage) {
+            true => Ok(&self.gateway),
+            false => Err(Problem::new(StatusCode::FORBIDDEN, format!("this token lacks the right `{right}`"))),
+        }
+    }
+
+    /// For what belongs to no one persona.
+    pub fn everywhere(&self, right: Right) -> Result<&Arc<Gateway>> {
+        match self.token.personas.is_empty() {
+            true => self.with(right),
+            false => Err(Problem::new(StatusCode::FORBIDDEN, "this needs a token for all personas")),
+        }
+    }
+
+    /// Empty for all of them.
+    pub fn personas(&self) -> &[String] {
+        &self.token.personas
+    }
+
+    pub fn sees(&self, persona: &str) -> bool {
+        self.token.personas.is_empty() || self.token.personas.iter().any(|id| id == persona)
+    }
+
+    /// One outside the token's scope is not said to exist.
+    pub fn persona(&self, selector: &str) -> Result<Arc<Persona>> {
+        self.gateway
+            .personas
+            .select(selector)
+            .ok()
+            .filter(|persona| self.sees(persona.id()))
+            .ok_or(Problem::missing("persona"))
+    }
+
+    /// The ids of those in its scope that have a history.
+    pub fn histories(&self) -> Vec<String> {
+        self.gateway.histories.personas().into_iter().filter(|id| self.sees(id)).collect()
+    }
+
+    /// The program itself, or one of its users. It can speak for nobody else.
+    pub fn contact(&self, user: Option<&str>) -> Contact {
+        Contact::new(API, &user.map_or(self.token.name.clone(), |user| format!("{}/{user}", self.token.name)))
+    }
+
+    pub fn speaks_for(&self, speaker: &Contact) -> bool {
+        speaker.channel() == API && speaker.address().split('/').next() == Some(&self.token.name)
+    }
+}

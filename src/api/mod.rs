@@ -1,0 +1,95 @@
+//! The HTTP API under `/v1`, and `/metrics`.
+
+mod access;
+mod drafts;
+mod identities;
+mod memories;
+mod messages;
+mod personas;
+mod problem;
+mod threads;
+
+use std::sync::Arc;
+
+use axum::extract::DefaultBodyLimit;
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+use serde::Deserialize;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+use utoipa::{IntoParams, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+
+use self::access::Caller;
+use self::problem::{Problem, Result};
+use crate::gateway::Gateway;
+use crate::operations::metrics;
+use crate::store::Right;
+
+const USUAL_PAGE: u32 = 50;
+const LARGEST_PAGE: u32 = 200;
+
+#[derive(OpenApi)]
+#[openapi(info(title = "Protege", description = "Talk to personas, and manage them."), components(schemas(Problem)))]
+struct Document;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Paging {
+    /// By default 50, and never more than 200.
+    limit: Option<u32>,
+    /// `next` of the page before.
+    cursor: Option<String>,
+}
+
+impl Paging {
+    fn limit(&self) -> u32 {
+        self.limit.unwrap_or(USUAL_PAGE).clamp(1, LARGEST_PAGE)
+    }
+}
+
+fn operations() -> (Router, openapi::OpenApi) {
+    let parts = [
+        messages::routes(),
+        personas::routes(),
+        threads::routes(),
+        drafts::routes(),
+        identities::routes(),
+        memories::routes(),
+    ];
+    parts.into_iter().fold(OpenApiRouter::with_openapi(Document::openapi()), OpenApiRouter::merge).split_for_parts()
+}
+
+pub fn document() -> openapi::OpenApi {
+    let mut document = operations().1;
+    document
+        .components
+        .get_or_insert_default()
+        .add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    document.security = Some(vec![SecurityRequirement::new("token", [""; 0])]);
+    let problem = ResponseBuilder::new().description("Refused, or failed");
+    let problem = problem.content("application/json", Content::new(Some(Ref::from_schema_name("Problem")))).build();
+    for path in document.paths.paths.values_mut() {
+        for operation in [&mut path.get, &mut path.post, &mut path.patch, &mut path.delete].into_iter().flatten() {
+            operation.responses.responses.insert("default".into(), problem.clone().into());
+        }
+    }
+    document
+}
+
+pub fn routes(gateway: &Arc<Gateway>) -> Router {
+    // Attachments come in base64.
+    let largest_body = gateway.config.smtp.max_message_size.saturating_mul(3) / 2;
+    operations()
+        .0
+        .route("/v1/openapi.json", get(async || Json(document())))
+        .route("/v1/{*unknown}", axum::routing::any(async || Problem::missing("route")))
+        .route("/metrics", get(prometheus))
+        .layer(DefaultBodyLimit::max(largest_body))
+        .route_layer(middleware::from_fn_with_state(gateway.clone(), access::authenticate))
+        .route_layer(middleware::map_response(problem::in_json))
+}
+
+async fn prometheus(caller: Caller) -> Result<([(&'static str, &'static str); 1], String)> {
+    Ok(([("Content-Type", "text/plain; version=0.0.4")], metrics::render(caller.everywhere(Right::Metrics)?).await?))
+}

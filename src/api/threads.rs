@@ -1,0 +1,98 @@
+use axum::Json;
+use axum::extract::{Path, Query};
+use axum::http::{HeaderMap, StatusCode};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::messages::idempotency_key;
+use super::{Caller, Paging, Result};
+use crate::operations::Page;
+use crate::operations::replies::{self, Author};
+use crate::operations::threads::{self, Listed, Shown};
+use crate::store::{Right, ThreadFilter};
+
+pub fn routes() -> OpenApiRouter {
+    let router = OpenApiRouter::new().routes(routes!(list_threads)).routes(routes!(get_thread));
+    router.routes(routes!(reply_in_thread)).routes(routes!(take_over_thread)).routes(routes!(resume_thread))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Filter {
+    persona: Option<String>,
+    /// Such as `email` or `telegram`.
+    channel: Option<String>,
+    /// Words of one message, or part of an address.
+    q: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewReply {
+    /// Markdown.
+    text: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Queued {
+    /// For `GET /v1/messages/{id}`.
+    id: String,
+}
+
+async fn find(caller: &Caller, right: Right, id: &str) -> Result<Listed> {
+    Ok(threads::find(caller.with(right)?, &caller.histories(), id).await?)
+}
+
+/// List threads, newest first
+#[utoipa::path(get, path = "/v1/threads", tag = "threads", params(Filter, Paging),
+    responses((status = 200, body = Page<Listed>, description = "A page")))]
+async fn list_threads(
+    caller: Caller,
+    Query(filter): Query<Filter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Listed>>> {
+    let (gateway, mut personas) = (caller.with(Right::Read)?, caller.histories());
+    if let Some(persona) = filter.persona.map(|selector| caller.persona(&selector)).transpose()? {
+        personas.retain(|id| id == persona.id());
+    }
+    let filter = ThreadFilter { channel: filter.channel, query: filter.q, ..ThreadFilter::default() };
+    Ok(Json(threads::list(gateway, &personas, filter, paging.cursor.as_deref(), paging.limit()).await?))
+}
+
+/// Get a thread with its messages
+#[utoipa::path(get, path = "/v1/threads/{id}", tag = "threads", responses((status = 200, body = Shown, description = "It")))]
+async fn get_thread(caller: Caller, Path(id): Path<String>) -> Result<Json<Shown>> {
+    Ok(Json(threads::show(caller.with(Right::Read)?, find(&caller, Right::Read, &id).await?, usize::MAX).await?))
+}
+
+/// Answer the thread's last message in the persona's name
+#[utoipa::path(post, path = "/v1/threads/{id}/reply", tag = "threads",
+    params(("Idempotency-Key" = Option<String>, Header, description = "Unique within the thread")),
+    responses((status = 202, body = Queued, description = "Queued")))]
+async fn reply_in_thread(
+    caller: Caller,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    Json(reply): Json<NewReply>,
+) -> Result<(StatusCode, Json<Queued>)> {
+    let (thread, author) = (find(&caller, Right::Manage, &id).await?, Author::Person(caller.contact(None)));
+    let id =
+        replies::reply(caller.with(Right::Manage)?, &thread, &reply.text, author, idempotency_key(&headers)?).await?;
+    Ok((StatusCode::ACCEPTED, Json(Queued { id })))
+}
+
+/// Silence the persona in a thread
+#[utoipa::path(post, path = "/v1/threads/{id}/take-over", tag = "threads", responses((status = 204, description = "Taken over")))]
+async fn take_over_thread(caller: Caller, Path(id): Path<String>) -> Result<StatusCode> {
+    replies::take_over(caller.with(Right::Manage)?, &find(&caller, Right::Manage, &id).await?).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Give a thread back to the persona
+#[utoipa::path(post, path = "/v1/threads/{id}/resume", tag = "threads", responses((status = 204, description = "Resumed")))]
+async fn resume_thread(caller: Caller, Path(id): Path<String>) -> Result<StatusCode> {
+    replies::resume(caller.with(Right::Manage)?, &find(&caller, Right::Manage, &id).await?).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

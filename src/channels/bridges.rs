@@ -1,0 +1,184 @@
+//! Keeps a bridge running for each channel in the personas' files, and sends each parcel by its own.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use postal::retry::Failure;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::discord::Discord;
+use super::email::MailCarrier;
+use super::link::Link;
+pub use super::link::{Standing, Trouble};
+use super::pauses::Pauses;
+use super::telegram::Telegram;
+use super::{chat, imap};
+use crate::config::Channel;
+use crate::contact::{Contact, EMAIL};
+use crate::courier::Carrier;
+use crate::gateway::Gateway;
+use crate::outgoing::Post;
+use crate::persona::{Lookup, Persona};
+use crate::store::{Attempt, Parcel, Progress, Purpose};
+
+/// A connection that lasted this long was healthy, whatever ended it.
+const HEALTHY_AFTER: Duration = Duration::from_secs(60);
+/// Providers lock an account that keeps failing to log in.
+const REFUSED_DELAY_FACTOR: u32 = 10;
+
+/// A persona's id, and its name for the channel.
+type Key = (String, String);
+
+pub struct Bridges {
+    gateway: Arc<Gateway>,
+    mail: MailCarrier,
+    links: Mutex<HashMap<Key, Arc<Link>>>,
+}
+
+/// Logs in, reads nothing, and returns the account's name.
+pub async fn check(gateway: &Arc<Gateway>, persona: &Persona, channel: &Channel) -> Result<String, Trouble> {
+    let link = Link::new(gateway, persona.id(), "", channel);
+    match channel {
+        Channel::Telegram(bot) => {
+            Ok(format!("@{}", Telegram::open(&link, bot)?.me().await?.username.unwrap_or_default()))
+        }
+        Channel::Discord(bot) => Ok(Discord::open(&link, bot)?.me().await?.username),
+        Channel::Imap(account) => imap::check(&link, account).await,
+    }
+}
+
+/// Marks what is there now as the backlog, which is not answered.
+pub async fn skip_backlog(gateway: &Arc<Gateway>, persona: &Persona, channel: &Channel) -> Result<()> {
+    match channel {
+        Channel::Imap(account) => {
+            Ok(imap::skip_backlog(&Link::new(gateway, persona.id(), "", channel), account).await?)
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn listen(link: &Arc<Link>) -> Result<Infallible, Trouble> {
+    match &link.channel {
+        Channel::Telegram(bot) => Telegram::open(link, bot)?.listen(link).await,
+        Channel::Discord(bot) => Discord::open(link, bot)?.listen(link).await,
+        Channel::Imap(account) => imap::listen(link, account).await,
+    }
+}
+
+async fn send(link: &Link, parcel: &Parcel, post: &Post) -> Result<(), Trouble> {
+    match &link.channel {
+        Channel::Telegram(bot) => chat::deliver(link, &Telegram::open(link, bot)?, parcel, post).await,
+        Channel::Discord(bot) => chat::deliver(link, &Discord::open(link, bot)?, parcel, post).await,
+        Channel::Imap(_) => Err(Failure::permanent("a mailbox sends only mail").into()),
+    }
+}
+
+impl Bridges {
+    pub fn new(gateway: Arc<Gateway>, mail: MailCarrier) -> Arc<Self> {
+        Arc::new(Self { gateway, mail, links: Mutex::default() })
+    }
+
+    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
+        let mut personas = self.gateway.personas.subscribe();
+        let mut running = Vec::<(Arc<Link>, AbortOnDropHandle<()>)>::new();
+        loop {
+            let mut wanted = Vec::new();
+            for persona in self.gateway.personas.all() {
+                wanted.extend(persona.profile.channels.keys().filter_map(|name| self.link(&persona, name)));
+            }
+            running.retain(|(link, _)| wanted.iter().any(|wanted| Arc::ptr_eq(link, wanted)));
+            for link in wanted {
+                if !running.iter().any(|(known, _)| Arc::ptr_eq(known, &link)) {
+                    running.push((link.clone(), AbortOnDropHandle::new(tokio::spawn(keep_listening(link)))));
+                }
+            }
+            if stop.run_until_cancelled(personas.changed()).await.is_none() {
+                return;
+            }
+        }
+    }
+
+    /// The same one for as long as its settings stay the same.
+    fn link(&self, persona: &Persona, name: &str) -> Option<Arc<Link>> {
+        let channel = persona.profile.channels.get(name)?;
+        let new = || Arc::new(Link::new(&self.gateway, persona.id(), name, channel));
+        let mut links = self.links.lock();
+        let link = links.entry((persona.id().into(), name.into())).or_insert_with(new);
+        if link.channel != *channel {
+            *link = new();
+        }
+        Some(link.clone())
+    }
+
+    fn mailbox_for(&self, parcel: &Parcel) -> Option<Arc<Link>> {
+        let (persona, from) = (self.gateway.personas.get(&parcel.persona)?, parcel.sender.address().parse().ok()?);
+        let is_it = |channel: &Channel| matches!(channel, Channel::Imap(account) if account.has(&from));
+        self.link(&persona, persona.profile.channels.iter().find(|(_, channel)| is_it(channel))?.0)
+    }
+
+    async fn post(&self, parcel: &Parcel) -> Result<(), Failure> {
+        let (post, kind): (Post, _) =
+            (serde_json::from_slice(&parcel.body).map_err(Failure::permanent)?, parcel.sender.channel());
+        let persona = match self.gateway.personas.find(&parcel.persona) {
+            Lookup::Found(persona) => persona,
+            Lookup::Uncertain => return Err(Failure::temporary("its persona cannot be read")),
+            Lookup::Unknown => return Err(Failure::permanent("its persona was deleted")),
+        };
+        let first_of = |persona: &Persona| self.link(persona, persona.channel_of_kind(kind)?);
+        let link = match (&post.route.via, parcel.purpose) {
+            (Some(name), _) => self.link(&persona, name),
+            (None, Purpose::Notice) => {
+                first_of(&persona).or_else(|| self.gateway.personas.all().iter().find_map(|other| first_of(other)))
+            }
+            (None, _) => first_of(&persona),
+        };
+        let link = link.ok_or_else(|| Failure::permanent(format!("{} has no such {kind} channel", persona.label())))?;
+        let sent = send(&link, parcel, &post).await.map_err(Failure::from);
+        link.report_sending(sent.as_ref().err()).await;
+        sent
+    }
+}
+
+impl Carrier for Bridges {
+    async fn carry(&self, attempt @ Attempt { parcel, .. }: &Attempt) -> Vec<(Contact, Progress)> {
+        let progress = match parcel.sender.channel() {
+            EMAIL => match self.mailbox_for(parcel) {
+                Some(link) => return imap::submit(&link, parcel).await,
+                None => return self.mail.carry(attempt).await,
+            },
+            _ if parcel.sender.is_chat() => self.post(parcel).await.into(),
+            // Programs and the terminal read their replies from the store.
+            _ => Progress::Sent,
+        };
+        parcel.recipients.iter().map(|recipient| (recipient.clone(), progress.clone())).collect()
+    }
+}
+
+async fn keep_listening(link: Arc<Link>) {
+    let retry = link.gateway.config.retry;
+    let (mut pauses, mut woken) = (Pauses::new(retry), link.gateway.woken.subscribe());
+    loop {
+        let began = Instant::now();
+        let ended = std::panic::AssertUnwindSafe(listen(&link)).catch_unwind().await;
+        let Err(trouble) = ended.unwrap_or_else(|_| Err(Trouble::temporary("the bridge crashed")));
+        link.report_down(&trouble).await;
+        if began.elapsed() > HEALTHY_AFTER {
+            pauses.reset();
+        }
+        match trouble {
+            Trouble::Failed(Failure::Temporary { retry_after: Some(wait), .. }) => tokio::time::sleep(wait).await,
+            Trouble::Failed(_) => pauses.wait().await,
+            Trouble::Refused(_) => {
+                woken.mark_unchanged();
+                let _ =
+                    tokio::time::timeout(retry.first_delay.saturating_mul(REFUSED_DELAY_FACTOR), woken.changed()).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Which messages are meant for the bot, and fetching those that it missed.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Discord, User};
+use crate::channels::chat::{Heard, Quote, RemoteFile};
+use crate::channels::link::{Link, Trouble};
+use crate::contact::{Contact, DISCORD};
+use crate::envelope::Cursor;
+
+/// A plain message and a reply. The others are notices, such as that somebody has joined.
+const SPOKEN: [u8; 2] = [0, 19];
+const THREADS: [u64; 3] = [10, 11, 12];
+const PAGE: usize = 100;
+/// Each costs a request, during which new messages wait.
+const CONVERSATIONS_CAUGHT_UP: u32 = 1000;
+
+pub struct Inbox<'a> {
+    pub discord: &'a Discord,
+    pub link: &'a Link,
+    pub me: User,
+}
+
+/// A channel in which the bot has been spoken to.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Conversation {
+    channel: String,
+    /// The person, or the channel as a group.
+    with: Contact,
+    title: String,
+    /// Once the bot is in a thread, it needs no mention there.
+    is_thread: bool,
+    /// The latest message that has been dealt with.
+    read: u64,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    id: String,
+    channel_id: String,
+    /// Only in events.
+    guild_id: Option<String>,
+    #[serde(rename = "type", default)]
+    kind: u8,
+    author: User,
+    #[serde(flatten)]
+    body: Body,
+    #[serde(default)]
+    mentions: Vec<User>,
+    referenced_message: Option<Parent>,
+    #[serde(default)]
+    message_snapshots: Vec<Snapshot>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Body {
+    content: String,
+    attachments: Vec<File>,
+}
+
+#[derive(Deserialize)]
+struct Parent {
+    id: String,
+    author: User,
+    #[serde(default)]
+    content: String,
+}
+
+/// A forwarded message.
+#[derive(Deserialize)]
+struct Snapshot {
+    message: Body,
+}
+
+#[derive(Deserialize)]
+struct File {
+    filename: String,
+    content_type: Option<String>,
+    size: usize,
+    url: String,
+}
+
+impl Inbox<'_> {
+    fn prefix(&self) -> String {
+        format!("discord channel {} ", self.me.id)
+    }
+
+    pub async fn catch_up(&self) -> Result<(), Trouble> {
+        let hub = &self.link.gateway.hub;
+        for mut conversation in hub.cursors::<Conversation>(&self.prefix(), CONVERSATIONS_CAUGHT_UP).await? {
+            loop {
+                let path =
+                    format!("channels/{}/messages?limit={PAGE}&after={}", conversation.channel, conversation.read);
+                // The channel may be gone, or closed to the bot.
+                let page =
+                    self.link.or_give_up(self.link.patiently(|| self.discord.get(&path)).await)?.unwrap_or_default();
+                let mut page: Vec<_> =
+                    page.as_array().into_iter().flatten().filter_map(|it| Some((snowflake(it)?, it))).collect();
+                page.retain(|(id, _)| *id > conversation.read);
+                page.sort_by_key(|(id, _)| *id);
+                for (id, message) in &page {
+                    self.take(message, Some(conversation.clone()), Vec::new()).await?;
+                    conversation.read = *id;
+                }
+                if page.len() < PAGE {
+                    break;
+                }
+            }
+        }
+        self.link.forget_failed_fetches();
+        Ok(())
+    }
+
+    /// `cursors` are committed with it, unless it is no concern of the bot's.
+    pub async fn take(
+        &self,
+        event: &Value,
+        known: Option<Conversation>,
+        mut cursors: Vec<Cursor>,
+    ) -> Result<(), Trouble> {
+        let (Ok(message), Some(id)) = (Message::deserialize(event), snowflake(event)) else { return Ok(()) };
+        let (hub, key) = (&self.link.gateway.hub, format!("{}{}", self.prefix(), message.channel_id));
+        let known = match known {
+            None => hub.cursor::<Conversation>(&key).await?.map(|(known, _)| known),
+            known => known,
+        };
+        let is_me = |user: &User| user.id == self.me.id;
+        let is_named =
+            message.mentions.iter().chain(message.referenced_message.iter().map(|parent| &parent.author)).any(is_me);
+        let is_spoken = SPOKEN.contains(&message.kind) && !is_me(&message.author);
+        let conversation = match known {
+            Some(known) => Conversation { read: id.max(known.read), ..known },
+            None if is_spoken && (is_named || message.guild_id.is_none()) => self.meet(&message, id).await?,
+            None => return Ok(()),
+        };
+        cursors.push(Cursor::new(&key, &conversation));
+        let is_meant = !conversation.with.is_group() || is_named || conversation.is_thread && !message.author.bot;
+        match (is_spoken && is_meant).then(|| self.heard(message, conversation)).flatten() {
+            Some(heard) => heard.accept(self.link, self.discord, cursors).await,
+            None => Ok(hub.advance(cursors).await?),
+        }
+    }
+
+    async fn meet(&self, message: &Message, read: u64) -> Result<Conversation, Trouble> {
+        let channel = message.channel_id.clone();
+        if message.guild_id.is_none() {
+            return Ok(Conversation {
+                channel,
+                with: Contact::new(DISCORD, &message.author.id),
+                title: String::new(),
+                is_thread: false,
+                read,
+            });
+        }
+        let path = format!("channels/{channel}");
+        let about = self.link.or_give_up(self.link.patiently(|| self.discord.get(&path)).await)?.unwrap_or_default();
+        Ok(Conversation {
+            with: Contact::new(DISCORD, &format!("#{channel}")),
+            title: about["name"].as_str().unwrap_or_default().into(),
+            is_thread: about["type"].as_u64().is_some_and(|kind| THREADS.contains(&kind)),
+            channel,
+            read,
+        })
+    }
+
+    fn heard(&self, message: Message, conversation: Conversation) -> Option<Heard> {
+        let Message { id, author, mut body, mentions, referenced_message, message_snapshots, .. } = message;
+        let opening = body
+            .content
+            .trim_start()
+            .strip_prefix(&format!("<@{}>", self.me.id))
+            .filter(|rest| !rest.trim().is_empty());
+        let text = mentions.iter().fold(opening.unwrap_or(&body.content).to_owned(), |text, user| {
+            text.replace(&format!("<@{}>", user.id), &format!("@{}", user.username))
+        });
+        let mut forwarded = String::new();
+        for Snapshot { message } in message_snapshots {
+            forwarded += &message.content;
+            body.attachments.extend(message.attachments);
+        }
+        let file = |File { filename, content_type, size, url }| RemoteFile {
+            name: filename,
+            media_type: content_type,
+            size,
+            locator: url,
+        };
+        let quote = |Parent { id, author, content }| Quote { id, text: content, is_ours: author.id == self.me.id };
+        (!text.trim().is_empty() || !forwarded.is_empty() || !body.attachments.is_empty()).then(|| Heard {
+            speaker: Contact::new(DISCORD, &author.id),
+            name: author.global_name.unwrap_or(author.username),
+            is_bot: author.bot,
+            group: conversation.with.is_group().then_some((conversation.with, conversation.title)),
+            topic: None,
+            place: Some(conversation.channel),
+            bot: self.me.id.clone(),
+            id,
+            text,
+            forwarded,
+            answers: referenced_message.map(quote),
+            files: body.attachments.into_iter().map(file).collect(),
+        })
+    }
+}
+
+/// Ids grow with time.
+fn snowflake(message: &Value) -> Option<u64> {
+    message["id"].as_str()?.parse().ok()
+}

@@ -1,0 +1,141 @@
+//! What is new in one folder. Folders are only examined, so unread mail stays unread for the team.
+
+use async_imap::types::{Fetch, NameAttribute};
+use chrono::{DateTime, TimeDelta, Utc};
+use futures_util::TryStreamExt;
+use serde::{Deserialize, Serialize};
+
+use super::connect::{Session, within};
+use crate::channels::link::{Link, Trouble};
+use crate::config::Account;
+use crate::envelope::Cursor;
+
+pub const INBOX: &str = "INBOX";
+const USUAL_SENT_NAMES: [&str; 5] = ["Sent", "Sent Items", "Sent Messages", "Sent Mail", "INBOX.Sent"];
+/// For clocks that differ, and for mail that was a while on its way into the folder.
+const LEEWAY: TimeDelta = TimeDelta::hours(1);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Position {
+    /// UIDs mean something only while this stays the same.
+    validity: Option<u32>,
+    next_uid: u32,
+    /// Mail that the server received before this is old, whatever its UID: somebody has moved it here.
+    floor: DateTime<Utc>,
+    /// All that came before this has been dealt with, or is backlog.
+    seen_until: DateTime<Utc>,
+    bound_at: DateTime<Utc>,
+}
+
+impl Position {
+    /// Until the server has been asked, the backlog is known by time alone.
+    pub fn now() -> Self {
+        let now = Utc::now();
+        Self { validity: None, next_uid: 1, floor: now, seen_until: now, bound_at: now }
+    }
+}
+
+pub struct Listed {
+    pub uid: u32,
+    pub size: usize,
+    received: Option<DateTime<Utc>>,
+}
+
+/// The folder that the session has open.
+pub struct Folder {
+    key: String,
+    position: Position,
+    /// Oldest first.
+    pub new: Vec<Listed>,
+}
+
+/// The Sent folder's key has no name, so that it outlives a renaming.
+pub fn key(account: &Account, folder: &str) -> String {
+    let name = if folder == INBOX { INBOX } else { "" };
+    let digest = crate::mail::fingerprint(account.address.folded().as_bytes());
+    format!("imap {} {name}", data_encoding::HEXLOWER.encode(&digest[..8]))
+}
+
+/// Makes all that is there now backlog.
+pub async fn start_here(session: &mut Session, link: &Link, account: &Account, name: &str) -> Result<(), Trouble> {
+    let (state, mut position) = (within(session.examine(name)).await?, Position::now());
+    if let Some(next_uid) = state.uid_next {
+        (position.validity, position.next_uid, position.floor) =
+            (state.uid_validity, next_uid, position.floor - LEEWAY);
+    }
+    Ok(link.gateway.hub.advance(vec![Cursor::new(&key(account, name), position)]).await?)
+}
+
+impl Folder {
+    pub async fn open(session: &mut Session, link: &Link, account: &Account, name: &str) -> Result<Self, Trouble> {
+        let (hub, key) = (&link.gateway.hub, key(account, name));
+        if hub.cursor::<Position>(&key).await?.is_none() {
+            start_here(session, link, account, name).await?;
+        }
+        let mut position = hub.cursor(&key).await?.map_or_else(Position::now, |(position, _)| position);
+        let state = within(session.examine(name)).await?;
+        // A broken connection ends the answer without an error.
+        let validity = Some(state.uid_validity.ok_or(async_imap::error::Error::ConnectionLost)?);
+        if validity != position.validity {
+            // Everything has a new number. What is read a second time is known as a repeat.
+            position = Position {
+                validity,
+                next_uid: 1,
+                floor: position.bound_at.max(position.seen_until - LEEWAY),
+                ..position
+            };
+            hub.advance(vec![Cursor::new(&key, &position)]).await?;
+        }
+        let mut new = Vec::new();
+        if state.exists > 0 && state.uid_next.is_none_or(|next| next > position.next_uid) {
+            let listed = |fetch: Fetch| {
+                let received = fetch.internal_date().map(|date| date.to_utc());
+                Some(Listed { uid: fetch.uid?, size: fetch.size? as usize, received })
+            };
+            let range = format!("{}:*", position.next_uid);
+            let list = async {
+                session.uid_fetch(range, "(UID RFC822.SIZE INTERNALDATE)").await?.map_ok(listed).try_collect().await
+            };
+            new.extend(within::<Vec<_>>(list).await?.into_iter().flatten());
+        }
+        // A range that ends in `*` always holds the last mail.
+        new.retain(|mail| mail.uid >= position.next_uid);
+        new.sort_by_key(|mail| mail.uid);
+        let last = new.last().map(|mail| mail.uid);
+        new.retain(|mail| mail.received.is_none_or(|received| received.timestamp() >= position.floor.timestamp()));
+        if let (Some(last), true) = (last, new.is_empty()) {
+            hub.advance(vec![Cursor::new(&key, Position { next_uid: last.saturating_add(1), ..position })]).await?;
+        }
+        Ok(Self { key, position, new })
+    }
+
+    /// To be committed with `mail`.
+    pub fn past(&self, mail: &Listed) -> Vec<Cursor> {
+        let seen_until = self.position.seen_until.max(mail.received.unwrap_or_default().min(Utc::now()));
+        vec![Cursor::new(&self.key, Position { next_uid: mail.uid.saturating_add(1), seen_until, ..self.position })]
+    }
+}
+
+/// The whole mail, or its header.
+pub async fn fetch(session: &mut Session, uid: u32, whole: bool) -> Result<Vec<u8>, Trouble> {
+    let query = if whole { "BODY.PEEK[]" } else { "BODY.PEEK[HEADER]" };
+    let fetched: Vec<Fetch> =
+        within(async { session.uid_fetch(uid.to_string(), query).await?.try_collect().await }).await?;
+    let raw = fetched.iter().filter(|fetch| fetch.uid == Some(uid)).find_map(|fetch| fetch.body().or(fetch.header()));
+    Ok(postal::wire::with_crlf(raw.ok_or(Trouble::temporary("IMAP: a mail did not arrive"))?).into())
+}
+
+pub async fn find_sent(session: &mut Session, account: &Account) -> Result<String, Trouble> {
+    if let Some(name) = &account.sent_folder {
+        return Ok(name.trim().into());
+    }
+    let folders: Vec<_> = within(async { session.list(Some(""), Some("*")).await?.try_collect().await }).await?;
+    let marked = folders.iter().find(|folder| folder.attributes().contains(&NameAttribute::Sent));
+    let usual =
+        || folders.iter().find(|folder| USUAL_SENT_NAMES.iter().any(|name| name.eq_ignore_ascii_case(folder.name())));
+    match marked.or_else(usual) {
+        Some(folder) => Ok(folder.name().into()),
+        None if folders.is_empty() => Err(async_imap::error::Error::ConnectionLost.into()),
+        None => Err(Trouble::Refused("no folder is marked for sent mail; name one with --sent-folder".into())),
+    }
+}

@@ -1,0 +1,188 @@
+//! One round after another: our replies into Sent, then what customers and colleagues have written.
+
+use std::convert::Infallible;
+use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
+
+use postal::dns::Resolver;
+use postal::proof::{Proof, TrustedMta};
+use postal::smtp::Transaction;
+
+use super::connect::{self, Session, within};
+use super::folder::{self, Folder, INBOX, Listed, Position};
+use crate::channels::email::{self, Fetched, Incoming};
+use crate::channels::link::{Link, Trouble};
+use crate::config::Account;
+use crate::envelope::{Arrival, Cursor};
+use crate::mail::{self, Kind, Mail};
+use crate::outgoing::verbatim;
+use crate::persona::Persona;
+use crate::store::{self, SentCopy};
+
+/// IDLE reports on the inbox alone, so Sent is looked at this often, and before any new mail is taken.
+const ROUND: Duration = Duration::from_secs(30);
+
+pub async fn skip_backlog(link: &Link, account: &Account) -> store::Result<()> {
+    let by_time = [INBOX, ""].map(|name| Cursor::new(&folder::key(account, name), Position::now()));
+    link.gateway.hub.advance(by_time.into()).await?;
+    let by_number = async {
+        let mut session = connect::log_in(link, account).await?;
+        let sent = folder::find_sent(&mut session, account).await?;
+        folder::start_here(&mut session, link, account, INBOX).await?;
+        folder::start_here(&mut session, link, account, &sent).await
+    };
+    by_number.await.or(Ok(()))
+}
+
+pub async fn listen(link: &Link, account: &Account) -> Result<Infallible, Trouble> {
+    let resolver = Resolver::new(&link.gateway.config.dns.servers).map_err(Trouble::temporary)?;
+    let mut session = connect::log_in(link, account).await?;
+    let can_idle = within(session.capabilities()).await?.has_str("IDLE");
+    let watch = Watch { link, account, resolver, sent: folder::find_sent(&mut session, account).await? };
+    loop {
+        watch.round(&mut session).await?;
+        link.report_up(account.address.as_str()).await;
+        if !Folder::open(&mut session, link, account, INBOX).await?.new.is_empty() {
+            continue;
+        }
+        if !can_idle {
+            let _ = tokio::time::timeout(ROUND, link.wake.notified()).await;
+            continue;
+        }
+        let mut idle = session.idle();
+        within(idle.init()).await?;
+        let (news, _interrupt) = idle.wait();
+        tokio::select! {
+            news = news => drop(news?),
+            _ = tokio::time::timeout(ROUND, link.wake.notified()) => {}
+        }
+        session = within(idle.done()).await?;
+    }
+}
+
+struct Watch<'a> {
+    link: &'a Link,
+    account: &'a Account,
+    resolver: Resolver,
+    sent: String,
+}
+
+impl Watch<'_> {
+    /// Colleagues' answers are looked at first and filed last: the persona stays out, and history keeps its order.
+    async fn round(&self, session: &mut Session) -> Result<(), Trouble> {
+        let Self { link, account, .. } = self;
+        let persona = link.gateway.personas.get(&link.persona).ok_or(Trouble::temporary("its persona is gone"))?;
+        let (sent, mut answered) = (Folder::open(session, link, account, &self.sent).await?, Vec::new());
+        for listed in &sent.new {
+            if let Some(mail) = self.read_colleagues(session, listed, false).await?.map(|(mail, _)| mail) {
+                answered.extend(mail.references.into_iter().chain(mail.message_id));
+            }
+        }
+        let inbox = Folder::open(session, link, account, INBOX).await?;
+        for listed in &inbox.new {
+            let fetched = Fetched { cursors: inbox.past(listed), answered: answered.clone() };
+            self.take(session, &persona, listed, fetched).await?;
+            link.forget_failed_fetches();
+        }
+        let sent = Folder::open(session, link, account, &self.sent).await?;
+        for listed in &sent.new {
+            let cursors = sent.past(listed);
+            match self
+                .read_colleagues(session, listed, listed.size <= link.gateway.config.smtp.max_message_size)
+                .await?
+            {
+                Some((mail, raw)) => {
+                    let arrival = email::sent_by_colleague(&persona, &account.address, &mail, raw);
+                    link.gateway.accept(Arrival { cursors, ..arrival }).await?;
+                }
+                None => link.gateway.hub.advance(cursors).await?,
+            }
+            link.forget_failed_fetches();
+        }
+        self.copy_to_sent(session).await
+    }
+
+    /// `None` if we or another machine sent it.
+    async fn read_colleagues(
+        &self,
+        session: &mut Session,
+        listed: &Listed,
+        whole: bool,
+    ) -> Result<Option<(Mail, Vec<u8>)>, Trouble> {
+        let Some(raw) = self.link.or_give_up(folder::fetch(session, listed.uid, whole).await)? else { return Ok(None) };
+        let Some(mail) = mail::read(&raw).ok().filter(|mail| mail.kind == Kind::Person) else { return Ok(None) };
+        // A provider may have given our mail a Message-ID of its own.
+        let is_signed = postal::wire::values(&raw, postal::agent::HEADER).next().is_some();
+        let is_ours =
+            is_signed || self.link.gateway.hub.has_sent(mail.message_id.as_deref().unwrap_or_default()).await?;
+        Ok((!is_ours).then_some((mail, raw)))
+    }
+
+    /// A mail that SMTP would refuse stays in the mailbox, for the team.
+    async fn take(
+        &self,
+        session: &mut Session,
+        persona: &std::sync::Arc<Persona>,
+        listed: &Listed,
+        fetched: Fetched,
+    ) -> Result<(), Trouble> {
+        let (gateway, cursors) = (&self.link.gateway, fetched.cursors.clone());
+        let raw = match listed.size <= gateway.config.smtp.max_message_size {
+            true => self.link.or_give_up(folder::fetch(session, listed.uid, true).await)?,
+            false => None,
+        };
+        let why = match raw {
+            None => "it is larger than smtp.max_message_size, or cannot be fetched".into(),
+            Some(raw) => match email::receive_fetched(gateway, persona.clone(), self.incoming(raw).await, fetched)
+                .await
+                .map_err(email::failure)
+            {
+                Ok(_) => return Ok(()),
+                Err(failure) if failure.is_permanent() => failure.to_string(),
+                Err(failure) => return Err(failure.into()),
+            },
+        };
+        tracing::info!(uid = listed.uid, why, "a mail is left in its mailbox");
+        let text = format!(
+            "{}\nThe log lists any others.",
+            verbatim(&format!("Mailbox: {}\nWhy: {why}", self.account.address))
+        );
+        self.link.notify("left", "A mail was left in the mailbox unanswered".into(), text).await;
+        Ok(gateway.hub.advance(cursors).await?)
+    }
+
+    /// The provider has seen the connection, so SPF is its word or nobody's. DKIM is checked here.
+    async fn incoming(&self, raw: Vec<u8>) -> Incoming {
+        let mail_from = match postal::wire::values(&raw, "Return-Path").next() {
+            Some(path) => String::from_utf8_lossy(path).trim().trim_matches(['<', '>']).parse().ok(),
+            None => postal::proof::author(&raw),
+        };
+        let (peer, recipients) = (IpAddr::from(Ipv4Addr::UNSPECIFIED), vec![self.account.address.clone()]);
+        let provider =
+            TrustedMta { network: peer.into(), authserv_id: self.account.authserv_id.clone().unwrap_or_default() };
+        let transaction = Transaction { peer, helo: String::new(), tls: true, mail_from, recipients };
+        let proof = postal::proof::verify(&self.resolver, &transaction, &raw, &[provider]).await;
+        // Waiting for one sender's DNS would hold up the whole mailbox.
+        let proof = Proof { temporary_error: false, ..proof };
+        Incoming { mail_from: transaction.mail_from, recipients: transaction.recipients, raw, proof }
+    }
+
+    /// The session has Sent open. Some providers have put the mail there themselves.
+    async fn copy_to_sent(&self, session: &mut Session) -> Result<(), Trouble> {
+        let (hub, key) = (&self.link.gateway.hub, folder::key(self.account, ""));
+        while let Some(SentCopy { parcel, message_id, raw }) = hub.next_sent_copy(&key).await? {
+            let copy = async {
+                if session.uid_search(format!("HEADER Message-ID \"{message_id}\"")).await?.is_empty() {
+                    session.append(&self.sent, Some("(\\Seen)"), None, &raw).await?;
+                }
+                Ok(())
+            };
+            // A full mailbox must not stop the answering.
+            if self.link.or_give_up(within(copy).await)?.is_none() {
+                tracing::warn!(id = parcel, "no copy was put in the Sent folder");
+            }
+            hub.finish_sent_copy(parcel).await?;
+        }
+        Ok(())
+    }
+}

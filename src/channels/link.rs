@@ -1,0 +1,235 @@
+//! One bound channel of a running gateway, and how it stands. That is kept in the store, for commands to read.
+
+use std::fmt::Display;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+use postal::retry::Failure;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, Notify};
+
+use crate::config::Channel;
+use crate::gateway::{Gateway, Notice};
+use crate::outgoing::verbatim;
+use crate::store;
+
+/// Longer than a long poll.
+const REQUEST_TIME: Duration = Duration::from_secs(90);
+const CONNECT_TIME: Duration = Duration::from_secs(20);
+/// A longer wait is left to the queue.
+const LONGEST_PATIENT_WAIT: Duration = Duration::from_secs(30);
+const PATIENT_TRIES: u32 = 5;
+/// About two minutes of the default pauses.
+const FETCH_TRIES: u32 = 8;
+const CONVERSATION_LOCKS: usize = 64;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Trouble {
+    /// The credentials or settings are wrong, which only the operator can put right.
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Failed(#[from] Failure),
+}
+
+impl Trouble {
+    pub(super) fn temporary(detail: impl Display) -> Self {
+        Failure::temporary(detail).into()
+    }
+
+    /// `seconds` is what the service asks for.
+    pub(super) fn rate_limited(seconds: f64) -> Self {
+        let wait = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::from_secs(1)).min(Duration::from_hours(24));
+        Failure::Temporary { detail: format!("rate limited (429) for {wait:?}"), retry_after: Some(wait) }.into()
+    }
+}
+
+/// Without its URL, which may hold a token.
+impl From<reqwest::Error> for Trouble {
+    fn from(error: reqwest::Error) -> Self {
+        Self::temporary(anyhow::Error::new(error.without_url()))
+    }
+}
+
+impl From<store::Error> for Trouble {
+    fn from(error: store::Error) -> Self {
+        Self::temporary(error)
+    }
+}
+
+/// What is to be sent waits for the operator to renew a token.
+impl From<Trouble> for Failure {
+    fn from(trouble: Trouble) -> Self {
+        match trouble {
+            Trouble::Refused(detail) => Self::temporary(detail),
+            Trouble::Failed(failure) => failure,
+        }
+    }
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Standing {
+    pub connected: bool,
+    /// When `connected` last changed.
+    pub since: Option<DateTime<Utc>>,
+    /// The bot's or mailbox's own name.
+    pub account: Option<String>,
+    /// Why it is not connected.
+    pub error: Option<String>,
+    /// Why the latest attempt to send will be repeated.
+    pub send_error: Option<String>,
+}
+
+impl Standing {
+    /// As the gateway last left it.
+    pub async fn read(gateway: &Gateway, persona: &str, name: &str) -> store::Result<Self> {
+        Ok(gateway.hub.state(&state_key(persona, name)).await?.unwrap_or_default())
+    }
+}
+
+fn state_key(persona: &str, name: &str) -> String {
+    format!("channel {persona} {name}")
+}
+
+pub struct Link {
+    pub gateway: Arc<Gateway>,
+    pub persona: String,
+    pub name: String,
+    pub channel: Channel,
+    /// Signalled when the sending side has left work for the listening side.
+    pub wake: Notify,
+    /// An OAuth access token, and when it expires.
+    pub access_token: Mutex<Option<(String, Instant)>>,
+    /// Keep the messages to one conversation in order.
+    pub turns: [Mutex<()>; CONVERSATION_LOCKS],
+    client: OnceLock<reqwest::Client>,
+    standing: Mutex<Standing>,
+    failed_fetches: AtomicU32,
+}
+
+impl Link {
+    pub fn new(gateway: &Arc<Gateway>, persona: &str, name: &str, channel: &Channel) -> Self {
+        let (wake, access_token, client, standing, failed_fetches) = Default::default();
+        let (gateway, persona, name, channel) = (gateway.clone(), persona.into(), name.into(), channel.clone());
+        let turns = std::array::from_fn(|_| Mutex::new(()));
+        Self { gateway, persona, name, channel, wake, access_token, turns, client, standing, failed_fetches }
+    }
+
+    pub fn secret(&self, variable: &str) -> Result<String, Trouble> {
+        self.gateway.workspace.secret(variable).map_err(|error| Trouble::Refused(format!("{error:#}")))
+    }
+
+    /// It follows no redirect, which would take a token along.
+    pub fn client(&self) -> Result<reqwest::Client, Trouble> {
+        if let Some(client) = self.client.get() {
+            return Ok(client.clone());
+        }
+        let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let client = builder.connect_timeout(CONNECT_TIME).timeout(REQUEST_TIME).build()?;
+        Ok(self.client.get_or_init(|| client).clone())
+    }
+
+    /// Makes the request again after each short wait that the service asks for.
+    pub async fn patiently<T, F: Future<Output = Result<T, Trouble>>>(
+        &self,
+        request: impl Fn() -> F,
+    ) -> Result<T, Trouble> {
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            match request().await {
+                Err(Trouble::Failed(ref failure @ Failure::Temporary { retry_after: Some(wait), .. }))
+                    if wait <= LONGEST_PATIENT_WAIT && tries < PATIENT_TRIES =>
+                {
+                    self.report_sending(Some(failure)).await;
+                    tokio::time::sleep(wait).await;
+                }
+                result => {
+                    if tries > 1 && result.is_ok() {
+                        self.report_sending(None).await;
+                    }
+                    return result;
+                }
+            }
+        }
+    }
+
+    /// `None` once it is hopeless: one file that cannot be fetched must not hold up all that follows.
+    pub fn or_give_up<T>(&self, fetched: Result<T, Trouble>) -> Result<Option<T>, Trouble> {
+        match fetched {
+            Err(trouble @ Trouble::Refused(_)) => Err(trouble),
+            Err(Trouble::Failed(failure))
+                if !failure.is_permanent() && self.failed_fetches.fetch_add(1, Relaxed) < FETCH_TRIES =>
+            {
+                Err(failure.into())
+            }
+            fetched => Ok(fetched.ok()),
+        }
+    }
+
+    /// The message that the fetches were for has been dealt with.
+    pub fn forget_failed_fetches(&self) {
+        self.failed_fetches.store(0, Relaxed);
+    }
+
+    pub async fn report_up(&self, account: &str) {
+        let before = self.change(|it| (it.connected, it.account, it.error) = (true, Some(account.into()), None)).await;
+        // What has waited for the channel leaves now.
+        if before.is_some_and(|before| before.error.is_some()) {
+            let lane =
+                if matches!(self.channel, Channel::Imap(_)) { crate::contact::EMAIL } else { self.channel.kind() };
+            store::insist(|| self.gateway.hub.hasten(lane)).await;
+        }
+    }
+
+    pub async fn report_down(&self, trouble: &Trouble) {
+        self.change(|it| (it.connected, it.error) = (false, Some(trouble.to_string()))).await;
+        if let Trouble::Refused(why) = trouble {
+            let text =
+                format!("{}\nIt is tried again every few minutes. Other channels are not affected.", verbatim(why));
+            self.notify("refused", format!("The channel {} cannot log in", self.name), text).await;
+        }
+    }
+
+    /// One recipient's refusal says nothing about the channel.
+    pub async fn report_sending(&self, failure: Option<&Failure>) {
+        self.change(|it| it.send_error = failure.filter(|failure| !failure.is_permanent()).map(Failure::to_string))
+            .await;
+    }
+
+    pub async fn notify(&self, topic: &str, subject: String, text: String) {
+        let (topic, persona) =
+            (format!("{} {topic}", state_key(&self.persona, &self.name)), Some(self.persona.clone()));
+        if let Err(error) =
+            self.gateway.notify(Notice { topic, quiet: Duration::from_hours(24), persona, subject, text }).await
+        {
+            tracing::error!(%error, "cannot tell the owner");
+        }
+    }
+
+    /// Returns how it stood before, if that was otherwise.
+    async fn change(&self, change: impl FnOnce(&mut Standing)) -> Option<Standing> {
+        let mut standing = self.standing.lock().await;
+        let before = standing.clone();
+        change(&mut standing);
+        if *standing == before {
+            return None;
+        }
+        if standing.connected != before.connected || before.since.is_none() {
+            standing.since = Some(Utc::now());
+        }
+        match standing.error.as_ref().or(standing.send_error.as_ref()) {
+            Some(error) => {
+                tracing::warn!(persona = self.persona, channel = self.name, error, "a channel is in trouble")
+            }
+            None => tracing::info!(persona = self.persona, channel = self.name, "a channel is working"),
+        }
+        if let Err(error) = self.gateway.hub.set_state(&state_key(&self.persona, &self.name), standing.clone()).await {
+            tracing::error!(%error, "cannot record a channel's state");
+        }
+        Some(before)
+    }
+}

@@ -1,0 +1,108 @@
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use clap::Subcommand;
+use serde_json::json;
+
+use super::output::{Output, listed};
+use super::report::Report;
+use crate::channels::bridges::{self, Trouble};
+use crate::config::Channel;
+use crate::gateway::Gateway;
+use crate::operations::channels::{self, Bound};
+use crate::operations::personas::chosen;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Needed if there are several
+    #[arg(long, global = true)]
+    persona: Option<String>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Bind a bot or a mailbox to a persona. A running gateway starts on it at once
+    #[command(subcommand)]
+    Add(Channel),
+    /// List the channels, and how each stands
+    List,
+    /// Unbind one; its history stays
+    Remove {
+        /// A name or id from `channel list`
+        name: String,
+    },
+}
+
+pub async fn run(Arguments { persona, command }: Arguments, gateway: &Arc<Gateway>, out: Output) -> Result<()> {
+    let mut bound = channels::list(gateway).await?;
+    if let Some(selector) = &persona {
+        let persona = gateway.personas.select(selector)?;
+        bound.retain(|channel| channel.persona == persona.id());
+    }
+    match command {
+        Command::Add(channel) => add(gateway, persona.as_deref(), channel, out).await,
+        Command::List => {
+            let none = "No channels. `protege channel add --help` shows how to bind one.";
+            out.table(&bound, none, ["Name", "Persona", "Account", "State"], |it| {
+                [
+                    it.name.clone(),
+                    it.persona_name.clone(),
+                    it.standing.account.clone().unwrap_or_default(),
+                    it.describe(),
+                ]
+            })
+        }
+        Command::Remove { name } => {
+            bound.retain(|channel| [&channel.name, &channel.id].iter().any(|it| it.eq_ignore_ascii_case(name.trim())));
+            let channel = match bound.as_slice() {
+                [only] => only,
+                [] => bail!("no channel is named {name:?}; `protege channel list` shows them"),
+                _ => bail!("add --persona, one of: {}", listed(bound.iter().map(|channel| &channel.persona))),
+            };
+            gateway.personas.remove_channel(&*gateway.personas.select(&channel.persona)?, &channel.name)?;
+            out.show(channel, || format!("Removed {} from {}.", channel.name, channel.persona_name))
+        }
+    }
+}
+
+async fn add(gateway: &Arc<Gateway>, persona: Option<&str>, channel: Channel, out: Output) -> Result<()> {
+    let (persona, kind) = (chosen(gateway, persona)?, channel.kind());
+    gateway.personas.ensure_unbound(&channel)?;
+    let account = match bridges::check(gateway, &persona, &channel).await {
+        Err(Trouble::Refused(why)) => bail!("nothing was bound: {why}"),
+        checked => checked.inspect_err(|trouble| eprintln!("warning: it does not work yet: {trouble}")).ok(),
+    };
+    bridges::skip_backlog(gateway, &persona, &channel).await?;
+    let name = gateway.personas.add_channel(&persona, channel)?;
+    let value = json!({"id": Bound::id(persona.id(), &name), "name": name, "kind": kind, "persona": persona.id(), "account": account});
+    out.show(&value, || {
+        format!(
+            "{} answers on {name}{}.",
+            persona.label(),
+            account.iter().map(|it| format!(" as {it}")).collect::<String>()
+        )
+    })
+}
+
+pub async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
+    let personas = gateway.personas.all();
+    for persona in &personas {
+        for (name, channel) in &persona.profile.channels {
+            let checked =
+                bridges::check(gateway, persona, channel).await.map(|account| format!("{name} logs in as {account}"));
+            let checked = checked.map_err(|trouble| anyhow::anyhow!("{name} of {}: {trouble}", persona.label()));
+            report.judge("channels", checked, "check its secret and its URL; see docs/channels.md");
+        }
+    }
+    if let Some(owner) = gateway.config.owner_contact.as_ref().filter(|owner| owner.is_chat())
+        && !personas.iter().any(|persona| gateway.reaches_owner(persona))
+    {
+        report.fault(
+            "channels",
+            format!("no bot reaches the owner at {owner}"),
+            format!("protege channel add {}", owner.channel()),
+        );
+    }
+}

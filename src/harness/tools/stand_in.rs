@@ -1,0 +1,60 @@
+//! Tool calls in a rehearsal. A tool that is not listed here is never run.
+
+use postal::retry::Failure;
+
+use super::background::Background;
+use super::catalog::Tool;
+use super::effects::Effects;
+use super::{Builtin, Call, Done, Error, files, hand_off, memory, no_reply, search_email, send_email};
+use crate::harness::Run;
+use crate::harness::budget::fit;
+use crate::model::ToolCall;
+use crate::store::{Exposure, ToolEvent};
+
+/// They only say what is to happen, and leave it to a commit that a rehearsal never makes.
+const PLANNING: [&Builtin; 3] = [&send_email::TOOL, &no_reply::TOOL, &hand_off::TOOL];
+const READING: [&Builtin; 5] =
+    [&memory::RECALL, &search_email::TOOL, &files::READ, &files::find::GLOB, &files::find::SEARCH];
+const NOT_MADE: &str = "This is a trial, so the call was not made. Answer without its result.";
+
+pub struct StandIn {
+    exposure: Exposure,
+    recorded: Vec<ToolEvent>,
+    /// A search now would find what was said afterwards.
+    is_past: bool,
+    pub effects: Effects,
+}
+
+impl StandIn {
+    pub fn new(exposure: Exposure, recorded: Vec<ToolEvent>, is_past: bool) -> Self {
+        Self { exposure, recorded, is_past, effects: Effects::default() }
+    }
+
+    /// What the model is told.
+    pub async fn call(&mut self, run: &Run<'_>, call: &ToolCall) -> Result<String, Failure> {
+        let done = match self.attempt(run, call).await {
+            Ok(done) => done,
+            Err(Error::Refused(why)) => Done::failed(why),
+            Err(Error::NeedsApproval(_)) => Done::text("Not done yet: it waits for a person's approval. Say so."),
+            Err(Error::Failed(failure)) => return Err(failure),
+        };
+        let text = fit(&done.result.text, run.gateway.config.tools.result_tokens);
+        self.exposure |= done.result.exposure;
+        self.effects.add(done);
+        Ok(text)
+    }
+
+    async fn attempt(&mut self, run: &Run<'_>, call: &ToolCall) -> Result<Done, Error> {
+        let tool = Tool::find(run, &call.name).await?;
+        tool.permit(run, self.exposure)?;
+        let is_in = |tools: &[&Builtin]| tools.iter().any(|tool| tool.name == call.name);
+        if is_in(&PLANNING) || is_in(&READING) && !self.is_past {
+            let (background, input) = (&Background::default(), tool.tidy(call.arguments.clone()));
+            return tool.run(&Call { run, exposure: self.exposure, approved: false, background, step: 0, input }).await;
+        }
+        Ok(match self.recorded.iter().position(|event| event.tool == call.name) {
+            Some(index) => Done { result: self.recorded.remove(index).result, ..Done::default() },
+            None => Done::text(NOT_MADE),
+        })
+    }
+}

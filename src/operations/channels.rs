@@ -1,0 +1,65 @@
+use serde::Serialize;
+
+use crate::channels::bridges::Standing;
+use crate::gateway::Gateway;
+use crate::instance::Instance;
+use crate::store::Result;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Bound {
+    pub id: String,
+    pub name: String,
+    pub kind: &'static str,
+    pub persona: String,
+    pub persona_name: String,
+    #[serde(flatten)]
+    pub standing: Standing,
+}
+
+impl Bound {
+    pub fn id(persona: &str, name: &str) -> String {
+        format!("{persona}/{name}")
+    }
+
+    pub fn is_well(&self) -> bool {
+        self.standing.connected && self.standing.send_error.is_none()
+    }
+
+    pub fn describe(&self) -> String {
+        match &self.standing {
+            Standing { connected: true, send_error: Some(error), .. } => format!("connected, but cannot send: {error}"),
+            Standing { connected: true, .. } => "connected".into(),
+            Standing { error: Some(error), .. } => format!("not connected: {error}"),
+            _ => "not connected yet".into(),
+        }
+    }
+}
+
+pub async fn list(gateway: &Gateway) -> Result<Vec<Bound>> {
+    let (mut bound, instance) = (Vec::new(), Instance::running(&gateway.workspace));
+    for persona in gateway.personas.all() {
+        for (name, channel) in &persona.profile.channels {
+            let last = Standing::read(gateway, persona.id(), name).await?;
+            let standing = match &instance {
+                Some(instance) if last.since >= Some(instance.started_at) => last,
+                Some(_) => Standing { account: last.account, ..Standing::default() },
+                None => Standing {
+                    account: last.account,
+                    error: Some("the gateway is stopped".into()),
+                    ..Standing::default()
+                },
+            };
+            let (id, persona_name) = (Bound::id(persona.id(), name), persona.profile.name().into());
+            bound.push(Bound {
+                id,
+                name: name.clone(),
+                kind: channel.kind(),
+                persona: persona.id().into(),
+                persona_name,
+                standing,
+            });
+        }
+    }
+    Ok(bound)
+}

@@ -1,0 +1,63 @@
+use anyhow::{Result, anyhow, ensure};
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
+use crate::envelope::Contact;
+use crate::gateway::Gateway;
+use crate::store::{Decision, Draft, DraftState, Proposal};
+
+#[derive(Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Draft)]
+pub struct Entry {
+    pub id: String,
+    pub kind: &'static str,
+    pub state: DraftState,
+    pub persona: String,
+    pub thread: String,
+    pub created_at: DateTime<Utc>,
+    pub from: String,
+    pub to: Vec<String>,
+    pub subject: String,
+    pub message: String,
+    pub text: String,
+    pub attachments: Vec<String>,
+}
+
+impl From<Draft> for Entry {
+    fn from(Draft { id, thread, state, envelope, proposal, created_at, .. }: Draft) -> Self {
+        let (kind, to, text, attachments) = match proposal {
+            Proposal::Reply(said) => ("reply", envelope.reply_recipients(), said.text, said.attachments),
+            Proposal::Call(call) => ("call", Vec::new(), call.description, Vec::new()),
+        };
+        Self {
+            id,
+            kind,
+            state,
+            thread,
+            created_at,
+            from: envelope.message.speaker.contact.label().into(),
+            to: to.iter().map(Contact::label).map(Into::into).collect(),
+            message: envelope.message.own_words().into(),
+            subject: envelope.message.subject,
+            persona: envelope.persona,
+            text,
+            attachments: attachments.into_iter().map(|file| file.name).collect(),
+        }
+    }
+}
+
+/// Those that wait, or with `all` every one; oldest first.
+pub async fn list(gateway: &Gateway, all: bool) -> Result<Vec<Entry>> {
+    Ok(gateway.hub.drafts(all).await?.into_iter().map(Entry::from).collect())
+}
+
+/// Returns its new state, as a word.
+pub async fn decide(gateway: &Gateway, id: &str, decision: Decision) -> Result<&'static str> {
+    let is_empty = matches!(&decision, Decision::Approve { text: Some(text), .. } if text.trim().is_empty());
+    ensure!(!is_empty, "the text is empty");
+    let state = if matches!(decision, Decision::Reject) { "rejected" } else { "approved" };
+    gateway.hub.decide(id, decision, None).await?.map_err(|why| anyhow!("{id} was not {state}: {why}"))?;
+    gateway.workspace.wake_gateway()?;
+    Ok(state)
+}

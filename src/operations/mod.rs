@@ -1,0 +1,74 @@
+//! What an operator can see and do. The command line, the API, the console and the MCP server all call these.
+
+pub mod channels;
+pub mod drafts;
+pub mod memories;
+pub mod metrics;
+pub mod people;
+pub mod personas;
+pub mod replies;
+pub mod threads;
+pub mod trial;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::store;
+
+/// What was named does not exist.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotFound(pub String);
+
+pub fn not_found(what: &str) -> NotFound {
+    NotFound(format!("there is no such {what}"))
+}
+
+/// Whose fault an operation's error is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Blame {
+    Missing,
+    /// The request, which will fail again as it is.
+    Request,
+    /// The gateway's files or databases.
+    Gateway,
+}
+
+impl Blame {
+    pub fn of(error: &anyhow::Error) -> Self {
+        match () {
+            () if error.chain().any(|cause| cause.is::<store::Error>() || cause.is::<std::io::Error>()) => {
+                Self::Gateway
+            }
+            () if error.is::<NotFound>() => Self::Missing,
+            () => Self::Request,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The `cursor` for the next page, if there is one.
+    pub next: Option<String>,
+}
+
+impl<T> Page<T> {
+    /// `items` has more than `limit` if there is another page.
+    pub fn of(mut items: Vec<T>, limit: u32, cursor: impl Fn(&T) -> String) -> Self {
+        let has_more = items.len() > limit as usize;
+        items.truncate(limit as usize);
+        Self { next: items.last().filter(|_| has_more).map(cursor), items }
+    }
+
+    /// Of a list that is held whole. Its cursors must sort as the pages are to.
+    pub fn within(mut items: Vec<T>, after: Option<&str>, limit: u32, cursor: impl Fn(&T) -> String) -> Self {
+        items.retain(|item| after.is_none_or(|after| *cursor(item) > *after));
+        items.sort_by_cached_key(&cursor);
+        Self::of(items, limit, cursor)
+    }
+}
+
+fn number(cursor: Option<&str>) -> anyhow::Result<Option<i64>> {
+    cursor.map(str::parse).transpose().map_err(|_| anyhow::anyhow!("that is no cursor of this list"))
+}

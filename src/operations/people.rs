@@ -1,0 +1,53 @@
+use anyhow::{Result, anyhow, ensure};
+
+use super::{Page, not_found, number};
+use crate::envelope::Contact;
+use crate::gateway::Gateway;
+use crate::store::identities::{Identity, IdentityType};
+use crate::store::{IdentityId, Role};
+
+pub async fn get(gateway: &Gateway, id: IdentityId) -> Result<Identity> {
+    Ok(gateway.hub.identity(id).await?.ok_or(not_found("identity"))?)
+}
+
+/// Newest first. `query` is part of a name or an address.
+pub async fn list(
+    gateway: &Gateway,
+    query: Option<String>,
+    role: Option<Role>,
+    cursor: Option<&str>,
+    limit: u32,
+) -> Result<Page<Identity>> {
+    let identities = gateway.hub.identities_before(query, role, number(cursor)?, limit + 1).await?;
+    Ok(Page::of(identities, limit, |identity| identity.id.to_string()))
+}
+
+pub async fn add(
+    gateway: &Gateway,
+    kind: IdentityType,
+    name: String,
+    contacts: Vec<Contact>,
+    describe: impl FnOnce(&mut Identity) + Send + 'static,
+) -> Result<Identity> {
+    gateway.hub.add_identity(kind, name, contacts, describe).await?.map_err(|(contact, holder)| {
+        anyhow!("{contact} belongs to {}; `identity edit` and `identity set-role` change it", holder.label())
+    })
+}
+
+pub async fn set_role(gateway: &Gateway, identity: &Identity, role: Role) -> Result<Identity> {
+    let allowed = !identity.is_operator() || role == Role::Admin;
+    ensure!(allowed, "{} is always an admin; change `owner` in protege.toml", identity.label());
+    Ok(gateway.hub.edit_identity(identity.id, move |identity| identity.role = role).await?)
+}
+
+pub fn name(text: &str) -> Result<String> {
+    Some(crate::store::identities::tidy_name(text))
+        .filter(|name| !name.is_empty())
+        .ok_or(anyhow!("a name cannot be empty"))
+}
+
+/// On a task of its own, so that a caller who hangs up does not cut it short.
+pub async fn forget(gateway: &std::sync::Arc<Gateway>, id: IdentityId) -> Result<crate::identity::Forgotten> {
+    let (identity, gateway) = (get(gateway, id).await?, gateway.clone());
+    tokio::spawn(async move { crate::identity::forget(&gateway, &identity).await }).await?
+}

@@ -1,0 +1,164 @@
+use anyhow::{Result, bail};
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{NotFound, Page, number};
+use crate::envelope::{AttachedFile, Contact, Trust};
+use crate::gateway::Gateway;
+use crate::mail::Kind;
+use crate::store::{
+    Audience, CallStatus, Delivery, Direction, Preview, Record, RunReport, Thread, ThreadFilter, ToolEvent,
+};
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = ThreadHead)]
+pub struct Listed {
+    pub persona: String,
+    #[serde(flatten)]
+    pub thread: Thread,
+    /// In lists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latest: Option<Preview>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Transcript)]
+pub struct Shown {
+    #[serde(flatten)]
+    pub listed: Listed,
+    /// The person who answers in the persona's stead.
+    pub handed_to: Option<Contact>,
+    pub messages: Vec<Entry>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Message)]
+pub struct Entry {
+    pub id: String,
+    pub direction: Direction,
+    pub at: DateTime<Utc>,
+    pub from: String,
+    pub contact: Contact,
+    pub name: Option<String>,
+    pub proven: bool,
+    pub evidence: String,
+    pub parties: Vec<Contact>,
+    pub message_id: Option<String>,
+    pub subject: String,
+    pub text: String,
+    /// The text without its quoted history, if it has any.
+    pub new_text: Option<String>,
+    pub kind: Kind,
+    pub set_aside: Option<String>,
+    pub attachments: Vec<AttachedFile>,
+    pub deliveries: Vec<Delivery>,
+    pub run: Option<RunReport>,
+    pub calls: Vec<Call>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = ToolCall)]
+pub struct Call {
+    pub tool: String,
+    pub arguments: serde_json::Value,
+    pub status: CallStatus,
+    pub result: String,
+}
+
+impl From<ToolEvent> for Call {
+    fn from(ToolEvent { tool, arguments, result, .. }: ToolEvent) -> Self {
+        Self { tool, arguments, status: result.status, result: result.text }
+    }
+}
+
+/// The ids of the personas that have a history, or of the one that was named. A deleted persona's is still there.
+pub fn histories(gateway: &Gateway, selector: Option<&str>) -> Result<Vec<String>> {
+    let mut personas = gateway.histories.personas();
+    if let Some(selector) = selector {
+        let is_id = personas.iter().any(|id| id == selector);
+        let id = if is_id { selector.to_owned() } else { gateway.personas.select(selector)?.id().into() };
+        personas.retain(|known| *known == id);
+    }
+    Ok(personas)
+}
+
+/// Newest first.
+pub async fn list(
+    gateway: &Gateway,
+    personas: &[String],
+    mut filter: ThreadFilter,
+    cursor: Option<&str>,
+    limit: u32,
+) -> Result<Page<Listed>> {
+    let (at, id) = cursor.map(|cursor| cursor.split_once('.').unwrap_or_default()).unzip();
+    filter.after = number(at)?.zip(id.map(Into::into));
+    filter.query = filter.query.filter(|query| !query.trim().is_empty());
+    let mut threads = Vec::new();
+    for persona in personas {
+        let own = gateway.histories.of(persona).await?.inbox(filter.clone(), limit.saturating_add(1)).await?;
+        threads.extend(own.into_iter().map(|(thread, latest)| Listed {
+            persona: persona.clone(),
+            thread,
+            latest: Some(latest),
+        }));
+    }
+    threads.sort_by(|a, b| (b.thread.updated_at, &b.thread.id).cmp(&(a.thread.updated_at, &a.thread.id)));
+    Ok(Page::of(threads, limit, |Listed { thread, .. }| {
+        format!("{}.{}", thread.updated_at.timestamp_millis(), thread.id)
+    }))
+}
+
+/// By its id, or a unique prefix of it.
+pub async fn find(gateway: &Gateway, personas: &[String], prefix: &str) -> Result<Listed> {
+    let mut found = Vec::new();
+    for persona in personas {
+        let own = gateway.histories.of(persona).await?.threads(&prefix.trim().to_lowercase(), 10).await?;
+        found.extend(own.into_iter().map(|thread| Listed { persona: persona.clone(), thread, latest: None }));
+    }
+    match found.len() {
+        0 => Err(NotFound(format!("no thread matches {prefix:?}; `protege thread list` shows them")).into()),
+        1 => Ok(found.remove(0)),
+        _ => bail!(
+            "{prefix:?} could be any of: {}",
+            found.iter().map(|it| &*it.thread.id).collect::<Vec<_>>().join(", ")
+        ),
+    }
+}
+
+/// With its `latest` messages, oldest first.
+pub async fn show(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Shown> {
+    let history = gateway.histories.of(&listed.persona).await?;
+    let mut records = history.transcript(&listed.thread.id).await?;
+    records.drain(..records.len().saturating_sub(latest));
+    let mut events =
+        history.tool_events(records.iter().map(|record| record.id.clone()).collect(), &Audience::admins()).await?;
+    let mut messages = Vec::new();
+    for Record { id, direction, at, set_aside, message, .. } in records {
+        let is_ours = direction == Direction::Outbound;
+        messages.push(Entry {
+            calls: events.extract_if(.., |event| event.message == id).map(Call::from).collect(),
+            deliveries: if is_ours { gateway.hub.deliveries(&id).await? } else { Vec::new() },
+            run: if is_ours { None } else { gateway.hub.run_report(&id).await? },
+            id,
+            direction,
+            at: DateTime::from_timestamp_millis(at).unwrap_or_default(),
+            from: message.speaker.contact.address().into(),
+            contact: message.speaker.contact,
+            name: message.speaker.name,
+            proven: message.speaker.trust != Trust::Unproven,
+            evidence: message.speaker.evidence,
+            parties: message.parties,
+            message_id: message.external_id,
+            subject: message.subject,
+            text: message.text,
+            new_text: message.new_text,
+            kind: message.kind,
+            set_aside,
+            attachments: message.attachments,
+        });
+    }
+    Ok(Shown { handed_to: gateway.hub.handed_to(&listed.thread.id).await?, listed, messages })
+}

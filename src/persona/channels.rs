@@ -1,0 +1,54 @@
+//! The bots and mailboxes that are bound to a persona.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use serde_json::json;
+
+use super::{Persona, Registry};
+use crate::config::{Account, Channel};
+
+impl Persona {
+    pub fn mailboxes(&self) -> impl Iterator<Item = &Account> {
+        self.profile.channels.values().filter_map(|channel| match channel {
+            Channel::Imap(account) => Some(&**account),
+            _ => None,
+        })
+    }
+
+    /// The name of its first channel of this kind.
+    pub fn channel_of_kind(&self, kind: &str) -> Option<&str> {
+        self.profile.channels.iter().find(|(_, channel)| channel.kind() == kind).map(|(name, _)| name.as_str())
+    }
+}
+
+impl Registry {
+    /// Fails if some persona reads those messages already.
+    pub fn ensure_unbound(&self, channel: &Channel) -> Result<()> {
+        for persona in self.all() {
+            if let Some((name, _)) = persona.profile.channels.iter().find(|(_, bound)| bound.is_same_source(channel)) {
+                bail!("it is bound already, as the channel {name} of {}", persona.label());
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns its name, which is its kind unless the persona has such a channel already.
+    pub fn add_channel(&self, persona: &Persona, channel: Channel) -> Result<String> {
+        let _turn = self.take_turn()?;
+        self.ensure_unbound(&channel)?;
+        let mut channels = self.reloaded(persona.id())?.profile.channels.clone();
+        let mut names =
+            std::iter::once(channel.kind().to_owned()).chain((2..).map(|n| format!("{}-{n}", channel.kind())));
+        let name = names.find(|name| !channels.contains_key(name)).unwrap_or_default();
+        channels.insert(name.clone(), channel);
+        self.rewrite(persona, [("channels", json!(channels))]).map(|_| name)
+    }
+
+    pub fn remove_channel(&self, persona: &Persona, name: &str) -> Result<Arc<Persona>> {
+        let _turn = self.take_turn()?;
+        let mut channels = self.reloaded(persona.id())?.profile.channels.clone();
+        channels.remove(name).with_context(|| format!("{} has no channel {name}", persona.label()))?;
+        self.rewrite(persona, [("channels", json!(channels))])
+    }
+}
