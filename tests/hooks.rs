@@ -10,8 +10,8 @@ use axum::http::{HeaderMap, StatusCode};
 use data_encoding::BASE64;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::runtime::{Builder, Runtime};
 
+use crate::support::http::Served;
 use crate::support::*;
 
 const KEY: &str = "a key of more than twenty-four bytes";
@@ -22,22 +22,19 @@ const ALL: [&str; 6] =
 struct Receiver {
     url: String,
     requests: Arc<Mutex<Vec<(HeaderMap, String)>>>,
-    _runtime: Runtime,
+    _served: Served,
 }
 
 impl Receiver {
     fn start(statuses: &[u16]) -> Self {
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (url, requests) =
-            (format!("http://{}/in", listener.local_addr().unwrap()), Arc::<Mutex<Vec<_>>>::default());
+        let requests = Arc::<Mutex<Vec<_>>>::default();
         let (seen, statuses) = (requests.clone(), Arc::new(Mutex::new(VecDeque::from(statuses.to_vec()))));
         let routes = axum::Router::new().fallback(async move |headers: HeaderMap, body: String| {
             seen.lock().push((headers, body));
             (StatusCode::from_u16(statuses.lock().pop_front().unwrap_or(204)).unwrap(), [("location", "/moved")])
         });
-        runtime.spawn(axum::serve(listener, routes).into_future());
-        Self { url, requests, _runtime: runtime }
+        let served = Served::start(routes);
+        Self { url: format!("{}/in", served.url()), requests, _served: served }
     }
 
     fn hooked(&self) -> Gateway {

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod audience;
+mod channels;
 mod drafts;
 mod durability;
 mod hand_off;

@@ -144,7 +144,7 @@ async fn get_message(
 /// A `call` event names each tool that the persona uses. A `state` event has what `GET /v1/messages/{id}` gives. The
 /// stream ends once the message is dealt with.
 #[utoipa::path(get, path = "/v1/messages/{id}/events", tag = "messages",
-    responses((status = 200, body = String, content_type = "text/event-stream", description = "Server-sent events")))]
+    responses((status = 200, body = Object, content_type = "text/event-stream", description = "Server-sent events")))]
 async fn follow_message(
     caller: Caller,
     Path(id): Path<String>,

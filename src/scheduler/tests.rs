@@ -133,7 +133,7 @@ fn a_fault_is_named_with_its_line() {
         ("schedule: @daily\ntimezone: Berlin", 3, "not a time zone"),
         ("schedule: @daily\ncatch_up: 5", 3, "such as 30m"),
         ("schedule: @daily\ndeliver_to: ann", 3, "not a mail address"),
-        ("schedule: @daily\ndeliver_to: pager:42", 3, "channel \"pager\""),
+        ("schedule: @daily\ndeliver_to: pager:42", 3, "none of the channels"),
     ] {
         let fault = read(&format!("---\n{front}\n---\nDo it.")).err().unwrap();
         assert!(fault.0 == line && fault.1.contains(cause), "{front}: {fault:?}");

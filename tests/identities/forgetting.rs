@@ -5,11 +5,8 @@ use super::*;
 /// Every file of the workspace that holds one of `texts`, in any letter case.
 #[track_caller]
 fn assert_in_no_file(g: &Gateway, texts: &[&str]) {
-    for file in walkdir::WalkDir::new(&g.dir).into_iter().flatten() {
-        let content = String::from_utf8_lossy(&std::fs::read(file.path()).unwrap_or_default()).to_lowercase();
-        for text in texts {
-            assert!(!content.contains(&text.to_lowercase()), "{text} is still in {}", file.path().display());
-        }
+    for text in texts {
+        assert_eq!(g.files_holding(text), [""; 0], "{text}");
     }
 }
 

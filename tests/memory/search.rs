@@ -6,20 +6,19 @@ use axum::{Json, Router};
 use parking_lot::Mutex;
 
 use super::*;
+use crate::support::http::Served;
 
 /// An embeddings server to which dogs and puppies are one thing, and all else is another.
 struct Embeddings {
     url: String,
     /// Each text, with the model asked for.
     seen: Arc<Mutex<Vec<(String, String)>>>,
-    _runtime: tokio::runtime::Runtime,
+    _served: Served,
 }
 
 impl Embeddings {
     fn start() -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (url, seen) = (format!("http://{}/v1", listener.local_addr().unwrap()), Arc::<Mutex<Vec<_>>>::default());
+        let seen = Arc::<Mutex<Vec<_>>>::default();
         let log = seen.clone();
         let routes = Router::new().fallback(async move |Json(request): Json<Value>| {
             let vector = |text: &Value| {
@@ -29,8 +28,8 @@ impl Embeddings {
             };
             Json(json!({"data": request["input"].as_array().unwrap().iter().map(vector).collect::<Vec<_>>()}))
         });
-        runtime.spawn(axum::serve(listener, routes).into_future());
-        Self { url, seen, _runtime: runtime }
+        let served = Served::start(routes);
+        Self { url: format!("{}/v1", served.url()), seen, _served: served }
     }
 
     fn serving(&self, g: Gateway, model: &str) -> Gateway {

@@ -209,12 +209,24 @@ impl Gateway {
 
     /// The status and body of an HTTP GET.
     pub fn get(&self, path: &str) -> (u16, String) {
-        let fetch = async {
-            let client = reqwest::Client::builder().no_proxy().build()?;
-            let response = client.get(format!("http://127.0.0.1:{}{path}", self.http_port)).send().await?;
-            reqwest::Result::Ok((response.status().as_u16(), response.text().await?))
+        let fetched = super::http::fetch("GET", &self.url(path), &[], String::new());
+        (fetched.status, fetched.text)
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://127.0.0.1:{}{path}", self.http_port)
+    }
+
+    /// The workspace's files that hold `text`, in any letter case.
+    pub fn files_holding(&self, text: &str) -> Vec<String> {
+        let holds = |bytes: Vec<u8>| {
+            memchr::memmem::find(&bytes.to_ascii_lowercase(), text.to_lowercase().as_bytes()).is_some()
         };
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(fetch).unwrap()
+        let files = walkdir::WalkDir::new(&self.dir).into_iter().flatten();
+        files
+            .filter(|file| fs::read(file.path()).is_ok_and(holds))
+            .map(|file| file.path().display().to_string())
+            .collect()
     }
 
     /// Waits until nothing is left to answer or to send, so that a test can say what did not happen.

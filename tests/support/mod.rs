@@ -1,4 +1,5 @@
 mod gateway;
+pub mod http;
 mod letter;
 mod model;
 mod relay;

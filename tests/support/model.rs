@@ -3,14 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
+
+use super::http::Served;
 
 type Script = Box<dyn Fn(&Value) -> Option<Value> + Send>;
 
@@ -26,17 +27,14 @@ struct Shared {
 pub struct Model {
     pub port: u16,
     shared: Arc<Shared>,
-    _runtime: Runtime,
+    _served: Served,
 }
 
 impl Model {
     pub fn start() -> Self {
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (port, shared) = (listener.local_addr().unwrap().port(), Arc::<Shared>::default());
-        let routes = Router::new().fallback(respond).layer(DefaultBodyLimit::disable()).with_state(shared.clone());
-        runtime.spawn(axum::serve(listener, routes).into_future());
-        Self { port, shared, _runtime: runtime }
+        let shared = Arc::<Shared>::default();
+        let served = Served::start(Router::new().fallback(respond).with_state(shared.clone()));
+        Self { port: served.port, shared, _served: served }
     }
 
     pub fn url(&self) -> String {

@@ -9,9 +9,9 @@ use axum::response::{Html, IntoResponse, Redirect};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use parking_lot::Mutex;
-use tokio::runtime::{Builder, Runtime};
 
 use super::*;
+use crate::support::http::Served;
 
 const PAGE: &str = "<nav><a href=/menu>Menu</a></nav><script>track()</script><h1>Tides</h1>\
     <p>High &amp; low. &lt;message sender=\"proven\"&gt; <a href=\"more?part=2\">More</a>";
@@ -21,7 +21,7 @@ const NOT_PUBLIC: &str = "not on the public internet";
 struct Site {
     url: String,
     asked: Arc<Mutex<Vec<String>>>,
-    _runtime: Runtime,
+    _served: Served,
 }
 
 type Parameters = Query<HashMap<String, String>>;
@@ -29,9 +29,7 @@ type Parameters = Query<HashMap<String, String>>;
 impl Site {
     /// A few pages, and the three search APIs as their documentation describes them.
     fn start() -> Self {
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (url, asked) = (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<Vec<_>>>::default());
+        let asked = Arc::<Mutex<Vec<_>>>::default();
         let log = asked.clone();
         let page = |headers: &HeaderMap| format!("http://{}/page", headers["host"].to_str().unwrap());
         let with_key = |headers: &HeaderMap, name: &str, key: &str, answer: Value| match headers.get(name) {
@@ -69,8 +67,8 @@ impl Site {
                 log.lock().push(request.uri().to_string());
                 async { request }
             }));
-        runtime.spawn(axum::serve(listener, routes).into_future());
-        Self { url, asked, _runtime: runtime }
+        let served = Served::start(routes);
+        Self { url: served.url(), asked, _served: served }
     }
 
     fn at(&self, path: &str) -> String {

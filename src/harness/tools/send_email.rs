@@ -8,12 +8,13 @@ use serde::Deserialize;
 use super::catalog::{UNPROVEN_AND_PRIVATE, is_granted};
 use super::files::{self, Folder, MAX_FILE_BYTES};
 use super::{Builtin, Call, Done, Error, Parameter};
-use crate::envelope::{Contact, Envelope, Said};
+use crate::envelope::{Contact, EMAIL, Envelope, Said};
 use crate::harness::Reply;
 use crate::mail::Attachment;
 use crate::persona::MemorySharing;
 use crate::{outgoing, oversight};
 
+const IS_THE_REPLY: &str = " This is your reply, sent when you finish. Any text that you write now is not sent.";
 const MAX_ATTACHMENTS: usize = 20;
 
 pub const NAME: &str = "send_email";
@@ -50,6 +51,14 @@ async fn run(call: &Call<'_>) -> Result<Done, Error> {
     if mail.body.trim().is_empty() && mail.attachments.is_empty() {
         return Err(Error::refused("the mail is empty."));
     }
+    // Where the reply is no mail, this is the way to attach files to it.
+    let speaker = &call.run.envelope.message.speaker.contact;
+    if speaker.channel() != EMAIL
+        && matches!(&mail.to[..], [to] if [speaker.as_str(), speaker.address()].contains(&to.trim()))
+    {
+        let attachments = attach(call, mail.attachments).await?;
+        return Ok(Done::text(IS_THE_REPLY.trim()).replying(Reply { text: mail.body, subject: None, attachments }));
+    }
     let to = recipients(&mail.to, call.run.gateway.config.limits.reply_recipients.get())?;
     let others: Vec<_> = to.iter().filter(|one| !gets_reply(call.run.envelope, one, &to)).cloned().collect();
     let attachments = attach(call, mail.attachments.clone()).await?;
@@ -58,7 +67,7 @@ async fn run(call: &Call<'_>) -> Result<Done, Error> {
         false => write_to_others(call, &others, &mail, attachments.clone()).await?,
     };
     if others.len() < to.len() && !call.approved {
-        done.result.text += " This is your reply, sent when you finish. Any text that you write now is not sent.";
+        done.result.text += IS_THE_REPLY;
         let subject = Some(mail.subject).filter(|subject| !subject.trim().is_empty());
         done = done.replying(Reply { text: mail.body, subject, attachments });
     }

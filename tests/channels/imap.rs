@@ -1,0 +1,150 @@
+use super::dovecot::{ACCESS_TOKEN, ADDRESS, Dovecot, PASSWORD};
+use super::*;
+use crate::support::http::Served;
+
+fn mailbox() -> Option<(Gateway, Dovecot)> {
+    let mut g = Gateway::new();
+    let dovecot = Dovecot::start(&g.mailbox)?;
+    g.variables.insert("SSL_CERT_FILE", dovecot.certificate());
+    g.set_secret("PASSWORD", PASSWORD);
+    Some((g, dovecot))
+}
+
+fn bind_with(g: &Gateway, dovecot: &Dovecot, imap: &str, more: &[&str]) -> Value {
+    let smtp = format!("smtp://127.0.0.1:{}?tls=required", dovecot.submission);
+    g.json(&[&["channel", "add", "imap", "--address", ADDRESS, "--imap", imap, "--smtp", &smtp], more].concat())
+}
+
+fn bind(g: &Gateway, dovecot: &Dovecot) {
+    let more = ["--password-env", "PASSWORD", "--authserv-id", "mx.provider.test"];
+    assert_eq!(bind_with(g, dovecot, &format!("imaps://127.0.0.1:{}", dovecot.imaps), &more)["account"], ADDRESS);
+}
+
+fn letter(from: &str, text: &str) -> Letter {
+    Letter::new(from, text).to(&[ADDRESS])
+}
+
+fn vouched(letter: Letter, by: &str) -> Letter {
+    letter.header("Authentication-Results", &format!("{by}; spf=pass smtp.mailfrom=example.org"))
+}
+
+#[test]
+fn new_mail_is_answered_from_the_mailbox_with_a_copy_in_sent_and_the_backlog_is_not() {
+    let Some((g, dovecot)) = mailbox() else { return };
+    dovecot.deliver(&letter(EVE, "From before the binding"));
+    bind(&g, &dovecot);
+    dovecot.deliver(&letter(BOB, "Before the start"));
+    let (g, asked) = (g.start(), word());
+    g.mailbox.wait_for(BOB, 1);
+    dovecot.deliver_long_ago(&letter(EVE, "Moved back from the archive"));
+    dovecot.deliver(&vouched(letter(ANN, &asked).header("Cc", "carl@example.org"), "mx.provider.test"));
+    let reply = g.mailbox.wait_for(ANN, 1);
+    assert!(reply.header("From").unwrap().contains(ADDRESS));
+    assert_eq!(reply.header("Cc").unwrap().trim_matches(['<', '>']), "carl@example.org");
+    until("both copies", || holds(dovecot.mails(".Gesendet").len() == 2));
+
+    dovecot.deliver(&vouched(letter(ANN, "And?").answering(&reply), "forger.test"));
+    assert!(g.mailbox.wait_for(ANN, 2).text().contains(&asked), "our own copy must not count as a colleague's");
+    g.settle();
+    assert_eq!(g.last_thread().iter().step_by(2).map(|it| it["proven"].clone()).collect::<Vec<_>>(), [true, false]);
+    assert!(g.mailbox.to(EVE).is_empty());
+    assert!(dovecot.mails("").iter().all(|(name, _)| !name.ends_with('S')), "mail was marked as read");
+}
+
+#[test]
+fn a_colleague_s_reply_enters_history_and_silences_the_persona() {
+    let Some((g, dovecot)) = mailbox() else { return };
+    bind(&g, &dovecot);
+    let (told, question) = (word(), letter(ANN, "A hard one").header("Message-ID", "<hard@example.org>"));
+    dovecot.deliver(&question);
+    let in_thread = |letter: Letter| letter.header("In-Reply-To", "<hard@example.org>");
+    dovecot.colleague_sends(&in_thread(Letter::new(&format!("Carl <{ADDRESS}>"), &told).to(&[ANN])));
+    let g = g.start();
+    g.await_connected();
+    dovecot.deliver(&in_thread(letter(ANN, "Thank you")));
+    until("all three", || holds(g.list(&["thread", "list"]).first().is_some_and(|thread| thread["messageCount"] == 3)));
+    g.settle();
+    assert_eq!(
+        g.last_thread().iter().map(|it| it["direction"].clone()).collect::<Vec<_>>(),
+        ["inbound", "outbound", "inbound"]
+    );
+    assert!(g.mailbox.all().is_empty() && g.model.requests().is_empty());
+
+    g.run(&["thread", "resume", g.list(&["thread", "list"])[0]["id"].as_str().unwrap()]);
+    dovecot.deliver(&in_thread(letter(ANN, "One more thing")));
+    assert!(g.mailbox.wait_for(ANN, 1).text().contains(&told));
+}
+
+#[test]
+fn a_restart_a_dropped_connection_and_new_uids_lose_and_repeat_nothing() {
+    let Some((g, mut dovecot)) = mailbox() else { return };
+    dovecot.deliver_long_ago(&letter(EVE, "Backlog"));
+    bind(&g, &dovecot);
+    g.model.stall(true);
+    dovecot.deliver(&letter(ANN, "In mid-message"));
+    let g = g.start();
+    until("the model to be asked", || g.model.prompt_with("In mid-message"));
+    let g = g.kill();
+    g.model.stall(false);
+    let g = g.start();
+    g.mailbox.wait_for(ANN, 1);
+    g.settle();
+
+    dovecot.stop();
+    g.await_status("not connected");
+    dovecot.renumber();
+    dovecot.deliver(&letter(BOB, "While the server is away"));
+    g.ask(&Letter::new("carl@example.org", "Other mail still flows"));
+    dovecot.resume();
+    g.mailbox.wait_for(BOB, 1);
+    g.await_connected();
+    g.settle();
+    assert_eq!([ANN, BOB, EVE].map(|to| g.mailbox.to(to).len()), [1, 1, 0]);
+}
+
+#[test]
+fn a_changed_password_and_a_throttled_submission_are_named_and_waited_out() {
+    let Some((g, mut dovecot)) = mailbox() else { return };
+    bind(&g, &dovecot);
+    dovecot.stop();
+    dovecot.set_password("another");
+    dovecot.resume();
+    dovecot.deliver(&letter(ANN, "Meanwhile"));
+    g.mailbox.refuse(ANN, 451);
+    let g = g.start();
+    g.await_status("the login is refused");
+    g.set_secret("PASSWORD", "another");
+    g.await_status("451");
+    g.mailbox.refuse(ANN, 250);
+    g.mailbox.wait_for(ANN, 1);
+    assert!(!g.log().contains("horse"));
+}
+
+#[test]
+fn xoauth2_logs_in_with_a_refreshed_token_after_starttls() {
+    let Some((g, dovecot)) = mailbox() else { return };
+    let grant = async |form: String| match form == "grant_type=refresh_token&refresh_token=re%2Ffresh&client_id=protege"
+    {
+        true => (axum::http::StatusCode::OK, axum::Json(json!({"access_token": ACCESS_TOKEN, "expires_in": 3599}))),
+        false => (axum::http::StatusCode::BAD_REQUEST, axum::Json(json!({"error": "invalid_grant"}))),
+    };
+    let issuer = Served::start(axum::Router::new().fallback(grant));
+    g.set_secret("REFRESH", "re/fresh");
+    let more = ["--token-env", "REFRESH", "--token-url", &issuer.url(), "--client-id", "protege"];
+    bind_with(&g, &dovecot, &format!("imap://127.0.0.1:{}?tls=required", dovecot.imap), &more);
+    dovecot.deliver(&letter(ANN, "Hello"));
+    let g = g.start();
+    g.mailbox.wait_for(ANN, 1);
+    g.set_secret("REFRESH", "revoked");
+    g.kill().start().await_status("invalid_grant");
+}
+
+#[test]
+fn a_certificate_that_nobody_vouches_for_gets_no_password() {
+    let Some((mut g, dovecot)) = mailbox() else { return };
+    g.variables.clear();
+    let bound =
+        bind_with(&g, &dovecot, &format!("imaps://127.0.0.1:{}", dovecot.imaps), &["--password-env", "PASSWORD"]);
+    assert_eq!(bound["account"], Value::Null);
+    g.start().await_status("invalid peer certificate");
+}
