@@ -9,7 +9,18 @@ use crate::mail::{Attachment, Bounce, Kind, Mailbox};
 
 /// An id for a message or thread. Ids sort by time, which keeps index writes together.
 pub fn new_id() -> String {
-    format!("{:011x}{:09x}", postal::db::now(), rand::random::<u64>() >> 28)
+    id_at(postal::db::now(), rand::random())
+}
+
+pub const ID_LENGTH: usize = 20;
+
+pub fn id_at(time: i64, random: u64) -> String {
+    format!("{:011x}{:09x}", time.clamp(0, (1 << 44) - 1), random >> 28)
+}
+
+/// All ids from before `time` sort before this.
+pub fn first_id_at(time: i64) -> String {
+    id_at(time, 0)
 }
 
 /// How far the channel vouches for the speaker.

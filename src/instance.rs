@@ -19,7 +19,26 @@ pub struct Instance {
     pub started_at: DateTime<Utc>,
 }
 
+/// What a command asks of the running gateway. It goes by file, since a process id means nothing outside a container.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Order {
+    Stop,
+    Restart,
+}
+
 impl Instance {
+    pub fn order(&self, workspace: &Workspace, order: Order) -> Result<()> {
+        postal::files::write_secret(&order_file(workspace), &serde_json::to_vec(&(self.started_at, order))?)?;
+        workspace.wake_gateway()
+    }
+
+    /// One that was meant for an earlier gateway does not count.
+    pub fn ordered(&self, workspace: &Workspace) -> Option<Order> {
+        let (meant, order): (DateTime<Utc>, _) =
+            serde_json::from_slice(&std::fs::read(order_file(workspace)).ok()?).ok()?;
+        (meant == self.started_at).then_some(order)
+    }
+
     pub(crate) fn new(smtp: SocketAddr, http: SocketAddr) -> Self {
         Self { pid: std::process::id(), smtp, http, started_at: Utc::now() }
     }
@@ -31,8 +50,16 @@ impl Instance {
 
     /// Where a client on this machine reaches its SMTP listener.
     pub fn local_smtp(&self) -> SocketAddr {
-        if self.smtp.ip().is_unspecified() { ([127, 0, 0, 1], self.smtp.port()).into() } else { self.smtp }
+        local(self.smtp)
     }
+
+    pub fn local_http(&self) -> SocketAddr {
+        local(self.http)
+    }
+}
+
+fn local(listener: SocketAddr) -> SocketAddr {
+    if listener.ip().is_unspecified() { ([127, 0, 0, 1], listener.port()).into() } else { listener }
 }
 
 pub(crate) async fn lock(workspace: &Workspace) -> Result<Lock> {
@@ -44,4 +71,8 @@ pub(crate) async fn lock(workspace: &Workspace) -> Result<Lock> {
 
 fn lock_file(workspace: &Workspace) -> PathBuf {
     workspace.memory().join("gateway.lock")
+}
+
+fn order_file(workspace: &Workspace) -> PathBuf {
+    workspace.memory().join("gateway.order")
 }

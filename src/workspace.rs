@@ -52,6 +52,10 @@ impl Workspace {
         self.memory().join(persona)
     }
 
+    pub fn attachments_of(&self, persona: &str) -> PathBuf {
+        self.memory_of(persona).join("attachments")
+    }
+
     /// A running gateway watches this file.
     pub fn wake_file(&self) -> PathBuf {
         self.memory().join("wake")
@@ -80,10 +84,15 @@ impl Workspace {
         Ok(())
     }
 
+    /// The variables that [`Self::load_secrets`] has set.
+    pub fn loaded_secrets() -> &'static [String] {
+        FROM_FILE.get().map_or(&[], Vec::as_slice)
+    }
+
     /// As it is now, so that a token that is replaced in `.secrets` needs no restart.
     pub fn secret(&self, name: &str) -> Result<String> {
         let name = name.trim();
-        let is_inherited = FROM_FILE.get().is_none_or(|loaded| !loaded.iter().any(|known| known == name));
+        let is_inherited = !Self::loaded_secrets().iter().any(|known| known == name);
         let value = match std::env::var(name).ok().filter(|value| is_inherited && !value.is_empty()) {
             None => self.secrets()?.into_iter().rfind(|(known, _)| known == name).map(|(_, value)| value),
             inherited => inherited,

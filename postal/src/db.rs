@@ -170,6 +170,13 @@ impl Database {
         self.scrub().await
     }
 
+    /// Writes one consistent snapshot to a new file. Writers do not wait for it.
+    pub async fn copy_to(&self, file: &Path) -> Result<()> {
+        let (path, file) = (self.0.path.clone(), file.to_string_lossy().into_owned());
+        let copy = move || connect(&path)?.execute("VACUUM INTO ?", [file]).map(drop);
+        Ok(tokio::task::spawn_blocking(copy).await.map_err(|error| Error::NotCommitted(error.to_string()))??)
+    }
+
     /// Empties the write-ahead log, so that deleted rows are in no file.
     pub async fn scrub(&self) -> Result<()> {
         let path = self.0.path.clone();

@@ -173,7 +173,7 @@ impl Renewal {
 }
 
 /// The first certificate's first and last second (RFC 5280 §4.1).
-fn validity(chain: &str) -> Option<(i64, i64)> {
+pub fn validity(chain: &str) -> Option<(i64, i64)> {
     let fields = |der: &[u8]| yasna::parse_der(der, |it| it.collect_sequence_of(|field| field.read_der())).ok();
     let time = |reader: BERReader| match reader.lookahead_tag()? {
         yasna::tags::TAG_UTCTIME => Ok(reader.read_utctime()?.datetime().unix_timestamp()),

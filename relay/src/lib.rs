@@ -27,3 +27,4 @@ mod tls;
 
 pub use self::config::Config;
 pub use self::server::Server;
+pub use acme::validity as certificate_validity;

@@ -30,14 +30,12 @@ impl Problem {
 impl<E: Into<anyhow::Error>> From<E> for Problem {
     fn from(error: E) -> Self {
         let error = error.into();
-        match Blame::of(&error) {
-            Blame::Missing => Self::new(StatusCode::NOT_FOUND, error.to_string()),
-            Blame::Request => Self::new(StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}")),
-            Blame::Gateway => {
-                tracing::error!(error = format!("{error:#}"), "a request failed");
-                Self::new(StatusCode::SERVICE_UNAVAILABLE, "the gateway cannot do this now; its log says why")
-            }
+        let blame = Blame::of(&error);
+        if blame == Blame::Gateway {
+            tracing::error!(error = format!("{error:#}"), "a request failed");
+            return Self::new(blame.status(), "the gateway cannot do this now; its log says why");
         }
+        Self::new(blame.status(), format!("{error:#}"))
     }
 }
 

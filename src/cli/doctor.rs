@@ -1,10 +1,10 @@
+mod network;
+
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use postal::dns::Resolver;
-use postal::tls::Certificates;
 
 use super::output::{Output, listed};
 use super::report::Report;
@@ -36,23 +36,12 @@ async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
     }
     check_personas(report, gateway);
     report.judge("store", check_store(gateway).await, "stop the gateway and restore that file from a backup");
-    let model = config.model.check().map(|()| config.model.describe()).map_err(anyhow::Error::msg);
-    report.judge("model", model, "see docs/models.md");
+    network::check_models(report, gateway).await;
     report.judge("replies", check_way_out(gateway).await, "correct [outbound] in protege.toml");
     super::status::relay::examine(report, gateway).await;
     super::channel::examine(report, gateway).await;
-    let certificates = config.smtp.tls_files(workspace.root()).map_err(anyhow::Error::from).and_then(|files| {
-        Ok(Certificates::load_or_generate(&workspace.certs(), &config.mail_domain, files)
-            .map(|_| "the certificate loads")?)
-    });
-    report.judge(
-        "tls",
-        certificates,
-        "correct smtp.tls_cert and smtp.tls_key, or remove both to have a pair generated",
-    );
-    if let Err(error) = Resolver::new(&config.dns.servers) {
-        report.fault("dns", error, "set dns.servers in protege.toml");
-    }
+    network::check_tls(report, gateway);
+    network::check_dns(report, gateway).await;
     match Instance::running(workspace) {
         Some(instance) => report.ok("gateway", format!("running as process {}", instance.pid)),
         None => {
@@ -117,9 +106,6 @@ fn check_persona(report: &mut Report, gateway: &Gateway, persona: &Persona) {
     for tool in overview::missed_by(gateway, persona) {
         report.warn("tools", format!("PERSONA.md of {label} names {tool}, which is not set up"), "see docs/tools.md");
     }
-    if let Some(Err(error)) = profile.model.as_ref().map(|model| model.check()) {
-        report.fault("model", format!("{label}: {error}"), "see docs/models.md");
-    }
 }
 
 fn check_mode(report: &mut Report, check: &'static str, secret: &Path) {
@@ -129,7 +115,7 @@ fn check_mode(report: &mut Report, check: &'static str, secret: &Path) {
 }
 
 async fn check_way_out(gateway: &Gateway) -> Result<String> {
-    let way_out = super::status::way_out(gateway);
+    let way_out = crate::operations::channels::way_out(gateway);
     if let Some(smarthost) = gateway.config.outbound.smarthost(&gateway.config.mail_domain)? {
         smarthost.check().await.with_context(|| format!("cannot send {way_out}"))?;
     }

@@ -2,25 +2,31 @@
 
 mod channel;
 mod chat;
+mod control;
+mod daemon;
 mod doctor;
 mod draft;
 mod identity;
 mod identity_edit;
 mod identity_merge;
 mod identity_privacy;
+mod logs;
 mod mail;
 mod mcp;
 mod memory;
+mod moving;
 mod output;
 mod persona;
 mod process;
 mod prompt;
 mod queue;
 mod relay;
+mod replay;
 mod report;
 mod scheduler;
 mod send;
 mod serve;
+mod setup;
 mod status;
 mod thread;
 mod token;
@@ -29,10 +35,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::output::Output;
 use crate::gateway::Gateway;
+use crate::log_file::LogFile;
 use crate::workspace::Workspace;
 
 /// Real email addresses for AI agents.
@@ -51,8 +58,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Make a workspace in this folder, with a starter persona
+    Init,
+    /// Choose a model and a relay, and get a first reply
+    Setup(setup::Arguments),
     /// Run the gateway in the foreground
     Serve,
+    /// Print a link that logs in to the web console, once
+    Console {
+        /// End every session instead
+        #[arg(long)]
+        log_out: bool,
+    },
     /// Mail a persona and print its reply
     Send(send::Arguments),
     /// Talk to a persona in the terminal
@@ -75,6 +92,8 @@ enum Command {
     Memory(memory::Command),
     /// Show the prompt that a sender would get, by layer
     Prompt(prompt::Arguments),
+    /// Answer past messages again, with no effect, and show old and new side by side
+    Replay(replay::Arguments),
     /// See and run responsibilities and follow-ups
     Scheduler(scheduler::Arguments),
     /// Read conversations
@@ -96,6 +115,21 @@ enum Command {
     Status,
     /// Check the workspace, and say how to fix each fault
     Doctor,
+    /// Show the gateway's log
+    Logs(logs::Arguments),
+    /// Write the whole workspace to one file, even while the gateway runs
+    Backup { file: PathBuf },
+    /// Fill an empty workspace from a backup
+    Restore { file: PathBuf },
+    /// Copy in a workspace of the TypeScript Protege
+    Import { dir: PathBuf },
+    /// Print or install a systemd unit for this workspace
+    Daemon(daemon::Arguments),
+    /// Print a script that completes commands in a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
     /// Control the gateway
     #[command(subcommand)]
     Gateway(GatewayCommand),
@@ -111,6 +145,10 @@ enum Command {
 enum GatewayCommand {
     /// The same as `serve`
     Start,
+    /// Let it finish what is under way, and stop
+    Stop,
+    /// Apply protege.toml or a new release. One that is stopped starts in the background
+    Restart,
 }
 
 pub fn main() -> ExitCode {
@@ -132,11 +170,20 @@ fn run(Cli { workspace, json, command }: Cli) -> Result<()> {
     }
     let workspace = Workspace::at(&workspace)?;
     let secrets = workspace.load_secrets();
-    // `doctor` reports the fault itself, and `mail` needs no workspace.
-    if !matches!(command, Command::Doctor | Command::Mail(_)) {
+    // `doctor` reports the fault itself, and these others need no secret.
+    if !matches!(
+        command,
+        Command::Doctor
+            | Command::Mail(_)
+            | Command::Logs(_)
+            | Command::Completions { .. }
+            | Command::Gateway(GatewayCommand::Stop)
+    ) {
         secrets?;
     }
-    process::start_logging(command.is_server(), json);
+    let log_file =
+        matches!(command, Command::Serve | Command::Gateway(GatewayCommand::Start)).then(|| LogFile::of(&workspace));
+    process::start_logging(command.is_server(), json, log_file);
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(dispatch(command, workspace, Output { json }));
     // Everything that matters is committed; a model that is still generating need not finish.
@@ -169,6 +216,23 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Draft(command) => draft::run(command, &*open()?, out).await,
         Command::Mail(command) => mail::run(command, out.json).await,
         Command::Relay(command) => relay::run(command, &workspace, out).await,
+        Command::Init => setup::init(&workspace, out),
+        Command::Setup(arguments) => setup::setup(arguments, &workspace, out),
+        Command::Console { log_out } => control::console(&*open()?, log_out, out).await,
+        Command::Gateway(GatewayCommand::Stop) => control::stop(&workspace, out).await,
+        Command::Gateway(GatewayCommand::Restart) => control::restart(&workspace, out).await,
+        Command::Replay(arguments) => replay::run(arguments, &*open()?, out).await,
+        Command::Logs(arguments) => logs::run(arguments, &workspace, out).await,
+        Command::Backup { file } => moving::back_up(&file, &workspace, out).await,
+        Command::Restore { file } => moving::restore(&file, &workspace, out).await,
+        Command::Import { dir } => moving::import(&dir, &workspace, out).await,
+        Command::Daemon(arguments) => daemon::run(arguments, &workspace, out),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "protege", &mut script);
+            let script = String::from_utf8(script)?;
+            out.show(&script, || script.clone())
+        }
         Command::Status => status::run(&*open()?, out).await,
         Command::Doctor => doctor::run(&workspace, out).await,
         Command::Extract { .. } | Command::Confine(_) => Ok(()),

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use chrono::{DateTime, Local, Utc};
 use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 const CELL_CHARS: usize = 90;
@@ -60,4 +61,13 @@ pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
 /// As after `| head`.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// On standard error, if that is a terminal. It goes when it is dropped.
+pub fn progress(what: &'static str) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}").unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::new(0).with_style(style).with_message(what).with_finish(ProgressFinish::AndClear);
+    bar.tick();
+    bar
 }

@@ -1,6 +1,8 @@
 //! The process's own affairs: environment, logs, limits and signals.
 
 use std::io::IsTerminal;
+use std::path::Path;
+use std::process::Command;
 
 use anyhow::Result;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -9,8 +11,21 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::log_file::LogFile;
+use crate::workspace::Workspace;
+
+/// This program on this workspace. It reads `.secrets` anew.
+pub fn protege(workspace: &Workspace, program: &Path) -> Command {
+    let mut command = Command::new(program);
+    for name in Workspace::loaded_secrets() {
+        command.env_remove(name);
+    }
+    command.arg("--workspace").arg(workspace.root());
+    command
+}
+
 /// To standard error: text on a terminal, and otherwise one JSON object a line.
-pub fn start_logging(is_server: bool, json: bool) {
+pub fn start_logging(is_server: bool, json: bool, file: Option<LogFile>) {
     let chosen = std::env::var("PROTEGE_LOG").ok().and_then(|level| level.trim().parse().ok());
     let level = chosen.unwrap_or(if is_server { Level::INFO } else { Level::ERROR });
     // Libraries stay silent: their messages may quote mail or URLs with secrets.
@@ -20,7 +35,11 @@ pub fn start_logging(is_server: bool, json: bool) {
         true => format.json().flatten_event(true).with_span_list(false).boxed(),
         false => format.boxed(),
     };
-    tracing_subscriber::registry().with(format).with(ours).init();
+    let file = file.map(|file| {
+        let layer = tracing_subscriber::fmt::layer().with_writer(std::sync::Mutex::new(file)).with_target(false);
+        layer.json().flatten_event(true).with_span_list(false)
+    });
+    tracing_subscriber::registry().with(format).with(file).with(ours).init();
 }
 
 /// The usual soft limit of 1,024 is less than the connections that a server allows.

@@ -67,12 +67,7 @@ async fn apply(
     out: Output,
 ) -> Result<()> {
     if all {
-        let entries = gateway.hub.queue(None, u32::MAX).await?.into_iter();
-        ids.extend(
-            entries
-                .filter(|entry| ["waiting", "failed", "quarantined"].contains(&entry.state.as_str()))
-                .map(|entry| entry.id),
-        );
+        ids = gateway.hub.stumbled().await?;
     }
     ids.dedup();
     let (mut done, mut missed) = (Vec::new(), Vec::new());

@@ -26,7 +26,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
         "workspace": gateway.workspace.root(),
         "mailDomain": gateway.config.mail_domain,
         "model": gateway.config.model.describe(),
-        "outbound": way_out(gateway),
+        "outbound": channels::way_out(gateway),
         "relay": relay,
         "channels": channels,
         "personas": personas,
@@ -49,7 +49,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
             format!("People    {identities}"),
             format!("Memory    {}", super::memory::describe(&memory)),
             format!("Model     {}", gateway.config.model.describe()),
-            format!("Replies   {}", way_out(gateway)),
+            format!("Replies   {}", channels::way_out(gateway)),
             format!("Queue     {to_answer} to answer, {to_send} to send, {held} held, {failed} failed"),
         ];
         lines.extend((drafts > 0).then(|| format!("Drafts    {drafts} to approve; see `protege draft list`")));
@@ -62,13 +62,4 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
         lines.extend(notices.iter().map(|notice| format!("Notice    {}  {}", local_time(notice.at), notice.subject)));
         lines.join("\n")
     })
-}
-
-/// Without any password that the URL holds.
-pub fn way_out(gateway: &Gateway) -> String {
-    match (&gateway.config.outbound.smtp, &gateway.config.relay.url) {
-        (Some(url), _) => format!("by smarthost {}", url.rsplit('@').next().unwrap_or_default()),
-        (None, Some(url)) => format!("by relay {url}"),
-        (None, None) => format!("into {}", gateway.workspace.maildir().join("new").display()),
-    }
 }

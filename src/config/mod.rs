@@ -13,6 +13,7 @@ mod tools;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use anyhow::Result;
 use postal::address::Address;
@@ -62,6 +63,7 @@ pub struct Config {
     pub prompt: Budgets,
     pub tools: Tools,
     pub hooks: BTreeMap<String, Hook>,
+    pub retention: Retention,
 }
 
 impl Default for Config {
@@ -84,6 +86,7 @@ impl Default for Config {
             prompt: Default::default(),
             tools: Default::default(),
             hooks: Default::default(),
+            retention: Default::default(),
         }
     }
 }
@@ -106,11 +109,13 @@ impl Config {
 #[serde(default, deny_unknown_fields)]
 pub struct Http {
     pub listen: SocketAddr,
+    /// Where a proxy serves it, for the console.
+    pub url: Option<url::Url>,
 }
 
 impl Default for Http {
     fn default() -> Self {
-        Self { listen: ([127, 0, 0, 1], 8025).into() }
+        Self { listen: ([127, 0, 0, 1], 8025).into(), url: None }
     }
 }
 
@@ -125,6 +130,19 @@ fn owner<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Contact>, 
     is_person
         .then_some(Some(owner))
         .ok_or_else(|| D::Error::custom("the owner is a mail address, or a user at telegram or discord"))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    #[serde(deserialize_with = "max_age")]
+    pub max_age: Option<Duration>,
+}
+
+/// A mail may be redelivered for five days, and must be known again for that long.
+fn max_age<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    let age: Duration = humantime_serde::deserialize(deserializer)?;
+    (age >= Duration::from_hours(7 * 24)).then_some(Some(age)).ok_or_else(|| D::Error::custom("it must be at least 7d"))
 }
 
 #[cfg(test)]

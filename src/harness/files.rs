@@ -22,7 +22,7 @@ pub async fn store_attachments(
     reader: Option<bool>,
 ) -> Result<Vec<Image>, Failure> {
     let Some(raw) = gateway.hub.original(message).await? else { return Ok(Vec::new()) };
-    let (folder, id) = (gateway.workspace.memory_of(persona).join("attachments"), message.to_owned());
+    let (folder, id) = (gateway.workspace.attachments_of(persona), message.to_owned());
     let write_all = move || {
         let attachments = mail::read(&raw).map(|mail| mail.attachments).unwrap_or_default();
         let write = |(n, attachment): (usize, Attachment)| {
@@ -35,7 +35,7 @@ pub async fn store_attachments(
         tokio::task::spawn_blocking(write_all).await.map_err(Failure::temporary)?.map_err(Failure::temporary)?;
     // An erasure that came while they were being written has missed them.
     if !gateway.hub.has_message(message).await? {
-        let folder = gateway.workspace.memory_of(persona).join("attachments");
+        let folder = gateway.workspace.attachments_of(persona);
         stored.iter().for_each(|(name, _)| drop(std::fs::remove_file(folder.join(name))));
         return Err(Failure::permanent("its message has been erased"));
     }

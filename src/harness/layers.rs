@@ -8,6 +8,8 @@ use crate::config::Budgets;
 use crate::model::{Document, estimate_tokens};
 use crate::{identity, memory, store};
 
+pub const PASSAGES: &str = "passages";
+pub const MEMORY: &str = "memory";
 const DIRECTIVES: &str = include_str!("directives.md");
 
 #[derive(Serialize)]
@@ -69,8 +71,8 @@ pub fn compile(run: &Run<'_>, knowledge: &Knowledge, recollection: &str, budgets
         Layer::new("knowledge", &all(&knowledge.whole), budgets.knowledge, true),
         Layer::new("notes", &notes, budgets.notes, true),
         Layer::new("channel", overlay, budgets.channel, true),
-        Layer::new("passages", &all(&knowledge.passages), budgets.knowledge, false),
-        Layer::new("memory", recollection, budgets.memory, false),
+        Layer::new(PASSAGES, &all(&knowledge.passages), budgets.knowledge, false),
+        Layer::new(MEMORY, recollection, budgets.memory, false),
         Layer::new("speaker", &run.standing.guidance, budgets.directives, false),
         Layer::new("situation", &situation(run), budgets.directives, false),
     ];

@@ -23,7 +23,7 @@ use crate::identity::Standing;
 use crate::mail::Attachment;
 use crate::model::Image;
 use crate::persona::Persona;
-use crate::store::{RunReport, ToolResult};
+use crate::store::{RunReport, ToolResult, Trace};
 
 /// Everything that one run is about.
 pub struct Run<'a> {
@@ -44,6 +44,7 @@ pub struct Answer {
     /// Some call waits for approval.
     pub holds_calls: bool,
     pub report: RunReport,
+    pub trace: Trace,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -6,8 +6,9 @@ use super::layers::{self, Knowledge, Layer};
 use super::recollection::Recollection;
 use super::{Run, conversation, tools};
 use crate::config::Budgets;
-use crate::model::{Grounding, Request, Turn};
-use crate::store::{self, Direction, Exposure, Record, ToolEvent};
+use crate::model::{Grounding, Request, Turn, estimate_tokens};
+use crate::store::memory::MemoryId;
+use crate::store::{self, Direction, Exposure, LayerText, Record, ToolEvent, Trace, TracedLayer};
 
 /// More than any history budget holds in practice; it bounds the read in a very long thread.
 const HISTORY_MESSAGES: u32 = 60;
@@ -18,6 +19,8 @@ pub struct Prompt {
     /// What its history, summaries and memories bring into the run.
     pub exposure: Exposure,
     grounding: Grounding,
+    memories: Vec<MemoryId>,
+    summaries: Vec<String>,
 }
 
 /// What has gone before a message.
@@ -67,11 +70,35 @@ impl Prompt {
                 private: recollection.private || !history.is_empty(),
                 foreign: recollection.foreign || history.iter().any(is_foreign),
             },
+            memories: recollection.memories,
+            summaries: recollection.summaries,
             grounding: Grounding {
                 question: if words.is_empty() { &message.subject } else { words }.into(),
                 documents: knowledge.whole.into_iter().chain(knowledge.passages).chain(recollection.facts).collect(),
             },
         })
+    }
+
+    pub fn trace(&self) -> Trace {
+        let traced = |Layer { name, text, tokens, stable }: &Layer| {
+            let text = match *name {
+                layers::MEMORY => LayerText::NotKept,
+                _ if *stable || *name == layers::PASSAGES => LayerText::Shared(text.clone()),
+                _ => LayerText::Own(text.clone()),
+            };
+            TracedLayer { name: name.to_string(), tokens: *tokens, text }
+        };
+        let tokens =
+            |(Turn::User { text, .. } | Turn::Assistant { text, .. } | Turn::ToolResult { text, .. }): &Turn| {
+                estimate_tokens(text)
+            };
+        Trace {
+            layers: self.layers.iter().map(traced).collect(),
+            memories: self.memories.clone(),
+            summaries: self.summaries.clone(),
+            turns: self.turns.len(),
+            turn_tokens: self.turns.iter().map(tokens).sum(),
+        }
     }
 
     pub fn into_request(self) -> Request {

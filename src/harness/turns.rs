@@ -8,7 +8,7 @@ use super::budget::fit;
 use super::tools::{self, Session};
 use super::{Answer, Prompt, Reply, Run};
 use crate::model::{self, Request, Response, Turn};
-use crate::store::{Exposure, RunReport};
+use crate::store::{Exposure, RunReport, Trace};
 
 /// A prompt that the model finds too large is halved this often before the run fails.
 const MAX_HALVINGS: u32 = 4;
@@ -19,7 +19,8 @@ pub async fn converse(run: &Run<'_>) -> Result<Answer, Failure> {
     let began = Instant::now();
     let mut report = RunReport { model: run.gateway.model_of(run.persona).describe(), ..RunReport::default() };
     let mut session = Session::open(run).await?;
-    let last_words = take_turns(run, &mut session, &mut report).await;
+    let mut exchange = Exchange::open(run).await?;
+    let last_words = take_turns(&mut exchange, &mut session, &mut report).await;
     // Also after a failure: what the tools did has happened.
     session.file().await?;
     let last_words = last_words?.filter(|text| !text.is_empty()).map(|text| Reply { text, ..Reply::default() });
@@ -30,16 +31,17 @@ pub async fn converse(run: &Run<'_>) -> Result<Answer, Failure> {
         hand_off: effects.hand_off,
         holds_calls: effects.holds_calls,
         report,
+        trace: exchange.trace,
     })
 }
 
 /// The model's last text, unless a tool has settled the reply.
 async fn take_turns(
-    run: &Run<'_>,
+    exchange: &mut Exchange<'_>,
     session: &mut Session<'_>,
     report: &mut RunReport,
 ) -> Result<Option<String>, Failure> {
-    let mut exchange = Exchange::open(run).await?;
+    let run = exchange.run;
     let turns = run.gateway.config.tools.max_turns.saturating_add(TURNS_TO_WIND_UP);
     for turn in 1..=turns {
         // Models often have nothing to add once they have sent their mail.
@@ -79,14 +81,15 @@ struct Exchange<'a> {
     exposure: Exposure,
     /// How many turns at the end of the request this run has added.
     own_turns: usize,
+    trace: Trace,
 }
 
 impl<'a> Exchange<'a> {
     async fn open(run: &'a Run<'a>) -> Result<Self, Failure> {
         let prompt = compile(run, 0).await?;
-        let exposure = prompt.exposure;
+        let (exposure, trace) = (prompt.exposure, prompt.trace());
         let request = Request { tools: tools::offer(run, exposure).await, ..prompt.into_request() };
-        Ok(Self { run, halvings: 0, request, exposure, own_turns: 0 })
+        Ok(Self { run, halvings: 0, request, exposure, own_turns: 0, trace })
     }
 
     fn push(&mut self, turn: Turn) {
@@ -117,7 +120,8 @@ impl<'a> Exchange<'a> {
             }
         }
         let tools = std::mem::take(&mut self.request.tools);
-        self.request = Request { tools, ..compile(self.run, self.halvings).await?.into_request() };
+        let prompt = compile(self.run, self.halvings).await?;
+        (self.trace, self.request) = (prompt.trace(), Request { tools, ..prompt.into_request() });
         self.request.turns.extend(own);
         Ok(())
     }

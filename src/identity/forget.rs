@@ -10,11 +10,11 @@ use serde::Serialize;
 use walkdir::WalkDir;
 
 use crate::gateway::Gateway;
-use crate::memory;
 use crate::store::Record;
 use crate::store::erasure::{Found, Plan, Traces};
 use crate::store::identities::Identity;
 use crate::workspace::Workspace;
+use crate::{log_file, memory};
 
 const LARGEST_FILE_SEARCHED: u64 = 32 << 20;
 
@@ -29,6 +29,21 @@ pub struct Forgotten {
     /// Files that people or tools wrote, and that still hold their name or address.
     #[schema(value_type = Vec<String>)]
     pub still_mentioned_in: Vec<PathBuf>,
+}
+
+impl Forgotten {
+    pub fn describe(&self, who: &str) -> String {
+        let Self { messages_erased, messages_redacted, unsent_withdrawn, still_mentioned_in } = self;
+        let mut lines = vec![format!(
+            "Erased {who} and {messages_erased} messages, and took them out of {messages_redacted} messages by others."
+        )];
+        if *unsent_withdrawn > 0 {
+            lines.push(format!("{unsent_withdrawn} mails for others showed them, and will not be sent."));
+        }
+        let review = |file: &PathBuf| format!("Still named in {}; review it yourself.", file.display());
+        lines.extend(still_mentioned_in.iter().map(review));
+        lines.join("\n")
+    }
 }
 
 pub async fn forget(gateway: &Gateway, identity: &Identity) -> Result<Forgotten> {
@@ -57,6 +72,7 @@ pub async fn forget(gateway: &Gateway, identity: &Identity) -> Result<Forgotten>
         history.rebuild().await?;
     }
     hub.erase_identity(identity.id, &traces, threads).await?;
+    log_file::remove_lines(workspace, |line| traces.are_in(line))?;
     memory::refresh_active(gateway).await?;
     hub.rebuild().await.context("they are erased, but may be left in memory/hub.db's unused space")?;
     workspace.wake_gateway()?;
@@ -92,7 +108,7 @@ fn remove_files(gateway: &Gateway, traces: &Traces, named: &HashSet<String>) -> 
         named.contains(&*name) || name.split(['.', '-']).next().is_some_and(|id| named.contains(id))
     };
     let personas = gateway.histories.personas();
-    let attachments = personas.iter().flat_map(|persona| files(&workspace.memory_of(persona).join("attachments")));
+    let attachments = personas.iter().flat_map(|persona| files(&workspace.attachments_of(persona)));
     let shows_them = |mail: &Path| fs::read(mail).is_ok_and(|raw| traces.are_in_mail(&raw));
     let mails = files(&workspace.maildir()).filter(|mail| is_named(mail) || shows_them(mail));
     for file in attachments.filter(|file| is_named(file)).chain(mails) {

@@ -60,8 +60,12 @@ pub fn to_text(source: &str) -> String {
     text + source.get(copied..).unwrap_or_default()
 }
 
-/// Raw HTML stays text, a link needs a harmless scheme, and an image becomes a link so that nothing is fetched.
 pub fn to_html(source: &str) -> String {
+    format!("<!DOCTYPE html>\n<html><body>\n{}</body></html>\n", to_fragment(source))
+}
+
+/// Raw HTML stays text, a link needs a harmless scheme, and an image becomes a link so that nothing is fetched.
+pub fn to_fragment(source: &str) -> String {
     let mut links_kept = Vec::new();
     let events = parser(source).flat_map(|event| match event {
         Event::Start(Tag::HtmlBlock) => vec![Event::Start(Tag::Paragraph)],
@@ -80,7 +84,7 @@ pub fn to_html(source: &str) -> String {
         }
         other => vec![other],
     });
-    let mut html = String::from("<!DOCTYPE html>\n<html><body>\n");
+    let mut html = String::new();
     pulldown_cmark::html::push_html(&mut html, events);
-    html + "</body></html>\n"
+    html
 }

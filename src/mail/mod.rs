@@ -21,6 +21,7 @@ pub use self::compose::{Automatic, Outgoing, compose};
 pub use self::fingerprint::fingerprint;
 pub use self::html::{html_to_text, page_to_text};
 pub use self::machines::{Bounce, BouncedRecipient, Kind};
+pub use self::markdown::to_fragment as markdown_to_html;
 pub use self::quotes::unquoted;
 pub use self::subject::reply_subject;
 pub use self::text::decode as decode_text;

@@ -120,6 +120,13 @@ impl Settings {
         !self.is_embedded() && self.images.unwrap_or(true)
     }
 
+    /// The variable that its key is read from, if it needs one.
+    pub fn key_variable(&self) -> Option<String> {
+        given(&self.api_key_env)
+            .or(self.provider.defaults().key_variable.filter(|_| given(&self.base_url).is_none()))
+            .map(Into::into)
+    }
+
     /// What is wrong and how to fix it, found without the network.
     pub fn check(&self) -> Result<(), String> {
         if self.max_output_tokens == Some(0) || self.timeout.is_zero() {

@@ -63,3 +63,12 @@ pub async fn list(gateway: &Gateway) -> Result<Vec<Bound>> {
     }
     Ok(bound)
 }
+
+/// How mail leaves, without any password that the URL holds.
+pub fn way_out(gateway: &Gateway) -> String {
+    match (&gateway.config.outbound.smtp, &gateway.config.relay.url) {
+        (Some(url), _) => format!("by smarthost {}", url.rsplit('@').next().unwrap_or_default()),
+        (None, Some(url)) => format!("by relay {url}"),
+        (None, None) => format!("into {}", gateway.workspace.maildir().join("new").display()),
+    }
+}

@@ -52,6 +52,10 @@ pub async fn list(gateway: &Gateway, all: bool) -> Result<Vec<Entry>> {
     Ok(gateway.hub.drafts(all).await?.into_iter().map(Entry::from).collect())
 }
 
+pub async fn in_thread(gateway: &Gateway, thread: &str) -> Result<Vec<Entry>> {
+    Ok(gateway.hub.drafts_in(thread).await?.into_iter().map(Entry::from).collect())
+}
+
 /// Returns its new state, as a word.
 pub async fn decide(gateway: &Gateway, id: &str, decision: Decision) -> Result<&'static str> {
     let is_empty = matches!(&decision, Decision::Approve { text: Some(text), .. } if text.trim().is_empty());

@@ -1,15 +1,23 @@
 //! What an operator can see and do. The command line, the API, the console and the MCP server all call these.
 
+pub mod backup;
 pub mod channels;
 pub mod drafts;
+pub mod editing;
+pub mod import;
 pub mod memories;
 pub mod metrics;
+pub mod models;
 pub mod people;
 pub mod personas;
+pub mod reasons;
+pub mod replay;
 pub mod replies;
+pub mod settings;
 pub mod threads;
 pub mod trial;
 
+use axum::http::StatusCode;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -42,6 +50,14 @@ impl Blame {
             }
             () if error.is::<NotFound>() => Self::Missing,
             () => Self::Request,
+        }
+    }
+
+    pub fn status(self) -> StatusCode {
+        match self {
+            Self::Missing => StatusCode::NOT_FOUND,
+            Self::Request => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::Gateway => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 }

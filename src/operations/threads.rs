@@ -1,3 +1,6 @@
+use super::not_found;
+use crate::mail;
+use crate::outgoing::Post;
 use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
 use serde::Serialize;
@@ -161,4 +164,22 @@ pub async fn show(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Sh
         });
     }
     Ok(Shown { handed_to: gateway.hub.handed_to(&listed.thread.id).await?, listed, messages })
+}
+
+pub async fn message(gateway: &Gateway, persona: &str, id: &str) -> Result<Record> {
+    let persona = histories(gateway, Some(persona))?.pop().filter(|id| id == persona).ok_or(not_found("persona"))?;
+    Ok(gateway.histories.of(&persona).await?.record(id).await?.ok_or(not_found("message"))?)
+}
+
+/// Its name and content. Those that the persona sent are only in the message as it left.
+pub async fn attachment(gateway: &Gateway, persona: &str, id: &str, number: usize) -> Result<(String, Vec<u8>)> {
+    let mut files = message(gateway, persona, id).await?.message.attachments.into_iter();
+    let AttachedFile { name, file, .. } = files.nth(number).ok_or(not_found("attachment"))?;
+    if let Some(file) = file {
+        return Ok((name, tokio::fs::read(gateway.workspace.attachments_of(persona).join(file)).await?));
+    }
+    let raw = gateway.hub.original(id).await?.unwrap_or_default();
+    let in_post = serde_json::from_slice(&raw).map(|post: Post| post.attachments);
+    let sent = in_post.or_else(|_| mail::read(&raw).map(|mail| mail.attachments))?;
+    Ok((name, sent.into_iter().nth(number).ok_or(not_found("attachment"))?.bytes))
 }

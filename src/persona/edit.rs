@@ -51,9 +51,7 @@ impl Registry {
         fs::create_dir(draft.path().join(RESPONSIBILITIES_FOLDER))?;
         let profile = fill(draft.path(), profile)?;
         write_json(&draft.path().join(PROFILE_FILE), &profile)?;
-        fs::rename(draft.keep(), self.folder.join(&profile.persona_id))?;
-        File::open(&self.folder)?.sync_all()?;
-        self.reloaded(&profile.persona_id)
+        self.put_in_place(draft, &profile.persona_id)
     }
 
     /// Removes its key and files. What it remembers stays in `memory/`.
@@ -111,16 +109,21 @@ impl Registry {
         self.rewrite(persona, keys)
     }
 
-    /// Rewrites those keys, and leaves the rest of the file as its author had it.
+    /// Rewrites those keys, removes those that are null, and leaves the rest of the file as its author had it.
     pub(super) fn rewrite<const N: usize>(&self, persona: &Persona, keys: [(&str, Value); N]) -> Result<Arc<Persona>> {
         let path = persona.folder.join(PROFILE_FILE);
         let mut file: Map<String, Value> = serde_json::from_str(&read_text(&path)?)?;
-        file.extend(keys.map(|(key, value)| (key.into(), value)));
+        for (key, value) in keys {
+            match value {
+                Value::Null => file.shift_remove(key),
+                value => file.insert(key.into(), value),
+            };
+        }
         write_json(&path, &file)?;
         self.reloaded(persona.id())
     }
 
-    fn add_to(&self, aliases: &mut Vec<String>, alias: &str, persona: &str) -> Result<()> {
+    pub(super) fn add_to(&self, aliases: &mut Vec<String>, alias: &str, persona: &str) -> Result<()> {
         let address = alias::parse(alias, &self.domain)?;
         ensure!(address.domain() == self.domain, "alias {address} is not at mail_domain, which is {}", self.domain);
         if let Some(holder) = self.at(&address).filter(|holder| holder.id() != persona) {
@@ -152,6 +155,6 @@ impl Registry {
     }
 }
 
-fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+pub(super) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     Ok(write_atomic(path, format!("{}\n", serde_json::to_string_pretty(value)?).as_bytes())?)
 }

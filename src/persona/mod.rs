@@ -1,5 +1,6 @@
 //! Personas. Their files are the source of truth, and edits apply without a restart.
 
+mod adopt;
 mod alias;
 mod channels;
 mod deployments;
@@ -12,7 +13,7 @@ mod select;
 pub mod templates;
 mod texts;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
@@ -26,11 +27,11 @@ pub use self::registry::{Lookup, Problem, Registry};
 use self::texts::Texts;
 use crate::model::Document;
 
-const PROFILE_FILE: &str = "persona.json";
+pub const PROFILE_FILE: &str = "persona.json";
 const PASSPORT_FILE: &str = "passport.key";
-const PERSONALITY_FILE: &str = "PERSONA.md";
-const KNOWLEDGE_FOLDER: &str = "knowledge";
-const RESPONSIBILITIES_FOLDER: &str = "responsibilities";
+pub const PERSONALITY_FILE: &str = "PERSONA.md";
+pub const KNOWLEDGE_FOLDER: &str = "knowledge";
+pub const RESPONSIBILITIES_FOLDER: &str = "responsibilities";
 
 pub struct Persona {
     pub profile: Profile,
@@ -41,6 +42,7 @@ pub struct Persona {
     refused: parking_lot::Mutex<Vec<RefusedAlias>>,
     passport: OnceLock<Passport>,
     texts: Arc<Texts>,
+    personality_file: PathBuf,
     own_grants: Arc<Grants>,
     inheritance: parking_lot::Mutex<Option<deployments::Inheritance>>,
 }
@@ -52,6 +54,34 @@ pub struct RefusedAlias {
 }
 
 impl Persona {
+    fn new(profile: Profile, folder: &Path, aliases: Vec<Address>, texts: Arc<Texts>) -> Self {
+        let (own_grants, personality_file) = (Arc::new(profile.tools.clone()), folder.join(PERSONALITY_FILE));
+        let (refused, passport, inheritance) = Default::default();
+        Self {
+            profile,
+            folder: folder.into(),
+            aliases,
+            refused,
+            passport,
+            texts,
+            personality_file,
+            own_grants,
+            inheritance,
+        }
+    }
+
+    /// The same persona with another model, and perhaps another `PERSONA.md`, for trying them.
+    pub fn variant(&self, model: crate::model::Settings, personality_file: Option<PathBuf>) -> Self {
+        let variant = Self::new(
+            Profile { model: Some(model), ..self.profile.clone() },
+            &self.folder,
+            self.aliases.clone(),
+            self.texts.clone(),
+        );
+        self.blueprint().into_iter().for_each(|blueprint| variant.inherit(blueprint));
+        Self { personality_file: personality_file.unwrap_or(variant.personality_file), ..variant }
+    }
+
     pub fn id(&self) -> &str {
         &self.profile.persona_id
     }
@@ -98,7 +128,7 @@ impl Persona {
     }
 
     pub fn personality_file(&self) -> PathBuf {
-        self.folder.join(PERSONALITY_FILE)
+        self.personality_file.clone()
     }
 
     /// `PERSONA.md`.
@@ -126,6 +156,11 @@ impl Persona {
         files.iter().filter_map(document).collect()
     }
 
+    /// Its own, without its blueprint's.
+    pub fn knowledge_files(&self) -> Vec<PathBuf> {
+        texts::files_under(&self.folder.join(KNOWLEDGE_FOLDER))
+    }
+
     pub fn responsibility_files(&self) -> Vec<PathBuf> {
         let mut files = texts::files_under(&self.folder.join(RESPONSIBILITIES_FOLDER));
         files.retain(|file| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")));
@@ -134,7 +169,7 @@ impl Persona {
 
     /// Its text files that cannot be read now, each with the reason.
     pub fn unreadable_files(&self) -> Vec<String> {
-        let files = texts::files_under(&self.folder.join(KNOWLEDGE_FOLDER));
+        let files = self.knowledge_files();
         let unreadable =
             |file: PathBuf| Some(format!("{}: {}", file.display(), postal::files::read_text(&file).err()?));
         files.into_iter().chain([self.folder.join(PERSONALITY_FILE)]).filter_map(unreadable).collect()

@@ -178,16 +178,7 @@ impl Registry {
             }
         }
         let texts = before.map(|persona| persona.texts.clone()).unwrap_or_default();
-        Ok(Persona {
-            own_grants: Arc::new(profile.tools.clone()),
-            inheritance: Default::default(),
-            profile,
-            folder: folder.into(),
-            aliases,
-            refused: Default::default(),
-            passport: Default::default(),
-            texts,
-        })
+        Ok(Persona::new(profile, folder, aliases, texts))
     }
 }
 

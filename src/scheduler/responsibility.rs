@@ -75,7 +75,7 @@ impl Folder {
         self.responsibilities.iter().find(|known| known.name.eq_ignore_ascii_case(name.trim()))
     }
 
-    pub(super) fn parse(&self, file: &Path, text: &str, owner: Option<&Contact>) -> Result<Responsibility, Fault> {
+    pub fn parse(&self, file: &Path, text: &str, owner: Option<&Contact>) -> Result<Responsibility, Fault> {
         let (entries, prompt) = front_matter::split(text)?;
         let line_of = |key: &str| entries.iter().find(|entry| entry.key == key).map_or(1, |entry| entry.line);
         let fault = |entry: &Entry, error: anyhow::Error| (entry.line, format!("{}: {error:#}", entry.key));

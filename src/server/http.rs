@@ -12,10 +12,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::channels::relay::Standing;
 use crate::gateway::Gateway;
+use crate::{api, console};
 
 pub async fn serve(gateway: Arc<Gateway>, listener: TcpListener, stop: CancellationToken) {
-    let routes =
-        Router::new().route("/health", get(health)).with_state(gateway.clone()).merge(crate::api::routes(&gateway));
+    let routes = Router::new()
+        .route("/health", get(health))
+        .with_state(gateway.clone())
+        .merge(api::routes(&gateway))
+        .merge(console::routes(&gateway));
     if let Some(Err(error)) = stop.run_until_cancelled(axum::serve(listener, routes).into_future()).await {
         tracing::error!(%error, "the HTTP listener failed");
     }

@@ -22,7 +22,7 @@ use crate::gateway::Gateway;
 use crate::hooks::Hooks;
 pub use crate::instance::Instance;
 use crate::persona::{Problem, templates};
-use crate::{courier, identity, instance, memory, scheduler, worker};
+use crate::{courier, identity, instance, memory, retention, scheduler, worker};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ports {
@@ -106,6 +106,7 @@ impl Server {
         inward.start(|stop| scheduler::run(gateway.clone(), stop));
         inward.start(|stop| memory::synthesise(gateway.clone(), stop));
         inward.start(|stop| memory::keep_indexed(gateway.clone(), stop));
+        inward.start(|stop| retention::run(gateway.clone(), stop));
         outward.start(|stop| hooks.run(stop));
         outward.start(|stop| courier::run(gateway.clone(), carrier, stop));
         let mut link = Stage::default();
@@ -129,6 +130,15 @@ impl Server {
         self.outward.stop().await;
         self.link.stop().await;
     }
+}
+
+/// Fails where the files would keep a gateway from starting. It starts nothing.
+pub fn check(gateway: &Arc<Gateway>) -> Result<()> {
+    let Gateway { workspace, config, .. } = &**gateway;
+    prepare_personas(gateway)?;
+    MailCarrier::new(gateway.clone())?;
+    Certificates::load_or_generate(&workspace.certs(), &config.mail_domain, config.smtp.tls_files(workspace.root())?)?;
+    config.hooks.iter().try_for_each(|(name, hook)| crate::hooks::Receiver::new(name, hook, workspace).map(drop))
 }
 
 pub fn prepare_personas(gateway: &Gateway) -> Result<()> {

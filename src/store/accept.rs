@@ -40,10 +40,11 @@ impl Hub {
         Ok(accepted)
     }
 
-    /// A message as it came in.
+    /// A message as it came in, or as it was sent.
     pub async fn original(&self, message: &str) -> Result<Option<Vec<u8>>> {
         let message = message.to_owned();
-        let sql = "SELECT raw FROM messages JOIN originals ON originals.id = original WHERE messages.id = ?";
+        let sql = "SELECT raw FROM messages JOIN originals ON originals.id = original WHERE messages.id = ?1
+            UNION ALL SELECT raw FROM outbox JOIN originals ON originals.id = original WHERE outbox.id = ?1";
         self.db.read(move |db| db.value(sql, [message])).await
     }
 
@@ -75,7 +76,7 @@ fn accept(
     original: &mut Option<i64>,
     limits: &Limits,
 ) -> rusqlite::Result<Accepted> {
-    let (persona, key) = (envelope.persona.clone(), dedupe_key(arrival, &envelope));
+    let (persona, key) = (envelope.persona.clone(), dedupe_key(&arrival.fingerprint, &envelope));
     if let Some(id) = db.value("SELECT id FROM messages WHERE dedupe_key = ?", [key])? {
         return Ok(Accepted { id, persona, duplicate: true });
     }
@@ -127,14 +128,14 @@ pub(super) fn continue_thread(db: &Connection, thread: &str, envelope: Envelope,
 
 /// The id of the job that [`continue_thread`] has queued for `cause`.
 pub(super) fn sequel(db: &Connection, envelope: &Envelope, cause: &str) -> rusqlite::Result<Option<String>> {
-    let key = dedupe_key(&Arrival { fingerprint: cause.into(), ..Arrival::default() }, envelope);
+    let key = dedupe_key(cause.as_bytes(), envelope);
     db.value("SELECT id FROM messages WHERE dedupe_key = ?", [key])
 }
 
-fn dedupe_key(arrival: &Arrival, envelope: &Envelope) -> [u8; 32] {
+pub(super) fn dedupe_key(fingerprint: &[u8], envelope: &Envelope) -> [u8; 32] {
     let message = &envelope.message;
     let parts = [&envelope.persona, message.speaker.contact.as_str(), message.external_id.as_deref().unwrap_or("")];
-    Sha256::new_with_prefix(parts.join("\0")).chain_update([0]).chain_update(&arrival.fingerprint).finalize().into()
+    Sha256::new_with_prefix(parts.join("\0")).chain_update([0]).chain_update(fingerprint).finalize().into()
 }
 
 pub(super) fn keep_original(db: &Connection, raw: &[u8]) -> rusqlite::Result<i64> {

@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Params, Row, params};
 use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
 
 use super::accept::{continue_thread, sequel};
 use super::sql::{self, Json, Name, Sql};
@@ -85,6 +86,17 @@ impl Hub {
     pub async fn drafts_of(&self, message: &str) -> Result<Vec<Draft>> {
         let message = message.to_owned();
         self.db.read(move |db| select(db, "message = ?", [message])).await
+    }
+
+    /// Those that wait for a decision.
+    pub async fn drafts_in(&self, thread: &str) -> Result<Vec<Draft>> {
+        let thread = thread.to_owned();
+        self.db.read(move |db| select(db, "thread = ? AND state IN ('pending', 'stale')", [thread])).await
+    }
+
+    pub async fn threads_with_drafts(&self) -> Result<HashSet<String>> {
+        let sql = "SELECT thread FROM drafts WHERE state IN ('pending', 'stale')";
+        Ok(self.db.read(move |db| db.rows(sql, [], |row| row.get(0))).await?.into_iter().collect())
     }
 
     pub async fn draft_with(&self, ticket: Ticket) -> Result<Option<Draft>> {

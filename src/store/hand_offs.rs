@@ -1,6 +1,7 @@
 //! Threads that a colleague has taken over from the persona.
 
 use rusqlite::{Connection, Row, params};
+use std::collections::HashSet;
 
 use super::accept::continue_thread;
 use super::sql::{self, Name, Sql};
@@ -28,6 +29,11 @@ impl Hub {
     pub async fn handed_to(&self, thread: &str) -> Result<Option<Contact>> {
         let (sql, thread) = ("SELECT colleague FROM hand_offs WHERE thread = ?", thread.to_owned());
         Ok(self.db.read(move |db| db.rows(sql, [thread], |row| sql::name(row, 0))).await?.pop())
+    }
+
+    pub async fn handed_threads(&self) -> Result<HashSet<String>> {
+        let threads = self.db.read(|db| db.rows("SELECT thread FROM hand_offs", [], |row| row.get(0)));
+        Ok(threads.await?.into_iter().collect())
     }
 
     pub async fn handed_with(&self, ticket: Ticket) -> Result<Option<Handed>> {

@@ -7,10 +7,10 @@ use lru::LruCache;
 use postal::db::Database;
 use tokio::sync::Mutex;
 
+use super::snapshot::HISTORY_FILE;
 use super::{Error, History, Result, TEMPORAL_MIGRATIONS};
 
 const OPEN_FILES: NonZeroUsize = NonZeroUsize::new(48).unwrap();
-const FILE_NAME: &str = "temporal.db";
 
 pub struct Histories {
     memory_folder: PathBuf,
@@ -27,7 +27,7 @@ impl Histories {
         if let Some(history) = self.open.lock().await.get(persona) {
             return Ok(history.clone());
         }
-        let path = self.memory_folder.join(persona).join(FILE_NAME);
+        let path = self.memory_folder.join(persona).join(HISTORY_FILE);
         let opening = tokio::task::spawn_blocking(move || Database::open(&path, TEMPORAL_MIGRATIONS));
         let db = opening.await.map_err(|error| Error::NotCommitted(error.to_string()))??;
         Ok(self.open.lock().await.get_or_insert(persona.into(), || History { db }).clone())
@@ -36,7 +36,7 @@ impl Histories {
     /// Ids of the personas that have a history, deleted ones included.
     pub fn personas(&self) -> Vec<String> {
         let folders = std::fs::read_dir(&self.memory_folder).into_iter().flatten().flatten();
-        let with_history = folders.filter(|folder| folder.path().join(FILE_NAME).exists());
+        let with_history = folders.filter(|folder| folder.path().join(HISTORY_FILE).exists());
         with_history.filter_map(|folder| folder.file_name().into_string().ok()).collect()
     }
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::memory::{self, Aftermath};
 use super::sql::{self, Json, Sql};
 use super::{
-    Handing, Hub, Parcel, Proposal, Record, Result, TokenBudget, activity, drafts, events, hand_offs, now, outbox,
-    token_use,
+    Handing, Hub, Parcel, Proposal, Record, Result, TokenBudget, Trace, activity, drafts, events, hand_offs, now,
+    outbox, token_use, traces,
 };
 use crate::ticket::Ticket;
 
@@ -46,6 +46,7 @@ pub struct Commit {
     pub outcome: Outcome,
     /// Absent if no model was asked.
     pub report: Option<RunReport>,
+    pub trace: Option<Trace>,
     pub token_budgets: Vec<TokenBudget>,
     pub parcels: Vec<Parcel>,
     /// The id, ticket and content of a reply that waits for approval.
@@ -69,6 +70,7 @@ impl Commit {
             activity::count_run(db, job, report)?;
             events::run_finished(db, job, &self.outcome, report)?;
         }
+        self.trace.map_or(Ok(()), |trace| traces::record(db, job, trace))?;
         if let Some(aftermath) = &self.aftermath {
             memory::queue(db, job, aftermath, &self.token_budgets)?;
         }

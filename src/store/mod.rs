@@ -5,6 +5,7 @@ mod activity;
 mod audience;
 mod bridges;
 mod budgets;
+mod console_keys;
 mod drafts;
 pub mod erasure;
 mod events;
@@ -15,6 +16,7 @@ mod histories;
 mod history;
 mod hook_calls;
 pub mod identities;
+pub mod import;
 mod inbox;
 mod jobs;
 mod journal;
@@ -24,12 +26,15 @@ mod notices;
 mod outbox;
 mod queue;
 mod responsibilities;
+mod retention;
 mod role;
+pub mod snapshot;
 mod sql;
 mod state;
 mod token_use;
 mod tokens;
 mod tool_events;
+mod traces;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -63,6 +68,7 @@ pub use self::role::Role;
 pub use self::token_use::TokenBudget;
 pub use self::tokens::{Right, Token};
 pub use self::tool_events::{CallStatus, Exposure, Obtained, ToolEvent, ToolResult};
+pub use self::traces::{LayerText, Trace, TracedLayer};
 pub use crate::envelope::HeldCall;
 
 /// Append only: a released migration never changes.
@@ -73,6 +79,7 @@ const HUB_MIGRATIONS: &[&str] = &[
     include_str!("migrations/hub_4_memory.sql"),
     include_str!("migrations/hub_5_schedule.sql"),
     include_str!("migrations/hub_6_channels.sql"),
+    include_str!("migrations/hub_7_console.sql"),
 ];
 const TEMPORAL_MIGRATIONS: &[&str] = &[include_str!("migrations/temporal_1_history.sql")];
 
@@ -97,7 +104,7 @@ pub struct Hub {
 
 impl Hub {
     pub fn open(memory_folder: &Path) -> Result<Self> {
-        let db = Database::open(&memory_folder.join("hub.db"), HUB_MIGRATIONS)?;
+        let db = Database::open(&memory_folder.join(snapshot::HUB_FILE), HUB_MIGRATIONS)?;
         Ok(Self {
             db,
             failing: Arc::default(),

@@ -33,6 +33,11 @@ pub struct QueueCounts {
 }
 
 impl QueueEntry {
+    /// Trying it again needs no judgement, unlike letting through what is held.
+    pub fn has_stumbled(&self) -> bool {
+        ["waiting", "failed", "quarantined"].contains(&self.state.as_str())
+    }
+
     /// Nothing has gone wrong with it so far.
     pub fn is_under_way(&self) -> bool {
         ["queued", "running"].contains(&self.state.as_str())
@@ -57,6 +62,21 @@ impl Hub {
     pub async fn queue(&self, persona: Option<String>, limit: u32) -> Result<Vec<QueueEntry>> {
         let sql = format!("SELECT * FROM ({ENTRIES}) WHERE persona = coalesce(?, persona) ORDER BY id LIMIT ?");
         self.db.read(move |db| db.rows(&sql, params![persona, limit], entry)).await
+    }
+
+    /// What needs a person first, then what waits to be tried again.
+    pub async fn queue_by_urgency(&self, limit: u32) -> Result<Vec<QueueEntry>> {
+        let order = "state NOT IN ('failed', 'quarantined'), state != 'held', state != 'waiting', id";
+        let sql = format!("SELECT * FROM ({ENTRIES}) ORDER BY {order} LIMIT ?");
+        self.db.read(move |db| db.rows(&sql, [limit], entry)).await
+    }
+
+    /// The ids of all that has stumbled.
+    pub async fn stumbled(&self) -> Result<Vec<String>> {
+        let entries = self.queue(None, u32::MAX).await?.into_iter();
+        let mut ids: Vec<_> = entries.filter(QueueEntry::has_stumbled).map(|entry| entry.id).collect();
+        ids.dedup();
+        Ok(ids)
     }
 
     pub async fn queue_entry(&self, id: &str) -> Result<Option<QueueEntry>> {

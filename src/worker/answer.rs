@@ -113,7 +113,7 @@ async fn run(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next
     {
         ending = ending.with_reply_or_draft(&standing, Said { attachments, ..text.into() });
     }
-    Ok(Next::Commit(Commit { report: Some(report), token_budgets, ..ending.commit }.into()))
+    Ok(Next::Commit(Commit { report: Some(report), trace: Some(answer.trace), token_budgets, ..ending.commit }.into()))
 }
 
 /// Nobody has just asked for what a scheduled run sends.

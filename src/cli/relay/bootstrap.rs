@@ -1,18 +1,15 @@
 //! Points this gateway at a relay. `protege.toml` changes only once the relay has taken a persona.
 
-use std::io::ErrorKind;
-
 use anyhow::{Context, Result, bail, ensure};
-use postal::files;
 use postal::frame::control::Role;
 use postal::key::{Passport, PublicKey};
 use serde_json::json;
-use toml_edit::{DocumentMut, table, value};
 
 use crate::channels::relay::{Dialler, Refusal, claim_now};
 use crate::cli::output::Output;
-use crate::config::{Config, LOCAL_DOMAIN, RelayUrl};
+use crate::config::{LOCAL_DOMAIN, RelayUrl};
 use crate::gateway::Gateway;
+use crate::operations::settings::Settings;
 use crate::server::{Instance, prepare_personas};
 use crate::workspace::Workspace;
 
@@ -47,8 +44,14 @@ pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Re
     let configured = Some(&before.config.mail_domain).filter(|domain| *domain != LOCAL_DOMAIN);
     let domain = mail_domain.as_ref().or(socket.identity.as_ref().map(|relay| &relay.mail_domain)).or(configured);
     let domain = domain.context("the relay speaks version 1, which does not name its domain; add --mail-domain")?;
-    let text = edited_config(workspace, &url, domain, key)?;
-    let gateway = Gateway::with_config(workspace.clone(), Config::parse(&text)?)?;
+    let mut settings = Settings::read(workspace)?;
+    settings.set("mail_domain", domain)?;
+    settings.set("relay.url", url.as_str())?;
+    match key {
+        Some(key) => settings.set("relay.key", key.to_string())?,
+        None => settings.remove("relay.key")?,
+    }
+    let gateway = Gateway::with_config(workspace.clone(), settings.config()?)?;
     socket.check_domain(&gateway.config.mail_domain)?;
     prepare_personas(&gateway)?;
 
@@ -60,7 +63,7 @@ pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Re
     }
     ensure!(!addresses.is_empty(), "no persona can be read; see `protege doctor`");
     dialler.pin(relay_key).await?;
-    files::write_atomic(&workspace.config_file(), text.as_bytes())?;
+    settings.save(workspace)?;
 
     let result = json!({
         "url": url.as_str(), "mailDomain": gateway.config.mail_domain, "relayKey": relay_key,
@@ -72,27 +75,11 @@ pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Re
         lines.extend(refused.iter().map(ToString::to_string));
         lines.extend((!url.is_protected()).then(|| "Mail crosses the network unencrypted; prefer wss://.".into()));
         lines.push(match Instance::running(workspace) {
-            Some(_) => "Restart the running gateway to apply this.".into(),
+            Some(_) => "Run `protege gateway restart` to apply this.".into(),
             None => "Start it with `protege serve`.".into(),
         });
         lines.join("\n")
     })
-}
-
-/// Comments and all other keys stay as they are.
-fn edited_config(workspace: &Workspace, url: &RelayUrl, domain: &str, key: Option<PublicKey>) -> Result<String> {
-    let mut config: DocumentMut = match files::read_text(&workspace.config_file()) {
-        Err(error) if error.kind() == ErrorKind::NotFound => DocumentMut::new(),
-        text => text?.parse()?,
-    };
-    config["mail_domain"] = value(domain);
-    let relay = config.entry("relay").or_insert(table()).as_table_like_mut().context("relay is not a table")?;
-    relay.insert("url", value(url.as_str()));
-    match key {
-        Some(key) => relay.insert("key", value(key.to_string())),
-        None => relay.remove("key"),
-    };
-    Ok(config.to_string())
 }
 
 fn working_addresses(gateway: &Gateway, refused: &[Refusal]) -> Vec<String> {

@@ -19,6 +19,8 @@ const MENTIONS: &[(&str, &[&str])] = &[
     ("handed_messages", &["colleague", "envelope"]),
     ("hook_calls", &["payload", "detail"]),
     ("notices", &["topic", "subject"]),
+    ("prompt_layers", &["text"]),
+    ("run_traces", &["trace"]),
     ("suppressions", &["contact", "detail"]),
     ("thread_ids", &["external_id"]),
 ];

@@ -85,8 +85,12 @@ impl Hub {
 
     /// Oldest first.
     pub async fn conflicts(&self, with_dismissed: bool) -> Result<Vec<Conflict>> {
-        let sql = format!("{SELECT} WHERE ? OR state != 'dismissed' ORDER BY id");
-        self.db.read(move |db| db.rows(&sql, [with_dismissed], |row| read(db, row))).await
+        self.first_conflicts(with_dismissed, u32::MAX).await
+    }
+
+    pub async fn first_conflicts(&self, with_dismissed: bool, limit: u32) -> Result<Vec<Conflict>> {
+        let sql = format!("{SELECT} WHERE ? OR state != 'dismissed' ORDER BY id LIMIT ?");
+        self.db.read(move |db| db.rows(&sql, (with_dismissed, limit), |row| read(db, row))).await
     }
 
     /// A provisional link between the two ends with it. `None` if there is no such conflict.

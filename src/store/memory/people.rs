@@ -62,6 +62,17 @@ impl Hub {
             .await
     }
 
+    /// For the operator: the current edges that are an identity's or touch it, newest first.
+    pub async fn edges_at(&self, identity: IdentityId, limit: u32) -> Result<Vec<Memory>> {
+        let sql = format!(
+            "SELECT {MEMORY} FROM memories
+             WHERE (owner = ?1 AND predicate IS NOT NULL OR subject_entity = ?1 OR object_entity = ?1)
+                AND superseded_by IS NULL
+             ORDER BY +id DESC LIMIT ?2"
+        );
+        self.db.read(move |db| db.rows(&sql, (identity, limit), memory)).await
+    }
+
     /// For the operator: those of `ids` that exist, in that order.
     pub async fn memories_by_id(&self, ids: Vec<MemoryId>) -> Result<Vec<Memory>> {
         let sql = format!(

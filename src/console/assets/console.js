@@ -1,0 +1,280 @@
+// Submits forms, keeps pages current, and saves the persona editor's fields. The server renders everything.
+
+const TYPING_PAUSE_MS = 700;
+const TOAST_MS = 4000;
+const UNREACHABLE = "The gateway cannot be reached.";
+
+/** @typedef {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement} Control */
+/** @typedef {{ text: string, version: string }} Content */
+
+/**
+ * @param {ParentNode} root
+ * @param {string} selector
+ * @returns {HTMLElement[]}
+ */
+const all = (root, selector) => [...root.querySelectorAll(selector)].filter((it) => it instanceof HTMLElement);
+
+/** @type {(html: string) => Document} */
+const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+
+/** @type {(url: string, body: URLSearchParams) => Promise<Response>} */
+const post = (url, body) =>
+    fetch(url, { method: "POST", body, headers: { "X-CSRF-Token": document.body.dataset.csrf ?? "" } }).catch(
+        () => new Response(UNREACHABLE, { status: 503 }),
+    );
+
+let toastTimer = 0;
+
+/** @type {(text: string, isError?: boolean) => void} An error, or several lines, stays until it is dismissed. */
+function toast(text, isError = false) {
+    for (const box of all(document, "#toast")) {
+        box.textContent = text;
+        box.classList.toggle("error", isError);
+        box.onclick = () => toast("");
+    }
+    clearTimeout(toastTimer);
+    if (text && !isError && !text.includes("\n")) toastTimer = setTimeout(() => toast(""), TOAST_MS);
+}
+
+/** @type {(root: ParentNode) => void} */
+function localiseTimes(root) {
+    const now = new Date();
+    for (const time of root.querySelectorAll("time")) {
+        const at = new Date(time.dateTime);
+        /** @type {Intl.DateTimeFormatOptions} */
+        const parts = { hour: "numeric", minute: "2-digit" };
+        if (at.toDateString() !== now.toDateString()) Object.assign(parts, { day: "numeric", month: "short" });
+        if (at.getFullYear() !== now.getFullYear()) parts.year = "numeric";
+        time.textContent = at.toLocaleString(undefined, parts);
+        time.title = at.toLocaleString();
+    }
+}
+
+// Live regions
+
+/** @type {WeakMap<Element, string>} Each child of a live region, as it was served. */
+const served = new WeakMap();
+
+/** @type {(region: Element, fresh: Element) => void} What has not changed stays, with whatever is open or typed in it. */
+function patch(region, fresh) {
+    const focused = document.activeElement;
+    const typed = [...region.querySelectorAll("textarea")].filter((it) => it.id && it.value !== it.defaultValue);
+    const unused = [...region.children];
+    const wanted = [...fresh.children].map((child) => {
+        const same = unused.findIndex((old) => served.get(old) === child.outerHTML);
+        if (same >= 0) return unused.splice(same, 1)[0];
+        served.set(child, child.outerHTML);
+        localiseTimes(child);
+        return child;
+    });
+    for (const child of unused) child.remove();
+    wanted.forEach((child, n) => {
+        if (region.children[n] !== child) region.insertBefore(child, region.children[n] ?? null);
+    });
+    for (const old of typed) {
+        const successor = document.getElementById(old.id);
+        if (successor instanceof HTMLTextAreaElement && successor !== old) successor.value = old.value;
+    }
+    if (focused && focused !== document.activeElement) {
+        const isSame = (/** @type {HTMLElement} */ it) =>
+            focused.id ? it.id === focused.id : it.getAttribute("href") === focused.getAttribute("href");
+        all(region, "a[href], textarea").find(isSame)?.focus({ preventScroll: true });
+    }
+}
+
+/** @type {Promise<void>} */
+let refreshed = Promise.resolve();
+let isRefreshQueued = false;
+
+/** @type {() => Promise<void>} One request at a time, and at most one more behind it. */
+function refresh() {
+    if (isRefreshQueued) return refreshed;
+    isRefreshQueued = true;
+    refreshed = refreshed.then(fetchPage).catch(() => {});
+    return refreshed;
+}
+
+/** @type {() => Promise<void>} */
+async function fetchPage() {
+    isRefreshQueued = false;
+    const versions = fields.map((field) => field.version);
+    const response = await fetch(location.href);
+    if (response.status === 401) toast("You have been logged out.", true);
+    if (!response.ok) return;
+    const fresh = parse(await response.text());
+    for (const region of all(document, "[data-live]")) {
+        const successor = fresh.getElementById(region.id);
+        if (successor) patch(region, successor);
+    }
+    fields.forEach((field, n) => {
+        // A page that was asked for before a save shows the text from before it.
+        if (field.version === versions[n]) field.follow(fresh);
+    });
+}
+
+/** @type {EventSource | undefined} */
+let events;
+
+/** @type {() => void} A browser has few connections for one host, so a hidden tab holds none. */
+function listen() {
+    events?.close();
+    if (document.hidden || !document.querySelector("main [data-live]")) return;
+    events = new EventSource("/events");
+    events.onmessage = refresh;
+}
+
+// Fields that save themselves
+
+class Field {
+    /** @param {HTMLElement} box */
+    constructor(box) {
+        this.box = box;
+        this.control = /** @type {Control} */ (box.querySelector("input, textarea, select"));
+        this.version = box.dataset.version ?? "";
+        this.saved = this.control.value;
+        this.saving = Promise.resolve();
+        this.timer = 0;
+        this.control.addEventListener("change", () => this.save());
+        this.control.addEventListener("input", () => {
+            this.say("");
+            clearTimeout(this.timer);
+            if ("eager" in this.control.dataset) this.timer = setTimeout(() => this.save(), TYPING_PAUSE_MS);
+        });
+    }
+
+    /** @returns {boolean} */
+    get isDirty() {
+        return this.control.value !== this.saved;
+    }
+
+    /** @type {(text: string, isError?: boolean) => void} */
+    say(text, isError = false) {
+        for (const status of all(this.box, ".saved")) status.textContent = text;
+        this.control.ariaInvalid = String(isError);
+    }
+
+    /** @type {() => Promise<void>} Each save names the version that the one before it made. */
+    save() {
+        this.saving = this.saving.then(() => this.send()).catch(() => this.say(UNREACHABLE, true));
+        return this.saving;
+    }
+
+    /** @type {() => Promise<void>} */
+    async send() {
+        if (!this.isDirty || this.box.querySelector(".overtaken")) return;
+        const { save = "", piece = "" } = this.box.dataset;
+        const text = this.control.value;
+        const response = await post(save, new URLSearchParams({ piece, version: this.version, text }));
+        if (response.status === 409) return this.offerChoice(await response.json());
+        if (!response.ok) return this.say(`Not saved: ${await response.text()}`, true);
+        this.version = (await response.json()).version;
+        this.saved = text;
+        this.say("Saved");
+    }
+
+    /** @type {(theirs: Content) => void} */
+    offerChoice(theirs) {
+        const template = /** @type {HTMLTemplateElement} */ (document.getElementById("overtaken"));
+        this.box.append(template.content.cloneNode(true));
+        this.say("Not saved", true);
+        for (const quote of all(this.box, ".overtaken pre")) quote.textContent = theirs.text;
+        for (const button of this.box.querySelectorAll("button")) {
+            button.onclick = () => {
+                button.closest(".overtaken")?.remove();
+                const mine = this.control.value;
+                this.adopt(theirs);
+                if (button.value === "mine") this.control.value = mine;
+                this.save();
+            };
+        }
+    }
+
+    /** @type {(content: Content) => void} */
+    adopt({ text, version }) {
+        this.control.value = text;
+        this.saved = this.control.value;
+        this.version = version;
+        this.say("Updated from the file");
+    }
+
+    /** @type {(page: Document) => void} Takes over what someone has changed in the file, unless that loses an edit. */
+    follow(page) {
+        const control = /** @type {Control | null} */ (page.getElementById(this.control.id));
+        const version = control?.closest("[data-version]")?.getAttribute("data-version");
+        if (control && version && version !== this.version && !this.isDirty) this.adopt({ text: control.value, version });
+    }
+}
+
+// Forms
+
+/** @type {(event: SubmitEvent) => Promise<void>} */
+async function submit(event) {
+    const form = /** @type {HTMLFormElement} */ (event.target);
+    if (form.method !== "post") return;
+    event.preventDefault();
+    if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
+    // Sending a form again after a failure must not send a reply twice.
+    form.dataset.attempt ||= crypto.getRandomValues(new Uint32Array(4)).join("");
+    const body = new URLSearchParams({ attempt: form.dataset.attempt });
+    for (const [name, value] of new FormData(form)) body.append(name, String(value));
+    form.ariaBusy = "true";
+    await Promise.all(fields.map((field) => field.save()));
+    const response = await post(event.submitter?.getAttribute("formaction") ?? form.action, body);
+    form.ariaBusy = null;
+    if (!response.ok) return toast(await response.text(), true);
+    delete form.dataset.attempt;
+    conclude(form, await response.json());
+}
+
+/** @type {(form: HTMLFormElement, done: { say: string, go: string | null, html: string | null }) => void} */
+function conclude(form, { say, go, html }) {
+    if (go) {
+        sessionStorage.setItem("toast", say);
+        // To this same page, a browser would only scroll.
+        const isHere = go.split("#")[0] === location.pathname + location.search;
+        location.assign(go);
+        if (isHere) location.reload();
+        return;
+    }
+    toast(say);
+    const fragment = html && parse(html).body.firstElementChild;
+    if (fragment) {
+        document.getElementById(fragment.id)?.replaceWith(fragment);
+        fragment.scrollTop = fragment.scrollHeight;
+        for (const text of form.querySelectorAll("textarea")) text.value = "";
+    } else if (!("keep" in form.dataset)) {
+        form.reset();
+        form.closest("details")?.removeAttribute("open");
+    }
+    refresh();
+}
+
+/** @type {(event: KeyboardEvent) => void} */
+function shortcut(event) {
+    const target = /** @type {HTMLElement} */ (event.target);
+    if (event.key === "Escape") toast("");
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) target.closest("form")?.requestSubmit();
+    if (target.matches("input, textarea, select") || event.ctrlKey || event.metaKey || event.altKey) return;
+    const rows = all(document, "main a.row");
+    const next = {
+        "/": all(document, "input[type=search]")[0],
+        j: rows[rows.indexOf(target) + 1],
+        k: rows[rows.indexOf(target) - 1],
+    }[event.key];
+    if (next) event.preventDefault();
+    next?.focus();
+}
+
+const fields = all(document, "[data-piece]").map((box) => new Field(box));
+for (const child of document.querySelectorAll("[data-live] > *")) served.set(child, child.outerHTML);
+for (const filter of all(document, ".filters select")) filter.onchange = () => filter.closest("form")?.submit();
+localiseTimes(document);
+toast(sessionStorage.getItem("toast") ?? "");
+sessionStorage.removeItem("toast");
+listen();
+document.addEventListener("visibilitychange", listen);
+document.addEventListener("submit", submit);
+document.addEventListener("keydown", shortcut);
+addEventListener("beforeunload", (event) => {
+    if (fields.some((field) => field.isDirty)) event.preventDefault();
+});

@@ -1,0 +1,91 @@
+//! Replies and tool calls that wait for a person.
+
+use axum::extract::Path;
+use axum::routing::{get, post};
+use axum::{Form, Router};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::access::Visit;
+use super::frame::{Done, Result, Section};
+use super::parts::*;
+use crate::gateway::Gateway;
+use crate::operations::drafts::{self, Entry};
+use crate::store::{Decision, DraftState};
+
+pub fn routes() -> Router {
+    Router::new()
+        .route("/drafts", get(page))
+        .route("/drafts/{id}/approve", post(approve))
+        .route("/drafts/{id}/reject", post(reject))
+}
+
+async fn page(visit: Visit) -> Result<Markup> {
+    let mut waiting = drafts::list(&visit.gateway, false).await?;
+    waiting.sort_by_key(|draft| draft.state == DraftState::Stale);
+    let content = html! {
+        (heading("Drafts", "Nothing here is sent or done until you approve it.", html! {}))
+        div.stack #drafts data-live {
+            @for draft in waiting.iter().take(PAGE as usize) { (card(&visit.gateway, draft, true)) }
+            @if waiting.len() > PAGE as usize { p.more { (waiting.len() - PAGE as usize) " more follow as you settle these." } }
+            @if waiting.is_empty() {
+                div.card { (empty("No drafts wait", "To see replies before they leave, set a persona's approval to strangers or everyone.")) }
+            }
+        }
+    };
+    visit.page(Section::Drafts, "Drafts", content).await
+}
+
+/// In its own thread, the message that it answers is in sight already.
+pub fn card(gateway: &Gateway, draft: &Entry, with_message: bool) -> Markup {
+    let (is_reply, is_stale) = (draft.kind == "reply", draft.state == DraftState::Stale);
+    let (name, field) = (gateway.personas.name_of(&draft.persona), format!("draft-{}", draft.id));
+    html! {
+        form.card.padded.stack.draft method="post" action={ "/drafts/" (draft.id) "/approve" } {
+            @if with_message {
+                header.line {
+                    (avatar(&draft.from))
+                    div.grow {
+                        a href=(thread_path(&draft.persona, &draft.thread)) { b dir="auto" { (subject(&draft.subject)) } }
+                        div.muted.small { (draft.from) }
+                    }
+                    span.muted.when { (time(draft.created_at)) }
+                }
+                blockquote.excerpt { (plain(&draft.message)) }
+            }
+            @if is_stale {
+                p.notice { "The thread has moved on since this was written." }
+                input type="hidden" name="stale" value="true";
+            }
+            @if is_reply {
+                label for=(field) { b { (name) " would reply" } span.muted { " to " (draft.to.join(", ")) } }
+                textarea id=(field) name="text" rows="5" required dir="auto" { (editable(&draft.text)) }
+            } @else {
+                b { (name) " asks to use a tool" }
+                pre { (draft.text) }
+            }
+            @if !draft.attachments.is_empty() { div.line.wrap { @for file in &draft.attachments { bdi.file { (file) } } } }
+            div.line {
+                button.primary { @if is_stale { "Send anyway" } @else if is_reply { "Approve and send" } @else { "Approve" } }
+                button formaction={ "/drafts/" (draft.id) "/reject" } formnovalidate { "Reject" }
+            }
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Approval {
+    text: Option<String>,
+    #[serde(default)]
+    stale: bool,
+}
+
+async fn approve(Visit { gateway, .. }: Visit, Path(id): Path<String>, Form(form): Form<Approval>) -> Result<Done> {
+    drafts::decide(&gateway, &id, Decision::Approve { text: form.text, even_if_stale: form.stale }).await?;
+    Ok(Done::say("Approved."))
+}
+
+async fn reject(Visit { gateway, .. }: Visit, Path(id): Path<String>) -> Result<Done> {
+    drafts::decide(&gateway, &id, Decision::Reject).await?;
+    Ok(Done::say("Rejected."))
+}

@@ -1,0 +1,263 @@
+//! One page for all that makes a persona.
+
+use std::path::Path as FilePath;
+
+use axum::extract::{Path, Query};
+use axum::routing::{get, post};
+use axum::{Form, Router};
+use chrono::Utc;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::access::Visit;
+use super::fields::{self, Control};
+use super::frame::{Done, Result, Section};
+use super::inbox::CHANNELS;
+use super::parts::*;
+use super::{personas, try_it};
+use crate::gateway::Gateway;
+use crate::harness::tools::overview;
+use crate::operations::{editing, not_found};
+use crate::persona::{KNOWLEDGE_FOLDER, PERSONALITY_FILE, Persona, RESPONSIBILITIES_FOLDER};
+use crate::scheduler::Folder;
+
+/// Each with the words for its two ends.
+const TRAITS: [(&str, &str, &str); 5] = [
+    ("openness", "Practical", "Inventive"),
+    ("conscientiousness", "Easy-going", "Meticulous"),
+    ("extraversion", "Reserved", "Outgoing"),
+    ("agreeableness", "Sceptical", "Obliging"),
+    ("neuroticism", "Calm", "Wary"),
+];
+const SLIDERS: [(&str, &str, &str); 7] = [
+    ("formality", "Casual", "Formal"),
+    ("verbosity", "Brief", "Thorough"),
+    ("warmth", "Plain", "Warm"),
+    ("directness", "Gentle", "Blunt"),
+    ("humor", "Serious", "Playful"),
+    ("technicality", "No jargon", "Expert"),
+    ("emoji", "None", "Many"),
+];
+const APPROVAL: &[(&str, &str)] = &[
+    ("", "Only what the embedded model sends outside"),
+    ("none", "None"),
+    ("strangers", "Replies to strangers"),
+    ("all", "Replies to everyone"),
+];
+const COMMON_GRANTS: [&str; 6] = ["nobody", "admin", "family, friend", "customer", "proven", "anyone"];
+
+pub fn routes() -> Router {
+    Router::new()
+        .route("/personas/{id}", get(page))
+        .route("/personas/{id}/files", post(add_file))
+        .route("/personas/{id}/files/remove", post(remove_file))
+}
+
+struct Editor<'a> {
+    gateway: &'a Gateway,
+    persona: &'a Persona,
+    path: String,
+}
+
+#[derive(Deserialize)]
+struct Opened {
+    /// Of knowledge, which may be large, one file is open at a time.
+    file: Option<String>,
+}
+
+async fn page(visit: Visit, Path(id): Path<String>, Query(Opened { file }): Query<Opened>) -> Result<Markup> {
+    let gateway = &*visit.gateway;
+    let persona = &*gateway.personas.get(&id).ok_or(not_found("persona"))?;
+    let editor = Editor { gateway, persona, path: format!("/personas/{id}") };
+    let mut sections = vec![
+        ("Personality", editor.personality()),
+        ("Manner", editor.manner()),
+        ("Channels", editor.channels()),
+        ("Knowledge", editor.knowledge(file)),
+        ("Tools", editor.grants()),
+        ("Responsibilities", editor.responsibilities()),
+    ];
+    sections.extend(persona.profile.blueprint.is_none().then(|| ("Deployments", editor.deployments())));
+    let about = html! {
+        (persona.sender().as_str())
+        @if let Some(blueprint) = persona.blueprint() {
+            " · a deployment of " a href={ "/personas/" (blueprint.id()) } { (blueprint.profile.name()) }
+        }
+        " · changes are saved to its files, and apply at once"
+    };
+    let content = html! {
+        (back("/personas", "Personas"))
+        div #persona data-live { (heading(persona.profile.name(), about, html! {})) }
+        nav.tabs aria-label="Parts of the persona" {
+            @for (title, _) in &sections { a href={ "#" (title.to_lowercase()) } { (title) } }
+            a.narrow-only href="#try" { "Try it" }
+        }
+        div.split.editor {
+            div {
+                @for (title, content) in sections {
+                    section id=(title.to_lowercase()) { h2 { (title) } div.card.padded.stack { (content) } }
+                }
+            }
+            (try_it::pane(persona))
+        }
+        (fields::conflict_template())
+    };
+    visit.page(Section::Personas, persona.profile.name(), content).await
+}
+
+impl Editor<'_> {
+    fn field(&self, piece: &str, label: &str, control: Control) -> Markup {
+        fields::field(self.gateway, self.persona, piece, html! { (label) }, control)
+    }
+
+    fn piece_of(&self, file: &FilePath) -> String {
+        file.strip_prefix(&self.persona.folder).unwrap_or(file).display().to_string()
+    }
+
+    fn personality(&self) -> Markup {
+        html! {
+            div.columns {
+                (self.field("displayName", "Name", Control::Line { placeholder: "" }))
+                (self.field("aliases", &format!("Aliases at {}", self.gateway.config.mail_domain), Control::Line { placeholder: "support, help" }))
+            }
+            (self.field(PERSONALITY_FILE, "Who it is and how it works", Control::Prose { rows: 10 }))
+            (self.field("approval", "Wait for your approval", Control::Choice(APPROVAL)))
+        }
+    }
+
+    fn manner(&self) -> Markup {
+        let group = |title: &str, key: &str, sliders: &[(&str, &'static str, &'static str)]| {
+            html! {
+                div.stack {
+                    h3 { (title) }
+                    @for (name, low, high) in sliders { (self.field(&format!("{key}.{name}"), &capitalised(name), Control::Slider(low, high))) }
+                }
+            }
+        };
+        html! { div.columns.apart { (group("Style", "style", &SLIDERS)) (group("Traits", "traits", &TRAITS)) } }
+    }
+
+    fn channels(&self) -> Markup {
+        html! {
+            p.muted { "Further instructions for messages that come in on one channel." }
+            @for (channel, name) in CHANNELS.into_iter().take(4) {
+                (self.field(&format!("channelPersonas.{channel}"), name, Control::Prose { rows: 2 }))
+            }
+        }
+    }
+
+    fn knowledge(&self, opened: Option<String>) -> Markup {
+        let pieces: Vec<_> = self.persona.knowledge_files().iter().map(|file| self.piece_of(file)).collect();
+        let opened = pieces.iter().find(|piece| Some(*piece) == opened.as_ref()).or(pieces.first());
+        html! {
+            p.muted {
+                "Anyone who writes may be told what these files say."
+                @if self.persona.blueprint().is_some() { " It has its blueprint's too, unless one here has the same name." }
+            }
+            @if let Some(opened) = opened {
+                nav.tabs.wrap aria-label="Files" {
+                    @for piece in &pieces {
+                        a href={ (link(&self.path, &[("file", piece)])) "#knowledge" } aria-current=[(piece == opened).then_some("true")] {
+                            (piece.split_once('/').unwrap_or_default().1)
+                        }
+                    }
+                }
+                (self.field(opened, opened, Control::Prose { rows: 10 }))
+                (self.remover(opened))
+            }
+            (self.adder(KNOWLEDGE_FOLDER, "Add a file", "Name, such as returns"))
+        }
+    }
+
+    fn grants(&self) -> Markup {
+        let mut tools = overview::access(self.gateway, self.persona);
+        let is_listed = |name: &&str| tools.iter().any(|(tool, _)| tool == name);
+        let groups: Vec<_> = self.persona.profile.tools.names().filter(|name| !is_listed(name)).collect();
+        tools.extend(groups.into_iter().map(|name| (name.into(), "a group of tools".into())));
+        html! {
+            p.muted { "Who may make it use each tool: roles, “proven”, “anyone” or “nobody”. Admins may if anyone may." }
+            datalist #roles { @for grant in COMMON_GRANTS { option value=(grant) {} } }
+            div.grants {
+                @for (tool, who) in &tools {
+                    @let label = html! { code { (tool) } span.muted.small id={ "grant-" (tool) } data-live { span { (who) } } };
+                    (fields::field(self.gateway, self.persona, &format!("tools.{tool}"), label, Control::Roles))
+                }
+            }
+        }
+    }
+
+    fn responsibilities(&self) -> Markup {
+        let (folder, now) = (Folder::read_for(self.persona, self.gateway.config.owner_contact.as_ref()), Utc::now());
+        let standing = |file: &FilePath| {
+            let fault = folder.bad_files.iter().find(|bad| bad.file == file);
+            let next = folder.responsibilities.iter().find(|it| it.file == file).and_then(|it| it.next_after(now));
+            match (fault, next) {
+                (Some(fault), _) => badge(Tone::Bad, format!("Line {}: {}", fault.line, fault.detail)),
+                (None, Some(next)) => badge(Tone::Good, html! { "Next " (time(next)) }),
+                (None, None) => badge(Tone::Plain, "Off"),
+            }
+        };
+        html! {
+            p.muted { "Work that it does on a schedule. A change is saved when you leave the field." }
+            @for file in self.persona.responsibility_files() {
+                @let piece = self.piece_of(&file);
+                @let label = html! { (piece) " " span id=(piece) data-live { (standing(&file)) } };
+                (fields::field(self.gateway, self.persona, &piece, label, Control::Source))
+                (self.remover(&piece))
+            }
+            (self.adder(RESPONSIBILITIES_FOLDER, "Add one", "Name, such as morning-digest"))
+        }
+    }
+
+    fn deployments(&self) -> Markup {
+        html! {
+            p.muted { "Each has its own address, memory and personality, and shares this persona's knowledge and tools." }
+            @for deployment in self.gateway.personas.deployments_of(self.persona) {
+                @let label = html! {
+                    a href={ "/personas/" (deployment.id()) } { (deployment.profile.name()) }
+                    span.muted { " " (deployment.sender().as_str()) }
+                };
+                (fields::field(self.gateway, &deployment, PERSONALITY_FILE, label, Control::Prose { rows: 4 }))
+            }
+            form.line.wrap method="post" action={ (self.path) "/deploy" } { (personas::name_and_alias()) button { "Deploy" } }
+        }
+    }
+
+    fn adder(&self, folder: &str, label: &str, placeholder: &str) -> Markup {
+        html! {
+            form.line method="post" action={ (self.path) "/files" } {
+                input type="hidden" name="folder" value=(folder);
+                input.grow name="name" required placeholder=(placeholder) aria-label=(placeholder) autocomplete="off";
+                button { (label) }
+            }
+        }
+    }
+
+    fn remover(&self, piece: &str) -> Markup {
+        let path = link(&format!("{}/files/remove", self.path), &[("file", piece)]);
+        confirmed_action(&path, "Delete this file", &format!("Delete {piece}?"))
+    }
+}
+
+#[derive(Deserialize)]
+struct NewFile {
+    folder: String,
+    name: String,
+}
+
+async fn add_file(Visit { gateway, .. }: Visit, Path(id): Path<String>, Form(new): Form<NewFile>) -> Result<Done> {
+    let piece = editing::add_file(&gateway, &*gateway.personas.select(&id)?, &new.folder, &new.name)?;
+    Ok(Done::say(format!("Added {piece}."))
+        .at(link(&format!("/personas/{id}"), &[("file", &piece)]) + "#" + &new.folder))
+}
+
+async fn remove_file(
+    Visit { gateway, .. }: Visit,
+    Path(id): Path<String>,
+    Query(Opened { file }): Query<Opened>,
+) -> Result<Done> {
+    let piece = file.unwrap_or_default();
+    editing::remove_file(&*gateway.personas.select(&id)?, &piece)?;
+    Ok(Done::say(format!("Deleted {piece}."))
+        .at(format!("/personas/{id}#{}", piece.split_once('/').unwrap_or_default().0)))
+}

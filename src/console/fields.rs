@@ -1,0 +1,96 @@
+//! A field that saves itself to a piece of a persona's files.
+
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::routing::post;
+use axum::{Form, Json, Router};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::access::Visit;
+use super::frame::Result;
+use super::parts::*;
+use crate::gateway::Gateway;
+use crate::operations::editing::{self, Content, Saving};
+use crate::persona::Persona;
+
+pub fn routes() -> Router {
+    Router::new().route("/personas/{id}/save", post(save))
+}
+
+#[derive(Clone, Copy)]
+pub enum Control {
+    Line {
+        placeholder: &'static str,
+    },
+    /// Saved while it is typed.
+    Prose {
+        rows: u8,
+    },
+    /// Saved when it is left, since half of an edit could be valid and take effect.
+    Source,
+    /// With the words for its two ends.
+    Slider(&'static str, &'static str),
+    Choice(&'static [(&'static str, &'static str)]),
+    Roles,
+}
+
+pub fn field(gateway: &Gateway, persona: &Persona, piece: &str, label: Markup, control: Control) -> Markup {
+    let Content { text, version } = match piece.parse().and_then(|piece| editing::read(gateway, persona, &piece)) {
+        Ok(content) => content,
+        Err(error) => return html! { div.field { (label) p.notice { (format!("{error:#}")) } } },
+    };
+    let id = format!("{}/{piece}", persona.id());
+    html! {
+        div.field data-piece=(piece) data-version=(version) data-save={ "/personas/" (persona.id()) "/save" } {
+            div.line { label.grow for=(id) { (label) } span.saved.small role="status" {} }
+            @match control {
+                Control::Line { placeholder } => input id=(id) value=(text) placeholder=(placeholder) autocomplete="off";,
+                Control::Prose { rows } => textarea id=(id) rows=(rows) dir="auto" autocomplete="off" data-eager { (editable(&text)) },
+                Control::Source => textarea.source id=(id) rows="8" spellcheck="false" autocomplete="off" { (editable(&text)) },
+                Control::Slider(low, high) => div.slider {
+                    span { (low) }
+                    // The middle says nothing to the model, just as no value does.
+                    input id=(id) type="range" min="0" max="1" step="0.05" value=(given(&text).unwrap_or("0.5")) autocomplete="off";
+                    span { (high) }
+                },
+                Control::Choice(choices) => select id=(id) autocomplete="off" { (options(&text, choices.iter().copied())) },
+                Control::Roles => input id=(id) value=(text) list="roles" placeholder="Default" autocomplete="off";,
+            }
+        }
+    }
+}
+
+/// What a field shows when its piece has been changed elsewhere too.
+pub fn conflict_template() -> Markup {
+    html! {
+        template #overtaken {
+            div.notice.stack.overtaken role="alert" {
+                b { "Someone changed this in the file while you were editing. Theirs reads:" }
+                pre {}
+                div.line { button type="button" value="theirs" { "Use theirs" } button type="button" value="mine" { "Keep mine" } }
+            }
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Edit {
+    piece: String,
+    version: String,
+    text: String,
+}
+
+async fn save(
+    Visit { gateway, .. }: Visit,
+    Path(id): Path<String>,
+    Form(edit): Form<Edit>,
+) -> Result<(StatusCode, Json<Content>)> {
+    let save = move || {
+        editing::save(&gateway, &*gateway.personas.select(&id)?, &edit.piece.parse()?, &edit.version, &edit.text)
+    };
+    Ok(match tokio::task::spawn_blocking(save).await?? {
+        Saving::Saved(content) => (StatusCode::OK, Json(content)),
+        Saving::Overtaken(theirs) => (StatusCode::CONFLICT, Json(theirs)),
+    })
+}

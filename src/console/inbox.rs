@@ -1,0 +1,128 @@
+//! Threads across personas and channels.
+
+use std::collections::HashSet;
+
+use axum::Router;
+use axum::extract::Query;
+use axum::routing::get;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::access::Visit;
+use super::frame::{Result, Section};
+use super::parts::*;
+use crate::contact::{API, DISCORD, EMAIL, LOCAL, SCHEDULE, TELEGRAM};
+use crate::gateway::Gateway;
+use crate::operations::threads::{self, Listed};
+use crate::store::{Direction, ThreadFilter};
+
+pub const CHANNELS: [(&str, &str); 6] = [
+    (EMAIL, "Email"),
+    (TELEGRAM, "Telegram"),
+    (DISCORD, "Discord"),
+    (API, "API"),
+    (LOCAL, "Terminal"),
+    (SCHEDULE, "Schedule"),
+];
+
+pub fn routes() -> Router {
+    Router::new().route("/", get(page))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Filter {
+    q: String,
+    persona: String,
+    channel: String,
+    state: String,
+    cursor: Option<String>,
+}
+
+async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor }): Query<Filter>) -> Result<Markup> {
+    let (gateway, hub) = (&*visit.gateway, &visit.gateway.hub);
+    let (handed, drafted) = tokio::try_join!(hub.handed_threads(), hub.threads_with_drafts())?;
+    let ids = match state.as_str() {
+        "handed" => Some(handed.iter().cloned().collect()),
+        "drafted" => Some(drafted.iter().cloned().collect()),
+        _ => None,
+    };
+    let filter = ThreadFilter {
+        channel: given(&channel).map(Into::into),
+        query: given(&q).map(Into::into),
+        ids,
+        ..ThreadFilter::default()
+    };
+    let histories = threads::histories(gateway, given(&persona))?;
+    let found = threads::list(gateway, &histories, filter, cursor.as_deref(), PAGE).await?;
+    let (personas, to_answer) = (gateway.personas.all(), hub.queue_counts().await?.to_answer);
+    let chosen = [("q", &*q), ("persona", &persona), ("channel", &channel), ("state", &state)];
+    let content = html! {
+        (heading("Inbox", "Every conversation, on every channel.", html! {}))
+        form.filters role="search" action="/" {
+            input type="search" name="q" value=(q) placeholder="Search words or an address" aria-label="Search";
+            select name="persona" aria-label="Persona" {
+                option value="" { "All personas" }
+                (options(&persona, personas.iter().map(|persona| (persona.id(), persona.profile.name()))))
+            }
+            select name="channel" aria-label="Channel" { option value="" { "All channels" } (options(&channel, CHANNELS)) }
+            select name="state" aria-label="State" {
+                (options(&state, [("", "Any state"), ("drafted", "With a draft"), ("handed", "Taken over")]))
+            }
+        }
+        div.card.rows #threads data-live {
+            @if to_answer > 0 {
+                a.more href="/queue" { (counted(to_answer, "message is", "messages are")) " waiting for an answer" }
+            }
+            @for listed in &found.items { (row(gateway, listed, marks(listed, &handed, &drafted))) }
+            @if found.items.is_empty() && chosen.iter().any(|(_, value)| !value.is_empty()) {
+                (empty("Nothing matches", "A search finds whole words of one message, or part of an address."))
+            } @else if found.items.is_empty() {
+                @let address = personas.first().map_or("ADDRESS", |persona| persona.sender().as_str());
+                (empty("No conversations yet", &format!("Write to {address}, or run `protege send {address} Hello`. It appears here at once.")))
+            }
+            (older("/", &chosen, found.next.as_deref()))
+        }
+    };
+    visit.page(Section::Inbox, "Inbox", content).await
+}
+
+fn marks(Listed { thread, .. }: &Listed, handed: &HashSet<String>, drafted: &HashSet<String>) -> Markup {
+    html! {
+        @if handed.contains(&thread.id) { (badge(Tone::Warn, "Taken over")) }
+        @if drafted.contains(&thread.id) { (badge(Tone::Warn, "Draft")) }
+    }
+}
+
+pub fn channel_name(channel: &str) -> &str {
+    CHANNELS.iter().find(|(key, _)| *key == channel).map_or(channel, |(_, name)| name)
+}
+
+pub fn row(gateway: &Gateway, Listed { persona, thread, latest }: &Listed, marks: Markup) -> Markup {
+    let (name, address) = (gateway.personas.name_of(persona), thread.participants.first().map(|first| first.label()));
+    let who = latest.as_ref().and_then(|latest| latest.correspondent.as_deref()).or(address).unwrap_or("Nobody");
+    html! {
+        a.row href=(thread_path(persona, &thread.id)) {
+            (avatar(who))
+            div.grow {
+                div.line {
+                    b.cut title=[address] dir="auto" { (who) }
+                    @if thread.message_count > 1 { span.muted title="Messages" { (thread.message_count) } }
+                    (marks)
+                    span.muted.cut.end.wide-only { (name) " · " (channel_name(&thread.channel)) }
+                    span.muted.when { (time(thread.updated_at)) }
+                }
+                div.cut {
+                    @if !thread.subject.is_empty() { bdi { (thread.subject) } " " }
+                    @if let Some(latest) = latest {
+                        span.muted {
+                            @if !thread.subject.is_empty() { "— " }
+                            @if latest.direction == Direction::Outbound { (name) ": " }
+                            bdi { (latest.text) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

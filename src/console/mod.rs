@@ -1,0 +1,73 @@
+//! The web console. Pages are rendered here; `assets/console.js` submits their forms and keeps them current.
+
+mod access;
+mod drafts;
+mod editor;
+mod facts;
+mod fields;
+mod frame;
+mod graph;
+mod inbox;
+mod live;
+mod merging;
+mod originals;
+mod overview;
+mod parts;
+mod people;
+mod person;
+mod personas;
+mod plot;
+mod queue;
+mod thread;
+mod try_it;
+mod why;
+
+use std::sync::Arc;
+
+use axum::extract::DefaultBodyLimit;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+use axum::{Router, middleware};
+
+pub use self::access::login_link;
+use crate::gateway::Gateway;
+use crate::operations::editing::LARGEST_FILE;
+
+const ASSETS: [(&str, &str, &str); 3] = [
+    ("/assets/console.css", "text/css; charset=utf-8", include_str!("assets/console.css")),
+    ("/assets/console.js", "text/javascript; charset=utf-8", include_str!("assets/console.js")),
+    ("/assets/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
+];
+
+pub fn routes(gateway: &Arc<Gateway>) -> Router {
+    let pages = [
+        drafts::routes(),
+        editor::routes(),
+        facts::routes(),
+        fields::routes(),
+        inbox::routes(),
+        live::routes(),
+        merging::routes(),
+        originals::routes(),
+        overview::routes(),
+        people::routes(),
+        person::routes(),
+        personas::routes(),
+        queue::routes(),
+        thread::routes(),
+        try_it::routes(),
+        why::routes(),
+    ];
+    let private = pages.into_iter().fold(access::logout(), Router::merge);
+    let assets = ASSETS.into_iter().fold(Router::new(), |routes, (path, media_type, content)| {
+        routes.route(path, get(async move || ([(CONTENT_TYPE, media_type)], content)))
+    });
+    private
+        // A form writes a byte as up to three.
+        .layer(DefaultBodyLimit::max(4 * LARGEST_FILE as usize))
+        .route_layer(middleware::from_fn_with_state(gateway.clone(), access::admit))
+        .merge(access::login(gateway))
+        .merge(assets)
+        .route_layer(middleware::from_fn_with_state(gateway.clone(), access::guard))
+        .route_layer(middleware::from_fn(frame::dress))
+}

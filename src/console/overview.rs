@@ -1,0 +1,120 @@
+//! How the gateway has been doing, and whether its parts are well.
+
+use axum::Router;
+use axum::extract::{Path, Query};
+use axum::routing::{get, post};
+use chrono::{DateTime, TimeDelta};
+use indicatif::HumanCount;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::access::Visit;
+use super::frame::{Done, Result, Section};
+use super::parts::*;
+use super::plot::Plot;
+use crate::channels::relay;
+use crate::gateway::Gateway;
+use crate::operations::{channels, models};
+use crate::store::{Activity, Direction, HOUR, now};
+
+/// A name, the hours of one bar, and the number of bars.
+const SPANS: [(&str, i64, i64); 3] = [("Day", 1, 24), ("Week", 6, 28), ("Month", 24, 30)];
+
+pub fn routes() -> Router {
+    Router::new().route("/overview", get(page)).route("/personas/{id}/test-model", post(test_model))
+}
+
+#[derive(Deserialize)]
+struct Chosen {
+    span: Option<String>,
+}
+
+async fn page(visit: Visit, Query(Chosen { span }): Query<Chosen>) -> Result<Markup> {
+    let (chosen, hours, bars) = SPANS.into_iter().find(|(name, ..)| Some(*name) == span.as_deref()).unwrap_or(SPANS[0]);
+    let (hub, start) = (&visit.gateway.hub, (now() / HOUR + 1 - hours * bars) * HOUR);
+    let (activity, notices) = tokio::try_join!(hub.activity(start, hours, bars as usize), hub.recent_notices(10))?;
+    let content = html! {
+        (heading("Overview", "All personas and channels together.", html! {
+            nav.tabs aria-label="Time" {
+                @for (name, ..) in SPANS { a href={ "?span=" (name) } aria-current=[(name == chosen).then_some("true")] { (name) } }
+            }
+        }))
+        div.columns #plots data-live {
+            @for plot in plots(&activity) {
+                (plot.draw(DateTime::from_timestamp_millis(start).unwrap_or_default(), TimeDelta::hours(hours)))
+            }
+        }
+        h2 { "Health" }
+        div.card.rows #health data-live { (health(&visit.gateway).await?) }
+        h2 { "Notices of the last day" }
+        div.card.rows #notices data-live {
+            @for notice in &notices { div.row { span.grow { (notice.subject) } span.muted.when { (time(notice.at)) } } }
+            @if notices.is_empty() { p.row.muted { "Nothing has needed the owner." } }
+        }
+    };
+    visit.page(Section::Overview, "Overview", content).await
+}
+
+fn plots(activity: &[Activity]) -> [Plot; 4] {
+    let series = |value: fn(&Activity) -> i64| activity.iter().map(value).collect::<Vec<_>>();
+    let total = |value| series(value).iter().sum::<i64>();
+    let in_words: fn(i64) -> String = |count| HumanCount(count.unsigned_abs()).to_string();
+    let sums = |title, value| Plot {
+        title,
+        headline: in_words(total(value)),
+        values: series(value),
+        in_words,
+        is_trouble: false,
+    };
+    let mean = total(|it| it.reply_millis).checked_div(total(|it| it.runs));
+    [
+        sums("Messages", |it| it.received),
+        Plot {
+            headline: mean.map_or("–".into(), duration),
+            in_words: duration,
+            ..sums("Mean time to reply", |it| it.reply_millis.checked_div(it.runs).unwrap_or(0))
+        },
+        sums("Tokens", |it| it.input_tokens + it.output_tokens),
+        Plot { is_trouble: true, ..sums("Failures", |it| it.failures) },
+    ]
+}
+
+async fn health(gateway: &Gateway) -> Result<Markup> {
+    let part = |name: &str, detail: &str, fault: Option<&str>, beside: Markup| {
+        html! {
+            div.row {
+                div.grow {
+                    div.line.wrap { b { (name) } @if fault.is_some() { (badge(Tone::Bad, "Trouble")) } @else { (badge(Tone::Good, "OK")) } }
+                    div.muted.small { (detail) }
+                    @if let Some(fault) = fault { div.plain { (fault) } }
+                }
+                (beside)
+            }
+        }
+    };
+    let (queue, relay) = (gateway.hub.queue_by_urgency(PAGE).await?, relay::Standing::read(gateway).await?);
+    let stuck = |direction| queue.iter().filter(move |entry| entry.direction == direction && entry.state == "waiting");
+    let (channels, is_writable) = (channels::list(gateway).await?, gateway.hub.is_writable().await);
+    Ok(html! {
+        @for persona in models::users(gateway) {
+            @let model = gateway.model_of(&persona);
+            @let uses_it = |id: &str| gateway.personas.get(id).is_some_and(|other| gateway.model_of(&other) == model);
+            @let retried = stuck(Direction::Inbound).find(|entry| uses_it(&entry.persona)).and_then(|entry| entry.detail.clone());
+            (part("Model", &model.describe(), model.check().err().or(retried).as_deref(), action(&format!("/personas/{}/test-model", persona.id()), "Test")))
+        }
+        @if let (Some(url), Some(relay)) = (&gateway.config.relay.url, &relay) {
+            @let down = (!relay.connected).then(|| relay.error.clone().unwrap_or("not connected yet".into()));
+            (part("Relay", url.as_str(), down.or(relay.refused.first().map(ToString::to_string)).as_deref(), html! {}))
+        }
+        (part("Replies", &capitalised(&channels::way_out(gateway)), stuck(Direction::Outbound).find_map(|entry| entry.detail.as_deref()), html! {}))
+        @for channel in &channels {
+            (part(&capitalised(&channel.name), &channel.persona_name, (!channel.is_well()).then(|| channel.describe()).as_deref(), html! {}))
+        }
+        (part("Store", &gateway.workspace.memory().display().to_string(), (!is_writable).then_some("It cannot commit, so senders are told to try later."), html! {}))
+        @for problem in gateway.personas.problems() { (part("Persona files", "", Some(&problem.to_string()), html! {})) }
+    })
+}
+
+async fn test_model(Visit { gateway, .. }: Visit, Path(id): Path<String>) -> Result<Done> {
+    Ok(Done::say(models::probe(&gateway, gateway.model_of(&*gateway.personas.select(&id)?)).await?))
+}

@@ -1,0 +1,144 @@
+//! Small pieces that several pages are made of.
+
+use chrono::{DateTime, Local, SecondsFormat, Utc};
+use maud::{Markup, PreEscaped, Render, html};
+
+use crate::operations::threads::Call;
+use crate::store::CallStatus;
+
+pub const PAGE: u32 = 50;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    Plain,
+    Good,
+    Warn,
+    Bad,
+}
+
+pub fn badge(tone: Tone, text: impl Render) -> Markup {
+    html! { span.badge.good[tone == Tone::Good].warn[tone == Tone::Warn].bad[tone == Tone::Bad] { (text) } }
+}
+
+/// The state of a delivery, or of an entry in the queue.
+pub fn state(state: &str) -> Markup {
+    let tone = match state {
+        "sent" => Tone::Good,
+        "waiting" | "held" | "pending" => Tone::Warn,
+        "failed" | "quarantined" => Tone::Bad,
+        _ => Tone::Plain,
+    };
+    badge(tone, capitalised(state))
+}
+
+/// The script rewrites it for the reader's own zone and language.
+pub fn time(at: DateTime<Utc>) -> Markup {
+    let text = at.with_timezone(&Local).format("%-d %b %Y, %H:%M");
+    html! { time datetime=(at.to_rfc3339_opts(SecondsFormat::Secs, true)) { (text) } }
+}
+
+pub fn avatar(name: &str) -> Markup {
+    let initial = name.chars().find(|c| c.is_alphanumeric()).unwrap_or('?').to_uppercase();
+    let hue = name.bytes().fold(0, u8::wrapping_add) % 6;
+    html! { span.avatar data-hue=(hue) aria-hidden="true" { (initial.to_string()) } }
+}
+
+pub fn heading(title: &str, about: impl Render, beside: Markup) -> Markup {
+    html! { header.heading { div { h1 dir="auto" { (title) } p { (about) } } (beside) } }
+}
+
+pub fn back(path: &str, label: &str) -> Markup {
+    html! { a.back href=(path) { "← " (label) } }
+}
+
+pub fn empty(title: &str, help: &str) -> Markup {
+    html! { div.empty { h2 { (title) } p { (with_code(help)) } } }
+}
+
+/// What stands between backticks is shown as code.
+pub fn with_code(text: &str) -> Markup {
+    html! { @for (n, part) in text.split('`').enumerate() { @if n % 2 == 1 { code { (part) } } @else { (part) } } }
+}
+
+pub fn action(path: &str, label: &str) -> Markup {
+    html! { form method="post" action=(path) { button { (label) } } }
+}
+
+/// For what cannot be undone.
+pub fn confirmed_action(path: &str, label: &str, question: &str) -> Markup {
+    html! { form method="post" action=(path) data-confirm=(question) { button.danger { (label) } } }
+}
+
+/// Values with their labels.
+pub fn options<V: AsRef<str>>(chosen: &str, all: impl IntoIterator<Item = (V, impl Render)>) -> Markup {
+    html! { @for (value, label) in all { option value=(value.as_ref()) selected[value.as_ref() == chosen] { (label) } } }
+}
+
+/// A parser drops the first line break in a `textarea`.
+pub fn editable(text: &str) -> Markup {
+    html! { "\n" (text) }
+}
+
+pub fn link(path: &str, query: &[(&str, &str)]) -> String {
+    let given = query.iter().filter(|(_, value)| !value.is_empty());
+    format!("{path}?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish())
+}
+
+pub fn older(path: &str, filter: &[(&str, &str)], next: Option<&str>) -> Markup {
+    html! {
+        @if let Some(next) = next { a.more rel="next" href=(link(path, &[filter, &[("cursor", next)]].concat())) { "Show older" } }
+    }
+}
+
+/// What a form left blank was not given.
+pub fn given(text: &str) -> Option<&str> {
+    Some(text.trim()).filter(|text| !text.is_empty())
+}
+
+pub fn thread_path(persona: &str, thread: &str) -> String {
+    format!("/threads/{persona}/{thread}")
+}
+
+pub fn subject(subject: &str) -> &str {
+    given(subject).unwrap_or("(no subject)")
+}
+
+/// Markup in it stays text, and it loads nothing.
+pub fn markdown(text: &str) -> Markup {
+    html! { div.prose dir="auto" { (PreEscaped(crate::mail::markdown_to_html(text))) } }
+}
+
+pub fn plain(text: &str) -> Markup {
+    html! { div.plain dir="auto" { (text.trim()) } }
+}
+
+pub fn tool_call(Call { tool, arguments, status, result }: &Call) -> Markup {
+    let outcome = match status {
+        CallStatus::Done => badge(Tone::Good, "Done"),
+        CallStatus::Failed => badge(Tone::Bad, "Failed"),
+        CallStatus::Held => badge(Tone::Warn, "Held for approval"),
+        CallStatus::Unknown => badge(Tone::Warn, "Outcome unknown"),
+    };
+    html! { details.fold { summary { code { (tool) } (outcome) } pre { (format!("{arguments:#}")) } pre { (result) } } }
+}
+
+pub fn capitalised(word: &str) -> String {
+    let mut letters = word.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+pub fn counted(count: impl Into<u64>, one: &str, many: &str) -> String {
+    match count.into() {
+        1 => format!("1 {one}"),
+        count => format!("{} {many}", indicatif::HumanCount(count)),
+    }
+}
+
+pub fn duration(millis: i64) -> String {
+    match millis {
+        ..1000 => format!("{millis} ms"),
+        1000..120_000 => format!("{:.1} s", millis as f64 / 1e3),
+        120_000..7_200_000 => format!("{} min", millis / 60_000),
+        _ => format!("{:.1} h", millis as f64 / 3.6e6),
+    }
+}

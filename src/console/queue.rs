@@ -1,0 +1,87 @@
+//! What is still to be answered or delivered.
+
+use anyhow::anyhow;
+use axum::Router;
+use axum::extract::Path;
+use axum::routing::{get, post};
+use maud::{Markup, html};
+
+use super::access::Visit;
+use super::frame::{Done, Result, Section};
+use super::parts::*;
+use crate::gateway::Gateway;
+use crate::store::{Direction, QueueCounts, QueueEntry};
+
+const SHOWN: u32 = 200;
+
+pub fn routes() -> Router {
+    Router::new()
+        .route("/queue", get(page))
+        .route("/queue/retry", post(retry_all))
+        .route("/queue/{id}/retry", post(retry))
+        .route("/queue/{id}/drop", post(give_up))
+}
+
+async fn page(visit: Visit) -> Result<Markup> {
+    let hub = &visit.gateway.hub;
+    let (entries, QueueCounts { to_answer, to_send, held, failed }) =
+        tokio::try_join!(hub.queue_by_urgency(SHOWN), hub.queue_counts())?;
+    let about = format!("{to_answer} to answer, {to_send} to send, {held} held, {failed} failed.");
+    let content = html! {
+        div #summary data-live {
+            (heading("Queue", about, html! {
+                @if entries.iter().any(QueueEntry::has_stumbled) { (action("/queue/retry", "Retry all")) }
+            }))
+        }
+        div.card.rows #entries data-live {
+            @for entry in &entries { (row(&visit.gateway, entry)) }
+            @if entries.is_empty() { (empty("All caught up", "Every message is answered and every reply delivered. What has to wait or fails shows here.")) }
+            @if entries.len() == SHOWN as usize { p.more { (with_code("`protege queue list` shows more.")) } }
+        }
+    };
+    visit.page(Section::Queue, "Queue", content).await
+}
+
+fn row(gateway: &Gateway, entry: &QueueEntry) -> Markup {
+    let way = if entry.direction == Direction::Outbound { "To " } else { "From " };
+    html! {
+        div.row.wrap {
+            div.grow {
+                div.line.wrap { b { (way) (entry.contact.label()) } (state(&entry.state)) }
+                @if let Some(detail) = &entry.detail { div.plain { (detail) } }
+                div.muted.small {
+                    (gateway.personas.name_of(&entry.persona)) " · since " (time(entry.queued_at))
+                    @if entry.attempts > 0 { " · " (counted(entry.attempts, "try", "tries")) }
+                    @if let Some(next) = entry.next_attempt_at.filter(|_| entry.state == "waiting") { " · next " (time(next)) }
+                }
+            }
+            @if !entry.is_under_way() && entry.state != "sending" {
+                div.line {
+                    @if entry.state != "relayed" {
+                        (action(&format!("/queue/{}/retry", entry.id), if entry.state == "held" { "Let through" } else { "Retry" }))
+                    }
+                    (confirmed_action(&format!("/queue/{}/drop", entry.id), "Drop", "Give up on it? The message itself stays stored."))
+                }
+            }
+        }
+    }
+}
+
+fn settled(done: bool, text: &str) -> Result<Done> {
+    Ok(done.then(|| Done::say(text)).ok_or(anyhow!("it is under way, or has left the queue"))?)
+}
+
+async fn retry(Visit { gateway, .. }: Visit, Path(id): Path<String>) -> Result<Done> {
+    settled(gateway.hub.retry(&id).await?, "Trying again.")
+}
+
+async fn give_up(Visit { gateway, .. }: Visit, Path(id): Path<String>) -> Result<Done> {
+    settled(gateway.hub.drop_entry(&id).await?, "Dropped.")
+}
+
+async fn retry_all(Visit { gateway, .. }: Visit) -> Result<Done> {
+    for id in gateway.hub.stumbled().await? {
+        gateway.hub.retry(&id).await?;
+    }
+    Ok(Done::say("Trying again. What is held stays held."))
+}

@@ -1,0 +1,81 @@
+//! Changing `protege.toml` and `.secrets`. Comments and all other keys stay as they are.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use postal::files;
+use toml_edit::{DocumentMut, Item, TableLike, Value};
+
+use crate::config::{Config, parse_secrets};
+use crate::workspace::Workspace;
+
+#[derive(Clone)]
+pub struct Settings(DocumentMut);
+
+pub(super) fn read_or_empty(file: &Path) -> Result<String> {
+    match files::read_text(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+        text => text.with_context(|| file.display().to_string()),
+    }
+}
+
+impl Settings {
+    pub fn read(workspace: &Workspace) -> Result<Self> {
+        Ok(Self(read_or_empty(&workspace.config_file())?.parse().context("protege.toml")?))
+    }
+
+    /// `key` is such as `owner` or `model.name`.
+    pub fn has(&self, key: &str) -> bool {
+        key.split('.').try_fold(self.0.as_item(), |item, name| item.get(name)).is_some()
+    }
+
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) -> Result<()> {
+        let (table, name) = self.place(key)?;
+        *table.entry(name).or_insert(Item::None) = toml_edit::value(value);
+        Ok(())
+    }
+
+    pub fn remove(&mut self, key: &str) -> Result<()> {
+        if self.has(key) {
+            self.place(key).map(|(table, name)| table.remove(name))?;
+        }
+        Ok(())
+    }
+
+    fn place<'a>(&mut self, key: &'a str) -> Result<(&mut dyn TableLike, &'a str)> {
+        let Some((table, name)) = key.split_once('.') else { return Ok((self.0.as_table_mut(), key)) };
+        Ok((
+            self.0
+                .entry(table)
+                .or_insert(toml_edit::table())
+                .as_table_like_mut()
+                .with_context(|| format!("{table} is not a table"))?,
+            name,
+        ))
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        Config::parse(&self.0.to_string())
+    }
+
+    /// Writes nothing that the gateway could not read.
+    pub fn save(&self, workspace: &Workspace) -> Result<()> {
+        self.config()?;
+        Ok(files::write_atomic(&workspace.config_file(), self.0.to_string().as_bytes())?)
+    }
+}
+
+/// Of two lines for one name, the later counts.
+pub fn add_secret(workspace: &Workspace, name: &str, value: &str) -> Result<()> {
+    let line = format!("{name}='{value}'\n");
+    ensure!(
+        parse_secrets(&line).is_ok_and(|read| read == [(name.into(), value.into())]),
+        "{name} cannot be written to .secrets"
+    );
+    let before = read_or_empty(&workspace.secrets_file())?;
+    Ok(files::write_secret(
+        &workspace.secrets_file(),
+        format!("{}\n{line}", before.trim_end()).trim_start().as_bytes(),
+    )?)
+}

@@ -1,0 +1,84 @@
+//! Deleting what is older than the operator wants kept. Whatever is unfinished stays.
+
+use rusqlite::{Connection, params};
+
+use super::sql::{Json, Sql};
+use super::{History, Hub, Result, traces};
+use crate::envelope::{ID_LENGTH, first_id_at};
+
+/// Rows in one transaction, so that mail never waits long.
+const BATCH: i64 = 200;
+
+const UNFINISHED: &str = "SELECT id FROM jobs UNION SELECT message FROM drafts WHERE state IN ('pending', 'stale')
+    UNION SELECT message FROM follow_ups UNION SELECT message FROM hand_offs";
+
+impl Hub {
+    /// The messages that something still waits on.
+    pub async fn unfinished_messages(&self) -> Result<Vec<String>> {
+        self.db.read(|db| db.rows(UNFINISHED, [], |row| row.get(0))).await
+    }
+
+    /// Messages, what was sent, and the episodes and summaries made of them. Facts about people stay.
+    pub async fn expire(&self, before: i64) -> Result<()> {
+        let mut expired = 0;
+        while let count @ 1.. = self.db.write(move |db| expire_some(db, before)).await? {
+            expired += count;
+        }
+        if expired > 0 {
+            let tidy = |db: &Connection| {
+                db.run("DELETE FROM thread_ids WHERE thread NOT IN (SELECT thread FROM messages)", [])?;
+                traces::drop_unused_layers(db)
+            };
+            self.db.write(tidy).await?;
+        }
+        Ok(())
+    }
+}
+
+fn expire_some(db: &Connection, before: i64) -> rusqlite::Result<usize> {
+    let messages = format!(
+        "DELETE FROM messages WHERE id IN (
+        SELECT id FROM messages WHERE id < ?1 AND id NOT IN ({UNFINISHED}) LIMIT ?2) RETURNING original"
+    );
+    let parcels = "DELETE FROM outbox WHERE id IN (
+        SELECT id FROM outbox WHERE id < ?1 AND state = 'settled' AND queued_at < ?3 LIMIT ?2) RETURNING original";
+    let mut originals: Vec<Option<i64>> = db.rows(&messages, params![first_id_at(before), BATCH], |row| row.get(0))?;
+    originals
+        .extend(db.rows(parcels, params![first_id_at(before), BATCH, before], |row| row.get::<_, Option<i64>>(0))?);
+    // One mail may have reached several personas.
+    db.run(
+        "DELETE FROM originals WHERE id IN (SELECT value FROM json_each(?))
+            AND NOT EXISTS (SELECT 1 FROM messages WHERE original = originals.id)",
+        [Json(&originals)],
+    )?;
+    let episodes = "DELETE FROM memories WHERE id IN (
+        SELECT id FROM memories WHERE tier = 'episode' AND message IS NOT NULL AND at < ? LIMIT ?)";
+    let summaries = "DELETE FROM summaries WHERE id IN (SELECT id FROM summaries WHERE at < ? LIMIT ?)";
+    Ok(originals.len() + db.run(episodes, [before, BATCH])? + db.run(summaries, [before, BATCH])?)
+}
+
+impl History {
+    /// Returns the number of messages that went.
+    pub async fn expire(&self, before: i64, unfinished: &[String]) -> Result<usize> {
+        let sql = format!(
+            "DELETE FROM messages WHERE seq IN (
+                SELECT seq FROM messages WHERE id < ?1 AND at < ?2
+                    AND substr(id, 1, {ID_LENGTH}) NOT IN (SELECT value FROM json_each(?3)) LIMIT ?4)
+            RETURNING thread"
+        );
+        let mut expired = 0;
+        loop {
+            let (sql, values) = (sql.clone(), (first_id_at(before), before, Json(unfinished.to_vec()), BATCH));
+            let expire = move |db: &Connection| {
+                let threads: Vec<String> = db.rows(&sql, values, |row| row.get(0))?;
+                let emptied = "DELETE FROM threads WHERE id IN (SELECT value FROM json_each(?))
+                    AND NOT EXISTS (SELECT 1 FROM messages WHERE thread = threads.id)";
+                db.run(emptied, [Json(&threads)]).map(|_| threads.len())
+            };
+            match self.db.write(expire).await? {
+                0 => return Ok(expired),
+                count => expired += count,
+            }
+        }
+    }
+}

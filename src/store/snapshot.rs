@@ -1,0 +1,51 @@
+//! Copies of the databases that agree with each other, made while a gateway writes to them.
+//!
+//! The hub is copied first. It keeps a job until the job's history is on disk, so a later copy of a history lacks
+//! nothing, and what it has beyond the hub's moment is taken out.
+
+use std::path::Path;
+
+use postal::db::Database;
+use rusqlite::Connection;
+
+use super::sql::{self, Sql};
+use super::{HUB_MIGRATIONS, History, Hub, Result, TEMPORAL_MIGRATIONS};
+use crate::envelope::ID_LENGTH;
+
+pub const HUB_FILE: &str = "hub.db";
+pub const HISTORY_FILE: &str = "temporal.db";
+
+impl Hub {
+    /// Whoever has the copy is not logged in to the console by it.
+    pub async fn snapshot(&self, to: &Path) -> Result<()> {
+        self.db.copy_to(to).await?;
+        Ok(Connection::open(to)?.execute_batch("DELETE FROM console_keys")?)
+    }
+}
+
+impl History {
+    /// `hub` is the hub's copy, which was begun at the time `since`.
+    pub async fn snapshot(&self, to: &Path, hub: &Path, since: i64) -> Result<()> {
+        self.db.copy_to(to).await?;
+        let db = Connection::open(to)?;
+        db.execute_batch("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")?;
+        db.run("ATTACH ? AS hub", [hub.to_string_lossy()])?;
+        // What a job produces is named after it.
+        let sql = format!(
+            "DELETE FROM messages WHERE at >= ?1 AND substr(id, 1, {ID_LENGTH}) NOT IN (SELECT id FROM hub.messages)
+                OR length(id) > {ID_LENGTH} AND at >= ?1 AND id NOT IN (SELECT id FROM hub.outbox)
+                    AND substr(id, 1, {ID_LENGTH}) IN (SELECT id FROM hub.job_contents WHERE outcome IS NULL)"
+        );
+        db.run(&sql, [since])?;
+        db.run("DELETE FROM threads WHERE updated_at >= ? AND id NOT IN (SELECT thread FROM messages)", [since])?;
+        Ok(())
+    }
+}
+
+/// Opens a copy as a gateway would, and says what is wrong with it.
+pub async fn damage(file: &Path) -> Result<Option<String>> {
+    let migrations = if file.ends_with(HUB_FILE) { HUB_MIGRATIONS } else { TEMPORAL_MIGRATIONS };
+    // A copy has a rollback journal, under which a reader would hold up the writer.
+    Connection::open(file)?.pragma_update(None, "journal_mode", "WAL")?;
+    Database::open(file, migrations)?.read(sql::damage).await
+}
