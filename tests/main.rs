@@ -4,6 +4,7 @@
 
 mod audience;
 mod channels;
+mod console;
 mod drafts;
 mod durability;
 mod hand_off;

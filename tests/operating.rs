@@ -1,5 +1,10 @@
 //! The first run, and the operator's commands.
 
+mod backups;
+mod importing;
+mod replaying;
+mod running;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;

@@ -25,7 +25,10 @@ pub fn installed(program: &str, arguments: &[&str]) -> bool {
     let found = std::process::Command::new(program).args(arguments).output().is_ok_and(|run| run.status.success());
     if !found {
         assert!(std::env::var_os("CI").is_none(), "`{program} {}` must work in CI", arguments.join(" "));
-        eprintln!("skipped: `{program} {}` does not work here", arguments.join(" "));
+        // Not `eprintln!`, whose output the harness hides when a test passes.
+        let (test, command) = (std::thread::current(), arguments.join(" "));
+        let line = format!("skipped {}: `{program} {command}` does not work here\n", test.name().unwrap_or("a test"));
+        std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
     }
     found
 }
