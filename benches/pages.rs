@@ -26,7 +26,8 @@ const HELD: usize = 1_000;
 const DRAFTS: usize = 200;
 const ROUNDS: usize = 9;
 const CONFIG: &str = "smtp.listen = '127.0.0.1:0'\nhttp.listen = '127.0.0.1:0'\ndns.servers = ['127.0.0.1:9']\n\
-    model.provider = 'openai'\nmodel.base_url = 'http://127.0.0.1:9'\nmemory.synthesis = false\nlimits.enabled = false\n";
+    model.provider = 'openai'\nmodel.base_url = 'http://127.0.0.1:9'\n\
+    memory.synthesis = false\nlimits.enabled = false\n";
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -102,6 +103,7 @@ async fn fill(gateway: &Gateway, persona: &Persona) -> Result<String> {
         let vectors = hub.remember(notes).await?.into_iter().flatten().map(|id| (id, vec![0.05; 384]));
         hub.set_vectors(&model, vectors.collect()).await?;
         history.file(records).await?;
+        history.index_all().await?;
     }
     for n in 0..HELD + DRAFTS {
         let message = message(n, random);

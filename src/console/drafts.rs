@@ -27,9 +27,16 @@ async fn page(visit: Visit) -> Result<Markup> {
         (heading("Drafts", "Nothing here is sent or done until you approve it.", html! {}))
         div.stack #drafts data-live {
             @for draft in waiting.iter().take(PAGE as usize) { (card(&visit.gateway, draft, true)) }
-            @if waiting.len() > PAGE as usize { p.more { (waiting.len() - PAGE as usize) " more follow as you settle these." } }
+            @if waiting.len() > PAGE as usize {
+                p.more { (waiting.len() - PAGE as usize) " more follow as you settle these." }
+            }
             @if waiting.is_empty() {
-                div.card { (empty("No drafts wait", "To see replies before they leave, set a persona's approval to strangers or everyone.")) }
+                div.card {
+                    (empty(
+                        "No drafts wait",
+                        "To see replies before they leave, choose “Wait for your approval” for a persona.",
+                    ))
+                }
             }
         }
     };
@@ -46,7 +53,9 @@ pub fn card(gateway: &Gateway, draft: &Entry, with_message: bool) -> Markup {
                 header.line {
                     (avatar(&draft.from))
                     div.grow {
-                        a href=(thread_path(&draft.persona, &draft.thread)) { b dir="auto" { (subject(&draft.subject)) } }
+                        a href=(thread_path(&draft.persona, &draft.thread)) {
+                            b dir="auto" { (subject(&draft.subject)) }
+                        }
                         div.muted.small { (draft.from) }
                     }
                     span.muted.when { (time(draft.created_at)) }
@@ -64,9 +73,13 @@ pub fn card(gateway: &Gateway, draft: &Entry, with_message: bool) -> Markup {
                 b { (name) " asks to use a tool" }
                 pre { (draft.text) }
             }
-            @if !draft.attachments.is_empty() { div.line.wrap { @for file in &draft.attachments { bdi.file { (file) } } } }
+            @if !draft.attachments.is_empty() {
+                div.line.wrap { @for file in &draft.attachments { bdi.file { (file) } } }
+            }
             div.line {
-                button.primary { @if is_stale { "Send anyway" } @else if is_reply { "Approve and send" } @else { "Approve" } }
+                button.primary {
+                    @if is_stale { "Send anyway" } @else if is_reply { "Approve and send" } @else { "Approve" }
+                }
                 button formaction={ "/drafts/" (draft.id) "/reject" } formnovalidate { "Reject" }
             }
         }

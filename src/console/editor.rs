@@ -88,9 +88,9 @@ async fn page(visit: Visit, Path(id): Path<String>, Query(Opened { file }): Quer
     let content = html! {
         (back("/personas", "Personas"))
         div #persona data-live { (heading(persona.profile.name(), about, html! {})) }
-        nav.tabs aria-label="Parts of the persona" {
-            @for (title, _) in &sections { a href={ "#" (title.to_lowercase()) } { (title) } }
+        nav.tabs.pinned aria-label="Parts of the persona" {
             a.narrow-only href="#try" { "Try it" }
+            @for (title, _) in &sections { a href={ "#" (title.to_lowercase()) } { (title) } }
         }
         div.split.editor {
             div {
@@ -118,7 +118,11 @@ impl Editor<'_> {
         html! {
             div.columns {
                 (self.field("displayName", "Name", Control::Line { placeholder: "" }))
-                (self.field("aliases", &format!("Aliases at {}", self.gateway.config.mail_domain), Control::Line { placeholder: "support, help" }))
+                (self.field(
+                    "aliases",
+                    &format!("Aliases at {}", self.gateway.config.mail_domain),
+                    Control::Line { placeholder: "support, help" },
+                ))
             }
             (self.field(PERSONALITY_FILE, "Who it is and how it works", Control::Prose { rows: 10 }))
             (self.field("approval", "Wait for your approval", Control::Choice(APPROVAL)))
@@ -130,7 +134,9 @@ impl Editor<'_> {
             html! {
                 div.stack {
                     h3 { (title) }
-                    @for (name, low, high) in sliders { (self.field(&format!("{key}.{name}"), &capitalised(name), Control::Slider(low, high))) }
+                    @for (name, low, high) in sliders {
+                        (self.field(&format!("{key}.{name}"), &capitalised(name), Control::Slider(low, high)))
+                    }
                 }
             }
         };
@@ -152,12 +158,15 @@ impl Editor<'_> {
         html! {
             p.muted {
                 "Anyone who writes may be told what these files say."
-                @if self.persona.blueprint().is_some() { " It has its blueprint's too, unless one here has the same name." }
+                @if self.persona.blueprint().is_some() {
+                    " It has its blueprint's too, unless one here has the same name."
+                }
             }
             @if let Some(opened) = opened {
                 nav.tabs.wrap aria-label="Files" {
                     @for piece in &pieces {
-                        a href={ (link(&self.path, &[("file", piece)])) "#knowledge" } aria-current=[(piece == opened).then_some("true")] {
+                        a href={ (link(&self.path, &[("file", piece)])) "#knowledge" }
+                            aria-current=[(piece == opened).then_some("true")] {
                             (piece.split_once('/').unwrap_or_default().1)
                         }
                     }
@@ -175,11 +184,15 @@ impl Editor<'_> {
         let groups: Vec<_> = self.persona.profile.tools.names().filter(|name| !is_listed(name)).collect();
         tools.extend(groups.into_iter().map(|name| (name.into(), "a group of tools".into())));
         html! {
-            p.muted { "Who may make it use each tool: roles, “proven”, “anyone” or “nobody”. Admins may if anyone may." }
+            p.muted {
+                "Who may make it use each tool: roles, “proven”, “anyone” or “nobody”. Admins may if anyone may."
+            }
             datalist #roles { @for grant in COMMON_GRANTS { option value=(grant) {} } }
             div.grants {
                 @for (tool, who) in &tools {
-                    @let label = html! { code { (tool) } span.muted.small id={ "grant-" (tool) } data-live { span { (who) } } };
+                    @let label = html! {
+                        code { (tool) } span.muted.small id={ "grant-" (tool) } data-live { span { (who) } }
+                    };
                     (fields::field(self.gateway, self.persona, &format!("tools.{tool}"), label, Control::Roles))
                 }
             }
@@ -211,7 +224,9 @@ impl Editor<'_> {
 
     fn deployments(&self) -> Markup {
         html! {
-            p.muted { "Each has its own address, memory and personality, and shares this persona's knowledge and tools." }
+            p.muted {
+                "Each has its own address, memory and personality, and shares this persona's knowledge and tools."
+            }
             @for deployment in self.gateway.personas.deployments_of(self.persona) {
                 @let label = html! {
                     a href={ "/personas/" (deployment.id()) } { (deployment.profile.name()) }
@@ -219,7 +234,9 @@ impl Editor<'_> {
                 };
                 (fields::field(self.gateway, &deployment, PERSONALITY_FILE, label, Control::Prose { rows: 4 }))
             }
-            form.line.wrap method="post" action={ (self.path) "/deploy" } { (personas::name_and_alias()) button { "Deploy" } }
+            form.line.wrap method="post" action={ (self.path) "/deploy" } {
+                (personas::name_and_alias()) button { "Deploy" }
+            }
         }
     }
 

@@ -38,11 +38,17 @@ pub fn row(gateway: &Gateway, Memory { id, note, owner_name, superseded_by }: &M
                 div.plain.superseded[superseded_by.is_some()] dir="auto" { (note.text) }
                 div.muted.small {
                     @if with_owner {
-                        @if let Some(owner) = note.owner { a href={ "/people/" (owner) } { (owner_name.as_deref().unwrap_or("Someone")) } } @else { "Public" }
+                        @if let Some(owner) = note.owner {
+                            a href={ "/people/" (owner) } { (owner_name.as_deref().unwrap_or("Someone")) }
+                        } @else {
+                            "Public"
+                        }
                         " · "
                     }
                     (origin)
-                    @if let Some(channel) = &note.source.channel { " · " (capitalised(channel_name(channel))) }
+                    @if let (Some(channel), Some(_)) = (&note.source.channel, &note.source.message) {
+                        " on " (channel_name(channel))
+                    }
                     " · " (time(note.at))
                     @if let Some(persona) = &note.persona { " · known to " (gateway.personas.name_of(persona)) }
                     @if let Some(message) = &note.source.message { " · " a href={ "/find/" (message) } { "Source" } }
@@ -51,9 +57,11 @@ pub fn row(gateway: &Gateway, Memory { id, note, owner_name, superseded_by }: &M
                 }
             }
             details.correction {
-                summary.button { "Correct" }
+                summary.button { span { "Correct" } span { "Cancel" } }
                 form.stack method="post" action={ "/memories/" (id) "/correct" } {
-                    textarea name="text" rows="2" required dir="auto" aria-label="What is true" { (editable(&note.text)) }
+                    textarea name="text" rows="2" required dir="auto" aria-label="What is true" {
+                        (editable(&note.text))
+                    }
                     div.line {
                         button.primary { "Save" }
                         button.danger formaction={ "/memories/" (id) "/forget" } formnovalidate { "Forget it" }

@@ -45,16 +45,25 @@ pub fn field(gateway: &Gateway, persona: &Persona, piece: &str, label: Markup, c
         div.field data-piece=(piece) data-version=(version) data-save={ "/personas/" (persona.id()) "/save" } {
             div.line { label.grow for=(id) { (label) } span.saved.small role="status" {} }
             @match control {
-                Control::Line { placeholder } => input id=(id) value=(text) placeholder=(placeholder) autocomplete="off";,
-                Control::Prose { rows } => textarea id=(id) rows=(rows) dir="auto" autocomplete="off" data-eager { (editable(&text)) },
-                Control::Source => textarea.source id=(id) rows="8" spellcheck="false" autocomplete="off" { (editable(&text)) },
+                Control::Line { placeholder } => {
+                    input id=(id) value=(text) placeholder=(placeholder) autocomplete="off";
+                }
+                Control::Prose { rows } => {
+                    textarea id=(id) rows=(rows) dir="auto" autocomplete="off" data-eager { (editable(&text)) }
+                }
+                Control::Source => {
+                    textarea.source id=(id) rows="8" spellcheck="false" autocomplete="off" { (editable(&text)) }
+                }
                 Control::Slider(low, high) => div.slider {
                     span { (low) }
                     // The middle says nothing to the model, just as no value does.
-                    input id=(id) type="range" min="0" max="1" step="0.05" value=(given(&text).unwrap_or("0.5")) autocomplete="off";
+                    input id=(id) type="range" min="0" max="1" step="0.05" value=(given(&text).unwrap_or("0.5"))
+                        autocomplete="off";
                     span { (high) }
                 },
-                Control::Choice(choices) => select id=(id) autocomplete="off" { (options(&text, choices.iter().copied())) },
+                Control::Choice(choices) => select id=(id) autocomplete="off" {
+                    (options(&text, choices.iter().copied()))
+                },
                 Control::Roles => input id=(id) value=(text) list="roles" placeholder="Default" autocomplete="off";,
             }
         }
@@ -68,7 +77,10 @@ pub fn conflict_template() -> Markup {
             div.notice.stack.overtaken role="alert" {
                 b { "Someone changed this in the file while you were editing. Theirs reads:" }
                 pre {}
-                div.line { button type="button" value="theirs" { "Use theirs" } button type="button" value="mine" { "Keep mine" } }
+                div.line {
+                    button type="button" value="theirs" { "Use theirs" }
+                    button type="button" value="mine" { "Keep mine" }
+                }
             }
         }
     }

@@ -65,7 +65,9 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
                 option value="" { "All personas" }
                 (options(&persona, personas.iter().map(|persona| (persona.id(), persona.profile.name()))))
             }
-            select name="channel" aria-label="Channel" { option value="" { "All channels" } (options(&channel, CHANNELS)) }
+            select name="channel" aria-label="Channel" {
+                option value="" { "All channels" } (options(&channel, CHANNELS))
+            }
             select name="state" aria-label="State" {
                 (options(&state, [("", "Any state"), ("drafted", "With a draft"), ("handed", "Taken over")]))
             }
@@ -79,7 +81,10 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
                 (empty("Nothing matches", "A search finds whole words of one message, or part of an address."))
             } @else if found.items.is_empty() {
                 @let address = personas.first().map_or("ADDRESS", |persona| persona.sender().as_str());
-                (empty("No conversations yet", &format!("Write to {address}, or run `protege send {address} Hello`. It appears here at once.")))
+                (empty(
+                    "No conversations yet",
+                    &format!("Write to {address}, or run `protege send {address} Hello`. It appears here at once."),
+                ))
             }
             (older("/", &chosen, found.next.as_deref()))
         }

@@ -23,7 +23,9 @@ pub fn routes() -> Router {
 }
 
 pub fn who(identity: &Identity) -> Markup {
-    let addresses: Vec<_> = identity.channels.iter().map(|binding| binding.contact.label()).collect();
+    let mut addresses: Vec<_> = identity.channels.iter().map(|binding| binding.contact.label()).collect();
+    // A persona's key address would push its aliases out of sight.
+    addresses.sort_by_key(|address| address.len() > 50);
     html! {
         (avatar(&identity.name))
         div.grow { div.cut { b dir="auto" { (identity.name) } } div.muted.small.cut { (addresses.join(", ")) } }
@@ -34,10 +36,16 @@ async fn conflicts(visit: Visit) -> Result<Markup> {
     let conflicts = visit.gateway.hub.first_conflicts(false, PAGE).await?;
     let content = html! {
         (back("/people", "People"))
-        (heading("Conflicts", "People who may be one, and facts that cannot both be true.", action("/conflicts", "Look again")))
+        (heading(
+            "Conflicts",
+            "People who may be one, and facts that cannot both be true.",
+            action("/conflicts", "Look again"),
+        ))
         div.stack #conflicts data-live {
             @for each in &conflicts { (conflict(each)) }
-            @if conflicts.is_empty() { div.card { (empty("No conflicts", "The gateway keeps looking, and tells the owner of what it finds.")) } }
+            @if conflicts.is_empty() {
+                div.card { (empty("No conflicts", "The gateway keeps looking, and tells the owner of what it finds.")) }
+            }
         }
     };
     visit.page(Section::People, "Conflicts", content).await
@@ -56,15 +64,25 @@ fn conflict(Conflict { id, kind, identity, other, facts, .. }: &Conflict) -> Mar
             div.row.wrap {
                 h3.grow { (what) }
                 div.line {
-                    @if let Some(other) = other { a.button.primary href={ "/merge?keep=" (identity.id) "&absorb=" (other.id) } { "Preview the merge" } }
-                    (action(&format!("/conflicts/{id}/dismiss"), if other.is_some() { "Not the same" } else { "Both are true" }))
+                    @if let Some(other) = other {
+                        a.button.primary href={ "/merge?keep=" (identity.id) "&absorb=" (other.id) } {
+                            "Preview the merge"
+                        }
+                    }
+                    (action(
+                        &format!("/conflicts/{id}/dismiss"),
+                        if other.is_some() { "Not the same" } else { "Both are true" },
+                    ))
                 }
             }
             @for person in [Some(identity), other.as_ref()].into_iter().flatten() {
                 a.row href={ "/people/" (person.id) } { (who(person)) (standing(person)) }
             }
             @for fact in facts {
-                div.row { div.grow { (plain(&fact.text)) } (confirmed_action(&format!("/memories/{}/forget", fact.id), "Forget it", "Forget this fact?")) }
+                div.row {
+                    div.grow { (plain(&fact.text)) }
+                    (confirmed_action(&format!("/memories/{}/forget", fact.id), "Forget it", "Forget this fact?"))
+                }
             }
         }
     }
@@ -92,7 +110,11 @@ async fn preview(visit: Visit, Query(Pair { keep, absorb }): Query<Pair<String>>
     let Merged { identity: result, absorbed, memories_moved, .. } =
         identity::merge(gateway, &kept, &other, true).await?;
     let side = |title: &str, person: &Identity| {
-        html! { section { h2 { (title) } div.card { a.row href={ "/people/" (person.id) } { (who(person)) (standing(person)) } } } }
+        html! {
+            section {
+                h2 { (title) } div.card { a.row href={ "/people/" (person.id) } { (who(person)) (standing(person)) } }
+            }
+        }
     };
     let content = html! {
         (back("/conflicts", "Conflicts"))
@@ -107,7 +129,10 @@ async fn preview(visit: Visit, Query(Pair { keep, absorb }): Query<Pair<String>>
                 @for binding in &result.channels { li { (binding.contact.label()) } }
             }
             p { (counted(memories_moved as u64, "memory moves", "memories move")) " over." }
-            p.notice { "Each of these addresses gets this role, and may be told what the others have said. Anyone can type a name, so make sure first. A merge cannot be undone." }
+            p.notice {
+                "Each of these addresses gets this role, and may be told what the others have said. Anyone can type a \
+                 name, so make sure first. A merge cannot be undone."
+            }
             input type="hidden" name="keep" value=(keep);
             input type="hidden" name="absorb" value=(absorbed.id);
             div { button.primary { "Merge" } }

@@ -33,8 +33,14 @@ pub use self::access::login_link;
 use crate::gateway::Gateway;
 use crate::operations::editing::LARGEST_FILE;
 
+const STYLES: &str = concat!(
+    include_str!("assets/frame.css"),
+    include_str!("assets/parts.css"),
+    include_str!("assets/pages.css"),
+    include_str!("assets/narrow.css")
+);
 const ASSETS: [(&str, &str, &str); 3] = [
-    ("/assets/console.css", "text/css; charset=utf-8", include_str!("assets/console.css")),
+    ("/assets/console.css", "text/css; charset=utf-8", STYLES),
     ("/assets/console.js", "text/javascript; charset=utf-8", include_str!("assets/console.js")),
     ("/assets/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];

@@ -36,7 +36,9 @@ async fn page(visit: Visit, Query(Chosen { span }): Query<Chosen>) -> Result<Mar
     let content = html! {
         (heading("Overview", "All personas and channels together.", html! {
             nav.tabs aria-label="Time" {
-                @for (name, ..) in SPANS { a href={ "?span=" (name) } aria-current=[(name == chosen).then_some("true")] { (name) } }
+                @for (name, ..) in SPANS {
+                    a href={ "?span=" (name) } aria-current=[(name == chosen).then_some("true")] { (name) }
+                }
             }
         }))
         div.columns #plots data-live {
@@ -80,39 +82,45 @@ fn plots(activity: &[Activity]) -> [Plot; 4] {
 }
 
 async fn health(gateway: &Gateway) -> Result<Markup> {
-    let part = |name: &str, detail: &str, fault: Option<&str>, beside: Markup| {
-        html! {
-            div.row {
-                div.grow {
-                    div.line.wrap { b { (name) } @if fault.is_some() { (badge(Tone::Bad, "Trouble")) } @else { (badge(Tone::Good, "OK")) } }
-                    div.muted.small { (detail) }
-                    @if let Some(fault) = fault { div.plain { (fault) } }
-                }
-                (beside)
+    let queue = gateway.hub.queue_by_urgency(PAGE).await?;
+    let stuck = |way| queue.iter().filter(move |entry| entry.direction == way && entry.state == "waiting");
+    let mut parts = Vec::new();
+    for persona in models::users(gateway) {
+        let model = gateway.model_of(&persona);
+        let uses_it = |id: &str| gateway.personas.get(id).is_some_and(|other| gateway.model_of(&other) == model);
+        let retried = stuck(Direction::Inbound).find(|entry| uses_it(&entry.persona));
+        let fault = model.check().err().or(retried.and_then(|entry| entry.detail.clone()));
+        let test = action(&format!("/personas/{}/test-model", persona.id()), "Test");
+        parts.push(part("Model", &model.describe(), fault, Some(test)));
+    }
+    if let Some((url, relay)) = gateway.config.relay.url.as_ref().zip(relay::Standing::read(gateway).await?) {
+        let down = (!relay.connected).then(|| relay.error.unwrap_or("not connected yet".into()));
+        parts.push(part("Relay", url.as_str(), down.or(relay.refused.first().map(ToString::to_string)), None));
+    }
+    let undelivered = stuck(Direction::Outbound).find_map(|entry| entry.detail.clone());
+    parts.push(part("Replies", &capitalised(&channels::way_out(gateway)), undelivered, None));
+    for channel in channels::list(gateway).await? {
+        let fault = (!channel.is_well()).then(|| channel.describe());
+        parts.push(part(&capitalised(&channel.name), &channel.persona_name, fault, None));
+    }
+    let full = (!gateway.hub.is_writable().await).then(|| "It cannot commit, so senders are told to try later.".into());
+    parts.push(part("Store", &gateway.workspace.memory().display().to_string(), full, None));
+    parts.extend(gateway.personas.problems().iter().map(|it| part("Persona files", "", Some(it.to_string()), None)));
+    Ok(html! { @for part in parts { (part) } })
+}
+
+fn part(name: &str, detail: &str, fault: Option<String>, control: Option<Markup>) -> Markup {
+    let verdict = if fault.is_some() { badge(Tone::Bad, "Trouble") } else { badge(Tone::Good, "OK") };
+    html! {
+        div.row {
+            div.grow {
+                div.line.wrap { b { (name) } (verdict) }
+                div.muted.small { (detail) }
+                @if let Some(fault) = fault { (plain(&fault)) }
             }
+            (control.unwrap_or_default())
         }
-    };
-    let (queue, relay) = (gateway.hub.queue_by_urgency(PAGE).await?, relay::Standing::read(gateway).await?);
-    let stuck = |direction| queue.iter().filter(move |entry| entry.direction == direction && entry.state == "waiting");
-    let (channels, is_writable) = (channels::list(gateway).await?, gateway.hub.is_writable().await);
-    Ok(html! {
-        @for persona in models::users(gateway) {
-            @let model = gateway.model_of(&persona);
-            @let uses_it = |id: &str| gateway.personas.get(id).is_some_and(|other| gateway.model_of(&other) == model);
-            @let retried = stuck(Direction::Inbound).find(|entry| uses_it(&entry.persona)).and_then(|entry| entry.detail.clone());
-            (part("Model", &model.describe(), model.check().err().or(retried).as_deref(), action(&format!("/personas/{}/test-model", persona.id()), "Test")))
-        }
-        @if let (Some(url), Some(relay)) = (&gateway.config.relay.url, &relay) {
-            @let down = (!relay.connected).then(|| relay.error.clone().unwrap_or("not connected yet".into()));
-            (part("Relay", url.as_str(), down.or(relay.refused.first().map(ToString::to_string)).as_deref(), html! {}))
-        }
-        (part("Replies", &capitalised(&channels::way_out(gateway)), stuck(Direction::Outbound).find_map(|entry| entry.detail.as_deref()), html! {}))
-        @for channel in &channels {
-            (part(&capitalised(&channel.name), &channel.persona_name, (!channel.is_well()).then(|| channel.describe()).as_deref(), html! {}))
-        }
-        (part("Store", &gateway.workspace.memory().display().to_string(), (!is_writable).then_some("It cannot commit, so senders are told to try later."), html! {}))
-        @for problem in gateway.personas.problems() { (part("Persona files", "", Some(&problem.to_string()), html! {})) }
-    })
+    }
 }
 
 async fn test_model(Visit { gateway, .. }: Visit, Path(id): Path<String>) -> Result<Done> {

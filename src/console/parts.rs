@@ -71,7 +71,9 @@ pub fn confirmed_action(path: &str, label: &str, question: &str) -> Markup {
 
 /// Values with their labels.
 pub fn options<V: AsRef<str>>(chosen: &str, all: impl IntoIterator<Item = (V, impl Render)>) -> Markup {
-    html! { @for (value, label) in all { option value=(value.as_ref()) selected[value.as_ref() == chosen] { (label) } } }
+    html! {
+        @for (value, label) in all { option value=(value.as_ref()) selected[value.as_ref() == chosen] { (label) } }
+    }
 }
 
 /// A parser drops the first line break in a `textarea`.
@@ -86,7 +88,9 @@ pub fn link(path: &str, query: &[(&str, &str)]) -> String {
 
 pub fn older(path: &str, filter: &[(&str, &str)], next: Option<&str>) -> Markup {
     html! {
-        @if let Some(next) = next { a.more rel="next" href=(link(path, &[filter, &[("cursor", next)]].concat())) { "Show older" } }
+        @if let Some(next) = next {
+            a.more rel="next" href=(link(path, &[filter, &[("cursor", next)]].concat())) { "Show older" }
+        }
     }
 }
 
@@ -119,7 +123,11 @@ pub fn tool_call(Call { tool, arguments, status, result }: &Call) -> Markup {
         CallStatus::Held => badge(Tone::Warn, "Held for approval"),
         CallStatus::Unknown => badge(Tone::Warn, "Outcome unknown"),
     };
-    html! { details.fold { summary { code { (tool) } (outcome) } pre { (format!("{arguments:#}")) } pre { (result) } } }
+    html! {
+        details.fold {
+            summary { "Used " code { (tool) } (outcome) } pre { (format!("{arguments:#}")) } pre { (result) }
+        }
+    }
 }
 
 pub fn capitalised(word: &str) -> String {

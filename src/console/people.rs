@@ -43,7 +43,12 @@ async fn page(visit: Visit, Query(Filter { q, role, cursor }): Query<Filter>) ->
             @for identity in &found.items {
                 a.row href={ "/people/" (identity.id) } { (merging::who(identity)) (standing(identity)) }
             }
-            @if found.items.is_empty() { (empty("Nobody matches", "People appear here when they first write. `protege identity add` makes someone known before that.")) }
+            @if found.items.is_empty() {
+                (empty(
+                    "Nobody matches",
+                    "People appear here when they first write. `protege identity add` makes someone known before that.",
+                ))
+            }
             (older("/people", &[("q", &q), ("role", &role)], found.next.as_deref()))
         }
     };

@@ -52,7 +52,8 @@ async fn page(visit: Visit, Path(id): Path<IdentityId>, Query(Paging { cursor })
                 h2 { "What is remembered" }
                 div.card.rows #facts data-live {
                     form.row method="post" action={ (path) "/memories" } {
-                        input.grow name="text" required placeholder="Add a fact" aria-label="A new fact" autocomplete="off";
+                        input.grow name="text" required placeholder="Add a fact" aria-label="A new fact"
+                            autocomplete="off";
                         button { "Remember" }
                     }
                     @for memory in &known.items { (facts::row(gateway, memory, false)) }
@@ -90,7 +91,9 @@ fn channel(id: IdentityId, Binding { contact, basis, claims, .. }: &Binding) -> 
         div.row { div.grow {
             b { (contact.address()) }
             div.muted.small { (inbox::channel_name(contact.channel())) " · " (basis) }
-            @if let Some(claimed) = claims { a.small href={ "/merge?keep=" (claimed) "&absorb=" (id) } { "Claims to be someone you know" } }
+            @if let Some(claimed) = claims {
+                a.small href={ "/merge?keep=" (claimed) "&absorb=" (id) } { "Claims to be someone you know" }
+            }
         } }
     }
 }
@@ -102,13 +105,17 @@ fn controls(person: &Identity, path: &str) -> Markup {
         div.card.padded.stack {
             form.field method="post" action={ (path) "/role" } data-keep {
                 label for="role" { "Role" }
-                div.line { select.grow #role name="role" { (super::people::roles(&person.role.to_string())) } button { "Set" } }
+                div.line {
+                    select.grow #role name="role" { (super::people::roles(&person.role.to_string())) } button { "Set" }
+                }
                 p.muted.small { "It counts only when the channel proves who is writing." }
             }
             form.field action="/merge" {
                 label for="absorb" { "The same person as" }
                 input type="hidden" name="keep" value=(person.id);
-                div.line { input.grow #absorb name="absorb" required placeholder="Address or name"; button { "Preview" } }
+                div.line {
+                    input.grow #absorb name="absorb" required placeholder="Address or name"; button { "Preview" }
+                }
             }
             div.line {
                 a.button href={ (path) "/export" } download { "Export" }

@@ -31,7 +31,9 @@ async fn page(visit: Visit) -> Result<Markup> {
                             @for channel in persona.profile.channels.keys() { " · " (channel) }
                         }
                     }
-                    @if let Some(blueprint) = persona.blueprint() { (badge(Tone::Plain, format!("From {}", blueprint.profile.name()))) }
+                    @if let Some(blueprint) = persona.blueprint() {
+                        (badge(Tone::Plain, format!("From {}", blueprint.profile.name())))
+                    }
                 }
             }
         }
@@ -39,7 +41,10 @@ async fn page(visit: Visit) -> Result<Markup> {
         form.card.padded.line.wrap method="post" action="/personas" {
             (name_and_alias())
             select name="template" aria-label="Template" {
-                (options("", templates::ALL.map(|template| (template.name, format!("{} template", capitalised(template.name))))))
+                (options(
+                    "",
+                    templates::ALL.map(|template| (template.name, format!("{} template", capitalised(template.name)))),
+                ))
             }
             button.primary { "Create" }
         }

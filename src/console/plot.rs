@@ -22,11 +22,13 @@ impl Plot {
             figure.card.padded.plot.trouble[self.is_trouble] {
                 figcaption { h3 { (self.title) } b { (self.headline) } }
                 div.axis.top { @if highest > 0 { ((self.in_words)(highest)) } @else { "None in this time" } }
-                svg viewBox={ "0 0 " (self.values.len() * 10) " 100" } preserveAspectRatio="none" role="img" aria-label={ (self.title) " over time" } {
+                svg viewBox={ "0 0 " (self.values.len() * 10) " 100" } preserveAspectRatio="none" role="img"
+                    aria-label={ (self.title) " over time" } {
                     @for (n, value) in (0..).zip(&self.values).filter(|(_, value)| **value > 0) {
                         @let height = (value * 100 / highest).max(2);
                         rect x=(n * 10 + 1) y=(100 - height) width="8" height=(height) {
-                            title { ((start + step * n).with_timezone(&Local).format("From %-d %b, %H:%M: ")) ((self.in_words)(*value)) }
+                            @let from = (start + step * n).with_timezone(&Local).format("From %-d %b, %H:%M: ");
+                            title { (from) ((self.in_words)(*value)) }
                         }
                     }
                 }

@@ -35,7 +35,12 @@ async fn page(visit: Visit) -> Result<Markup> {
         }
         div.card.rows #entries data-live {
             @for entry in &entries { (row(&visit.gateway, entry)) }
-            @if entries.is_empty() { (empty("All caught up", "Every message is answered and every reply delivered. What has to wait or fails shows here.")) }
+            @if entries.is_empty() {
+                (empty(
+                    "All caught up",
+                    "Every message is answered and every reply delivered. What has to wait or fails shows here.",
+                ))
+            }
             @if entries.len() == SHOWN as usize { p.more { (with_code("`protege queue list` shows more.")) } }
         }
     };
@@ -52,15 +57,24 @@ fn row(gateway: &Gateway, entry: &QueueEntry) -> Markup {
                 div.muted.small {
                     (gateway.personas.name_of(&entry.persona)) " · since " (time(entry.queued_at))
                     @if entry.attempts > 0 { " · " (counted(entry.attempts, "try", "tries")) }
-                    @if let Some(next) = entry.next_attempt_at.filter(|_| entry.state == "waiting") { " · next " (time(next)) }
+                    @if let Some(next) = entry.next_attempt_at.filter(|_| entry.state == "waiting") {
+                        " · next " (time(next))
+                    }
                 }
             }
             @if !entry.is_under_way() && entry.state != "sending" {
                 div.line {
                     @if entry.state != "relayed" {
-                        (action(&format!("/queue/{}/retry", entry.id), if entry.state == "held" { "Let through" } else { "Retry" }))
+                        (action(
+                            &format!("/queue/{}/retry", entry.id),
+                            if entry.state == "held" { "Let through" } else { "Retry" },
+                        ))
                     }
-                    (confirmed_action(&format!("/queue/{}/drop", entry.id), "Drop", "Give up on it? The message itself stays stored."))
+                    (confirmed_action(
+                        &format!("/queue/{}/drop", entry.id),
+                        "Drop",
+                        "Give up on it? The message itself stays stored.",
+                    ))
                 }
             }
         }

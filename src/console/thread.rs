@@ -4,7 +4,7 @@ use axum::extract::{Path, Query};
 use axum::response::Redirect;
 use axum::routing::{get, post};
 use axum::{Form, Router};
-use indicatif::DecimalBytes;
+use indicatif::HumanCount;
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -25,7 +25,7 @@ const LATEST: usize = 100;
 pub fn routes() -> Router {
     Router::new()
         .route("/threads/{persona}/{thread}", get(page))
-        .route("/threads/{persona}/{thread}/reply", post(reply))
+        .route("/messages/{persona}/{message}/reply", post(reply))
         .route("/threads/{persona}/{thread}/take-over", post(take_over))
         .route("/threads/{persona}/{thread}/resume", post(resume))
         .route("/find/{message}", get(find_message))
@@ -45,13 +45,16 @@ struct Extent {
 async fn page(visit: Visit, place: Place, Query(Extent { latest }): Query<Extent>) -> Result<Markup> {
     let (gateway, listed, latest) = (&*visit.gateway, find(&visit, &place).await?, latest.unwrap_or(LATEST));
     let last_word = replies::last_word(gateway, &listed).await?;
-    let readers = last_word.map(|(_, envelope)| envelope.reply_recipients()).unwrap_or_default();
+    let (answered, readers) = last_word.map(|(id, envelope)| (id, envelope.reply_recipients())).unwrap_or_default();
     let waiting = drafts::in_thread(gateway, &listed.thread.id).await?;
     let Shown { listed: Listed { persona, thread, .. }, handed_to, messages } =
         threads::show(gateway, listed, latest).await?;
     let (name, path) = (gateway.personas.name_of(&persona), thread_path(&persona, &thread.id));
     let title = given(&thread.subject).map_or_else(|| format!("{} chat", channel_name(&thread.channel)), Into::into);
-    let about = html! { a href={ "/personas/" (persona) } { (name) } " · " (channel_name(&thread.channel)) " · " (counted(thread.message_count, "message", "messages")) };
+    let about = html! {
+        a href={ "/personas/" (persona) } { (name) }
+        " · " (channel_name(&thread.channel)) " · " (counted(thread.message_count, "message", "messages"))
+    };
     let runs = runs_of_replies(&messages);
     let content = html! {
         (back("/", "Inbox"))
@@ -65,6 +68,7 @@ async fn page(visit: Visit, place: Place, Query(Extent { latest }): Query<Extent
             @for (entry, run) in messages.iter().zip(&runs) {
                 @let unanswered = Some(&*entry.id).filter(|id| entry.run.is_some() && !runs.contains(&Some(id)));
                 (message(&persona, entry, *run, unanswered))
+                @if !entry.calls.is_empty() { div.stack.calls { @for call in &entry.calls { (tool_call(call)) } } }
             }
             @for draft in &waiting { (super::drafts::card(gateway, draft, false)) }
             @if let Some(colleague) = &handed_to {
@@ -77,9 +81,10 @@ async fn page(visit: Visit, place: Place, Query(Extent { latest }): Query<Extent
                 }
             }
         }
-        div #composer data-live {
+        // Anyone can join a thread by citing it, and must not get what was typed for somebody else.
+        div #composer data-live="until-typed" {
             @if !readers.is_empty() {
-                form.card.padded.stack method="post" action={ (path) "/reply" } {
+                form.card.padded.stack method="post" action={ "/messages/" (persona) "/" (answered) "/reply" } {
                     label for="reply" { b { "Reply as " (name) } span.muted { " to " (labels(&readers)) } }
                     textarea #reply name="text" rows="4" required dir="auto" {}
                     div.line { button.primary { "Send" } span.muted.wide-only { "Markdown works. Ctrl+Enter sends." } }
@@ -118,11 +123,14 @@ fn message(persona: &str, entry: &Entry, written_by_run: Option<&str>, own_run: 
                     div.line.wrap {
                         b dir="auto" { (who) }
                         @if is_heard {
-                            a.muted href=(link("/person", &[("at", entry.contact.as_str())])) { (entry.contact.label()) }
-                            @if entry.proven { (badge(Tone::Good, "Proven")) } @else { (badge(Tone::Warn, "Unproven")) }
+                            a.muted href=(link("/person", &[("at", entry.contact.as_str())])) {
+                                (entry.contact.label())
+                            }
                         }
                     }
                     div.muted.small {
+                        @if is_heard && entry.proven { (badge(Tone::Good, "Proven")) " " }
+                        @if is_heard && !entry.proven { (badge(Tone::Warn, "Unproven")) " " }
                         (entry.evidence)
                         @if is_heard && !others.is_empty() { " · also to " (labels(&others)) }
                     }
@@ -136,22 +144,26 @@ fn message(persona: &str, entry: &Entry, written_by_run: Option<&str>, own_run: 
                 div.line.wrap {
                     @for (n, file) in entry.attachments.iter().enumerate() {
                         a.file href={ (path) "/files/" (n) } download title=[&file.note] {
-                            bdi.cut { (file.name) } span.muted { (DecimalBytes(file.size as u64).to_string()) }
+                            bdi.cut { (file.name) }
+                            span.muted { (HumanCount(file.size.div_ceil(1000) as u64).to_string()) " kB" }
                         }
                     }
                 }
             }
-            @for call in &entry.calls { (tool_call(call)) }
             footer.line.wrap.small {
                 @for delivery in &entry.deliveries {
                     span {
                         (state(&delivery.state))
                         span.muted { " to " (delivery.recipient.label()) }
-                        @if let (true, Some(detail)) = (delivery.state != "sent", &delivery.detail) { span.muted { ": " (detail) } }
+                        @if let (true, Some(detail)) = (delivery.state != "sent", &delivery.detail) {
+                            span.muted { ": " (detail) }
+                        }
                     }
                 }
                 @if is_heard && entry.contact.channel() == EMAIL { a href={ (path) "/original" } { "Original" } }
-                @if let Some(run) = written_by_run { a.end href={ "/messages/" (persona) "/" (run) "/why" } { "Why this reply" } }
+                @if let Some(run) = written_by_run {
+                    a.end href={ "/messages/" (persona) "/" (run) "/why" } { "Why this reply" }
+                }
                 @if own_run.is_some() { a.end href={ (path) "/why" } { "See its run" } }
             }
         }
@@ -165,9 +177,13 @@ struct Reply {
     attempt: Option<String>,
 }
 
-async fn reply(visit: Visit, place: Place, Form(Reply { text, attempt }): Form<Reply>) -> Result<Done> {
+async fn reply(
+    visit: Visit,
+    Path((persona, message)): Place,
+    Form(Reply { text, attempt }): Form<Reply>,
+) -> Result<Done> {
     let author = Author::Person(operator_contact());
-    replies::reply(&visit.gateway, &find(&visit, &place).await?, &text, author, attempt.as_deref()).await?;
+    replies::reply_to(&visit.gateway, &persona, &message, &text, author, attempt.as_deref()).await?;
     Ok(Done::say("Your reply is on its way."))
 }
 

@@ -28,8 +28,11 @@ pub fn pane(persona: &Persona) -> Markup {
             form.card.padded.stack method="post" action=(path) {
                 label.field { "Write as" input name="from" value=(A_STRANGER) required autocomplete="off"; }
                 (conversation(&[], html! {}))
-                textarea #trial-text name="text" rows="3" required dir="auto" aria-label="Your message" placeholder="What are your opening hours?" {}
-                div.line { button.primary { "Ask" } button.quiet formaction={ (path) "/again" } formnovalidate { "Start over" } }
+                textarea #trial-text name="text" rows="3" required dir="auto" aria-label="Your message"
+                    placeholder="What are your opening hours?" {}
+                div.line {
+                    button.primary { "Ask" } button.quiet formaction={ (path) "/again" } formnovalidate { "Start over" }
+                }
             }
         }
     }
@@ -41,10 +44,15 @@ fn conversation(exchanges: &[Exchange], latest: Markup) -> Markup {
             input type="hidden" name="earlier" value=(serde_json::json!(exchanges).to_string());
             @for Exchange { said, answer } in exchanges {
                 div.bubble { (plain(said)) }
-                div.bubble.ours { @if answer.is_empty() { p.muted { "It stays silent." } } @else { (markdown(answer)) } }
+                div.bubble.ours {
+                    @if answer.is_empty() { p.muted { "It stays silent." } } @else { (markdown(answer)) }
+                }
             }
             @if exchanges.is_empty() {
-                p.muted { "It answers as it would answer that address, or a user such as telegram:4242. Nothing is sent or learned." }
+                p.muted {
+                    "It answers as it would answer that address, or a user such as telegram:4242. Nothing is sent or \
+                     learned."
+                }
             }
             (latest)
         }

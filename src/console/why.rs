@@ -27,7 +27,9 @@ async fn page(visit: Visit, Path((persona, id)): Path<(String, String)>) -> Resu
         (heading("Why this reply", subject(&answered.message.subject), html! {}))
         @if let Some(run) = &run { (figures(run)) }
         div.columns {
-            section.card.padded.stack { h3 { (answered.message.speaker.contact.label()) " wrote" } (plain(answered.message.own_words())) }
+            section.card.padded.stack {
+                h3 { (answered.message.speaker.contact.label()) " wrote" } (plain(answered.message.own_words()))
+            }
             section.card.padded.stack.ours {
                 h3 { (name) " answered" }
                 @if let Some(reply) = &reply { (markdown(reply)) } @else { p.muted { "It sent no reply." } }
@@ -38,10 +40,16 @@ async fn page(visit: Visit, Path((persona, id)): Path<(String, String)>) -> Resu
             @for memory in &memories { (facts::row(&visit.gateway, memory, true)) }
             @for thread in &summaries {
                 a.row href=(thread_path(&persona, thread)) {
-                    @if *thread == answered.thread { "The summary of this thread" } @else { "The summary of an earlier thread" }
+                    @if *thread == answered.thread {
+                        "The summary of this thread"
+                    } @else {
+                        "The summary of an earlier thread"
+                    }
                 }
             }
-            @if gone > 0 { p.row.muted { (counted(gone, "memory has", "memories have")) " been corrected or forgotten since." } }
+            @if gone > 0 {
+                p.row.muted { (counted(gone, "memory has", "memories have")) " been corrected or forgotten since." }
+            }
             @if recalled.is_empty() && summaries.is_empty() { p.row.muted { "None." } }
         }
         h2 { "Tool calls" }
@@ -51,7 +59,11 @@ async fn page(visit: Visit, Path((persona, id)): Path<(String, String)>) -> Resu
         }
         h2 { "The prompt, by layer" }
         div.card.padded.stack {
-            @if let Some(trace) = &trace { (layers(trace, &persona)) } @else { p.muted { "No prompt is recorded for this message." } }
+            @if let Some(trace) = &trace {
+                (layers(trace, &persona))
+            } @else {
+                p.muted { "No prompt is recorded for this message." }
+            }
         }
     };
     visit.page(Section::Inbox, "Why this reply", content).await
@@ -86,11 +98,15 @@ fn layers(trace: &Trace, persona: &str) -> Markup {
         @for TracedLayer { name, tokens, text } in &trace.layers {
             (layer(name, *tokens, match text {
                 LayerText::Own(text) | LayerText::Shared(text) => html! { pre { (text) } },
-                LayerText::NotKept => html! { p.muted { "What is listed above. No copy is kept, so that forgetting leaves none." } },
+                LayerText::NotKept => html! {
+                    p.muted { "What is listed above. No copy is kept, so that forgetting leaves none." }
+                },
             }))
         }
         (layer("conversation", trace.turn_tokens, html! {
-            p.muted { (counted(trace.turns as u64, "turn", "turns")) " of this thread that all its readers were party to." }
+            p.muted {
+                (counted(trace.turns as u64, "turn", "turns")) " of this thread that all its readers were party to."
+            }
         }))
         p.muted.small { "These sizes are estimates. " a href={ "/personas/" (persona) } { "Edit the persona" } }
     }

@@ -83,9 +83,34 @@ pub async fn reply(
     key: Option<&str>,
 ) -> Result<String> {
     let (_, envelope) = last_word(gateway, listed).await?.context("nobody in this thread can be answered")?;
+    answer(gateway, &listed.thread.id, envelope, text, author, key).await
+}
+
+/// Answers that message, whoever has written in its thread since.
+pub async fn reply_to(
+    gateway: &Gateway,
+    persona: &str,
+    message: &str,
+    text: &str,
+    author: Author,
+    key: Option<&str>,
+) -> Result<String> {
+    let record = super::threads::message(gateway, persona, message).await?;
+    let (thread, persona) = (record.thread.clone(), gateway.personas.select(persona)?);
+    answer(gateway, &thread, envelope_of(gateway, &persona, record).await?, text, author, key).await
+}
+
+async fn answer(
+    gateway: &Gateway,
+    thread: &str,
+    envelope: Envelope,
+    text: &str,
+    author: Author,
+    key: Option<&str>,
+) -> Result<String> {
     ensure!(envelope.route.is_some(), "nobody in this thread can be answered");
-    let cause = format!("reply {} {}", listed.thread.id, key.map_or_else(new_id, Into::into));
-    queue(gateway, Envelope { handling: author.says(text)?, ..envelope }, Some(listed.thread.id.clone()), cause).await
+    let cause = format!("reply {thread} {}", key.map_or_else(new_id, Into::into));
+    queue(gateway, Envelope { handling: author.says(text)?, ..envelope }, Some(thread.into()), cause).await
 }
 
 /// Begins a thread. Returns the id of the job, which is also the thread's.

@@ -106,6 +106,7 @@ impl Server {
         inward.start(|stop| scheduler::run(gateway.clone(), stop));
         inward.start(|stop| memory::synthesise(gateway.clone(), stop));
         inward.start(|stop| memory::keep_indexed(gateway.clone(), stop));
+        inward.start(|stop| memory::keep_mail_indexed(gateway.clone(), stop));
         inward.start(|stop| retention::run(gateway.clone(), stop));
         outward.start(|stop| hooks.run(stop));
         outward.start(|stop| courier::run(gateway.clone(), carrier, stop));

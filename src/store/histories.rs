@@ -33,6 +33,11 @@ impl Histories {
         Ok(self.open.lock().await.get_or_insert(persona.into(), || History { db }).clone())
     }
 
+    /// Those that are open, which are those that were used last.
+    pub async fn in_use(&self) -> Vec<History> {
+        self.open.lock().await.iter().map(|(_, history)| history.clone()).collect()
+    }
+
     /// Ids of the personas that have a history, deleted ones included.
     pub fn personas(&self) -> Vec<String> {
         let folders = std::fs::read_dir(&self.memory_folder).into_iter().flatten().flatten();

@@ -1,4 +1,4 @@
-//! Searching a persona's history. The index is filled when a search needs it, so filing a reply does not pay for it.
+//! Searching a persona's history. The index is filled later, or when a search needs it, so filing does not pay for it.
 
 use rusqlite::{Connection, named_params, params};
 

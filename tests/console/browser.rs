@@ -80,7 +80,8 @@ impl Browser {
     #[track_caller]
     pub fn click(&self, text: &str) {
         let path = format!(
-            "//main//*[self::a or self::button or self::summary][contains(., '{text}')][not(ancestor::form/ancestor::details[not(@open)])]"
+            "//main//*[self::a or self::button or self::summary][contains(., '{text}')]\
+             [not(ancestor::form/ancestor::details[not(@open)])]"
         );
         self.with(Locator::XPath(&path), async |element| element.click().await);
     }

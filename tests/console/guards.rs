@@ -100,7 +100,8 @@ fn a_reply_that_the_browser_has_to_send_again_leaves_once() {
     let g = Gateway::started();
     g.ask(&Letter::new(ANN, "Hello"));
     g.settle();
-    let (session, path) = (Session::of(&g), format!("{}/reply", g.thread_path()));
+    let (session, path) =
+        (Session::of(&g), format!("/messages/{}/{}/reply", g.persona, g.last_thread()[0]["id"].as_str().unwrap()));
     for attempt in ["1", "1", "2"] {
         assert_eq!(session.post(&path, &[("text", "By hand"), ("attempt", attempt)]).status, 200);
     }

@@ -28,10 +28,11 @@ fn a_thread_appears_is_read_taken_over_answered_and_resumed() {
     browser.click("Take over");
     browser.sees("You have taken over");
     browser.press("#reply", &answer);
-    assert_eq!(g.send(&Letter::new(ANN, "Are you still there?").answering(&reply)), 250);
+    assert_eq!(g.send(&Letter::new(EVE, "Are you still there?").answering(&reply)), 250);
     browser.sees("Are you still there?");
     browser.click("Send");
     assert_eq!(g.mailbox.wait_for(ANN, 2).text().trim(), answer);
+    assert!(g.mailbox.to(EVE).is_empty(), "the reply went to whoever wrote last");
     browser.click("Resume");
     browser.sees("Take over");
     assert!(g.ask(&Letter::new(ANN, "Thanks").answering(&reply)).text().contains("Seen:"));
@@ -134,7 +135,8 @@ fn markup_from_senders_and_models_stays_text_on_every_page() {
     let g = Gateway::started();
     let answer = format!("{} [link](javascript:alert(1)) ![pixel](http://127.0.0.1:9/x.png)", markup("answer"));
     g.model.script(move |_| Some(json!({"role": "assistant", "content": answer})));
-    let html = "<h2 class=sender id=toast style=color:red onclick=alert(1)>Laid out</h2><img src=http://127.0.0.1:9/p.gif>\
+    let html = "<h2 class=sender id=toast style=color:red onclick=alert(1)>Laid out</h2>\
+                <img src=http://127.0.0.1:9/p.gif>\
                 <script>document.title=1</script><form action=/logout><button>Go</button></form>\
                 <a href=javascript:alert(1)>one</a><a href=/logout>two</a><link rel=stylesheet href=/x>";
     let letter = html_with_file(ANN, html, &markup("file")).header("Subject", &markup("subject"));

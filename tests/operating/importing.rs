@@ -47,7 +47,8 @@ impl Old {
         let letter = Letter::new(&from, question).header("Message-ID", &id);
         let path = format!("memory/{}/logs/{name}.eml", self.source.persona);
         postal::files::write_atomic(&self.source.dir.join(&path), &letter.raw()).unwrap();
-        let message = "INSERT INTO messages VALUES (?1 || ?2, ?1, ?2, ?3, ?4, ?5, json_array(?6), 'A question', ?7, ?8, ?9, '{}')";
+        let message = "INSERT INTO messages
+            VALUES (?1 || ?2, ?1, ?2, ?3, ?4, ?5, json_array(?6), 'A question', ?7, ?8, ?9, '{}')";
         let stored = format!("/srv/elsewhere/{path}");
         self.db
             .execute(message, params![name, "inbound", id, None::<&str>, from, SUPPORT, question, THEN, stored])

@@ -18,7 +18,8 @@ fn setup_by_flags_ends_with_a_reply_from_the_chosen_model_and_a_relay_address() 
     let g = Gateway::empty();
     let relay = Relay::new(&g.mailbox, &g.dns).start();
     let config = format!(
-        "\u{feff}# Mine.\r\n[smtp]\r\nlisten = \"127.0.0.1:0\"\r\n[http]\r\nlisten = \"127.0.0.1:0\"\r\n[dns]\r\nservers = [\"{}\"]\r\n",
+        "\u{feff}# Mine.\r\n[smtp]\r\nlisten = \"127.0.0.1:0\"\r\n[http]\r\nlisten = \"127.0.0.1:0\"\r\n\
+         [dns]\r\nservers = [\"{}\"]\r\n",
         g.dns.address()
     );
     fs::write(g.dir.join("protege.toml"), config).unwrap();

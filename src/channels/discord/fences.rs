@@ -13,7 +13,7 @@ const FENCES_UNITS: usize = 2 * (FENCE.len() + 1) + LONGEST_LANGUAGE;
 pub fn messages(markdown: &str, footer: &str) -> Vec<String> {
     let (text, mut open, mut messages) = (fenced(markdown), None::<String>, Vec::new());
     let limit = MESSAGE_UNITS - units(footer);
-    for piece in pieces(&text, if units(&text) <= limit - FENCE.len() - 1 { limit } else { limit - FENCES_UNITS }) {
+    for piece in pieces(&text, if units(&text) < limit - FENCE.len() { limit } else { limit - FENCES_UNITS }) {
         let opening = open.as_ref().map(|language| format!("{FENCE}{language}\n")).unwrap_or_default();
         for after in piece.split(FENCE).skip(1) {
             let is_language = |word: &&str| {

@@ -59,6 +59,7 @@ const served = new WeakMap();
 function patch(region, fresh) {
     const focused = document.activeElement;
     const typed = [...region.querySelectorAll("textarea")].filter((it) => it.id && it.value !== it.defaultValue);
+    if (typed.length > 0 && region.matches("[data-live=until-typed]")) return;
     const unused = [...region.children];
     const wanted = [...fresh.children].map((child) => {
         const same = unused.findIndex((old) => served.get(old) === child.outerHTML);
@@ -201,7 +202,8 @@ class Field {
     follow(page) {
         const control = /** @type {Control | null} */ (page.getElementById(this.control.id));
         const version = control?.closest("[data-version]")?.getAttribute("data-version");
-        if (control && version && version !== this.version && !this.isDirty) this.adopt({ text: control.value, version });
+        if (control && version && version !== this.version && !this.isDirty)
+            this.adopt({ text: control.value, version });
     }
 }
 
@@ -268,6 +270,7 @@ function shortcut(event) {
 const fields = all(document, "[data-piece]").map((box) => new Field(box));
 for (const child of document.querySelectorAll("[data-live] > *")) served.set(child, child.outerHTML);
 for (const filter of all(document, ".filters select")) filter.onchange = () => filter.closest("form")?.submit();
+for (const box of all(document, ".scrolls")) box.scrollLeft = (box.scrollWidth - box.clientWidth) / 2;
 localiseTimes(document);
 toast(sessionStorage.getItem("toast") ?? "");
 sessionStorage.removeItem("toast");

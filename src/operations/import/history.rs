@@ -55,7 +55,9 @@ pub async fn carry(
         imported.not_carried.append(&mut translator.lacking);
         imported.messages += file(gateway, persona, translator).await?;
     }
-    gateway.histories.of(persona.id()).await?.take_in_runs(old.runs()).await?;
+    let history = gateway.histories.of(persona.id()).await?;
+    history.take_in_runs(old.runs()).await?;
+    history.index_all().await?;
     if latest > done {
         imported.not_carried.push(format!(
             "thread summaries of {}: they do not say who may read them, and are made anew",
