@@ -139,7 +139,8 @@ async fn measure(gateway: &Gateway, persona: &str, long: &str, greeting: &str) -
         .await?;
     }
     let commands = "status,thread list,thread list --search w900,draft list,queue list,identity list,memory list,\
-                    identity conflicts,persona list,channel list,token list,scheduler list";
+                    identity list --json,memory list --json,identity conflicts,persona list,channel list,\
+                    token list,scheduler list";
     for arguments in commands.split(',') {
         let run = async || {
             let output = protege(gateway.workspace.root(), arguments).output()?;

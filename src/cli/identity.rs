@@ -35,6 +35,9 @@ pub enum Command {
         role: Option<Role>,
         #[arg(long = "type", value_name = "TYPE", ignore_case = true)]
         kind: Option<IdentityType>,
+        /// At most this many
+        #[arg(long)]
+        limit: Option<u32>,
     },
     /// Show one identity
     Show {
@@ -106,7 +109,9 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
     let hub = &gateway.hub;
     mirror_files(gateway).await?;
     let identity = match command {
-        Command::List { role, kind } => return list(&hub.identities(kind, role).await?, out),
+        Command::List { role, kind, limit } => {
+            return list(&out.rows(limit, |_| hub.identities(kind, role)).await?, out);
+        }
         Command::Add { name, role, kind, channel, details } => {
             let describe = move |identity: &mut Identity| {
                 identity.role = role;

@@ -117,7 +117,8 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
         }
         Command::List { filter, limit } => {
             let (identity, persona) = filter.select(gateway).await?;
-            let memories = gateway.hub.memories(identity.map(|it| it.id), persona, limit.unwrap_or(u32::MAX)).await?;
+            let memories =
+                out.rows(limit, |limit| gateway.hub.memories(identity.map(|it| it.id), persona, limit)).await?;
             let header = ["Id", "Whose", "Tier", "When", "Source", "Confidence", "Text"];
             out.table(&memories, "No memories yet. `protege memory add TEXT --identity ID` makes one.", header, cells)
         }

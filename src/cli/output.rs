@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 const CELL_CHARS: usize = 90;
+const TABLE_ROWS: u32 = 1000;
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -19,6 +20,21 @@ impl Output {
     pub fn show(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         let line = if self.json { serde_json::to_string(value)? } else { printable(text().trim_end()) };
         Ok(writeln!(io::stdout(), "{line}")?)
+    }
+
+    /// What `fetch` gives for a limit. Without `--limit`, a program gets all rows, and a person a table's worth.
+    pub async fn rows<T, E>(
+        self,
+        limit: Option<u32>,
+        fetch: impl AsyncFnOnce(u32) -> Result<Vec<T>, E>,
+    ) -> Result<Vec<T>, E> {
+        let asked = limit.or(self.json.then_some(u32::MAX));
+        let (mut rows, shown) = (fetch(asked.unwrap_or(TABLE_ROWS + 1)).await?, asked.unwrap_or(TABLE_ROWS) as usize);
+        if asked.is_none() && rows.len() > shown {
+            eprintln!("Only the first {shown} are shown; --limit or --json gives more.");
+        }
+        rows.truncate(shown);
+        Ok(rows)
     }
 
     /// `when_empty` says what would fill it.

@@ -22,6 +22,7 @@ pub async fn run(gateway: &Arc<Gateway>, out: Output) -> Result<()> {
     let started = Server::start(gateway, Ports::Configured).await;
     let mut server = started.inspect_err(|error| tracing::error!(error = format!("{error:#}"), "cannot start"))?;
     let instance = server.instance.clone();
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
     // Neither a closed standard output nor a store that is full is a reason to stop.
     let _ = greet(gateway, &instance, console::login_link(gateway, &instance).await.ok(), out);
     let order = tokio::select! {

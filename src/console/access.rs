@@ -14,7 +14,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use url::{Host, Url};
 
-use super::frame::{Done, Failure, Result};
+use super::answers::{Done, Failure, Result};
 use crate::gateway::Gateway;
 use crate::instance::Instance;
 

@@ -7,7 +7,8 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::access::Visit;
-use super::frame::{Done, Result, Section};
+use super::answers::{Done, Result};
+use super::frame::Section;
 use super::parts::*;
 use crate::gateway::Gateway;
 use crate::operations::drafts::{self, Entry};

@@ -10,8 +10,9 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::access::Visit;
+use super::answers::{Done, Result};
 use super::fields::{self, Control};
-use super::frame::{Done, Result, Section};
+use super::frame::Section;
 use super::inbox::CHANNELS;
 use super::parts::*;
 use super::{personas, try_it};

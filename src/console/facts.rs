@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::access::Visit;
-use super::frame::{Done, Result};
+use super::answers::{Done, Result};
 use super::inbox::channel_name;
 use super::parts::*;
 use crate::gateway::Gateway;

@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::access::Visit;
-use super::frame::Result;
+use super::answers::Result;
 use super::parts::*;
 use crate::gateway::Gateway;
 use crate::operations::editing::{self, Content, Saving};

@@ -1,16 +1,14 @@
-//! What surrounds every page, and how a form or a failure is answered.
+//! What surrounds every page.
 
-use axum::Json;
 use axum::extract::Request;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
-use serde::Serialize;
 
 use super::access::Visit;
+use super::answers::Result;
 use super::parts::with_code;
-use crate::operations::Blame;
 
 const HEADERS: [(&str, &str); 6] = [
     (
@@ -101,58 +99,6 @@ fn document(title: &str, body: Markup) -> Markup {
             }
             (body)
         }
-    }
-}
-
-/// What the script does after a form's action.
-#[derive(Default, Serialize)]
-pub struct Done {
-    say: String,
-    go: Option<String>,
-    /// Replaces the element that has its id.
-    html: Option<String>,
-}
-
-impl Done {
-    pub fn say(text: impl Into<String>) -> Self {
-        Self { say: text.into(), ..Self::default() }
-    }
-
-    pub fn show(element: Markup) -> Self {
-        Self { html: Some(element.into()), ..Self::default() }
-    }
-
-    pub fn at(self, path: impl Into<String>) -> Self {
-        Self { go: Some(path.into()), ..self }
-    }
-}
-
-impl IntoResponse for Done {
-    fn into_response(self) -> Response {
-        Json(self).into_response()
-    }
-}
-
-pub type Result<T> = std::result::Result<T, Failure>;
-
-pub struct Failure(StatusCode, String);
-
-impl Failure {
-    pub fn new(status: StatusCode, text: &str) -> Self {
-        Self(status, text.into())
-    }
-}
-
-impl<E: Into<anyhow::Error>> From<E> for Failure {
-    fn from(error: E) -> Self {
-        let error = error.into();
-        Self(Blame::of(&error).status(), format!("{error:#}"))
-    }
-}
-
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        (self.0, self.1).into_response()
     }
 }
 

@@ -9,7 +9,8 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::access::Visit;
-use super::frame::{Result, Section};
+use super::answers::Result;
+use super::frame::Section;
 use super::parts::*;
 use crate::contact::{API, DISCORD, EMAIL, LOCAL, SCHEDULE, TELEGRAM};
 use crate::gateway::Gateway;

@@ -7,9 +7,10 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::access::Visit;
-use super::frame::{Done, Result, Section};
+use super::answers::{Done, Result};
+use super::frame::Section;
 use super::parts::*;
-use super::people::standing;
+use super::people::{standing, who};
 use crate::identity;
 use crate::operations::{not_found, people};
 use crate::store::IdentityId;
@@ -20,16 +21,6 @@ pub fn routes() -> Router {
         .route("/conflicts", get(conflicts).post(look_again))
         .route("/conflicts/{id}/dismiss", post(dismiss))
         .route("/merge", get(preview).post(merge))
-}
-
-pub fn who(identity: &Identity) -> Markup {
-    let mut addresses: Vec<_> = identity.channels.iter().map(|binding| binding.contact.label()).collect();
-    // A persona's key address would push its aliases out of sight.
-    addresses.sort_by_key(|address| address.len() > 50);
-    html! {
-        (avatar(&identity.name))
-        div.grow { div.cut { b dir="auto" { (identity.name) } } div.muted.small.cut { (addresses.join(", ")) } }
-    }
 }
 
 async fn conflicts(visit: Visit) -> Result<Markup> {

@@ -1,6 +1,7 @@
 //! The web console. Pages are rendered here; `assets/console.js` submits their forms and keeps them current.
 
 mod access;
+mod answers;
 mod drafts;
 mod editor;
 mod facts;

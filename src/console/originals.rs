@@ -10,7 +10,8 @@ use axum::routing::get;
 use maud::{Markup, PreEscaped, html};
 
 use super::access::Visit;
-use super::frame::{Result, Section};
+use super::answers::Result;
+use super::frame::Section;
 use super::parts::*;
 use crate::operations::{not_found, threads};
 

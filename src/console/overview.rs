@@ -9,7 +9,8 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::access::Visit;
-use super::frame::{Done, Result, Section};
+use super::answers::{Done, Result};
+use super::frame::Section;
 use super::parts::*;
 use super::plot::Plot;
 use crate::channels::relay;

@@ -8,8 +8,8 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::access::Visit;
-use super::frame::{Result, Section};
-use super::merging;
+use super::answers::Result;
+use super::frame::Section;
 use super::parts::*;
 use crate::operations::people;
 use crate::store::Role;
@@ -41,7 +41,7 @@ async fn page(visit: Visit, Query(Filter { q, role, cursor }): Query<Filter>) ->
         }
         div.card.rows #people data-live {
             @for identity in &found.items {
-                a.row href={ "/people/" (identity.id) } { (merging::who(identity)) (standing(identity)) }
+                a.row href={ "/people/" (identity.id) } { (who(identity)) (standing(identity)) }
             }
             @if found.items.is_empty() {
                 (empty(
@@ -67,5 +67,15 @@ pub fn standing(identity: &Identity) -> Markup {
         (kind @ (IdentityType::Place | IdentityType::Project), _) => badge(Tone::Plain, capitalised(&kind.to_string())),
         (_, Role::Blocked) => badge(Tone::Bad, "Blocked"),
         (_, role) => badge(if role.is_stranger() { Tone::Plain } else { Tone::Good }, capitalised(&role.to_string())),
+    }
+}
+
+pub fn who(identity: &Identity) -> Markup {
+    let mut addresses: Vec<_> = identity.channels.iter().map(|binding| binding.contact.label()).collect();
+    // A persona's key address would push its aliases out of sight.
+    addresses.sort_by_key(|address| address.len() > 50);
+    html! {
+        (avatar(&identity.name))
+        div.grow { div.cut { b dir="auto" { (identity.name) } } div.muted.small.cut { (addresses.join(", ")) } }
     }
 }

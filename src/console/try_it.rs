@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::access::Visit;
-use super::frame::{Done, Result};
+use super::answers::{Done, Result};
 use super::parts::*;
 use crate::operations::trial::{self, Exchange};
 use crate::persona::Persona;

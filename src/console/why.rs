@@ -7,8 +7,9 @@ use indicatif::HumanCount;
 use maud::{Markup, html};
 
 use super::access::Visit;
+use super::answers::Result;
 use super::facts;
-use super::frame::{Result, Section};
+use super::frame::Section;
 use super::parts::*;
 use crate::operations::reasons::{self, Reasons};
 use crate::store::{LayerText, RunReport, Trace, TracedLayer};

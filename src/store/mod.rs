@@ -147,3 +147,28 @@ pub async fn insist<T, F: Future<Output = Result<T>>>(mut commit: impl FnMut() -
         pause = (pause * 2).min(Duration::from_secs(5));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_hub_from_before_the_channels_keeps_its_mail_and_gains_its_figures() {
+        let folder = tempfile::tempdir().unwrap();
+        let old = Database::open(&folder.path().join(snapshot::HUB_FILE), &HUB_MIGRATIONS[..5]).unwrap();
+        let rows = "INSERT INTO originals VALUES (1, x'6869');
+            INSERT INTO messages VALUES ('m', 'p', 'm', 'email:ann@example.org', x'00', 1, 1000);
+            INSERT INTO runs VALUES ('m', 'p', 'mock', 1, 11, 7, 5, 1250);
+            INSERT INTO outbox VALUES ('mr', 'p', 'reply', '<r>', 'email:p@example.test', 1, 'waiting', 1250, 1250, 0, 0);
+            INSERT INTO deliveries VALUES ('mr', 'email:ann@example.org', 'pending', NULL)";
+        old.write(move |db| db.execute_batch(rows)).await.unwrap();
+        drop(old);
+
+        let hub = Hub::open(folder.path()).unwrap();
+        assert_eq!(hub.original("m").await.unwrap().unwrap(), b"hi");
+        assert!(hub.route_of("m").await.unwrap().is_none() && hub.trace("m").await.unwrap().is_none());
+        assert_eq!(hub.claim_parcels(1).await.unwrap().0.len(), 1);
+        let Activity { received, reply_millis, input_tokens, .. } = hub.activity(0, 1, 1).await.unwrap()[0];
+        assert_eq!((received, reply_millis, input_tokens), (1, 250, 11));
+    }
+}

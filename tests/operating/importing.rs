@@ -34,7 +34,7 @@ impl Old {
             "---\nschedule: \"0 8 1 1 *\"\n---\nBrief me.",
         );
         write("configs/gateway.json", "\u{feff}{\"mailDomain\": \"old.example.org\"}\r\n");
-        write("configs/inference.json", "{\"max_tool_turns\": 3, \"temperature\": 0.2}");
+        write("configs/inference.json", "{\"max_tool_turns\": \"3\", \"temperature\": 0.2}");
         write(".secrets", "OLD_KEY=kept\n");
         let db = Connection::open(source.dir.join(format!("memory/{}/temporal.db", source.persona))).unwrap();
         db.execute_batch(SCHEMA).unwrap();

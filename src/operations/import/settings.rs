@@ -71,7 +71,7 @@ fn read_configs(source: &Source, imported: &mut Imported) -> Value {
 
 fn groups(source: &Source, old: &Value, imported: &mut Imported) -> Vec<Keys> {
     let text = |key: &str| old.pointer(key)?.as_str().map(str::trim).filter(|text| !text.is_empty());
-    let number = |key: &str| old.pointer(key)?.as_i64();
+    let number = |key: &str| old.pointer(key)?.as_f64().or_else(|| text(key)?.parse().ok()).map(|number| number as i64);
     let is_on = |key: &str| old.pointer(key).is_some_and(|value| value == true);
     let keys = |pairs: Vec<(&'static str, Option<toml_edit::Value>)>| {
         pairs.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()

@@ -1,0 +1,61 @@
+//! How a form's action, or a failure, is answered.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use maud::Markup;
+use serde::Serialize;
+
+use crate::operations::Blame;
+
+/// What the script does after a form's action.
+#[derive(Default, Serialize)]
+pub struct Done {
+    say: String,
+    go: Option<String>,
+    /// Replaces the element that has its id.
+    html: Option<String>,
+}
+
+impl Done {
+    pub fn say(text: impl Into<String>) -> Self {
+        Self { say: text.into(), ..Self::default() }
+    }
+
+    pub fn show(element: Markup) -> Self {
+        Self { html: Some(element.into()), ..Self::default() }
+    }
+
+    pub fn at(self, path: impl Into<String>) -> Self {
+        Self { go: Some(path.into()), ..self }
+    }
+}
+
+impl IntoResponse for Done {
+    fn into_response(self) -> Response {
+        Json(self).into_response()
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+pub struct Failure(StatusCode, String);
+
+impl Failure {
+    pub fn new(status: StatusCode, text: &str) -> Self {
+        Self(status, text.into())
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        Self(Blame::of(&error).status(), format!("{error:#}"))
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.0, self.1).into_response()
+    }
+}
