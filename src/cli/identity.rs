@@ -110,7 +110,7 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
     mirror_files(gateway).await?;
     let identity = match command {
         Command::List { role, kind, limit } => {
-            return list(&out.rows(limit, |_| hub.identities(kind, role)).await?, out);
+            return list(&out.rows(limit, |limit| hub.first_identities(kind, role, limit)).await?, out);
         }
         Command::Add { name, role, kind, channel, details } => {
             let describe = move |identity: &mut Identity| {

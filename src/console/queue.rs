@@ -50,6 +50,8 @@ async fn page(visit: Visit) -> Result<Markup> {
 
 fn row(gateway: &Gateway, entry: &QueueEntry) -> Markup {
     let way = if entry.direction == Direction::Outbound { "To " } else { "From " };
+    // A reply is named after the message that it answers.
+    let is_in_a_thread = !entry.is_under_way() && (entry.direction == Direction::Inbound || entry.id.ends_with('r'));
     html! {
         div.row.wrap {
             div.grow {
@@ -57,6 +59,7 @@ fn row(gateway: &Gateway, entry: &QueueEntry) -> Markup {
                 @if let Some(detail) = &entry.detail { div.plain { (detail) } }
                 div.muted.small {
                     (gateway.personas.name_of(&entry.persona)) " · since " (time(entry.queued_at))
+                    @if is_in_a_thread { " · " a href={ "/find/" (entry.id) } { "Thread" } }
                     @if entry.attempts > 0 { " · " (counted(entry.attempts, "try", "tries")) }
                     @if let Some(next) = entry.next_attempt_at.filter(|_| entry.state == "waiting") {
                         " · next " (time(next))

@@ -47,7 +47,7 @@ impl QueueEntry {
 const ENTRIES: &str = "
     SELECT id, 'inbound' AS direction, jobs.persona, speaker, iif(state IN ('behind', 'ready'), 'queued', state) AS state,
            attempts, queued_at, due_at, detail
-    FROM jobs JOIN messages USING (id)
+    FROM jobs CROSS JOIN messages USING (id)
     UNION ALL
     SELECT id, 'outbound', persona, recipient, iif(deliveries.state = 'pending', outbox.state, deliveries.state),
            attempts, queued_at, iif(deliveries.state = 'pending', due_at, NULL), detail

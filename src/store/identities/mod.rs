@@ -101,8 +101,17 @@ impl Hub {
 
     /// Oldest first.
     pub async fn identities(&self, kind: Option<IdentityType>, role: Option<Role>) -> Result<Vec<Identity>> {
-        let sql = format!("{SELECT} WHERE type = coalesce(?, type) AND role = coalesce(?, role) ORDER BY id");
-        self.db.read(move |db| db.rows(&sql, (kind.map(Name), role.map(Name)), |row| read(db, row))).await
+        self.first_identities(kind, role, u32::MAX).await
+    }
+
+    pub async fn first_identities(
+        &self,
+        kind: Option<IdentityType>,
+        role: Option<Role>,
+        limit: u32,
+    ) -> Result<Vec<Identity>> {
+        let sql = format!("{SELECT} WHERE type = coalesce(?, type) AND role = coalesce(?, role) ORDER BY id LIMIT ?");
+        self.db.read(move |db| db.rows(&sql, (kind.map(Name), role.map(Name), limit), |row| read(db, row))).await
     }
 
     /// Newest first. `query` is part of a name or an address.
