@@ -161,7 +161,7 @@ fn step(world: &mut World, heard: &Value, told: &mut Option<usize>, outgoing: &m
             let ready = json!({"session_id": world.identified.to_string(), "resume_gateway_url": format!("ws://127.0.0.1:{}", world.port)});
             dispatch(world, "READY", ready);
         }
-        Some(6) if world.session.is_some() && heard["d"]["session_id"] == world.identified.to_string() => {
+        Some(6) if world.session.is_some() && heard["d"]["session_id"] == json!(world.identified.to_string()) => {
             (world.resumed, *told) = (world.resumed + 1, heard["d"]["seq"].as_u64().map(|seq| seq as usize));
             dispatch(world, "RESUMED", json!({}));
         }

@@ -65,7 +65,7 @@ fn a_taken_alias_is_shown_and_told_and_claimed_once_it_is_free() {
 
     first.run(&["persona", "delete", "support"]);
     until("the alias to pass on", || holds(link(&second)["refused"] == json!([])));
-    assert_eq!(relay.send(&Letter::new(ANN, "Hello")), 250);
+    assert_eq!(relay.send(&Letter::new(ANN, "Who has it now?")), 250);
     first.mailbox.wait_for(ANN, 1);
-    assert_eq!((first.model.requests().len(), second.model.requests().len()), (0, 1));
+    assert!(first.model.requests().is_empty() && second.model.prompt_with("Who has it now?").is_some());
 }
