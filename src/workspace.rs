@@ -110,7 +110,7 @@ impl Workspace {
 }
 
 /// A missing file reads as an empty one.
-fn parse_optional<T>(path: &Path, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
+pub(crate) fn parse_optional<T>(path: &Path, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
     match files::read_text(path) {
         Ok(text) => parse(&text),
         Err(error) if error.kind() == io::ErrorKind::NotFound => parse(""),

@@ -15,7 +15,7 @@ use super::{facts, graph, inbox, originals};
 use crate::contact::Contact;
 use crate::identity;
 use crate::operations::{memories, not_found, people, threads};
-use crate::store::identities::{Basis, Binding, Identity, Known};
+use crate::store::identities::{Basis, Binding, Identity};
 use crate::store::{IdentityId, Role, ThreadFilter};
 
 const THREADS: u32 = 8;
@@ -132,7 +132,7 @@ struct Address {
 }
 
 async fn by_address(Visit { gateway, .. }: Visit, Query(Address { at }): Query<Address>) -> Result<Redirect> {
-    let known = Known { agent: gateway.persona_at(&at).map(|persona| persona.id().into()), contact: at };
+    let known = identity::known(&gateway, at);
     let person = gateway.hub.identities_at(vec![known]).await?.pop().flatten().ok_or(not_found("person"))?;
     Ok(Redirect::to(&format!("/people/{}", person.id)))
 }

@@ -19,6 +19,7 @@ pub use self::guidance::persona_guidance;
 pub use self::linking::answer_link;
 pub use self::merge::merge;
 pub use self::notices::describe_conflict;
+pub(crate) use self::resolver::known;
 pub use self::resolver::{audience_of, resolve};
 pub use self::select::{parse_contact, select};
 pub use self::upkeep::{find_conflicts, keep_up};

@@ -43,7 +43,7 @@ pub fn audience_of(identity: &Identity) -> Audience {
     Audience::of(vec![member(identity)])
 }
 
-pub(super) fn known(gateway: &Gateway, contact: Contact) -> Known {
+pub(crate) fn known(gateway: &Gateway, contact: Contact) -> Known {
     Known { agent: gateway.persona_at(&contact).map(|persona| persona.id().into()), contact }
 }
 

@@ -1,6 +1,5 @@
 //! Changing `protege.toml` and `.secrets`. Comments and all other keys stay as they are.
 
-use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -8,16 +7,13 @@ use postal::files;
 use toml_edit::{DocumentMut, Item, TableLike, Value};
 
 use crate::config::{Config, parse_secrets};
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, parse_optional};
 
 #[derive(Clone)]
 pub struct Settings(DocumentMut);
 
 pub(super) fn read_or_empty(file: &Path) -> Result<String> {
-    match files::read_text(file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-        text => text.with_context(|| file.display().to_string()),
-    }
+    parse_optional(file, |text| Ok(text.into()))
 }
 
 impl Settings {
