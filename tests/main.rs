@@ -7,6 +7,7 @@ mod channels;
 mod console;
 mod drafts;
 mod durability;
+mod faults;
 mod hand_off;
 mod hooks;
 mod identities;

@@ -1,22 +1,24 @@
 //! A SQLite file with migrations, pooled readers and group commit.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+mod connect;
+#[cfg(debug_assertions)]
+mod fail_points;
+mod writer;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, OpenFlags};
-use rusqlite_migration::{M, Migrations};
-use tokio::sync::{Semaphore, oneshot, watch};
+use rusqlite::Connection;
+use tokio::sync::{Semaphore, watch};
 
+use self::connect::connect;
+use self::writer::Writer;
+pub use crate::clock::{after, now, span};
 use crate::retry::Failure;
+use crate::sql::Sql;
 
-/// Bytes that may wait for the writer; callers past it wait their turn.
-const QUEUE_BYTES: usize = 64 << 20;
-const REQUEST_OVERHEAD: usize = 4 << 10;
 const READERS: usize = 3;
-const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -38,69 +40,27 @@ impl From<Error> for Failure {
     }
 }
 
-/// Milliseconds since 1970: how times are stored.
-pub fn now() -> i64 {
-    chrono::Utc::now().timestamp_millis()
-}
-
-/// The stored time that lies `delay` ahead.
-pub fn after(delay: Duration) -> i64 {
-    now().saturating_add(delay.as_millis().try_into().unwrap_or(i64::MAX))
-}
-
-/// Between two stored times; zero if `to` is the earlier.
-pub fn span(from: i64, to: i64) -> Duration {
-    Duration::from_millis(to.saturating_sub(from).try_into().unwrap_or(0))
-}
-
-/// Runs inside the batch's transaction, and returns what to do once the batch's fate is known.
-type Request = Box<dyn FnOnce(&Connection) -> Answer + Send>;
-type Answer = Box<dyn FnOnce(&rusqlite::Result<()>) + Send>;
-
 #[derive(Clone)]
 pub struct Database(Arc<Shared>);
 
 struct Shared {
     path: PathBuf,
-    queue: Mutex<Queue>,
-    queue_room: Arc<Semaphore>,
+    writer: Arc<Writer>,
     readers: Mutex<Vec<Connection>>,
     reader_room: Arc<Semaphore>,
-    changed: watch::Sender<()>,
-}
-
-struct Queue {
-    waiting: Vec<Request>,
-    /// Absent while a thread is committing with it.
-    writer: Option<Connection>,
 }
 
 impl Database {
     /// Opens or creates the file and brings it up to date. `migrations` is only ever appended to.
     pub fn open(path: &Path, migrations: &[&str]) -> Result<Self> {
-        let failed = |detail: String| Error::Open { path: path.into(), detail };
-        let found = format_of(path).map_err(|error| failed(error.to_string()))?;
-        if found as usize > migrations.len() {
-            return Err(Error::Newer { path: path.into(), found, known: migrations.len() });
-        }
-        let writer = match found as usize == migrations.len() {
-            true => connect(path).map_err(Into::into),
-            false => migrate(path, migrations),
-        };
-        let queue = Queue { waiting: Vec::new(), writer: Some(writer.map_err(|error| failed(error.to_string()))?) };
-        Ok(Self(Arc::new(Shared {
-            path: path.into(),
-            queue: Mutex::new(queue),
-            queue_room: Arc::new(Semaphore::new(QUEUE_BYTES)),
-            readers: Mutex::default(),
-            reader_room: Arc::new(Semaphore::new(READERS)),
-            changed: watch::Sender::new(()),
-        })))
+        let writer = Writer::new(connect::up_to_date(path, migrations)?);
+        let (readers, reader_room) = (Mutex::default(), Arc::new(Semaphore::new(READERS)));
+        Ok(Self(Arc::new(Shared { path: path.into(), writer, readers, reader_room })))
     }
 
     /// Changes after each commit of this process that has written something.
     pub fn changes(&self) -> watch::Receiver<()> {
-        self.0.changed.subscribe()
+        self.0.writer.changed.subscribe()
     }
 
     /// Runs `query` on one consistent snapshot.
@@ -112,15 +72,15 @@ impl Database {
         let shared = self.0.clone();
         let task = tokio::task::spawn_blocking(move || {
             let _room = room;
-            let idle = shared.readers.lock().pop();
-            let reader = idle.map_or_else(|| connect(&shared.path), Ok)?;
-            run(&reader, "BEGIN")?;
-            let result = query(&reader);
-            run(&reader, "ROLLBACK")?;
-            shared.readers.lock().push(reader);
-            result
+            shared.read(query)
         });
         Ok(task.await.map_err(|error| Error::NotCommitted(error.to_string()))??)
+    }
+
+    /// As [`Self::read`], for a few rows by their keys. That is quicker than waking a thread, so the caller's does it.
+    pub async fn look_up<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let _room = self.0.reader_room.acquire().await;
+        Ok(self.0.read(query)?)
     }
 
     /// Applies `change` whole or not at all, and returns once it is on disk.
@@ -137,29 +97,7 @@ impl Database {
         bytes: usize,
         change: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let weight = bytes.saturating_add(REQUEST_OVERHEAD).min(QUEUE_BYTES) as u32;
-        let room = self.0.queue_room.clone().acquire_many_owned(weight).await;
-        let (answer, answered) = oneshot::channel();
-        let request: Request = Box::new(move |writer| {
-            let result = in_savepoint(writer, change);
-            Box::new(move |committed| {
-                drop(room);
-                let _ = answer.send(match (result, committed) {
-                    (_, Err(error)) => Err(Error::NotCommitted(error.to_string())),
-                    (result, Ok(())) => result,
-                });
-            })
-        });
-        let idle_writer = {
-            let mut queue = self.0.queue.lock();
-            queue.waiting.push(request);
-            queue.writer.take()
-        };
-        if let Some(writer) = idle_writer {
-            let shared = self.0.clone();
-            tokio::task::spawn_blocking(move || shared.drain(writer));
-        }
-        answered.await.map_err(|_| Error::NotCommitted("the writer stopped".into()))?
+        self.0.writer.write(bytes, change).await
     }
 
     /// Rebuilds the file, since a page that was split may keep copies of rows deleted later. Writers wait meanwhile.
@@ -190,86 +128,15 @@ impl Database {
 }
 
 impl Shared {
-    /// Whatever arrived during one fsync shares the next, so there is no batching timer.
-    fn drain(&self, writer: Connection) {
-        loop {
-            let batch = {
-                let mut queue = self.queue.lock();
-                if queue.waiting.is_empty() {
-                    queue.writer = Some(writer);
-                    return;
-                }
-                std::mem::take(&mut queue.waiting)
-            };
-            let changes = writer.total_changes();
-            let begun = run(&writer, "BEGIN IMMEDIATE");
-            let answers: Vec<Answer> = batch.into_iter().map(|request| request(&writer)).collect();
-            let committed = begun.and_then(|()| run(&writer, "COMMIT"));
-            if !writer.is_autocommit() {
-                let _ = run(&writer, "ROLLBACK");
-            }
-            answers.into_iter().for_each(|answer| answer(&committed));
-            if writer.total_changes() != changes {
-                self.changed.send_replace(());
-            }
-        }
+    fn read<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> rusqlite::Result<T> {
+        let idle = self.readers.lock().pop();
+        let reader = idle.map_or_else(|| connect(&self.path), Ok)?;
+        reader.run("BEGIN", [])?;
+        let result = query(&reader);
+        reader.run("ROLLBACK", [])?;
+        self.readers.lock().push(reader);
+        result
     }
-}
-
-fn in_savepoint<T>(writer: &Connection, change: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-    // A full disk can end the batch's transaction early; a savepoint would then commit on its own.
-    if writer.is_autocommit() {
-        return Err(Error::NotCommitted("no transaction".into()));
-    }
-    run(writer, "SAVEPOINT request")?;
-    let result = match catch_unwind(AssertUnwindSafe(|| change(writer))) {
-        Ok(result) => result.map_err(Error::from),
-        Err(_) => Err(Error::NotCommitted("the change panicked".into())),
-    };
-    if result.is_err() && run(writer, "ROLLBACK TO request").is_err() {
-        let _ = run(writer, "ROLLBACK");
-        return result;
-    }
-    run(writer, "RELEASE request")?;
-    result
-}
-
-fn run(connection: &Connection, statement: &str) -> rusqlite::Result<()> {
-    connection.prepare_cached(statement)?.execute([]).map(drop)
-}
-
-/// Read-only, so that a file of a newer release is not even checkpointed.
-fn format_of(path: &Path) -> rusqlite::Result<u32> {
-    if !path.exists() {
-        return Ok(0);
-    }
-    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    connection.pragma_query_value(None, "user_version", |row| row.get(0))
-}
-
-fn migrate(path: &Path, migrations: &[&str]) -> std::result::Result<Connection, Box<dyn std::error::Error>> {
-    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    crate::files::create_private_dir(folder)?;
-    // Two commands may meet a new workspace at once.
-    let turn = std::fs::File::open(folder)?;
-    turn.lock()?;
-    let mut connection = connect(path)?;
-    connection.pragma_update(None, "journal_mode", "WAL")?;
-    Migrations::from_iter(migrations.iter().map(|sql| M::up(sql))).to_latest(&mut connection)?;
-    Ok(connection)
-}
-
-fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let connection = Connection::open(path)?;
-    connection.busy_timeout(BUSY_TIMEOUT)?;
-    connection.set_prepared_statement_cache_capacity(128);
-    // Or SQLite would compile a cached statement again for each value, in case a partial index fits it.
-    connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    connection.execute_batch(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;
-         PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216;",
-    )?;
-    Ok(connection)
 }
 
 #[cfg(test)]

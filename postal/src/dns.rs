@@ -6,9 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mail_auth::MessageAuthenticator;
+use mail_auth::hickory_resolver::TokioResolver;
 use mail_auth::hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig, ResolverOpts};
 use mail_auth::hickory_resolver::proto::rr::{Name, RData, RecordType};
 use mail_auth::hickory_resolver::system_conf::read_system_conf;
+use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 use crate::retry::Failure;
 
@@ -29,8 +32,13 @@ impl Resolver {
         (options.timeout, options.attempts, options.cache_size) = (TIMEOUT, 1, CACHED_ANSWERS);
         (options.positive_max_ttl, options.negative_max_ttl) = (Some(LONGEST_CACHED), Some(LONGEST_CACHED_ABSENCE));
         options.use_hosts_file = ResolveHosts::Never;
-        let inner = MessageAuthenticator::new(ResolverConfig::from_name_servers(servers), options);
-        Ok(Self(Arc::new(inner.map_err(io::Error::other)?)))
+        // It speaks no TLS, and would otherwise load every root certificate of the system.
+        let tls = ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
+        let tls = tls.map_err(io::Error::other)?.with_root_certificates(RootCertStore::empty()).with_no_client_auth();
+        let builder =
+            TokioResolver::builder_with_config(ResolverConfig::from_name_servers(servers), Default::default());
+        let inner = builder.with_options(options).with_tls_config(tls).build().map_err(io::Error::other)?;
+        Ok(Self(Arc::new(MessageAuthenticator(inner))))
     }
 
     /// Each record with its strings joined.

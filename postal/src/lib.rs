@@ -2,6 +2,7 @@
 
 pub mod address;
 pub mod agent;
+pub mod clock;
 pub mod db;
 pub mod deliver;
 pub mod dkim;

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 /// How long a delivery or a model call is retried (RFC 5321 §4.5.4.1).
 pub const GIVE_UP_AFTER: Duration = Duration::from_secs(5 * 24 * 3600);
+/// Work is old at once when the clock jumps ahead, or the machine has been off. It still gets some hours of attempts.
+const FEWEST_ATTEMPTS: u32 = 10;
 const LONGEST_DELAY: Duration = Duration::from_secs(3600);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 
@@ -51,7 +53,7 @@ impl Backoff {
     /// The wait after the `attempts`-th failure of work that is `age` old, or `None` to give up.
     pub fn next(&self, failure: &Failure, attempts: u32, age: Duration) -> Option<Duration> {
         match failure {
-            Failure::Temporary { retry_after, .. } if age < GIVE_UP_AFTER => {
+            Failure::Temporary { retry_after, .. } if age < GIVE_UP_AFTER || attempts < FEWEST_ATTEMPTS => {
                 Some(self.delay(attempts).max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER)))
             }
             _ => None,
@@ -84,7 +86,8 @@ mod tests {
         let backoff = Backoff::default();
         let limited = Failure::Temporary { detail: String::new(), retry_after: Some(SECOND * 500) };
         assert_eq!(backoff.next(&limited, 1, SECOND), Some(SECOND * 500));
-        assert_eq!(backoff.next(&limited, 1, GIVE_UP_AFTER), None);
+        assert_eq!(backoff.next(&limited, 1, GIVE_UP_AFTER), Some(SECOND * 500));
+        assert_eq!(backoff.next(&limited, FEWEST_ATTEMPTS, GIVE_UP_AFTER), None);
         assert_eq!(backoff.next(&Failure::permanent("no"), 1, SECOND), None);
     }
 }

@@ -64,3 +64,18 @@ pub fn watch_orders(relay: &Arc<Relay>) -> anyhow::Result<impl Future<Output = (
         }
     })
 }
+
+/// Keeps mail from waiting for as long as the clock has been set back.
+pub async fn follow_clock(relay: Arc<Relay>) {
+    let mut set_back = postal::clock::set_back();
+    while relay.stop.run_until_cancelled(set_back.changed()).await.is_some() {
+        tracing::warn!("the clock was set back; all that waits for a retry is tried now");
+        if let Err(error) = relay.store.hasten().await {
+            tracing::error!(%error, "cannot reschedule");
+            set_back.mark_changed();
+            sleep_until(Some(now() + STORE_RETRY)).await;
+        }
+        relay.queued.notify_one();
+        relay.orders.send_modify(|_| {});
+    }
+}

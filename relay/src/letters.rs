@@ -15,6 +15,9 @@ use postal::retry::Failure;
 use crate::shared::{Relay, off_thread};
 use crate::store::{NewLetter, Result, ReturnPath, Spooled};
 
+/// Larger mail is sealed off the threads that serve connections.
+const SEAL_INLINE_BYTES: usize = 32 << 10;
+
 pub struct Mail {
     pub mail_from: Option<Address>,
     pub proof: Proof,
@@ -55,7 +58,8 @@ pub async fn seal(
     let (letter, for_version_1) = (Letter { key, received_at: Utc::now(), content, raw }, version == Version::One);
     let (expires_at, relay) = (after(relay.config.spool.expiry), relay.clone());
     let to = if for_version_1 { relay.passport.public_key() } else { key };
-    let sealed = off_thread(move || letter.seal(&relay.passport, to)).await?;
+    let (is_small, seal) = (letter.raw.len() <= SEAL_INLINE_BYTES, move || letter.seal(&relay.passport, to));
+    let sealed = if is_small { seal() } else { off_thread(seal).await? };
     let sealed = sealed.ok_or_else(|| Failure::permanent("nothing can be sealed to this key"))?;
     Ok(NewLetter { key, sealed, for_version_1, bounce: None, correspondent: None, expires_at })
 }

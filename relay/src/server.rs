@@ -56,6 +56,7 @@ impl Server {
         parts.spawn(http.serve(http_listener));
         parts.spawn(courier.run());
         parts.spawn(janitor::run(relay.clone()));
+        parts.spawn(janitor::follow_clock(relay.clone()));
         parts.spawn(orders);
         Ok(Self { instance, relay, parts, _lock: lock })
     }

@@ -50,6 +50,8 @@ pub trait Store: Send + Sync {
     /// Does nothing if the delivery has been leased again since.
     async fn settle(&self, settlement: Settlement) -> Result<()>;
 
+    /// Makes due every letter and delivery that waits for a later attempt.
+    async fn hasten(&self) -> Result<()>;
     /// Forgets counters, correspondents and receipts that are too old to matter.
     async fn sweep(&self) -> Result<()>;
     /// Removes what has been deleted from the store's own logs.

@@ -55,6 +55,8 @@ async fn converse(format: Format, input: &[u8]) -> io::Result<std::process::Outp
     let mut child = Command::new(own_binary()?)
         .args(["extract", format.as_str()])
         .env_clear()
+        // By default the allocator reserves a gigabyte at the start, which no later limit could take back.
+        .env("MIMALLOC_ARENA_RESERVE", "32MiB")
         .current_dir("/")
         // Ctrl-C makes the gateway finish its work, which this process is part of.
         .process_group(0)

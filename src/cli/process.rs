@@ -9,6 +9,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
 use crate::log_file::LogFile;
@@ -30,16 +31,20 @@ pub fn start_logging(is_server: bool, json: bool, file: Option<LogFile>) {
     let level = chosen.unwrap_or(if is_server { Level::INFO } else { Level::ERROR });
     // Libraries stay silent: their messages may quote mail or URLs with secrets.
     let ours = Targets::new().with_targets(["protege", "postal", "relay"].map(|target| (target, level)));
-    let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    let format = match json || is_server && !std::io::stderr().is_terminal() {
-        true => format.json().flatten_event(true).with_span_list(false).boxed(),
-        false => format.boxed(),
+    let as_json = |writer| {
+        let layer = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
+        layer.json().flatten_event(true).with_span_list(false).boxed()
     };
-    let file = file.map(|file| {
-        let layer = tracing_subscriber::fmt::layer().with_writer(std::sync::Mutex::new(file)).with_target(false);
-        layer.json().flatten_event(true).with_span_list(false)
-    });
-    tracing_subscriber::registry().with(format).with(file).with(ours).init();
+    let (stderr, file) = (std::io::stderr, file.map(std::sync::Mutex::new));
+    let layers = match (json || is_server && !stderr().is_terminal(), file) {
+        (true, Some(file)) => vec![as_json(BoxMakeWriter::new(stderr.and(file)))],
+        (true, None) => vec![as_json(BoxMakeWriter::new(stderr))],
+        (false, file) => {
+            let text = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false).boxed();
+            file.map(BoxMakeWriter::new).map(as_json).into_iter().chain([text]).collect()
+        }
+    };
+    tracing_subscriber::registry().with(layers).with(ours).init();
 }
 
 /// The usual soft limit of 1,024 is less than the connections that a server allows.

@@ -40,6 +40,9 @@ impl Context {
     ) -> Result<Self> {
         let summaries = gateway.hub.summaries(persona, audience, thread, SUMMARIES).await?;
         let scope = Scope::memories(audience, Some(persona));
+        if !gateway.hub.has_memories(&scope).await? {
+            return Ok(Self { summaries, memories: Vec::new() });
+        }
         let hits = search(gateway, &scope, query, FOUND, PATIENCE).await?;
         let mut memories: Vec<_> = hits.into_iter().map(|hit| hit.memory).collect();
         if let Some(speaker) = speaker {

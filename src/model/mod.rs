@@ -10,7 +10,7 @@ mod text;
 
 pub use chat::{Document, Error, Grounding, Image, Request, Response, ToolCall, ToolSpec, Turn, Usage};
 pub use embedder::{Embedder, EmbeddingSettings};
-pub use local::leave_a_core_free;
+pub use local::{continue_text, leave_a_core_free};
 use postal::retry::Failure;
 pub use settings::{Provider, Settings};
 pub use text::{estimate_tokens, passages};

@@ -1,5 +1,6 @@
 //! Starts the gateway's parts, and stops them in order.
 
+mod clock;
 mod http;
 mod watcher;
 
@@ -101,6 +102,7 @@ impl Server {
         inward.start(|stop| http::serve(gateway.clone(), http, stop));
         inward.start(|stop| carrier.clone().run(stop));
         inward.start(|stop| watching.run(stop));
+        inward.start(|stop| clock::follow(gateway.clone(), stop));
         inward.start(|stop| identity::keep_up(gateway.clone(), stop));
         inward.start(|stop| worker::run(gateway.clone(), stop));
         inward.start(|stop| scheduler::run(gateway.clone(), stop));

@@ -18,7 +18,7 @@ const SETTLE: Duration = Duration::from_millis(20);
 pub struct Watching {
     gateway: Arc<Gateway>,
     changed: Arc<Notify>,
-    _watcher: RecommendedWatcher,
+    watcher: RecommendedWatcher,
 }
 
 pub fn start(gateway: Arc<Gateway>) -> Result<Watching> {
@@ -31,14 +31,16 @@ pub fn start(gateway: Arc<Gateway>) -> Result<Watching> {
     })?;
     gateway.workspace.wake_gateway()?;
     watcher.watch(&gateway.workspace.wake_file(), RecursiveMode::NonRecursive)?;
-    if let Err(error) = watcher.watch(&gateway.workspace.personas(), RecursiveMode::Recursive) {
-        tracing::warn!(%error, "cannot watch personas/; a hand edit of persona.json may apply late");
-    }
-    Ok(Watching { gateway, changed, _watcher: watcher })
+    Ok(Watching { gateway, changed, watcher })
 }
 
 impl Watching {
-    pub async fn run(self, stop: CancellationToken) {
+    pub async fn run(mut self, stop: CancellationToken) {
+        // With thousands of personas this takes a while, which mail need not wait for.
+        let personas = self.gateway.workspace.personas();
+        if let Err(error) = tokio::task::block_in_place(|| self.watcher.watch(&personas, RecursiveMode::Recursive)) {
+            tracing::warn!(%error, "cannot watch personas/; a hand edit of persona.json may apply late");
+        }
         let mut reported = HashSet::new();
         loop {
             let gateway = self.gateway.clone();

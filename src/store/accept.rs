@@ -20,7 +20,10 @@ pub struct Accepted {
 impl Hub {
     pub async fn accept(&self, mut arrival: Arrival, limits: Limits, meeting: Meeting) -> Result<Vec<Accepted>> {
         let size = arrival.raw.as_ref().map_or(0, Vec::len);
+        let new_work = self.new_work.clone();
         let accept_all = move |db: &Connection| {
+            // From inside the transaction, so that the worker's claim can still join it and share its fsync.
+            new_work.notify_one();
             let mut original = None;
             let (mut accepted, mut is_news) = (Vec::new(), false);
             for mut envelope in std::mem::take(&mut arrival.envelopes) {
@@ -32,7 +35,6 @@ impl Hub {
         };
         let accepted = self.db.write_sized(size, accept_all).await;
         self.failing.store(accepted.is_err(), std::sync::atomic::Ordering::Relaxed);
-        self.new_work.notify_one();
         let (accepted, is_news) = accepted?;
         if is_news {
             self.new_people.notify_one();

@@ -28,7 +28,7 @@ impl Hub {
     /// The colleague who has the thread, if one has.
     pub async fn handed_to(&self, thread: &str) -> Result<Option<Contact>> {
         let (sql, thread) = ("SELECT colleague FROM hand_offs WHERE thread = ?", thread.to_owned());
-        Ok(self.db.read(move |db| db.rows(sql, [thread], |row| sql::name(row, 0))).await?.pop())
+        Ok(self.db.look_up(move |db| db.rows(sql, [thread], |row| sql::name(row, 0))).await?.pop())
     }
 
     pub async fn handed_threads(&self) -> Result<HashSet<String>> {

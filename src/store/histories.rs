@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use super::snapshot::HISTORY_FILE;
 use super::{Error, History, Result, TEMPORAL_MIGRATIONS};
 
-const OPEN_FILES: NonZeroUsize = NonZeroUsize::new(48).unwrap();
+const OPEN_FILES: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
 pub struct Histories {
     memory_folder: PathBuf,
@@ -30,7 +30,16 @@ impl Histories {
         let path = self.memory_folder.join(persona).join(HISTORY_FILE);
         let opening = tokio::task::spawn_blocking(move || Database::open(&path, TEMPORAL_MIGRATIONS));
         let db = opening.await.map_err(|error| Error::NotCommitted(error.to_string()))??;
-        Ok(self.open.lock().await.get_or_insert(persona.into(), || History { db }).clone())
+        let (history, displaced) = {
+            let (mut open, history) = (self.open.lock().await, History { db });
+            match open.get(persona) {
+                Some(opened_meanwhile) => (opened_meanwhile.clone(), Some(history)),
+                None => (history.clone(), open.push(persona.into(), history).map(|(_, oldest)| oldest)),
+            }
+        };
+        // Closing a database waits for the disk.
+        tokio::task::spawn_blocking(|| drop(displaced)).await.ok();
+        Ok(history)
     }
 
     /// Those that are open, which are those that were used last.

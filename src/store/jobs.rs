@@ -81,7 +81,7 @@ impl Hub {
                 })
             })
         };
-        Ok(self.db.read(read).await?.pop())
+        Ok(self.db.look_up(read).await?.pop())
     }
 
     pub async fn finish_job(&self, id: &str) -> Result<()> {

@@ -88,7 +88,7 @@ impl Hub {
     pub async fn journal<T: DeserializeOwned + Send + 'static>(&self, job: &str) -> Result<Vec<T>> {
         let job = job.to_owned();
         let sql = "SELECT entry FROM journal WHERE job = ? ORDER BY step";
-        self.db.read(move |db| db.rows(sql, [job], |row| sql::json(row, 0))).await
+        self.db.look_up(move |db| db.rows(sql, [job], |row| sql::json(row, 0))).await
     }
 
     /// The tools that a job's model has called so far, with their arguments.
@@ -127,8 +127,13 @@ impl Hub {
         let job = job.to_owned();
         let size = commit.parcels.iter().map(|parcel| parcel.body.len()).sum();
         let is_remembered = commit.aftermath.is_some();
-        self.db.write_sized(size, move |db| commit.write(db, &job)).await?;
-        self.new_parcels.notify_one();
+        let new_parcels = self.new_parcels.clone();
+        let write = move |db: &Connection| {
+            // From inside the transaction, so that the courier's claim can still join it and share its fsync.
+            new_parcels.notify_one();
+            commit.write(db, &job)
+        };
+        self.db.write_sized(size, write).await?;
         if is_remembered {
             self.new_memories.notify_one();
             self.new_syntheses.notify_one();

@@ -157,13 +157,13 @@ impl Hub {
     pub async fn has_sent(&self, external_id: &str) -> Result<bool> {
         let external_id = external_id.to_owned();
         let sql = "SELECT 1 FROM outbox WHERE external_id = ?";
-        Ok(self.db.read(move |db| db.value::<bool>(sql, [external_id])).await?.is_some())
+        Ok(self.db.look_up(move |db| db.value::<bool>(sql, [external_id])).await?.is_some())
     }
 
     /// Those of `contacts` that have bounced for good, and have not written since.
     pub async fn suppressed(&self, contacts: Vec<Contact>) -> Result<Vec<Contact>> {
         let sql = "SELECT contact FROM suppressions WHERE contact IN (SELECT value FROM json_each(?))";
-        self.db.read(move |db| db.rows(sql, [sql::Json(contacts)], |row| sql::name(row, 0))).await
+        self.db.look_up(move |db| db.rows(sql, [sql::Json(contacts)], |row| sql::name(row, 0))).await
     }
 }
 

@@ -58,6 +58,17 @@ const ENTRIES: &str = "
     FROM hook_calls WHERE detail IS NOT NULL";
 
 impl Hub {
+    /// Makes due all that waits for a later attempt.
+    pub async fn hasten_all(&self) -> Result<()> {
+        let hasten = |db: &Connection| {
+            let waiting = ["jobs", "outbox", "hook_calls"].map(|table| (table, "state = 'waiting'"));
+            waiting.into_iter().chain([("syntheses", "true")]).try_for_each(|(table, condition)| {
+                db.run(&format!("UPDATE {table} SET due_at = ?1 WHERE {condition} AND due_at > ?1"), [now()]).map(drop)
+            })
+        };
+        self.db.write(hasten).await
+    }
+
     /// Oldest first.
     pub async fn queue(&self, persona: Option<String>, limit: u32) -> Result<Vec<QueueEntry>> {
         let sql = format!("SELECT * FROM ({ENTRIES}) WHERE persona = coalesce(?, persona) ORDER BY id LIMIT ?");

@@ -26,7 +26,7 @@ impl Hub {
             }
             Ok(None)
         };
-        self.db.read(find).await
+        self.db.look_up(find).await
     }
 }
 

@@ -17,10 +17,11 @@ struct Zone {
     errors: HashMap<String, u8>,
     silent: HashSet<String>,
     queries: Vec<String>,
+    time_to_live: u16,
     closed: bool,
 }
 
-/// Answers have no time to live, so a change shows at once.
+/// By default answers have no time to live, so a change shows at once.
 pub struct Dns {
     pub port: u16,
     zone: Arc<Mutex<Zone>>,
@@ -90,6 +91,10 @@ impl Dns {
         self.zone().silent.insert(name.to_lowercase());
     }
 
+    pub fn set_time_to_live(&self, seconds: u16) {
+        self.zone().time_to_live = seconds;
+    }
+
     /// Every name asked for so far.
     pub fn queries(&self) -> Vec<String> {
         self.zone().queries.clone()
@@ -138,8 +143,8 @@ impl Zone {
         let counts = [0, 1, 0, records.len() as u8, 0, 0, 0, 0];
         let mut response = [&query[..2], &[0x85, 0x80 | error.unwrap_or(0)], &counts, question].concat();
         for data in records {
-            let (same_name, class, time_to_live) = (0xc00c, 1, 0);
-            let head = [same_name, kind, class, 0, time_to_live, data.len() as u16];
+            let (same_name, class) = (0xc00c, 1);
+            let head = [same_name, kind, class, 0, self.time_to_live, data.len() as u16];
             response.extend(head.into_iter().flat_map(u16::to_be_bytes).chain(data));
         }
         Some(response)

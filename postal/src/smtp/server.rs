@@ -1,5 +1,6 @@
 //! Accepting connections.
 
+use rustix::process::{Resource, getrlimit};
 use std::io::Write;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -72,7 +73,10 @@ impl Server {
     fn prepare<H>(self, handler: Arc<H>) -> (Arc<Service<H>>, Arc<Admission>) {
         let Self { settings, hostname, tls, rate_limits } = self;
         let per_client = if rate_limits { settings.max_connections_per_ip } else { usize::MAX };
-        let admission = Admission::new(settings.max_connections, per_client, settings.max_message_size);
+        // The other half is for the store and the way out, without which no mail could be taken.
+        let half_the_files = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |files| files as usize / 2);
+        let admission =
+            Admission::new(settings.max_connections.min(half_the_files), per_client, settings.max_message_size);
         let mail_rate = rate_limits.then(|| Limiter::new(settings.mails_per_minute, Duration::from_secs(60)));
         (Arc::new(Service { settings, hostname, tls, mail_rate, handler }), admission)
     }

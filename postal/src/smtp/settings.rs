@@ -36,8 +36,7 @@ impl Default for Settings {
             listen: ([127, 0, 0, 1], 2525).into(),
             max_message_size: 35_000_000,
             max_recipients: 100,
-            // Half of the usual limit on open files.
-            max_connections: 512,
+            max_connections: 2048,
             max_connections_per_ip: 100,
             mails_per_minute: 600,
             // RFC 5321 §4.5.3.2.7.

@@ -58,11 +58,11 @@ impl Store for Sqlite {
 
     async fn mailbox(&self, name: &str) -> Result<Option<Mailbox>> {
         let name = name.to_owned();
-        Ok(self.db.read(move |db| keys::mailbox(db, &name)).await?)
+        Ok(self.db.look_up(move |db| keys::mailbox(db, &name)).await?)
     }
 
     async fn is_blocked(&self, targets: Vec<String>) -> Result<bool> {
-        Ok(self.db.read(move |db| is_blocked(db, &targets)).await?)
+        Ok(self.db.look_up(move |db| is_blocked(db, &targets)).await?)
     }
 
     async fn spool(&self, letter: NewLetter) -> Result<()> {
@@ -99,6 +99,10 @@ impl Store for Sqlite {
 
     async fn settle(&self, settlement: Settlement) -> Result<()> {
         self.write(0, move |db| queue::settle(db, &settlement)).await
+    }
+
+    async fn hasten(&self) -> Result<()> {
+        self.write(0, operate::hasten).await
     }
 
     async fn sweep(&self) -> Result<()> {

@@ -63,7 +63,7 @@ fn next_filled(lines: &[&str], from: usize) -> usize {
 fn history(lines: &[&str]) -> Option<(usize, usize)> {
     // The latest introduction of a `>` quote: where it starts, and where its quote does.
     let mut introduced = None;
-    let (mut n, mut in_fence, mut answers_below) = (0, false, false);
+    let (mut n, mut in_fence, mut own) = (0, false, Vec::new());
     while let Some(&line) = lines.get(n) {
         in_fence ^= line.starts_with("```") && line.matches("```").count() == 1;
         if line.is_empty() || in_fence {
@@ -81,7 +81,7 @@ fn history(lines: &[&str]) -> Option<(usize, usize)> {
             continue;
         }
         let Some(Intro { length, is_certain }) = intro::at(&lines[n..]) else {
-            answers_below |= words::points_below(line);
+            own.push(line);
             n += 1;
             continue;
         };
@@ -97,6 +97,7 @@ fn history(lines: &[&str]) -> Option<(usize, usize)> {
             let before = lines[..n].iter().rfind(|line| !line.is_empty() && !is_rule(line))?;
             // After a colon it is being shown to us, and after a mere greeting the answer is still to come.
             let is_presented = before.ends_with([':', '：']) || (before.ends_with(',') && words::greets(before));
+            let answers_below = own.into_iter().any(words::points_below);
             return (!answers_below && !is_presented).then_some((n, lines.len()));
         }
         n += length;

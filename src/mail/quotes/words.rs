@@ -61,7 +61,8 @@ fn around<'a>(text: &'a str, phrase: &str) -> Option<(&'a str, &'a str)> {
     let stands_alone = |(before, after): &(&str, &str)| {
         !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric)
     };
-    text.match_indices(phrase).filter_map(sides).find(stands_alone)
+    // `contains` is much quicker to set up than a search for positions.
+    Some(text).filter(|text| text.contains(phrase))?.match_indices(phrase).filter_map(sides).find(stands_alone)
 }
 
 /// The kind of header field that `line` starts, also in bold: `*From:* Ann`.
@@ -78,7 +79,7 @@ pub fn label(line: &str) -> Option<Label> {
 
 /// What comes before and after the word for "wrote".
 pub fn find_verb(text: &str) -> Option<(&str, &str)> {
-    let unspaced = || WROTE_UNSPACED.split('|').find_map(|verb| text.split_once(verb));
+    let unspaced = || WROTE_UNSPACED.split('|').filter(|_| !text.is_ascii()).find_map(|verb| text.split_once(verb));
     WROTE.split('|').find_map(|verb| around(text, verb)).or_else(unspaced)
 }
 
@@ -121,7 +122,7 @@ pub fn marks_forward(line: &str) -> bool {
 /// Whether the sender says that there is something to read in the quote.
 pub fn points_below(line: &str) -> bool {
     let line = line.to_lowercase();
-    BELOW.split('|').any(|phrase| line.contains(phrase) && around(&line, phrase).is_some())
+    BELOW.split('|').any(|phrase| around(&line, phrase).is_some())
 }
 
 pub fn greets(line: &str) -> bool {

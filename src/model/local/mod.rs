@@ -14,6 +14,7 @@ mod writer;
 pub use answer::Answerer;
 pub use catalog::{ENCODER, WRITER};
 pub use encoder::embed;
+pub use writer::write as continue_text;
 
 pub fn check(name: &str) -> Result<(), String> {
     catalog::find(name, &catalog::WRITERS).map(drop).map_err(|error| error.to_string())

@@ -65,7 +65,7 @@ impl Hub {
             (None, Some(persona)) => of_agent(db, persona),
             (None, None) => Ok(None),
         };
-        self.db.read(move |db| wanted.iter().map(|known| find(db, known)).collect()).await
+        self.db.look_up(move |db| wanted.iter().map(|known| find(db, known)).collect()).await
     }
 
     /// Binds it, confirmed, unless it is another's: then it gives that identity.

@@ -31,6 +31,11 @@ pub struct Candidate {
 }
 
 impl Hub {
+    pub async fn has_memories(&self, scope: &Scope) -> Result<bool> {
+        let sql = format!("SELECT EXISTS (SELECT 1 FROM memories WHERE {IN_SCOPE})");
+        Ok(self.db.look_up(|db| db.value(&sql, &*scope.with(&[]))).await?.unwrap_or(false))
+    }
+
     /// `None` if the scope is empty; otherwise whether `model` has embedded any of it.
     pub async fn has_vectors(&self, scope: &Scope, model: &str) -> Result<Option<bool>> {
         let (scope, model) = (scope.clone(), model.to_owned());

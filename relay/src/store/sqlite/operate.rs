@@ -43,6 +43,11 @@ pub fn order(db: &Connection, order: Order) -> Sql<bool> {
     }
 }
 
+pub fn hasten(db: &Connection) -> Sql<()> {
+    run(db, "UPDATE spool SET due_at = 0 WHERE due_at > 0", [])?;
+    order(db, Order::Retry { delivery: None }).map(drop)
+}
+
 pub fn sweep(db: &Connection) -> Sql<()> {
     run(db, "DELETE FROM counters WHERE day < ?", [today()])?;
     run(db, "DELETE FROM receipts WHERE day < ?", [today() - RECEIPT_DAYS])?;

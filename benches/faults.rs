@@ -1,0 +1,5 @@
+//! docs/reliability.md describes it.
+
+fn main() -> anyhow::Result<()> {
+    rig::faults::main(env!("CARGO_BIN_EXE_protege"))
+}

@@ -1,0 +1,134 @@
+//! Group commit: whatever arrives during one fsync shares the next, so there is no batching timer.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use tokio::sync::{Semaphore, oneshot, watch};
+
+use super::{Error, Result};
+use crate::sql::Sql;
+
+/// Bytes that may wait for the writer; callers past it wait their turn.
+const QUEUE_BYTES: usize = 64 << 20;
+const REQUEST_OVERHEAD: usize = 4 << 10;
+/// A transaction that holds this many requests takes in no latecomers.
+const FULL_BATCH: usize = 256;
+
+/// Runs inside the batch's transaction.
+type Request = Box<dyn FnOnce(&Connection) -> Pending + Send>;
+
+/// Runs once the batch's fate is known.
+type Answer = Box<dyn FnOnce(&rusqlite::Result<()>) + Send>;
+
+struct Pending {
+    answer: Answer,
+    /// The type of the change, if it has written something.
+    wrote: Option<&'static str>,
+}
+
+pub struct Writer {
+    queue: Mutex<Queue>,
+    room: Arc<Semaphore>,
+    pub changed: watch::Sender<()>,
+}
+
+struct Queue {
+    waiting: Vec<Request>,
+    /// Absent while a thread is committing with it.
+    connection: Option<Connection>,
+}
+
+impl Writer {
+    pub fn new(connection: Connection) -> Arc<Self> {
+        let queue = Mutex::new(Queue { waiting: Vec::new(), connection: Some(connection) });
+        Arc::new(Self { queue, room: Arc::new(Semaphore::new(QUEUE_BYTES)), changed: watch::Sender::new(()) })
+    }
+
+    pub async fn write<T: Send + 'static>(
+        self: &Arc<Self>,
+        bytes: usize,
+        change: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let weight = bytes.saturating_add(REQUEST_OVERHEAD).min(QUEUE_BYTES) as u32;
+        let room = self.room.clone().acquire_many_owned(weight).await;
+        let (answer, answered) = oneshot::channel();
+        self.enqueue(Box::new(move |connection| {
+            let (name, changes) = (std::any::type_name_of_val(&change), connection.total_changes());
+            let result = in_savepoint(connection, change);
+            let answer = Box::new(move |committed: &rusqlite::Result<()>| {
+                drop(room);
+                let _ = answer.send(match committed {
+                    Err(error) => Err(Error::NotCommitted(error.to_string())),
+                    Ok(()) => result,
+                });
+            });
+            Pending { answer, wrote: (connection.total_changes() != changes).then_some(name) }
+        }));
+        answered.await.map_err(|_| Error::NotCommitted("the writer stopped".into()))?
+    }
+
+    fn enqueue(self: &Arc<Self>, request: Request) {
+        let mut queue = self.queue.lock();
+        queue.waiting.push(request);
+        if let Some(connection) = queue.connection.take() {
+            drop(queue);
+            let writer = self.clone();
+            tokio::task::spawn_blocking(move || writer.drain(connection));
+        }
+    }
+
+    fn drain(&self, connection: Connection) {
+        loop {
+            self.commit_waiting(&connection);
+            let mut queue = self.queue.lock();
+            if queue.waiting.is_empty() {
+                queue.connection = Some(connection);
+                return;
+            }
+        }
+    }
+
+    fn commit_waiting(&self, connection: &Connection) {
+        let (begun, mut batch) = (connection.run("BEGIN IMMEDIATE", []), Vec::new());
+        while batch.len() < FULL_BATCH {
+            let arrived = std::mem::take(&mut self.queue.lock().waiting);
+            if arrived.is_empty() {
+                break;
+            }
+            batch.extend(arrived.into_iter().map(|request| request(connection)));
+        }
+        let written: Vec<_> = batch.iter().filter_map(|pending| pending.wrote).collect();
+        #[cfg(debug_assertions)]
+        super::fail_points::reach("before", &written);
+        let committed = begun.and_then(|_| connection.run("COMMIT", [])).map(drop);
+        #[cfg(debug_assertions)]
+        super::fail_points::reach("after", &written);
+        if !connection.is_autocommit() {
+            let _ = connection.run("ROLLBACK", []);
+        }
+        batch.into_iter().for_each(|pending| (pending.answer)(&committed));
+        if !written.is_empty() {
+            self.changed.send_replace(());
+        }
+    }
+}
+
+fn in_savepoint<T>(writer: &Connection, change: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+    // A full disk can end the batch's transaction early; a savepoint would then commit on its own.
+    if writer.is_autocommit() {
+        return Err(Error::NotCommitted("no transaction".into()));
+    }
+    writer.run("SAVEPOINT request", [])?;
+    let result = match catch_unwind(AssertUnwindSafe(|| change(writer))) {
+        Ok(result) => result.map_err(Error::from),
+        Err(_) => Err(Error::NotCommitted("the change panicked".into())),
+    };
+    if result.is_err() && writer.run("ROLLBACK TO request", []).is_err() {
+        let _ = writer.run("ROLLBACK", []);
+        return result;
+    }
+    writer.run("RELEASE request", [])?;
+    result
+}

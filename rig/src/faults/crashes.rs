@@ -1,0 +1,107 @@
+//! Processes that end without warning.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use rand::RngExt;
+
+use super::site::{Site, WayOut};
+use super::{Plan, audit};
+use crate::mail::{Mail, POISON};
+use crate::node::Node;
+use crate::sender::Sender;
+use crate::until;
+
+/// With fail points armed, this many replies without a crash mean that none is left to reach.
+const REPLIES_WITHOUT_A_CRASH: u64 = 40;
+
+/// A server is started again at once and not waited for, so some kills land in its recovery.
+pub async fn kills(plan: &Plan) -> Result<String> {
+    let mut report = String::new();
+    for way_out in [WayOut::Relay, WayOut::Direct] {
+        let mut site = Site::running(plan, way_out).await?;
+        site.make_flaky();
+        for _ in 0..plan.kills / 2 {
+            // So that a slow machine is under load too when the kill comes.
+            let answered = site.world.ledger.tally().answered + site.random.random_range(0..8);
+            site.world.ledger.wait(|tally| tally.answered >= answered).await?;
+            tokio::time::sleep(Duration::from_millis(site.random.random_range(0..200))).await;
+            let node = &mut site.nodes[usize::from(site.random.random_bool(0.5))];
+            ensure!(node.is_running(), "the {} ended by itself: {}", node.name, node.last_words());
+            node.kill();
+            node.spawn()?;
+        }
+        report += &format!("\n  {} kills, replies by {way_out:?}: {}", plan.kills / 2, site.settle().await?);
+    }
+    Ok(report)
+}
+
+/// A debug build crashes at the first boundary that has no file in the folder yet, if it can remove `armed` there.
+pub async fn commit_boundaries(plan: &Plan) -> Result<String> {
+    let mut site = Site::new(plan, WayOut::Relay).await?;
+    let folder = site.nodes[0].beside("fail-points");
+    fs::create_dir(&folder)?;
+    site.nodes.iter_mut().for_each(|node| node.variables.push(("PROTEGE_FAIL_POINTS", folder.clone().into())));
+    site.make_flaky();
+    site.start().await?;
+    // First those of running servers, and then those of their recovery and their next login.
+    for restarting in [false, true] {
+        loop {
+            fs::write(folder.join("armed"), "")?;
+            for node in site.nodes.iter_mut().filter(|_| restarting) {
+                node.kill();
+                node.spawn()?;
+            }
+            let (ledger, nodes) = (&site.world.ledger, &mut site.nodes);
+            let enough = ledger.tally().answered + REPLIES_WITHOUT_A_CRASH;
+            let mut has_crashed = || !nodes.iter_mut().all(Node::is_running);
+            until("a crash or replies", || has_crashed() || ledger.tally().answered >= enough).await?;
+            if fs::remove_file(folder.join("armed")).is_ok() {
+                break;
+            }
+            until("the crash", has_crashed).await?;
+            for node in &mut site.nodes {
+                if !node.is_running() {
+                    node.start().await?;
+                }
+            }
+            let recovered = site.world.ledger.tally().answered + 3;
+            site.world.ledger.wait(|tally| tally.answered >= recovered).await?;
+        }
+    }
+    let mut points: Vec<_> = fs::read_dir(folder)?.flatten().map(|it| it.file_name().display().to_string()).collect();
+    points.sort();
+    ensure!(!points.is_empty(), "this build has no fail points");
+    Ok(format!("{} crashes: {}\n  {}", points.len(), site.settle().await?, points.join("\n  ")))
+}
+
+pub async fn poison(plan: &Plan) -> Result<String> {
+    let mut site = Site::running(plan, WayOut::Relay).await?;
+    let (mail, ledger) = (Mail { request: POISON, ..site.world.mail() }, site.world.ledger.clone());
+    let (manner, relay) = (site.world.model.manner.clone(), site.nodes[0].smtp);
+    let (gateway, mut crashes) = (&mut site.nodes[1], 0);
+    let victim = gateway.pid().ok();
+    manner.send_modify(|manner| manner.victim = victim);
+    Sender::to(relay).insist(&ledger, &mail).await;
+    let id = loop {
+        if !gateway.is_running() {
+            crashes += 1;
+            ensure!(crashes <= 10, "it is never quarantined");
+            gateway.spawn()?;
+            let victim = gateway.pid().ok();
+            manner.send_modify(|manner| manner.victim = victim);
+        }
+        let queue = audit::ask(gateway, "queue list").await?;
+        let mut entries = queue.as_array().into_iter().flatten();
+        if let Some(entry) = entries.find(|entry| entry["state"] == "quarantined") {
+            break entry["id"].as_str().unwrap_or_default().to_owned();
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    };
+    site.flows().await?;
+    ensure!(ledger.answered_at(mail.number).is_none(), "another mail was quarantined");
+    manner.send_modify(|manner| manner.victim = None);
+    audit::ask(&site.nodes[1], &format!("queue retry {id}")).await?;
+    Ok(format!("quarantined after {crashes} crashes, and answered when retried: {}", site.settle().await?))
+}

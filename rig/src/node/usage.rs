@@ -1,0 +1,41 @@
+//! What a process uses, as Linux counts it.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::Node;
+
+/// `USER_HZ`, which is the same on every Linux.
+const TICK: Duration = Duration::from_millis(10);
+
+impl Node {
+    fn proc(&self, file: &str) -> Result<String> {
+        Ok(format!("/proc/{}/{file}", self.pid()?.as_raw_pid()))
+    }
+
+    /// User and system time.
+    pub fn cpu(&self) -> Result<Duration> {
+        let stat = fs::read_to_string(self.proc("stat")?)?;
+        let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
+        Ok(TICK * times.map(str::parse::<u32>).sum::<Result<u32, _>>()?)
+    }
+
+    /// A field of `status`, such as `VmRSS`.
+    pub fn megabytes(&self, field: &str) -> Result<f64> {
+        let status = fs::read_to_string(self.proc("status")?)?;
+        let value = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
+        Ok(value.context("no such field")?.parse::<f64>()? / 1024.0)
+    }
+
+    pub fn handles(&self) -> Result<usize> {
+        Ok(fs::read_dir(self.proc("fd")?)?.count())
+    }
+
+    /// All of its write-ahead logs together.
+    pub fn wal_megabytes(&self) -> f64 {
+        let sizes = self.databases().into_iter().flat_map(|file| fs::metadata(file.with_extension("db-wal")));
+        sizes.map(|wal| wal.len() as f64).sum::<f64>() / f64::from(1 << 20)
+    }
+}
