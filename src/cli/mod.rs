@@ -184,8 +184,11 @@ fn run(Cli { workspace, json, command }: Cli) -> Result<()> {
     let log_file =
         matches!(command, Command::Serve | Command::Gateway(GatewayCommand::Start)).then(|| LogFile::of(&workspace));
     process::start_logging(command.is_server(), json, log_file);
+    #[cfg(feature = "embedded-models")]
     // SAFETY: the process has one thread so far.
-    unsafe { crate::model::leave_a_core_free() };
+    unsafe {
+        crate::model::leave_a_core_free();
+    }
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(dispatch(command, workspace, Output { json }));
     // Everything that matters is committed; a model that is still generating need not finish.

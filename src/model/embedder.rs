@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::endpoint::Endpoint;
 use super::settings::given;
-use super::{Provider, cloud, local};
+use super::{ENCODER, Provider, cloud, local};
 
 /// More than MiniLM reads, and less than OpenAI refuses.
 const MAX_CHARS: usize = 3000;
@@ -68,7 +68,7 @@ impl Embedder {
 
     fn name(&self) -> &str {
         let embedded = self.settings.provider == Provider::Embedded;
-        given(&self.settings.name).unwrap_or(if embedded { local::ENCODER } else { "text-embedding-3-small" })
+        given(&self.settings.name).unwrap_or(if embedded { ENCODER } else { "text-embedding-3-small" })
     }
 
     fn endpoint(&self) -> Result<Endpoint, String> {

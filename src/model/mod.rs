@@ -4,16 +4,22 @@ mod chat;
 mod cloud;
 mod embedder;
 mod endpoint;
+#[cfg_attr(not(feature = "embedded-models"), path = "left_out.rs")]
 mod local;
 mod settings;
 mod text;
 
 pub use chat::{Document, Error, Grounding, Image, Request, Response, ToolCall, ToolSpec, Turn, Usage};
 pub use embedder::{Embedder, EmbeddingSettings};
+#[cfg(feature = "embedded-models")]
 pub use local::{continue_text, leave_a_core_free};
 use postal::retry::Failure;
 pub use settings::{Provider, Settings};
 pub use text::{estimate_tokens, passages};
+
+/// The embedded models that are used unless another is named.
+const WRITER: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+const ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
 /// Every model that a gateway uses. Nothing is built or loaded before its first use.
 #[derive(Default)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::endpoint::Endpoint;
-use super::local;
+use super::{WRITER, local};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", try_from = "String")]
@@ -34,7 +34,7 @@ impl Provider {
 
     pub(super) fn defaults(self) -> Defaults {
         let (name, model, base_url, key_variable) = match self {
-            Self::Embedded => ("embedded", local::WRITER, "", None),
+            Self::Embedded => ("embedded", WRITER, "", None),
             Self::OpenAi => ("openai", "gpt-5.4-mini", "https://api.openai.com/v1/", Some("OPENAI_API_KEY")),
             Self::Anthropic => {
                 ("anthropic", "claude-sonnet-4-6", "https://api.anthropic.com/v1/", Some("ANTHROPIC_API_KEY"))

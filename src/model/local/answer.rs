@@ -7,10 +7,10 @@ use anyhow::Result;
 use lru::LruCache;
 use tokio::sync::Mutex;
 
-use super::catalog::{self, ENCODER, Source, WRITERS};
+use super::catalog::{self, Source, WRITERS};
 use super::questions::{Question, questions};
 use super::{encoder, evidence, writer};
-use crate::model::{Grounding, Response, Settings, Usage, passages};
+use crate::model::{ENCODER, Grounding, Response, Settings, Usage, passages};
 
 /// Cosines of question and passage: above the first the passage answers it, above the second it may.
 const SURE: f32 = 0.55;

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-pub const WRITER: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
-pub const ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
+use crate::model::{ENCODER, WRITER};
 
 pub const CONFIG: &str = "config.json";
 pub const TOKENIZER: &str = "tokenizer.json";

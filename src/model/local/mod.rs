@@ -12,7 +12,6 @@ mod shelf;
 mod writer;
 
 pub use answer::Answerer;
-pub use catalog::{ENCODER, WRITER};
 pub use encoder::embed;
 pub use writer::write as continue_text;
 

@@ -1,0 +1,29 @@
+//! Takes the place of `local` in a build without the `embedded-models` feature. Every use is refused with the cause.
+
+use anyhow::{Result, bail};
+
+use super::{Grounding, Response, Settings};
+
+const LEFT_OUT: &str = "this protege was built without the embedded-models feature; \
+    choose another provider, or install a full build";
+
+#[derive(Default)]
+pub struct Answerer {}
+
+impl Answerer {
+    pub async fn prepare(&self, _name: &str) -> Result<()> {
+        bail!(LEFT_OUT)
+    }
+
+    pub async fn answer(&self, _settings: &Settings, _grounding: &Grounding) -> Result<Response> {
+        bail!(LEFT_OUT)
+    }
+}
+
+pub fn check(_name: &str) -> Result<(), String> {
+    Err(LEFT_OUT.into())
+}
+
+pub async fn embed(_name: &str, _texts: Vec<String>) -> Result<Vec<Vec<f32>>> {
+    bail!(LEFT_OUT)
+}
