@@ -12,6 +12,7 @@ use crate::store::Decision;
 pub enum Command {
     /// List the replies and tool calls that wait for approval, oldest first
     List {
+        /// Only this persona's
         #[arg(long)]
         persona: Option<String>,
         /// Also those that have been approved or rejected

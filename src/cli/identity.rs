@@ -19,8 +19,10 @@ pub enum Command {
     Add {
         #[arg(value_parser = people::name)]
         name: String,
+        /// How far they are trusted
         #[arg(long, default_value = "unknown", ignore_case = true)]
         role: Role,
+        /// What they are
         #[arg(long = "type", value_name = "TYPE", default_value = "human", ignore_case = true)]
         kind: IdentityType,
         /// `email:ADDRESS`, `telegram:USER_ID` or `discord:USER_ID`; may be repeated
@@ -31,8 +33,10 @@ pub enum Command {
     },
     /// List the identities
     List {
+        /// Only those with this role
         #[arg(long, ignore_case = true)]
         role: Option<Role>,
+        /// Only those of this type
         #[arg(long = "type", value_name = "TYPE", ignore_case = true)]
         kind: Option<IdentityType>,
         /// At most this many
@@ -47,6 +51,7 @@ pub enum Command {
     /// Change names, traits, style or attributes
     Edit {
         identity: String,
+        /// Its new name
         #[arg(long, value_parser = people::name)]
         name: Option<String>,
         #[command(flatten)]

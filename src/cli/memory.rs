@@ -30,6 +30,7 @@ pub enum Command {
         /// With --object, makes it an edge that a later fact can supersede, such as lives_in
         #[arg(long, requires = "object")]
         predicate: Option<String>,
+        /// What --predicate points to, such as Berlin
         #[arg(long, requires = "predicate")]
         object: Option<String>,
     },
@@ -60,6 +61,7 @@ pub enum Command {
         query: String,
         #[command(flatten)]
         filter: Filter,
+        /// At most this many
         #[arg(long, default_value_t = 10)]
         limit: usize,
     },

@@ -151,6 +151,11 @@ enum GatewayCommand {
     Restart,
 }
 
+/// Every command and flag, with its help.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
 pub fn main() -> ExitCode {
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
@@ -234,7 +239,7 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Daemon(arguments) => daemon::run(arguments, &workspace, out),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "protege", &mut script);
+            clap_complete::generate(shell, &mut self::command(), "protege", &mut script);
             let script = String::from_utf8(script)?;
             out.show(&script, || script.clone())
         }

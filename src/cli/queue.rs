@@ -10,8 +10,10 @@ use crate::store::Direction;
 pub enum Command {
     /// List messages that are still to be answered or delivered, oldest first
     List {
+        /// Only this persona's
         #[arg(long)]
         persona: Option<String>,
+        /// At most this many
         #[arg(long, default_value_t = 1000)]
         limit: u32,
     },

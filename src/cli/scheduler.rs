@@ -36,6 +36,7 @@ enum Command {
     History {
         /// Only those of this responsibility
         name: Option<String>,
+        /// At most this many
         #[arg(long, default_value_t = 100)]
         limit: u32,
     },

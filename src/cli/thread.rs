@@ -17,8 +17,10 @@ use crate::store::{Delivery, Direction, RunReport, ThreadFilter};
 pub enum Command {
     /// List threads, newest first
     List {
+        /// Only this persona's
         #[arg(long)]
         persona: Option<String>,
+        /// At most this many
         #[arg(long, default_value_t = 50)]
         limit: u32,
         /// Such as email or telegram
@@ -32,6 +34,7 @@ pub enum Command {
     Show {
         /// An id from `thread list`, or a unique prefix of it
         thread: String,
+        /// Look only among this persona's threads
         #[arg(long)]
         persona: Option<String>,
     },
@@ -39,18 +42,21 @@ pub enum Command {
     Reply {
         thread: String,
         text: String,
+        /// Look only among this persona's threads
         #[arg(long)]
         persona: Option<String>,
     },
     /// Silence the persona in a thread
     TakeOver {
         thread: String,
+        /// Look only among this persona's threads
         #[arg(long)]
         persona: Option<String>,
     },
     /// Give a thread that was handed off back to its persona
     Resume {
         thread: String,
+        /// Look only among this persona's threads
         #[arg(long)]
         persona: Option<String>,
     },
