@@ -67,3 +67,10 @@ fn a_thousand_idle_connections() {
         holds_up(Stage::Crowd);
     }
 }
+
+#[test]
+fn a_cluster_whose_nodes_and_database_fail() {
+    if testkit::Postgres::is_installed() {
+        holds_up(Stage::Cluster);
+    }
+}

@@ -1,11 +1,13 @@
 //! The relay's server, as a client that speaks its protocol finds it.
 
 mod abuse;
+mod cluster;
 mod logins;
 mod operating;
 mod outbound;
 mod peer;
 mod spool;
+mod stores;
 mod version_1;
 
 use postal::key::Passport;

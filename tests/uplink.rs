@@ -4,6 +4,7 @@ mod acme;
 mod agents;
 mod claims;
 mod commands;
+mod failover;
 mod faults;
 mod postfix;
 mod trust;

@@ -36,6 +36,7 @@ pub struct Config {
     pub retry: Backoff,
     pub spool: Spool,
     pub limits: Limits,
+    pub database: Database,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -74,6 +75,17 @@ pub struct Spool {
     pub expiry: Duration,
 }
 
+/// With a URL, the relay is a node of the cluster that shares this PostgreSQL database.
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Database {
+    pub url: Option<String>,
+    pub password_env: Option<String>,
+    /// How long a node may be silent before the others take over its work.
+    #[serde(with = "humantime_serde")]
+    pub lease: Duration,
+}
+
 /// An address is an IPv4 address or an IPv6 /64. Keys and mail are counted by the UTC day.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -109,6 +121,7 @@ impl Config {
         let is_role = |address: &Address| address.domain() == config.mail_domain && names::is_role(address.name());
         ensure!(!config.operator.as_ref().is_some_and(is_role), "operator is a role name here, so its mail would loop");
         ensure!(!config.spool.expiry.is_zero(), "spool.expiry must be longer than 0");
+        ensure!((1..=3600).contains(&config.database.lease.as_secs()), "database.lease must be from 1s to 1h");
         ensure!(!config.acme.enabled || config.smtp.tls_cert.is_none(), "set acme.enabled or smtp.tls_cert, not both");
         for host in &config.http.hosts {
             ensure!(comparable(host).is_some(), "http.hosts: {host:?} is not a host name or an IP address");
@@ -150,6 +163,12 @@ impl Default for Http {
 impl Default for Spool {
     fn default() -> Self {
         Self { expiry: GIVE_UP_AFTER }
+    }
+}
+
+impl Default for Database {
+    fn default() -> Self {
+        Self { url: None, password_env: None, lease: Duration::from_secs(30) }
     }
 }
 

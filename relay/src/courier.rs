@@ -1,6 +1,7 @@
 //! Works the outbound queue. An attempt is committed before it is made, and its result before anyone hears of it.
 
 mod carry;
+mod lease;
 mod settle;
 
 use std::collections::HashMap;
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use postal::db::{after, now};
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use self::carry::Carrier;
 use crate::shared::{Relay, STORE_RETRY, sleep_until};
@@ -59,10 +61,8 @@ impl Courier {
     async fn start_due(&mut self) -> Option<i64> {
         let per_domain = self.carrier.places_per_domain();
         let mut room = Room { deliveries: MAX_DELIVERIES, bytes: MAX_BYTES, per_domain, busy: HashMap::new() };
-        for (domain, bytes) in self.under_way.values() {
-            (room.deliveries, room.bytes) = (room.deliveries - 1, room.bytes.saturating_sub(*bytes));
-            *room.busy.entry(domain.clone()).or_default() += 1;
-        }
+        self.under_way.values().for_each(|(domain, bytes)| room.take(domain, *bytes));
+        let leased_at = Instant::now();
         let (deliveries, due_at) = self.relay.store.lease(room).await.unwrap_or_else(|error| {
             tracing::error!(%error, "cannot read the queue");
             (Vec::new(), Some(now() + STORE_RETRY))
@@ -72,7 +72,15 @@ impl Courier {
             let load = (delivery.domain.clone(), delivery.raw.len());
             let attempt = self.attempts.spawn(async move {
                 let delivery = Arc::new(delivery);
-                settle::record(&relay, &delivery, carrier.carry(&relay, &delivery).await).await;
+                let attempt = carrier.carry(&relay, &delivery);
+                let outcomes = match relay.store.cluster() {
+                    Some(cluster) => lease::while_held(cluster, &delivery, leased_at, attempt).await,
+                    None => Some(attempt.await),
+                };
+                match outcomes {
+                    Some(outcomes) => settle::record(&relay, &delivery, outcomes).await,
+                    None => tracing::warn!(id = delivery.id, "another node has taken over a delivery"),
+                }
             });
             self.under_way.insert(attempt.id(), load);
         }

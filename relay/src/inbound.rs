@@ -90,7 +90,7 @@ pub async fn admit(relay: &Relay, to: &Address) -> Result<Destination, Reply> {
 
 /// With the reason, if any, why new mail should wait.
 async fn look_up(relay: &Relay, to: &Address) -> Result<(Destination, Option<Reply>), Reply> {
-    let Relay { config, store, sessions, .. } = relay;
+    let Relay { config, store, .. } = relay;
     // The server gives a bare `postmaster` its own host name (RFC 5321 §4.5.1).
     if names::is_role(to.name()) && [config.hostname(), &config.mail_domain].contains(&to.domain()) {
         return Ok((Destination::Operator, None));
@@ -103,7 +103,7 @@ async fn look_up(relay: &Relay, to: &Address) -> Result<(Destination, Option<Rep
     if mailbox.blocked {
         return Err(Reply::new(550, "5.2.1", "This address is disabled"));
     }
-    let not_now = if mailbox.version == Version::One && !sessions.is_present(mailbox.key) {
+    let not_now = if mailbox.version == Version::One && !relay.is_connected(mailbox.key).await.map_err(try_later)? {
         Some(Reply::new(451, "4.4.1", "The recipient is not connected, try again later"))
     } else if mailbox.spool_bytes >= config.limits.bytes_per_key {
         Some(Reply::new(452, "4.2.2", "The mailbox is full, try again later"))

@@ -1,4 +1,4 @@
-//! Expires the spool, forgets what is old, and passes on the operator's orders.
+//! Expires the spool, forgets what is old, and passes on the operator's orders and other nodes' news.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,10 +6,9 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use notify::{Event, RecursiveMode, Watcher};
 use postal::db::{after, now};
-use tokio::sync::Notify;
 
 use crate::shared::{Relay, STORE_RETRY, sleep_until};
-use crate::store::Result;
+use crate::store::{News, Result};
 use crate::{bounce, operator};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
@@ -44,25 +43,40 @@ async fn expire(relay: &Relay) -> Result<i64> {
 
 /// The store enforces an order from its commit on. This wakes the queue, and closes sockets that it concerns.
 pub fn watch_orders(relay: &Arc<Relay>) -> anyhow::Result<impl Future<Output = ()> + use<>> {
-    let (relay, ordered) = (relay.clone(), Arc::new(Notify::new()));
-    let (path, signal) = (operator::wake_file(&relay.workspace), ordered.clone());
+    let (path, relay, watched) = (operator::wake_file(&relay.workspace), relay.clone(), relay.clone());
     std::fs::write(&path, "\n")?;
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
         if !event.is_ok_and(|event| event.kind.is_access()) {
-            signal.notify_one();
+            watched.ordered.notify_one();
         }
     })?;
     watcher.watch(&path, RecursiveMode::NonRecursive)?;
     Ok(async move {
         let _watcher = watcher;
-        while relay.stop.run_until_cancelled(ordered.notified()).await.is_some() {
+        while relay.stop.run_until_cancelled(relay.ordered.notified()).await.is_some() {
             relay.queued.notify_one();
             match relay.store.blocks().await {
                 Ok(blocks) => drop(relay.orders.send_replace(Arc::new(blocks.into_iter().map(|b| b.target).collect()))),
-                Err(error) => tracing::error!(%error, "cannot read the blocks"),
+                Err(error) => {
+                    tracing::error!(%error, "cannot read the blocks");
+                    relay.ordered.notify_one();
+                    sleep_until(Some(now() + STORE_RETRY)).await;
+                }
             }
         }
     })
+}
+
+pub async fn follow_cluster(relay: Arc<Relay>) {
+    let hear = |news| match news {
+        News::Letter(key) => relay.sessions.wake(key),
+        News::DeliveryDue => relay.queued.notify_one(),
+        // After an order, every socket and the queue are looked at anew.
+        News::Anything => relay.ordered.notify_one(),
+    };
+    if let Some(cluster) = relay.store.cluster() {
+        cluster.follow(&hear).await;
+    }
 }
 
 /// Keeps mail from waiting for as long as the clock has been set back.

@@ -2,17 +2,21 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use postal::dkim::Signer;
+use postal::files::{create_private_dir, read_text, write_secret};
 use postal::key::Passport;
 
 use crate::Config;
+use crate::store::Cluster;
+
+const FILES: [&str; 3] = ["certs/relay.key", "certs/dkim-rsa.key", "certs/dkim-ed25519.key"];
 
 /// Gateways pin it.
 pub fn passport(workspace: &Path) -> Result<Passport> {
     let (folder, path) = (workspace.join("certs"), workspace.join("certs/relay.key"));
     let load = || {
-        postal::files::create_private_dir(&folder)?;
+        create_private_dir(&folder)?;
         // A command and the server must not each make a key of their own.
         let turn = std::fs::File::open(&folder)?;
         turn.lock()?;
@@ -26,4 +30,33 @@ pub fn passport(workspace: &Path) -> Result<Passport> {
 
 pub fn signer(workspace: &Path, config: &Config) -> Result<Signer> {
     Ok(Signer::load_or_generate(&workspace.join("certs"), &config.mail_domain)?)
+}
+
+/// Gives this workspace the cluster's keys. A cluster that has none takes this workspace's, or new ones.
+pub async fn share(workspace: &Path, config: &Config, cluster: &dyn Cluster) -> Result<()> {
+    create_private_dir(&workspace.join("certs"))?;
+    let mut agreed = cluster.agree_on(Vec::new()).await?;
+    if agreed.is_empty() {
+        agreed = cluster.agree_on(proposal(workspace, config)?).await?;
+    }
+    for (name, pem) in agreed.iter().filter(|(name, _)| FILES.contains(&name.as_str())) {
+        let path = workspace.join(name);
+        if !path.exists() {
+            write_secret(&path, pem.as_bytes())?;
+        } else if read_text(&path)?.trim() != pem.trim() {
+            bail!("{} is not the key that the database holds; to join that relay, move the file away", path.display());
+        }
+    }
+    Ok(())
+}
+
+/// New keys are made aside, since another node's proposal may come first.
+fn proposal(workspace: &Path, config: &Config) -> Result<Vec<(String, String)>> {
+    let aside = tempfile::tempdir_in(workspace.join("certs"))?;
+    for name in FILES.iter().filter(|name| workspace.join(name).exists()) {
+        write_secret(&aside.path().join(name), &std::fs::read(workspace.join(name))?)?;
+    }
+    passport(aside.path())?;
+    signer(aside.path(), config)?;
+    FILES.iter().map(|name| Ok((name.to_string(), read_text(&aside.path().join(name))?))).collect()
 }

@@ -43,7 +43,7 @@ pub async fn spool(
             Content::Mail { mail_from: mail_from.clone(), recipients: recipients.into(), proof: proof.clone() };
         let letter = seal(relay, key, version, content, mail.raw.clone()).await?;
         relay.store.spool(NewLetter { bounce, correspondent, ..letter }).await?;
-        relay.sessions.wake(key);
+        relay.announce(key);
     }
     Ok(())
 }

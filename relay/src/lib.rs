@@ -13,6 +13,7 @@ mod janitor;
 pub mod keys;
 mod letters;
 mod metrics;
+pub mod migrate;
 pub mod names;
 pub mod operator;
 mod postmaster;

@@ -38,7 +38,8 @@ pub struct Operator {
 
 impl Operator {
     pub fn open(workspace: &Path) -> Result<Self> {
-        Ok(Self { config: Config::load(workspace)?, store: store::open(workspace)?, workspace: workspace.into() })
+        let config = Config::load(workspace)?;
+        Ok(Self { store: store::open_configured(workspace, &config.database)?, config, workspace: workspace.into() })
     }
 
     pub fn running(&self) -> Option<Instance> {

@@ -9,13 +9,14 @@ use anyhow::{Context, Result, bail};
 use postal::lock::Lock;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::courier::Courier;
 use crate::http::Http;
 use crate::inbound::Inbound;
 use crate::operator::{self, Instance};
 use crate::shared::Relay;
-use crate::{Config, janitor, store, tls};
+use crate::{Config, janitor, keys, migrate, store, tls};
 
 /// How long deliveries under way may take to finish. One that is cut off is tried again at the next start.
 const DRAIN: Duration = Duration::from_secs(20);
@@ -24,15 +25,21 @@ pub struct Server {
     pub instance: Instance,
     relay: Arc<Relay>,
     parts: JoinSet<()>,
+    /// Outlasts the parts, which still take mail while they drain.
+    membership: AbortOnDropHandle<()>,
     _lock: Lock,
 }
 
 impl Server {
     pub async fn start(workspace: &Path, config: Config) -> Result<Self> {
-        let store = store::open(workspace)?;
+        let store = store::open_configured(workspace, &config.database)?;
         let Some(mut lock) = Lock::acquire(&operator::lock_file(workspace)).await? else {
             bail!("another relay is already running in {}", workspace.display());
         };
+        if let Some(cluster) = store.cluster() {
+            migrate::ensure_nothing_left_behind(workspace).await?;
+            keys::share(workspace, &config, cluster).await?;
+        }
         let relay = Relay::open(workspace, config, store)?;
         let config = &relay.config;
         relay.store.resume(config.aliases).await?;
@@ -58,7 +65,8 @@ impl Server {
         parts.spawn(janitor::run(relay.clone()));
         parts.spawn(janitor::follow_clock(relay.clone()));
         parts.spawn(orders);
-        Ok(Self { instance, relay, parts, _lock: lock })
+        let membership = AbortOnDropHandle::new(tokio::spawn(janitor::follow_cluster(relay.clone())));
+        Ok(Self { instance, relay, parts, membership, _lock: lock })
     }
 
     /// Completes if a part ends, which none should: a relay that cannot deliver must not go on accepting.
@@ -74,6 +82,10 @@ impl Server {
             while self.parts.join_next().await.is_some() {}
             self.relay.tasks.wait().await;
             let _ = self.relay.store.scrub().await;
+            self.membership.abort();
+            if let Some(cluster) = self.relay.store.cluster() {
+                let _ = cluster.retire().await;
+            }
         };
         if tokio::time::timeout(DRAIN, drained).await.is_err() {
             tracing::warn!("stopping with deliveries under way; they are tried again at the next start");

@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::outlet::Outlet;
 pub use self::registry::Registry;
-use crate::shared::Relay;
+use crate::shared::{Relay, STORE_RETRY};
 use crate::submit;
 
 const LOGIN_WITHIN: Duration = Duration::from_secs(60);
@@ -75,6 +75,7 @@ pub async fn serve(relay: Arc<Relay>, network: String, (writer, reader): (Writer
     let Err(end) = session.run().await;
     if let Some((outlet, _)) = session.outlet.take() {
         session.relay.sessions.detach(&outlet, session.keys.iter().copied());
+        session.relay.tasks.spawn(leave_cluster(session.relay.clone(), outlet));
     }
     let (code, reason) = match end {
         End::Refused(code) => {
@@ -94,6 +95,15 @@ pub async fn serve(relay: Arc<Relay>, network: String, (writer, reader): (Writer
         End::Link(_) => (1000, ""),
     };
     session.reader.close(code, reason).await;
+}
+
+/// Until the cluster knows that the socket has closed, an older one on another node gets no mail.
+async fn leave_cluster(relay: Arc<Relay>, outlet: Arc<Outlet>) {
+    let Some(cluster) = relay.store.cluster() else { return };
+    // A node that stops gives up all its sockets at once.
+    while !relay.stop.is_cancelled() && cluster.leave(&outlet.id).await.is_err() {
+        tokio::time::sleep(Duration::from_millis(STORE_RETRY.unsigned_abs())).await;
+    }
 }
 
 impl Session {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use postal::db::{now, span};
 use postal::dns::Resolver;
-use postal::key::Passport;
+use postal::key::{Passport, PublicKey};
 use postal::rate::Limiter;
 use postal::retry::Failure;
 use tokio::sync::{Notify, Semaphore, watch};
@@ -36,6 +36,8 @@ pub struct Relay {
     pub arriving: Arc<Semaphore>,
     /// The outbound queue has changed.
     pub queued: Notify,
+    /// The operator may have given an order.
+    pub ordered: Notify,
     /// What is blocked. Sent anew after each of the operator's orders.
     pub orders: watch::Sender<Arc<HashSet<String>>>,
     pub stop: CancellationToken,
@@ -55,11 +57,25 @@ impl Relay {
             logins: Limiter::new(config.limits.logins_per_minute, Duration::from_secs(60)),
             arriving: Semaphore::new(config.smtp.max_message_size.saturating_mul(LARGEST_SUBMISSIONS)).into(),
             queued: Notify::new(),
+            ordered: Notify::new(),
             orders: watch::Sender::default(),
             stop: CancellationToken::new(),
             tasks: TaskTracker::new(),
             config,
         }))
+    }
+
+    /// Says that the spool holds something new for `key`, on whichever node its gateway is.
+    pub fn announce(&self, key: PublicKey) {
+        self.sessions.wake(key);
+        self.store.cluster().inspect(|cluster| cluster.announce(key));
+    }
+
+    pub async fn is_connected(&self, key: PublicKey) -> store::Result<bool> {
+        match (self.sessions.is_present(key), self.store.cluster()) {
+            (false, Some(cluster)) => cluster.is_present(key).await,
+            (is_here, _) => Ok(is_here),
+        }
     }
 }
 

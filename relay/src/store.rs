@@ -1,28 +1,46 @@
 //! Everything a relay remembers. Each operation is whole: it is on disk when it returns, or did not happen.
 
+mod cluster;
+pub(crate) mod postgres;
 mod records;
-mod sqlite;
+mod rules;
+pub(crate) mod sqlite;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use postal::frame::control::Outcome;
 use postal::frame::login::Verdict;
 use postal::key::PublicKey;
-use postal::retry::Failure;
 
+pub use self::cluster::{Cluster, Hear, News};
 pub use self::records::*;
-use crate::config::AliasPolicy;
+use crate::config::{AliasPolicy, Database};
 
-pub type Result<T> = std::result::Result<T, Failure>;
-
+/// The workspace's SQLite store.
 pub fn open(workspace: &Path) -> anyhow::Result<Arc<dyn Store>> {
-    Ok(Arc::new(sqlite::Sqlite::open(&workspace.join("data/relay.db"))?))
+    Ok(Arc::new(sqlite::Sqlite::open(&sqlite_file(workspace))?))
+}
+
+/// The store that `[database]` chooses.
+pub fn open_configured(workspace: &Path, database: &Database) -> anyhow::Result<Arc<dyn Store>> {
+    let Some(shared) = postgres::Postgres::open(workspace, database)? else { return open(workspace) };
+    postal::files::create_private_dir(&workspace.join("data"))?;
+    Ok(Arc::new(shared))
+}
+
+pub(crate) fn sqlite_file(workspace: &Path) -> PathBuf {
+    workspace.join("data/relay.db")
 }
 
 #[async_trait]
 pub trait Store: Send + Sync {
+    /// Present if other nodes may share this store.
+    fn cluster(&self) -> Option<&dyn Cluster> {
+        None
+    }
+
     /// Frees the deliveries that a stopped server held, and drops the aliases that `policy` no longer allows.
     async fn resume(&self, policy: AliasPolicy) -> Result<()>;
 

@@ -1,6 +1,7 @@
 //! The fault campaign: `cargo bench --bench faults -- --help`.
 
 mod audit;
+mod cluster;
 mod crashes;
 mod crowd;
 mod disk;
@@ -31,6 +32,11 @@ pub struct Plan {
     pub outage_ms: u64,
     #[arg(long, default_value_t = 20)]
     pub soak_minutes: u32,
+    /// How many gateways the cluster serves
+    #[arg(long, default_value_t = 100)]
+    pub gateways: usize,
+    #[arg(long, default_value_t = 10_000)]
+    pub cluster_mails: usize,
     /// The binary to try
     #[arg(long)]
     pub binary: PathBuf,
@@ -64,13 +70,15 @@ pub enum Stage {
     Smarthost,
     /// 1,000 slow or idle connections
     Crowd,
+    /// Three nodes on PostgreSQL, which are killed and paused, and lose their database
+    Cluster,
     Soak,
 }
 
 impl Plan {
     /// Short enough for the tests.
     pub fn slice(binary: &str) -> Self {
-        Self::parse_from(["", "--kills=10", "--outage-ms=300", "--binary", binary])
+        Self::parse_from(["", "--kills=10", "--outage-ms=300", "--gateways=3", "--cluster-mails=75", "--binary", binary])
     }
 
     /// Fails if a promise was broken, and otherwise says what happened.
@@ -90,6 +98,7 @@ impl Plan {
                 Stage::Dns => peers::misbehaving(self, |site| &site.dns).await,
                 Stage::Smarthost => peers::misbehaving(self, |site| &site.smarthost).await,
                 Stage::Crowd => crowd::gather(self).await,
+                Stage::Cluster => cluster::run(self).await,
                 Stage::Soak => soak::run(self).await,
             }
         })

@@ -1,5 +1,6 @@
 //! The load generator: `cargo bench --bench load -- --help`.
 
+mod cluster;
 mod figures;
 mod growth;
 mod postfix;
@@ -44,6 +45,8 @@ enum Part {
     Relay,
     /// 10,000 gateways on one relay
     Gateways,
+    /// What a reply costs a relay node and its PostgreSQL
+    Cluster,
     /// 10,000 personas on one gateway
     Personas,
     /// 1,000,000 stored messages
@@ -67,6 +70,7 @@ pub fn main(built: &str) -> Result<()> {
                 Part::Synthesis => speed::with_synthesis(binary, rounds).await,
                 Part::Relay => relay::beside_postfix(binary, rounds).await,
                 Part::Gateways => relay::many_gateways(binary).await,
+                Part::Cluster => cluster::cost(binary, rounds).await,
                 Part::Personas => growth::personas(binary, rounds).await,
                 Part::Messages => growth::messages(binary, rounds).await,
                 Part::Thread => growth::thread(binary, rounds).await,

@@ -16,6 +16,8 @@ use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
+pub use self::usage::cpu_of_family;
+
 pub struct Node {
     pub name: &'static str,
     pub smtp: u16,

@@ -1,7 +1,9 @@
 //! An SMTP client that pipelines, as large senders do.
 
 use std::io;
+use std::time::Duration;
 
+use anyhow::Context;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
@@ -29,14 +31,19 @@ impl Sender {
     /// Offers it until it is accepted or refused for good.
     pub async fn insist(&mut self, ledger: &Ledger, mail: &Mail) {
         while !matches!(self.offer(ledger, mail).await, 250 | 500..) {
-            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
 
-    /// Whether a server greets, and would take mail for `recipient`.
-    pub async fn is_ready(&mut self, recipient: &str) -> bool {
+    /// Returns once the relay would take mail for `recipient`.
+    pub async fn until_ready(port: u16, recipient: &str) -> anyhow::Result<()> {
         let commands = format!("MAIL FROM:<probe@rig.example>\r\nRCPT TO:<{recipient}>\r\n");
-        matches!(self.begin(&commands, 2).await, Ok(250))
+        let ready = async {
+            while !matches!(Self::to(port).begin(&commands, 2).await, Ok(250)) {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(60), ready).await.context("the gateway does not log in")
     }
 
     async fn transact(&mut self, mail: &Mail) -> io::Result<u16> {

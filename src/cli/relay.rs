@@ -24,6 +24,8 @@ pub enum Command {
         #[arg(long)]
         check: bool,
     },
+    /// Move a stopped relay from SQLite to the PostgreSQL database in database.url
+    Migrate,
     #[command(flatten)]
     Operate(operate::Command),
 }
@@ -33,6 +35,7 @@ pub async fn run(command: Command, workspace: &Workspace, out: Output) -> Result
         Command::Bootstrap(arguments) => bootstrap::run(arguments, workspace, out).await,
         Command::Dns { check } => dns::run(workspace.root(), check, out).await,
         Command::Serve => serve::run(workspace.root(), out).await,
+        Command::Migrate => operate::migrate(workspace.root(), out).await,
         Command::Operate(command) => operate::run(command, &Operator::open(workspace.root())?, out).await,
     }
 }

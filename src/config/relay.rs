@@ -14,12 +14,21 @@ use url::{Host, Url};
 #[serde(default, deny_unknown_fields)]
 pub struct Relay {
     pub url: Option<RelayUrl>,
+    /// Other nodes of the same relay, tried in turn.
+    pub fallback_urls: Vec<RelayUrl>,
     /// The relay's key. Without it, the first one met is pinned.
     #[serde(deserialize_with = "key")]
     pub key: Option<PublicKey>,
     /// What a version 1 relay signs its attestations with. It has no way to say so itself.
     #[serde(deserialize_with = "key")]
     pub attestation_key: Option<PublicKey>,
+}
+
+impl Relay {
+    /// Empty without `url`.
+    pub fn urls(&self) -> Vec<&RelayUrl> {
+        self.url.iter().flat_map(|first| std::iter::once(first).chain(&self.fallback_urls)).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

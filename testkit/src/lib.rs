@@ -4,6 +4,7 @@ mod client;
 pub mod dkim;
 mod dns;
 mod mailbox;
+mod postgres;
 
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ use proptest::test_runner::{Config, RngSeed};
 pub use client::{Client, FORGER, submit, submit_from};
 pub use dns::Dns;
 pub use mailbox::{Delivery, Mailbox};
+pub use postgres::Postgres;
 
 /// A loopback port that nothing listens on.
 pub fn free_port() -> u16 {

@@ -48,7 +48,7 @@ async fn commit(relay: &Arc<Relay>, delivery: &Delivery, finished: Vec<Outcome>,
     let report = report(relay, delivery, &finished).await?;
     let (attempts, origin, reader) = (delivery.attempts, delivery.origin.clone(), report.as_ref().map(|r| r.key));
     relay.store.settle(Settlement { delivery: delivery.id, attempts, origin, finished, report, retry }).await?;
-    reader.inspect(|key| relay.sessions.wake(*key));
+    reader.inspect(|key| relay.announce(*key));
     Ok(())
 }
 

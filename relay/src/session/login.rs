@@ -88,6 +88,7 @@ impl Session {
             return Err(End::Denied(error));
         }
         let outlet = self.outlet(Version::One, role);
+        self.attend(&outlet, &[key]).await?;
         let replaced_socket_id = self.relay.sessions.attach(&outlet, key);
         self.keys.insert(key);
         let email_local_part = key.to_string();
@@ -132,6 +133,7 @@ impl Session {
         let admitted: Vec<PublicKey> =
             verdicts.iter().filter(|v| v.error.is_none()).map(|verdict| verdict.key).collect();
         let outlet = self.outlet(Version::Two, role);
+        self.attend(&outlet, &admitted).await?;
         for key in &admitted {
             if self.keys.insert(*key) {
                 self.relay.sessions.attach(&outlet, *key);
@@ -158,14 +160,18 @@ impl Session {
     }
 
     async fn record(&self, login: store::Login) -> Result<Vec<Verdict>, End> {
-        let verdicts = self.relay.store.log_in(login).await.map_err(|error| {
-            tracing::error!(%error, "cannot record a login");
-            End::Refused("unavailable")
-        })?;
+        let verdicts = self.relay.store.log_in(login).await.map_err(unavailable)?;
         let refused = verdicts.iter().filter(|verdict| verdict.error.is_some()).count();
         self.relay.metrics.logins.add(verdicts.len() - refused);
         self.relay.metrics.logins_refused.add(refused);
         Ok(verdicts)
+    }
+
+    async fn attend(&self, outlet: &Outlet, keys: &[PublicKey]) -> Result<(), End> {
+        match self.relay.store.cluster().filter(|_| outlet.role == Role::Inbound) {
+            Some(cluster) => cluster.attend(&outlet.id, keys).await.map_err(unavailable),
+            None => Ok(()),
+        }
     }
 
     fn outlet(&mut self, version: Version, role: Role) -> std::sync::Arc<Outlet> {
@@ -178,4 +184,9 @@ impl Session {
         });
         outlet.clone()
     }
+}
+
+fn unavailable(error: postal::retry::Failure) -> End {
+    tracing::error!(%error, "cannot record a login");
+    End::Refused("unavailable")
 }

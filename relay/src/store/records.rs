@@ -7,9 +7,12 @@ use postal::address::Address;
 use postal::frame::Version;
 use postal::frame::control::Outcome;
 use postal::key::PublicKey;
+use postal::retry::Failure;
 use serde::Serialize;
 
 use crate::config::{AliasPolicy, Enrolment, Limits};
+
+pub type Result<T> = std::result::Result<T, Failure>;
 
 pub struct Login {
     pub version: Version,
@@ -93,6 +96,7 @@ pub struct OwnMail {
     pub raw: Vec<u8>,
 }
 
+#[derive(Clone)]
 pub struct Room {
     pub deliveries: usize,
     pub bytes: usize,

@@ -14,11 +14,11 @@ use postal::address::Address;
 use postal::db::{self, Database};
 use postal::frame::Version;
 use postal::sql::Sql as _;
-use rusqlite::types::Type;
+use rusqlite::types::{Type, Value};
 use rusqlite::{Connection, Params, Row};
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
+use super::rules::*;
 use super::*;
 use crate::config::Limits;
 
@@ -33,6 +33,22 @@ pub struct Sqlite {
 impl Sqlite {
     pub fn open(path: &Path) -> db::Result<Self> {
         Database::open(path, &[include_str!("sqlite/001.sql")]).map(|db| Self { db, failing: false.into() })
+    }
+
+    /// Sends on the rows of a query until nobody takes them, and counts them.
+    pub async fn export(&self, query: String, to: tokio::sync::mpsc::Sender<Vec<Value>>) -> db::Result<u64> {
+        let send_all = move |db: &Connection| {
+            let mut statement = db.prepare(&query)?;
+            let (columns, mut count) = (statement.column_count(), 0);
+            for row in statement.query_map([], |row| (0..columns).map(|column| row.get(column)).collect())? {
+                count += 1;
+                if to.blocking_send(row?).is_err() {
+                    break;
+                }
+            }
+            Ok(count)
+        };
+        self.db.read(send_all).await
     }
 
     async fn write<T: Send + 'static>(
@@ -165,17 +181,8 @@ fn version(row: &Row, column: usize) -> Sql<Version> {
     Version::try_from(row.get::<_, u8>(column)?).map_err(|error| unreadable(column, error))
 }
 
-/// Stands for secrets and for addresses that the relay only needs to recognise.
-fn digest(parts: &[&str]) -> Vec<u8> {
-    Sha256::digest(parts.join("\n")).to_vec()
-}
-
 fn total_bytes(db: &Connection) -> Sql<u64> {
     Ok(db.value("SELECT bytes FROM totals", [])?.map_or(0, i64::unsigned_abs))
-}
-
-fn today() -> i64 {
-    db::now() / 86_400_000
 }
 
 fn is_blocked(db: &Connection, targets: &[impl Serialize]) -> Sql<bool> {
@@ -184,7 +191,7 @@ fn is_blocked(db: &Connection, targets: &[impl Serialize]) -> Sql<bool> {
 }
 
 /// Takes one from each of today's allowances, or names the first that is used up and takes nothing.
-fn charge(db: &Connection, limits: &Limits, allowances: &[(&'static str, &str, u32)]) -> Sql<Option<&'static str>> {
+fn charge(db: &Connection, limits: &Limits, allowances: &[Allowance]) -> Sql<Option<&'static str>> {
     let day = today();
     for (limit, whose, most) in allowances.iter().filter(|_| limits.enabled) {
         let used =

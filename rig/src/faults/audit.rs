@@ -13,34 +13,45 @@ use super::site::{Site, WayOut};
 use crate::mail::{Mail, ORDER};
 use crate::node::Node;
 use crate::sender::Sender;
+use crate::world::World;
 
-/// Waits until neither server has work left, so that a late second reply is seen too. It leaves them killed.
 pub async fn check(site: &mut Site) -> Result<String> {
-    come_to_rest(&site.nodes).await?;
-    site.nodes.iter_mut().for_each(Node::kill);
-    let tally = site.world.ledger.tally();
+    let (relay, gateway) = site.nodes.split_at_mut(1);
+    check_all(&site.world, relay, gateway).await
+}
+
+/// Waits until no server has work left, so that a late second reply is seen too. It leaves them killed.
+pub async fn check_all(world: &World, relays: &mut [Node], gateways: &mut [Node]) -> Result<String> {
+    let relay = relays.first().context("no relay")?;
+    come_to_rest(relay, gateways).await?;
+    relays.iter_mut().chain(&mut *gateways).for_each(Node::kill);
+    let (tally, mut filed) = (world.ledger.tally(), 0);
     ensure!(tally.violations().is_empty(), "{tally}");
-    for file in site.nodes.iter().flat_map(Node::databases) {
+    for file in relays.iter().chain(&*gateways).flat_map(Node::databases) {
         let db = Connection::open(&file)?;
         let verdict: String = db.query_row("PRAGMA integrity_check", [], |row| row.get(0))?;
         ensure!(verdict == "ok", "{}: {verdict}", file.display());
         ensure!(!db.prepare("PRAGMA foreign_key_check")?.exists([])?, "{}: a row is orphaned", file.display());
         if file.ends_with("temporal.db") {
-            let filed: u32 = db.query_row("SELECT count(*) FROM messages", [], |row| row.get(0))?;
-            ensure!(u64::from(filed) == tally.accepted * 2, "history has {filed} messages, after {tally}");
+            filed += db.query_row("SELECT count(*) FROM messages", [], |row| row.get::<_, u32>(0))?;
         }
     }
+    ensure!(u64::from(filed) == tally.accepted * 2, "history has {filed} messages, after {tally}");
     Ok(tally.to_string())
 }
 
-async fn come_to_rest([relay, gateway]: &[Node; 2]) -> Result<()> {
+async fn come_to_rest(relay: &Node, gateways: &[Node]) -> Result<()> {
     let (began, mut times_at_rest) = (Instant::now(), 0);
-    // Twice, since mail may move from one to the other between the two questions.
+    // Twice, since mail may move from one to another between two questions.
     while times_at_rest < 2 {
-        let (stored, queue) = (ask(relay, "relay status").await?, ask(gateway, "status").await?["queue"].take());
-        let counts = [&stored["spooled"], &stored["queued"], &queue["toAnswer"], &queue["toSend"]];
-        times_at_rest = if counts.iter().all(|count| **count == 0) { times_at_rest + 1 } else { 0 };
-        ensure!(began.elapsed() < Duration::from_secs(180), "work is stuck: {stored} {queue}");
+        let stored = ask(relay, "relay status").await?;
+        let mut counts = vec![stored["spooled"].clone(), stored["queued"].clone()];
+        for gateway in gateways {
+            let queue = ask(gateway, "status").await?["queue"].take();
+            counts.extend([queue["toAnswer"].clone(), queue["toSend"].clone()]);
+        }
+        times_at_rest = if counts.iter().all(|count| *count == 0) { times_at_rest + 1 } else { 0 };
+        ensure!(began.elapsed() < Duration::from_secs(180), "work is stuck: {}", Value::from(counts));
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     Ok(())

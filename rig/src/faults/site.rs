@@ -71,17 +71,8 @@ impl Site {
         self.flows().await
     }
 
-    async fn is_linked(&self) -> bool {
-        Sender::to(self.nodes[0].smtp).is_ready(&crate::mail::Mail::new(0).recipient()).await
-    }
-
     async fn start_traffic(&mut self) -> Result<()> {
-        let linked = async {
-            while !self.is_linked().await {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
-        };
-        tokio::time::timeout(Duration::from_secs(60), linked).await.context("the gateway does not log in")?;
+        Sender::until_ready(self.nodes[0].smtp, &crate::mail::Mail::new(0).recipient()).await?;
         let ports = self.nodes.each_ref().map(|node| node.smtp);
         self.traffic = Some(Traffic::start(&self.world.ledger, ports, self.pace, &mut self.random));
         Ok(())

@@ -10,6 +10,20 @@ use super::Node;
 /// `USER_HZ`, which is the same on every Linux.
 const TICK: Duration = Duration::from_millis(10);
 
+/// With its children, living or ended.
+pub fn cpu_of_family(pid: u32) -> Result<Duration> {
+    let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?;
+    let living: Duration = children.split_whitespace().filter_map(|child| times(child.parse().ok()?, 2).ok()).sum();
+    Ok(living + times(pid, 4)?)
+}
+
+/// The first `count` of: user time, system time, and the same of ended children.
+fn times(pid: u32, count: usize) -> Result<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(count);
+    Ok(TICK * times.map(str::parse::<u32>).sum::<Result<u32, _>>()?)
+}
+
 impl Node {
     fn proc(&self, file: &str) -> Result<String> {
         Ok(format!("/proc/{}/{file}", self.pid()?.as_raw_pid()))
@@ -17,9 +31,7 @@ impl Node {
 
     /// User and system time.
     pub fn cpu(&self) -> Result<Duration> {
-        let stat = fs::read_to_string(self.proc("stat")?)?;
-        let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
-        Ok(TICK * times.map(str::parse::<u32>).sum::<Result<u32, _>>()?)
+        times(self.pid()?.as_raw_pid().unsigned_abs(), 2)
     }
 
     /// A field of `status`, such as `VmRSS`.

@@ -18,12 +18,16 @@ const KNOWLEDGE: &str = "# Shipping\n\nOrders leave within two days, and arrive 
 impl Node {
     /// With the persona `support`, and no way out for its replies yet.
     pub fn gateway(binary: &Path, world: Addresses) -> Result<Self> {
+        Self::gateway_of("support", binary, world)
+    }
+
+    pub fn gateway_of(alias: &str, binary: &Path, world: Addresses) -> Result<Self> {
         let node = Self::new("gateway", vec![binary.into(), "serve".into()])?.with_basics(world)?;
         node.set(&format!(
             "model.provider = 'openai'\nmodel.name = 'rig'\nmodel.base_url = 'http://{}/v1'",
             world.model
         ))?;
-        node.add_persona("support")?;
+        node.add_persona(alias)?;
         Ok(node)
     }
 

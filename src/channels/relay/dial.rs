@@ -74,8 +74,15 @@ impl<'a> Dialler<'a> {
         Ok(())
     }
 
+    /// Every node must show the same key, so they share the pin of `relay.url`.
     fn pin_name(&self) -> String {
-        format!("relay key {}:{}", self.url.host(), self.url.port())
+        let url = self.falls_back_from().unwrap_or(self.url);
+        format!("relay key {}:{}", url.host(), url.port())
+    }
+
+    fn falls_back_from(&self) -> Option<&RelayUrl> {
+        let relay = &self.gateway.config.relay;
+        relay.url.as_ref().filter(|first| *first != self.url && relay.fallback_urls.contains(self.url))
     }
 
     async fn check(&self, met: Option<PublicKey>) -> Result<()> {
@@ -85,6 +92,9 @@ impl<'a> Dialler<'a> {
             Some(met) => format!("the relay's key is {met}, not {known}"),
             None => "the relay offers only version 1, but is known to speak version 2".into(),
         };
+        if let Some(first) = self.falls_back_from() {
+            bail!("{fault}; relay.fallback_urls may list only nodes of the relay at {first}");
+        }
         let remedy = match self.expected {
             Some(_) => "correct relay.key".into(),
             None => format!("run `protege relay bootstrap --relay-ws-url {} --trust-anew`", self.url),

@@ -18,6 +18,7 @@ use tokio::sync::mpsc;
 use super::claims::is_deleted;
 use super::{Uplink, outbound};
 use crate::channels::email::{self, Incoming};
+use crate::config::RelayUrl;
 use crate::courier;
 use crate::envelope::{Contact, EMAIL};
 use crate::gateway::Gateway;
@@ -91,7 +92,7 @@ async fn take_plain(uplink: &Uplink, stream: &Stream, key: PublicKey) -> Result<
     let (mail_from, raw) = (start.mail_from.parse().ok(), postal::wire::with_crlf(&stream.body).to_vec());
     let signals = gateway.config.relay.attestation_key.and_then(|relay| start.signals(&stream.id, relay));
     // The attestation does not cover the mail, so it counts only where nobody could have changed that.
-    let signals = signals.filter(|_| uplink.url.is_protected());
+    let signals = signals.filter(|_| uplink.urls.iter().all(RelayUrl::is_protected));
     let proof = signals.map(|signals| plain_proof(&signals, mail_from.as_ref(), &raw)).unwrap_or_default();
     receive(
         gateway,

@@ -10,6 +10,7 @@ mod version1;
 mod version2;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -34,7 +35,9 @@ const DRAIN_TIME: Duration = Duration::from_secs(5);
 
 pub struct Uplink {
     gateway: Arc<Gateway>,
-    url: RelayUrl,
+    /// The nodes of the relay, and which of them is in use. Never empty.
+    urls: Vec<RelayUrl>,
+    turn: AtomicUsize,
     lines: Lines,
     /// False until the first attempt to log in has ended, one way or the other.
     tried: watch::Sender<bool>,
@@ -45,9 +48,13 @@ pub struct Uplink {
 impl Uplink {
     /// `None` without `relay.url`.
     pub fn new(gateway: &Arc<Gateway>) -> Option<Arc<Self>> {
-        let (url, gateway) = (gateway.config.relay.url.clone()?, gateway.clone());
-        let (lines, tried, standing) = Default::default();
-        Some(Arc::new(Self { gateway, url, lines, tried, standing }))
+        let urls: Vec<_> = gateway.config.relay.urls().into_iter().cloned().collect();
+        let (turn, lines, tried, standing) = Default::default();
+        (!urls.is_empty()).then(|| Arc::new(Self { gateway: gateway.clone(), urls, turn, lines, tried, standing }))
+    }
+
+    fn url(&self) -> &RelayUrl {
+        &self.urls[self.turn.load(Relaxed) % self.urls.len()]
     }
 
     pub async fn run(self: Arc<Self>, stop: CancellationToken) {
@@ -75,7 +82,10 @@ impl Uplink {
                 }
                 Err(error) => {
                     self.report_down(format!("{error:#}")).await;
-                    pauses.wait().await;
+                    // The next node is tried at once, and the first again after a pause.
+                    if (self.turn.fetch_add(1, Relaxed) + 1).is_multiple_of(self.urls.len()) {
+                        pauses.wait().await;
+                    }
                 }
             }
         }
@@ -96,12 +106,12 @@ impl Uplink {
         let personas = self.gateway.personas.all();
         match personas.iter().find_map(|persona| persona.passport().ok()) {
             Some(passport) => Ok(Some(passport.public_key())),
-            None => Claims::any_to_release(&self.gateway, &self.url).await,
+            None => Claims::any_to_release(&self.gateway, self.url()).await,
         }
     }
 
     async fn dial(&self, key: PublicKey) -> Result<Socket> {
-        let dialler = Dialler::of(&self.gateway, &self.url);
+        let dialler = Dialler::of(&self.gateway, self.url());
         let socket = dialler.dial(key, Role::Inbound).await?;
         socket.check_domain(&self.gateway.config.mail_domain)?;
         dialler.pin(socket.identity.as_ref().map(|identity| identity.key)).await?;

@@ -25,6 +25,9 @@ pub struct Standing {
     pub since: Option<DateTime<Utc>>,
     pub version: Option<Version>,
     pub key: Option<PublicKey>,
+    /// The one of `relay.fallback_urls` that is in use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<String>,
     /// Why it is not connected.
     pub error: Option<String>,
     pub refused: Vec<Refusal>,
@@ -92,6 +95,7 @@ impl Uplink {
     /// Returns the refusals that are new.
     pub(super) async fn publish(&self, mut standing: Standing) -> Vec<Refusal> {
         let mut last = self.standing.lock().await;
+        standing.fallback = Some(self.url()).filter(|url| **url != self.urls[0]).map(ToString::to_string);
         let unchanged = last.as_ref().filter(|last| last.connected == standing.connected);
         standing.since = unchanged.map_or(Some(Utc::now()), |last| last.since);
         for persona in self.gateway.personas.all() {
@@ -104,8 +108,8 @@ impl Uplink {
             return Vec::new();
         }
         match &standing.error {
-            Some(error) => tracing::warn!(relay = self.url.as_str(), error, "not connected to the relay"),
-            None if standing.connected => tracing::info!(relay = self.url.as_str(), "logged in at the relay"),
+            Some(error) => tracing::warn!(relay = self.url().as_str(), error, "not connected to the relay"),
+            None if standing.connected => tracing::info!(relay = self.url().as_str(), "logged in at the relay"),
             None => {}
         }
         if let Err(error) = self.gateway.hub.set_state(STATE, standing.clone()).await {

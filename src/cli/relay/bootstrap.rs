@@ -15,9 +15,9 @@ use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Such as wss://relay.example.com/ws
-    #[arg(long, value_name = "URL")]
-    relay_ws_url: RelayUrl,
+    /// Such as wss://relay.example.com/ws; repeat it for each node of a cluster
+    #[arg(long, value_name = "URL", required = true)]
+    relay_ws_url: Vec<RelayUrl>,
     /// The code for an invite-only relay
     #[arg(long, value_name = "CODE")]
     invite: Option<String>,
@@ -33,7 +33,8 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Result<()> {
-    let Arguments { relay_ws_url: url, invite, relay_key, trust_anew, mail_domain } = arguments;
+    let Arguments { relay_ws_url: mut fallbacks, invite, relay_key, trust_anew, mail_domain } = arguments;
+    let url = fallbacks.remove(0);
     let before = Gateway::open(workspace.clone())?;
     let is_same_relay = before.config.relay.url.as_ref().is_none_or(|known| *known == url);
     let key = relay_key.or(before.config.relay.key.filter(|_| is_same_relay && !trust_anew));
@@ -47,22 +48,32 @@ pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Re
     let mut settings = Settings::read(workspace)?;
     settings.set("mail_domain", domain)?;
     settings.set("relay.url", url.as_str())?;
+    if !fallbacks.is_empty() {
+        settings.set("relay.fallback_urls", fallbacks.iter().map(RelayUrl::as_str).collect::<toml_edit::Array>())?;
+    } else if !is_same_relay {
+        settings.remove("relay.fallback_urls")?;
+    }
     match key {
         Some(key) => settings.set("relay.key", key.to_string())?,
         None => settings.remove("relay.key")?,
     }
     let gateway = Gateway::with_config(workspace.clone(), settings.config()?)?;
     socket.check_domain(&gateway.config.mail_domain)?;
+    let relay_key = socket.identity.as_ref().map(|relay| relay.key);
+    for fallback in &fallbacks {
+        let mut dialler = Dialler::of(&gateway, fallback);
+        (dialler.expected, dialler.trust_anew) = (relay_key, true);
+        dialler.dial(Passport::generate().public_key(), Role::Outbound).await.context(fallback.to_string())?;
+    }
     prepare_personas(&gateway)?;
 
-    let relay_key = socket.identity.as_ref().map(|relay| relay.key);
     let refused = claim_now(&gateway, &url, socket, invite.map(|code| code.trim().into())).await?;
     let addresses = working_addresses(&gateway, &refused);
     if let (true, Some(refusal)) = (addresses.is_empty(), refused.first()) {
         bail!("{refusal}");
     }
     ensure!(!addresses.is_empty(), "no persona can be read; see `protege doctor`");
-    dialler.pin(relay_key).await?;
+    Dialler::of(&gateway, &url).pin(relay_key).await?;
     settings.save(workspace)?;
 
     let result = json!({
@@ -73,7 +84,7 @@ pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Re
         let mut lines = vec![format!("This gateway now uses {url}. Its addresses:")];
         lines.extend(addresses.iter().map(|address| format!("  {address}")));
         lines.extend(refused.iter().map(ToString::to_string));
-        lines.extend((!url.is_protected()).then(|| "Mail crosses the network unencrypted; prefer wss://.".into()));
+        lines.extend((!gateway.config.relay.urls().into_iter().all(RelayUrl::is_protected)).then(|| "Mail crosses the network unencrypted; prefer wss://.".into()));
         lines.push(match Instance::running(workspace) {
             Some(_) => "Run `protege gateway restart` to apply this.".into(),
             None => "Start it with `protege serve`.".into(),

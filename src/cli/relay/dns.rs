@@ -11,6 +11,11 @@ use crate::cli::output::{Output, listed};
 
 pub async fn run(workspace: &Path, must_be_published: bool, out: Output) -> Result<()> {
     let config = Config::load(workspace)?;
+    if config.database.url.is_some()
+        && let Some(cluster) = relay::store::open_configured(workspace, &config.database)?.cluster()
+    {
+        relay::keys::share(workspace, &config, cluster).await?;
+    }
     let resolver = Resolver::new(&config.dns.servers).context("dns.servers")?;
     let records = records::check(&config, &relay::keys::signer(workspace, &config)?, &resolver).await;
     out.show(&records, || records.iter().map(describe).collect())?;

@@ -102,6 +102,17 @@ pub async fn run(command: Command, operator: &Operator, out: Output) -> Result<(
     out.show(&json!({ field: value }), || format!("{field}: {value}"))
 }
 
+pub async fn migrate(workspace: &std::path::Path, out: Output) -> Result<()> {
+    let moved = relay::migrate::to_postgres(workspace).await?;
+    let Overview { keys, aliases, spooled, queued, .. } = moved;
+    out.show(&moved, || {
+        format!(
+            "Moved to PostgreSQL: keys: {keys}, aliases: {aliases}, spooled: {spooled}, queued: {queued}.\n\
+             Start the relay with `protege relay serve`, and delete data/relay.db.migrated once it works."
+        )
+    })
+}
+
 fn bare(operator: &Operator, alias: &str) -> Result<String> {
     let alias = alias.trim().to_lowercase();
     let alias = alias.strip_suffix(&format!("@{}", operator.config.mail_domain)).unwrap_or(&alias);

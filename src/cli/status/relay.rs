@@ -40,7 +40,7 @@ impl Status {
             (None, None) => "not connected yet".into(),
         };
         let refusals = refused.iter().map(|refusal| format!("Problem   {refusal}"));
-        [format!("Relay     {} {state}", self.url)].into_iter().chain(refusals).collect()
+        [format!("Relay     {} {state}", self.standing.fallback.as_ref().unwrap_or(&self.url))].into_iter().chain(refusals).collect()
     }
 }
 
@@ -51,7 +51,11 @@ pub async fn examine(report: &mut Report, gateway: &Gateway) {
         Some(error) => report.fault("relay", format!("{url}: {error}"), fix),
         None => report.judge("relay", probe(gateway, url).await.map_err(|error| error.context(url.to_string())), fix),
     }
-    if !url.is_protected() {
+    for url in &gateway.config.relay.fallback_urls {
+        let found = probe(gateway, url).await.map_err(|error| error.context(url.to_string()));
+        report.judge("relay", found, "check relay.fallback_urls, and that the node is running");
+    }
+    if !gateway.config.relay.urls().into_iter().all(RelayUrl::is_protected) {
         report.warn("relay", "mail to the relay crosses the network unencrypted", "use a wss:// URL");
     }
     for refusal in standing.refused {

@@ -46,8 +46,7 @@ fn enrol(db: &Connection, key: &str, login: &Login, token: Option<&[u8]>) -> Sql
         None if use_invite(db, key, login.invite.as_deref())? => {}
         None if login.enrolment == Enrolment::Invite => return Ok(Some("invite_required")),
         None => {
-            let allowance = ("new_keys_per_address", login.network.as_str(), login.limits.new_keys_per_address);
-            if charge(db, &login.limits, &[allowance])?.is_some() {
+            if charge(db, &login.limits, &[login.new_key_allowance()])?.is_some() {
                 return Ok(Some("too_many_new_keys"));
             }
         }
@@ -65,17 +64,16 @@ fn use_invite(db: &Connection, key: &str, code: Option<&str>) -> Sql<bool> {
 
 /// The reason for a refusal, if any.
 fn claim(db: &Connection, key: &str, alias: &str, login: &Login) -> Sql<Option<&'static str>> {
-    let holder: Option<String> = db.value("SELECT key FROM aliases WHERE alias = ?", [alias])?;
-    let approved: Option<String> = db.value("SELECT key FROM approvals WHERE alias = ?", [alias])?;
-    let held: Option<u32> = db.value("SELECT count(*) FROM aliases WHERE key = ?", [key])?;
-    Ok(match (login.aliases, &holder, &approved) {
-        (AliasPolicy::None, ..) => Some("aliases_disabled"),
-        (_, Some(other), _) | (_, _, Some(other)) if other != key => Some("taken"),
-        (_, Some(_), _) => None,
-        (AliasPolicy::Approved, _, None) => Some("not_approved"),
-        (_, _, None) if held >= Some(login.limits.aliases_per_key) => Some("too_many"),
-        _ => run(db, "INSERT INTO aliases VALUES (?, ?)", [alias, key]).map(|_| None)?,
-    })
+    let facts = AliasFacts {
+        holder: db.value("SELECT key FROM aliases WHERE alias = ?", [alias])?,
+        approved_for: db.value("SELECT key FROM approvals WHERE alias = ?", [alias])?,
+        held_by_key: db.value("SELECT count(*) FROM aliases WHERE key = ?", [key])?.unwrap_or(0),
+    };
+    let refusal = login.alias_refusal(key, &facts);
+    if refusal.is_none() && facts.holder.is_none() {
+        run(db, "INSERT INTO aliases VALUES (?, ?)", [alias, key])?;
+    }
+    Ok(refusal)
 }
 
 pub fn apply_policy(db: &Connection, policy: AliasPolicy) -> Sql<()> {

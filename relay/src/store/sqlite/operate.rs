@@ -1,12 +1,6 @@
 //! What the operator sees and changes.
 
-use chrono::{DateTime, Utc};
-
 use super::*;
-
-/// Well past the five days for which a gateway submits again.
-const RECEIPT_DAYS: i64 = 14;
-const CORRESPONDENT_DAYS: i64 = 90;
 
 pub fn order(db: &Connection, order: Order) -> Sql<bool> {
     let invite = "INSERT OR REPLACE INTO invites VALUES (?, ?)";
@@ -106,8 +100,4 @@ pub fn queue(db: &Connection) -> Sql<Vec<QueueRow>> {
             last_error: row.get(7)?,
         })
     })
-}
-
-fn time(millis: i64) -> DateTime<Utc> {
-    DateTime::from_timestamp_millis(millis).unwrap_or_default()
 }

@@ -1,12 +1,9 @@
 //! Mail on its way out.
 
-use std::collections::BTreeMap;
-
 use postal::frame::control::Status;
 use serde_json::json;
 
 use super::*;
-use crate::names;
 
 pub fn submit(db: &Connection, submission: &Submission) -> Sql<Vec<Outcome>> {
     let key = submission.key.to_string();
@@ -35,37 +32,18 @@ pub fn submit(db: &Connection, submission: &Submission) -> Sql<Vec<Outcome>> {
 }
 
 /// Charges the allowances for one recipient, or says why not.
-fn admit(db: &Connection, key: &str, mail: &Submission, recipient: &Address) -> Sql<Option<(Status, String)>> {
-    let (limits, network) = (&mail.limits, mail.network.as_str());
-    if is_blocked(db, &[&names::block_targets(recipient)[..], &[key.into(), network.into()]].concat())? {
-        return Ok(Some((Status::Failed, "blocked by the relay's operator".into())));
+fn admit(db: &Connection, key: &str, mail: &Submission, recipient: &Address) -> Sql<Option<Rejection>> {
+    let facts = SenderFacts {
+        aliases: db.rows("SELECT alias FROM aliases WHERE key = ?", [key], |row| row.get(0))?,
+        queue_bytes: db.value("SELECT queue_bytes FROM keys WHERE key = ? AND NOT released", [key])?.map(i64::unsigned_abs),
+        total_bytes: total_bytes(db)?,
+    };
+    if let Some(rejection) = mail.rejection(is_blocked(db, &mail.block_targets(recipient))?, &facts) {
+        return Ok(Some(rejection));
     }
-    for sender in &mail.senders {
-        let holder: Option<String> = db.value("SELECT key FROM aliases WHERE alias = ?", [sender.name()])?;
-        if holder.as_deref().unwrap_or(sender.name()) != key {
-            return Ok(Some((Status::Failed, format!("this key may not send as {sender}"))));
-        }
-    }
-    if total_bytes(db)? >= limits.total_bytes {
-        return Ok(Some((Status::Deferred, "the relay is full".into())));
-    }
-    let queued: Option<i64> = db.value("SELECT queue_bytes FROM keys WHERE key = ? AND NOT released", [key])?;
-    match queued.map(i64::unsigned_abs) {
-        None => return Ok(Some((Status::Failed, "this key has been released".into()))),
-        Some(bytes) if bytes >= limits.bytes_per_key => {
-            return Ok(Some((Status::Deferred, "this key's queue at the relay is full".into())));
-        }
-        Some(_) => {}
-    }
-    let mut allowances =
-        vec![("mail_per_key", key, limits.mail_per_key), ("mail_per_address", network, limits.mail_per_address)];
-    let wrote_first = "SELECT 1 FROM correspondents WHERE digest = ?";
-    if db.value::<bool>(wrote_first, [digest(&[key, recipient.folded()])])?.is_none() {
-        allowances.push(("unsolicited_per_key", key, limits.unsolicited_per_key));
-        allowances.push(("unsolicited_per_address", network, limits.unsolicited_per_address));
-    }
-    let spent = charge(db, limits, &allowances)?;
-    Ok(spent.map(|limit| (Status::Deferred, format!("the relay's daily allowance is used up ({limit})"))))
+    let sql = "SELECT 1 FROM correspondents WHERE digest = ?";
+    let wrote_first = db.value::<bool>(sql, [digest(&[key, recipient.folded()])])?.is_some();
+    Ok(charge(db, &mail.limits, &mail.allowances(key, wrote_first))?.map(used_up))
 }
 
 pub fn add_own_within(db: &Connection, mail: &OwnMail, max_bytes: u64) -> Sql<bool> {
@@ -82,11 +60,7 @@ pub fn add_own(db: &Connection, mail: &OwnMail) -> Sql<()> {
 }
 
 fn add_deliveries<'a>(db: &Connection, mail: i64, recipients: impl IntoIterator<Item = &'a Address>) -> Sql<()> {
-    let mut by_domain = BTreeMap::<&str, Vec<&Address>>::new();
-    for recipient in recipients {
-        by_domain.entry(recipient.domain()).or_default().push(recipient);
-    }
-    for (domain, recipients) in by_domain {
+    for (domain, recipients) in by_domain(recipients) {
         let sql = "INSERT INTO deliveries (mail, domain, recipients, due_at) VALUES (?, ?, ?, ?)";
         run(db, sql, (mail, domain, json!(recipients), db::now()))?;
     }
@@ -94,11 +68,9 @@ fn add_deliveries<'a>(db: &Connection, mail: i64, recipients: impl IntoIterator<
 }
 
 pub fn lease(db: &Connection, mut room: Room) -> Sql<(Vec<Delivery>, Option<i64>)> {
-    let (mut leased, mut bytes) = (Vec::new(), 0);
-    while leased.len() < room.deliveries && bytes < room.bytes {
-        // A slow domain fills its own places and no others.
-        let full: Vec<&String> =
-            room.busy.iter().filter(|(_, n)| **n >= room.per_domain).map(|(name, _)| name).collect();
+    let mut leased = Vec::new();
+    while room.is_left() {
+        let full = room.full_domains();
         let sql = "SELECT id, due_at FROM deliveries
                    WHERE due_at IS NOT NULL AND domain NOT IN (SELECT value FROM json_each(?)) ORDER BY due_at LIMIT 1";
         let id: i64 = match db.rows(sql, [json!(full)], |row| Ok((row.get(0)?, row.get::<_, i64>(1)?)))?.pop() {
@@ -107,8 +79,7 @@ pub fn lease(db: &Connection, mut room: Room) -> Sql<(Vec<Delivery>, Option<i64>
         };
         run(db, "UPDATE deliveries SET attempts = attempts + 1, due_at = NULL WHERE id = ?", [id])?;
         let delivery = delivery(db, id)?;
-        bytes += delivery.raw.len();
-        *room.busy.entry(delivery.domain.clone()).or_default() += 1;
+        room.take(&delivery.domain, delivery.raw.len());
         leased.push(delivery);
     }
     Ok((leased, None))

@@ -1,0 +1,130 @@
+//! What both engines decide alike, from what each has looked up.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use postal::address::Address;
+use postal::frame::control::Status;
+use sha2::{Digest, Sha256};
+
+use super::records::{Login, Room, Submission};
+use crate::config::AliasPolicy;
+use crate::names;
+
+/// Well past the five days for which a gateway submits again.
+pub const RECEIPT_DAYS: i64 = 14;
+pub const CORRESPONDENT_DAYS: i64 = 90;
+
+/// The name of a daily limit, whom it counts, and its size.
+pub type Allowance<'a> = (&'static str, &'a str, u32);
+/// Why a recipient is not queued.
+pub type Rejection = (Status, String);
+
+/// Stands for secrets and for addresses that the relay only needs to recognise.
+pub fn digest(parts: &[&str]) -> Vec<u8> {
+    Sha256::digest(parts.join("\n")).to_vec()
+}
+
+pub fn today() -> i64 {
+    postal::db::now() / 86_400_000
+}
+
+pub fn time(millis: i64) -> DateTime<Utc> {
+    DateTime::from_timestamp_millis(millis).unwrap_or_default()
+}
+
+pub fn by_domain<'a>(recipients: impl IntoIterator<Item = &'a Address>) -> BTreeMap<&'a str, Vec<&'a Address>> {
+    let mut by_domain = BTreeMap::<_, Vec<_>>::new();
+    recipients.into_iter().for_each(|recipient| by_domain.entry(recipient.domain()).or_default().push(recipient));
+    by_domain
+}
+
+/// What is stored about an alias, and about the key that claims it.
+pub struct AliasFacts {
+    pub holder: Option<String>,
+    pub approved_for: Option<String>,
+    pub held_by_key: u32,
+}
+
+impl Login {
+    pub(super) fn alias_refusal(&self, key: &str, facts: &AliasFacts) -> Option<&'static str> {
+        match (self.aliases, &facts.holder, &facts.approved_for) {
+            (AliasPolicy::None, ..) => Some("aliases_disabled"),
+            (_, Some(other), _) | (_, _, Some(other)) if other != key => Some("taken"),
+            (_, Some(_), _) => None,
+            (AliasPolicy::Approved, _, None) => Some("not_approved"),
+            (_, _, None) if facts.held_by_key >= self.limits.aliases_per_key => Some("too_many"),
+            _ => None,
+        }
+    }
+
+    pub(super) fn new_key_allowance(&self) -> Allowance<'_> {
+        ("new_keys_per_address", &self.network, self.limits.new_keys_per_address)
+    }
+}
+
+/// What is stored about the key that submits a mail.
+pub struct SenderFacts {
+    pub aliases: Vec<String>,
+    /// Absent for a released key.
+    pub queue_bytes: Option<u64>,
+    pub total_bytes: u64,
+}
+
+impl Submission {
+    pub(super) fn block_targets(&self, recipient: &Address) -> Vec<String> {
+        names::block_targets(recipient).into_iter().chain([self.key.to_string(), self.network.clone()]).collect()
+    }
+
+    pub(super) fn rejection(&self, is_blocked: bool, facts: &SenderFacts) -> Option<Rejection> {
+        if is_blocked {
+            return Some((Status::Failed, "blocked by the relay's operator".into()));
+        }
+        let key = self.key.to_string();
+        let is_own = |name: &str| name == key || facts.aliases.iter().any(|alias| alias == name);
+        if let Some(sender) = self.senders.iter().find(|sender| !is_own(sender.name())) {
+            return Some((Status::Failed, format!("this key may not send as {sender}")));
+        }
+        let (status, detail) = match facts.queue_bytes {
+            _ if facts.total_bytes >= self.limits.total_bytes => (Status::Deferred, "the relay is full"),
+            None => (Status::Failed, "this key has been released"),
+            Some(bytes) if bytes >= self.limits.bytes_per_key => {
+                (Status::Deferred, "this key's queue at the relay is full")
+            }
+            Some(_) => return None,
+        };
+        Some((status, detail.into()))
+    }
+
+    /// What one recipient is charged to.
+    pub(super) fn allowances<'a>(&'a self, key: &'a str, recipient_wrote_first: bool) -> Vec<Allowance<'a>> {
+        let (limits, network) = (&self.limits, self.network.as_str());
+        let mut allowances =
+            vec![("mail_per_key", key, limits.mail_per_key), ("mail_per_address", network, limits.mail_per_address)];
+        if !recipient_wrote_first {
+            allowances.push(("unsolicited_per_key", key, limits.unsolicited_per_key));
+            allowances.push(("unsolicited_per_address", network, limits.unsolicited_per_address));
+        }
+        allowances
+    }
+}
+
+pub fn used_up(limit: &str) -> Rejection {
+    (Status::Deferred, format!("the relay's daily allowance is used up ({limit})"))
+}
+
+impl Room {
+    pub(super) fn is_left(&self) -> bool {
+        self.deliveries > 0 && self.bytes > 0
+    }
+
+    /// A slow domain fills its own places and no others.
+    pub(super) fn full_domains(&self) -> Vec<&str> {
+        self.busy.iter().filter(|(_, count)| **count >= self.per_domain).map(|(name, _)| name.as_str()).collect()
+    }
+
+    pub(crate) fn take(&mut self, domain: &str, bytes: usize) {
+        (self.deliveries, self.bytes) = (self.deliveries.saturating_sub(1), self.bytes.saturating_sub(bytes));
+        *self.busy.entry(domain.into()).or_default() += 1;
+    }
+}
