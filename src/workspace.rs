@@ -110,11 +110,13 @@ impl Workspace {
 }
 
 /// A missing file reads as an empty one.
-pub(crate) fn parse_optional<T>(path: &Path, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
+pub(crate) fn read_or_empty(path: &Path) -> Result<String> {
     match files::read_text(path) {
-        Ok(text) => parse(&text),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => parse(""),
-        Err(error) => Err(error.into()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        text => text.with_context(|| path.display().to_string()),
     }
-    .with_context(|| path.display().to_string())
+}
+
+fn parse_optional<T>(path: &Path, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
+    parse(&read_or_empty(path)?).with_context(|| path.display().to_string())
 }

@@ -19,6 +19,7 @@ mod personas;
 mod reading;
 mod recipients;
 mod relaying;
+mod release;
 mod replies;
 mod routing;
 mod scheduling;

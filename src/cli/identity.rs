@@ -1,17 +1,20 @@
+mod edit;
+mod merge;
+mod privacy;
+mod show;
+
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
-use serde_json::json;
 
-use super::identity_edit::{self, Details};
-use super::output::{Output, listed, local_time};
+use self::edit::Details;
+use super::output::Output;
 use super::report::Report;
-use super::{identity_merge, identity_privacy};
 use crate::envelope::Contact;
 use crate::gateway::Gateway;
 use crate::identity::{self, mirror_files, parse_contact, select};
 use crate::operations::people;
 use crate::store::Role;
-use crate::store::identities::{Basis, Binding, CERTAIN, Identity, IdentityType};
+use crate::store::identities::{CERTAIN, Identity, IdentityType};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -115,7 +118,7 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
     mirror_files(gateway).await?;
     let identity = match command {
         Command::List { role, kind, limit } => {
-            return list(&out.rows(limit, |limit| hub.first_identities(kind, role, limit)).await?, out);
+            return show::list(&out.rows(limit, |limit| hub.first_identities(kind, role, limit)).await?, out);
         }
         Command::Add { name, role, kind, channel, details } => {
             let describe = move |identity: &mut Identity| {
@@ -125,22 +128,22 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
             people::add(gateway, kind, name, channel, describe).await?
         }
         Command::Show { identity } => select(gateway, &identity).await?,
-        Command::Edit { identity, name, details } => identity_edit::edit(gateway, &identity, name, details).await?,
+        Command::Edit { identity, name, details } => edit::edit(gateway, &identity, name, details).await?,
         Command::SetRole { identity, role } => {
             people::set_role(gateway, &select(gateway, &identity).await?, role).await?
         }
         Command::Link { identity, channel } => link(gateway, &identity, channel).await?,
         Command::Unlink { channel } => unlink(gateway, channel).await?,
-        Command::Confirm { claimant, reject } => identity_merge::confirm(gateway, &claimant, reject).await?,
-        Command::Conflicts { dismiss: Some(number), .. } => return identity_merge::dismiss(gateway, number, out).await,
-        Command::Conflicts { all, .. } => return identity_merge::conflicts(gateway, all, out).await,
+        Command::Confirm { claimant, reject } => merge::confirm(gateway, &claimant, reject).await?,
+        Command::Conflicts { dismiss: Some(number), .. } => return merge::dismiss(gateway, number, out).await,
+        Command::Conflicts { all, .. } => return merge::conflicts(gateway, all, out).await,
         Command::Merge { primary, secondary, dry_run } => {
-            return identity_merge::merge(gateway, &primary, &secondary, dry_run, out).await;
+            return merge::merge(gateway, &primary, &secondary, dry_run, out).await;
         }
-        Command::Export { identity } => return identity_privacy::export(gateway, &identity, out).await,
-        Command::Forget { identity, yes } => return identity_privacy::forget(gateway, &identity, yes, out).await,
+        Command::Export { identity } => return privacy::export(gateway, &identity, out).await,
+        Command::Forget { identity, yes } => return privacy::forget(gateway, &identity, yes, out).await,
     };
-    out.show(&identity, || describe(&identity))
+    out.show(&identity, || show::describe(&identity))
 }
 
 async fn link(gateway: &Gateway, selector: &str, contact: Contact) -> Result<Identity> {
@@ -184,41 +187,4 @@ pub async fn check(report: &mut Report, gateway: &Gateway) {
     if let Some(counts) = gateway.hub.identity_counts().await.ok().filter(|counts| counts.conflicts > 0) {
         report.warn("identity", format!("{} conflicts", counts.conflicts), "see `protege identity conflicts`");
     }
-}
-
-fn list(identities: &[Identity], out: Output) -> Result<()> {
-    out.table(identities, "No such identities.", ["ID", "Name", "Type", "Role", "Channels"], |identity| {
-        let Identity { id, name, kind, role, channels, .. } = identity;
-        [id.to_string(), name.clone(), kind.to_string(), role.to_string(), listed(channels.iter().map(channel))]
-    })
-}
-
-fn channel(Binding { contact, basis, claims, .. }: &Binding) -> String {
-    match (claims, basis) {
-        (Some(claims), _) => format!("{contact} (claims to be {claims})"),
-        (None, Basis::Unproven) => format!("{contact} (unproven)"),
-        (None, Basis::Name) => format!("{contact} (by name)"),
-        _ => contact.to_string(),
-    }
-}
-
-pub fn describe(identity: &Identity) -> String {
-    let pairs = |map: serde_json::Value| {
-        listed(map.as_object().into_iter().flatten().map(|(key, value)| format!("{key}={value}")))
-    };
-    let lines = [
-        ("Full name", identity.full_name.clone().unwrap_or_default()),
-        ("Type", identity.kind.to_string()),
-        ("Role", identity.role.to_string()),
-        ("Persona", identity.agent_id.clone().unwrap_or_default()),
-        ("Channels", listed(identity.channels.iter().map(channel))),
-        ("Confidence", identity.confidence.to_string()),
-        ("Traits", pairs(json!(identity.traits))),
-        ("Style", pairs(json!(identity.style))),
-        ("Attributes", pairs(json!(identity.attributes))),
-        ("Created", local_time(identity.created_at)),
-    ];
-    let lines =
-        lines.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("\n  {name:12}{value}"));
-    identity.label() + &lines.collect::<String>()
 }

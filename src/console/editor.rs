@@ -18,7 +18,8 @@ use super::parts::*;
 use super::{personas, try_it};
 use crate::gateway::Gateway;
 use crate::harness::tools::overview;
-use crate::operations::{editing, not_found};
+use crate::operations::editing::{self, Reader};
+use crate::operations::not_found;
 use crate::persona::{KNOWLEDGE_FOLDER, PERSONALITY_FILE, Persona, RESPONSIBILITIES_FOLDER};
 use crate::scheduler::Folder;
 
@@ -57,6 +58,7 @@ pub fn routes() -> Router {
 struct Editor<'a> {
     gateway: &'a Gateway,
     persona: &'a Persona,
+    reader: Reader<'a>,
     path: String,
 }
 
@@ -69,7 +71,7 @@ struct Opened {
 async fn page(visit: Visit, Path(id): Path<String>, Query(Opened { file }): Query<Opened>) -> Result<Markup> {
     let gateway = &*visit.gateway;
     let persona = &*gateway.personas.get(&id).ok_or(not_found("persona"))?;
-    let editor = Editor { gateway, persona, path: format!("/personas/{id}") };
+    let editor = Editor { gateway, persona, reader: Reader::new(gateway, persona), path: format!("/personas/{id}") };
     let mut sections = vec![
         ("Personality", editor.personality()),
         ("Manner", editor.manner()),
@@ -108,7 +110,7 @@ async fn page(visit: Visit, Path(id): Path<String>, Query(Opened { file }): Quer
 
 impl Editor<'_> {
     fn field(&self, piece: &str, label: &str, control: Control) -> Markup {
-        fields::field(self.gateway, self.persona, piece, html! { (label) }, control)
+        fields::field(&self.reader, piece, html! { (label) }, control)
     }
 
     fn piece_of(&self, file: &FilePath) -> String {
@@ -194,7 +196,7 @@ impl Editor<'_> {
                     @let label = html! {
                         code { (tool) } span.muted.small id={ "grant-" (tool) } data-live { span { (who) } }
                     };
-                    (fields::field(self.gateway, self.persona, &format!("tools.{tool}"), label, Control::Roles))
+                    (fields::field(&self.reader, &format!("tools.{tool}"), label, Control::Roles))
                 }
             }
         }
@@ -216,7 +218,7 @@ impl Editor<'_> {
             @for file in self.persona.responsibility_files() {
                 @let piece = self.piece_of(&file);
                 @let label = html! { (piece) " " span id=(piece) data-live { (standing(&file)) } };
-                (fields::field(self.gateway, self.persona, &piece, label, Control::Source))
+                (fields::field(&self.reader, &piece, label, Control::Source))
                 (self.remover(&piece))
             }
             (self.adder(RESPONSIBILITIES_FOLDER, "Add one", "Name, such as morning-digest"))
@@ -233,7 +235,7 @@ impl Editor<'_> {
                     a href={ "/personas/" (deployment.id()) } { (deployment.profile.name()) }
                     span.muted { " " (deployment.sender().as_str()) }
                 };
-                (fields::field(self.gateway, &deployment, PERSONALITY_FILE, label, Control::Prose { rows: 4 }))
+                (fields::field(&Reader::new(self.gateway, &deployment), PERSONALITY_FILE, label, Control::Prose { rows: 4 }))
             }
             form.line.wrap method="post" action={ (self.path) "/deploy" } {
                 (personas::name_and_alias()) button { "Deploy" }

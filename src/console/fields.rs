@@ -10,9 +10,7 @@ use serde::Deserialize;
 use super::access::Visit;
 use super::answers::Result;
 use super::parts::*;
-use crate::gateway::Gateway;
-use crate::operations::editing::{self, Content, Saving};
-use crate::persona::Persona;
+use crate::operations::editing::{self, Content, Reader, Saving};
 
 pub fn routes() -> Router {
     Router::new().route("/personas/{id}/save", post(save))
@@ -35,11 +33,12 @@ pub enum Control {
     Roles,
 }
 
-pub fn field(gateway: &Gateway, persona: &Persona, piece: &str, label: Markup, control: Control) -> Markup {
-    let Content { text, version } = match piece.parse().and_then(|piece| editing::read(gateway, persona, &piece)) {
+pub fn field(reader: &Reader, piece: &str, label: Markup, control: Control) -> Markup {
+    let Content { text, version } = match piece.parse().and_then(|piece| reader.read(&piece)) {
         Ok(content) => content,
         Err(error) => return html! { div.field { (label) p.notice { (format!("{error:#}")) } } },
     };
+    let persona = reader.persona;
     let id = format!("{}/{piece}", persona.id());
     html! {
         div.field data-piece=(piece) data-version=(version) data-save={ "/personas/" (persona.id()) "/save" } {

@@ -9,6 +9,7 @@ use maud::{DOCTYPE, Markup, html};
 use super::access::Visit;
 use super::answers::Result;
 use super::parts::with_code;
+use crate::store::QueueCounts;
 
 const HEADERS: [(&str, &str); 6] = [
     (
@@ -45,9 +46,20 @@ const SECTIONS: [(Section, &str, &str); 6] = [
 
 impl Visit {
     pub async fn page(&self, section: Section, title: &str, content: Markup) -> Result<Markup> {
+        let queue = self.gateway.hub.queue_counts().await?;
+        self.page_with(queue, section, title, content).await
+    }
+
+    /// For a page that has counted the queue already.
+    pub async fn page_with(
+        &self,
+        queue: QueueCounts,
+        section: Section,
+        title: &str,
+        content: Markup,
+    ) -> Result<Markup> {
         let hub = &self.gateway.hub;
-        let (drafts, queue, people) =
-            tokio::try_join!(hub.pending_drafts(), hub.queue_counts(), hub.identity_counts())?;
+        let (drafts, people) = tokio::try_join!(hub.pending_drafts(), hub.identity_counts())?;
         let waiting = |section| match section {
             Section::Drafts => drafts,
             Section::Queue => queue.held + queue.failed,

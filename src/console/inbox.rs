@@ -56,7 +56,7 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
     };
     let histories = threads::histories(gateway, given(&persona))?;
     let found = threads::list(gateway, &histories, filter, cursor.as_deref(), PAGE).await?;
-    let (personas, to_answer) = (gateway.personas.all(), hub.queue_counts().await?.to_answer);
+    let (personas, queue) = (gateway.personas.all(), hub.queue_counts().await?);
     let chosen = [("q", &*q), ("persona", &persona), ("channel", &channel), ("state", &state)];
     let content = html! {
         (heading("Inbox", "Every conversation, on every channel.", html! {}))
@@ -74,8 +74,8 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
             }
         }
         div.card.rows #threads data-live {
-            @if to_answer > 0 {
-                a.more href="/queue" { (counted(to_answer, "message is", "messages are")) " waiting for an answer" }
+            @if queue.to_answer > 0 {
+                a.more href="/queue" { (counted(queue.to_answer, "message is", "messages are")) " waiting for an answer" }
             }
             @for listed in &found.items { (row(gateway, listed, marks(listed, &handed, &drafted))) }
             @if found.items.is_empty() && chosen.iter().any(|(_, value)| !value.is_empty()) {
@@ -90,7 +90,7 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
             (older("/", &chosen, found.next.as_deref()))
         }
     };
-    visit.page(Section::Inbox, "Inbox", content).await
+    visit.page_with(queue, Section::Inbox, "Inbox", content).await
 }
 
 fn marks(Listed { thread, .. }: &Listed, handed: &HashSet<String>, drafted: &HashSet<String>) -> Markup {

@@ -25,8 +25,8 @@ pub fn routes() -> Router {
 
 async fn page(visit: Visit) -> Result<Markup> {
     let hub = &visit.gateway.hub;
-    let (entries, QueueCounts { to_answer, to_send, held, failed }) =
-        tokio::try_join!(hub.queue_by_urgency(SHOWN), hub.queue_counts())?;
+    let (entries, counts) = tokio::try_join!(hub.queue_by_urgency(SHOWN), hub.queue_counts())?;
+    let QueueCounts { to_answer, to_send, held, failed } = counts;
     let about = format!("{to_answer} to answer, {to_send} to send, {held} held, {failed} failed.");
     let content = html! {
         div #summary data-live {
@@ -45,7 +45,7 @@ async fn page(visit: Visit) -> Result<Markup> {
             @if entries.len() == SHOWN as usize { p.more { (with_code("`protege queue list` shows more.")) } }
         }
     };
-    visit.page(Section::Queue, "Queue", content).await
+    visit.page_with(counts, Section::Queue, "Queue", content).await
 }
 
 fn row(gateway: &Gateway, entry: &QueueEntry) -> Markup {

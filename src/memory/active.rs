@@ -3,8 +3,7 @@
 //! Each listed line carries its own marks, so that no edit around it can turn it into a note.
 
 use std::fs::File;
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use postal::files;
@@ -13,7 +12,7 @@ use super::{day, excerpt};
 use crate::gateway::Gateway;
 use crate::store::Audience;
 use crate::store::memory::Summary;
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, read_or_empty};
 
 const OPEN: &str = "<!-- auto -->";
 const CLOSE: &str = "<!-- /auto -->";
@@ -26,8 +25,7 @@ fn path(workspace: &Workspace, persona: &str) -> PathBuf {
 
 /// The hand-written part.
 pub fn notes(workspace: &Workspace, persona: &str) -> Result<String> {
-    let path = path(workspace, persona);
-    Ok(hand_written(&read(&path).with_context(|| path.display().to_string())?))
+    Ok(hand_written(&read_or_empty(&path(workspace, persona))?))
 }
 
 /// Rewrites the list of every persona that has one, as after an erasure.
@@ -48,20 +46,14 @@ pub async fn refresh(gateway: &Gateway, persona: &str) -> Result<()> {
     let summaries = gateway.hub.summaries(persona, &Audience::admins(), "", LISTED).await?;
     let rewrite = move || {
         let _turn = turn;
-        let replace = || {
-            let before = read(&path)?;
-            let after =
-                format!("{}\n\n{}", hand_written(&before), list(&summaries)).trim_start_matches('\n').to_owned();
-            if after == before { Ok(()) } else { files::write_secret(&path, after.as_bytes()) }
-        };
-        replace().with_context(|| path.display().to_string())
+        let before = read_or_empty(&path)?;
+        let after = format!("{}\n\n{}", hand_written(&before), list(&summaries)).trim_start_matches('\n').to_owned();
+        if after == before {
+            return Ok(());
+        }
+        files::write_secret(&path, after.as_bytes()).with_context(|| path.display().to_string())
     };
     tokio::task::spawn_blocking(rewrite).await?
-}
-
-fn read(path: &Path) -> io::Result<String> {
-    files::read_text(path)
-        .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(String::new()) } else { Err(error) })
 }
 
 fn list(summaries: &[Summary]) -> String {

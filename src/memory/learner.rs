@@ -4,8 +4,8 @@ use postal::retry::Failure;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::ask::ask;
 use super::statement::{SINGLE_PREDICATES, Statement};
-use super::synthesis::ask;
 use super::{DOUBTFUL_CONFIDENCE, day, excerpt, heard};
 use crate::gateway::Gateway;
 use crate::model::Settings;

@@ -1,6 +1,7 @@
 //! What personas remember, how it is found, and the background work that makes it.
 
 mod active;
+mod ask;
 mod context;
 mod index;
 mod knowledge;

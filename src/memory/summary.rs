@@ -2,7 +2,7 @@
 
 use postal::retry::Failure;
 
-use super::synthesis::ask;
+use super::ask::ask;
 use super::{day, excerpt, time};
 use crate::envelope::Trust;
 use crate::gateway::Gateway;

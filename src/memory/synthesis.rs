@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use postal::retry::Failure;
-use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{active, heard, learner, spoken, summary};
 use crate::gateway::Gateway;
-use crate::model::{self, Request, Response, Settings, Turn, passages};
+use crate::model::passages;
 use crate::store::memory::{Aftermath, Conversation, Note, Synthesis, Tier};
 use crate::store::{IdentityId, Job, insist};
 
@@ -19,8 +18,6 @@ const AT_ONCE: usize = 16;
 const EPISODES_PER_MESSAGE: usize = 20;
 /// The most messages of one burst that are read.
 const MESSAGES: u32 = 200;
-/// Some hours of the default back-off. An empty answer counts as a temporary failure, and is paid for each time.
-const ATTEMPTS: u32 = 10;
 const PAUSE_AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
 
 /// What answering `job` leaves for memory. `owner` is its speaker.
@@ -100,31 +97,4 @@ async fn attempt(gateway: &Gateway, synthesis: &Synthesis) -> Result<(), Failure
     }
     let learned = learner::learn(gateway, model, synthesis, &records).await?;
     Ok(gateway.hub.finish_synthesis(synthesis, learned.notes, learned.dropped).await?)
-}
-
-/// `None` if there is no model, or no hope that it will answer this.
-pub async fn ask(
-    gateway: &Gateway,
-    model: Option<&Settings>,
-    synthesis: &Synthesis,
-    instructions: &str,
-    text: String,
-    json_schema: Option<Value>,
-) -> Result<Option<String>, Failure> {
-    let Some(model) = model else { return Ok(None) };
-    let turns = vec![Turn::User { text, images: Vec::new() }];
-    let request = Request { system: vec![instructions.into()], turns, json_schema, ..Request::default() };
-    match gateway.models.complete(model, &request).await {
-        Ok(Response { text, usage, .. }) => {
-            gateway.hub.charge_synthesis(synthesis, usage.input.saturating_add(usage.output)).await?;
-            Ok(Some(text).filter(|text| !text.trim().is_empty()))
-        }
-        Err(model::Error::Failed(failure @ Failure::Temporary { .. })) if synthesis.attempts + 1 < ATTEMPTS => {
-            Err(failure)
-        }
-        Err(error) => {
-            tracing::warn!(%error, thread = synthesis.conversation.thread, "synthesis goes on without the model");
-            Ok(None)
-        }
-    }
 }

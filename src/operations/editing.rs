@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use parking_lot::Mutex;
@@ -11,10 +12,10 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::personas::{self, PersonaChange};
-use super::settings::read_or_empty;
 use crate::gateway::Gateway;
 use crate::persona::{KNOWLEDGE_FOLDER, PERSONALITY_FILE, PROFILE_FILE, Persona, Profile, RESPONSIBILITIES_FOLDER};
 use crate::scheduler::Folder;
+use crate::workspace::read_or_empty;
 
 pub const LARGEST_FILE: u64 = 512 << 10;
 const NEW_RESPONSIBILITY: &str =
@@ -65,22 +66,43 @@ pub enum Saving {
     Overtaken(Content),
 }
 
+/// Reads many pieces of one persona, and its `persona.json` only once.
+pub struct Reader<'a> {
+    gateway: &'a Gateway,
+    pub persona: &'a Persona,
+    profile: OnceLock<Result<Value>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(gateway: &'a Gateway, persona: &'a Persona) -> Self {
+        Self { gateway, persona, profile: OnceLock::new() }
+    }
+
+    pub fn read(&self, piece: &Piece) -> Result<Content> {
+        let text = match piece {
+            Piece::File(file) => {
+                let path = self.persona.folder.join(file);
+                let size = path.metadata().map_or(0, |file| file.len());
+                ensure!(size <= LARGEST_FILE, "{} is too large to edit here", path.display());
+                read_or_empty(&path)?
+            }
+            Piece::Key(key) => in_words(&self.profile()?[key]),
+            Piece::Entry(key, name) => {
+                let entries = entries(self.profile()?, key);
+                entries.get(&spelling(&entries, name)).map(in_words).unwrap_or_default()
+            }
+        };
+        Ok(Content { version: data_encoding::HEXLOWER.encode(&Sha256::digest(&text)[..12]), text })
+    }
+
+    fn profile(&self) -> Result<&Value> {
+        self.profile.get_or_init(|| profile(self.gateway, self.persona)).as_ref().map_err(|error| anyhow!("{error:#}"))
+    }
+}
+
 /// As it is on disk now.
 pub fn read(gateway: &Gateway, persona: &Persona, piece: &Piece) -> Result<Content> {
-    let text = match piece {
-        Piece::File(file) => {
-            let path = persona.folder.join(file);
-            let size = path.metadata().map_or(0, |file| file.len());
-            ensure!(size <= LARGEST_FILE, "{} is too large to edit here", path.display());
-            read_or_empty(&path)?
-        }
-        Piece::Key(key) => in_words(&profile(gateway, persona)?[key]),
-        Piece::Entry(key, name) => {
-            let entries = entries(&profile(gateway, persona)?, key);
-            entries.get(&spelling(&entries, name)).map(in_words).unwrap_or_default()
-        }
-    };
-    Ok(Content { version: data_encoding::HEXLOWER.encode(&Sha256::digest(&text)[..12]), text })
+    Reader::new(gateway, persona).read(piece)
 }
 
 /// `base` is the version that was edited. Nothing is written that the gateway could not use.

@@ -38,12 +38,11 @@ pub async fn last_word(
     Listed { persona, thread, .. }: &Listed,
 ) -> Result<Option<(String, Envelope)>> {
     let Some(persona) = gateway.personas.get(persona) else { return Ok(None) };
-    let records = gateway.histories.of(persona.id()).await?.transcript(&thread.id).await?;
     let is_heard = |record: &Record| match record.direction {
         Direction::Inbound => record.message.kind == Kind::Person || record.set_aside.is_none(),
         direction => direction == Direction::Synthetic && record.message.channel == LOCAL,
     };
-    match records.into_iter().rfind(is_heard) {
+    match gateway.histories.of(persona.id()).await?.last(&thread.id, is_heard).await? {
         Some(record) => Ok(Some((record.id.clone(), envelope_of(gateway, &persona, record).await?))),
         None => Ok(None),
     }

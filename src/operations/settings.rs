@@ -1,20 +1,14 @@
 //! Changing `protege.toml` and `.secrets`. Comments and all other keys stay as they are.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, ensure};
 use postal::files;
 use toml_edit::{DocumentMut, Item, TableLike, Value};
 
 use crate::config::{Config, parse_secrets};
-use crate::workspace::{Workspace, parse_optional};
+use crate::workspace::{Workspace, read_or_empty};
 
 #[derive(Clone)]
 pub struct Settings(DocumentMut);
-
-pub(super) fn read_or_empty(file: &Path) -> Result<String> {
-    parse_optional(file, |text| Ok(text.into()))
-}
 
 impl Settings {
     pub fn read(workspace: &Workspace) -> Result<Self> {

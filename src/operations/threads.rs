@@ -134,8 +134,7 @@ pub async fn find(gateway: &Gateway, personas: &[String], prefix: &str) -> Resul
 /// With its `latest` messages, oldest first.
 pub async fn show(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Shown> {
     let history = gateway.histories.of(&listed.persona).await?;
-    let mut records = history.transcript(&listed.thread.id).await?;
-    records.drain(..records.len().saturating_sub(latest));
+    let records = history.latest(&listed.thread.id, latest).await?;
     let mut events =
         history.tool_events(records.iter().map(|record| record.id.clone()).collect(), &Audience::admins()).await?;
     let mut messages = Vec::new();

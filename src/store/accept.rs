@@ -4,10 +4,11 @@ use rusqlite::{Connection, params};
 use sha2::{Digest, Sha256};
 
 use super::identities::{Meeting, meet};
+use super::messages::{join_thread, keep_original, thread_of};
 use super::sql::{Json, Sql};
 use super::{Hub, Result, activity, bridges, budgets, drafts, events, hand_offs, jobs, now, outbox};
 use crate::config::Limits;
-use crate::envelope::{Arrival, Contact, Envelope, Handling, Route, Trust, new_id};
+use crate::envelope::{Arrival, Envelope, Handling, Trust, new_id};
 use crate::mail::Kind;
 
 pub struct Accepted {
@@ -40,34 +41,6 @@ impl Hub {
             self.new_people.notify_one();
         }
         Ok(accepted)
-    }
-
-    /// A message as it came in, or as it was sent.
-    pub async fn original(&self, message: &str) -> Result<Option<Vec<u8>>> {
-        let message = message.to_owned();
-        let sql = "SELECT raw FROM messages JOIN originals ON originals.id = original WHERE messages.id = ?1
-            UNION ALL SELECT raw FROM outbox JOIN originals ON originals.id = original WHERE outbox.id = ?1";
-        self.db.read(move |db| db.value(sql, [message])).await
-    }
-
-    /// Where a reply to the message goes, if that was recorded.
-    pub async fn route_of(&self, message: &str) -> Result<Option<Route>> {
-        let message = message.to_owned();
-        let route = self.db.read(move |db| db.value("SELECT route FROM messages WHERE id = ?", [message])).await?;
-        Ok(route.map(|Json(route)| route))
-    }
-
-    /// Its persona, thread and speaker.
-    pub async fn locate(&self, message: &str) -> Result<Option<(String, String, Contact)>> {
-        let (sql, message) = ("SELECT persona, thread, speaker FROM messages WHERE id = ?", message.to_owned());
-        let read = |row: &rusqlite::Row| Ok((row.get(0)?, row.get(1)?, super::sql::name(row, 2)?));
-        Ok(self.db.read(move |db| db.rows(sql, [message], read)).await?.pop())
-    }
-
-    /// The thread of the message with this external id.
-    pub async fn thread_of(&self, persona: &str, external_id: &str) -> Result<Option<String>> {
-        let (persona, external_id) = (persona.to_owned(), external_id.to_owned());
-        self.db.read(move |db| thread_of(db, &persona, &external_id)).await
     }
 }
 
@@ -138,17 +111,4 @@ pub(super) fn dedupe_key(fingerprint: &[u8], envelope: &Envelope) -> [u8; 32] {
     let message = &envelope.message;
     let parts = [&envelope.persona, message.speaker.contact.as_str(), message.external_id.as_deref().unwrap_or("")];
     Sha256::new_with_prefix(parts.join("\0")).chain_update([0]).chain_update(fingerprint).finalize().into()
-}
-
-pub(super) fn keep_original(db: &Connection, raw: &[u8]) -> rusqlite::Result<i64> {
-    db.run("INSERT INTO originals (raw) VALUES (?)", [raw])?;
-    Ok(db.last_insert_rowid())
-}
-
-fn thread_of(db: &Connection, persona: &str, external_id: &str) -> rusqlite::Result<Option<String>> {
-    db.value("SELECT thread FROM thread_ids WHERE persona = ? AND external_id = ?", [persona, external_id])
-}
-
-pub(super) fn join_thread(db: &Connection, persona: &str, external_id: &str, thread: &str) -> rusqlite::Result<()> {
-    db.run("INSERT OR IGNORE INTO thread_ids VALUES (?, ?, ?)", [persona, external_id, thread]).map(drop)
 }

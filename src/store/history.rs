@@ -75,8 +75,26 @@ impl History {
 
     /// For the operator: everything in the thread.
     pub async fn transcript(&self, thread: &str) -> Result<Vec<Record>> {
-        let (sql, thread) = (format!("SELECT {RECORD} FROM messages WHERE thread = ? ORDER BY seq"), thread.to_owned());
-        self.db.read(move |db| db.rows(&sql, [thread], record)).await
+        self.latest(thread, usize::MAX).await
+    }
+
+    /// For the operator: the thread's last `limit` messages, oldest first.
+    pub async fn latest(&self, thread: &str, limit: usize) -> Result<Vec<Record>> {
+        let sql = format!("SELECT {RECORD} FROM messages WHERE thread = ? ORDER BY seq DESC LIMIT ?");
+        let values = (thread.to_owned(), i64::try_from(limit).unwrap_or(i64::MAX));
+        Ok(self.db.read(move |db| db.rows(&sql, values, record)).await?.into_iter().rev().collect())
+    }
+
+    /// For the operator: the thread's last message that is `wanted`. It reads none before that.
+    pub async fn last(&self, thread: &str, wanted: fn(&Record) -> bool) -> Result<Option<Record>> {
+        let sql = format!("SELECT {RECORD} FROM messages WHERE thread = ? ORDER BY seq DESC");
+        let thread = thread.to_owned();
+        let find = move |db: &Connection| {
+            let mut statement = db.prepare_cached(&sql)?;
+            let mut records = statement.query_map([thread], record)?;
+            records.find(|found| found.as_ref().map_or(true, wanted)).transpose()
+        };
+        self.db.read(find).await
     }
 
     /// For the operator: the latest threads whose id starts with `prefix`, newest first.

@@ -6,8 +6,9 @@ use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Row, params};
 use serde_json::Value;
 
-use super::accept::{dedupe_key, join_thread, keep_original};
+use super::accept::dedupe_key;
 use super::identities::{Meeting, meet};
+use super::messages::{join_thread, keep_original};
 use super::sql::{self, Sql};
 use super::{Direction, History, Hub, Record, Result};
 use crate::envelope::Envelope;

@@ -22,6 +22,7 @@ mod jobs;
 mod journal;
 mod mail_search;
 pub mod memory;
+mod messages;
 mod notices;
 mod outbox;
 mod queue;

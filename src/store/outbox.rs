@@ -6,7 +6,7 @@ use postal::retry::{Backoff, Failure};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
-use super::accept::{join_thread, keep_original};
+use super::messages::{join_thread, keep_original};
 use super::sql::{self, Name, Sql, after, elapsed, remaining};
 use super::{Hub, Result, events, now};
 use crate::envelope::{Contact, EMAIL};

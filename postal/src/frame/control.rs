@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::base64;
-use super::login::{Identity, Login, Verdict};
+use super::login::{Identity, Login, Verdict, is_token};
 use crate::address::Address;
 use crate::key::PublicKey;
 
@@ -114,6 +114,14 @@ pub enum Status {
     Failed,
 }
 
+impl Challenge {
+    /// A relay chooses the version 1 text, so a passport signs it only in the one shape that means a login.
+    pub fn is_safe_to_sign(&self) -> bool {
+        let nonce = self.challenge_text.strip_prefix(&format!("relay-auth:{}:", self.challenge_id));
+        is_token(&self.challenge_id) && nonce.is_some_and(is_token)
+    }
+}
+
 impl Outcome {
     pub fn new(recipient: &Address, status: Status, detail: impl Into<String>) -> Self {
         Self { recipient: recipient.clone(), status, detail: detail.into() }
@@ -144,6 +152,25 @@ mod tests {
             extended["laterField"] = json!(1);
             let control: Control = serde_json::from_value(extended).unwrap();
             assert_eq!(serde_json::to_value(control).unwrap(), message);
+        }
+    }
+
+    #[test]
+    fn only_a_login_is_safe_to_sign() {
+        let safe = |text: &str| {
+            let challenge = Challenge {
+                public_key_base32: PublicKey([0; 32]),
+                challenge_id: "c-1".into(),
+                challenge_text: text.into(),
+                expires_at: chrono::Utc::now(),
+                protocol_version: None,
+                relay: None,
+            };
+            challenge.is_safe_to_sign()
+        };
+        assert!(safe("relay-auth:c-1:00ff"));
+        for text in ["relay-auth:c-2:00ff", "relay-auth:c-1:", "relay-auth:c-1:a\nb", "protege-relay-2 login\n"] {
+            assert!(!safe(text), "{text:?}");
         }
     }
 }

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::base64;
-use super::control::Challenge;
 use crate::key::{Passport, PublicKey};
 
 /// Keys that one login may name, and as many again that it may release.
@@ -99,14 +98,6 @@ impl Claim {
     }
 }
 
-impl Challenge {
-    /// A relay chooses the version 1 text, so a passport signs it only in the one shape that means a login.
-    pub fn is_safe_to_sign(&self) -> bool {
-        let nonce = self.challenge_text.strip_prefix(&format!("relay-auth:{}:", self.challenge_id));
-        is_token(&self.challenge_id) && nonce.is_some_and(is_token)
-    }
-}
-
 /// Whether an id or a nonce can be part of a signed text without changing its shape.
 pub fn is_token(text: &str) -> bool {
     (1..=128).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_+/=".contains(&b))
@@ -127,24 +118,5 @@ mod tests {
         assert!(!claim.holds(Scope { challenge_id: "d", ..scope }));
         assert!(!Claim { aliases: vec!["sales".into()], ..claim.clone() }.holds(scope));
         assert!(!Claim { key: other, ..claim }.holds(scope));
-    }
-
-    #[test]
-    fn only_a_login_is_safe_to_sign() {
-        let safe = |text: &str| {
-            let challenge = Challenge {
-                public_key_base32: PublicKey([0; 32]),
-                challenge_id: "c-1".into(),
-                challenge_text: text.into(),
-                expires_at: chrono::Utc::now(),
-                protocol_version: None,
-                relay: None,
-            };
-            challenge.is_safe_to_sign()
-        };
-        assert!(safe("relay-auth:c-1:00ff"));
-        for text in ["relay-auth:c-2:00ff", "relay-auth:c-1:", "relay-auth:c-1:a\nb", "protege-relay-2 login\n"] {
-            assert!(!safe(text), "{text:?}");
-        }
     }
 }

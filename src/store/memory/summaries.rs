@@ -4,8 +4,6 @@ use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Row, named_params, params};
 use serde::Serialize;
 
-use super::Synthesis;
-use super::syntheses::is_void;
 use crate::envelope::Contact;
 use crate::store::sql::{Json, Sql, json, time};
 use crate::store::{Audience, Hub, Member, Result};
@@ -91,31 +89,23 @@ impl Hub {
         );
         self.db.read(move |db| db.rows(&sql, [Json(contacts)], summary)).await
     }
+}
 
-    /// `parties` are those of the messages that it newly covers. False if an erasure has voided the synthesis.
-    pub async fn save_summary(&self, synthesis: &Synthesis, summary: Summary, parties: Vec<Contact>) -> Result<bool> {
-        let erasures = synthesis.erasures;
-        let save = move |db: &Connection| {
-            if is_void(db, erasures)? {
-                return Ok(false);
-            }
-            let Summary { conversation, subject, text, covers, at, writers, unproven } = summary;
-            let Conversation { persona, thread, readers } = conversation;
-            let id: Option<i64> = db.value(
-                "INSERT INTO summaries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE
-                 SET covers = ?4, at = ?5, unproven = unproven OR ?6, subject = ?7, text = ?8 RETURNING id",
-                params![persona, thread, Json(&readers), covers, at.timestamp_millis(), unproven, subject, text],
-            )?;
-            for party in parties.iter().chain(&readers).chain(&writers) {
-                db.run(
-                    "INSERT INTO summary_parties VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET wrote = wrote OR ?4",
-                    params![id, party, readers.contains(party), writers.contains(party)],
-                )?;
-            }
-            Ok(true)
-        };
-        self.db.write(save).await
+pub fn save(db: &Connection, summary: Summary, parties: &[Contact]) -> rusqlite::Result<()> {
+    let Summary { conversation, subject, text, covers, at, writers, unproven } = summary;
+    let Conversation { persona, thread, readers } = conversation;
+    let id: Option<i64> = db.value(
+        "INSERT INTO summaries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE
+         SET covers = ?4, at = ?5, unproven = unproven OR ?6, subject = ?7, text = ?8 RETURNING id",
+        params![persona, thread, Json(&readers), covers, at.timestamp_millis(), unproven, subject, text],
+    )?;
+    for party in parties.iter().chain(&readers).chain(&writers) {
+        db.run(
+            "INSERT INTO summary_parties VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET wrote = wrote OR ?4",
+            params![id, party, readers.contains(party), writers.contains(party)],
+        )?;
     }
+    Ok(())
 }
 
 pub fn summary_of(db: &Connection, conversation: &Conversation) -> rusqlite::Result<Option<Summary>> {

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use rusqlite::{Connection, params};
 
-use super::summaries::{conversation, summary_of};
+use super::summaries::{self, conversation, summary_of};
 use super::{Conversation, Note, Summary, people, write};
+use crate::envelope::Contact;
 use crate::store::sql::{Json, Sql, after, elapsed, json, remaining};
 use crate::store::{Hub, IdentityId, Result, TokenBudget, now, token_use};
 
@@ -32,7 +33,7 @@ pub struct Synthesis {
     pub age: Duration,
     budgets: Vec<String>,
     /// How many erasures there had been when it began.
-    pub(super) erasures: i64,
+    erasures: i64,
 }
 
 impl Hub {
@@ -60,6 +61,18 @@ impl Hub {
             Ok((due, db.value("SELECT min(due_at) FROM syntheses WHERE due_at > ?", [now])?.map(remaining)))
         };
         self.db.write(take).await
+    }
+
+    /// `parties` are those of the messages that it newly covers. False if an erasure has voided the synthesis.
+    pub async fn save_summary(&self, synthesis: &Synthesis, summary: Summary, parties: Vec<Contact>) -> Result<bool> {
+        let erasures = synthesis.erasures;
+        let save = move |db: &Connection| {
+            if is_void(db, erasures)? {
+                return Ok(false);
+            }
+            summaries::save(db, summary, &parties).map(|()| true)
+        };
+        self.db.write(save).await
     }
 
     /// Stores what was learned. If an erasure has voided the synthesis, it stays due instead.
@@ -135,7 +148,7 @@ fn load(db: &Connection, row: &rusqlite::Row) -> rusqlite::Result<Synthesis> {
 }
 
 /// Whether someone has been erased since a synthesis began, whose words it may have read.
-pub fn is_void(db: &Connection, erasures_then: i64) -> rusqlite::Result<bool> {
+fn is_void(db: &Connection, erasures_then: i64) -> rusqlite::Result<bool> {
     Ok(erasures(db)? != erasures_then)
 }
 

@@ -5,7 +5,7 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use serde::Deserialize;
 use url::Url;
 
-use super::{MAX_BODY_BYTES, guard, links};
+use super::{FETCH, MAX_BODY_BYTES, guard, links};
 use crate::attachments::{self, Content};
 use crate::harness::conversation::defuse;
 use crate::harness::tools::page::{OFFSET, page};
@@ -14,14 +14,12 @@ use crate::mail::{self, Attachment};
 
 const MAX_REDIRECTS: usize = 5;
 
-pub const NAME: &str = "web_fetch";
-
 pub const TOOL: Builtin = Builtin {
     parameters: &[Parameter::text("url", "Exactly as it stands in a message, your instructions or a result."), OFFSET],
     grant: Roles::Anyone,
     group: Some("web"),
     outside: true,
-    ..Builtin::new(NAME, "Read a web page or PDF as text.", |call| Box::pin(run(call)))
+    ..Builtin::new(FETCH, "Read a web page or PDF as text.", |call| Box::pin(run(call)))
 };
 
 #[derive(Deserialize)]

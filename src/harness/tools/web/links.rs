@@ -21,7 +21,7 @@ pub fn is_given(call: &Call<'_>, url: &Url) -> bool {
 
 /// A result that only hands back what the model had put into a call does not count.
 fn in_results(events: &[ToolEvent], url: &Url) -> bool {
-    let not_yet_written = |event: &&ToolEvent| event.tool == super::fetch::NAME || !mentions(&event.arguments, url);
+    let not_yet_written = |event: &&ToolEvent| event.tool == super::FETCH || !mentions(&event.arguments, url);
     events.iter().take_while(not_yet_written).any(|ToolEvent { result, .. }| {
         result.status == CallStatus::Done && !result.self_made && stands_in(&result.text, url, false)
     })

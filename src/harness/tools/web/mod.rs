@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use reqwest::{ClientBuilder, Response, redirect};
 
+const FETCH: &str = "web_fetch";
 const MAX_BODY_BYTES: usize = 10 << 20;
 
 fn client() -> ClientBuilder {

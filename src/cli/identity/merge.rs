@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::identity::describe;
-use super::output::{Output, listed};
+use super::show::describe;
+use crate::cli::output::{Output, listed};
 use crate::gateway::Gateway;
 use crate::identity::{self, describe_conflict, select};
 use crate::store::identities::{Conflict, Identity, Merged};

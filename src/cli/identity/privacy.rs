@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::output::Output;
+use crate::cli::output::Output;
 use crate::gateway::Gateway;
 use crate::identity::{self, select};
 

@@ -1,0 +1,38 @@
+//! A synthesis's call to the model, charged to the budgets of the run that queued it.
+
+use postal::retry::Failure;
+use serde_json::Value;
+
+use crate::gateway::Gateway;
+use crate::model::{self, Request, Response, Settings, Turn};
+use crate::store::memory::Synthesis;
+
+/// Some hours of the default back-off. An empty answer counts as a temporary failure, and is paid for each time.
+const ATTEMPTS: u32 = 10;
+
+/// `None` if there is no model, or no hope that it will answer this.
+pub async fn ask(
+    gateway: &Gateway,
+    model: Option<&Settings>,
+    synthesis: &Synthesis,
+    instructions: &str,
+    text: String,
+    json_schema: Option<Value>,
+) -> Result<Option<String>, Failure> {
+    let Some(model) = model else { return Ok(None) };
+    let turns = vec![Turn::User { text, images: Vec::new() }];
+    let request = Request { system: vec![instructions.into()], turns, json_schema, ..Request::default() };
+    match gateway.models.complete(model, &request).await {
+        Ok(Response { text, usage, .. }) => {
+            gateway.hub.charge_synthesis(synthesis, usage.input.saturating_add(usage.output)).await?;
+            Ok(Some(text).filter(|text| !text.trim().is_empty()))
+        }
+        Err(model::Error::Failed(failure @ Failure::Temporary { .. })) if synthesis.attempts + 1 < ATTEMPTS => {
+            Err(failure)
+        }
+        Err(error) => {
+            tracing::warn!(%error, thread = synthesis.conversation.thread, "synthesis goes on without the model");
+            Ok(None)
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! What the hub keeps of a message: its original, its reply route and its thread.
+
+use rusqlite::Connection;
+
+use super::sql::{Json, Sql};
+use super::{Hub, Result};
+use crate::envelope::{Contact, Route};
+
+impl Hub {
+    /// A message as it came in, or as it was sent.
+    pub async fn original(&self, message: &str) -> Result<Option<Vec<u8>>> {
+        let message = message.to_owned();
+        let sql = "SELECT raw FROM messages JOIN originals ON originals.id = original WHERE messages.id = ?1
+            UNION ALL SELECT raw FROM outbox JOIN originals ON originals.id = original WHERE outbox.id = ?1";
+        self.db.read(move |db| db.value(sql, [message])).await
+    }
+
+    /// Where a reply to the message goes, if that was recorded.
+    pub async fn route_of(&self, message: &str) -> Result<Option<Route>> {
+        let message = message.to_owned();
+        let route = self.db.read(move |db| db.value("SELECT route FROM messages WHERE id = ?", [message])).await?;
+        Ok(route.map(|Json(route)| route))
+    }
+
+    /// Its persona, thread and speaker.
+    pub async fn locate(&self, message: &str) -> Result<Option<(String, String, Contact)>> {
+        let (sql, message) = ("SELECT persona, thread, speaker FROM messages WHERE id = ?", message.to_owned());
+        let read = |row: &rusqlite::Row| Ok((row.get(0)?, row.get(1)?, super::sql::name(row, 2)?));
+        Ok(self.db.read(move |db| db.rows(sql, [message], read)).await?.pop())
+    }
+
+    /// The thread of the message with this external id.
+    pub async fn thread_of(&self, persona: &str, external_id: &str) -> Result<Option<String>> {
+        let (persona, external_id) = (persona.to_owned(), external_id.to_owned());
+        self.db.read(move |db| thread_of(db, &persona, &external_id)).await
+    }
+}
+
+pub(super) fn keep_original(db: &Connection, raw: &[u8]) -> rusqlite::Result<i64> {
+    db.run("INSERT INTO originals (raw) VALUES (?)", [raw])?;
+    Ok(db.last_insert_rowid())
+}
+
+pub(super) fn thread_of(db: &Connection, persona: &str, external_id: &str) -> rusqlite::Result<Option<String>> {
+    db.value("SELECT thread FROM thread_ids WHERE persona = ? AND external_id = ?", [persona, external_id])
+}
+
+pub(super) fn join_thread(db: &Connection, persona: &str, external_id: &str, thread: &str) -> rusqlite::Result<()> {
+    db.run("INSERT OR IGNORE INTO thread_ids VALUES (?, ?, ?)", [persona, external_id, thread]).map(drop)
+}
