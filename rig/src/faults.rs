@@ -78,7 +78,15 @@ pub enum Stage {
 impl Plan {
     /// Short enough for the tests.
     pub fn slice(binary: &str) -> Self {
-        Self::parse_from(["", "--kills=10", "--outage-ms=300", "--gateways=3", "--cluster-mails=75", "--binary", binary])
+        Self::parse_from([
+            "",
+            "--kills=10",
+            "--outage-ms=300",
+            "--gateways=3",
+            "--cluster-mails=75",
+            "--binary",
+            binary,
+        ])
     }
 
     /// Fails if a promise was broken, and otherwise says what happened.

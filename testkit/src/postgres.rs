@@ -111,5 +111,9 @@ impl Drop for Postgres {
 /// Debian keeps the server's programs off the path.
 fn program(name: &str) -> PathBuf {
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    versions.map(|version| version.path().join("bin").join(name)).filter(|path| path.exists()).max().unwrap_or(name.into())
+    versions
+        .map(|version| version.path().join("bin").join(name))
+        .filter(|path| path.exists())
+        .max()
+        .unwrap_or(name.into())
 }

@@ -45,7 +45,8 @@ impl Postgres {
     /// `None` without `database.url`.
     pub fn open(workspace: &Path, settings: &Database) -> anyhow::Result<Option<Self>> {
         let Some(url) = &settings.url else { return Ok(None) };
-        let password = settings.password_env.as_ref().map(|name| postal::settings::secret("database.password_env", name));
+        let password =
+            settings.password_env.as_ref().map(|name| postal::settings::secret("database.password_env", name));
         let endpoint = Endpoint::new(url, password.transpose()?, workspace).context("database.url in relay.toml")?;
         let (pool, node) = (Pool::new(&endpoint)?, postal::frame::random_id());
         Ok(Some(Self { endpoint, pool, node, lease: settings.lease, unannounced: Unannounced::default() }))

@@ -41,11 +41,15 @@ struct Traffic<'a> {
 }
 
 pub async fn run(plan: &Plan) -> Result<String> {
-    let (world, database, began) = (World::start()?, Arc::new(Postgres::start().context("no PostgreSQL")?), Instant::now());
+    let (world, database, began) =
+        (World::start()?, Arc::new(Postgres::start().context("no PostgreSQL")?), Instant::now());
     let mut nodes: Vec<_> = (0..NODES).map(|_| Node::relay(&plan.binary, world.addresses)).collect::<Result<_>>()?;
     let lease = plan.outage_ms.max(1000);
     for node in &nodes {
-        node.set(&format!("retry.first_delay = '50ms'\ndatabase.url = '{}'\ndatabase.lease = '{lease}ms'", database.url()))?;
+        node.set(&format!(
+            "retry.first_delay = '50ms'\ndatabase.url = '{}'\ndatabase.lease = '{lease}ms'",
+            database.url()
+        ))?;
     }
     join_all(nodes.iter_mut().map(Node::start)).await.into_iter().try_for_each(|started| started.map(drop))?;
     let mut gateways = Vec::new();
@@ -93,7 +97,13 @@ async fn gateway(plan: &Plan, world: &World, nodes: &[Node], number: usize) -> R
     Ok(gateway)
 }
 
-async fn inflict(fault: Fault, time: Duration, node: &mut Node, database: &Arc<Postgres>, traffic: &Traffic<'_>) -> Result<()> {
+async fn inflict(
+    fault: Fault,
+    time: Duration,
+    node: &mut Node,
+    database: &Arc<Postgres>,
+    traffic: &Traffic<'_>,
+) -> Result<()> {
     match fault {
         Fault::Kill => {
             node.kill();

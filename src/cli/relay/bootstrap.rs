@@ -84,7 +84,10 @@ pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Re
         let mut lines = vec![format!("This gateway now uses {url}. Its addresses:")];
         lines.extend(addresses.iter().map(|address| format!("  {address}")));
         lines.extend(refused.iter().map(ToString::to_string));
-        lines.extend((!gateway.config.relay.urls().into_iter().all(RelayUrl::is_protected)).then(|| "Mail crosses the network unencrypted; prefer wss://.".into()));
+        lines.extend(
+            (!gateway.config.relay.urls().into_iter().all(RelayUrl::is_protected))
+                .then(|| "Mail crosses the network unencrypted; prefer wss://.".into()),
+        );
         lines.push(match Instance::running(workspace) {
             Some(_) => "Run `protege gateway restart` to apply this.".into(),
             None => "Start it with `protege serve`.".into(),

@@ -40,7 +40,10 @@ impl Status {
             (None, None) => "not connected yet".into(),
         };
         let refusals = refused.iter().map(|refusal| format!("Problem   {refusal}"));
-        [format!("Relay     {} {state}", self.standing.fallback.as_ref().unwrap_or(&self.url))].into_iter().chain(refusals).collect()
+        [format!("Relay     {} {state}", self.standing.fallback.as_ref().unwrap_or(&self.url))]
+            .into_iter()
+            .chain(refusals)
+            .collect()
     }
 }
 

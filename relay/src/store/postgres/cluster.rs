@@ -155,7 +155,10 @@ impl Cluster for Postgres {
         let sql = "WITH gone AS (DELETE FROM sockets WHERE socket = $1 RETURNING key)
                    SELECT key FROM gone WHERE EXISTS (SELECT FROM sockets WHERE key = gone.key AND node <> $2)";
         let served_elsewhere = self.pool.run(|db| async move { db.rows(sql, &[&socket, &self.node]).await }).await?;
-        served_elsewhere.iter().filter_map(|row| super::columns::parsed(row, 0).ok()).for_each(|key| self.announce(key));
+        served_elsewhere
+            .iter()
+            .filter_map(|row| super::columns::parsed(row, 0).ok())
+            .for_each(|key| self.announce(key));
         Ok(())
     }
 

@@ -67,7 +67,8 @@ impl Endpoint {
             config.password(password);
         }
 
-        let tls = ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
+        let tls =
+            ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
         let tls = match roots.filter(|path| path != "system") {
             _ if !encrypted => tls.with_root_certificates(RootCertStore::empty()),
             Some(path) => tls.with_root_certificates(read_roots(&workspace.join(&*path)).context(path.into_owned())?),

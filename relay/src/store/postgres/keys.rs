@@ -14,8 +14,11 @@ use crate::store::rules::{AliasFacts, digest};
 pub async fn log_in(db: Db, login: &Login) -> Result<Vec<Verdict>> {
     let released: Vec<String> = login.release.iter().map(ToString::to_string).collect();
     let claimed: Vec<String> = login.claims.iter().map(|(key, _)| key.to_string()).collect();
-    db.run("SELECT FROM keys WHERE key = ANY($1::text[] || $2::text[]) ORDER BY key FOR UPDATE", &[&released, &claimed])
-        .await?;
+    db.run(
+        "SELECT FROM keys WHERE key = ANY($1::text[] || $2::text[]) ORDER BY key FOR UPDATE",
+        &[&released, &claimed],
+    )
+    .await?;
     let token = login.release_token.as_deref().map(|token| digest(&[token]));
     let sql = "WITH gone AS (UPDATE keys SET released = true WHERE key = ANY($1) AND release_digest = $2 RETURNING key)
                DELETE FROM aliases WHERE key IN (SELECT key FROM gone)";

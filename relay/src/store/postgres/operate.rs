@@ -73,7 +73,8 @@ pub async fn overview(db: Db) -> Result<Overview> {
 }
 
 pub async fn blocks(db: Db) -> Result<Vec<Block>> {
-    let block = |row: &Row| Ok(Block { target: row.try_get(0)?, reason: row.try_get(1)?, since: time(row.try_get(2)?) });
+    let block =
+        |row: &Row| Ok(Block { target: row.try_get(0)?, reason: row.try_get(1)?, since: time(row.try_get(2)?) });
     db.rows("SELECT target, reason, at FROM blocks ORDER BY at", &[]).await?.iter().map(block).collect()
 }
 

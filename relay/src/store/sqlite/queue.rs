@@ -35,7 +35,9 @@ pub fn submit(db: &Connection, submission: &Submission) -> Sql<Vec<Outcome>> {
 fn admit(db: &Connection, key: &str, mail: &Submission, recipient: &Address) -> Sql<Option<Rejection>> {
     let facts = SenderFacts {
         aliases: db.rows("SELECT alias FROM aliases WHERE key = ?", [key], |row| row.get(0))?,
-        queue_bytes: db.value("SELECT queue_bytes FROM keys WHERE key = ? AND NOT released", [key])?.map(i64::unsigned_abs),
+        queue_bytes: db
+            .value("SELECT queue_bytes FROM keys WHERE key = ? AND NOT released", [key])?
+            .map(i64::unsigned_abs),
         total_bytes: total_bytes(db)?,
     };
     if let Some(rejection) = mail.rejection(is_blocked(db, &mail.block_targets(recipient))?, &facts) {
