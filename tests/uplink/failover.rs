@@ -14,7 +14,7 @@ fn a_gateway_moves_to_the_next_node_and_to_no_other_relay() {
     let bootstrap = |url| ["relay", "bootstrap", "--relay-ws-url", &home, "--relay-ws-url", url];
     assert!(gateway.fail(&bootstrap(&elsewhere)).contains("only nodes of the relay"));
     gateway.run(&bootstrap(&fallback));
-    assert!(std::fs::read_to_string(gateway.dir.path().join("protege.toml")).unwrap().contains(&fallback));
+    assert!(std::fs::read_to_string(gateway.dir.join("protege.toml")).unwrap().contains(&fallback));
 
     let gateway = join(gateway.with("relay.fallback_urls", json!([elsewhere, fallback])), &home);
     ask(&gateway, &second, &Letter::new(ANN, "Hello"));
