@@ -1,8 +1,7 @@
 //! One gateway's WebSocket, in either version.
 
+mod feed;
 mod login;
-mod outlet;
-mod registry;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,8 +16,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::outlet::Outlet;
-pub use self::registry::Registry;
+use self::feed::Answer;
+use crate::outlet::Outlet;
 use crate::shared::{Relay, STORE_RETRY};
 use crate::submit;
 
@@ -124,12 +123,12 @@ impl Session {
             };
             match (incoming, outlet.as_ref().map(|outlet| (outlet, outlet.version))) {
                 (Incoming::Stream(stream), Some((_, version))) => self.submit(version, stream).await?,
-                (Incoming::Read(id), Some((outlet, Version::One))) => outlet.read_up_to(&self.relay, &id),
+                (Incoming::Read(id), Some((outlet, Version::One))) => feed::read_up_to(outlet, &self.relay, &id),
                 (Incoming::Control(Control::Ack { id }), Some((outlet, Version::Two))) => {
-                    outlet.taken(&self.relay, &id)
+                    feed::answer(outlet, &self.relay, &id, Answer::Taken)
                 }
                 (Incoming::Control(Control::Nack { id, permanent }), Some((outlet, Version::Two))) => {
-                    outlet.declined(&self.relay, &id, permanent);
+                    feed::answer(outlet, &self.relay, &id, if permanent { Answer::Never } else { Answer::Later });
                 }
                 (Incoming::Control(_), Some((_, Version::One))) => return Err(End::Refused("invalid_message")),
                 (Incoming::Control(control), _) => self.log_in(control).await?,

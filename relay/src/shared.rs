@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::metrics::Metrics;
-use crate::session::Registry;
+use crate::registry::Registry;
 use crate::store::{self, Store};
 use crate::{Config, keys};
 

@@ -6,6 +6,7 @@ mod crashes;
 mod crowd;
 mod disk;
 mod peers;
+mod proof;
 mod saboteur;
 mod site;
 mod soak;
@@ -93,7 +94,7 @@ impl Plan {
     pub fn run(&self, stage: Stage) -> Result<String> {
         crate::block_on(async {
             match stage {
-                Stage::Ledger => audit::catches_broken_promises(self).await,
+                Stage::Ledger => proof::catches_broken_promises(self).await,
                 Stage::Kills => crashes::kills(self).await,
                 Stage::CommitBoundaries => crashes::commit_boundaries(self).await,
                 Stage::Poison => crashes::poison(self).await,

@@ -82,6 +82,10 @@ impl Persona {
         Self { personality_file: personality_file.unwrap_or(variant.personality_file), ..variant }
     }
 
+    pub fn key(&self) -> postal::key::PublicKey {
+        self.profile.public_key_base32
+    }
+
     pub fn id(&self) -> &str {
         &self.profile.persona_id
     }

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use super::identities::{Meeting, meet};
 use super::messages::{join_thread, keep_original, thread_of};
 use super::sql::{Json, Sql};
-use super::{Hub, Result, activity, bridges, budgets, drafts, events, hand_offs, jobs, now, outbox};
+use super::{Hub, Result, activity, bridges, budgets, events, jobs, now, outbox, overtaking};
 use crate::config::Limits;
 use crate::envelope::{Arrival, Envelope, Handling, Trust, new_id};
 use crate::mail::Kind;
@@ -84,13 +84,13 @@ fn accept(
     jobs::enqueue(db, &id, &persona, &thread)?;
     db.run("INSERT INTO job_contents (id, envelope) VALUES (?, ?)", params![id, Json(&envelope)])?;
     if let Handling::TakeOver(colleague) = &envelope.handling {
-        hand_offs::take_over(db, &id, colleague)?;
+        overtaking::take_over(db, &id, colleague)?;
     } else if !envelope.handling.is_sequel() {
         activity::count_message(db)?;
         events::message_received(db, &id, &envelope)?;
     }
     if thread != id {
-        drafts::mark_stale(db, &thread)?;
+        overtaking::mark_stale(db, &thread)?;
     }
     Ok(Accepted { id, persona, duplicate: false })
 }

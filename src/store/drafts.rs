@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 
 use super::accept::{continue_thread, sequel};
+use super::overtaking::mark_stale;
 use super::sql::{self, Json, Name, Sql};
 use super::{Hub, Result, now};
 use crate::envelope::{Envelope, Handling, HeldCall, Said};
@@ -158,17 +159,6 @@ pub(super) fn insert(
         params![id, Name(ticket), Json(proposal), now(), job],
     )?;
     thread.map_or(Ok(()), |thread| mark_stale(db, &thread))
-}
-
-/// Only a party's mail overtakes a reply: anyone can join a thread by citing it.
-pub(super) fn mark_stale(db: &Connection, thread: &str) -> rusqlite::Result<()> {
-    let sql = "UPDATE drafts SET state = 'stale'
-        WHERE thread = ?1 AND state IN ('pending', 'stale') AND proposal -> '$.reply' IS NOT NULL AND EXISTS (
-            SELECT 1 FROM jobs JOIN job_contents later USING (id) JOIN messages USING (id)
-            WHERE jobs.thread = ?1 AND id > drafts.message AND later.envelope ->> '$.handling' = 'run'
-            AND NOT later.envelope ->> '$.scheduled'
-            AND speaker IN (SELECT value FROM json_each(drafts.envelope, '$.message.parties')))";
-    db.run(sql, [thread]).map(drop)
 }
 
 fn decide(

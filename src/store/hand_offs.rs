@@ -4,6 +4,7 @@ use rusqlite::{Connection, Row, params};
 use std::collections::HashSet;
 
 use super::accept::continue_thread;
+use super::overtaking::take_over;
 use super::sql::{self, Name, Sql};
 use super::{Hub, Result, events, now};
 use crate::envelope::{Contact, Envelope, Handling, Said};
@@ -74,13 +75,4 @@ pub(super) fn record(db: &Connection, job: &str, handing: &Handing) -> rusqlite:
     }
     let sql = "INSERT INTO handed_messages SELECT id, ?, ?, envelope FROM job_contents WHERE id = ?";
     db.run(sql, params![Name(ticket), colleague, job]).map(drop)
-}
-
-/// A person answers here now, so a reply that waits for approval is out of date.
-pub(super) fn take_over(db: &Connection, message: &str, colleague: &Contact) -> rusqlite::Result<()> {
-    let sql = "INSERT OR REPLACE INTO hand_offs SELECT thread, id, ?, ? FROM messages WHERE id = ? RETURNING thread";
-    let thread: Option<String> = db.value(sql, params![colleague, now(), message])?;
-    let sql = "UPDATE drafts SET state = 'stale'
-        WHERE thread = ? AND state IN ('pending', 'stale') AND proposal -> '$.reply' IS NOT NULL";
-    db.run(sql, [thread]).map(drop)
 }

@@ -25,6 +25,7 @@ pub mod memory;
 mod messages;
 mod notices;
 mod outbox;
+mod overtaking;
 mod queue;
 mod responsibilities;
 mod retention;

@@ -9,7 +9,8 @@ use postal::key::PublicKey;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{End, Outlet, Session};
+use super::{End, Session, feed};
+use crate::outlet::Outlet;
 use crate::shared::off_thread;
 use crate::{names, store};
 
@@ -179,7 +180,7 @@ impl Session {
         self.reader.share_memory(&self.relay.arriving);
         let (outlet, _) = self.outlet.get_or_insert_with(|| {
             let outlet = Outlet::new(version, role);
-            let feeding = tokio::spawn(outlet.clone().feed(self.relay.clone(), self.writer.clone()));
+            let feeding = tokio::spawn(feed::run(outlet.clone(), self.relay.clone(), self.writer.clone()));
             (outlet, AbortOnDropHandle::new(feeding))
         });
         outlet.clone()

@@ -96,8 +96,8 @@ impl Store for Postgres {
 
     async fn remove(&self, letter: i64, bounce: Option<OwnMail>) -> Result<()> {
         match &bounce {
-            Some(bounce) => self.pool.transact(|db| spool::remove(db, letter, Some(bounce))).await,
-            None => self.pool.run(|db| spool::remove(db, letter, None)).await,
+            Some(bounce) => self.pool.transact(|db| queue::bounce(db, letter, bounce)).await,
+            None => self.pool.run(|db| spool::remove(db, letter)).await.map(drop),
         }
     }
 

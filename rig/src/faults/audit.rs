@@ -1,6 +1,5 @@
 //! What must hold after every stage.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -8,17 +7,8 @@ use rusqlite::Connection;
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::Plan;
-use super::site::{Site, WayOut};
-use crate::mail::{Mail, ORDER};
 use crate::node::Node;
-use crate::sender::Sender;
 use crate::world::World;
-
-pub async fn check(site: &mut Site) -> Result<String> {
-    let (relay, gateway) = site.nodes.split_at_mut(1);
-    check_all(&site.world, relay, gateway).await
-}
 
 /// Waits until no server has work left, so that a late second reply is seen too. It leaves them killed.
 pub async fn check_all(world: &World, relays: &mut [Node], gateways: &mut [Node]) -> Result<String> {
@@ -62,38 +52,4 @@ pub async fn ask(node: &Node, words: &str) -> Result<Value> {
     let mut command = Command::new(node.command.first().context("no command")?);
     let output = command.args(words.split(' ')).args(["--json", "--workspace"]).arg(node.workspace()).output().await?;
     serde_json::from_slice(&output.stdout).with_context(|| String::from_utf8_lossy(&output.stderr).into_owned())
-}
-
-/// Puts an old copy of the hub back. It lacks one accepted mail, and does not know that another was answered.
-pub async fn catches_broken_promises(plan: &Plan) -> Result<String> {
-    let mut site = Site::new(plan, WayOut::Direct).await?;
-    let ([relay, gateway], world) = (&mut site.nodes, &site.world);
-    let (hub, copy) = (gateway.workspace().join("memory/hub.db"), gateway.beside("copy.db"));
-    relay.start().await?;
-    gateway.start().await?;
-    let stall = |stalled| world.model.manner.send_modify(|manner| manner.stalled = stalled);
-    let mut sender = Sender::to(gateway.smtp);
-
-    stall(true);
-    sender.insist(&world.ledger, &Mail { request: ORDER, ..world.mail() }).await;
-    Connection::open(&hub)?.execute("VACUUM INTO ?", [copy.to_string_lossy()])?;
-    stall(false);
-    world.ledger.wait(|tally| tally.answered == 1).await?;
-    stall(true);
-    sender.insist(&world.ledger, &world.mail()).await;
-    gateway.kill();
-    restore(&copy, &hub)?;
-    stall(false);
-    gateway.start().await?;
-
-    let caught = check(&mut site).await.err().context("the ledger noticed nothing")?.to_string();
-    let expected = ["1 accepted and never answered", "1 answered twice", "1 doubled tool effects"];
-    ensure!(site.world.ledger.tally().violations() == expected, "the ledger says: {caught}");
-    Ok(format!("it noticed: {caught}"))
-}
-
-fn restore(copy: &Path, hub: &Path) -> Result<()> {
-    Connection::open(copy)?.pragma_update(None, "journal_mode", "WAL")?;
-    ["db-wal", "db-shm"].iter().try_for_each(|extension| std::fs::remove_file(hub.with_extension(extension)))?;
-    Ok(std::fs::rename(copy, hub)?)
 }

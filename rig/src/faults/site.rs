@@ -106,7 +106,12 @@ impl Site {
         if let Some(traffic) = self.traffic.take() {
             traffic.stop().await;
         }
-        audit::check(self).await.with_context(|| self.last_words())
+        self.audit().await.with_context(|| self.last_words())
+    }
+
+    pub async fn audit(&mut self) -> Result<String> {
+        let (relay, gateway) = self.nodes.split_at_mut(1);
+        audit::check_all(&self.world, relay, gateway).await
     }
 
     fn last_words(&self) -> String {

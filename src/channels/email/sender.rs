@@ -44,7 +44,7 @@ impl Sender {
         let domain_proven = incoming.proof.proven && address.is_some() && incoming.proof.author.as_ref() == address;
         let agent = postal::agent::verify(&incoming.raw);
         let key_of_address = address.and_then(|address| match gateway.personas.at(address) {
-            Some(persona) => Some(persona.profile.public_key_base32),
+            Some(persona) => Some(persona.key()),
             None => address.name().parse().ok(),
         });
         let passport_proven = agent.as_ref().is_some_and(|agent| Some(agent.key) == key_of_address);

@@ -54,7 +54,7 @@ impl<'a> Claims<'a> {
 
     /// A key that the relay has yet to hear about, if there is one.
     pub fn news(&self) -> Option<PublicKey> {
-        self.changed().next().map(|(persona, _)| key_of(&persona)).or_else(|| self.deleted().next())
+        self.changed().next().map(|(persona, _)| persona.key()).or_else(|| self.deleted().next())
     }
 
     /// An alias may have been approved or given up since it was refused.
@@ -114,7 +114,7 @@ impl<'a> Claims<'a> {
         personas.all().into_iter().filter(|persona| persona.passport().is_ok()).filter_map(move |persona| {
             let is_its_own = |alias: &&_| personas.reaches(alias, &persona);
             let aliases: Vec<String> = persona.aliases.iter().filter(is_its_own).map(|it| it.name().into()).collect();
-            let key = key_of(&persona);
+            let key = persona.key();
             let is_known = self.answered.get(&key).is_some_and(|(asked, _)| *asked == aliases);
             (!is_known || self.stale.contains(&key)).then_some((persona, aliases))
         })
@@ -168,10 +168,6 @@ pub async fn claim_now(
 pub fn is_deleted(gateway: &Gateway, key: PublicKey) -> bool {
     let id = key.persona_id();
     gateway.personas.get(&id).is_none() && matches!(gateway.workspace.personas().join(id).try_exists(), Ok(false))
-}
-
-pub fn key_of(persona: &Persona) -> PublicKey {
-    persona.profile.public_key_base32
 }
 
 fn record_name(relay: PublicKey) -> String {

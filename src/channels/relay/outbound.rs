@@ -12,7 +12,6 @@ use postal::key::PublicKey;
 use postal::retry::Failure;
 
 use super::Uplink;
-use super::claims::key_of;
 use super::lines::Line;
 use crate::channels::email::WayOut;
 use crate::persona::Lookup;
@@ -31,7 +30,7 @@ impl WayOut for Uplink {
 impl Uplink {
     async fn submit(&self, attempt: &Attempt, from: &Address, to: &[Address]) -> Result<Vec<Progress>, Failure> {
         let key = match self.gateway.personas.find(&attempt.parcel.persona) {
-            Lookup::Found(persona) => key_of(&persona),
+            Lookup::Found(persona) => persona.key(),
             Lookup::Uncertain => return Err(Failure::temporary("its persona cannot be read")),
             Lookup::Unknown => {
                 return Err(Failure::permanent("its persona was deleted, and only that key may send it"));

@@ -8,7 +8,6 @@ use postal::key::PublicKey;
 use serde::{Deserialize, Serialize};
 
 use super::Uplink;
-use super::claims::key_of;
 use crate::gateway::{Gateway, Notice};
 use crate::outgoing::verbatim;
 use crate::persona::{Persona, RefusedAlias};
@@ -58,7 +57,7 @@ impl Refusal {
     }
 
     pub(super) fn of_version_1(persona: &Persona) -> Vec<Self> {
-        persona.aliases.iter().map(|alias| Self::new(key_of(persona), alias.to_string(), NO_ALIASES)).collect()
+        persona.aliases.iter().map(|alias| Self::new(persona.key(), alias.to_string(), NO_ALIASES)).collect()
     }
 }
 

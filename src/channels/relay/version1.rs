@@ -14,7 +14,6 @@ use postal::rate::Limiter;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::claims::key_of;
 use super::dial::{self, Socket};
 use super::inbound::Arrived;
 use super::{Pauses, Refusal, Standing, Uplink};
@@ -39,7 +38,7 @@ pub async fn serve(uplink: &Arc<Uplink>, intake: &mpsc::Sender<Arrived>, first: 
     let (mut first, mut sockets, mut personas) = (Some(first), HashMap::new(), uplink.gateway.personas.subscribe());
     loop {
         let all = uplink.gateway.personas.all();
-        let keys: Vec<_> = all.iter().filter(|persona| persona.passport().is_ok()).map(|it| key_of(it)).collect();
+        let keys: Vec<_> = all.iter().filter(|persona| persona.passport().is_ok()).map(|it| it.key()).collect();
         sockets.retain(|key, _| keys.contains(key));
         for key in keys {
             let socket = first.take_if(|socket| socket.challenge.public_key_base32 == key);

@@ -68,6 +68,11 @@ pub async fn add_own_within(db: Db, mail: &OwnMail, max_bytes: u64) -> Result<bo
     add_own(&db, mail).await.map(|()| true)
 }
 
+/// Of two nodes that give a letter up, only the one that removes it bounces it.
+pub async fn bounce(db: Db, letter: i64, mail: &OwnMail) -> Result<()> {
+    if spool::remove(db.clone(), letter).await? { add_own(&db, mail).await } else { Ok(()) }
+}
+
 pub async fn add_own(db: &Db, mail: &OwnMail) -> Result<()> {
     let sql = "INSERT INTO outbound (queued_at, raw) VALUES ($1, $2) RETURNING id";
     add_deliveries(db, db.number(sql, &[&now(), &mail.raw]).await?, vec![&mail.recipient]).await

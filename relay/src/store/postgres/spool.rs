@@ -7,8 +7,7 @@ use tokio_postgres::Row;
 
 use super::columns::{maybe_address, parsed, unsigned};
 use super::pool::Db;
-use super::queue;
-use crate::store::records::{Label, NewLetter, OwnMail, ReturnPath, Spooled, Waiting};
+use crate::store::records::{Label, NewLetter, ReturnPath, Spooled, Waiting};
 use crate::store::rules::{digest, today};
 
 /// One statement, so that accepting a mail takes one round trip and holds no lock across it.
@@ -52,11 +51,9 @@ pub async fn postpone(db: Db, letter: i64, until: i64) -> Result<()> {
     db.run("UPDATE spool SET attempts = attempts + 1, due_at = $1 WHERE id = $2", &[&until, &letter]).await.map(drop)
 }
 
-pub async fn remove(db: Db, letter: i64, bounce: Option<&OwnMail>) -> Result<()> {
-    match (db.run("DELETE FROM spool WHERE id = $1", &[&letter]).await?, bounce) {
-        (true, Some(bounce)) => queue::add_own(&db, bounce).await,
-        _ => Ok(()),
-    }
+/// False if it had gone.
+pub async fn remove(db: Db, letter: i64) -> Result<bool> {
+    db.run("DELETE FROM spool WHERE id = $1", &[&letter]).await
 }
 
 pub async fn expired(db: Db) -> Result<(Vec<Label>, Option<i64>)> {

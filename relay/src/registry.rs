@@ -8,7 +8,7 @@ use postal::frame::Version;
 use postal::frame::control::Role;
 use postal::key::PublicKey;
 
-use super::Outlet;
+use crate::outlet::Outlet;
 
 /// A key's mail goes to its newest socket, and to the one before when that closes.
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct Registry(Mutex<HashMap<PublicKey, Vec<Arc<Outlet>>>>);
 
 impl Registry {
     /// Returns the id of a socket that this one replaces.
-    pub(super) fn attach(&self, outlet: &Arc<Outlet>, key: PublicKey) -> Option<String> {
+    pub fn attach(&self, outlet: &Arc<Outlet>, key: PublicKey) -> Option<String> {
         let mut all = self.0.lock();
         let outlets = all.entry(key).or_default();
         outlets.push(outlet.clone());
@@ -30,7 +30,7 @@ impl Registry {
         })
     }
 
-    pub(super) fn detach(&self, outlet: &Outlet, keys: impl Iterator<Item = PublicKey>) {
+    pub fn detach(&self, outlet: &Outlet, keys: impl Iterator<Item = PublicKey>) {
         for key in keys {
             let mut all = self.0.lock();
             let Some(outlets) = all.get_mut(&key) else { continue };
@@ -43,7 +43,7 @@ impl Registry {
         }
     }
 
-    pub(super) fn receiver(&self, key: PublicKey) -> Option<Arc<Outlet>> {
+    pub fn receiver(&self, key: PublicKey) -> Option<Arc<Outlet>> {
         self.0.lock().get(&key)?.iter().rfind(|outlet| outlet.role == Role::Inbound).cloned()
     }
 
