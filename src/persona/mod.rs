@@ -18,7 +18,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use postal::address::Address;
-use postal::key::Passport;
+use postal::key::{Passport, PublicKey};
 
 pub use self::alias::POSTMASTER;
 pub use self::grants::{Grants, Roles};
@@ -82,7 +82,7 @@ impl Persona {
         Self { personality_file: personality_file.unwrap_or(variant.personality_file), ..variant }
     }
 
-    pub fn key(&self) -> postal::key::PublicKey {
+    pub fn key(&self) -> PublicKey {
         self.profile.public_key_base32
     }
 
