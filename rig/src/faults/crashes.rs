@@ -48,10 +48,12 @@ pub async fn commit_boundaries(plan: &Plan) -> Result<String> {
     // First those of running servers, and then those of their recovery and their next login.
     for restarting in [false, true] {
         loop {
+            if restarting {
+                site.nodes.iter_mut().for_each(Node::kill);
+            }
             fs::write(folder.join("armed"), "")?;
-            for node in site.nodes.iter_mut().filter(|_| restarting) {
-                node.kill();
-                node.spawn()?;
+            if restarting {
+                site.nodes.iter_mut().try_for_each(Node::spawn)?;
             }
             let (ledger, nodes) = (&site.world.ledger, &mut site.nodes);
             let enough = ledger.tally().answered + REPLIES_WITHOUT_A_CRASH;
