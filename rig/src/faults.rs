@@ -28,6 +28,9 @@ pub struct Plan {
     pub seed: u64,
     #[arg(long, default_value_t = 1000)]
     pub kills: u32,
+    /// How many unanswered mails make the senders wait
+    #[arg(long, default_value_t = 100)]
+    pub backlog: u64,
     /// How long a peer misbehaves. One that hangs does so for ten times as long
     #[arg(long, default_value_t = 7000)]
     pub outage_ms: u64,
@@ -82,6 +85,7 @@ impl Plan {
         Self::parse_from([
             "",
             "--kills=10",
+            "--backlog=4",
             "--outage-ms=300",
             "--gateways=3",
             "--cluster-mails=75",

@@ -14,9 +14,13 @@ use crate::world::World;
 pub async fn check_all(world: &World, relays: &mut [Node], gateways: &mut [Node]) -> Result<String> {
     let relay = relays.first().context("no relay")?;
     come_to_rest(relay, gateways).await?;
+    let mut parked = Vec::new();
+    for gateway in &*gateways {
+        parked.extend(ask(gateway, "queue list").await?.as_array().into_iter().flatten().map(Value::to_string));
+    }
     relays.iter_mut().chain(&mut *gateways).for_each(Node::kill);
     let (tally, mut filed) = (world.ledger.tally(), 0);
-    ensure!(tally.violations().is_empty(), "{tally}");
+    ensure!(tally.violations().is_empty(), "{tally}; left in the queues: [{}]", parked.join(", "));
     for file in relays.iter().chain(&*gateways).flat_map(Node::databases) {
         let db = Connection::open(&file)?;
         let verdict: String = db.query_row("PRAGMA integrity_check", [], |row| row.get(0))?;

@@ -68,8 +68,8 @@ pub async fn commit_boundaries(plan: &Plan) -> Result<String> {
                     node.start().await?;
                 }
             }
-            let recovered = site.world.ledger.tally().answered + 3;
-            site.world.ledger.wait(|tally| tally.answered >= recovered).await?;
+            // Or the same mail would be under way at crash after crash, and be quarantined for it.
+            site.flows().await?;
         }
     }
     let mut points: Vec<_> = fs::read_dir(folder)?.flatten().map(|it| it.file_name().display().to_string()).collect();

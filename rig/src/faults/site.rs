@@ -8,7 +8,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 
 use super::saboteur::Saboteur;
-use super::traffic::Traffic;
+use super::traffic::{Pace, Traffic};
 use super::{Plan, audit};
 use crate::node::Node;
 use crate::sender::Sender;
@@ -32,8 +32,7 @@ pub struct Site {
     pub smarthost: Saboteur,
     pub dns: Saboteur,
     pub random: StdRng,
-    /// The pause of each sender between two mails.
-    pub pace: Duration,
+    pub pace: Pace,
     traffic: Option<Traffic>,
 }
 
@@ -53,7 +52,8 @@ impl Site {
         if let WayOut::Direct = way_out {
             gateway.send_through(addresses)?;
         }
-        let (random, pace) = (StdRng::seed_from_u64(plan.seed), Duration::from_millis(40));
+        let (random, pace) =
+            (StdRng::seed_from_u64(plan.seed), Pace { pause: Duration::from_millis(40), backlog: plan.backlog });
         Ok(Self { nodes: [relay, gateway], world, model, smarthost, dns, random, pace, traffic: None })
     }
 

@@ -16,7 +16,7 @@ fn sample(node: &Node) -> Result<[f64; 3]> {
 
 pub async fn run(plan: &Plan) -> Result<String> {
     let mut site = Site::new(plan, WayOut::Relay).await?;
-    site.pace = Duration::from_millis(150);
+    site.pace.pause = Duration::from_millis(150);
     site.make_flaky();
     site.start().await?;
     // The highest value of each node and measure in each quarter of the time.

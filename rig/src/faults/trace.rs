@@ -13,8 +13,6 @@ use super::site::{Site, WayOut};
 use crate::node::Node;
 use crate::until;
 
-const MAILS: u64 = 100;
-
 pub struct Tracer {
     strace: Node,
     file: PathBuf,
@@ -44,7 +42,7 @@ pub async fn fsync_order(plan: &Plan) -> Result<String> {
     let calls = "--trace=recvfrom,sendto,pwrite64,fsync,fdatasync";
     let options = [calls, "--successful-only", "--decode-fds=path", "-ttt", "--syscall-times", "--string-limit=4200"];
     let tracers = try_join_all(site.nodes.iter().map(|node| Tracer::attach(node, &options))).await?;
-    let enough = site.world.ledger.tally().accepted + MAILS;
+    let enough = site.world.ledger.tally().accepted + plan.backlog.max(30);
     site.world.ledger.wait(|tally| tally.accepted >= enough).await?;
     let mut report = String::new();
     for (tracer, node) in tracers.into_iter().zip(&site.nodes) {

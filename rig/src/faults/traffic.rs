@@ -13,8 +13,14 @@ use crate::mail::{Mail, ORDER};
 use crate::sender::Sender;
 
 const SENDERS_PER_SERVER: usize = 4;
-/// Senders wait while this many mails are unanswered, so that a slow machine still catches up.
-const MOST_UNANSWERED: u64 = 100;
+
+#[derive(Clone, Copy)]
+pub struct Pace {
+    /// Of each sender, between two mails.
+    pub pause: Duration,
+    /// Senders wait while this many mails are unanswered, so that a slow machine still catches up.
+    pub backlog: u64,
+}
 
 pub struct Traffic {
     senders: JoinSet<()>,
@@ -22,7 +28,7 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    pub fn start(ledger: &Arc<Ledger>, ports: [u16; 2], pace: Duration, random: &mut StdRng) -> Self {
+    pub fn start(ledger: &Arc<Ledger>, ports: [u16; 2], pace: Pace, random: &mut StdRng) -> Self {
         let (mut senders, stop) = (JoinSet::new(), CancellationToken::new());
         for port in ports.repeat(SENDERS_PER_SERVER) {
             senders.spawn(send(ledger.clone(), port, pace, StdRng::from_rng(random), stop.clone()));
@@ -38,10 +44,14 @@ impl Traffic {
 }
 
 /// A third of the mails continue a thread, and a quarter make the model call the tool.
-async fn send(ledger: Arc<Ledger>, port: u16, pace: Duration, mut random: StdRng, stop: CancellationToken) {
+async fn send(ledger: Arc<Ledger>, port: u16, pace: Pace, mut random: StdRng, stop: CancellationToken) {
     let (mut sender, mut thread) = (Sender::to(port), None);
-    while stop.run_until_cancelled(tokio::time::sleep(pace.mul_f64(random.random_range(0.0..2.0)))).await.is_some() {
-        if ledger.tally().unanswered >= MOST_UNANSWERED {
+    while stop
+        .run_until_cancelled(tokio::time::sleep(pace.pause.mul_f64(random.random_range(0.0..2.0))))
+        .await
+        .is_some()
+    {
+        if ledger.tally().unanswered >= pace.backlog {
             continue;
         }
         let mut mail = Mail::new(ledger.open());
