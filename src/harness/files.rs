@@ -21,6 +21,9 @@ pub async fn store_attachments(
     files: &mut [AttachedFile],
     reader: Option<bool>,
 ) -> Result<Vec<Image>, Failure> {
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
     let Some(raw) = gateway.hub.original(message).await? else { return Ok(Vec::new()) };
     let (folder, id) = (gateway.workspace.attachments_of(persona), message.to_owned());
     let write_all = move || {

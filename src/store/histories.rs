@@ -5,21 +5,24 @@ use std::path::PathBuf;
 
 use lru::LruCache;
 use postal::db::Database;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 
 use super::snapshot::HISTORY_FILE;
 use super::{Error, History, Result, TEMPORAL_MIGRATIONS};
 
 const OPEN_FILES: NonZeroUsize = NonZeroUsize::new(32).unwrap();
+/// Each takes a thread, and each thread keeps memory of its own.
+const OPENING_AT_ONCE: usize = 4;
 
 pub struct Histories {
     memory_folder: PathBuf,
     open: Mutex<LruCache<String, History>>,
+    opening: Semaphore,
 }
 
 impl Histories {
     pub fn new(memory_folder: PathBuf) -> Self {
-        Self { memory_folder, open: Mutex::new(LruCache::new(OPEN_FILES)) }
+        Self { memory_folder, open: Mutex::new(LruCache::new(OPEN_FILES)), opening: Semaphore::new(OPENING_AT_ONCE) }
     }
 
     /// Creates the file if the persona has none yet.
@@ -27,6 +30,7 @@ impl Histories {
         if let Some(history) = self.open.lock().await.get(persona) {
             return Ok(history.clone());
         }
+        let _turn = self.opening.acquire().await;
         let path = self.memory_folder.join(persona).join(HISTORY_FILE);
         let opening = tokio::task::spawn_blocking(move || Database::open(&path, TEMPORAL_MIGRATIONS));
         let db = opening.await.map_err(|error| Error::NotCommitted(error.to_string()))??;
