@@ -14,7 +14,7 @@ pub async fn merge(gateway: &Gateway, primary: &str, secondary: &str, dry_run: b
     let Merged { identity, absorbed, memories_moved, .. } = &merged;
     out.show(&merged, || {
         format!(
-            "{} {}: {memories_moved} memories and {} channels go to\n{}",
+            "{} {}. Its memories ({memories_moved}) and channels ({}) go to\n{}",
             if dry_run { "Nothing has changed. This would delete" } else { "Deleted" },
             absorbed.label(),
             absorbed.channels.len(),
