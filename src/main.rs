@@ -1,4 +1,4 @@
-/// It takes a tenth less of a busy gateway's CPU than glibc's. On Linux it serves SQLite too.
+/// A busy gateway needs less CPU with it than with glibc's. On Linux it serves SQLite too.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

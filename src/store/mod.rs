@@ -82,6 +82,7 @@ const HUB_MIGRATIONS: &[&str] = &[
     include_str!("migrations/hub_5_schedule.sql"),
     include_str!("migrations/hub_6_channels.sql"),
     include_str!("migrations/hub_7_console.sql"),
+    include_str!("migrations/hub_8_outbox_turns.sql"),
 ];
 const TEMPORAL_MIGRATIONS: &[&str] = &[include_str!("migrations/temporal_1_history.sql")];
 

@@ -67,7 +67,8 @@ pub struct Delivery {
 }
 
 impl Hub {
-    /// Marks up to `room` due parcels of each channel as being sent. Also gives the time until the next is due.
+    /// Marks up to `room` due parcels of each channel as being sent, in turn across personas.
+    /// Also gives the time until the next is due.
     pub async fn claim_parcels(&self, room: usize) -> Result<(Vec<Attempt>, Option<Duration>)> {
         self.claim_parcels_beside(room, Vec::new()).await
     }
@@ -85,13 +86,15 @@ impl Hub {
             {
                 channel = next;
                 let room = room.saturating_sub(under_way.iter().filter(|busy| **busy == channel).count());
-                let due = "SELECT id FROM outbox WHERE state = 'waiting' AND channel = ? AND due_at <= ? ORDER BY due_at LIMIT ?";
-                let ids: Vec<String> = db.rows(due, params![channel, now(), room as i64], |row| row.get(0))?;
+                line_up(db, &channel)?;
+                let first = "SELECT id FROM outbox WHERE state = 'waiting' AND channel = ? AND turn >= 0
+                             ORDER BY turn, due_at LIMIT ?";
+                let ids: Vec<String> = db.rows(first, params![channel, room as i64], |row| row.get(0))?;
                 let is_full = ids.len() == room;
                 for id in ids {
                     attempts.push(begin_attempt(db, id)?);
                 }
-                let next = "SELECT min(due_at) FROM outbox WHERE state = 'waiting' AND channel = ?";
+                let next = "SELECT min(due_at) FROM outbox WHERE state = 'waiting' AND channel = ? AND turn IS NULL";
                 next_due.extend(db.value(next, [&channel])?.filter(|_| !is_full).map(remaining));
             }
             Ok((attempts, next_due.into_iter().min()))
@@ -189,8 +192,25 @@ pub(super) fn enqueue(db: &Connection, parcel: &Parcel) -> rusqlite::Result<()> 
     parcel.thread.as_ref().map_or(Ok(()), |thread| join_thread(db, &parcel.persona, &parcel.external_id, thread))
 }
 
+/// Fair queueing, as for jobs: a parcel that has come due goes behind its persona's others, or else to the front.
+fn line_up(db: &Connection, channel: &str) -> rusqlite::Result<()> {
+    let due = "SELECT id, persona FROM outbox WHERE state = 'waiting' AND channel = ? AND turn IS NULL AND due_at <= ?
+               ORDER BY due_at LIMIT 256";
+    let place = "UPDATE outbox SET turn = coalesce(
+                     (SELECT max(turn) + 1 FROM outbox INDEXED BY outbox_turns
+                      WHERE state = 'waiting' AND channel = ?1 AND persona = ?2 AND turn IS NOT NULL),
+                     (SELECT min(turn) FROM outbox WHERE state = 'waiting' AND channel = ?1 AND turn >= 0),
+                     0)
+                 WHERE id = ?3";
+    for (id, persona) in db.rows(due, (channel, now()), |row| <(String, String)>::try_from(row))? {
+        db.run(place, (channel, persona, id))?;
+    }
+    Ok(())
+}
+
 fn begin_attempt(db: &Connection, id: String) -> rusqlite::Result<Attempt> {
-    db.run("UPDATE outbox SET state = 'sending', attempts = attempts + 1, due_at = ? WHERE id = ?", (now(), &id))?;
+    let begin = "UPDATE outbox SET state = 'sending', attempts = attempts + 1, due_at = ?, turn = NULL WHERE id = ?";
+    db.run(begin, (now(), &id))?;
     let pending = "SELECT recipient FROM deliveries WHERE parcel = ? AND state = 'pending'";
     let recipients = db.rows(pending, [&id], |row| sql::name(row, 0))?;
     let sql = "SELECT persona, purpose, external_id, sender, raw, generation
@@ -280,4 +300,39 @@ pub(super) fn record_bounce(db: &Connection, persona: &str, bounce: &Bounce) -> 
 
 pub(super) fn lift_suppression(db: &Connection, contact: &Contact) -> rusqlite::Result<()> {
     db.run("DELETE FROM suppressions WHERE contact = ?", [contact]).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn queue(hub: &Hub, persona: &'static str, parcels: u32) {
+        let contact = Contact::email(&"ann@example.org".parse().unwrap());
+        let parcel = move |number| Parcel {
+            id: format!("{persona}{number:03}"),
+            persona: persona.into(),
+            purpose: Purpose::Reply,
+            external_id: format!("<{persona}{number}>"),
+            thread: None,
+            sender: contact.clone(),
+            recipients: vec![contact.clone()],
+            body: b"hi".into(),
+        };
+        hub.db.write(move |db| (0..parcels).try_for_each(|number| enqueue(db, &parcel(number)))).await.unwrap();
+    }
+
+    async fn claimed(hub: &Hub, room: usize) -> Vec<String> {
+        hub.claim_parcels(room).await.unwrap().0.into_iter().map(|attempt| attempt.parcel.id).collect()
+    }
+
+    #[tokio::test]
+    async fn personas_take_turns_and_each_keeps_its_order() {
+        let folder = tempfile::tempdir().unwrap();
+        let hub = Hub::open(folder.path()).unwrap();
+        queue(&hub, "a", 100).await;
+        assert_eq!(claimed(&hub, 2).await, ["a000", "a001"]);
+        queue(&hub, "b", 2).await;
+        assert_eq!(claimed(&hub, 5).await, ["a002", "b000", "a003", "b001", "a004"]);
+        assert_eq!(claimed(&hub, 100).await.len(), 95);
+    }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::pump::Subject;
 use super::speed::NO_SYNTHESIS;
@@ -40,6 +40,7 @@ pub async fn backlog(binary: &Path) -> Result<()> {
         let began = Instant::now();
         let other = subject.one_at_a_time().await?;
         let left = subject.world.ledger.tally().unanswered;
+        ensure!(left > 0, "the other persona waited for the whole backlog");
         subject.drain().await?;
         let (time, most) = (began.elapsed(), subject.node.megabytes("VmHWM")?);
         println!("  {mails} mails: {waiting:.0} MB while they wait, {most:.0} MB at most, answered in {time:.1?}");
