@@ -32,9 +32,22 @@ pub async fn kills(plan: &Plan) -> Result<String> {
             node.kill();
             node.spawn()?;
         }
-        report += &format!("\n  {} kills, replies by {way_out:?}: {}", plan.kills / 2, site.settle().await?);
+        // A mail that is under way at kill after kill looks like their cause. An operator would retry it.
+        site.flows().await?;
+        let suspects = quarantined(&site.nodes[1]).await?;
+        for id in &suspects {
+            audit::ask(&site.nodes[1], &format!("queue retry {id}")).await?;
+        }
+        let (kills, retried, tally) = (plan.kills / 2, suspects.len(), site.settle().await?);
+        report += &format!("\n  {kills} kills, replies by {way_out:?}: {tally}, {retried} quarantined and retried");
     }
     Ok(report)
+}
+
+async fn quarantined(gateway: &Node) -> Result<Vec<String>> {
+    let queue = audit::ask(gateway, "queue list").await?;
+    let entries = queue.as_array().into_iter().flatten().filter(|entry| entry["state"] == "quarantined");
+    Ok(entries.filter_map(|entry| entry["id"].as_str().map(String::from)).collect())
 }
 
 /// A debug build crashes at the first boundary that has no file in the folder yet, if it can remove `armed` there.
@@ -94,10 +107,8 @@ pub async fn poison(plan: &Plan) -> Result<String> {
             let victim = gateway.pid().ok();
             manner.send_modify(|manner| manner.victim = victim);
         }
-        let queue = audit::ask(gateway, "queue list").await?;
-        let mut entries = queue.as_array().into_iter().flatten();
-        if let Some(entry) = entries.find(|entry| entry["state"] == "quarantined") {
-            break entry["id"].as_str().unwrap_or_default().to_owned();
+        if let Some(id) = quarantined(gateway).await?.pop() {
+            break id;
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
     };
