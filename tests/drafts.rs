@@ -126,7 +126,7 @@ fn a_kill_between_approval_and_delivery_ends_in_one_mail() {
     gateway.run(&["queue", "retry", id(&gateway.list(&["queue", "list"])[0])]);
     let gateway = gateway.with("outbound.smtp", format!("smtp://127.0.0.1:{}", testkit::free_port())).start();
     until("a failed attempt", || {
-        gateway.list(&["queue", "list"]).into_iter().find(|entry| entry["state"] == "waiting")
+        gateway.list(&["queue", "list"]).into_iter().find(|entry| entry["detail"].is_string())
     });
 
     let smarthost = gateway.mailbox.url();
@@ -143,8 +143,8 @@ fn past_a_strangers_token_budget_mail_waits_and_the_owner_hears_once() {
     gateway.ask(&Letter::new(ANN, word()));
     gateway.send(&Letter::new(ANN, word()));
     gateway.send(&Letter::new(ANN, word()));
-    let waiting = || gateway.list(&["queue", "list"]).iter().filter(|entry| entry["state"] == "waiting").count();
-    until("both to wait", || holds(waiting() == 2));
+    let waits = |entry: &&Value| entry["direction"] == "inbound" && entry["state"] == "waiting";
+    until("both to wait", || holds(gateway.list(&["queue", "list"]).iter().filter(waits).count() == 2));
     gateway.ask(&Letter::new(BOB, word()));
     assert_eq!(until("the notice", || Some(gateway.notices("token budget").len()).filter(|count| *count > 0)), 1);
     assert_eq!(gateway.mailbox.to(ANN).len(), 1);

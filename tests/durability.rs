@@ -7,10 +7,6 @@ use serde_json::Value;
 
 use crate::support::*;
 
-fn entry(g: &Gateway, state: &str) -> Value {
-    until(state, || g.list(&["queue", "list"]).into_iter().find(|entry| entry["state"] == state))
-}
-
 #[test]
 fn a_kill_loses_nothing_and_doubles_nothing() {
     let g = Gateway::started();
@@ -44,10 +40,10 @@ fn a_rerun_resumes_from_the_journal() {
     let g = Gateway::new().with("retry.first_delay", "1h").start();
     g.model.script(|request| Model::prompt(request).contains("Error").then(|| serde_json::json!({"content": ""})));
     g.send(&Letter::new(ANN, "CALL launch {}"));
-    let waiting = entry(&g, "waiting");
+    let waiting = g.queued("inbound", "waiting");
     g.model.script(|_| None);
     let g = g.kill().start();
-    g.run(&["queue", "retry", waiting["id"].as_str().unwrap()]);
+    g.run(&["queue", "retry", &waiting]);
     g.mailbox.wait_for(ANN, 1);
     let requests = g.model.requests();
     let last_turn = |n: usize| requests[n]["messages"].as_array().unwrap().last().unwrap().clone();
@@ -70,12 +66,13 @@ fn what_fails_for_good_can_be_retried_or_dropped() {
     let g = Gateway::started();
     g.mailbox.refuse(BOB, 550);
     g.ask(&Letter::new(ANN, "Hello").header("Cc", BOB));
-    let id = entry(&g, "failed")["id"].as_str().unwrap().to_owned();
+    let id = g.queued("outbound", "failed");
     assert!(until("the owner to hear", || g.notices("not be delivered").pop()).text().contains(BOB));
     let refused = g.mailbox.refused();
     g.run(&["queue", "retry", &id]);
     until("another attempt", || holds(g.mailbox.refused() > refused));
-    entry(&g, "failed");
+    g.settle();
+    assert_eq!(g.queued("outbound", "failed"), id);
     assert_eq!(g.mailbox.to(ANN).len(), 1, "a retry went to someone who had their copy");
     g.run(&["queue", "drop", &id]);
     assert!(g.list(&["queue", "list"]).is_empty());
@@ -87,7 +84,7 @@ fn a_waiting_message_can_be_dropped_and_stays_in_its_thread() {
     let g = Gateway::new().with("retry.first_delay", "1h").start();
     g.model.fail_with(&[500]);
     g.send(&Letter::new(ANN, "Hello"));
-    g.run(&["queue", "drop", entry(&g, "waiting")["id"].as_str().unwrap()]);
+    g.run(&["queue", "drop", &g.queued("inbound", "waiting")]);
     g.settle();
     assert_eq!(g.last_thread()[0]["setAside"], "dropped by the operator");
     assert!(g.mailbox.to(ANN).is_empty());
@@ -109,7 +106,7 @@ fn a_job_that_keeps_crashing_alone_is_quarantined_and_the_rest_flow() {
     let g = g.start();
     g.settle();
     assert_eq!((g.mailbox.to(ANN).len(), g.mailbox.to(EVE).len(), g.notices("quarantined").len()), (1, 0, 1));
-    g.run(&["queue", "retry", entry(&g, "quarantined")["id"].as_str().unwrap()]);
+    g.run(&["queue", "retry", &g.queued("inbound", "quarantined")]);
     assert!(g.mailbox.wait_for(EVE, 1).text().contains(&poison));
 }
 

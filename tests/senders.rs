@@ -35,8 +35,7 @@ fn unproven_mail_can_be_held_and_let_through() {
     assert_eq!(g.send(&Letter::new(ANN, &forged).header("Message-ID", "<held@example.org>").forged()), 250);
     g.settle();
     assert!(!g.ask(&Letter::new(ANN, "Real").header("In-Reply-To", "<held@example.org>")).text().contains(&forged));
-    let held = g.list(&["queue", "list"]).into_iter().find(|entry| entry["state"] == "held").unwrap();
-    g.run(&["queue", "retry", held["id"].as_str().unwrap()]);
+    g.run(&["queue", "retry", &g.queued("inbound", "held")]);
     assert!(g.mailbox.wait_for(ANN, 2).text().contains(&forged));
 }
 

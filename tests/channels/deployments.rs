@@ -64,7 +64,7 @@ fn a_deployment_without_a_personality_is_seeded_and_one_without_its_blueprint_wa
     fs::rename(g.file(""), &away).unwrap();
     let g = g.start();
     assert_eq!(g.send(&Letter::new(BOB, "Hello").to(&[&format!("jojo@{DOMAIN}")])), 250);
-    until("the mail to wait", || holds(g.list(&["queue", "list"]).iter().any(|entry| entry["state"] == "waiting")));
+    g.queued("inbound", "waiting");
     assert!(g.fail(&["doctor"]).contains("blueprint"));
     fs::rename(&away, g.file("")).unwrap();
     g.mailbox.wait_for(BOB, 1);

@@ -238,6 +238,13 @@ impl Gateway {
         });
     }
 
+    /// Waits for an entry of the queue. The direction matters: a notice to the owner passes through as "waiting" too.
+    #[track_caller]
+    pub fn queued(&self, direction: &str, state: &str) -> String {
+        let is_it = |entry: &Value| entry["direction"] == direction && entry["state"] == state;
+        until(state, || self.list(&["queue", "list"]).into_iter().find(is_it))["id"].as_str().unwrap().into()
+    }
+
     /// The owner's mail whose subject holds `text`.
     pub fn notices(&self, text: &str) -> Vec<Delivery> {
         self.mailbox.to(OWNER).into_iter().filter(|mail| mail.header("Subject").unwrap().contains(text)).collect()

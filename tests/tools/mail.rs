@@ -79,13 +79,12 @@ fn a_crash_after_the_call_sends_no_second_mail() {
     let g = Gateway::new().with("retry.first_delay", "1h").start();
     g.model.script(|request| (!results_in(request).is_empty()).then(|| json!({"content": ""})));
     g.send(&Letter::new(OWNER, mail_to(&[BOB], "Once")));
-    let waiting = until("the run to wait", || {
-        let queue = g.list(&["queue", "list"]);
-        queue.iter().find(|entry| entry["state"] == "waiting" && queue.len() == 1).cloned()
-    });
+    let waiting = g.queued("inbound", "waiting");
+    // A kill between the smarthost's 250 and our commit would rightly send it again.
+    until("its mail to leave", || holds(g.json(&["status"])["queue"]["toSend"] == 0));
     g.model.script(|_| None);
     let g = g.kill().start();
-    g.run(&["queue", "retry", waiting["id"].as_str().unwrap()]);
+    g.run(&["queue", "retry", &waiting]);
     g.settle();
     assert_has(&results_in(&g.last_request())[0], "Sent to bob");
     assert_eq!((g.mailbox.to(BOB).len(), g.last_thread().len()), (1, 3));
