@@ -7,12 +7,12 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
+use testkit::free_port;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
@@ -104,17 +104,5 @@ impl Node {
 impl Drop for Node {
     fn drop(&mut self) {
         self.kill();
-    }
-}
-
-/// Below the ports that the kernel lends to clients, so that it is still free after a restart.
-fn free_port() -> u16 {
-    static TAKEN: AtomicU16 = AtomicU16::new(0);
-    let first = (std::process::id() % 100) as u16 * 200;
-    loop {
-        let port = 10_000 + first.wrapping_add(TAKEN.fetch_add(1, Relaxed)) % 20_000;
-        if std::net::TcpListener::bind(("127.0.0.1", port)).is_ok() {
-            return port;
-        }
     }
 }

@@ -6,18 +6,32 @@ mod dns;
 mod mailbox;
 mod postgres;
 
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use proptest::test_runner::{Config, RngSeed};
+use socket2::{Domain, Socket, Type};
 
 pub use client::{Client, FORGER, submit, submit_from};
 pub use dns::Dns;
 pub use mailbox::{Delivery, Mailbox};
 pub use postgres::Postgres;
 
-/// A loopback port that nothing listens on.
+/// A loopback port that nothing listens on, and that stays free while its server starts or restarts: no other caller
+/// gets it, and it is below those that the kernel lends out.
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static TAKEN: AtomicU16 = AtomicU16::new(0);
+    let first = (std::process::id() % 100) as u16 * 200;
+    loop {
+        let port = 10_000 + first.wrapping_add(TAKEN.fetch_add(1, Relaxed)) % 20_000;
+        // It does not listen, or the copy in a child that is just being spawned would keep the server out.
+        let probe = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        probe.set_reuse_address(true).unwrap();
+        if probe.bind(&SocketAddr::from(([127, 0, 0, 1], port)).into()).is_ok() {
+            return port;
+        }
+    }
 }
 
 /// Whether a system package that a test needs is there, going by a command that succeeds if so.

@@ -27,8 +27,7 @@ impl Postgres {
         if !Self::is_installed() {
             return None;
         }
-        // Below the ports that the kernel lends to clients, so that it is still free after a restart.
-        let server = Self { port: 30_000 + crate::free_port() % 2000, dir: TempDir::new().unwrap() };
+        let server = Self { port: crate::free_port(), dir: TempDir::new().unwrap() };
         let owner = Some(NOBODY).filter(|_| server.dir.path().metadata().unwrap().uid() == 0);
         chown(server.dir.path(), owner, None).unwrap();
         server.run("initdb", &["--no-sync", "--auth=trust", "--username=relay", "--encoding=UTF8", "--locale=C"]);
@@ -39,17 +38,8 @@ impl Postgres {
             fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
             chown(&path, owner, None).unwrap();
         }
-        Some(server.on_a_free_port())
-    }
-
-    fn on_a_free_port(mut self) -> Self {
-        while !self.try_resume() {
-            let log = fs::read_to_string(self.dir.path().join("log")).unwrap_or_default();
-            assert!(log.contains("could not bind"), "{log}");
-            fs::remove_file(self.dir.path().join("log")).unwrap();
-            self.port += 1;
-        }
-        self
+        server.resume();
+        Some(server)
     }
 
     pub fn url(&self) -> String {
@@ -78,12 +68,9 @@ impl Postgres {
     }
 
     pub fn resume(&self) {
-        assert!(self.try_resume(), "{:?}", fs::read_to_string(self.dir.path().join("log")));
-    }
-
-    fn try_resume(&self) -> bool {
         let options = format!("-h 127.0.0.1 -p {} -c unix_socket_directories= -c ssl=on", self.port);
-        self.command("pg_ctl").args(["start", "--log=log", "--options", &options]).output().unwrap().status.success()
+        let start = self.command("pg_ctl").args(["start", "--log=log", "--options", &options]).output().unwrap();
+        assert!(start.status.success(), "{:?}", fs::read_to_string(self.dir.path().join("log")));
     }
 
     fn run(&self, name: &str, arguments: &[&str]) -> String {

@@ -26,11 +26,15 @@ impl Browser {
         holds(testkit::installed("chromium", &["--version"]) && testkit::installed("chromedriver", &["--version"]))?;
         let (scratch, mut command) = (gateway.scratch.path(), Command::new("chromedriver"));
         let greeting = scratch.join("chromedriver");
-        command.arg("--port=0").env("TMPDIR", scratch).env("HOME", scratch).process_group(0).stderr(Stdio::null());
-        let driver = Process(command.stdout(std::fs::File::create(&greeting).unwrap()).spawn().unwrap());
-        let port = until("chromedriver", || {
-            let said = std::fs::read_to_string(&greeting).unwrap();
-            Some(said.split_once("successfully on port ")?.1.split_once('.')?.0.to_owned())
+        // Left to choose, it takes a port that is free on `::1` and exits if that is in use on 127.0.0.1.
+        let port = testkit::free_port();
+        command.arg(format!("--port={port}")).env("TMPDIR", scratch).env("HOME", scratch);
+        command.process_group(0).stderr(Stdio::null()).stdout(std::fs::File::create(&greeting).unwrap());
+        let mut driver = Process(command.spawn().unwrap());
+        until("chromedriver", || {
+            let (ended, said) = (driver.0.try_wait().unwrap(), std::fs::read_to_string(&greeting).unwrap());
+            assert!(ended.is_none(), "chromedriver ended: {said}");
+            holds(said.contains("started successfully"))
         });
         let mut flags = vec![
             "--headless",

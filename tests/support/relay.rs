@@ -6,14 +6,14 @@ use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use testkit::{Client, Dns, Mailbox, until};
+use testkit::{Client, Dns, Mailbox, free_port, until};
 
 use super::gateway::Process;
 use super::{DOMAIN, Letter};
 
 pub struct Relay {
     pub process: Option<Process>,
-    /// Both are known once it has started, and stay the same when it starts again.
+    /// Both stay the same when it starts again.
     pub port: u16,
     pub http_port: u16,
     pub dir: TempDir,
@@ -22,19 +22,16 @@ pub struct Relay {
 
 impl Relay {
     pub fn new(smarthost: &Mailbox, dns: &Dns) -> Self {
+        let (port, http_port) = (free_port(), free_port());
         let settings = json!({
-            "mail_domain": DOMAIN,
+            "smtp.listen": format!("127.0.0.1:{port}"),
+            "http.listen": format!("127.0.0.1:{http_port}"),
             "outbound.smtp": smarthost.url(),
             "dns.servers": [dns.address()],
             "retry.first_delay": "50ms",
         });
         let (dir, settings) = (TempDir::new().unwrap(), serde_json::from_value(settings).unwrap());
-        Self { process: None, port: 0, http_port: 0, dir, settings }.listening()
-    }
-
-    fn listening(self) -> Self {
-        let (smtp, http) = (format!("127.0.0.1:{}", self.port), format!("127.0.0.1:{}", self.http_port));
-        self.with("smtp.listen", smtp).with("http.listen", http)
+        Self { process: None, port, http_port, dir, settings }.with("mail_domain", DOMAIN)
     }
 
     /// Sets a key of relay.toml; null removes it.
@@ -48,22 +45,17 @@ impl Relay {
 
     pub fn start(mut self) -> Self {
         let greeting = self.dir.path().join("greeting");
-        let spawn = || {
-            let log = File::options().create(true).append(true).open(self.dir.path().join("log")).unwrap();
-            Process(self.command(&["serve"]).stdout(File::create(&greeting).unwrap()).stderr(log).spawn().unwrap())
-        };
-        let mut process = spawn();
+        let log = File::options().create(true).append(true).open(self.dir.path().join("log")).unwrap();
+        let mut process =
+            Process(self.command(&["serve"]).stdout(File::create(&greeting).unwrap()).stderr(log).spawn().unwrap());
         let greeting: Value = until("the relay to start", || {
-            if process.0.try_wait().unwrap().is_some() {
-                // Another test's client may have been lent the port for a moment.
-                assert!(self.log().lines().last().unwrap().contains("cannot listen"), "the relay ended");
-                process = spawn();
-            }
+            assert!(process.0.try_wait().unwrap().is_none(), "the relay ended");
             serde_json::from_slice(&fs::read(&greeting).unwrap()).ok()
         });
         let port = |name: &str| greeting[name].as_str().unwrap().parse::<std::net::SocketAddr>().unwrap().port();
-        (self.port, self.http_port, self.process) = (port("smtp"), port("http"), Some(process));
-        self.listening()
+        assert_eq!((port("smtp"), port("http")), (self.port, self.http_port));
+        self.process = Some(process);
+        self
     }
 
     /// As `kill -9`.
