@@ -125,9 +125,7 @@ fn a_kill_between_approval_and_delivery_ends_in_one_mail() {
     // Retrying must not turn the approved text back into a run.
     gateway.run(&["queue", "retry", id(&gateway.list(&["queue", "list"])[0])]);
     let gateway = gateway.with("outbound.smtp", format!("smtp://127.0.0.1:{}", testkit::free_port())).start();
-    until("a failed attempt", || {
-        gateway.list(&["queue", "list"]).into_iter().find(|entry| entry["detail"].is_string())
-    });
+    gateway.await_failed_attempt();
 
     let smarthost = gateway.mailbox.url();
     let gateway = gateway.kill().with("outbound.smtp", smarthost).start();

@@ -29,13 +29,8 @@ impl Browser {
         // Left to choose, it takes a port that is free on `::1` and exits if that is in use on 127.0.0.1.
         let port = testkit::free_port();
         command.arg(format!("--port={port}")).env("TMPDIR", scratch).env("HOME", scratch);
-        command.process_group(0).stderr(Stdio::null()).stdout(std::fs::File::create(&greeting).unwrap());
-        let mut driver = Process(command.spawn().unwrap());
-        until("chromedriver", || {
-            let (ended, said) = (driver.0.try_wait().unwrap(), std::fs::read_to_string(&greeting).unwrap());
-            assert!(ended.is_none(), "chromedriver ended: {said}");
-            holds(said.contains("started successfully"))
-        });
+        command.process_group(0).stderr(Stdio::null());
+        let (driver, ()) = Process::start(&mut command, &greeting, |said| holds(said.contains("started successfully")));
         let mut flags = vec![
             "--headless",
             "--disable-gpu",

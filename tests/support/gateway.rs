@@ -3,31 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Output, Stdio};
+use std::process::{Command, Output, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use testkit::{Client, Delivery, Dns, Mailbox, until};
 
-use super::{DOMAIN, Letter, Model, OWNER, holds};
-
-/// A child that does not outlive its test.
-pub struct Process(pub Child);
-
-impl Process {
-    pub fn terminate(mut self) -> ExitStatus {
-        kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
-        self.0.wait().unwrap()
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
+use super::{DOMAIN, Letter, Model, OWNER, Process, holds, write_settings};
 
 pub struct Gateway {
     pub process: Option<Process>,
@@ -102,19 +84,14 @@ impl Gateway {
     }
 
     fn write_config(&self) {
-        let line = |(key, value): (&String, &Value)| Some(format!("{key} = {}\n", toml::Value::try_from(value).ok()?));
-        fs::write(self.dir.join("protege.toml"), self.settings.iter().filter_map(line).collect::<String>()).unwrap();
+        write_settings(&self.dir.join("protege.toml"), &self.settings);
     }
 
     pub fn start(mut self) -> Self {
         let greeting = self.scratch.path().join("greeting");
         let log = File::options().create(true).append(true).open(self.scratch.path().join("log")).unwrap();
-        let child = self.command(&["serve", "--json"]).stdout(File::create(&greeting).unwrap()).stderr(log).spawn();
-        let mut process = Process(child.unwrap());
-        let greeting: Value = until("the gateway to start", || {
-            assert!(process.0.try_wait().unwrap().is_none(), "the gateway ended: {}", self.log());
-            serde_json::from_slice(&fs::read(&greeting).unwrap()).ok()
-        });
+        let read = |said: &str| serde_json::from_str::<Value>(said).ok();
+        let (process, greeting) = Process::start(self.command(&["serve", "--json"]).stderr(log), &greeting, read);
         let port = |name: &str| greeting[name].as_str().unwrap().rsplit(':').next().unwrap().parse().unwrap();
         (self.port, self.http_port, self.process) = (port("smtp"), port("http"), Some(process));
         self
@@ -243,6 +220,11 @@ impl Gateway {
     pub fn queued(&self, direction: &str, state: &str) -> String {
         let is_it = |entry: &Value| entry["direction"] == direction && entry["state"] == state;
         until(state, || self.list(&["queue", "list"]).into_iter().find(is_it))["id"].as_str().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn await_failed_attempt(&self) {
+        until("an attempt to fail", || holds(self.list(&["queue", "list"]).iter().any(|it| it["detail"].is_string())));
     }
 
     /// The owner's mail whose subject holds `text`.

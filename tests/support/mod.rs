@@ -2,13 +2,19 @@ mod gateway;
 pub mod http;
 mod letter;
 mod model;
+mod process;
 mod relay;
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::Value;
 pub use testkit::until;
 
-pub use self::gateway::{Gateway, Process};
+pub use self::gateway::Gateway;
 pub use self::letter::Letter;
 pub use self::model::Model;
+pub use self::process::Process;
 pub use self::relay::Relay;
 
 pub const DOMAIN: &str = "example.test";
@@ -26,4 +32,10 @@ pub fn word() -> String {
 /// Whether `check` holds, as a value for [`until`].
 pub fn holds(check: bool) -> Option<()> {
     check.then_some(())
+}
+
+/// As TOML with dotted keys, leaving out what is null.
+fn write_settings(file: &Path, settings: &BTreeMap<String, Value>) {
+    let line = |(key, value): (&String, &Value)| Some(format!("{key} = {}\n", toml::Value::try_from(value).ok()?));
+    std::fs::write(file, settings.iter().filter_map(line).collect::<String>()).unwrap();
 }

@@ -6,10 +6,9 @@ use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use testkit::{Client, Dns, Mailbox, free_port, until};
+use testkit::{Client, Dns, Mailbox, free_port};
 
-use super::gateway::Process;
-use super::{DOMAIN, Letter};
+use super::{DOMAIN, Letter, Process, write_settings};
 
 pub struct Relay {
     pub process: Option<Process>,
@@ -24,6 +23,7 @@ impl Relay {
     pub fn new(smarthost: &Mailbox, dns: &Dns) -> Self {
         let (port, http_port) = (free_port(), free_port());
         let settings = json!({
+            "mail_domain": DOMAIN,
             "smtp.listen": format!("127.0.0.1:{port}"),
             "http.listen": format!("127.0.0.1:{http_port}"),
             "outbound.smtp": smarthost.url(),
@@ -31,27 +31,22 @@ impl Relay {
             "retry.first_delay": "50ms",
         });
         let (dir, settings) = (TempDir::new().unwrap(), serde_json::from_value(settings).unwrap());
-        Self { process: None, port, http_port, dir, settings }.with("mail_domain", DOMAIN)
+        write_settings(&dir.path().join("relay.toml"), &settings);
+        Self { process: None, port, http_port, dir, settings }
     }
 
     /// Sets a key of relay.toml; null removes it.
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
         self.settings.insert(key.into(), value.into());
-        let line = |(key, value): (&String, &Value)| Some(format!("{key} = {}\n", toml::Value::try_from(value).ok()?));
-        fs::write(self.dir.path().join("relay.toml"), self.settings.iter().filter_map(line).collect::<String>())
-            .unwrap();
+        write_settings(&self.dir.path().join("relay.toml"), &self.settings);
         self
     }
 
     pub fn start(mut self) -> Self {
         let greeting = self.dir.path().join("greeting");
         let log = File::options().create(true).append(true).open(self.dir.path().join("log")).unwrap();
-        let mut process =
-            Process(self.command(&["serve"]).stdout(File::create(&greeting).unwrap()).stderr(log).spawn().unwrap());
-        let greeting: Value = until("the relay to start", || {
-            assert!(process.0.try_wait().unwrap().is_none(), "the relay ended");
-            serde_json::from_slice(&fs::read(&greeting).unwrap()).ok()
-        });
+        let read = |said: &str| serde_json::from_str::<Value>(said).ok();
+        let (process, greeting) = Process::start(self.command(&["serve"]).stderr(log), &greeting, read);
         let port = |name: &str| greeting[name].as_str().unwrap().parse::<std::net::SocketAddr>().unwrap().port();
         assert_eq!((port("smtp"), port("http")), (self.port, self.http_port));
         self.process = Some(process);

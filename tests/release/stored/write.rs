@@ -38,7 +38,7 @@ fn busy_workspace() -> Gateway {
 
     g.mailbox.set_down(true);
     assert_eq!(g.send(&marked(ANN, UNSENT)), 250);
-    until("the attempt to fail", || g.list(&["queue", "list"]).into_iter().find(|entry| entry["detail"].is_string()));
+    g.await_failed_attempt();
     g.model.stall(true);
     g.ask_stalled(&marked(ANN, UNANSWERED));
     let g = g.kill();
