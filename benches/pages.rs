@@ -64,6 +64,7 @@ fn message(person: usize, random: &mut StdRng) -> Message {
 }
 
 /// Returns the id of the long thread.
+#[expect(deprecated, reason = "an envelope is the quickest way to make a draft for a made-up message")]
 async fn fill(gateway: &Gateway, persona: &Persona) -> Result<String> {
     let (hub, history, random) =
         (&gateway.hub, gateway.histories.of(persona.id()).await?, &mut StdRng::seed_from_u64(1));

@@ -73,7 +73,8 @@ impl Bench<'_> {
         let (mut times, mut found) = (Vec::<Duration>::new(), 0);
         for n in 0..if owners.is_empty() { 10 } else { SEARCHES } {
             let member = owners.iter().cycle().nth(n).map(|id| Member { identity: Some(*id), contacts: Vec::new() });
-            let scope = Scope::memories(&Audience::of(Vec::from_iter(member)), Some("persona"));
+            let audience = member.map_or_else(|| self.gateway.hub.admins(), |member| Audience::among(vec![member]));
+            let scope = Scope::memories(&audience, Some("persona"));
             let (query, vector, began) = (self.text(10), self.vector(), Instant::now());
             found += search_with(self.gateway, &scope, &query, 10, |_| std::future::ready(Some(vector))).await?.len();
             times.push(began.elapsed());

@@ -128,10 +128,13 @@ pub enum Handling {
     /// Held because this reply budget is spent.
     OverBudget(String),
     /// The message has had its run. This is its reply, approved or written by a person.
+    #[deprecated = "an envelope is a message; send with `operations::replies`, and approve with `Hub::decide`"]
     Say(Said),
     /// The message has had its run, and the owner has approved this call of it.
+    #[deprecated = "an envelope is a message; send with `operations::replies`, and approve with `Hub::decide`"]
     Perform(HeldCall),
     /// As `Say`, but another agent wrote it, so it waits as a draft where the persona's own reply would.
+    #[deprecated = "an envelope is a message; send with `operations::replies`, and approve with `Hub::decide`"]
     Propose(Said),
     /// A person has answered it already. It enters history, and gets no run.
     Witness,
@@ -141,6 +144,8 @@ pub enum Handling {
 
 impl Handling {
     /// Whether its message is in history already, from an earlier job.
+    #[deprecated = "sends and approved calls are no longer envelopes"]
+    #[expect(deprecated)]
     pub fn is_sequel(&self) -> bool {
         matches!(self, Self::Say(_) | Self::Perform(_) | Self::Propose(_))
     }

@@ -6,13 +6,13 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::watch;
 
-use crate::config::Config;
+use crate::config::{Additions, Config};
 use crate::envelope::{Arrival, Contact, EMAIL};
 use crate::model::{self, Models};
 use crate::outgoing;
 use crate::persona::{Persona, Registry};
 use crate::store::identities::Meeting;
-use crate::store::{self, Accepted, Histories, Hub};
+use crate::store::{self, Accepted, Circumstances, Histories, Hub};
 use crate::workspace::Workspace;
 
 pub struct Gateway {
@@ -51,17 +51,31 @@ impl Gateway {
             histories: Histories::new(workspace.memory()),
             models: Models::new(),
             woken: watch::Sender::new(()),
-            workspace,
+            workspace: workspace.read_additions()?,
             config,
         }))
     }
 
-    /// The one way in. When this returns, the message is on disk and will be dealt with.
+    /// The settings that [`Config`] has no field for.
+    pub(crate) fn additions(&self) -> &Additions {
+        self.workspace.additions()
+    }
+
+    /// The one way in for a message. When this returns, it is on disk and will be dealt with.
     pub async fn accept(&self, arrival: Arrival) -> store::Result<Vec<Accepted>> {
+        self.accept_under(arrival, Circumstances::default()).await
+    }
+
+    /// As [`Self::accept`], for a channel that knows more about the arrival.
+    pub(crate) async fn accept_under(
+        &self,
+        arrival: Arrival,
+        circumstances: Circumstances,
+    ) -> store::Result<Vec<Accepted>> {
         let speaker = arrival.envelopes.first().map(|envelope| &envelope.message.speaker.contact);
         let is_persona = speaker.is_some_and(|speaker| self.persona_at(speaker).is_some());
         let meeting = Meeting { trust_names: self.config.identities.trust_names, is_persona };
-        let accepted = self.hub.accept(arrival, self.config.limits, meeting).await?;
+        let accepted = self.hub.accept_under(arrival, circumstances, self.config.limits, meeting).await?;
         for Accepted { id, persona, duplicate } in &accepted {
             tracing::info!(id, persona, duplicate, "accepted");
         }

@@ -7,19 +7,49 @@ use postal::address::Address;
 pub use self::chat::Post;
 use crate::config::Config;
 use crate::envelope::{AttachedFile, Contact, EMAIL, Envelope, Message, Route, Said, Speaker, Trust, new_id};
+use crate::ids::{MessageId, Output};
 use crate::mail::{self, Attachment, Automatic, Mailbox, Outgoing};
 use crate::persona::Persona;
-use crate::store::{Direction, Parcel, Purpose, Record, now};
+use crate::store::{Answer, Direction, Parcel, Purpose, Record, now};
 use crate::ticket::Ticket;
+use crate::work::{Outbound, Prompting};
 
 const TICKET_SUBJECT_CHARS: usize = 150;
 
+/// What the job `id` sends, rendered for each place that it goes to.
+pub(crate) fn render(persona: &Persona, id: &MessageId, thread: &str, outbound: Outbound) -> Answer {
+    let Outbound { prompted_by, route, also, said, .. } = outbound;
+    let mut answer = Answer::default();
+    let copies = also.into_iter().enumerate().map(|(n, route)| (Output::ReplyCopy(n), Route::Chat(route)));
+    if route.is_none() {
+        answer.records.push(for_nobody(persona, id.name(Output::Reply), thread, &prompted_by, said.text.clone()));
+    }
+    for (output, route) in copies.chain(route.map(|route| (Output::Reply, route))) {
+        let (parcel, record) = along(persona, id.name(output), thread, &prompted_by, &route, said.clone());
+        answer.parcels.push(parcel);
+        answer.records.push(record);
+    }
+    answer
+}
+
 /// The reply to the message `id`, and its entry for the thread's history.
+#[deprecated = "it only renders; `operations::replies::reply_to` also sends"]
 pub fn reply(
     persona: &Persona,
     id: &str,
     thread: &str,
     answered: &Message,
+    route: &Route,
+    said: Said,
+) -> (Parcel, Record) {
+    along(persona, MessageId::from(id).name(Output::Reply), thread, &answered.into(), route, said)
+}
+
+fn along(
+    persona: &Persona,
+    id: String,
+    thread: &str,
+    answered: &Prompting,
     route: &Route,
     said: Said,
 ) -> (Parcel, Record) {
@@ -40,31 +70,30 @@ pub fn reply(
         attachments: said.attachments,
         ..letter(persona, &mail.from, mail.subject.clone(), said.text)
     };
-    // Named after what it answers, so that one id finds both in the log.
-    let parcel = Parcel {
-        id: format!("{id}r"),
-        thread: Some(thread.into()),
-        ..seal(persona, Purpose::Reply, &outgoing, mail.hops)
-    };
+    let parcel = Parcel { id, thread: Some(thread.into()), ..seal(persona, Purpose::Reply, &outgoing, mail.hops) };
     // The reply was written for exactly this audience.
     let mut parties = route.recipients();
-    if !parties.contains(&answered.speaker.contact) {
-        parties.push(answered.speaker.contact.clone());
+    if !parties.contains(&answered.from) {
+        parties.push(answered.from.clone());
     }
     with_record(parcel, thread, outgoing, parties, said.author)
 }
 
 /// An answer that goes to nobody, for history alone.
+#[deprecated = "a reply without a route is filed by the worker"]
 pub fn unsent(persona: &Persona, id: &str, thread: &str, answered: &Message, said: Said) -> Record {
-    let (contact, name) = (Contact::email(persona.sender()), Some(persona.profile.name().into()));
-    let speaker = Speaker { contact, name, trust: Trust::Operator, evidence: "sent to nobody".into() };
-    let parties = vec![answered.speaker.contact.clone()];
-    let message = Message { parties, ..Message::new(speaker, answered.subject.clone(), said.text) };
-    let (id, thread) = (format!("{id}r"), thread.into());
-    Record { id, thread, direction: Direction::Outbound, at: now(), set_aside: None, message }
+    for_nobody(persona, MessageId::from(id).name(Output::Reply), thread, &answered.into(), said.text)
 }
 
-/// A mail that a run for `cause` sends besides its reply. Answers to it join `thread`.
+fn for_nobody(persona: &Persona, id: String, thread: &str, answered: &Prompting, text: String) -> Record {
+    let (contact, name) = (Contact::email(persona.sender()), Some(persona.profile.name().into()));
+    let speaker = Speaker { contact, name, trust: Trust::Operator, evidence: "sent to nobody".into() };
+    let parties = vec![answered.from.clone()];
+    let message = Message { parties, ..Message::new(speaker, answered.subject.clone(), text) };
+    Record { id, thread: thread.into(), direction: Direction::Outbound, at: now(), set_aside: None, message }
+}
+
+/// A mail that a run for `cause` sends besides its reply. Answers to it join `thread`, or branch from it.
 pub fn message(
     persona: &Persona,
     id: String,

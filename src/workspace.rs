@@ -2,50 +2,60 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use postal::files;
 
-use crate::config::{self, Config};
+use crate::config::{self, Additions, Config};
 
 /// The variables that this process has from `.secrets`, and not from whoever started it.
 static FROM_FILE: OnceLock<Vec<String>> = OnceLock::new();
 
-#[derive(Clone, Debug)]
-pub struct Workspace(PathBuf);
+#[derive(Clone)]
+pub struct Workspace {
+    root: PathBuf,
+    /// As they were when a gateway was opened on it.
+    additions: Arc<Additions>,
+}
+
+impl std::fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Workspace").field(&self.root).finish()
+    }
+}
 
 impl Workspace {
     pub fn at(root: &Path) -> Result<Self> {
-        Ok(Self(std::path::absolute(root)?))
+        Ok(Self { root: std::path::absolute(root)?, additions: Arc::default() })
     }
 
     pub fn root(&self) -> &Path {
-        &self.0
+        &self.root
     }
 
     pub fn config_file(&self) -> PathBuf {
-        self.0.join("protege.toml")
+        self.root.join("protege.toml")
     }
 
     pub fn secrets_file(&self) -> PathBuf {
-        self.0.join(".secrets")
+        self.root.join(".secrets")
     }
 
     pub fn personas(&self) -> PathBuf {
-        self.0.join("personas")
+        self.root.join("personas")
     }
 
     pub fn certs(&self) -> PathBuf {
-        self.0.join("certs")
+        self.root.join("certs")
     }
 
     pub fn maildir(&self) -> PathBuf {
-        self.0.join("maildir")
+        self.root.join("maildir")
     }
 
     pub fn memory(&self) -> PathBuf {
-        self.0.join("memory")
+        self.root.join("memory")
     }
 
     pub fn memory_of(&self, persona: &str) -> PathBuf {
@@ -68,6 +78,15 @@ impl Workspace {
 
     pub fn config(&self) -> Result<Config> {
         parse_optional(&self.config_file(), Config::parse)
+    }
+
+    pub(crate) fn read_additions(self) -> Result<Self> {
+        let additions = parse_optional(&self.config_file(), |text| Ok(toml::from_str(text)?))?;
+        Ok(Self { additions: Arc::new(additions), ..self })
+    }
+
+    pub(crate) fn additions(&self) -> &Additions {
+        &self.additions
     }
 
     /// Call before any thread starts. A variable that is already set wins.

@@ -1,5 +1,7 @@
 //! A run reads only what everyone who gets its reply was party to.
 
+mod types;
+
 use serde_json::json;
 
 use crate::support::*;

@@ -1,7 +1,7 @@
 //! Every channel but SMTP and the relay.
 
-mod api;
-mod bot_api;
+pub mod api;
+pub mod bot_api;
 mod deployments;
 mod discord;
 mod discord_api;
@@ -29,7 +29,7 @@ impl Gateway {
             .unwrap();
     }
 
-    fn bind_telegram(&self) -> Telegram {
+    pub fn bind_telegram(&self) -> Telegram {
         let telegram = Telegram::start();
         self.set_secret("TELEGRAM", bot_api::TOKEN);
         self.run(&[

@@ -71,11 +71,12 @@ fn nobody_else_speaks_for_the_colleague_or_diverts_their_answer() {
     let (reply, handed) = handed_off(&gateway, &word());
     gateway.send(&Letter::new(COLLEAGUE, &forged).answering(&handed).forged());
     gateway.send(&Letter::new(EVE, &forged).answering(&handed));
-    gateway.ask_for(COLLEAGUE, &Letter::new(EVE, "Me too").answering(&reply));
+    let to_eve = gateway.ask(&Letter::new(EVE, "Me too").answering(&reply));
     gateway.send(&Letter::new(COLLEAGUE, &answer).answering(&handed));
     gateway.settle();
     assert_eq!(gateway.mailbox.to(ANN).pop().unwrap().text().trim(), answer);
-    assert_eq!((gateway.mailbox.to(ANN).len(), gateway.mailbox.to(EVE).len()), (3, 0));
+    assert_eq!((gateway.mailbox.to(ANN).len(), gateway.mailbox.to(EVE).len()), (3, 1));
+    assert!(!to_eve.text().contains(&answer));
 }
 
 #[test]

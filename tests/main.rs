@@ -24,6 +24,7 @@ mod replies;
 mod routing;
 mod scheduling;
 mod senders;
+mod speakers;
 mod support;
 mod tools;
 mod uplink;

@@ -1,6 +1,7 @@
 //! What is remembered, how it is found, and who is told.
 
 mod commands;
+mod liveness;
 mod privacy;
 mod prompt;
 mod search;

@@ -42,9 +42,9 @@ fn a_digest_is_delivered_and_a_reply_to_it_continues_its_thread() {
     wait_for_row(&g, "SELECT status FROM responsibility_runs", "succeeded");
 
     assert!(g.ask(&Letter::new(ANN, "More on item 2").answering(&digest)).text().contains(&item));
-    assert!(!g.ask(&Letter::new(EVE, "And for me?").answering(&digest)).text().contains(&item));
     g.settle();
     assert_eq!(g.last_thread()[0]["direction"], "synthetic");
+    assert!(!g.ask(&Letter::new(EVE, "And for me?").answering(&digest)).text().contains(&item));
 }
 
 #[test]

@@ -87,6 +87,15 @@ fn normalize_local(local: &str) -> Option<&str> {
     (!quoted.is_empty() && quoted.chars().all(is_text)).then_some(local)
 }
 
+/// Lower case, except for look-alikes: the Kelvin sign's lower case is `k`, but it spells another mailbox.
+fn fold(text: &str) -> String {
+    let is_letter_case = |c: char| c.to_lowercase().eq([c]) || c.to_lowercase().flat_map(char::to_uppercase).eq([c]);
+    if text.is_ascii() || text.chars().all(is_letter_case) {
+        return text.to_lowercase();
+    }
+    text.chars().map(|c| if is_letter_case(c) { c.to_lowercase().to_string() } else { c.to_string() }).collect()
+}
+
 impl FromStr for Address {
     type Err = InvalidAddress;
 
@@ -94,7 +103,7 @@ impl FromStr for Address {
         let parse = |input: &str| {
             let (local, domain) = input.rsplit_once('@').filter(|_| input.len() <= MAX_LENGTH)?;
             let text = format!("{}@{}", normalize_local(local)?, normalize_domain(domain)?);
-            (text.len() <= MAX_LENGTH).then(|| Self { folded: text.to_lowercase(), text })
+            (text.len() <= MAX_LENGTH).then(|| Self { folded: fold(&text), text })
         };
         parse(input.trim()).ok_or_else(|| InvalidAddress(input.chars().take(MAX_LENGTH).collect()))
     }
@@ -164,6 +173,16 @@ mod tests {
         assert_eq!(address.as_str(), "SuPPort+Billing+EU@xn--bcher-kva.example");
         assert_eq!((address.name(), address.tag()), ("support", Some("Billing+EU")));
         assert_eq!(address, "\"support+billing+eu\"@xn--bcher-kva.example".parse().unwrap());
+    }
+
+    #[test]
+    fn a_lookalike_of_a_letter_makes_another_address() {
+        let address = |text: &str| text.parse::<Address>().unwrap();
+        assert_eq!(address("KÅΩ@a.test"), address("kåω@a.test"));
+        for lookalike in ["\u{212a}åω@a.test", "k\u{212b}ω@a.test", "kå\u{2126}@a.test"] {
+            assert_ne!(address(lookalike), address("kåω@a.test"));
+            assert_eq!(address(address(lookalike).folded()), address(lookalike));
+        }
     }
 
     #[test]

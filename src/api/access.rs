@@ -83,8 +83,9 @@ impl Caller {
     }
 
     /// The ids of those in its scope that have a history.
-    pub fn histories(&self) -> Vec<String> {
-        self.gateway.histories.personas().into_iter().filter(|id| self.sees(id)).collect()
+    pub async fn histories(&self) -> anyhow::Result<Vec<String>> {
+        let all = crate::operations::threads::current_histories(&self.gateway, None).await?;
+        Ok(all.into_iter().filter(|id| self.sees(id)).collect())
     }
 
     /// The program itself, or one of its users. It can speak for nobody else.

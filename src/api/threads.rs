@@ -8,14 +8,20 @@ use utoipa_axum::routes;
 
 use super::messages::idempotency_key;
 use super::{Caller, Paging, Result};
+use crate::contact::Contact;
 use crate::operations::Page;
-use crate::operations::replies::{self, Author};
-use crate::operations::threads::{self, Listed, Shown};
+use crate::operations::replies::{self, Author, Sent};
+use crate::operations::threads::{self, Listed};
+use crate::operations::transcript::{self, Transcript};
 use crate::store::{Right, ThreadFilter};
 
 pub fn routes() -> OpenApiRouter {
     let router = OpenApiRouter::new().routes(routes!(list_threads)).routes(routes!(get_thread));
-    router.routes(routes!(reply_in_thread)).routes(routes!(take_over_thread)).routes(routes!(resume_thread))
+    router
+        .routes(routes!(reply_in_thread))
+        .routes(routes!(answer_anyway))
+        .routes(routes!(take_over_thread))
+        .routes(routes!(resume_thread))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -33,16 +39,31 @@ struct Filter {
 struct NewReply {
     /// Markdown.
     text: String,
+    /// The id of the message to answer. By default, the latest that was neither held nor set aside.
+    message: Option<String>,
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+struct AnswerAnyway {
+    /// The id of the message. By default, the latest that was held or set aside.
+    message: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
 struct Queued {
     /// For `GET /v1/messages/{id}`.
     id: String,
+    /// Whom the reply goes to.
+    to: Vec<Contact>,
+}
+
+fn queued(Sent { id, to }: Sent) -> (StatusCode, Json<Queued>) {
+    (StatusCode::ACCEPTED, Json(Queued { id: id.to_string(), to }))
 }
 
 async fn find(caller: &Caller, right: Right, id: &str) -> Result<Listed> {
-    Ok(threads::find(caller.with(right)?, &caller.histories(), id).await?)
+    Ok(threads::find(caller.with(right)?, &caller.histories().await?, id).await?)
 }
 
 /// List threads, newest first
@@ -53,7 +74,7 @@ async fn list_threads(
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Listed>>> {
-    let (gateway, mut personas) = (caller.with(Right::Read)?, caller.histories());
+    let (gateway, mut personas) = (caller.with(Right::Read)?, caller.histories().await?);
     if let Some(persona) = filter.persona.map(|selector| caller.persona(&selector)).transpose()? {
         personas.retain(|id| id == persona.id());
     }
@@ -62,12 +83,12 @@ async fn list_threads(
 }
 
 /// Get a thread with its messages
-#[utoipa::path(get, path = "/v1/threads/{id}", tag = "threads", responses((status = 200, body = Shown, description = "It")))]
-async fn get_thread(caller: Caller, Path(id): Path<String>) -> Result<Json<Shown>> {
-    Ok(Json(threads::show(caller.with(Right::Read)?, find(&caller, Right::Read, &id).await?, usize::MAX).await?))
+#[utoipa::path(get, path = "/v1/threads/{id}", tag = "threads", responses((status = 200, body = Transcript, description = "It")))]
+async fn get_thread(caller: Caller, Path(id): Path<String>) -> Result<Json<Transcript>> {
+    Ok(Json(transcript::of(caller.with(Right::Read)?, find(&caller, Right::Read, &id).await?, usize::MAX).await?))
 }
 
-/// Answer the thread's last message in the persona's name
+/// Answer a message of the thread in the persona's name
 #[utoipa::path(post, path = "/v1/threads/{id}/reply", tag = "threads",
     params(("Idempotency-Key" = Option<String>, Header, description = "Unique within the thread")),
     responses((status = 202, body = Queued, description = "Queued")))]
@@ -78,9 +99,20 @@ async fn reply_in_thread(
     Json(reply): Json<NewReply>,
 ) -> Result<(StatusCode, Json<Queued>)> {
     let (thread, author) = (find(&caller, Right::Manage, &id).await?, Author::Person(caller.contact(None)));
-    let id =
-        replies::reply(caller.with(Right::Manage)?, &thread, &reply.text, author, idempotency_key(&headers)?).await?;
-    Ok((StatusCode::ACCEPTED, Json(Queued { id })))
+    let (gateway, key) = (caller.with(Right::Manage)?, idempotency_key(&headers)?);
+    Ok(queued(replies::reply_in(gateway, &thread, reply.message.as_deref(), &reply.text, author, key).await?))
+}
+
+/// Have the persona answer a message that was held or set aside
+#[utoipa::path(post, path = "/v1/threads/{id}/answer", tag = "threads", request_body = Option<AnswerAnyway>,
+    responses((status = 202, body = Queued, description = "Queued")))]
+async fn answer_anyway(
+    caller: Caller,
+    Path(id): Path<String>,
+    body: Option<Json<AnswerAnyway>>,
+) -> Result<(StatusCode, Json<Queued>)> {
+    let (thread, Json(AnswerAnyway { message })) = (find(&caller, Right::Manage, &id).await?, body.unwrap_or_default());
+    Ok(queued(replies::answer_anyway(caller.with(Right::Manage)?, &thread, message.as_deref()).await?))
 }
 
 /// Silence the persona in a thread

@@ -122,6 +122,16 @@ impl Bridges {
         self.link(&persona, persona.profile.channels.iter().find(|(_, channel)| is_it(channel))?.0)
     }
 
+    /// Mail from a mailbox's address can leave only through that mailbox, so it waits while the mailbox is missing.
+    async fn check_no_mailbox(&self, parcel: &Parcel) -> Result<(), Failure> {
+        let gateway = &self.gateway;
+        let Ok(from) = parcel.sender.address().parse() else { return Ok(()) };
+        if gateway.personas.at(&from).is_none() && imap::has_watched(gateway, &from).await? {
+            return Err(Failure::temporary(format!("its persona.json cannot be read, or has no mailbox for {from}")));
+        }
+        Ok(())
+    }
+
     async fn post(&self, parcel: &Parcel) -> Result<(), Failure> {
         let (post, kind): (Post, _) =
             (serde_json::from_slice(&parcel.body).map_err(Failure::permanent)?, parcel.sender.channel());
@@ -150,7 +160,10 @@ impl Carrier for Bridges {
         let progress = match parcel.sender.channel() {
             EMAIL => match self.mailbox_for(parcel) {
                 Some(link) => return imap::submit(&link, parcel).await,
-                None => return self.mail.carry(attempt).await,
+                None => match self.check_no_mailbox(parcel).await {
+                    Ok(()) => return self.mail.carry(attempt).await,
+                    Err(failure) => Progress::Failed(failure),
+                },
             },
             _ if parcel.sender.is_chat() => self.post(parcel).await.into(),
             // Programs and the terminal read their replies from the store.

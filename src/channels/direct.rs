@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use crate::envelope::{Arrival, AttachedFile, ChatRoute, Envelope, Message, Route, new_id};
 use crate::gateway::Gateway;
 use crate::mail::{self, Attachment, Automatic, Outgoing};
-use crate::store::{self, Accepted, Audience, DraftState};
+use crate::store::{self, Accepted, DraftState};
 
 /// The gateway may be another process, which has no way to call back.
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
@@ -101,18 +101,14 @@ impl Fate {
             return Ok(Some(Self { state, detail: entry.detail, ..fate }));
         }
         let history = gateway.histories.of(&persona).await?;
-        let events = history.tool_events(vec![id.into()], &Audience::admins()).await?;
+        let events = history.tool_events(vec![id.into()], &hub.admins()).await?;
         fate.calls = events.into_iter().map(|event| Call { tool: event.tool, arguments: event.arguments }).collect();
         fate.detail = history.record(id).await?.and_then(|record| record.set_aside);
-        fate.reply = history.record(&format!("{id}r")).await?.map(|record| record.message.text);
-        fate.state = match hub.draft(&format!("{id}d")).await? {
+        fate.reply = history.reply_to(id).await?.map(|reply| reply.record.message.text);
+        fate.state = match hub.drafted_reply(id).await? {
             _ if fate.reply.is_some() => Stage::Answered,
-            Some(draft) if matches!(draft.state, DraftState::Pending | DraftState::Stale) => Stage::Draft,
-            Some(draft) if draft.state == DraftState::Approved => {
-                let sequel = format!("{}r", hub.sequel_of(&draft).await?.unwrap_or_default());
-                fate.reply = history.record(&sequel).await?.map(|record| record.message.text);
-                if fate.reply.is_some() { Stage::Answered } else { Stage::Draft }
-            }
+            // One that is approved is still a draft until its send has been filed.
+            Some(draft) if draft.state != DraftState::Rejected => Stage::Draft,
             _ => Stage::Unanswered,
         };
         Ok(Some(fate))

@@ -16,7 +16,7 @@ use crate::operations::trial::{self, Exchange};
 use crate::operations::{personas, replies};
 use crate::persona::Persona;
 use crate::server::{self, Instance, Ports, Server};
-use crate::store::{Audience, Direction};
+use crate::store::Direction;
 
 const SHOWN_AGAIN: u32 = 6;
 const RECALLED_LINES: u32 = 200;
@@ -119,7 +119,7 @@ impl Chat<'_> {
             .histories
             .of(self.persona.id())
             .await?
-            .turns(thread, &Audience::admins(), RECALLED_LINES)
+            .turns(thread, &self.gateway.hub.admins(), RECALLED_LINES)
             .await?;
         for (age, record) in (0..earlier.len()).rev().zip(&earlier) {
             let is_ours = record.direction != Direction::Outbound;

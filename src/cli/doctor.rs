@@ -1,3 +1,4 @@
+mod forwarders;
 mod network;
 
 use std::os::unix::fs::PermissionsExt;
@@ -57,6 +58,7 @@ async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
         }
     }
     super::identity::check(report, gateway).await;
+    forwarders::check(report, gateway).await;
     super::memory::check(report, gateway).await;
     super::scheduler::examine(report, gateway);
     for finding in overview::examine(gateway).await {

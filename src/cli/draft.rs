@@ -6,7 +6,7 @@ use super::output::{Output, listed, local_time};
 use crate::gateway::Gateway;
 use crate::operations::drafts::{self, Entry};
 use crate::outgoing::verbatim;
-use crate::store::Decision;
+use crate::store::{Decision, DraftState};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -27,7 +27,7 @@ pub enum Command {
         /// Send this instead of the draft's text
         #[arg(long)]
         text: Option<String>,
-        /// Send it although newer mail has come
+        /// Send it although newer mail has come, or somebody has answered
         #[arg(long)]
         stale: bool,
     },
@@ -77,5 +77,10 @@ fn describe(entry: &Entry) -> String {
 async fn decide(gateway: &Gateway, id: &str, decision: Decision, out: Output) -> Result<()> {
     let id = id.trim().to_lowercase();
     let state = drafts::decide(gateway, &id, decision).await?;
-    out.show(&json!({ "id": id, "state": state }), || format!("{id} is {state}."))
+    let sent = gateway.hub.draft(&id).await?.filter(|draft| draft.state == DraftState::Approved);
+    let to = sent.map(|draft| Entry::from(draft).to).unwrap_or_default();
+    out.show(&json!({ "id": id, "state": state, "to": to }), || match to.as_slice() {
+        [] => format!("{id} is {state}."),
+        to => format!("{id} is {state}, and goes to {}.", to.join(", ")),
+    })
 }

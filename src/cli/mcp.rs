@@ -9,9 +9,10 @@ use rmcp::{ServerHandler, ServiceExt, schemars, tool, tool_handler, tool_router}
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::contact::Contact;
 use crate::gateway::Gateway;
 use crate::operations::replies::{self, Author};
-use crate::operations::{personas, threads};
+use crate::operations::{personas, threads, transcript};
 use crate::server::Instance;
 use crate::store::ThreadFilter;
 
@@ -67,6 +68,8 @@ struct Reply {
     thread: String,
     /// Markdown.
     text: String,
+    /// The id of the message to answer. By default, the one that `read_thread` gives under `reply`.
+    message: Option<String>,
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
@@ -99,18 +102,19 @@ impl Mail {
         annotations(read_only_hint = true)
     )]
     async fn read_thread(&self, Parameters(Read { thread }): Parameters<Read>) -> Result<String, String> {
-        outcome(async { Ok(json!(threads::show(&self.gateway, self.find(&thread).await?, MESSAGES).await?)) }).await
+        outcome(async { Ok(json!(transcript::of(&self.gateway, self.find(&thread).await?, MESSAGES).await?)) }).await
     }
 }
 
 #[tool_router(router = sending)]
 impl Mail {
-    #[tool(description = "Answer a thread's last message in the persona's name.")]
-    async fn reply(&self, Parameters(Reply { thread, text }): Parameters<Reply>) -> Result<String, String> {
+    #[tool(description = "Answer a message of a thread in the persona's name. The result says whom it goes to.")]
+    async fn reply(&self, Parameters(Reply { thread, text, message }): Parameters<Reply>) -> Result<String, String> {
         outcome(async {
             let listed = self.find(&thread).await?;
-            replies::reply(&self.gateway, &listed, &text, Author::Agent, None).await?;
-            Ok(self.queued(&listed.thread.id))
+            let sent =
+                replies::reply_in(&self.gateway, &listed, message.as_deref(), &text, Author::Agent, None).await?;
+            Ok(self.queued(&listed.thread.id, &sent.to))
         })
         .await
     }
@@ -123,7 +127,8 @@ impl Mail {
         outcome(async {
             let to = to.iter().map(|address| address.parse()).collect::<Result<Vec<_>, _>>()?;
             let persona = self.gateway.personas.select(&self.persona[0])?;
-            Ok(self.queued(&replies::write(&self.gateway, &persona, &to, &subject, &text, Author::Agent).await?))
+            let thread = replies::write(&self.gateway, &persona, &to, &subject, &text, Author::Agent).await?;
+            Ok(self.queued(&thread, &to.iter().map(Contact::email).collect::<Vec<_>>()))
         })
         .await
     }
@@ -139,9 +144,9 @@ impl Mail {
         threads::find(&self.gateway, &self.persona, thread).await
     }
 
-    fn queued(&self, thread: &str) -> Value {
+    fn queued(&self, thread: &str, to: &[Contact]) -> Value {
         let when = if Instance::running(&self.gateway.workspace).is_some() { "now" } else { "when the gateway starts" };
-        json!({"thread": thread, "state": format!("Queued. It leaves {when}, unless this persona's mail waits for approval.")})
+        json!({"thread": thread, "to": to, "state": format!("Queued. It leaves {when}, unless this persona's mail waits for approval.")})
     }
 }
 

@@ -16,7 +16,6 @@ use crate::identity;
 use crate::memory::{self, Hit, Statement};
 use crate::model::estimate_tokens;
 use crate::operations::memories;
-use crate::store::Audience;
 use crate::store::identities::Identity;
 use crate::store::memory::{Memory, MemoryId, Note, Scope, Source, Tier};
 
@@ -147,7 +146,7 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
 
 async fn search(gateway: &Gateway, query: String, filter: Filter, limit: usize, out: Output) -> Result<()> {
     let (identity, persona) = filter.select(gateway).await?;
-    let audience = identity.as_ref().map_or_else(Audience::admins, identity::audience_of);
+    let audience = identity.as_ref().map_or_else(|| gateway.hub.admins(), identity::audience_of);
     let scope = Scope::memories(&audience, persona.as_deref());
     if let Err(failure) = memory::catch_up(gateway, Some(&scope)).await {
         eprintln!("warning: cannot embed, so some memories are found by keywords alone: {failure}");

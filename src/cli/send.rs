@@ -99,7 +99,7 @@ async fn wait_for_reply(gateway: &Gateway, persona: &Persona, id: &str) -> Resul
         );
         tokio::time::sleep(LOOK_AGAIN).await;
     }
-    if let Some(Draft { id, .. }) = gateway.hub.draft(&format!("{id}d")).await? {
+    if let Some(Draft { id, .. }) = gateway.hub.drafted_reply(id).await? {
         bail!("the reply waits for approval; see `protege draft show {id}`");
     }
     let records = gateway.histories.of(persona.id()).await?.transcript(id).await?;

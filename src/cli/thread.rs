@@ -7,11 +7,13 @@ use serde_json::json;
 use super::output::{Output, listed, local_time};
 use crate::envelope::Contact;
 use crate::gateway::Gateway;
-use crate::operations::replies::{self, Author};
-use crate::operations::threads::{self, Call, Entry, Listed};
+use crate::operations::replies::{self, Author, Sent};
+use crate::operations::threads::{self, Call, Listed};
+use crate::operations::transcript::{self, ThreadMessage};
 use crate::outgoing::verbatim;
+use crate::server::Instance;
 use crate::store::identities::operator_contact;
-use crate::store::{Delivery, Direction, RunReport, ThreadFilter};
+use crate::store::{Delivery, Direction, HandOffRow, RunReport, ThreadFilter};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -38,10 +40,23 @@ pub enum Command {
         #[arg(long)]
         persona: Option<String>,
     },
-    /// Answer a thread's last message in its persona's name
+    /// Answer in the persona's name: the thread's latest message that was neither held nor set aside
     Reply {
         thread: String,
         text: String,
+        /// Answer this message instead; `thread show` has the ids
+        #[arg(long, value_name = "ID")]
+        message: Option<String>,
+        /// Look only among this persona's threads
+        #[arg(long)]
+        persona: Option<String>,
+    },
+    /// Have the persona answer anyway: the thread's latest message that was held or set aside
+    Answer {
+        thread: String,
+        /// Answer this message instead; `thread show` has the ids
+        #[arg(long, value_name = "ID")]
+        message: Option<String>,
         /// Look only among this persona's threads
         #[arg(long)]
         persona: Option<String>,
@@ -70,10 +85,15 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
                 query: search,
                 ..ThreadFilter::default()
             };
-            let threads =
-                threads::list(gateway, &threads::histories(gateway, persona.as_deref())?, filter, None, limit)
-                    .await?
-                    .items;
+            let threads = threads::list(
+                gateway,
+                &threads::current_histories(gateway, persona.as_deref()).await?,
+                filter,
+                None,
+                limit,
+            )
+            .await?
+            .items;
             let header = ["Thread", "Persona", "Updated", "Messages", "With", "Subject"];
             out.table(
                 &threads,
@@ -92,10 +112,17 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
             )
         }
         Command::Show { thread, persona } => show(gateway, select(gateway, persona, &thread).await?, out).await,
-        Command::Reply { thread, text, persona } => {
+        Command::Reply { thread, text, message, persona } => {
+            let (listed, author) = (select(gateway, persona, &thread).await?, Author::Person(operator_contact()));
+            let Sent { id, to } = replies::reply_in(gateway, &listed, message.as_deref(), &text, author, None).await?;
+            out.show(&json!({"queued": id, "to": to}), || format!("Queued for {}.{}", labels(&to), when(gateway)))
+        }
+        Command::Answer { thread, message, persona } => {
             let listed = select(gateway, persona, &thread).await?;
-            let id = replies::reply(gateway, &listed, &text, Author::Person(operator_contact()), None).await?;
-            out.show(&json!({"queued": id}), || "Queued.".into())
+            let Sent { id, to } = replies::answer_anyway(gateway, &listed, message.as_deref()).await?;
+            out.show(&json!({"queued": id, "to": to}), || {
+                format!("{id} gets a run, whose reply goes to {}.{}", labels(&to), when(gateway))
+            })
         }
         Command::TakeOver { thread, persona } => {
             let listed = select(gateway, persona, &thread).await?;
@@ -113,16 +140,29 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
 }
 
 pub async fn select(gateway: &Gateway, persona: Option<String>, prefix: &str) -> Result<Listed> {
-    threads::find(gateway, &threads::histories(gateway, persona.as_deref())?, prefix).await
+    threads::find(gateway, &threads::current_histories(gateway, persona.as_deref()).await?, prefix).await
+}
+
+fn labels(contacts: &[Contact]) -> String {
+    contacts.iter().map(Contact::label).collect::<Vec<_>>().join(", ")
+}
+
+fn when(gateway: &Gateway) -> &'static str {
+    if Instance::running(&gateway.workspace).is_some() { "" } else { " Nothing leaves until the gateway is started." }
 }
 
 async fn show(gateway: &Gateway, listed: Listed, out: Output) -> Result<()> {
-    let shown = threads::show(gateway, listed, usize::MAX).await?;
-    let handed = shown.handed_to.iter().map(|colleague| format!("Handed off to {}.", colleague.address()));
-    out.show(&shown, || shown.messages.iter().map(describe).chain(handed).collect())
+    let shown = transcript::of(gateway, listed, usize::MAX).await?;
+    let branch = shown.branched_from.iter().map(|parent| format!("It began as an answer to thread {parent}.\n\n"));
+    let handed = shown.hand_offs.iter().map(|HandOffRow { to, only_from }| match only_from {
+        Some(writer) => format!("One conversation here, with {}, is handed off to {}.\n", writer.label(), to.address()),
+        None => format!("Handed off to {}.\n", to.address()),
+    });
+    let reply = shown.reply.iter().map(|it| format!("A reply answers {}, and goes to {}.", it.message, labels(&it.to)));
+    out.show(&shown, || branch.chain(shown.messages.iter().map(describe)).chain(handed).chain(reply).collect())
 }
 
-fn describe(entry: &Entry) -> String {
+fn describe(ThreadMessage { entry, state, detail, .. }: &ThreadMessage) -> String {
     let mut text = format!("── {}  {}  {}\nSubject: {}\n", local_time(entry.at), entry.from, entry.id, entry.subject);
     if entry.direction == Direction::Inbound {
         let _ = writeln!(text, "Sender: {} ({})", if entry.proven { "proven" } else { "unproven" }, entry.evidence);
@@ -131,6 +171,8 @@ fn describe(entry: &Entry) -> String {
     }
     if let Some(reason) = &entry.set_aside {
         let _ = writeln!(text, "Not answered: {reason}");
+    } else if let Some(state) = state.as_ref().filter(|state| *state != "answered") {
+        let _ = writeln!(text, "State: {state}{}", detail.as_ref().map(|why| format!(" ({why})")).unwrap_or_default());
     }
     if let Some(RunReport { model, input_tokens, output_tokens, millis, .. }) = &entry.run {
         let _ = writeln!(text, "Run: {model}, {input_tokens} tokens in, {output_tokens} out, {millis} ms");

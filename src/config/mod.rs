@@ -30,6 +30,7 @@ pub use self::memory::Memory;
 pub use self::prompt::Budgets;
 pub use self::relay::{Relay, RelayUrl};
 pub use self::secrets::parse_secrets;
+pub(crate) use self::senders::{Carriers, Forwarders};
 pub use self::senders::{SenderList, Senders, Unproven};
 pub use self::tools::{McpServer, McpTransport, SearchProvider, Tools, WebSearch};
 use crate::contact::{Contact, EMAIL};
@@ -64,6 +65,14 @@ pub struct Config {
     pub tools: Tools,
     pub hooks: BTreeMap<String, Hook>,
     pub retention: Retention,
+}
+
+/// The keys that came after release 0.1.0. Programs build [`Config`] field by field, so it can gain none.
+/// Both are read from the same file, and `Config` is the one that refuses unknown keys.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Additions {
+    pub senders: Carriers,
 }
 
 impl Default for Config {

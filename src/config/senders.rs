@@ -3,9 +3,8 @@ use postal::proof::TrustedMta;
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(from = "Table")]
 pub struct Senders {
-    #[serde(deserialize_with = "postal::settings::keyword")]
     pub unproven: Unproven,
     /// If not empty, nobody else but the owner gets in.
     pub allow: SenderList,
@@ -15,6 +14,72 @@ pub struct Senders {
     /// The persona acts on their mail, automatic or not, and nothing is sent back.
     pub run_only: SenderList,
     pub trusted_mtas: Vec<TrustedMta>,
+}
+
+/// The keys of `[senders]` that say who carries other people's mail.
+#[derive(Default, Deserialize)]
+#[serde(from = "Table")]
+pub(crate) struct Carriers {
+    /// Forms, groups and aliases.
+    pub forwarders: Forwarders,
+    /// The domains whose ARC seal is believed about who wrote to a forwarder.
+    pub arc_sealers: Vec<String>,
+}
+
+/// `[senders]` as it is written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Table {
+    #[serde(deserialize_with = "postal::settings::keyword")]
+    unproven: Unproven,
+    allow: SenderList,
+    deny: SenderList,
+    exempt: SenderList,
+    run_only: SenderList,
+    trusted_mtas: Vec<TrustedMta>,
+    forwarders: Forwarders,
+    arc_sealers: Vec<Domain>,
+}
+
+impl From<Table> for Senders {
+    fn from(Table { unproven, allow, deny, exempt, run_only, trusted_mtas, .. }: Table) -> Self {
+        Self { unproven, allow, deny, exempt, run_only, trusted_mtas }
+    }
+}
+
+impl From<Table> for Carriers {
+    fn from(Table { forwarders, arc_sealers, .. }: Table) -> Self {
+        Self { forwarders, arc_sealers: arc_sealers.into_iter().map(|Domain(domain)| domain).collect() }
+    }
+}
+
+#[derive(Deserialize)]
+struct Domain(#[serde(deserialize_with = "postal::settings::domain")] String);
+
+/// Addresses only: a whole domain would make a forwarder of everyone who has a mailbox there.
+#[derive(Default, Deserialize)]
+pub(crate) struct Forwarders(Vec<Address>);
+
+impl Forwarders {
+    pub fn iter(&self) -> impl Iterator<Item = &Address> {
+        self.0.iter()
+    }
+
+    /// The entry for this address. One without a plus tag of its own covers every tag.
+    pub fn find(&self, address: &Address) -> Option<&Address> {
+        self.iter().find(|listed| covers(listed, address))
+    }
+
+    pub fn names(&self, address: &Address) -> bool {
+        self.find(address).is_some()
+    }
+}
+
+fn covers(listed: &Address, sender: &Address) -> bool {
+    match listed.tag() {
+        Some(_) => listed == sender,
+        None => listed.name() == sender.name() && listed.domain() == sender.domain(),
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -56,8 +121,7 @@ enum Pattern {
 impl Pattern {
     fn matches(&self, sender: &Address) -> bool {
         match self {
-            Self::Address(listed) if listed.tag().is_some() => listed == sender,
-            Self::Address(listed) => listed.name() == sender.name() && listed.domain() == sender.domain(),
+            Self::Address(listed) => covers(listed, sender),
             Self::Domain(domain) => {
                 sender.domain().strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
             }

@@ -14,6 +14,7 @@ use super::frame::Section;
 use super::parts::*;
 use crate::contact::{API, DISCORD, EMAIL, LOCAL, SCHEDULE, TELEGRAM};
 use crate::gateway::Gateway;
+use crate::identity;
 use crate::operations::threads::{self, Listed};
 use crate::store::{Direction, ThreadFilter};
 
@@ -25,6 +26,10 @@ pub const CHANNELS: [(&str, &str); 6] = [
     (LOCAL, "Terminal"),
     (SCHEDULE, "Schedule"),
 ];
+
+const FORMS_SHOWN: usize = 3;
+const FORM_ADVICE: &str =
+    "Add it to `senders.forwarders` in `protege.toml`, so that each of them is known and remembered.";
 
 pub fn routes() -> Router {
     Router::new().route("/", get(page))
@@ -54,12 +59,16 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
         ids,
         ..ThreadFilter::default()
     };
-    let histories = threads::histories(gateway, given(&persona))?;
+    let histories = threads::current_histories(gateway, given(&persona)).await?;
+    let forms = identity::undeclared_forms(gateway).await?;
     let found = threads::list(gateway, &histories, filter, cursor.as_deref(), PAGE).await?;
     let (personas, queue) = (gateway.personas.all(), hub.queue_counts().await?);
     let chosen = [("q", &*q), ("persona", &persona), ("channel", &channel), ("state", &state)];
     let content = html! {
         (heading("Inbox", "Every conversation, on every channel.", html! {}))
+        @for form in forms.iter().take(FORMS_SHOWN) {
+            p.notice { span { (identity::describe_form(form)) ". " (with_code(FORM_ADVICE)) } }
+        }
         form.filters role="search" action="/" {
             input type="search" name="q" value=(q) placeholder="Search words or an address" aria-label="Search";
             select name="persona" aria-label="Persona" {

@@ -14,7 +14,7 @@ use super::people::{standing, who};
 use crate::identity;
 use crate::operations::{not_found, people};
 use crate::store::IdentityId;
-use crate::store::identities::{Conflict, ConflictKind, Identity, Merged};
+use crate::store::identities::{Conflict, ConflictKind, FormLink, Identity, Merged};
 
 pub fn routes() -> Router {
     Router::new()
@@ -25,6 +25,7 @@ pub fn routes() -> Router {
 
 async fn conflicts(visit: Visit) -> Result<Markup> {
     let conflicts = visit.gateway.hub.first_conflicts(false, PAGE).await?;
+    let links = visit.gateway.hub.form_links(false).await?;
     let content = html! {
         (back("/people", "People"))
         (heading(
@@ -33,8 +34,9 @@ async fn conflicts(visit: Visit) -> Result<Markup> {
             action("/conflicts", "Look again"),
         ))
         div.stack #conflicts data-live {
+            @for link in &links { (form_link(link)) }
             @for each in &conflicts { (conflict(each)) }
-            @if conflicts.is_empty() {
+            @if conflicts.is_empty() && links.is_empty() {
                 div.card { (empty("No conflicts", "The gateway keeps looking, and tells the owner of what it finds.")) }
             }
         }
@@ -79,13 +81,31 @@ fn conflict(Conflict { id, kind, identity, other, facts, .. }: &Conflict) -> Mar
     }
 }
 
+fn form_link(link: &FormLink) -> Markup {
+    html! {
+        section.card.rows {
+            div.row.wrap {
+                h3.grow { "Linked through a form" }
+                (action(&format!("/conflicts/{}/dismiss", link.id), "The link is right"))
+            }
+            p.row { span {
+                (identity::describe_form_link(link)) ". To end it, run " code { "protege identity unlink " (link.form.label()) } "."
+            } }
+            a.row href={ "/people/" (link.identity.id) } { (who(&link.identity)) (standing(&link.identity)) }
+        }
+    }
+}
+
 async fn look_again(Visit { gateway, .. }: Visit) -> Result<Done> {
     identity::find_conflicts(&gateway).await?;
     Ok(Done::say("The list is up to date."))
 }
 
 async fn dismiss(Visit { gateway, .. }: Visit, Path(id): Path<i64>) -> Result<Done> {
-    gateway.hub.dismiss_conflict(id).await?.ok_or(not_found("conflict"))?;
+    let is_about_a_form = gateway.hub.form_links(true).await?.iter().any(|link| link.id == id);
+    if gateway.hub.dismiss_conflict(id).await?.is_none() && !is_about_a_form {
+        return Err(not_found("conflict").into());
+    }
     Ok(Done::say("It will not come up again."))
 }
 

@@ -26,6 +26,10 @@ pub fn routes() -> Router {
 async fn page(visit: Visit) -> Result<Markup> {
     let hub = &visit.gateway.hub;
     let (entries, counts) = tokio::try_join!(hub.queue_by_urgency(SHOWN), hub.queue_counts())?;
+    let mut in_threads = Vec::new();
+    for entry in &entries {
+        in_threads.push(hub.message_behind(&entry.id).await?.is_some());
+    }
     let QueueCounts { to_answer, to_send, held, failed } = counts;
     let about = format!("{to_answer} to answer, {to_send} to send, {held} held, {failed} failed.");
     let content = html! {
@@ -35,7 +39,7 @@ async fn page(visit: Visit) -> Result<Markup> {
             }))
         }
         div.card.rows #entries data-live {
-            @for entry in &entries { (row(&visit.gateway, entry)) }
+            @for (entry, is_in_a_thread) in entries.iter().zip(in_threads) { (row(&visit.gateway, entry, is_in_a_thread)) }
             @if entries.is_empty() {
                 (empty(
                     "All caught up",
@@ -48,10 +52,8 @@ async fn page(visit: Visit) -> Result<Markup> {
     visit.page_with(counts, Section::Queue, "Queue", content).await
 }
 
-fn row(gateway: &Gateway, entry: &QueueEntry) -> Markup {
+fn row(gateway: &Gateway, entry: &QueueEntry, is_in_a_thread: bool) -> Markup {
     let way = if entry.direction == Direction::Outbound { "To " } else { "From " };
-    // A reply is named after the message that it answers.
-    let is_in_a_thread = !entry.is_under_way() && (entry.direction == Direction::Inbound || entry.id.ends_with('r'));
     html! {
         div.row.wrap {
             div.grow {

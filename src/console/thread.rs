@@ -14,12 +14,12 @@ use super::frame::Section;
 use super::inbox::channel_name;
 use super::parts::*;
 use crate::contact::{Contact, EMAIL};
-use crate::envelope::ID_LENGTH;
 use crate::operations::replies::{self, Author};
-use crate::operations::threads::{self, Entry, Listed, Shown};
+use crate::operations::threads::{self, Listed};
+use crate::operations::transcript::{self, ReplyTarget, ThreadMessage, Transcript};
 use crate::operations::{drafts, not_found};
-use crate::store::Direction;
 use crate::store::identities::operator_contact;
+use crate::store::{Direction, HandOffRow};
 
 const LATEST: usize = 100;
 
@@ -27,6 +27,7 @@ pub fn routes() -> Router {
     Router::new()
         .route("/threads/{persona}/{thread}", get(page))
         .route("/messages/{persona}/{message}/reply", post(reply))
+        .route("/threads/{persona}/{thread}/answer/{message}", post(answer_anyway))
         .route("/threads/{persona}/{thread}/take-over", post(take_over))
         .route("/threads/{persona}/{thread}/resume", post(resume))
         .route("/find/{message}", get(find_message))
@@ -35,58 +36,69 @@ pub fn routes() -> Router {
 type Place = Path<(String, String)>;
 
 async fn find(Visit { gateway, .. }: &Visit, Path((persona, thread)): &Place) -> Result<Listed> {
-    Ok(threads::find(gateway, &threads::histories(gateway, Some(persona))?, thread).await?)
+    Ok(threads::find(gateway, &threads::current_histories(gateway, Some(persona)).await?, thread).await?)
 }
 
 #[derive(Deserialize)]
 struct Extent {
     latest: Option<usize>,
+    /// The message that the composer answers, if it is not the usual one.
+    answer: Option<String>,
 }
 
-async fn page(visit: Visit, place: Place, Query(Extent { latest }): Query<Extent>) -> Result<Markup> {
+async fn page(visit: Visit, place: Place, Query(Extent { latest, answer }): Query<Extent>) -> Result<Markup> {
     let (gateway, listed, latest) = (&*visit.gateway, find(&visit, &place).await?, latest.unwrap_or(LATEST));
-    let last_word = replies::last_word(gateway, &listed).await?;
-    let (answered, readers) = last_word.map(|(id, envelope)| (id, envelope.reply_recipients())).unwrap_or_default();
+    let mut chosen = None;
+    if let Some(id) = answer {
+        let record = threads::message_in(gateway, &listed, &id).await?;
+        let (message, envelope) = replies::addressed(gateway, &listed.persona, record).await?;
+        chosen = Some(ReplyTarget { message, to: envelope.reply_recipients() });
+    }
     let waiting = drafts::in_thread(gateway, &listed.thread.id).await?;
-    let Shown { listed: Listed { persona, thread, .. }, handed_to, messages } =
-        threads::show(gateway, listed, latest).await?;
+    let Transcript { listed: Listed { persona, thread, .. }, hand_offs, reply, branched_from, messages, .. } =
+        transcript::of(gateway, listed, latest).await?;
+    let reply = chosen.or(reply);
+    let is_silent = hand_offs.iter().any(|hand_off| hand_off.only_from.is_none());
     let (name, path) = (gateway.personas.name_of(&persona), thread_path(&persona, &thread.id));
     let title = given(&thread.subject).map_or_else(|| format!("{} chat", channel_name(&thread.channel)), Into::into);
     let about = html! {
         a href={ "/personas/" (persona) } { (name) }
         " · " (channel_name(&thread.channel)) " · " (counted(thread.message_count, "message", "messages"))
+        @if let Some(parent) = &branched_from { " · " a href=(thread_path(&persona, parent)) { "In answer to another thread" } }
     };
-    let runs = runs_of_replies(&messages);
     let content = html! {
         (back("/", "Inbox"))
         div.stack #conversation data-live {
             (heading(&title, about, html! {
-                @if handed_to.is_none() && !readers.is_empty() { (action(&format!("{path}/take-over"), "Take over")) }
+                @if !is_silent && reply.is_some() { (action(&format!("{path}/take-over"), "Take over")) }
             }))
             @if thread.message_count as usize > messages.len() {
                 a.more href={ "?latest=" (latest.saturating_add(LATEST)) } { "Show earlier messages" }
             }
-            @for (entry, run) in messages.iter().zip(&runs) {
-                @let unanswered = Some(&*entry.id).filter(|id| entry.run.is_some() && !runs.contains(&Some(id)));
-                (message(&persona, entry, *run, unanswered))
+            @for shown @ ThreadMessage { entry, .. } in &messages {
+                (message(&persona, &path, shown, &messages, reply.as_ref()))
                 @if !entry.calls.is_empty() { div.stack.calls { @for call in &entry.calls { (tool_call(call)) } } }
             }
             @for draft in &waiting { (super::drafts::card(gateway, draft, false)) }
-            @if let Some(colleague) = &handed_to {
+            @for HandOffRow { to: colleague, only_from } in &hand_offs {
                 div.notice {
                     span {
                         @if *colleague == operator_contact() { "You have" } @else { (colleague.label()) " has" }
-                        " taken over. " (name) " stays silent here."
+                        @if let Some(writer) = only_from {
+                            " taken over one conversation here, with " (writer.label()) ". " (name) " answers the others."
+                        } @else {
+                            " taken over. " (name) " stays silent here."
+                        }
                     }
                     (action(&format!("{path}/resume"), "Resume"))
                 }
             }
         }
-        // Anyone can join a thread by citing it, and must not get what was typed for somebody else.
+        // New mail may have other recipients, who must not get what was typed for the earlier ones.
         div #composer data-live="until-typed" {
-            @if !readers.is_empty() {
+            @if let Some(ReplyTarget { message: answered, to: readers }) = &reply {
                 form.card.padded.stack method="post" action={ "/messages/" (persona) "/" (answered) "/reply" } {
-                    label for="reply" { b { "Reply as " (name) } span.muted { " to " (labels(&readers)) } }
+                    label for="reply" { b { "Reply as " (name) } span.muted { " to " (labels(readers)) } }
                     textarea #reply name="text" rows="4" required dir="auto" {}
                     div.line { button.primary { "Send" } span.muted.wide-only { "Markdown works. Ctrl+Enter sends." } }
                 }
@@ -96,22 +108,22 @@ async fn page(visit: Visit, place: Place, Query(Extent { latest }): Query<Extent
     visit.page(Section::Inbox, &title, content).await
 }
 
-/// For each message that a model wrote, the one whose run wrote it. An approved draft has an id of its own.
-fn runs_of_replies(messages: &[Entry]) -> Vec<Option<&str>> {
-    let run_of = |(at, reply): (usize, &Entry)| {
-        let mut runs = messages.iter().take(at).rev().filter(|earlier| earlier.run.is_some());
-        let is_models = reply.direction == Direction::Outbound && reply.evidence.is_empty();
-        let named = || runs.clone().find(|earlier| reply.id.starts_with(&earlier.id));
-        is_models.then(named)?.or_else(|| runs.next()).map(|earlier| &*earlier.id)
-    };
-    messages.iter().enumerate().map(run_of).collect()
-}
-
 fn labels(contacts: &[Contact]) -> String {
     contacts.iter().map(Contact::label).collect::<Vec<_>>().join(", ")
 }
 
-fn message(persona: &str, entry: &Entry, written_by_run: Option<&str>, own_run: Option<&str>) -> Markup {
+fn message(
+    persona: &str,
+    thread: &str,
+    shown: &ThreadMessage,
+    all: &[ThreadMessage],
+    reply: Option<&ReplyTarget>,
+) -> Markup {
+    let ThreadMessage { entry, detail, written_for, .. } = shown;
+    let had_run = |id: &&String| all.iter().any(|other| other.entry.id == **id && other.entry.run.is_some());
+    let has_silent_run = entry.run.is_some() && !all.iter().any(|other| other.written_for.as_ref() == Some(&entry.id));
+    let in_queue =
+        shown.state.as_deref().filter(|state| !["answered", "draft", "set_aside", "unanswered"].contains(state));
     let (is_ours, is_heard) = (entry.direction == Direction::Outbound, entry.direction == Direction::Inbound);
     let (who, path) =
         (entry.name.as_deref().unwrap_or(entry.contact.label()), format!("/messages/{persona}/{}", entry.id));
@@ -138,7 +150,14 @@ fn message(persona: &str, entry: &Entry, written_by_run: Option<&str>, own_run: 
                 }
                 span.muted.when { (time(entry.at)) }
             }
-            @if let Some(reason) = &entry.set_aside { p.notice { "Not answered: " (reason) } }
+            @if let Some(reason) = &entry.set_aside {
+                div.notice {
+                    span { "Not answered: " (reason) }
+                    @if is_heard && shown.state.as_deref() != Some("answered") {
+                        (action(&format!("{thread}/answer/{}", entry.id), "Answer anyway"))
+                    }
+                }
+            }
             @if is_ours { (markdown(&entry.text)) } @else { (plain(entry.new_text.as_deref().unwrap_or(&entry.text))) }
             @if entry.new_text.is_some() { details.fold { summary { "With quoted text" } (plain(&entry.text)) } }
             @if !entry.attachments.is_empty() {
@@ -161,11 +180,17 @@ fn message(persona: &str, entry: &Entry, written_by_run: Option<&str>, own_run: 
                         }
                     }
                 }
+                @if let Some(waits) = in_queue {
+                    span { (state(waits)) @if let (Some(detail), None) = (detail, &entry.set_aside) { span.muted { " " (detail) } } }
+                }
+                @if is_heard && reply.is_some_and(|reply| reply.message != entry.id) {
+                    a href={ "?answer=" (entry.id) "#composer" } { "Reply to this" }
+                }
                 @if is_heard && entry.contact.channel() == EMAIL { a href={ (path) "/original" } { "Original" } }
-                @if let Some(run) = written_by_run {
+                @if let Some(run) = written_for.as_ref().filter(had_run) {
                     a.end href={ "/messages/" (persona) "/" (run) "/why" } { "Why this reply" }
                 }
-                @if own_run.is_some() { a.end href={ (path) "/why" } { "See its run" } }
+                @if has_silent_run { a.end href={ (path) "/why" } { "See its run" } }
             }
         }
     }
@@ -184,8 +209,14 @@ async fn reply(
     Form(Reply { text, attempt }): Form<Reply>,
 ) -> Result<Done> {
     let author = Author::Person(operator_contact());
-    replies::reply_to(&visit.gateway, &persona, &message, &text, author, attempt.as_deref()).await?;
-    Ok(Done::say("Your reply is on its way."))
+    let sent = replies::reply_to_message(&visit.gateway, &persona, &message, &text, author, attempt.as_deref()).await?;
+    Ok(Done::say(format!("Your reply is on its way to {}.", labels(&sent.to))))
+}
+
+async fn answer_anyway(visit: Visit, Path((persona, thread, message)): Path<(String, String, String)>) -> Result<Done> {
+    let listed = find(&visit, &Path((persona, thread))).await?;
+    let run = replies::answer_anyway(&visit.gateway, &listed, Some(&message)).await?;
+    Ok(Done::say(format!("The persona is answering it, to {}.", labels(&run.to))))
 }
 
 async fn take_over(visit: Visit, place: Place) -> Result<Done> {
@@ -200,7 +231,7 @@ async fn resume(visit: Visit, place: Place) -> Result<Done> {
 
 /// Also by the id of its reply.
 async fn find_message(Visit { gateway, .. }: Visit, Path(id): Path<String>) -> Result<Redirect> {
-    let message = id.get(..ID_LENGTH).unwrap_or(&id);
-    let (persona, thread, _) = gateway.hub.locate(message).await?.ok_or(not_found("message any more"))?;
+    let message = gateway.hub.message_behind(&id).await?.unwrap_or(id);
+    let (persona, thread, _) = gateway.hub.locate(&message).await?.ok_or(not_found("message any more"))?;
     Ok(Redirect::to(&format!("{}#{message}", thread_path(&persona, &thread))))
 }

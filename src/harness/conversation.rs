@@ -6,6 +6,7 @@ use std::fmt::Write;
 use super::budget::fit;
 use crate::config::Budgets;
 use crate::envelope::{Message, Trust};
+use crate::ids::{MessageId, Output};
 use crate::model::{Image, ToolCall, Turn, estimate_tokens};
 use crate::store::{Direction, Record, ToolEvent};
 
@@ -54,7 +55,11 @@ fn pairs(events: &[ToolEvent], budget: usize) -> (HashMap<&str, Vec<[Turn; 2]>>,
         if spent + tokens <= budget && arguments.is_object() {
             spent += tokens;
             // Some servers number each run's calls from one, and others refuse an id that comes twice.
-            let call = ToolCall::new(format!("{message}t{step}"), tool, arguments.clone());
+            let call = ToolCall::new(
+                MessageId::from(&**message).name(Output::ToolCall(*step as usize)),
+                tool,
+                arguments.clone(),
+            );
             let result = Turn::ToolResult { call_id: call.id.clone(), name: tool.clone(), text };
             let call = Turn::Assistant { text: String::new(), calls: vec![call] };
             pairs.entry(message.as_str()).or_default().push([call, result]);

@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use super::Run;
+use super::Context;
 use super::budget::fit;
 use crate::config::Budgets;
 use crate::model::{Document, estimate_tokens};
-use crate::{identity, memory, store};
+use crate::{identity, store};
 
 pub const PASSAGES: &str = "passages";
 pub const MEMORY: &str = "memory";
@@ -37,12 +37,12 @@ pub struct Knowledge {
 }
 
 impl Knowledge {
-    pub async fn select(run: &Run<'_>, query: &str, budget: usize) -> store::Result<Self> {
+    pub async fn select(run: &Context<'_>, query: &str, budget: usize) -> store::Result<Self> {
         let mut whole = run.persona.knowledge();
         if whole.iter().map(tokens).sum::<usize>() <= budget {
             return Ok(Self { whole, passages: Vec::new() });
         }
-        let mut passages = memory::search_knowledge(run.gateway, run.persona.id(), &whole, query).await?;
+        let mut passages = run.search_knowledge(&whole, query).await?;
         whole.truncate(1);
         whole.retain(|first| tokens(first) <= budget / 2);
         let mut room = budget - whole.iter().map(tokens).sum::<usize>();
@@ -54,10 +54,10 @@ impl Knowledge {
     }
 }
 
-pub fn compile(run: &Run<'_>, knowledge: &Knowledge, recollection: &str, budgets: &Budgets) -> Vec<Layer> {
+pub fn compile(run: &Context<'_>, knowledge: &Knowledge, recollection: &str, budgets: &Budgets) -> Vec<Layer> {
     let (persona, profile) = (run.persona, &run.persona.profile);
     let overlay = profile.channel_persona(&run.envelope.message.channel).unwrap_or_default();
-    let notes = memory::notes(&run.gateway.workspace, persona.id()).unwrap_or_else(|error| {
+    let notes = run.notes().unwrap_or_else(|error| {
         tracing::warn!(error = format!("{error:#}"), "the notes are left out");
         String::new()
     });
@@ -73,7 +73,7 @@ pub fn compile(run: &Run<'_>, knowledge: &Knowledge, recollection: &str, budgets
         Layer::new("channel", overlay, budgets.channel, true),
         Layer::new(PASSAGES, &all(&knowledge.passages), budgets.knowledge, false),
         Layer::new(MEMORY, recollection, budgets.memory, false),
-        Layer::new("speaker", &run.standing.guidance, budgets.directives, false),
+        Layer::new("speaker", &run.standing().guidance, budgets.directives, false),
         Layer::new("situation", &situation(run), budgets.directives, false),
     ];
     layers.into_iter().filter(|layer| !layer.text.is_empty()).collect()
@@ -88,13 +88,13 @@ fn tokens(document: &Document) -> usize {
 }
 
 /// Holds nothing that a sender chose.
-fn situation(run: &Run<'_>) -> String {
+fn situation(run: &Context<'_>) -> String {
     let now = chrono::Local::now().format("%A, %-d %B %Y, %H:%M (UTC%:z)");
     let readers = match run.envelope.reply_recipients().len() {
         0 => "Nothing that you write is sent back to this sender.".into(),
         1 => "Your reply goes to one address.".into(),
         several => format!("Your reply goes to {several} addresses."),
     };
-    let admin = if run.standing.is_admin() { " The latest message is proven to be from your admin." } else { "" };
+    let admin = if run.standing().is_admin() { " The latest message is proven to be from your admin." } else { "" };
     format!("It is {now}. {readers}{admin}")
 }

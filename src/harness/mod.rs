@@ -1,6 +1,10 @@
 //! One run: from a message to the persona's answer.
 
+// The functions that made an audience which reads everything are deprecated, and a run must never call them.
+#![deny(deprecated)]
+
 mod budget;
+mod context;
 mod conversation;
 mod files;
 mod layers;
@@ -14,10 +18,11 @@ use postal::address::Address;
 use postal::retry::Failure;
 use serde::{Deserialize, Serialize};
 
+use self::context::Context;
 pub use self::files::store_attachments;
 pub use self::prompt::{Prompt, Scene};
 pub use self::rehearsal::Rehearsal;
-use crate::envelope::{Envelope, Trust};
+use crate::envelope::Envelope;
 use crate::gateway::Gateway;
 use crate::identity::Standing;
 use crate::mail::Attachment;
@@ -25,7 +30,7 @@ use crate::model::Image;
 use crate::persona::Persona;
 use crate::store::{RunReport, ToolResult, Trace};
 
-/// Everything that one run is about.
+/// What a run is started with. The run itself gets a [`Context`], which has no way to the gateway.
 pub struct Run<'a> {
     pub gateway: &'a Gateway,
     pub persona: &'a Persona,
@@ -63,15 +68,11 @@ pub struct HandOff {
 
 impl Run<'_> {
     pub async fn answer(&self) -> Result<Answer, Failure> {
-        turns::converse(self).await
+        turns::converse(&self.into()).await
     }
 
     /// Makes a call that was held and has been approved, once, and says how it went.
     pub async fn perform(&self, call: serde_json::Value) -> Result<ToolResult, Failure> {
-        tools::Session::open(self).await?.perform(call).await
-    }
-
-    fn is_proven(&self) -> bool {
-        self.envelope.message.speaker.trust >= Trust::Proven
+        tools::Session::open(&self.into()).await?.perform(call).await
     }
 }

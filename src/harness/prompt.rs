@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::layers::{self, Knowledge, Layer};
 use super::recollection::Recollection;
-use super::{Run, conversation, tools};
+use super::{Context, Run, conversation, tools};
 use crate::config::Budgets;
 use crate::model::{Grounding, Request, Turn, estimate_tokens};
 use crate::store::memory::MemoryId;
@@ -34,27 +34,23 @@ pub struct Scene {
 
 impl Prompt {
     pub async fn compile(run: &Run<'_>, budgets: &Budgets, with_images: bool) -> store::Result<Self> {
-        let (mut history, mut events) = (Vec::new(), Vec::new());
-        // A thread is named after its first message, which has no history to read.
-        if run.thread != run.id {
-            let store = run.gateway.histories.of(run.persona.id()).await?;
-            history = store.turns(run.thread, &run.standing.audience, HISTORY_MESSAGES).await?;
-            history.retain(|record| record.id != run.id);
-            let messages = history.iter().map(|record| record.id.clone()).collect();
-            events = store.tool_events(messages, &run.standing.audience).await?;
-        }
+        Self::compile_in(&run.into(), budgets, with_images).await
+    }
+
+    pub(super) async fn compile_in(run: &Context<'_>, budgets: &Budgets, with_images: bool) -> store::Result<Self> {
+        let (history, events) = run.earlier(HISTORY_MESSAGES).await?;
         Self::compile_scene(run, Scene { history, events, until: None }, budgets, with_images).await
     }
 
     pub(super) async fn compile_scene(
-        run: &Run<'_>,
+        run: &Context<'_>,
         scene: Scene,
         budgets: &Budgets,
         with_images: bool,
     ) -> store::Result<Self> {
         let (Scene { history, mut events, until }, message) = (scene, &run.envelope.message);
-        events.retain(|event| tools::may_see_again(run, event));
-        let images = if with_images { run.images.clone() } else { Vec::new() };
+        events.retain(|event| tools::is_visible(run, event));
+        let images = if with_images { run.images.to_vec() } else { Vec::new() };
         let turns = conversation::turns(&history, &events, message, images, budgets);
 
         let words = message.own_words().trim();

@@ -2,12 +2,10 @@
 
 use chrono::{DateTime, Utc};
 
-use super::Run;
+use super::Context;
 use super::budget::fit;
 use super::conversation::defuse;
-use crate::envelope::{Contact, Message, Trust};
-use crate::identity::Standing;
-use crate::memory::{Context, Line};
+use crate::memory::{self, Line};
 use crate::model::{Document, Turn, estimate_tokens};
 use crate::store;
 use crate::store::memory::{Memory, MemoryId, SURE, Summary, Tier};
@@ -31,7 +29,7 @@ pub struct Recollection {
 impl Recollection {
     /// What `turns` already say is left out.
     pub async fn gather(
-        run: &Run<'_>,
+        run: &Context<'_>,
         query: &str,
         turns: &[Turn],
         budget: usize,
@@ -40,11 +38,9 @@ impl Recollection {
         let Some(room) = budget.checked_sub(estimate_tokens(OPENING) + estimate_tokens(CLOSING)) else {
             return Ok(Self::default());
         };
-        let Standing { audience, identity, .. } = run.standing;
-        let Context { mut summaries, mut memories } =
-            Context::gather(run.gateway, run.persona.id(), audience, *identity, run.thread, query).await?;
+        let memory::Context { mut summaries, mut memories } = run.remembered(query).await?;
         let is_shown = |memory: &Memory| {
-            memory.note.conversation.as_deref() == Some(run.thread)
+            memory.note.conversation.as_deref() == Some(&**run.thread())
                 && turns.iter().any(|turn| matches!(turn, Turn::User { text, .. } if text.contains(&memory.note.text)))
         };
         // What the operator has added since is among the edits that a replay is to try.
@@ -54,12 +50,12 @@ impl Recollection {
         summaries.retain(|summary| is_known(summary.at));
 
         let (here, elsewhere) =
-            summaries.split_at(summaries.partition_point(|it| it.conversation.thread == run.thread));
+            summaries.split_at(summaries.partition_point(|it| it.conversation.thread == **run.thread()));
         let mut this = Self::default();
         let mut left = room - this.add_summaries(run, here, room / 2);
         // Other threads keep a share, or a full memory would always crowd them out.
         let share = if elsewhere.is_empty() { left } else { left * 3 / 4 };
-        let (used, shown) = this.add(&memories, |memory| Line::of_memory(memory, run.standing.identity), share);
+        let (used, shown) = this.add(&memories, |memory| Line::of_memory(memory, run.standing().identity), share);
         this.memories = shown.iter().map(|memory| memory.id).collect();
         left -= used;
         this.add_summaries(run, elsewhere, left);
@@ -72,10 +68,10 @@ impl Recollection {
         Ok(this)
     }
 
-    fn add_summaries(&mut self, run: &Run<'_>, summaries: &[Summary], room: usize) -> usize {
+    fn add_summaries(&mut self, run: &Context<'_>, summaries: &[Summary], room: usize) -> usize {
         let (used, shown) = self.add(
             summaries,
-            |summary| Line::of_summary(summary, run.thread, |contact| run.is_speakers(contact)),
+            |summary| Line::of_summary(summary, run.thread(), |contact| run.is_speakers(contact)),
             room,
         );
         self.summaries.extend(shown.iter().map(|summary| summary.conversation.thread.clone()));
@@ -99,21 +95,5 @@ impl Recollection {
             }
         }
         (used, added)
-    }
-}
-
-impl Run<'_> {
-    /// Mail that only claims the speaker's address is not theirs.
-    pub(super) fn is_by_speaker(&self, message: &Message) -> bool {
-        message.speaker.trust >= Trust::Proven && self.is_speakers(&message.speaker.contact)
-    }
-
-    fn is_speakers(&self, contact: &Contact) -> bool {
-        let (standing, speaker) = (self.standing, &self.envelope.message.speaker);
-        let mut members = standing.audience.members().iter();
-        let is_owners = || self.gateway.config.owner_contact.as_ref() == Some(contact);
-        *contact == speaker.contact
-            || standing.is_admin() && is_owners()
-            || members.any(|member| member.contacts.contains(&speaker.contact) && member.contacts.contains(contact))
     }
 }

@@ -6,7 +6,7 @@ use postal::retry::Failure;
 use serde::Serialize;
 
 use super::tools::{self, StandIn};
-use super::{Prompt, Run, Scene};
+use super::{Context, Prompt, Run, Scene};
 use crate::model::{Request, Turn};
 use crate::store::{RunReport, ToolEvent};
 
@@ -22,15 +22,16 @@ pub struct Rehearsal {
 impl Run<'_> {
     /// A tool that was called for this message before gives its `recorded` result again.
     pub async fn rehearse(&self, scene: Scene, recorded: Vec<ToolEvent>) -> Result<Rehearsal, Failure> {
-        let (began, model, is_past) = (Instant::now(), self.gateway.model_of(self.persona), scene.until.is_some());
-        let prompt = Prompt::compile_scene(self, scene, &self.gateway.config.prompt, false).await?;
+        let run = &Context::from(self);
+        let (began, model, is_past) = (Instant::now(), run.model(), scene.until.is_some());
+        let prompt = Prompt::compile_scene(run, scene, &run.config.prompt, false).await?;
         let mut stand_in = StandIn::new(prompt.exposure, recorded, is_past);
-        let mut request = Request { tools: tools::offer(self, prompt.exposure).await, ..prompt.into_request() };
+        let mut request = Request { tools: tools::specs(run, prompt.exposure).await, ..prompt.into_request() };
         let mut rehearsal =
             Rehearsal { run: RunReport { model: model.describe(), ..RunReport::default() }, ..Rehearsal::default() };
-        for _ in 0..=self.gateway.config.tools.max_turns {
+        for _ in 0..=run.config.tools.max_turns {
             request.may_be_empty = stand_in.effects.reply.is_some();
-            let response = self.gateway.models.complete(model, &request).await?;
+            let response = run.complete(&request).await?;
             rehearsal.run.count(response.usage.input, response.usage.output);
             if response.calls.is_empty() {
                 rehearsal.reply = Some(response.text);
@@ -39,7 +40,7 @@ impl Run<'_> {
             request.turns.push(Turn::Assistant { text: response.text, calls: response.calls.clone() });
             for call in response.calls {
                 rehearsal.calls.push(format!("{} {}", call.name, call.arguments));
-                let text = stand_in.call(self, &call).await?;
+                let text = stand_in.call(run, &call).await?;
                 request.turns.push(Turn::ToolResult { call_id: call.id, name: call.name, text });
             }
             if stand_in.effects.ended {

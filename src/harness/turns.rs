@@ -6,7 +6,7 @@ use postal::retry::Failure;
 
 use super::budget::fit;
 use super::tools::{self, Session};
-use super::{Answer, Prompt, Reply, Run};
+use super::{Answer, Context, Prompt, Reply};
 use crate::model::{self, Request, Response, Turn};
 use crate::store::{Exposure, RunReport, Trace};
 
@@ -15,9 +15,9 @@ const MAX_HALVINGS: u32 = 4;
 /// Past the limit on turns: one in which the model learns of it, and one to answer in.
 const TURNS_TO_WIND_UP: usize = 2;
 
-pub async fn converse(run: &Run<'_>) -> Result<Answer, Failure> {
+pub async fn converse(run: &Context<'_>) -> Result<Answer, Failure> {
     let began = Instant::now();
-    let mut report = RunReport { model: run.gateway.model_of(run.persona).describe(), ..RunReport::default() };
+    let mut report = RunReport { model: run.model().describe(), ..RunReport::default() };
     let mut session = Session::open(run).await?;
     let mut exchange = Exchange::open(run).await?;
     let last_words = take_turns(&mut exchange, &mut session, &mut report).await;
@@ -42,7 +42,7 @@ async fn take_turns(
     report: &mut RunReport,
 ) -> Result<Option<String>, Failure> {
     let run = exchange.run;
-    let turns = run.gateway.config.tools.max_turns.saturating_add(TURNS_TO_WIND_UP);
+    let turns = run.config.tools.max_turns.saturating_add(TURNS_TO_WIND_UP);
     for turn in 1..=turns {
         // Models often have nothing to add once they have sent their mail.
         let has_acted = session.effects.reply.is_some() || turn > 1 && run.envelope.route.is_none();
@@ -74,7 +74,7 @@ async fn take_turns(
 }
 
 struct Exchange<'a> {
-    run: &'a Run<'a>,
+    run: &'a Context<'a>,
     halvings: u32,
     request: Request,
     /// What the prompt holds.
@@ -85,10 +85,10 @@ struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    async fn open(run: &'a Run<'a>) -> Result<Self, Failure> {
+    async fn open(run: &'a Context<'a>) -> Result<Self, Failure> {
         let prompt = compile(run, 0).await?;
         let (exposure, trace) = (prompt.exposure, prompt.trace());
-        let request = Request { tools: tools::offer(run, exposure).await, ..prompt.into_request() };
+        let request = Request { tools: tools::specs(run, exposure).await, ..prompt.into_request() };
         Ok(Self { run, halvings: 0, request, exposure, own_turns: 0, trace })
     }
 
@@ -98,10 +98,9 @@ impl<'a> Exchange<'a> {
     }
 
     async fn ask(&mut self, may_be_empty: bool) -> Result<Response, Failure> {
-        let Run { gateway, persona, .. } = self.run;
         loop {
             self.request.may_be_empty = may_be_empty;
-            match gateway.models.complete(gateway.model_of(persona), &self.request).await {
+            match self.run.complete(&self.request).await {
                 Err(model::Error::TooLarge(detail)) if self.halvings < MAX_HALVINGS => {
                     tracing::info!(detail, "the prompt is too large; trying a smaller one");
                     self.halve().await?;
@@ -116,7 +115,7 @@ impl<'a> Exchange<'a> {
         let mut own = self.request.turns.split_off(self.request.turns.len() - self.own_turns);
         for turn in &mut own {
             if let Turn::ToolResult { text, .. } = turn {
-                *text = fit(text, self.run.gateway.config.tools.result_tokens >> self.halvings);
+                *text = fit(text, self.run.config.tools.result_tokens >> self.halvings);
             }
         }
         let tools = std::mem::take(&mut self.request.tools);
@@ -127,6 +126,6 @@ impl<'a> Exchange<'a> {
     }
 }
 
-async fn compile(run: &Run<'_>, halvings: u32) -> Result<Prompt, Failure> {
-    Ok(Prompt::compile(run, &run.gateway.config.prompt.halved(halvings), halvings == 0).await?)
+async fn compile(run: &Context<'_>, halvings: u32) -> Result<Prompt, Failure> {
+    Ok(Prompt::compile_in(run, &run.config.prompt.halved(halvings), halvings == 0).await?)
 }

@@ -11,11 +11,11 @@ use crate::store::identities::Identity;
 
 pub async fn export(gateway: &Gateway, identity: Identity) -> Result<Value> {
     let (hub, traces) = (&gateway.hub, Traces::of(&identity)?);
+    hub.file_accepted(&gateway.histories, None).await?;
     let mut messages = Vec::new();
     for persona in gateway.histories.personas() {
         for (record, tool_events) in gateway.histories.of(&persona).await?.held_on(&traces).await? {
-            let is_theirs =
-                record.direction == Direction::Inbound && traces.contacts.contains(&record.message.speaker.contact);
+            let is_theirs = record.direction == Direction::Inbound && traces.wrote(&record.message);
             // It holds their attachments too.
             let original = if is_theirs { hub.original(&record.id).await? } else { None };
             let mut entry = json!(record);

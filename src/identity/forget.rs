@@ -85,12 +85,12 @@ async fn plan(gateway: &Gateway, traces: &Traces) -> Result<(Found, Vec<(String,
     for job in &withdrawn {
         gateway.histories.of(&job.persona).await?.bar(job.id.clone()).await?;
     }
-    let admins = gateway.hub.admin_contacts().await?;
+    let (admins, parents) = (gateway.hub.admin_contacts().await?, gateway.hub.thread_parents().await?);
     let mut found = Found { erased: withdrawn.into_iter().map(|job| job.id).collect(), ..Found::default() };
     let mut plans = Vec::new();
     for persona in gateway.histories.personas() {
-        let plan = gateway.histories.of(&persona).await?.plan_erasure(traces, &admins).await?;
-        let is_theirs = |record: &&Record| traces.contacts.contains(&record.message.speaker.contact);
+        let plan = gateway.histories.of(&persona).await?.plan_erasure_across(traces, &admins, parents.clone()).await?;
+        let is_theirs = |record: &&Record| traces.wrote(&record.message);
         let theirs = plan.erased.iter().filter(is_theirs);
         found.external_ids.extend(theirs.filter_map(|record| record.message.external_id.clone()));
         found.erased.extend(plan.erased.iter().map(|record| record.id.clone()));

@@ -3,6 +3,7 @@
 use super::parse_contact;
 use crate::envelope::{Contact, Envelope, Trust};
 use crate::gateway::Gateway;
+use crate::ids::{MessageId, Output};
 use crate::outgoing::{self, verbatim};
 use crate::store::{self, identities::CodeRequest};
 
@@ -26,7 +27,9 @@ pub async fn answer_link(
     let Some(command) = parse(envelope.message.own_words()) else { return Ok(None) };
     let speaker = &envelope.message.speaker;
     Ok(Some(match command {
-        _ if speaker.trust != Trust::Proven => "This message is not proven to be from you, so it cannot link anything.",
+        _ if speaker.trust != Trust::Proven => {
+            "This message is not proven to be from you, so it cannot link anything. Write from your own address, with no other in Reply-To."
+        }
         Command::Unclear => {
             "Write `/link` and the address under which I know you, or `/link` and the code that you got."
         }
@@ -60,7 +63,8 @@ async fn request(
     );
     let persona = gateway.personas.get(persona);
     let render = move |to: &Contact| outgoing::direct(persona.as_ref()?, to, "Your code for linking an address", &text);
-    gateway.hub.send_code(CodeRequest { from, claims, code, lifetime, parcel_id: format!("{id}c") }, render).await
+    let parcel_id = MessageId::from(id).name(Output::LinkCode);
+    gateway.hub.send_code(CodeRequest { from, claims, code, lifetime, parcel_id }, render).await
 }
 
 /// Only the first line counts, so that a signature may follow.

@@ -1,10 +1,10 @@
 //! From addresses to people. It only reads: a newcomer got their identity when their message was accepted.
 
 use super::{Standing, guidance};
-use crate::envelope::{Contact, Envelope, Trust};
+use crate::envelope::{Contact, Envelope, Route, Speaker, Trust};
 use crate::gateway::Gateway;
 use crate::persona::{MemorySharing, Persona};
-use crate::store::identities::{Identity, Known, operator_contact};
+use crate::store::identities::{Basis, Identity, Known, operator_contact};
 use crate::store::{self, Audience, Member, Role};
 
 /// An address, and whom it reaches.
@@ -14,33 +14,86 @@ struct Person {
     role: Role,
 }
 
+/// A speaker's standing, once it is known whether they write for themselves.
+pub(crate) struct Settled {
+    pub standing: Standing,
+    /// Whose token budget the run draws on: the speaker's, or that of the person for whom they write.
+    pub payer: Speaker,
+}
+
 pub async fn resolve(gateway: &Gateway, persona: &Persona, envelope: &Envelope) -> store::Result<Standing> {
+    Ok(weigh(gateway, persona, envelope).await?.0)
+}
+
+/// As [`resolve`]. A sender who writes for somebody else proves only themselves, so their trust is lowered here too.
+pub(crate) async fn settle(gateway: &Gateway, persona: &Persona, envelope: &mut Envelope) -> store::Result<Settled> {
+    let (standing, written_for) = weigh(gateway, persona, envelope).await?;
+    let speaker = &mut envelope.message.speaker;
+    let Some(contact) = written_for else { return Ok(Settled { standing, payer: speaker.clone() }) };
+    speaker.trust = speaker.trust.min(Trust::Signed);
+    Ok(Settled { standing, payer: Speaker { contact, trust: Trust::Unproven, ..speaker.clone() } })
+}
+
+/// With the person for whom the speaker writes, if it is not for themselves.
+async fn weigh(
+    gateway: &Gateway,
+    persona: &Persona,
+    envelope: &Envelope,
+) -> store::Result<(Standing, Option<Contact>)> {
     let speaker = &envelope.message.speaker;
     let contact = if speaker.trust == Trust::Operator { operator_contact() } else { speaker.contact.clone() };
     let readers = envelope.readers().into_iter().filter(|reader| *reader != speaker.contact);
     let mut people = look_up(gateway, readers.chain([contact]).collect()).await?;
     let Some(person) = people.pop() else { unreachable!("the speaker was looked up last") };
+    let written_for = written_for(gateway, envelope, &person).await?;
     let role = match person.role {
-        role if speaker.trust >= Trust::Proven || role == Role::Blocked => role,
+        role if speaker.trust >= Trust::Proven && written_for.is_none() || role == Role::Blocked => role,
         _ => Role::Stranger,
     };
-    let id = person.identity.as_ref().map(|identity| identity.id);
-    let mut members = members(people);
+    // Nothing that a form's visitor says is remembered for the form.
+    let identity = person.identity.as_ref().filter(|_| written_for.is_none());
+    let id = identity.map(|identity| identity.id);
+    let mut members = Vec::new();
+    for reader in people.iter().filter(|reader| reader.role != Role::Admin) {
+        join(gateway, &mut members, reader).await?;
+    }
     let shared = persona.profile.memory_sharing == Some(MemorySharing::Shared);
     let in_private = shared || members.iter().all(|member| member.identity == id);
-    let guidance = person.identity.as_ref().filter(|_| in_private).map(|known| guidance::speaker(known, role));
+    let guidance = identity.filter(|_| in_private).map(|known| guidance::speaker(known, role));
     // Mail in an admin's name that is not proven narrows the audience like anyone's. In a group, the group stands for
     // its members.
     if role != Role::Admin && !envelope.message.parties.iter().any(Contact::is_group) {
-        join(&mut members, person);
+        join(gateway, &mut members, &person).await?;
     }
-    let audience = if shared { Audience::admins() } else { Audience::of(members) };
-    Ok(Standing { role, identity: id, audience, guidance: guidance.unwrap_or_default() })
+    let audience = if shared || members.is_empty() && role == Role::Admin {
+        gateway.hub.admins()
+    } else {
+        Audience::among(members)
+    };
+    Ok((Standing { role, identity: id, audience, guidance: guidance.unwrap_or_default() }, written_for))
+}
+
+/// Somebody else's address in Reply-To is how a contact form says whose words it sends.
+async fn written_for(gateway: &Gateway, envelope: &Envelope, sender: &Person) -> store::Result<Option<Contact>> {
+    let message = &envelope.message;
+    let Some(Route::Mail(route)) = envelope.route.as_ref().filter(|_| message.speaker.trust != Trust::Operator) else {
+        return Ok(None);
+    };
+    let own = sender.identity.iter().flat_map(Identity::contacts).chain([sender.contact.clone()]).collect::<Vec<_>>();
+    let (named, to) = (message.reply_to(), route.to.iter().map(|to| Contact::email(&to.address)).collect::<Vec<_>>());
+    Ok(match named.iter().find(|named| !own.contains(named)) {
+        Some(other) => Some(other.clone()),
+        // A follow-up has no headers, and goes where the reply to its message went.
+        None if !to.iter().any(|to| own.contains(to)) => to.into_iter().next(),
+        // A visitor can type the form's own address too.
+        None if !named.is_empty() && gateway.hub.looks_like_form(&sender.contact).await? => named.into_iter().next(),
+        None => None,
+    })
 }
 
 /// This identity alone, as a member even if it is an admin: what is theirs, not all that they may read.
 pub fn audience_of(identity: &Identity) -> Audience {
-    Audience::of(vec![member(identity)])
+    Audience::among(vec![member(identity)])
 }
 
 pub(crate) fn known(gateway: &Gateway, contact: Contact) -> Known {
@@ -61,20 +114,25 @@ async fn look_up(gateway: &Gateway, contacts: Vec<Contact>) -> store::Result<Vec
     Ok(contacts.into_iter().zip(gateway.hub.identities_at(wanted).await?).map(person).collect())
 }
 
-fn members(readers: Vec<Person>) -> Vec<Member> {
-    let mut members = Vec::new();
-    readers.into_iter().filter(|reader| reader.role != Role::Admin).for_each(|reader| join(&mut members, reader));
-    members
-}
-
-fn join(members: &mut Vec<Member>, Person { contact, identity, .. }: Person) {
+async fn join(
+    gateway: &Gateway,
+    members: &mut Vec<Member>,
+    Person { contact, identity, .. }: &Person,
+) -> store::Result<()> {
     let mut new = identity.as_ref().map_or(Member { identity: None, contacts: Vec::new() }, member);
-    if !new.contacts.contains(&contact) {
-        new.contacts.push(contact);
+    // Whoever was linked to a form by a code is not shown its visitors' mail, unless the operator has allowed that.
+    if let Some(linked) = identity.as_ref().filter(|it| it.channels.iter().any(|binding| binding.basis == Basis::Code))
+    {
+        let forms = gateway.hub.forms_of(linked.id).await?;
+        new.contacts.retain(|own| own == contact || !forms.contains(own));
+    }
+    if !new.contacts.contains(contact) {
+        new.contacts.push(contact.clone());
     }
     if !members.contains(&new) {
         members.push(new);
     }
+    Ok(())
 }
 
 fn member(identity: &Identity) -> Member {

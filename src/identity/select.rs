@@ -14,6 +14,14 @@ pub fn parse_contact(text: &str) -> Result<Contact> {
     Ok(contact)
 }
 
+/// As [`select`], for export and erasure. It also finds someone whose mail was set aside, which made no identity.
+pub(crate) async fn select_writer(gateway: &Gateway, selector: &str) -> Result<Identity> {
+    if let Some(contact) = parse_contact(selector).ok().filter(|contact| gateway.persona_at(contact).is_none()) {
+        gateway.hub.adopt(contact).await?;
+    }
+    select(gateway, selector).await
+}
+
 /// By id, address or name, or by a persona's id or alias.
 pub async fn select(gateway: &Gateway, selector: &str) -> Result<Identity> {
     mirror_files(gateway).await?;

@@ -86,9 +86,7 @@ impl<'a> Head<'a> {
     }
 
     pub fn date(&self) -> Option<DateTime<Utc>> {
-        let line = terminated(self.raw("Date")?);
-        let date = MessageStream::new(&line).parse_date().into_datetime().filter(|date| date.is_valid())?;
-        DateTime::from_timestamp(date.to_timestamp(), 0)
+        date(self.raw("Date")?)
     }
 
     /// Display names and addresses as written, whether valid or not.
@@ -135,6 +133,11 @@ impl<'a> Head<'a> {
         ids.reverse();
         ids
     }
+}
+
+pub fn date(value: &[u8]) -> Option<DateTime<Utc>> {
+    let date = MessageStream::new(&terminated(value)).parse_date().into_datetime().filter(|date| date.is_valid())?;
+    DateTime::from_timestamp(date.to_timestamp(), 0)
 }
 
 /// The field parsers drop a value that does not end its line.

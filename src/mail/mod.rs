@@ -11,6 +11,7 @@ mod mime;
 mod quotes;
 mod subject;
 mod text;
+mod transit;
 
 use chrono::{DateTime, Utc};
 use data_encoding::BASE64;
@@ -20,11 +21,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use self::compose::{Automatic, Outgoing, compose};
 pub use self::fingerprint::fingerprint;
 pub use self::html::{html_to_text, page_to_text};
+pub(crate) use self::machines::is_no_reply;
 pub use self::machines::{Bounce, BouncedRecipient, Kind};
 pub use self::markdown::to_fragment as markdown_to_html;
 pub use self::quotes::unquoted;
 pub use self::subject::reply_subject;
 pub use self::text::decode as decode_text;
+pub(crate) use self::transit::Transit;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mailbox {

@@ -10,7 +10,6 @@ use postal::files;
 
 use super::{day, excerpt};
 use crate::gateway::Gateway;
-use crate::store::Audience;
 use crate::store::memory::Summary;
 use crate::workspace::{Workspace, read_or_empty};
 
@@ -43,7 +42,7 @@ pub async fn refresh(gateway: &Gateway, persona: &str) -> Result<()> {
     // Taken before the summaries are read, so that a list from before an erasure is never written after it.
     let lock = move || File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
     let turn = tokio::task::spawn_blocking(lock).await??;
-    let summaries = gateway.hub.summaries(persona, &Audience::admins(), "", LISTED).await?;
+    let summaries = gateway.hub.summaries(persona, &gateway.hub.admins(), "", LISTED).await?;
     let rewrite = move || {
         let _turn = turn;
         let before = read_or_empty(&path)?;

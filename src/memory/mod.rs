@@ -23,6 +23,7 @@ pub use self::knowledge::{index_knowledge, search_knowledge};
 pub use self::mail_index::keep_mail_indexed;
 pub use self::search::{Hit, PATIENCE, search, search_with};
 pub use self::statement::Statement;
+pub(crate) use self::synthesis::aftermath_of_send;
 pub use self::synthesis::{aftermath, synthesise};
 use crate::envelope::{Message, Trust};
 use crate::mail;

@@ -27,8 +27,11 @@ pub async fn update(
 ) -> Result<bool, Failure> {
     let previous = synthesis.previous.as_ref();
     let covered = previous.and_then(|previous| records.iter().position(|record| record.id == previous.covers));
-    let new = records.split_at(covered.map_or(0, |last| last + 1)).1;
-    let Some(last) = new.last() else { return Ok(true) };
+    let after_covered = covered.map_or(0, |last| last + 1);
+    let Some(last) = records.get(after_covered..).and_then(<[Record]>::last) else { return Ok(true) };
+    // A message that came during a run stands before that run's reply, which the summary may cover already.
+    let first_waiting = records.iter().position(|record| synthesis.messages.contains_key(&record.id));
+    let new = records.split_at(first_waiting.map_or(after_covered, |first| first.min(after_covered))).1;
 
     let each = MESSAGE_CHARS.min(TRANSCRIPT_CHARS / new.len());
     let mut input = previous.map(|previous| format!("Summary so far: {}\n\n", previous.text)).unwrap_or_default();

@@ -13,6 +13,7 @@ use crate::gateway::Gateway;
 use crate::model::passages;
 use crate::store::memory::{Aftermath, Conversation, Note, Synthesis, Tier};
 use crate::store::{IdentityId, Job, insist};
+use crate::work::Outbound;
 
 const AT_ONCE: usize = 16;
 const EPISODES_PER_MESSAGE: usize = 20;
@@ -41,6 +42,15 @@ pub fn aftermath(gateway: &Gateway, job: &Job, owner: Option<IdentityId>) -> Opt
         episodes: episodes.unwrap_or_default(),
         quiet: settings.quiet,
     })
+}
+
+/// A send has no words to learn from, but its conversation's summary is to cover it.
+pub(crate) fn aftermath_of_send(gateway: &Gateway, thread: &str, outbound: &Outbound) -> Option<Aftermath> {
+    let settings = Some(&gateway.config.memory).filter(|settings| settings.synthesis)?;
+    let readers: BTreeSet<_> = outbound.recipients().into_iter().chain([outbound.prompted_by.from.clone()]).collect();
+    let (persona, readers) = (outbound.persona.clone(), Vec::from_iter(readers));
+    let conversation = Conversation { persona, thread: thread.into(), readers };
+    Some(Aftermath { conversation, owner: None, episodes: Vec::new(), quiet: settings.quiet })
 }
 
 /// Whatever is under way at a stop is still queued at the next start.

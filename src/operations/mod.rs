@@ -15,6 +15,7 @@ pub mod replay;
 pub mod replies;
 pub mod settings;
 pub mod threads;
+pub(crate) mod transcript;
 pub mod trial;
 
 use axum::http::StatusCode;

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::threads::{self, Call};
 use crate::gateway::Gateway;
 use crate::store::memory::Memory;
-use crate::store::{Audience, Proposal, Record, RunReport, Trace};
+use crate::store::{Proposal, Record, RunReport, Trace};
 
 pub struct Reasons {
     pub answered: Record,
@@ -21,12 +21,15 @@ pub struct Reasons {
 pub async fn of(gateway: &Gateway, persona: &str, message: &str) -> Result<Reasons> {
     let (hub, answered) = (&gateway.hub, threads::message(gateway, persona, message).await?);
     let (history, trace) = (gateway.histories.of(persona).await?, hub.trace(message).await?);
-    let sent = history.record(&format!("{message}r")).await?.map(|reply| reply.message.text);
+    let sent = history.reply_to(message).await?;
+    // What a person wrote or edited came from a job of its own.
+    let sent =
+        sent.filter(|reply| reply.relation.job.as_deref() == Some(message)).map(|reply| reply.record.message.text);
     let drafted = hub.drafts_of(message).await?.into_iter().find_map(|draft| match draft.proposal {
         Proposal::Reply(said) => Some(said.text),
         Proposal::Call(_) => None,
     });
-    let events = history.tool_events(vec![message.into()], &Audience::admins()).await?;
+    let events = history.tool_events(vec![message.into()], &gateway.hub.admins()).await?;
     Ok(Reasons {
         answered,
         reply: sent.or(drafted),

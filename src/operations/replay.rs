@@ -9,7 +9,7 @@ use crate::gateway::Gateway;
 use crate::harness::{Rehearsal, Run, Scene};
 use crate::identity;
 use crate::persona::Persona;
-use crate::store::{Audience, Direction, Record};
+use crate::store::{Direction, Filed, Record};
 
 /// A message that had a run, or was answered by the persona before an import.
 pub struct Occasion {
@@ -34,21 +34,18 @@ pub struct Replayed {
 
 /// The thread's `latest`, oldest first.
 pub async fn occasions(gateway: &Gateway, persona: &str, thread: &str, latest: usize) -> Result<Vec<Occasion>> {
-    let records = gateway.histories.of(persona).await?.transcript(thread).await?;
+    let filed = gateway.histories.of(persona).await?.latest_filed(thread, usize::MAX).await?;
     let mut occasions = Vec::new();
-    for (at, record) in records.iter().enumerate().rev() {
+    for (at, Filed { record, .. }) in filed.iter().enumerate().rev() {
         if occasions.len() == latest || record.direction == Direction::Outbound || record.set_aside.is_some() {
             continue;
         }
-        let later = || records.iter().skip(at + 1);
-        let named = later().find(|reply| reply.id == format!("{}r", record.id));
-        // An approved draft has an id of its own.
-        let next = later()
-            .next()
-            .filter(|next| next.direction == Direction::Outbound && next.message.speaker.evidence.is_empty());
-        let old = named.or(next).map(|reply| reply.message.text.clone());
+        let is_personas_reply = |later: &&Filed| {
+            later.relation.answers.as_deref() == Some(&record.id) && later.record.message.speaker.evidence.is_empty()
+        };
+        let old = filed.iter().skip(at + 1).find(is_personas_reply).map(|reply| reply.record.message.text.clone());
         if old.is_some() || gateway.hub.run_report(&record.id).await?.is_some() {
-            let earlier = records.iter().take(at).map(|record| record.id.clone()).collect();
+            let earlier = filed.iter().take(at).map(|earlier| earlier.record.id.clone()).collect();
             occasions.push(Occasion { record: record.clone(), earlier, old });
         }
     }
@@ -69,7 +66,7 @@ pub async fn replay(
     let earlier: std::collections::HashSet<_> = earlier.into_iter().collect();
     history.retain(|record| earlier.contains(&record.id));
     let events = store.tool_events(earlier.into_iter().collect(), &standing.audience).await?;
-    let recorded = store.tool_events(vec![id.clone()], &Audience::admins()).await?;
+    let recorded = store.tool_events(vec![id.clone()], &gateway.hub.admins()).await?;
     let run = Run {
         gateway,
         persona,

@@ -1,18 +1,20 @@
 //! Writing in a persona's name, and taking its place.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use postal::address::Address;
 
-use super::threads::Listed;
+use super::not_found;
+use super::threads::{self, Listed};
+use crate::channels::email;
 use crate::contact::{Contact, EMAIL, LOCAL};
-use crate::envelope::{
-    Arrival, ChatRoute, Envelope, Handling, MailRoute, Message, Route, Said, Speaker, Trust, new_id,
-};
+use crate::envelope::{ChatRoute, Envelope, MailRoute, Message, Route, Said, Speaker, Trust, new_id};
 use crate::gateway::Gateway;
-use crate::mail::{self, Kind};
+use crate::ids::{MessageId, ThreadId};
+use crate::mail::Kind;
 use crate::persona::Persona;
 use crate::store::identities::operator_contact;
-use crate::store::{Direction, Record};
+use crate::store::{Direction, Insisted, Record};
+use crate::work::Outbound;
 
 /// Who writes in the persona's name.
 pub enum Author {
@@ -21,31 +23,53 @@ pub enum Author {
     Agent,
 }
 
+/// A reply, or a new mail, that is on its way.
+pub(crate) struct Sent {
+    /// The id of its job.
+    pub id: MessageId,
+    pub to: Vec<Contact>,
+}
+
 impl Author {
-    fn says(self, text: &str) -> Result<Handling> {
+    fn says(self, text: &str, answered: Option<MessageId>, envelope: Envelope) -> Result<Outbound> {
         ensure!(!text.trim().is_empty(), "there is no text to send");
         let said = Said::from(text.trim().to_owned());
         Ok(match self {
-            Self::Person(author) => Handling::Say(Said { author: Some(author), ..said }),
-            Self::Agent => Handling::Propose(said),
+            Self::Person(author) => Outbound::answering(answered, &envelope, Said { author: Some(author), ..said }),
+            Self::Agent => {
+                let outbound = Outbound::answering(answered, &envelope, said);
+                Outbound { review: Some(envelope.into()), ..outbound }
+            }
         })
     }
 }
 
-/// The message that a reply in this thread answers, as it was addressed.
+/// The message that a reply in this thread answers unless another is named, as it was addressed. That is the latest
+/// one that was neither held nor set aside. A thread without one is answered at the latest that a person may have written.
 pub async fn last_word(
     gateway: &Gateway,
     Listed { persona, thread, .. }: &Listed,
 ) -> Result<Option<(String, Envelope)>> {
     let Some(persona) = gateway.personas.get(persona) else { return Ok(None) };
-    let is_heard = |record: &Record| match record.direction {
-        Direction::Inbound => record.message.kind == Kind::Person || record.set_aside.is_none(),
-        direction => direction == Direction::Synthetic && record.message.channel == LOCAL,
-    };
-    match gateway.histories.of(persona.id()).await?.last(&thread.id, is_heard).await? {
+    gateway.hub.file_accepted(&gateway.histories, Some(&thread.id)).await?;
+    let history = gateway.histories.of(persona.id()).await?;
+    let mut record = history.last(&thread.id, |record| is_heard(record) && record.set_aside.is_none()).await?;
+    if record.is_none() {
+        record = history.last(&thread.id, can_be_answered).await?;
+    }
+    match record {
         Some(record) => Ok(Some((record.id.clone(), envelope_of(gateway, &persona, record).await?))),
         None => Ok(None),
     }
+}
+
+fn is_heard(Record { direction, message, .. }: &Record) -> bool {
+    *direction == Direction::Inbound || *direction == Direction::Synthetic && message.channel == LOCAL
+}
+
+/// Anything that came in, unless a mail server wrote it. People's mail is sometimes taken for an auto-reply or for bulk.
+fn can_be_answered(record: &Record) -> bool {
+    is_heard(record) && !matches!(record.message.kind, Kind::Bounce | Kind::Report)
 }
 
 /// Without a recorded route, a reply goes to its writer alone, or to their group.
@@ -56,11 +80,11 @@ pub async fn envelope_of(
 ) -> Result<Envelope> {
     let recorded = gateway.hub.route_of(&id).await?;
     let route = recorded.or_else(|| {
+        if message.channel == EMAIL {
+            return email::route_by_hand(gateway, persona, &message).map(Route::Mail);
+        }
         let to = message.parties.iter().find(|party| party.is_group()).unwrap_or(&message.speaker.contact);
-        Some(match route_to(persona, std::slice::from_ref(to), &mail::reply_subject(&message.subject))? {
-            Route::Mail(route) => Route::Mail(MailRoute { in_reply_to: message.external_id.clone(), ..route }),
-            Route::Chat(route) => Route::Chat(ChatRoute { thread, ..route }),
-        })
+        Some(Route::Chat(ChatRoute { thread, ..ChatRoute::new(persona.id(), to.clone(), None) }))
     });
     Ok(Envelope::new(persona.id(), message, route))
 }
@@ -73,7 +97,7 @@ pub fn route_to(persona: &Persona, to: &[Contact], subject: &str) -> Option<Rout
     }
 }
 
-/// Answers the thread's last message, once for each `key`. Returns the id of the job.
+/// Answers the message that [`last_word`] gives, once for each `key`. Returns the id of the job.
 pub async fn reply(
     gateway: &Gateway,
     listed: &Listed,
@@ -81,8 +105,23 @@ pub async fn reply(
     author: Author,
     key: Option<&str>,
 ) -> Result<String> {
-    let (_, envelope) = last_word(gateway, listed).await?.context("nobody in this thread can be answered")?;
-    answer(gateway, &listed.thread.id, envelope, text, author, key).await
+    Ok(reply_in(gateway, listed, None, text, author, key).await?.id.to_string())
+}
+
+/// As [`reply`], or to the thread's `message` if one is named.
+pub(crate) async fn reply_in(
+    gateway: &Gateway,
+    listed: &Listed,
+    message: Option<&str>,
+    text: &str,
+    author: Author,
+    key: Option<&str>,
+) -> Result<Sent> {
+    let (answered, envelope) = match message {
+        Some(id) => addressed(gateway, &listed.persona, threads::message_in(gateway, listed, id).await?).await?,
+        None => last_word(gateway, listed).await?.context("nobody in this thread can be answered")?,
+    };
+    answer(gateway, &listed.thread.id, (answered, envelope), text, author, key).await
 }
 
 /// Answers that message, whoever has written in its thread since.
@@ -94,22 +133,66 @@ pub async fn reply_to(
     author: Author,
     key: Option<&str>,
 ) -> Result<String> {
-    let record = super::threads::message(gateway, persona, message).await?;
-    let (thread, persona) = (record.thread.clone(), gateway.personas.select(persona)?);
-    answer(gateway, &thread, envelope_of(gateway, &persona, record).await?, text, author, key).await
+    Ok(reply_to_message(gateway, persona, message, text, author, key).await?.id.to_string())
+}
+
+/// As [`reply_to`], with the recipients.
+pub(crate) async fn reply_to_message(
+    gateway: &Gateway,
+    persona: &str,
+    message: &str,
+    text: &str,
+    author: Author,
+    key: Option<&str>,
+) -> Result<Sent> {
+    let record = threads::message(gateway, persona, message).await?;
+    let thread = record.thread.clone();
+    answer(gateway, &thread, addressed(gateway, persona, record).await?, text, author, key).await
+}
+
+/// The message's id, and its envelope with a route for the reply.
+pub(crate) async fn addressed(gateway: &Gateway, persona: &str, record: Record) -> Result<(String, Envelope)> {
+    ensure!(record.direction != Direction::Outbound, "{} was sent from here; name a message that came in", record.id);
+    let (id, persona) = (record.id.clone(), gateway.personas.select(persona)?);
+    let envelope = envelope_of(gateway, &persona, record).await?;
+    ensure!(envelope.route.is_some(), "{id} names nobody to answer");
+    Ok((id, envelope))
 }
 
 async fn answer(
     gateway: &Gateway,
     thread: &str,
-    envelope: Envelope,
+    (answered, envelope): (String, Envelope),
     text: &str,
     author: Author,
     key: Option<&str>,
-) -> Result<String> {
+) -> Result<Sent> {
     ensure!(envelope.route.is_some(), "nobody in this thread can be answered");
     let cause = format!("reply {thread} {}", key.map_or_else(new_id, Into::into));
-    queue(gateway, Envelope { handling: author.says(text)?, ..envelope }, Some(thread.into()), cause).await
+    queue(gateway, author.says(text, Some(answered.as_str().into()), envelope)?, Some(thread.into()), cause).await
+}
+
+/// Has the persona answer a message that was held or set aside: the named one, or else the thread's latest such.
+/// Returns that message's id, and whom the reply will go to.
+pub(crate) async fn answer_anyway(gateway: &Gateway, listed: &Listed, message: Option<&str>) -> Result<Sent> {
+    let record = match message {
+        Some(id) => threads::message_in(gateway, listed, id).await?,
+        None => {
+            let history = gateway.histories.of(&listed.persona).await?;
+            let unanswered =
+                history.last(&listed.thread.id, |record| can_be_answered(record) && record.set_aside.is_some()).await?;
+            unanswered.context("no message in this thread was held or set aside")?
+        }
+    };
+    let has_reply = gateway.histories.of(&listed.persona).await?.reply_to(&record.id).await?.is_some();
+    ensure!(!has_reply, "{} has been answered already", record.id);
+    let (id, envelope) = addressed(gateway, &listed.persona, record).await?;
+    let (id, to) = (MessageId::from(&*id), envelope.reply_recipients());
+    match gateway.hub.insist_on_run(id.clone(), envelope).await? {
+        Insisted::Queued | Insisted::UnderWay => gateway.workspace.wake_gateway().map(|()| Sent { id, to }),
+        Insisted::HadItsRun => bail!("{id} has had its run; you can still answer it yourself"),
+        Insisted::Gone => Err(not_found("message any more").into()),
+    }
 }
 
 /// Begins a thread. Returns the id of the job, which is also the thread's.
@@ -132,7 +215,7 @@ pub async fn write(
         Message::new(operator(), subject.into(), String::new()),
         route_to(persona, &to, subject),
     );
-    queue(gateway, Envelope { handling: author.says(text)?, ..envelope }, None, new_id()).await
+    Ok(queue(gateway, author.says(text, None, envelope)?, None, new_id()).await?.id.to_string())
 }
 
 /// Whoever has the workspace's files.
@@ -140,17 +223,17 @@ pub fn operator() -> Speaker {
     Speaker { contact: operator_contact(), name: None, trust: Trust::Operator, evidence: String::new() }
 }
 
-async fn queue(gateway: &Gateway, envelope: Envelope, thread: Option<String>, cause: String) -> Result<String> {
-    let arrival = Arrival { envelopes: vec![envelope], thread, fingerprint: cause.into(), ..Arrival::default() };
-    let accepted = gateway.accept(arrival).await?.pop().context("nothing was accepted")?;
-    gateway.workspace.wake_gateway()?;
-    Ok(accepted.id)
+async fn queue(gateway: &Gateway, outbound: Outbound, thread: Option<ThreadId>, cause: String) -> Result<Sent> {
+    let to = outbound.recipients();
+    let id = gateway.hub.send(outbound, thread, cause).await?;
+    gateway.workspace.wake_gateway().map(|()| Sent { id, to })
 }
 
 /// The persona stays silent in the thread until it is resumed.
 pub async fn take_over(gateway: &Gateway, listed: &Listed) -> Result<()> {
     let (message, _) = last_word(gateway, listed).await?.context("nobody has written in this thread")?;
-    Ok(gateway.hub.take_over(&message, operator_contact()).await?)
+    gateway.hub.take_over(&message, operator_contact()).await?;
+    gateway.workspace.wake_gateway()
 }
 
 pub async fn resume(gateway: &Gateway, Listed { thread, .. }: &Listed) -> Result<()> {

@@ -1,18 +1,16 @@
-use super::not_found;
-use crate::mail;
-use crate::outgoing::Post;
+//! Finding threads and their messages.
+
 use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{NotFound, Page, number};
+use super::{NotFound, Page, not_found, number};
 use crate::envelope::{AttachedFile, Contact, Trust};
 use crate::gateway::Gateway;
-use crate::mail::Kind;
-use crate::store::{
-    Audience, CallStatus, Delivery, Direction, Preview, Record, RunReport, Thread, ThreadFilter, ToolEvent,
-};
+use crate::mail::{self, Kind};
+use crate::outgoing::Post;
+use crate::store::{CallStatus, Delivery, Direction, Preview, Record, RunReport, Thread, ThreadFilter, ToolEvent};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = ThreadHead)]
@@ -88,6 +86,12 @@ pub fn histories(gateway: &Gateway, selector: Option<&str>) -> Result<Vec<String
     Ok(personas)
 }
 
+/// As [`histories`], with a persona whose first message is accepted and has yet to be filed.
+pub(crate) async fn current_histories(gateway: &Gateway, selector: Option<&str>) -> Result<Vec<String>> {
+    gateway.hub.file_accepted(&gateway.histories, None).await?;
+    histories(gateway, selector)
+}
+
 /// Newest first.
 pub async fn list(
     gateway: &Gateway,
@@ -99,6 +103,7 @@ pub async fn list(
     let (at, id) = cursor.map(|cursor| cursor.split_once('.').unwrap_or_default()).unzip();
     filter.after = number(at)?.zip(id.map(Into::into));
     filter.query = filter.query.filter(|query| !query.trim().is_empty());
+    gateway.hub.file_accepted(&gateway.histories, None).await?;
     let mut threads = Vec::new();
     for persona in personas {
         let own = gateway.histories.of(persona).await?.inbox(filter.clone(), limit.saturating_add(1)).await?;
@@ -116,6 +121,7 @@ pub async fn list(
 
 /// By its id, or a unique prefix of it.
 pub async fn find(gateway: &Gateway, personas: &[String], prefix: &str) -> Result<Listed> {
+    gateway.hub.file_accepted(&gateway.histories, None).await?;
     let mut found = Vec::new();
     for persona in personas {
         let own = gateway.histories.of(persona).await?.threads(&prefix.trim().to_lowercase(), 10).await?;
@@ -133,10 +139,16 @@ pub async fn find(gateway: &Gateway, personas: &[String], prefix: &str) -> Resul
 
 /// With its `latest` messages, oldest first.
 pub async fn show(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Shown> {
-    let history = gateway.histories.of(&listed.persona).await?;
-    let records = history.latest(&listed.thread.id, latest).await?;
+    let records = gateway.histories.of(&listed.persona).await?.latest(&listed.thread.id, latest).await?;
+    let messages = entries(gateway, &listed.persona, records).await?;
+    Ok(Shown { handed_to: gateway.hub.handed_to(&listed.thread.id).await?, listed, messages })
+}
+
+/// The records with their deliveries, runs and tool calls.
+pub(super) async fn entries(gateway: &Gateway, persona: &str, records: Vec<Record>) -> Result<Vec<Entry>> {
+    let history = gateway.histories.of(persona).await?;
     let mut events =
-        history.tool_events(records.iter().map(|record| record.id.clone()).collect(), &Audience::admins()).await?;
+        history.tool_events(records.iter().map(|record| record.id.clone()).collect(), &gateway.hub.admins()).await?;
     let mut messages = Vec::new();
     for Record { id, direction, at, set_aside, message, .. } in records {
         let is_ours = direction == Direction::Outbound;
@@ -162,7 +174,13 @@ pub async fn show(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Sh
             attachments: message.attachments,
         });
     }
-    Ok(Shown { handed_to: gateway.hub.handed_to(&listed.thread.id).await?, listed, messages })
+    Ok(messages)
+}
+
+/// One of the thread's messages, by its id.
+pub(crate) async fn message_in(gateway: &Gateway, Listed { persona, thread, .. }: &Listed, id: &str) -> Result<Record> {
+    let record = gateway.histories.of(persona).await?.record(&id.trim().to_lowercase()).await?;
+    Ok(record.filter(|record| record.thread == thread.id).ok_or(not_found("message in this thread"))?)
 }
 
 pub async fn message(gateway: &Gateway, persona: &str, id: &str) -> Result<Record> {

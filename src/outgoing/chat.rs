@@ -6,6 +6,7 @@ use crate::envelope::{AttachedFile, ChatRoute, Contact, Message, Said, Speaker, 
 use crate::mail::Attachment;
 use crate::persona::Persona;
 use crate::store::{Direction, Parcel, Purpose, Record, now};
+use crate::work::Prompting;
 
 /// The body of such a parcel, as JSON.
 #[derive(Serialize, Deserialize)]
@@ -44,21 +45,20 @@ impl Post {
 /// It is filed in the conversation's own thread, so that an answer to a digest finds the digest there.
 pub(super) fn reply(
     persona: &Persona,
-    id: &str,
-    answered: &Message,
+    id: String,
+    answered: &Prompting,
     route: &ChatRoute,
     said: Said,
 ) -> (Parcel, Record) {
     let post = Post { route: route.clone(), text: said.text, attachments: said.attachments, footer: None };
-    let parcel =
-        Parcel { id: format!("{id}r"), thread: Some(route.thread.clone()), ..post.seal(persona, Purpose::Reply) };
+    let parcel = Parcel { id, thread: Some(route.thread.clone()), ..post.seal(persona, Purpose::Reply) };
     let speaker = Speaker {
         contact: parcel.sender.clone(),
         name: Some(persona.profile.name().into()),
         trust: Trust::Operator,
         evidence: super::written_by(said.author),
     };
-    let mut parties = vec![route.to.clone(), answered.speaker.contact.clone()];
+    let mut parties = vec![route.to.clone(), answered.from.clone()];
     parties.dedup();
     let attachments = post.attachments.iter().map(AttachedFile::from).collect();
     let message = Message { parties, attachments, ..Message::new(speaker, answered.subject.clone(), post.text) };

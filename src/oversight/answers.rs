@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use super::hand_off;
-use crate::envelope::{Said, Trust};
+use crate::envelope::{Envelope, Said, Trust};
 use crate::gateway::{Gateway, Notice};
 use crate::identity;
+use crate::ids::MessageId;
 use crate::outgoing::verbatim;
 use crate::persona::Persona;
 use crate::store::{self, Decision, Draft, Handed, Job};
 use crate::ticket::Ticket;
+use crate::work::Outbound;
 
 const QUOTE_IN_THE_WAY: &str = "your words could not be told from the quoted mail; write again without the quote";
 
@@ -27,8 +29,8 @@ pub async fn act_on(gateway: &Gateway, persona: &Persona, job: &Job) -> store::R
     let Some(ticket) = Ticket::answered_by(&job.envelope.message) else { return Ok(None) };
     let verdict = if let Some(draft) = gateway.hub.draft_with(ticket.clone()).await? {
         on_draft(gateway, persona, job, &draft).await?
-    } else if let Some(handed) = gateway.hub.handed_with(ticket).await? {
-        on_handed(gateway, job, handed).await?
+    } else if let Some((answered, handed)) = gateway.hub.handed_message(ticket).await? {
+        on_handed(gateway, job, answered, handed).await?
     } else {
         return Ok(None);
     };
@@ -39,7 +41,9 @@ pub async fn act_on(gateway: &Gateway, persona: &Persona, job: &Job) -> store::R
 }
 
 async fn on_draft(gateway: &Gateway, persona: &Persona, job: &Job, draft: &Draft) -> store::Result<Verdict> {
-    if !identity::resolve(gateway, persona, &job.envelope).await?.is_admin() {
+    // Only the owner has the ticket, so it does not matter where a reply to their mail would go.
+    let unanswerable = Envelope { route: None, ..job.envelope.clone() };
+    if !identity::resolve(gateway, persona, &unanswerable).await?.is_admin() {
         return Ok(Verdict::Unauthorised);
     }
     let approve = |text| Decision::Approve { text, even_if_stale: false };
@@ -56,14 +60,14 @@ async fn on_draft(gateway: &Gateway, persona: &Persona, job: &Job, draft: &Draft
     Ok(decided.map_or_else(|why| Verdict::NotDone(why.to_string()), |()| Verdict::Done(done)))
 }
 
-async fn on_handed(gateway: &Gateway, job: &Job, handed: Handed) -> store::Result<Verdict> {
+async fn on_handed(gateway: &Gateway, job: &Job, answered: MessageId, handed: Handed) -> store::Result<Verdict> {
     let message = &job.envelope.message;
     if message.speaker.trust < Trust::Proven || message.speaker.contact != handed.colleague {
         return Ok(Verdict::Unauthorised);
     }
     let text = message.own_words().trim();
     if first_line(text).0 == "resume" {
-        gateway.hub.resume_thread(&handed.thread).await?;
+        gateway.hub.resume_conversation(answered).await?;
         return Ok(Verdict::Done("it handed a thread back"));
     }
     let attachments = hand_off::attachments(gateway, job).await?;
@@ -73,7 +77,8 @@ async fn on_handed(gateway: &Gateway, job: &Job, handed: Handed) -> store::Resul
         () if Ticket::within(text).is_some() => QUOTE_IN_THE_WAY,
         () => {
             let said = Said { text: text.into(), attachments, author: Some(handed.colleague.clone()) };
-            gateway.hub.pass_back(handed, said, &job.id).await?;
+            let outbound = Outbound::answering(Some(answered), &handed.envelope, said);
+            gateway.hub.send(outbound, Some(handed.thread.as_str().into()), job.id.clone()).await?;
             return Ok(Verdict::Done("it was passed on as a colleague's answer"));
         }
     };

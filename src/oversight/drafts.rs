@@ -1,11 +1,19 @@
 //! The mail that asks the owner about a draft.
 
-use crate::envelope::{Contact, Envelope, Message};
+use crate::envelope::{Contact, Envelope, Message, Said};
 use crate::gateway::Gateway;
+use crate::ids::{self, MessageId, Output};
 use crate::outgoing::{self, verbatim};
 use crate::persona::Persona;
-use crate::store::{Parcel, Proposal, Purpose};
+use crate::store::{Answer, Parcel, Proposal, Purpose};
 use crate::ticket::Ticket;
+
+/// The reply that the job `id` has for `envelope`, as a draft, with the mail that asks about it.
+pub(crate) fn hold(gateway: &Gateway, persona: &Persona, id: &MessageId, envelope: &Envelope, said: Said) -> Answer {
+    let (id, ticket, proposal) = (id.name(Output::Draft), Ticket::generate(), Proposal::Reply(said));
+    let parcels = Vec::from_iter(request(gateway, persona, (&id, &ticket), envelope, &proposal));
+    Answer { parcels, records: Vec::new(), draft: Some((id, ticket, proposal)) }
+}
 
 /// `None` without an owner; `draft list` shows it either way.
 pub fn request(
@@ -33,7 +41,7 @@ pub fn request(
     );
     let subject = format!("{heading} to approve: {}", envelope.message.subject);
     let parcel = outgoing::to_owner(&gateway.config, persona, Some(ticket), &subject, text, attachments)?;
-    Some(Parcel { id: format!("{id}t"), purpose: Purpose::Notice, ..parcel })
+    Some(Parcel { id: ids::request_for(id), purpose: Purpose::Notice, ..parcel })
 }
 
 pub(super) fn quoted(message: &Message) -> String {

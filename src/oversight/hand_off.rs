@@ -3,9 +3,11 @@
 use postal::address::Address;
 
 use super::drafts::quoted;
+use crate::config::Config;
 use crate::envelope::Contact;
 use crate::gateway::Gateway;
 use crate::identity::Standing;
+use crate::ids::{MessageId, Output};
 use crate::mail::{self, Attachment};
 use crate::outgoing::{self, verbatim};
 use crate::persona::Persona;
@@ -17,8 +19,15 @@ const EARLIER_MESSAGES: u32 = 30;
 
 /// Whom the persona may hand a thread to, by name.
 pub fn colleagues<'a>(gateway: &'a Gateway, persona: &'a Persona) -> impl Iterator<Item = (&'a str, &'a Address)> {
+    colleagues_of(&gateway.config, persona)
+}
+
+pub(crate) fn colleagues_of<'a>(
+    config: &'a Config,
+    persona: &'a Persona,
+) -> impl Iterator<Item = (&'a str, &'a Address)> {
     let named = persona.profile.hand_off.iter().map(|(name, address)| (name.trim(), address));
-    named.chain(gateway.config.owner.iter().map(|owner| (OWNER, owner)))
+    named.chain(config.owner.iter().map(|owner| (OWNER, owner)))
 }
 
 /// The job's message for `colleague`. With the persona's `note` it begins the hand-off, and brings the thread along.
@@ -44,15 +53,16 @@ pub async fn pass_on(
     text += &format!("The message:\n\n{}\n", quoted(message));
     if note.is_some() {
         let history = gateway.histories.of(persona.id()).await?;
-        let earlier = history.turns(&job.thread, &standing.audience, EARLIER_MESSAGES).await?;
-        for record in earlier.iter().rev().filter(|record| record.id != job.id) {
+        let threads = gateway.hub.related_threads(&job.thread).await?;
+        let earlier = history.turns_in(threads, &standing.audience, EARLIER_MESSAGES).await?;
+        for record in earlier.iter().rev().map(|filed| &filed.record).filter(|record| record.id != job.id) {
             text += &format!("Before that:\n\n{}\n", quoted(&record.message));
         }
     }
     let subject = format!("Handed to you: {}", message.subject);
     let parcel = outgoing::with_ticket(persona, colleague, &ticket, &subject, text, attachments(gateway, job).await?);
     let handing = Handing { colleague: Contact::email(colleague), ticket, begins: note.is_some() };
-    Ok((handing, Parcel { id: format!("{}h", job.id), ..parcel }))
+    Ok((handing, Parcel { id: MessageId::from(&*job.id).name(Output::HandOff), ..parcel }))
 }
 
 pub(super) async fn attachments(gateway: &Gateway, job: &Job) -> store::Result<Vec<Attachment>> {

@@ -3,13 +3,17 @@
 use rusqlite::{Connection, params};
 use sha2::{Digest, Sha256};
 
-use super::identities::{Meeting, meet};
-use super::messages::{join_thread, keep_original, thread_of};
+use super::identities::{Meeting, forms, is_admin, meet};
+use super::messages::keep_original;
 use super::sql::{Json, Sql};
-use super::{Hub, Result, activity, bridges, budgets, events, jobs, now, outbox, overtaking};
+use super::threading::{self, People, Place};
+use super::{Hub, Result, activity, bridges, budgets, events, hand_offs, jobs, now, outbox, overtaking, work};
 use crate::config::Limits;
-use crate::envelope::{Arrival, Envelope, Handling, Trust, new_id};
+use crate::envelope::{Arrival, Contact, Envelope, Handling, Trust};
+use crate::ids::{MessageId, ThreadId};
 use crate::mail::Kind;
+use crate::ticket::Ticket;
+use crate::work::Work;
 
 pub struct Accepted {
     pub id: String,
@@ -18,21 +22,46 @@ pub struct Accepted {
     pub duplicate: bool,
 }
 
+/// What a channel knows about an arrival besides its envelopes.
+#[derive(Default)]
+pub(crate) struct Circumstances {
+    /// The declared forwarder that brought it.
+    pub forwarder: Option<Contact>,
+    /// The speaker's address is that of someone whom a persona hands threads to.
+    pub from_colleague: bool,
+    /// A second fingerprint under which it counts as a redelivery.
+    pub earlier_fingerprint: Option<Vec<u8>>,
+}
+
 impl Hub {
-    pub async fn accept(&self, mut arrival: Arrival, limits: Limits, meeting: Meeting) -> Result<Vec<Accepted>> {
+    pub async fn accept(&self, arrival: Arrival, limits: Limits, meeting: Meeting) -> Result<Vec<Accepted>> {
+        self.accept_under(arrival, Circumstances::default(), limits, meeting).await
+    }
+
+    pub(crate) async fn accept_under(
+        &self,
+        mut arrival: Arrival,
+        circumstances: Circumstances,
+        limits: Limits,
+        meeting: Meeting,
+    ) -> Result<Vec<Accepted>> {
         let size = arrival.raw.as_ref().map_or(0, Vec::len);
         let new_work = self.new_work.clone();
         let accept_all = move |db: &Connection| {
             // From inside the transaction, so that the worker's claim can still join it and share its fsync.
             new_work.notify_one();
-            let mut original = None;
-            let (mut accepted, mut is_news) = (Vec::new(), false);
-            for mut envelope in std::mem::take(&mut arrival.envelopes) {
-                is_news |= meet(db, &mut envelope, meeting)?;
-                accepted.push(accept(db, &arrival, envelope, &mut original, &limits)?);
-            }
-            bridges::advance(db, &arrival.cursors)?;
-            Ok((accepted, is_news))
+            let envelopes = std::mem::take(&mut arrival.envelopes);
+            let mut intake = Intake { arrival, circumstances, limits, meeting, original: None, is_news: false };
+            let accept = |envelope: Envelope| match Work::from(envelope) {
+                Work::Inbound(envelope) => intake.accept(db, envelope),
+                other => {
+                    let thread = intake.arrival.thread.as_deref().map(ThreadId::from);
+                    work::queue(db, other, thread, &intake.arrival.fingerprint)
+                }
+            };
+            let accepted = envelopes.into_iter().map(accept).collect::<rusqlite::Result<Vec<_>>>()?;
+            bridges::advance(db, &intake.arrival.cursors)?;
+            Ok((accepted, intake.is_news))
         };
         let accepted = self.db.write_sized(size, accept_all).await;
         self.failing.store(accepted.is_err(), std::sync::atomic::Ordering::Relaxed);
@@ -44,67 +73,109 @@ impl Hub {
     }
 }
 
-fn accept(
-    db: &Connection,
-    arrival: &Arrival,
-    mut envelope: Envelope,
-    original: &mut Option<i64>,
-    limits: &Limits,
-) -> rusqlite::Result<Accepted> {
-    let (persona, key) = (envelope.persona.clone(), dedupe_key(&arrival.fingerprint, &envelope));
-    if let Some(id) = db.value("SELECT id FROM messages WHERE dedupe_key = ?", [key])? {
-        return Ok(Accepted { id, persona, duplicate: true });
-    }
-    if let (None, Some(raw)) = (&original, &arrival.raw) {
-        *original = Some(keep_original(db, raw)?);
-    }
-    let id = new_id();
-    let known = arrival.cites.iter().find_map(|cited| thread_of(db, &persona, cited).transpose());
-    let thread = arrival.thread.clone().or(known.transpose()?).unwrap_or_else(|| id.clone());
-    // Cited ids count too: a smarthost may have replaced ours with one that we meet only here.
-    for external_id in envelope.message.external_id.iter().chain(&arrival.cites) {
-        join_thread(db, &persona, external_id, &thread)?;
-    }
-    let (speaker, is_new) = (&envelope.message.speaker, !envelope.scheduled && !envelope.handling.is_sequel());
-    db.run(
-        "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        params![id, persona, thread, speaker.contact, key, *original, now(), envelope.route.as_ref().map(Json)],
-    )?;
-    if let Some(bounce) = &arrival.bounce {
-        outbox::record_bounce(db, &persona, bounce)?;
-    } else if speaker.trust >= Trust::Proven && envelope.message.kind == Kind::Person && is_new {
-        outbox::lift_suppression(db, &speaker.contact)?;
-    }
-    if limits.enabled
-        && envelope.handling == Handling::Run
-        && let Some(spent) = budgets::charge(db, &envelope, &thread, arrival.exempt, limits)?
-    {
-        envelope.handling = Handling::OverBudget(spent);
-    }
-    jobs::enqueue(db, &id, &persona, &thread)?;
-    db.run("INSERT INTO job_contents (id, envelope) VALUES (?, ?)", params![id, Json(&envelope)])?;
-    if let Handling::TakeOver(colleague) = &envelope.handling {
-        overtaking::take_over(db, &id, colleague)?;
-    } else if !envelope.handling.is_sequel() {
-        activity::count_message(db)?;
-        events::message_received(db, &id, &envelope)?;
-    }
-    if thread != id {
-        overtaking::mark_stale(db, &thread)?;
-    }
-    Ok(Accepted { id, persona, duplicate: false })
+/// One arrival, while it is being accepted for each of its personas.
+struct Intake {
+    arrival: Arrival,
+    circumstances: Circumstances,
+    limits: Limits,
+    meeting: Meeting,
+    original: Option<i64>,
+    /// The owner has a newcomer to hear of.
+    is_news: bool,
 }
 
-/// Queues further work on a message that has had its run, once for each `cause`.
-pub(super) fn continue_thread(db: &Connection, thread: &str, envelope: Envelope, cause: &str) -> rusqlite::Result<()> {
-    let arrival = Arrival { thread: Some(thread.into()), fingerprint: cause.into(), ..Arrival::default() };
-    accept(db, &arrival, envelope, &mut None, &Limits::default()).map(drop)
+impl Intake {
+    fn accept(&mut self, db: &Connection, mut envelope: Envelope) -> rusqlite::Result<Accepted> {
+        let (persona, key) = (envelope.persona.clone(), dedupe_key(&self.arrival.fingerprint, &envelope));
+        let earlier_key = self.circumstances.earlier_fingerprint.as_ref().map(|earlier| dedupe_key(earlier, &envelope));
+        for key in [key].into_iter().chain(earlier_key) {
+            if let Some(id) = db.value("SELECT id FROM messages WHERE dedupe_key = ?", [key])? {
+                return Ok(Accepted { id, persona, duplicate: true });
+            }
+        }
+        if let (None, Some(raw)) = (self.original, &self.arrival.raw) {
+            self.original = Some(keep_original(db, raw)?);
+        }
+        self.is_news |= meet(db, &mut envelope, self.meeting)?;
+        let (id, visitor) = (MessageId::generate(), forms::visitor(db, &envelope.message)?);
+        let place = self.place(db, &id, &envelope, visitor.as_ref())?;
+        let (speaker, forwarder) = (envelope.message.speaker.clone(), &self.circumstances.forwarder);
+        db.run(
+            "INSERT INTO messages (id, persona, thread, conversation, speaker, forwarder, dedupe_key, original,
+                                   received_at, route) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                id,
+                persona,
+                place.thread,
+                place.conversation,
+                speaker.contact,
+                forwarder,
+                key,
+                self.original,
+                now(),
+                envelope.route.as_ref().map(Json)
+            ],
+        )?;
+        if let Some(visitor) = &visitor {
+            self.is_news |= forms::record(db, &id, &mut envelope, visitor)?;
+        }
+        if let Some(bounce) = &self.arrival.bounce {
+            outbox::record_bounce(db, &persona, bounce)?;
+        } else if speaker.trust >= Trust::Proven && envelope.message.kind == Kind::Person && !envelope.scheduled {
+            outbox::lift_suppression(db, &speaker.contact)?;
+        }
+        if self.limits.enabled && envelope.handling == Handling::Run {
+            let payer = budgets::Payer {
+                place: &place,
+                forwarder: forwarder.as_ref(),
+                is_for_another: visitor.is_some(),
+                exempt: self.arrival.exempt,
+            };
+            budgets::charge(db, &mut envelope, &payer, &self.limits)?;
+        }
+        jobs::enqueue_message(db, &id, &place, &envelope, needs_model(db, &envelope, &place)?)?;
+        if let Handling::TakeOver(colleague) = &envelope.handling {
+            overtaking::take_over(db, &id, colleague)?;
+        } else {
+            activity::count_message(db)?;
+            events::message_received(db, &id, &envelope)?;
+        }
+        if *place.thread != *id {
+            overtaking::mark_stale(db, &place.thread)?;
+        }
+        Ok(Accepted { id: id.to_string(), persona, duplicate: false })
+    }
+
+    fn place(
+        &self,
+        db: &Connection,
+        id: &MessageId,
+        envelope: &Envelope,
+        visitor: Option<&Contact>,
+    ) -> rusqlite::Result<Place> {
+        let Arrival { thread, cites, .. } = &self.arrival;
+        let message = &envelope.message;
+        if let Some(thread) = thread {
+            message
+                .external_id
+                .iter()
+                .try_for_each(|it| super::messages::join_thread(db, &envelope.persona, it, thread))?;
+            return Ok(threading::in_thread(thread.as_str().into(), envelope));
+        }
+        let is_staff =
+            !cites.is_empty() && (self.circumstances.from_colleague || is_admin(db, &message.speaker.contact)?);
+        threading::place(db, id, envelope, &People::of(envelope, visitor, is_staff), cites)
+    }
 }
 
-/// The id of the job that [`continue_thread`] has queued for `cause`.
-pub(super) fn sequel(db: &Connection, envelope: &Envelope, cause: &str) -> rusqlite::Result<Option<String>> {
-    let key = dedupe_key(cause.as_bytes(), envelope);
-    db.value("SELECT id FROM messages WHERE dedupe_key = ?", [key])
+/// A person's answer to a ticket is acted on without a model, and so is a message for a colleague who has taken over.
+fn needs_model(db: &Connection, envelope: &Envelope, place: &Place) -> rusqlite::Result<bool> {
+    let is_ours = "SELECT 1 FROM drafts WHERE ticket = ?1 UNION ALL SELECT 1 FROM handed_messages WHERE ticket = ?1";
+    let answers_ticket = match Ticket::answered_by(&envelope.message) {
+        Some(ticket) => db.value::<bool>(is_ours, [ticket.to_string()])?.is_some(),
+        None => false,
+    };
+    Ok(envelope.handling == Handling::Run && !answers_ticket && hand_offs::colleague_in(db, place)?.is_none())
 }
 
 pub(super) fn dedupe_key(fingerprint: &[u8], envelope: &Envelope) -> [u8; 32] {

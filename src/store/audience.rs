@@ -1,5 +1,6 @@
 //! Who will see what a run writes. Every read that can reach a prompt takes one.
 
+use super::Hub;
 use super::sql::Json;
 use crate::envelope::Contact;
 
@@ -26,14 +27,31 @@ pub(super) const WAS_PARTY: &str = "NOT EXISTS (
         SELECT 1 FROM json_each(member.value) address
         CROSS JOIN message_parties party ON party.message = messages.seq AND party.contact = address.value))";
 
+impl Hub {
+    /// The audience that may read everything. It takes the hub to make it, and a run and its tools have none.
+    pub fn admins(&self) -> Audience {
+        Audience { members: Vec::new() }
+    }
+}
+
 impl Audience {
+    #[deprecated = "without members it reads everything; use `Audience::among` or `Hub::admins`"]
     pub fn of(members: Vec<Member>) -> Self {
         Self { members }
     }
 
     /// Admins alone, who may read everything.
+    #[deprecated = "use `Hub::admins`"]
     pub fn admins() -> Self {
-        Self::of(Vec::new())
+        Self { members: Vec::new() }
+    }
+
+    /// Without members, it reads only what is public.
+    pub fn among(mut members: Vec<Member>) -> Self {
+        if members.is_empty() {
+            members.push(Member { identity: None, contacts: Vec::new() });
+        }
+        Self { members }
     }
 
     pub fn members(&self) -> &[Member] {

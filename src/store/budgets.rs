@@ -7,14 +7,16 @@ use rusqlite::{Connection, Result, params};
 
 use super::now;
 use super::sql::{Sql, after};
+use super::threading::{self, Place};
 use crate::config::Limits;
-use crate::envelope::{Envelope, Route, Trust};
+use crate::envelope::{Contact, Envelope, Handling, Route, Trust};
 use crate::mail::Kind;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(24 * 3600);
-/// A domain may cause as many copies to others as this many senders.
+/// A domain may cause as many copies to others as this many senders, and a forwarder as many replies.
 const SENDERS_PER_DOMAIN: u32 = 10;
+const COPIES: &str = "copies";
 
 struct Charge {
     budget: String,
@@ -23,54 +25,86 @@ struct Charge {
     window: Duration,
 }
 
-/// Charges every budget that the reply draws on, or none, and then names the one that is spent.
-pub fn charge(
-    db: &Connection,
-    envelope: &Envelope,
-    thread: &str,
-    exempt: bool,
-    limits: &Limits,
-) -> Result<Option<String>> {
+/// What decides, besides the envelope, which budgets a reply draws on.
+pub struct Payer<'a> {
+    pub place: &'a Place,
+    pub forwarder: Option<&'a Contact>,
+    /// The sender has sent it for somebody else, as a form does.
+    pub is_for_another: bool,
+    /// The sender's own hourly budget does not apply.
+    pub exempt: bool,
+}
+
+/// Charges every budget that the reply draws on, or none, and then marks the envelope as over budget.
+pub fn charge(db: &Connection, envelope: &mut Envelope, payer: &Payer, limits: &Limits) -> Result<()> {
+    if envelope.message.speaker.trust == Trust::Operator {
+        return Ok(());
+    }
+    // A bot that answers from a new address each time begins a new thread each time, so the chain is what counts.
+    if threading::depth(db, &payer.place.thread)? >= limits.thread_replies_per_day {
+        envelope.handling = Handling::OverBudget(format!("threads that led to {}", payer.place.thread));
+        return Ok(());
+    }
+    db.run("DELETE FROM budget_charges WHERE expires_at <= ?", [now()])?;
+    let mut due = charges(envelope, payer, limits);
+    let mut spent = first_spent(db, &due)?;
+    // Other people can spend the budgets for copies, and that must not cost the writer their own answer.
+    if let (Some(budget), Some(Route::Mail(route)), false) = (&spent, &mut envelope.route, payer.is_for_another)
+        && budget.starts_with(COPIES)
+        && !route.cc.is_empty()
+    {
+        route.cc.clear();
+        due = charges(envelope, payer, limits);
+        spent = first_spent(db, &due)?;
+    }
+    if let Some(budget) = spent {
+        envelope.handling = Handling::OverBudget(budget);
+        return Ok(());
+    }
+    due.iter().try_for_each(|charge| add(db, &charge.budget, after(charge.window), charge.amount))
+}
+
+fn charges(envelope: &Envelope, payer: &Payer, limits: &Limits) -> Vec<Charge> {
     let speaker = &envelope.message.speaker;
-    if speaker.trust == Trust::Operator {
-        return Ok(None);
-    }
-    // Forgeries draw on budgets of their own, so that they cannot silence the real person.
-    let pool = if speaker.trust >= Trust::Proven { "" } else { " (unproven mail)" };
+    // Forgeries and a form's visitors draw on budgets of their own, so that they cannot silence the real person.
+    let pool = match () {
+        () if speaker.trust < Trust::Proven => " (unproven mail)",
+        () if payer.is_for_another => " (sent for others)",
+        () => "",
+    };
     let hourly = |budget, amount| Charge { budget, amount, limit: limits.replies_per_hour, window: HOUR };
+    let shared = |budget, amount| Charge {
+        limit: limits.replies_per_hour.saturating_mul(SENDERS_PER_DOMAIN),
+        ..hourly(budget, amount)
+    };
     let recipients = envelope.reply_recipients();
-    let mut charges = Vec::new();
-    if !exempt {
-        charges.push(hourly(format!("mail from {}{pool}", speaker.contact), recipients.len().max(1) as u32));
-    }
     let others = recipients.iter().filter(|recipient| **recipient != speaker.contact);
-    // Whoever has a domain can invent any number of senders in it.
-    let domain = speaker.contact.address().rsplit_once('@').and_then(|(_, domain)| organisation(domain));
-    if let (Some(domain), amount @ 1.., false) = (domain, others.clone().count() as u32, exempt) {
-        let limit = limits.replies_per_hour.saturating_mul(SENDERS_PER_DOMAIN);
-        charges.push(Charge { budget: format!("copies for {domain}{pool}"), amount, limit, window: HOUR });
+    let mut charges = Vec::new();
+    if !payer.exempt {
+        charges.push(hourly(format!("mail from {}{pool}", speaker.contact), recipients.len().max(1) as u32));
+        // Whoever has a domain can invent any number of senders in it, and a form's visitor any address at all.
+        let domain = speaker.contact.address().rsplit_once('@').and_then(|(_, domain)| organisation(domain));
+        if let (Some(domain), amount @ 1..) = (domain, others.clone().count() as u32) {
+            charges.push(shared(format!("{COPIES} for {domain}{pool}"), amount));
+        }
+        let forwarder = payer.forwarder.filter(|_| speaker.trust < Trust::Proven);
+        charges.extend(forwarder.map(|forwarder| shared(format!("mail through {forwarder}"), 1)));
     }
-    charges.extend(others.map(|recipient| hourly(format!("copies to {recipient}{pool}"), 1)));
+    charges.extend(others.map(|recipient| hourly(format!("{COPIES} to {recipient}{pool}"), 1)));
     // A chat is one thread for good, so there this budget is for bots alone.
     if envelope.message.kind != Kind::Person || !matches!(envelope.route, Some(Route::Chat(_))) {
-        charges.push(Charge {
-            budget: format!("thread {thread}"),
-            amount: 1,
-            limit: limits.thread_replies_per_day,
-            window: DAY,
-        });
+        let budget = format!("thread {}", payer.place.conversation);
+        charges.push(Charge { budget, amount: 1, limit: limits.thread_replies_per_day, window: DAY });
     }
+    charges
+}
 
-    db.run("DELETE FROM budget_charges WHERE expires_at <= ?", [now()])?;
-    for charge in &charges {
-        let used: Option<u32> =
-            db.value("SELECT sum(amount) FROM budget_charges WHERE budget = ?", [&charge.budget])?;
-        if used.unwrap_or(0) + charge.amount > charge.limit {
-            return Ok(Some(charge.budget.clone()));
+fn first_spent(db: &Connection, charges: &[Charge]) -> Result<Option<String>> {
+    for Charge { budget, amount, limit, .. } in charges {
+        let used: Option<u32> = db.value("SELECT sum(amount) FROM budget_charges WHERE budget = ?", [budget])?;
+        if used.unwrap_or(0) + amount > *limit {
+            return Ok(Some(budget.clone()));
         }
-    }
-    for charge in &charges {
-        add(db, &charge.budget, after(charge.window), charge.amount)?;
     }
     Ok(None)
 }

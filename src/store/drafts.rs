@@ -5,12 +5,14 @@ use rusqlite::{Connection, Params, Row, params};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 
-use super::accept::{continue_thread, sequel};
+use super::accept::dedupe_key;
 use super::overtaking::mark_stale;
 use super::sql::{self, Json, Name, Sql};
-use super::{Hub, Result, now};
-use crate::envelope::{Envelope, Handling, HeldCall, Said};
+use super::{Hub, Result, now, work};
+use crate::envelope::{Envelope, HeldCall, Said};
+use crate::ids::{MessageId, Output};
 use crate::ticket::Ticket;
+use crate::work::{ApprovedCall, Outbound, Work};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -23,7 +25,7 @@ pub enum Proposal {
 #[serde(rename_all = "snake_case")]
 pub enum DraftState {
     Pending,
-    /// One of its readers has written again since.
+    /// Its conversation has newer mail, or somebody has answered there since.
     Stale,
     Approved,
     Rejected,
@@ -60,7 +62,7 @@ pub enum Undecided {
     Approved,
     #[error("it has been rejected already")]
     Rejected,
-    #[error("newer mail in its thread has made it stale")]
+    #[error("it is stale: its conversation has newer mail or has been answered since")]
     Stale,
     #[error("a tool call can be approved or rejected, but not edited")]
     NotText,
@@ -69,7 +71,7 @@ pub enum Undecided {
 impl Hub {
     /// Holding the same step of a job again changes nothing.
     pub async fn hold_call(&self, job: &str, step: usize, call: HeldCall) -> Result<()> {
-        let (id, job) = (format!("{job}c{step}"), job.to_owned());
+        let (id, job) = (MessageId::from(job).name(Output::HeldCall(step)), job.to_owned());
         self.db.write(move |db| insert(db, &id, &job, &Ticket::generate(), &Proposal::Call(call))).await
     }
 
@@ -107,7 +109,19 @@ impl Hub {
     /// The id of the job that its approval has queued.
     pub async fn sequel_of(&self, draft: &Draft) -> Result<Option<String>> {
         let (envelope, id) = (draft.envelope.clone(), draft.id.clone());
-        self.db.read(move |db| sequel(db, &envelope, &id)).await
+        let find = move |db: &Connection| match work::queued_for(db, &envelope.persona, id.as_bytes())? {
+            // Release 0.1.0 queued an approval as it did a message.
+            None => db.value("SELECT id FROM messages WHERE dedupe_key = ?", [dedupe_key(id.as_bytes(), &envelope)]),
+            found => Ok(found),
+        };
+        self.db.read(find).await
+    }
+
+    /// The reply that was drafted for this message, by its run or by another agent.
+    pub(crate) async fn drafted_reply(&self, message: &str) -> Result<Option<Draft>> {
+        let filter = "message IN (SELECT ?1 UNION ALL SELECT id FROM messages WHERE answers = ?1)
+                      AND proposal -> '$.reply' IS NOT NULL";
+        Ok(self.db.look_up(|db| select(db, filter, [message])).await?.pop())
     }
 
     pub async fn pending_drafts(&self) -> Result<u32> {
@@ -154,7 +168,8 @@ pub(super) fn insert(
     proposal: &Proposal,
 ) -> rusqlite::Result<()> {
     let thread: Option<String> = db.value(
-        "INSERT OR IGNORE INTO drafts SELECT ?, id, thread, ?, 'pending', envelope, ?, ?, NULL
+        "INSERT OR IGNORE INTO drafts SELECT ?, id, thread, ?, 'pending',
+             coalesce(envelope -> '$.outbound.review', envelope), ?, ?, NULL
          FROM jobs JOIN job_contents USING (id) WHERE id = ? RETURNING thread",
         params![id, Name(ticket), Json(proposal), now(), job],
     )?;
@@ -171,21 +186,27 @@ fn decide(
         return Ok(Ok(()));
     }
     let Some(draft) = select(db, "id = ?", [id])?.pop() else { return Ok(Err(Undecided::Unknown)) };
-    let handling = match (draft.state, decision, draft.proposal) {
+    // Another agent's draft was made by a job of its own, which knows the message that it answers.
+    let sql = "SELECT coalesce(answers, id) FROM messages WHERE id = ?";
+    let (message, envelope) = (db.value(sql, [&draft.message])?, draft.envelope);
+    let approved = match (draft.state, decision, draft.proposal) {
         (DraftState::Approved, ..) => return Ok(Err(Undecided::Approved)),
         (DraftState::Rejected, ..) => return Ok(Err(Undecided::Rejected)),
         (_, Decision::Reject, _) => None,
         (DraftState::Stale, Decision::Approve { even_if_stale: false, .. }, _) => return Ok(Err(Undecided::Stale)),
         (_, Decision::Approve { text: Some(_), .. }, Proposal::Call(_)) => return Ok(Err(Undecided::NotText)),
-        (_, Decision::Approve { .. }, Proposal::Call(call)) => Some(Handling::Perform(call)),
+        (_, Decision::Approve { .. }, Proposal::Call(call)) => {
+            Some(Work::Call(ApprovedCall { message, envelope, call }))
+        }
         (_, Decision::Approve { text, .. }, Proposal::Reply(said)) => {
-            Some(Handling::Say(Said { text: text.unwrap_or(said.text), ..said }))
+            let said = Said { text: text.unwrap_or(said.text), ..said };
+            Some(Work::Outbound(Outbound::answering(message, &envelope, said)))
         }
     };
-    let state = if handling.is_some() { DraftState::Approved } else { DraftState::Rejected };
+    let state = if approved.is_some() { DraftState::Approved } else { DraftState::Rejected };
     db.run("UPDATE drafts SET state = ?, decided_by = ? WHERE id = ?", params![Name(state), by, id])?;
-    if let Some(handling) = handling {
-        continue_thread(db, &draft.thread, Envelope { handling, ..draft.envelope }, id)?;
+    if let Some(approved) = approved {
+        work::queue(db, approved, Some(draft.thread.as_str().into()), id.as_bytes())?;
     }
     Ok(Ok(()))
 }

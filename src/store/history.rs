@@ -9,6 +9,7 @@ use super::audience::WAS_PARTY;
 use super::sql::{self, Json, Name, Sql};
 use super::{Audience, Result};
 use crate::envelope::{Contact, Message};
+use crate::ids::{MessageId, Output, ThreadId};
 
 /// The thread list names this many; each message keeps all of its own.
 const LISTED_PARTICIPANTS: usize = 20;
@@ -46,6 +47,21 @@ pub struct Thread {
     pub updated_at: DateTime<Utc>,
 }
 
+/// Where something that was sent came from.
+#[derive(Clone, Default)]
+pub(crate) struct Relation {
+    /// The job that sent it.
+    pub job: Option<MessageId>,
+    /// The message that it is the reply to.
+    pub answers: Option<MessageId>,
+}
+
+/// A record with what history knows about it.
+pub(crate) struct Filed {
+    pub record: Record,
+    pub relation: Relation,
+}
+
 #[derive(Clone)]
 pub struct History {
     pub(super) db: Database,
@@ -53,24 +69,77 @@ pub struct History {
 
 pub(super) const THREAD: &str = "id, channel, subject, participants, created_at, updated_at, (SELECT count(*) FROM messages WHERE thread = threads.id)";
 pub(super) const RECORD: &str = "id, thread, direction, at, set_aside, content";
+pub(super) const FILED: &str = "id, thread, direction, at, set_aside, content, job, answers, seq";
 
 impl History {
     /// Filing a record again replaces it.
     pub async fn file(&self, records: Vec<Record>) -> Result<()> {
-        self.db.write(move |db| records.iter().try_for_each(|record| file(db, record))).await
+        let related = |record: Record| {
+            let job = MessageId::that_named(&record.id);
+            let answers = job.clone().filter(|job| record.id == job.name(Output::Reply));
+            (record, Relation { job, answers })
+        };
+        self.file_related(records.into_iter().map(related).collect()).await
+    }
+
+    /// As [`Self::file`], for a caller who knows where each came from.
+    pub(crate) async fn file_related(&self, records: Vec<(Record, Relation)>) -> Result<()> {
+        self.db
+            .write(move |db| records.iter().try_for_each(|(record, relation)| file(db, record, relation, false)))
+            .await
+    }
+
+    /// Files those that are not here yet, for the operator's eyes only until their jobs file them again.
+    pub(super) async fn file_pending(&self, records: Vec<Record>) -> Result<()> {
+        let file_new = move |db: &Connection| {
+            for record in &records {
+                if db.value::<bool>("SELECT 1 FROM messages WHERE id = ?", [&record.id])?.is_none() {
+                    file(db, record, &Relation::default(), true)?;
+                }
+            }
+            Ok(())
+        };
+        self.db.write(file_new).await
+    }
+
+    /// A person has answered the message, so it is part of its conversation, whatever it was set aside for.
+    pub(crate) async fn take_up(&self, id: MessageId) -> Result<()> {
+        let sql = "UPDATE messages SET set_aside = NULL WHERE id = ? AND set_aside IS NOT NULL";
+        self.db.write(move |db| db.run(sql, [id]).map(drop)).await
     }
 
     /// The thread's latest messages that `audience` may be shown, oldest first.
     pub async fn turns(&self, thread: &str, audience: &Audience, limit: u32) -> Result<Vec<Record>> {
-        let (thread, members) = (thread.to_owned(), audience.contacts());
+        let filed = self.turns_in(vec![thread.into()], audience, limit).await?;
+        Ok(filed.into_iter().map(|filed| filed.record).collect())
+    }
+
+    /// As [`Self::turns`], for several threads together.
+    pub(crate) async fn turns_in(&self, threads: Vec<ThreadId>, audience: &Audience, limit: u32) -> Result<Vec<Filed>> {
+        let members = audience.contacts();
         let sql = format!(
-            "SELECT {RECORD} FROM messages WHERE thread = :thread AND set_aside IS NULL AND {WAS_PARTY}
+            "SELECT {FILED} FROM messages WHERE thread = :thread AND set_aside IS NULL AND NOT pending AND {WAS_PARTY}
              ORDER BY seq DESC LIMIT :limit"
         );
         let read = move |db: &Connection| {
-            db.rows(&sql, named_params! {":thread": thread, ":members": members, ":limit": limit}, record)
+            let mut found = Vec::new();
+            for thread in &threads {
+                let values = named_params! {":thread": thread, ":members": members, ":limit": limit};
+                found.extend(db.rows(&sql, values, |row| Ok((row.get::<_, i64>("seq")?, filed(row)?)))?);
+            }
+            found.sort_by_key(|(seq, _)| *seq);
+            let too_old = found.len().saturating_sub(limit as usize);
+            Ok(found.into_iter().skip(too_old).map(|(_, filed)| filed).collect())
         };
-        Ok(self.db.read(read).await?.into_iter().rev().collect())
+        self.db.read(read).await
+    }
+
+    /// For the operator: the first reply to this message, or what the job with this id has sent as one.
+    pub(crate) async fn reply_to(&self, id: &str) -> Result<Option<Filed>> {
+        let sql =
+            format!("SELECT {FILED} FROM messages WHERE answers = ?1 OR job = ?1 AND id = ?2 ORDER BY seq LIMIT 1");
+        let values = [id.to_owned(), MessageId::from(id).name(Output::Reply)];
+        Ok(self.db.read(move |db| db.rows(&sql, values, filed)).await?.pop())
     }
 
     /// For the operator: everything in the thread.
@@ -80,9 +149,14 @@ impl History {
 
     /// For the operator: the thread's last `limit` messages, oldest first.
     pub async fn latest(&self, thread: &str, limit: usize) -> Result<Vec<Record>> {
-        let sql = format!("SELECT {RECORD} FROM messages WHERE thread = ? ORDER BY seq DESC LIMIT ?");
+        Ok(self.latest_filed(thread, limit).await?.into_iter().map(|filed| filed.record).collect())
+    }
+
+    /// As [`Self::latest`], with their relations.
+    pub(crate) async fn latest_filed(&self, thread: &str, limit: usize) -> Result<Vec<Filed>> {
+        let sql = format!("SELECT {FILED} FROM messages WHERE thread = ? ORDER BY seq DESC LIMIT ?");
         let values = (thread.to_owned(), i64::try_from(limit).unwrap_or(i64::MAX));
-        Ok(self.db.read(move |db| db.rows(&sql, values, record)).await?.into_iter().rev().collect())
+        Ok(self.db.read(move |db| db.rows(&sql, values, filed)).await?.into_iter().rev().collect())
     }
 
     /// For the operator: the thread's last message that is `wanted`. It reads none before that.
@@ -140,10 +214,15 @@ pub(super) fn record(row: &Row) -> rusqlite::Result<Record> {
     })
 }
 
-fn file(db: &Connection, record: &Record) -> rusqlite::Result<()> {
+pub(super) fn filed(row: &Row) -> rusqlite::Result<Filed> {
+    let relation = Relation { job: row.get(6)?, answers: row.get(7)? };
+    Ok(Filed { record: record(row)?, relation })
+}
+
+fn file(db: &Connection, record: &Record, relation: &Relation, pending: bool) -> rusqlite::Result<()> {
     let Record { id, thread, direction, at, set_aside, message } = record;
-    // What a job produces is named after it.
-    if db.value::<bool>("SELECT 1 FROM withdrawn_jobs WHERE id = substr(?, 1, length(id))", [id])?.is_some() {
+    if db.value::<bool>("SELECT 1 FROM withdrawn_jobs WHERE id = coalesce(?, ?)", params![relation.job, id])?.is_some()
+    {
         return Ok(());
     }
     let known = db.value("SELECT participants FROM threads WHERE id = ?", [thread])?;
@@ -160,10 +239,16 @@ fn file(db: &Connection, record: &Record) -> rusqlite::Result<()> {
         params![thread, message.channel, message.subject, Json(participants), at, names_thread],
     )?;
     let seq: Option<i64> = db.value(
-        "INSERT INTO messages (id, thread, direction, at, set_aside, content) VALUES (?, ?, ?, ?, ?, ?)
-         ON CONFLICT (id) DO UPDATE SET set_aside = excluded.set_aside, content = excluded.content RETURNING seq",
-        params![id, thread, Name(direction), at, set_aside, Json(message)],
+        "INSERT INTO messages (id, thread, direction, at, set_aside, content, job, answers, pending)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+         ON CONFLICT (id) DO UPDATE SET set_aside = excluded.set_aside, content = excluded.content, pending = 0
+         RETURNING seq",
+        params![id, thread, Name(direction), at, set_aside, Json(message), relation.job, relation.answers, pending],
     )?;
+    // The text of attachments is known only once the job has read them, and a search may have come before that.
+    if !message.attachments.is_empty() {
+        db.run("UPDATE mail_index SET terms = ? WHERE rowid = ?", params![super::mail_search::terms(message), seq])?;
+    }
     for party in &message.parties {
         db.run("INSERT OR IGNORE INTO message_parties VALUES (?, ?)", params![seq, party])?;
     }

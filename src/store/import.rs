@@ -138,6 +138,7 @@ fn take_in(db: &Connection, persona: &str, Past { record, raw, fingerprint }: Pa
     let Record { id, thread, direction, at, message, .. } = record;
     message.external_id.iter().try_for_each(|external_id| join_thread(db, persona, external_id, &thread))?;
     let mut envelope = Envelope::new(persona, message, None);
+    super::threading::enter_past(db, &thread.as_str().into(), &envelope, direction == Direction::Outbound)?;
     let key = dedupe_key(&fingerprint, &envelope);
     let is_known =
         db.value::<bool>("SELECT 1 FROM messages WHERE id = ? OR dedupe_key = ?", params![id, key])?.is_some();
@@ -149,7 +150,8 @@ fn take_in(db: &Connection, persona: &str, Past { record, raw, fingerprint }: Pa
     db.run("UPDATE identity_channels SET news = NULL WHERE contact = ?", [speaker])?;
     let original = raw.map(|raw| keep_original(db, &raw)).transpose()?;
     db.run(
-        "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, NULL)",
+        "INSERT INTO messages (id, persona, thread, conversation, speaker, dedupe_key, original, received_at)
+         VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?6, ?7)",
         params![id, persona, thread, speaker, key, original, at],
     )
     .map(drop)

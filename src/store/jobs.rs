@@ -1,13 +1,16 @@
-//! The job queue: serial within a thread, fair across personas, and careful after a crash.
+//! The job queue: serial within a conversation, fair across personas, and careful after a crash.
 
 use std::time::Duration;
 
 use rusqlite::{Connection, params};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::sql::{Json, Name, Sql, after, elapsed, remaining};
+use super::threading::Place;
 use super::{Direction, Hub, Outcome, Record, Result, events, now};
 use crate::envelope::{Envelope, Handling, Trust};
+use crate::ids::MessageId;
+use crate::work::Work;
 
 /// From the second crash on a job runs alone (index `jobs_suspect`), so this many leaves no doubt.
 const QUARANTINE_AFTER_CRASHES: u32 = 5;
@@ -38,6 +41,37 @@ impl Job {
     }
 }
 
+/// A job with its kind of work.
+pub(crate) struct Task {
+    pub id: MessageId,
+    pub thread: crate::ids::ThreadId,
+    pub received_at: i64,
+    pub age: Duration,
+    pub attempts: u32,
+    pub work: Work,
+    pub ruling: Option<Ruling>,
+    pub needs_model: bool,
+    pub outcome: Option<Outcome>,
+}
+
+/// What a person has decided about a message that has a job.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Ruling {
+    /// They have answered it themselves.
+    Answered,
+    /// It gets a run, even if its sender is blocked or its conversation is handed off.
+    Insisted,
+}
+
+impl Task {
+    pub fn into_job(self) -> Job {
+        let Self { id, thread, received_at, age, attempts, work, outcome, .. } = self;
+        let (id, thread) = (id.to_string(), thread.to_string());
+        Job { id, thread, received_at, age, attempts, envelope: work.into_envelope(), outcome }
+    }
+}
+
 #[derive(Default)]
 pub struct Claim {
     /// Job ids with their personas.
@@ -60,28 +94,36 @@ pub enum Parked {
 impl Hub {
     /// Marks up to `room` jobs as running, none of them `except`'s. `idle` says that no job is running now.
     pub async fn claim(&self, room: usize, except: Option<String>, idle: bool) -> Result<Claim> {
-        self.db.write(move |db| claim(db, room as i64, except, idle)).await
+        let claim_any = move |db: &Connection| {
+            let runs = claim_runs(db, room, except.clone(), idle)?;
+            let room = if runs.alone { 0 } else { room - runs.jobs.len() };
+            Ok(Claim { jobs: [runs.jobs, take_ready(db, false, room, except)?].concat(), ..runs })
+        };
+        self.db.write(claim_any).await
+    }
+
+    /// As [`Self::claim`] for the jobs that need a model. It also claims up to `other_room` of those that need none,
+    /// which may start even beside a job that runs alone.
+    pub(crate) async fn claim_apart(
+        &self,
+        room: usize,
+        except: Option<String>,
+        idle: bool,
+        other_room: usize,
+    ) -> Result<(Claim, Vec<(String, String)>)> {
+        let claim =
+            move |db: &Connection| Ok((claim_runs(db, room, except, idle)?, take_ready(db, false, other_room, None)?));
+        self.db.write(claim).await
     }
 
     /// `None` if it has been erased meanwhile.
     pub async fn job(&self, id: &str) -> Result<Option<Job>> {
-        let id = id.to_owned();
-        let sql = "SELECT jobs.thread, received_at, queued_at, attempts, envelope, outcome
-                   FROM jobs JOIN job_contents USING (id) JOIN messages USING (id) WHERE id = ?";
-        let read = move |db: &Connection| {
-            db.rows(sql, [&id], |row| {
-                Ok(Job {
-                    id: id.clone(),
-                    thread: row.get(0)?,
-                    received_at: row.get(1)?,
-                    age: elapsed(row.get(2)?),
-                    attempts: row.get(3)?,
-                    envelope: super::sql::json(row, 4)?,
-                    outcome: row.get::<_, Option<Json<_>>>(5)?.map(|json| json.0),
-                })
-            })
-        };
-        Ok(self.db.look_up(read).await?.pop())
+        Ok(self.task(id).await?.map(Task::into_job))
+    }
+
+    /// `None` if it has been erased meanwhile.
+    pub(crate) async fn task(&self, id: &str) -> Result<Option<Task>> {
+        self.db.look_up(|db| load(db, id)).await
     }
 
     pub async fn finish_job(&self, id: &str) -> Result<()> {
@@ -89,12 +131,18 @@ impl Hub {
         self.db.write(move |db| remove(db, &id).map(drop)).await
     }
 
-    /// Later jobs of its thread keep waiting behind it.
+    /// Later jobs of its conversation keep waiting behind it.
     pub async fn postpone_job(&self, id: &str, delay: Duration, detail: &str) -> Result<()> {
         let values = (after(delay), detail.to_owned(), id.to_owned());
         let sql = "UPDATE jobs SET state = 'waiting', due_at = ?, detail = ?, attempts = attempts + 1, crashes = 0
                    WHERE id = ?";
-        self.db.write(move |db| db.run(sql, values).map(drop)).await
+        let postpone = move |db: &Connection| {
+            db.run(sql, params![values.0, values.1, values.2])?;
+            // A person may have stepped in while its run was failing.
+            let needed_model = db.value("SELECT needs_model FROM jobs WHERE id = ?", [&values.2])? == Some(true);
+            if needed_model && is_overtaken(db, &values.2)? { finish_without_model(db, &values.2) } else { Ok(()) }
+        };
+        self.db.write(postpone).await
     }
 
     pub async fn park_job(&self, id: &str, state: Parked, detail: &str) -> Result<()> {
@@ -131,74 +179,172 @@ impl Hub {
     }
 }
 
-fn claim(db: &Connection, room: i64, except: Option<String>, idle: bool) -> rusqlite::Result<Claim> {
+pub(super) fn load(db: &Connection, id: &str) -> rusqlite::Result<Option<Task>> {
+    let sql = "SELECT jobs.thread, received_at, queued_at, attempts, envelope, ruling, needs_model, outcome
+               FROM jobs JOIN job_contents USING (id) JOIN messages USING (id) WHERE id = ?";
+    let task = |row: &rusqlite::Row| {
+        Ok(Task {
+            id: id.into(),
+            thread: row.get(0)?,
+            received_at: row.get(1)?,
+            age: elapsed(row.get(2)?),
+            attempts: row.get(3)?,
+            work: match super::sql::json(row, 4)? {
+                Work::Inbound(envelope) => Work::from(envelope),
+                work => work,
+            },
+            ruling: row.get::<_, Option<String>>(5)?.map(|_| super::sql::name(row, 5)).transpose()?,
+            needs_model: row.get(6)?,
+            outcome: row.get::<_, Option<Json<_>>>(7)?.map(|json| json.0),
+        })
+    };
+    Ok(db.rows(sql, [id], task)?.pop())
+}
+
+/// Whether a person has answered the job's message, or has taken its conversation over.
+pub(super) fn is_overtaken(db: &Connection, id: &str) -> rusqlite::Result<bool> {
+    match db.value("SELECT ruling = ? FROM jobs WHERE id = ?", params![Name(Ruling::Answered), id])? {
+        Some(is_answered) => Ok(is_answered),
+        None => Ok(super::hand_offs::colleague_for(db, id)?.is_some()),
+    }
+}
+
+fn claim_runs(db: &Connection, room: usize, except: Option<String>, idle: bool) -> rusqlite::Result<Claim> {
     let due = "SELECT id FROM jobs WHERE state = 'waiting' AND due_at <= ? ORDER BY due_at LIMIT 256";
     for id in db.rows(due, [now()], |row| row.get::<_, String>(0))? {
         make_ready(db, &id)?;
     }
-    let pair = |row: &rusqlite::Row| <(String, String)>::try_from(row);
     let suspect = "SELECT id, persona FROM jobs INDEXED BY jobs_suspect WHERE state = 'ready' AND crashes >= 2 LIMIT 1";
-    let suspects = db.rows(suspect, [], pair)?;
+    let suspects = db.rows(suspect, [], |row| row.try_into())?;
     let alone = idle && !suspects.is_empty();
-    let jobs = match except {
-        _ if alone => suspects,
-        _ if !suspects.is_empty() => Vec::new(),
-        None => {
-            db.rows("SELECT id, persona FROM jobs WHERE state = 'ready' ORDER BY turn, seq LIMIT ?", [room], pair)?
-        }
-        // Two ranges, so that the excepted persona's backlog is not even scanned.
-        Some(persona) => db.rows(
-            "SELECT id, persona FROM (
-                 SELECT * FROM jobs INDEXED BY jobs_ready_by_persona WHERE state = 'ready' AND persona < ?1 UNION ALL
-                 SELECT * FROM jobs INDEXED BY jobs_ready_by_persona WHERE state = 'ready' AND persona > ?1
-             ) ORDER BY turn, seq LIMIT ?2",
-            params![persona, room],
-            pair,
-        )?,
+    let jobs = match () {
+        () if alone => mark_running(db, suspects)?,
+        () if !suspects.is_empty() => Vec::new(),
+        () => take_ready(db, true, room, except)?,
     };
-    for (id, _) in &jobs {
-        db.run("UPDATE jobs SET state = 'running' WHERE id = ?", [id])?;
-    }
     let next_due = db.value("SELECT min(due_at) FROM jobs WHERE state = 'waiting'", [])?.map(remaining);
     Ok(Claim { jobs, alone, next_due })
 }
 
-pub(super) fn enqueue(db: &Connection, id: &str, persona: &str, thread: &str) -> rusqlite::Result<()> {
-    let sql = "INSERT INTO jobs (id, persona, thread, state, queued_at) VALUES (?, ?, ?, 'behind', ?)";
-    db.run(sql, params![id, persona, thread, now()])?;
-    advance_thread(db, thread)
+fn take_ready(
+    db: &Connection,
+    needs_model: bool,
+    room: usize,
+    except: Option<String>,
+) -> rusqlite::Result<Vec<(String, String)>> {
+    let ready = "state = 'ready' AND needs_model = ?2 AND crashes < 2";
+    let sql = match except {
+        None => format!(
+            "SELECT id, persona FROM jobs INDEXED BY jobs_ready WHERE {ready} AND ?1 IS NULL ORDER BY turn, seq LIMIT ?3"
+        ),
+        // Two ranges, so that the excepted persona's backlog is not even scanned.
+        Some(_) => format!(
+            "SELECT id, persona FROM (
+                 SELECT * FROM jobs INDEXED BY jobs_ready_by_persona WHERE {ready} AND persona < ?1 UNION ALL
+                 SELECT * FROM jobs INDEXED BY jobs_ready_by_persona WHERE {ready} AND persona > ?1
+             ) ORDER BY turn, seq LIMIT ?3"
+        ),
+    };
+    mark_running(db, db.rows(&sql, params![except, needs_model, room as i64], |row| row.try_into())?)
+}
+
+fn mark_running(db: &Connection, jobs: Vec<(String, String)>) -> rusqlite::Result<Vec<(String, String)>> {
+    jobs.iter().try_for_each(|(id, _)| db.run("UPDATE jobs SET state = 'running' WHERE id = ?", [id]).map(drop))?;
+    Ok(jobs)
+}
+
+/// Jobs that run one at a time, in order: those of one conversation that need a model, or those that need none.
+struct Line {
+    thread: String,
+    conversation: String,
+    needs_model: bool,
+}
+
+const LINE: &str = "thread, conversation, needs_model";
+
+impl Line {
+    /// The line of the job that `sql` returns.
+    fn returned(db: &Connection, sql: &str, values: impl rusqlite::Params) -> rusqlite::Result<Option<Self>> {
+        let line =
+            |row: &rusqlite::Row| Ok(Self { thread: row.get(0)?, conversation: row.get(1)?, needs_model: row.get(2)? });
+        Ok(db.rows(sql, values, line)?.pop())
+    }
+
+    /// Lets its oldest job go, unless another is under way.
+    fn advance(&self, db: &Connection) -> rusqlite::Result<()> {
+        let next: Option<String> = db.value(
+            "SELECT id FROM jobs WHERE thread = ?1 AND conversation = ?2 AND needs_model = ?3 AND state = 'behind'
+             AND NOT EXISTS (
+                 SELECT 1 FROM jobs WHERE thread = ?1 AND conversation = ?2 AND needs_model = ?3
+                 AND state IN ('ready', 'running', 'waiting'))
+             ORDER BY seq LIMIT 1",
+            params![self.thread, self.conversation, self.needs_model],
+        )?;
+        next.map_or(Ok(()), |id| make_ready(db, &id))
+    }
+}
+
+pub(super) fn enqueue_message(
+    db: &Connection,
+    id: &MessageId,
+    place: &Place,
+    envelope: &Envelope,
+    needs_model: bool,
+) -> rusqlite::Result<()> {
+    enqueue(db, params![id, envelope.persona, place.thread, place.conversation, needs_model, true, now()], id, envelope)
+}
+
+pub(super) fn enqueue_work(db: &Connection, id: &MessageId, place: &Place, work: &Work) -> rusqlite::Result<()> {
+    enqueue(db, params![id, work.persona(), place.thread, place.conversation, false, false, now()], id, work)
+}
+
+fn enqueue(
+    db: &Connection,
+    row: impl rusqlite::Params,
+    id: &MessageId,
+    content: impl Serialize,
+) -> rusqlite::Result<()> {
+    let sql = "INSERT INTO jobs (id, persona, thread, conversation, needs_model, unfiled, queued_at, state)
+               VALUES (?, ?, ?, ?, ?, ?, ?, 'behind')";
+    db.run(sql, row)?;
+    db.run("INSERT INTO job_contents (id, envelope) VALUES (?, ?)", params![id, Json(content)])?;
+    advance_lines(db, id)
 }
 
 pub(super) fn remove(db: &Connection, id: &str) -> rusqlite::Result<bool> {
-    let thread: Option<String> = db.value("DELETE FROM jobs WHERE id = ? RETURNING thread", [id])?;
-    thread.map_or(Ok(false), |thread| advance_thread(db, &thread).map(|()| true))
+    let line = Line::returned(db, &format!("DELETE FROM jobs WHERE id = ? RETURNING {LINE}"), [id])?;
+    line.map_or(Ok(false), |line| line.advance(db).map(|()| true))
 }
 
 fn park(db: &Connection, id: &str, state: Parked, detail: &str) -> rusqlite::Result<()> {
-    let sql = "UPDATE jobs SET state = ?, detail = ?, due_at = NULL WHERE id = ? RETURNING thread";
-    let thread: Option<String> = db.value(sql, params![Name(state), detail, id])?;
+    db.run("UPDATE jobs SET state = ?, detail = ?, due_at = NULL WHERE id = ?", params![Name(state), detail, id])?;
     if !matches!(state, Parked::Held) {
         events::run_failed(db, id, detail)?;
     }
-    thread.map_or(Ok(()), |thread| advance_thread(db, &thread))
+    advance_lines(db, id)
 }
 
-/// Lets the thread's oldest job go, unless another is under way.
-pub(super) fn advance_thread(db: &Connection, thread: &str) -> rusqlite::Result<()> {
-    let next: Option<String> = db.value(
-        "SELECT id FROM jobs WHERE thread = ?1 AND state = 'behind' AND NOT EXISTS (
-             SELECT 1 FROM jobs WHERE thread = ?1 AND state IN ('ready', 'running', 'waiting'))
-         ORDER BY seq LIMIT 1",
-        [thread],
-    )?;
-    next.map_or(Ok(()), |id| make_ready(db, &id))
+/// Moves a job that a person has made needless out of the line for the model. One that is running finds out by itself.
+pub(super) fn finish_without_model(db: &Connection, id: &str) -> rusqlite::Result<()> {
+    let sql = "UPDATE jobs SET needs_model = 0, state = 'behind', due_at = NULL, detail = NULL
+               WHERE id = ? AND state != 'running'";
+    db.run(sql, [id])?;
+    advance_lines(db, id)
+}
+
+/// Both lines of the job's conversation, since the job may have just left one for the other.
+pub(super) fn advance_lines(db: &Connection, id: &str) -> rusqlite::Result<()> {
+    let Some(line) = Line::returned(db, &format!("SELECT {LINE} FROM jobs WHERE id = ?"), [id])? else { return Ok(()) };
+    line.advance(db)?;
+    Line { needs_model: !line.needs_model, ..line }.advance(db)
 }
 
 /// Fair queueing: it goes behind its persona's ready jobs, or to the front if there are none.
 fn make_ready(db: &Connection, id: &str) -> rusqlite::Result<()> {
     let sql = "UPDATE jobs SET state = 'ready', due_at = NULL, turn = coalesce(
-                   (SELECT max(turn) + 1 FROM jobs own WHERE state = 'ready' AND own.persona = jobs.persona),
-                   (SELECT min(turn) FROM jobs WHERE state = 'ready'),
+                   (SELECT max(turn) + 1 FROM jobs own
+                    WHERE state = 'ready' AND own.needs_model = jobs.needs_model AND own.persona = jobs.persona),
+                   (SELECT min(turn) FROM jobs other WHERE state = 'ready' AND other.needs_model = jobs.needs_model),
                    0)
                WHERE id = ?";
     db.run(sql, [id]).map(drop)

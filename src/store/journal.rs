@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::memory::{self, Aftermath};
 use super::sql::{self, Json, Sql};
 use super::{
-    Handing, Hub, Parcel, Proposal, Record, Result, TokenBudget, Trace, activity, drafts, events, hand_offs, now,
+    Handing, Hub, Parcel, Proposal, Record, Result, TokenBudget, Trace, activity, drafts, events, hand_offs, jobs, now,
     outbox, token_use, traces,
 };
 use crate::ticket::Ticket;
@@ -55,8 +55,22 @@ pub struct Commit {
     pub aftermath: Option<Aftermath>,
 }
 
+/// The reply to a message, rendered or held as a draft.
+#[derive(Clone, Default)]
+pub(crate) struct Answer {
+    pub parcels: Vec<Parcel>,
+    pub records: Vec<Record>,
+    pub draft: Option<(String, Ticket, Proposal)>,
+}
+
 impl Commit {
-    fn write(self, db: &Connection, job: &str) -> rusqlite::Result<()> {
+    pub(crate) fn add(&mut self, Answer { parcels, records, draft }: Answer) {
+        self.parcels.extend(parcels);
+        self.outcome.records.extend(records);
+        self.draft = draft.or(self.draft.take());
+    }
+
+    fn write(&mut self, db: &Connection, job: &str) -> rusqlite::Result<()> {
         let sql = "UPDATE job_contents SET outcome = ? WHERE id = ? AND outcome IS NULL";
         if db.run(sql, params![Json(&self.outcome), job])? == 0 {
             return Ok(());
@@ -70,7 +84,7 @@ impl Commit {
             activity::count_run(db, job, report)?;
             events::run_finished(db, job, &self.outcome, report)?;
         }
-        self.trace.map_or(Ok(()), |trace| traces::record(db, job, trace))?;
+        self.trace.take().map_or(Ok(()), |trace| traces::record(db, job, trace))?;
         if let Some(aftermath) = &self.aftermath {
             memory::queue(db, job, aftermath, &self.token_budgets)?;
         }
@@ -80,7 +94,7 @@ impl Commit {
         if let Some(handing) = &self.handing {
             hand_offs::record(db, job, handing)?;
         }
-        self.parcels.iter().try_for_each(|parcel| outbox::enqueue(db, parcel))
+        self.parcels.iter().try_for_each(|parcel| outbox::enqueue_for(db, parcel, Some(job)))
     }
 }
 
@@ -108,11 +122,12 @@ impl Hub {
         entry: T,
         parcel: Option<Parcel>,
     ) -> Result<bool> {
-        let values = (job.to_owned(), step as i64, Json(entry));
+        let job = job.to_owned();
         let size = parcel.as_ref().map(|parcel| parcel.body.len());
         let append = move |db: &Connection| {
-            let written = db.run("INSERT OR REPLACE INTO journal SELECT id, ?2, ?3 FROM jobs WHERE id = ?1", values)?;
-            parcel.filter(|_| written > 0).map_or(Ok(()), |parcel| outbox::enqueue(db, &parcel))?;
+            let sql = "INSERT OR REPLACE INTO journal SELECT id, ?2, ?3 FROM jobs WHERE id = ?1";
+            let written = db.run(sql, params![job, step as i64, Json(entry)])?;
+            parcel.filter(|_| written > 0).map_or(Ok(()), |parcel| outbox::enqueue_for(db, &parcel, Some(&job)))?;
             Ok(written > 0)
         };
         let written = self.db.write_sized(size.unwrap_or(0), append).await?;
@@ -124,21 +139,33 @@ impl Hub {
 
     /// Only the first call for a job has any effect.
     pub async fn commit_run(&self, job: &str, commit: Commit) -> Result<()> {
+        self.commit_answer(job, commit, None).await.map(drop)
+    }
+
+    /// As [`Self::commit_run`]. The persona's `answer` is left out if a person has answered or taken over meanwhile,
+    /// which only the transaction can know for sure. Returns what is to be filed.
+    pub(crate) async fn commit_answer(&self, job: &str, mut commit: Commit, answer: Option<Answer>) -> Result<Outcome> {
         let job = job.to_owned();
-        let size = commit.parcels.iter().map(|parcel| parcel.body.len()).sum();
+        let parcels = commit.parcels.iter().chain(answer.iter().flat_map(|answer| &answer.parcels));
+        let size = parcels.map(|parcel| parcel.body.len()).sum();
         let is_remembered = commit.aftermath.is_some();
         let new_parcels = self.new_parcels.clone();
         let write = move |db: &Connection| {
             // From inside the transaction, so that the courier's claim can still join it and share its fsync.
             new_parcels.notify_one();
-            commit.write(db, &job)
+            if let Some(answer) = answer
+                && !jobs::is_overtaken(db, &job)?
+            {
+                commit.add(answer);
+            }
+            commit.write(db, &job).map(|()| commit.outcome)
         };
-        self.db.write_sized(size, write).await?;
+        let outcome = self.db.write_sized(size, write).await?;
         if is_remembered {
             self.new_memories.notify_one();
             self.new_syntheses.notify_one();
         }
-        Ok(())
+        Ok(outcome)
     }
 
     pub async fn run_report(&self, message: &str) -> Result<Option<RunReport>> {

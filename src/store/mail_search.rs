@@ -51,7 +51,7 @@ impl History {
             ("mail_index CROSS JOIN messages ON seq = mail_index.rowid WHERE mail_index MATCH :terms", "rank, seq DESC")
         };
         let sql = format!(
-            "SELECT {RECORD} FROM {source} AND set_aside IS NULL AND {WAS_PARTY}
+            "SELECT {RECORD} FROM {source} AND set_aside IS NULL AND NOT pending AND {WAS_PARTY}
              AND id != :except AND id = coalesce(:id, id) AND at >= coalesce(:since, at) AND (at < :before) IS NOT FALSE
              AND (:from IS NULL OR instr(
                  lower(concat_ws(' ', content ->> '$.speaker.contact', content ->> '$.speaker.name')), lower(:from)))
@@ -75,9 +75,13 @@ fn index_more(db: &Connection) -> rusqlite::Result<usize> {
                WHERE seq > coalesce((SELECT rowid FROM mail_index ORDER BY rowid DESC LIMIT 1), 0) ORDER BY seq LIMIT ?";
     let messages = db.rows(sql, [BATCH as i64], |row| Ok((row.get::<_, i64>(0)?, sql::json::<Message>(row, 1)?)))?;
     for (seq, message) in &messages {
-        let files = message.attachments.iter().flat_map(|file| [&file.name, file.text.as_deref().unwrap_or_default()]);
-        let terms: Vec<_> = [&message.subject, message.own_words()].into_iter().chain(files).flat_map(words).collect();
-        db.run("INSERT INTO mail_index (rowid, terms) VALUES (?, ?)", params![seq, terms.join(" ")])?;
+        db.run("INSERT INTO mail_index (rowid, terms) VALUES (?, ?)", params![seq, terms(message)])?;
     }
     Ok(messages.len())
+}
+
+/// What `mail_index` holds of a message.
+pub(super) fn terms(message: &Message) -> String {
+    let files = message.attachments.iter().flat_map(|file| [&file.name, file.text.as_deref().unwrap_or_default()]);
+    [&message.subject, message.own_words()].into_iter().chain(files).flat_map(words).collect::<Vec<_>>().join(" ")
 }

@@ -3,6 +3,7 @@
 use rusqlite::Connection;
 
 use super::sql::{Json, Sql};
+use super::threading::Place;
 use super::{Hub, Result};
 use crate::envelope::{Contact, Route};
 
@@ -29,10 +30,21 @@ impl Hub {
         Ok(self.db.read(move |db| db.rows(sql, [message], read)).await?.pop())
     }
 
-    /// The thread of the message with this external id.
+    /// The message that a job or parcel is shown beside: itself, or the one that it was sent for or about.
+    pub(crate) async fn message_behind(&self, id: &str) -> Result<Option<String>> {
+        let sql = "SELECT coalesce(answers, id) FROM messages WHERE id = coalesce((SELECT job FROM outbox WHERE id = ?1), ?1)";
+        self.db.look_up(|db| db.value(sql, [id])).await
+    }
+
+    /// The thread of the message with this external id, or else of one that has cited it.
     pub async fn thread_of(&self, persona: &str, external_id: &str) -> Result<Option<String>> {
         let (persona, external_id) = (persona.to_owned(), external_id.to_owned());
-        self.db.read(move |db| thread_of(db, &persona, &external_id)).await
+        let cited = "SELECT thread FROM cited_ids WHERE persona = ? AND external_id = ?";
+        let find = move |db: &Connection| match thread_of(db, &persona, &external_id)? {
+            None => db.value(cited, [persona, external_id]),
+            found => Ok(found),
+        };
+        self.db.read(find).await
     }
 }
 
@@ -47,4 +59,9 @@ pub(super) fn thread_of(db: &Connection, persona: &str, external_id: &str) -> ru
 
 pub(super) fn join_thread(db: &Connection, persona: &str, external_id: &str, thread: &str) -> rusqlite::Result<()> {
     db.run("INSERT OR IGNORE INTO thread_ids VALUES (?, ?, ?)", [persona, external_id, thread]).map(drop)
+}
+
+pub(super) fn place_of(db: &Connection, message: &str) -> rusqlite::Result<Option<Place>> {
+    let place = |row: &rusqlite::Row| Ok(Place { thread: row.get(0)?, conversation: row.get(1)? });
+    Ok(db.rows("SELECT thread, conversation FROM messages WHERE id = ?", [message], place)?.pop())
 }

@@ -33,10 +33,13 @@ mod role;
 pub mod snapshot;
 mod sql;
 mod state;
+mod threading;
 mod token_use;
 mod tokens;
 mod tool_events;
 mod traces;
+mod unfiled;
+mod work;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -49,17 +52,22 @@ pub use postal::db::{Error, Result, now};
 use tokio::sync::Notify;
 
 pub use self::accept::Accepted;
+pub(crate) use self::accept::Circumstances;
 pub use self::activity::{Activity, HOUR};
 pub use self::audience::{Audience, IdentityId, Member};
 pub use self::bridges::SentCopy;
 pub use self::drafts::{Decision, Draft, DraftState, Proposal, Undecided};
 pub use self::follow_ups::FollowUp;
+pub(crate) use self::hand_offs::HandOffRow;
 pub use self::hand_offs::{Handed, Handing};
 pub use self::histories::Histories;
 pub use self::history::{Direction, History, Record, Thread};
+pub(crate) use self::history::{Filed, Relation};
 pub use self::hook_calls::{HookCall, HookClaim};
 pub use self::inbox::{Preview, ThreadFilter};
 pub use self::jobs::{Claim, Job, Parked};
+pub(crate) use self::jobs::{Ruling, Task};
+pub(crate) use self::journal::Answer;
 pub use self::journal::{Commit, Outcome, RunReport};
 pub use self::mail_search::MailSearch;
 pub use self::notices::NoticeRow;
@@ -71,6 +79,7 @@ pub use self::token_use::TokenBudget;
 pub use self::tokens::{Right, Token};
 pub use self::tool_events::{CallStatus, Exposure, Obtained, ToolEvent, ToolResult};
 pub use self::traces::{LayerText, Trace, TracedLayer};
+pub(crate) use self::work::Insisted;
 pub use crate::envelope::HeldCall;
 
 /// Append only: a released migration never changes.
@@ -83,8 +92,10 @@ const HUB_MIGRATIONS: &[&str] = &[
     include_str!("migrations/hub_6_channels.sql"),
     include_str!("migrations/hub_7_console.sql"),
     include_str!("migrations/hub_8_outbox_turns.sql"),
+    include_str!("migrations/hub_9_conversations.sql"),
 ];
-const TEMPORAL_MIGRATIONS: &[&str] = &[include_str!("migrations/temporal_1_history.sql")];
+const TEMPORAL_MIGRATIONS: &[&str] =
+    &[include_str!("migrations/temporal_1_history.sql"), include_str!("migrations/temporal_2_relations.sql")];
 
 #[derive(Clone)]
 pub struct Hub {

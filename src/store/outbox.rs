@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use postal::address::Address;
 use postal::retry::{Backoff, Failure};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
-use super::messages::{join_thread, keep_original};
+use super::messages::keep_original;
 use super::sql::{self, Name, Sql, after, elapsed, remaining};
-use super::{Hub, Result, events, now};
+use super::{Hub, Result, events, now, threading};
 use crate::envelope::{Contact, EMAIL};
 use crate::mail::Bounce;
 
@@ -170,11 +171,16 @@ impl Hub {
     }
 }
 
+/// For a parcel that no job has made, such as a notice.
 pub(super) fn enqueue(db: &Connection, parcel: &Parcel) -> rusqlite::Result<()> {
+    enqueue_for(db, parcel, None)
+}
+
+pub(super) fn enqueue_for(db: &Connection, parcel: &Parcel, job: Option<&str>) -> rusqlite::Result<()> {
     let original = keep_original(db, &parcel.body)?;
     db.run(
-        "INSERT INTO outbox (id, persona, purpose, external_id, sender, original, state, queued_at, due_at, channel)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'waiting', ?7, ?7, ?8)",
+        "INSERT INTO outbox (id, persona, purpose, external_id, sender, original, state, queued_at, due_at, channel, job)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, 'waiting', ?7, ?7, ?8, ?9)",
         params![
             parcel.id,
             parcel.persona,
@@ -183,13 +189,14 @@ pub(super) fn enqueue(db: &Connection, parcel: &Parcel) -> rusqlite::Result<()> 
             parcel.sender,
             original,
             now(),
-            parcel.sender.channel()
+            parcel.sender.channel(),
+            job
         ],
     )?;
     for recipient in &parcel.recipients {
         db.run("INSERT OR IGNORE INTO deliveries VALUES (?, ?, 'pending', NULL)", params![parcel.id, recipient])?;
     }
-    parcel.thread.as_ref().map_or(Ok(()), |thread| join_thread(db, &parcel.persona, &parcel.external_id, thread))
+    threading::enter_recipients(db, parcel)
 }
 
 /// Fair queueing, as for jobs: a parcel that has come due goes behind its persona's others, or else to the front.
@@ -281,7 +288,7 @@ pub(super) fn record_bounce(db: &Connection, persona: &str, bounce: &Bounce) -> 
     )?;
     for failure in &bounce.failures {
         let contact = Contact::email(&failure.address);
-        let named = copies.iter().find(|(_, recipient)| recipient.as_str().to_lowercase() == contact.as_str());
+        let named = copies.iter().find(|(_, to)| to.address().parse().is_ok_and(|to: Address| to == failure.address));
         // An only recipient may have been forwarded to the address that failed.
         let Some((parcel, recipient)) = named.or(copies.first().filter(|_| copies.len() == 1)) else { continue };
         let detail = format!("bounced: {}", failure.diagnostic);

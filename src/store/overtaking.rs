@@ -1,27 +1,64 @@
-//! What puts a reply that waits for approval out of date.
+//! What makes the persona's answer out of date: newer mail, or a person who has answered or taken over.
 
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, Result, params};
 
-use super::now;
-use super::sql::Sql;
+use super::messages::place_of;
+use super::sql::{Json, Name, Sql};
+use super::threading::Place;
+use super::{Ruling, hand_offs, jobs};
 use crate::contact::Contact;
+use crate::work::Outbound;
 
-/// Only a party's mail overtakes a reply: anyone can join a thread by citing it.
-pub(super) fn mark_stale(db: &Connection, thread: &str) -> rusqlite::Result<()> {
-    let sql = "UPDATE drafts SET state = 'stale'
-        WHERE thread = ?1 AND state IN ('pending', 'stale') AND proposal -> '$.reply' IS NOT NULL AND EXISTS (
-            SELECT 1 FROM jobs JOIN job_contents later USING (id) JOIN messages USING (id)
-            WHERE jobs.thread = ?1 AND id > drafts.message AND later.envelope ->> '$.handling' = 'run'
-            AND NOT later.envelope ->> '$.scheduled'
-            AND speaker IN (SELECT value FROM json_each(drafts.envelope, '$.message.parties')))";
-    db.run(sql, [thread]).map(drop)
+const OPEN_REPLIES: &str = "thread = ?1 AND state IN ('pending', 'stale') AND proposal -> '$.reply' IS NOT NULL";
+
+/// Newer mail overtakes the drafts of its own conversation, and mail in the main one those of the whole thread.
+pub(super) fn mark_stale(db: &Connection, thread: &str) -> Result<()> {
+    let sql = format!(
+        "UPDATE drafts SET state = 'stale' WHERE {OPEN_REPLIES} AND EXISTS (
+             SELECT 1 FROM jobs JOIN job_contents later USING (id)
+             WHERE jobs.thread = ?1 AND id > drafts.message AND later.envelope ->> '$.handling' = 'run'
+             AND NOT later.envelope ->> '$.scheduled'
+             AND conversation IN (?1, (SELECT conversation FROM messages WHERE id = drafts.message)))"
+    );
+    db.run(&sql, [thread]).map(drop)
 }
 
-/// A person answers here now, so a reply that waits for approval is out of date.
-pub(super) fn take_over(db: &Connection, message: &str, colleague: &Contact) -> rusqlite::Result<()> {
-    let sql = "INSERT OR REPLACE INTO hand_offs SELECT thread, id, ?, ? FROM messages WHERE id = ? RETURNING thread";
-    let thread: Option<String> = db.value(sql, params![colleague, now(), message])?;
-    let sql = "UPDATE drafts SET state = 'stale'
-        WHERE thread = ? AND state IN ('pending', 'stale') AND proposal -> '$.reply' IS NOT NULL";
-    db.run(sql, [thread]).map(drop)
+/// A reply is on its way, so nothing that the persona has written or would write for the same messages may follow it.
+pub(super) fn answered(db: &Connection, place: &Place, reply: &Outbound) -> Result<()> {
+    let concerned = "(messages.conversation = ?2 OR speaker IN (SELECT value FROM json_each(?3)))";
+    let (recipients, by_person) = (Json(reply.recipients()), reply.said.author.is_some());
+    // A person has seen the whole thread. An approved draft answers only what came before it.
+    let sql = format!(
+        "UPDATE drafts SET state = 'stale' WHERE {OPEN_REPLIES} AND EXISTS (
+             SELECT 1 FROM messages WHERE id = drafts.message AND {concerned} AND (?4 OR coalesce(answers, id) <= ?5))"
+    );
+    db.run(&sql, params![place.thread, place.conversation, recipients, by_person, reply.answers])?;
+    if !by_person {
+        return Ok(());
+    }
+    // Other mail that is held stays held: the person has not vouched for it.
+    let sql = format!(
+        "SELECT id FROM jobs JOIN job_contents USING (id) JOIN messages USING (id)
+         WHERE jobs.thread = ?1 AND {concerned} AND outcome IS NULL AND NOT envelope ->> '$.scheduled'
+         AND (id = ?4 OR needs_model AND state != 'held' AND received_at <= (SELECT received_at FROM messages WHERE id = ?4))"
+    );
+    let values = params![place.thread, place.conversation, recipients, reply.answers];
+    for id in db.rows(&sql, values, |row| row.get::<_, String>(0))? {
+        db.run("UPDATE jobs SET ruling = ? WHERE id = ?", params![Name(Ruling::Answered), id])?;
+        jobs::finish_without_model(db, &id)?;
+    }
+    Ok(())
+}
+
+/// A person answers in the thread of `message` from now on.
+pub(super) fn take_over(db: &Connection, message: &str, colleague: &Contact) -> Result<()> {
+    let Some(Place { thread, .. }) = place_of(db, message)? else { return Ok(()) };
+    db.run("DELETE FROM hand_offs WHERE thread = ?", [&thread])?;
+    hand_offs::begin(
+        db,
+        &Place { conversation: thread.main_conversation(), thread: thread.clone() },
+        message,
+        colleague,
+    )?;
+    db.run(&format!("UPDATE drafts SET state = 'stale' WHERE {OPEN_REPLIES}"), [thread]).map(drop)
 }

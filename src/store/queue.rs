@@ -1,5 +1,7 @@
 //! The operator's view of what is unfinished, in both directions.
 
+use std::collections::HashMap;
+
 use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Row, params};
 use serde::Serialize;
@@ -7,6 +9,7 @@ use serde::Serialize;
 use super::sql::{self, Json, Sql};
 use super::{Direction, Hub, Result, hook_calls, jobs, now};
 use crate::envelope::{Contact, Handling};
+use crate::work::Work;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -90,6 +93,13 @@ impl Hub {
         Ok(ids)
     }
 
+    /// The state and its reason of each job in the thread, by id.
+    pub(crate) async fn job_states(&self, thread: &str) -> Result<HashMap<String, (String, Option<String>)>> {
+        let sql = "SELECT id, iif(state IN ('behind', 'ready'), 'queued', state), detail FROM jobs WHERE thread = ?";
+        let (thread, state) = (thread.to_owned(), |row: &Row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?))));
+        Ok(self.db.read(move |db| db.rows(sql, [thread], state)).await?.into_iter().collect())
+    }
+
     pub async fn queue_entry(&self, id: &str) -> Result<Option<QueueEntry>> {
         let (sql, id) = (format!("SELECT * FROM ({ENTRIES}) WHERE id = ?"), id.to_owned());
         Ok(self.db.read(move |db| db.rows(&sql, [id], entry)).await?.pop())
@@ -128,6 +138,7 @@ impl Hub {
             match db.value::<String>(sql, [&id])?.as_deref() {
                 // These have been filed in history, or cannot be.
                 Some("held" | "failed" | "quarantined") => jobs::remove(db, &id),
+                Some(_) if !is_message(db, &id)? => jobs::remove(db, &id),
                 Some(_) => requeue_job(db, &id, &Handling::Keep("dropped by the operator".into())),
                 None => Ok(drop_parcel(db, &id)? || hook_calls::remove(db, &id)?),
             }
@@ -152,18 +163,30 @@ fn entry(row: &Row) -> rusqlite::Result<QueueEntry> {
     })
 }
 
+fn is_message(db: &Connection, id: &str) -> rusqlite::Result<bool> {
+    Ok(jobs::load(db, id)?.is_some_and(|task| matches!(task.work, Work::Inbound(_))))
+}
+
 fn requeue_job(db: &Connection, id: &str, handling: &Handling) -> rusqlite::Result<bool> {
-    let sql = "UPDATE jobs SET state = 'behind', due_at = NULL, queued_at = ?, attempts = 0, crashes = 0, detail = NULL
-               WHERE id = ? AND state != 'running' RETURNING thread";
-    let Some(thread) = db.value::<String>(sql, params![now(), id])? else { return Ok(false) };
     // Only a drop overrides what is not a run, such as machine mail or an approved draft.
-    db.run(
+    let changed = db.run(
         "UPDATE job_contents SET envelope = json_set(envelope, '$.handling', json(?1))
-         WHERE id = ?2 AND (?1 != '\"run\"' OR coalesce(envelope -> '$.handling.hold', envelope -> '$.handling.over_budget') IS NOT NULL)",
+         WHERE id = ?2 AND (?1 != '\"run\"' OR coalesce(envelope -> '$.handling.hold', envelope -> '$.handling.over_budget') IS NOT NULL)
+         AND EXISTS (SELECT 1 FROM jobs WHERE id = ?2 AND state != 'running')",
         params![Json(handling), id],
     )?;
-    jobs::advance_thread(db, &thread)?;
-    Ok(true)
+    if changed > 0 {
+        db.run("UPDATE jobs SET needs_model = ? WHERE id = ?", params![*handling == Handling::Run, id])?;
+    }
+    restart_job(db, id)
+}
+
+/// False if it is running, or is no job.
+pub(super) fn restart_job(db: &Connection, id: &str) -> rusqlite::Result<bool> {
+    let sql = "UPDATE jobs SET state = 'behind', due_at = NULL, queued_at = ?, attempts = 0, crashes = 0, detail = NULL
+               WHERE id = ? AND state != 'running'";
+    let restarted = db.run(sql, params![now(), id])? > 0;
+    jobs::advance_lines(db, id).map(|()| restarted)
 }
 
 fn retry_parcel(db: &Connection, id: &str) -> rusqlite::Result<bool> {

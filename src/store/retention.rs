@@ -3,8 +3,8 @@
 use rusqlite::{Connection, params};
 
 use super::sql::{Json, Sql};
-use super::{History, Hub, Result, traces};
-use crate::envelope::{ID_LENGTH, first_id_at};
+use super::{History, Hub, Result, threading, traces};
+use crate::envelope::first_id_at;
 
 /// Rows in one transaction, so that mail never waits long.
 const BATCH: i64 = 200;
@@ -26,7 +26,7 @@ impl Hub {
         }
         if expired > 0 {
             let tidy = |db: &Connection| {
-                db.run("DELETE FROM thread_ids WHERE thread NOT IN (SELECT thread FROM messages)", [])?;
+                threading::drop_empty_threads(db, None)?;
                 traces::drop_unused_layers(db)
             };
             self.db.write(tidy).await?;
@@ -60,17 +60,15 @@ fn expire_some(db: &Connection, before: i64) -> rusqlite::Result<usize> {
 impl History {
     /// Returns the number of messages that went.
     pub async fn expire(&self, before: i64, unfinished: &[String]) -> Result<usize> {
-        let sql = format!(
-            "DELETE FROM messages WHERE seq IN (
+        let sql = "DELETE FROM messages WHERE seq IN (
                 SELECT seq FROM messages WHERE id < ?1 AND at < ?2
-                    AND substr(id, 1, {ID_LENGTH}) NOT IN (SELECT value FROM json_each(?3)) LIMIT ?4)
-            RETURNING thread"
-        );
+                    AND coalesce(job, id) NOT IN (SELECT value FROM json_each(?3)) LIMIT ?4)
+            RETURNING thread";
         let mut expired = 0;
         loop {
-            let (sql, values) = (sql.clone(), (first_id_at(before), before, Json(unfinished.to_vec()), BATCH));
+            let values = (first_id_at(before), before, Json(unfinished.to_vec()), BATCH);
             let expire = move |db: &Connection| {
-                let threads: Vec<String> = db.rows(&sql, values, |row| row.get(0))?;
+                let threads: Vec<String> = db.rows(sql, values, |row| row.get(0))?;
                 let emptied = "DELETE FROM threads WHERE id IN (SELECT value FROM json_each(?))
                     AND NOT EXISTS (SELECT 1 FROM messages WHERE thread = threads.id)";
                 db.run(emptied, [Json(&threads)]).map(|_| threads.len())

@@ -10,7 +10,6 @@ use rusqlite::Connection;
 
 use super::sql::{self, Sql};
 use super::{HUB_MIGRATIONS, History, Hub, Result, TEMPORAL_MIGRATIONS};
-use crate::envelope::ID_LENGTH;
 
 pub const HUB_FILE: &str = "hub.db";
 pub const HISTORY_FILE: &str = "temporal.db";
@@ -30,13 +29,9 @@ impl History {
         let db = Connection::open(to)?;
         db.execute_batch("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")?;
         db.run("ATTACH ? AS hub", [hub.to_string_lossy()])?;
-        // What a job produces is named after it.
-        let sql = format!(
-            "DELETE FROM messages WHERE at >= ?1 AND substr(id, 1, {ID_LENGTH}) NOT IN (SELECT id FROM hub.messages)
-                OR length(id) > {ID_LENGTH} AND at >= ?1 AND id NOT IN (SELECT id FROM hub.outbox)
-                    AND substr(id, 1, {ID_LENGTH}) IN (SELECT id FROM hub.job_contents WHERE outcome IS NULL)"
-        );
-        db.run(&sql, [since])?;
+        let sql = "DELETE FROM messages WHERE at >= ?1 AND (coalesce(job, id) NOT IN (SELECT id FROM hub.messages)
+            OR id NOT IN (SELECT id FROM hub.outbox) AND job IN (SELECT id FROM hub.job_contents WHERE outcome IS NULL))";
+        db.run(sql, [since])?;
         db.run("DELETE FROM threads WHERE updated_at >= ? AND id NOT IN (SELECT thread FROM messages)", [since])?;
         Ok(())
     }

@@ -9,47 +9,53 @@ use super::notices;
 use crate::envelope::{EMAIL, Envelope, Handling, Route, Said};
 use crate::gateway::Gateway;
 use crate::harness::{self, HandOff, Reply, Run};
-use crate::identity::{self, Standing};
+use crate::identity::{self, Settled, Standing};
+use crate::ids::MessageId;
 use crate::model::Image;
 use crate::oversight::answers::{self, Verdict};
 use crate::oversight::{self, drafts, hand_off};
 use crate::persona::Persona;
 use crate::store::identities::BLOCKED;
-use crate::store::{CallStatus, Commit, HeldCall, IdentityId, Job, Proposal, Role};
-use crate::ticket::Ticket;
+use crate::store::{Answer, Commit, IdentityId, Job, Role, Ruling};
+use crate::work::Outbound;
 use crate::{memory, outgoing};
 
 pub enum Next {
-    Commit(Box<Commit>),
+    /// With the persona's own answer, which a person who steps in meanwhile makes needless.
+    Commit(Box<Commit>, Option<Answer>),
     /// For the operator to let through.
     Hold(String),
     Wait(Duration, String),
 }
 
-pub async fn decide(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next, Failure> {
-    if !job.envelope.handling.is_sequel()
+pub async fn decide(
+    gateway: &Gateway,
+    persona: &Persona,
+    job: &mut Job,
+    ruling: Option<Ruling>,
+) -> Result<Next, Failure> {
+    if ruling.is_none()
         && !matches!(job.envelope.handling, Handling::TakeOver(_))
         && let Some(verdict) = answers::act_on(gateway, persona, job).await?
     {
         return Ok(Ending::new(gateway, persona, job).after(verdict));
     }
+    let settled = identity::settle(gateway, persona, &mut job.envelope).await?;
     match job.envelope.handling.clone() {
-        Handling::Say(said) => Ok(Ending::new(gateway, persona, job).with_reply(said).remembered(None).into()),
-        Handling::Propose(said) => {
-            let standing = identity::resolve(gateway, persona, &job.envelope).await?;
-            Ok(Ending::new(gateway, persona, job).with_reply_or_draft(&standing, said).remembered(None).into())
+        _ if ruling == Some(Ruling::Answered) => {
+            read_attachments(gateway, persona, job).await?;
+            Ok(Ending::new(gateway, persona, job).remembered(settled.standing.identity).into())
         }
         Handling::Witness | Handling::TakeOver(_) => {
             read_attachments(gateway, persona, job).await?;
             Ok(Ending::new(gateway, persona, job).into())
         }
-        Handling::Perform(held) => perform(gateway, persona, job, held).await,
         Handling::Hold(reason) => Ok(Next::Hold(reason)),
         Handling::OverBudget(budget) => {
             gateway.notify(notices::over_budget(job, &budget)).await?;
             Ok(Next::Hold(format!("the reply budget for {budget} is spent")))
         }
-        Handling::Run | Handling::Keep(_) => run(gateway, persona, job).await,
+        _ => run(gateway, persona, job, settled, ruling == Some(Ruling::Insisted)).await,
     }
 }
 
@@ -58,17 +64,27 @@ pub async fn read_attachments(gateway: &Gateway, persona: &Persona, job: &mut Jo
     harness::store_attachments(gateway, persona.id(), &job.id, files, Some(takes_images)).await
 }
 
-async fn run(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next, Failure> {
-    let standing = identity::resolve(gateway, persona, &job.envelope).await?;
+/// `insisted` is set if the operator has asked for this run, whatever would otherwise keep the message from one.
+async fn run(
+    gateway: &Gateway,
+    persona: &Persona,
+    job: &mut Job,
+    settled: Settled,
+    insisted: bool,
+) -> Result<Next, Failure> {
+    let Settled { mut standing, payer } = settled;
     if standing.role == Role::Blocked {
-        return Ok(Ending::new(gateway, persona, job).set_aside(BLOCKED));
+        if !insisted {
+            return Ok(Ending::new(gateway, persona, job).set_aside(BLOCKED));
+        }
+        standing.role = Role::Stranger;
     }
     if let Some(answer) = identity::answer_link(gateway, persona.id(), &job.id, &job.envelope).await? {
         return Ok(Ending::new(gateway, persona, job)
             .with_reply(answer.to_owned().into())
             .set_aside("a /link command"));
     }
-    if let Some(colleague) = gateway.hub.handed_to(&job.thread).await? {
+    if let Some(colleague) = gateway.hub.colleague_for(&job.id).await?.filter(|_| !insisted) {
         read_attachments(gateway, persona, job).await?;
         let mut ending = Ending::new(gateway, persona, job);
         // Someone at the console or in the persona's own mailbox sees the message there.
@@ -82,7 +98,7 @@ async fn run(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next
     if job.envelope.scheduled {
         leave_out_bounced(gateway, &mut job.envelope).await?;
     }
-    let token_budgets = oversight::token_budgets(gateway, persona, &job.envelope.message.speaker, &standing);
+    let token_budgets = oversight::token_budgets(gateway, persona, &payer, &standing);
     if let Some((budget, delay)) = gateway.hub.spent_tokens(token_budgets.clone()).await? {
         gateway.notify(notices::out_of_tokens(job, &budget)).await?;
         return Ok(Next::Wait(delay, format!("the daily budget of {} is spent", budget.name)));
@@ -107,16 +123,13 @@ async fn run(gateway: &Gateway, persona: &Persona, job: &mut Job) -> Result<Next
     if answer.holds_calls {
         ending = ending.with_held_calls().await?;
     }
-    if let Some(Reply { text, attachments, .. }) = answer.reply
-        // A person may have taken the thread over during the run.
-        && gateway.hub.handed_to(&job.thread).await?.is_none()
-    {
-        ending = ending.with_reply_or_draft(&standing, Said { attachments, ..text.into() });
-    }
-    Ok(Next::Commit(Commit { report: Some(report), trace: Some(answer.trace), token_budgets, ..ending.commit }.into()))
+    let reply = answer.reply.map(|Reply { text, attachments, .. }| Said { attachments, ..text.into() });
+    let reply = reply.map(|said| ending.reply_or_draft(&standing, said));
+    let commit = Commit { report: Some(report), trace: Some(answer.trace), token_budgets, ..ending.commit };
+    Ok(Next::Commit(commit.into(), reply))
 }
 
-/// Nobody has just asked for what a scheduled run sends.
+/// A scheduled run writes unasked, so it leaves out the addresses whose earlier mail has bounced for good.
 async fn leave_out_bounced(gateway: &Gateway, envelope: &mut Envelope) -> Result<(), Failure> {
     let bounced = gateway.hub.suppressed(envelope.reply_recipients()).await?;
     if let Some(Route::Mail(route)) = &mut envelope.route {
@@ -130,17 +143,6 @@ async fn leave_out_bounced(gateway: &Gateway, envelope: &mut Envelope) -> Result
     Ok(())
 }
 
-async fn perform(gateway: &Gateway, persona: &Persona, job: &Job, held: HeldCall) -> Result<Next, Failure> {
-    let Job { id, thread, envelope, .. } = job;
-    let standing = &identity::resolve(gateway, persona, envelope).await?;
-    let run = Run { gateway, persona, id, thread, envelope, standing, images: Vec::new() };
-    let result = run.perform(held.call).await?;
-    if result.status != CallStatus::Done {
-        gateway.notify(notices::not_performed(job, &held.description, &result.text)).await?;
-    }
-    Ok(Ending::new(gateway, persona, job).into())
-}
-
 /// A job's commit, as it is put together.
 struct Ending<'a> {
     gateway: &'a Gateway,
@@ -151,7 +153,7 @@ struct Ending<'a> {
 
 impl From<Ending<'_>> for Next {
     fn from(ending: Ending<'_>) -> Self {
-        Self::Commit(ending.commit.into())
+        Self::Commit(ending.commit.into(), None)
     }
 }
 
@@ -160,30 +162,22 @@ impl<'a> Ending<'a> {
         Self { gateway, persona, job, commit: Commit::default() }
     }
 
+    /// For a fixed text, which needs no approval.
     fn with_reply(mut self, said: Said) -> Self {
-        let Job { id, thread, envelope, .. } = self.job;
-        for (n, route) in envelope.also.iter().enumerate() {
-            let (id, route) = (format!("{id}x{n}"), Route::Chat(route.clone()));
-            let (parcel, record) = outgoing::reply(self.persona, &id, thread, &envelope.message, &route, said.clone());
-            self.commit.parcels.push(parcel);
-            self.commit.outcome.records.push(record);
-        }
-        let (parcel, record) = match &envelope.route {
-            Some(route) => {
-                let (parcel, record) = outgoing::reply(self.persona, id, thread, &envelope.message, route, said);
-                (Some(parcel), record)
-            }
-            None => (None, outgoing::unsent(self.persona, id, thread, &envelope.message, said)),
-        };
-        self.commit.parcels.extend(parcel);
-        self.commit.outcome.records.push(record);
+        self.commit.add(self.reply(said));
         self
     }
 
-    fn with_reply_or_draft(self, standing: &Standing, said: Said) -> Self {
-        match oversight::needs_approval(self.gateway, self.persona, standing, &self.job.envelope.reply_recipients()) {
-            true => self.with_draft(said),
-            false => self.with_reply(said),
+    fn reply(&self, said: Said) -> Answer {
+        let Job { id, thread, envelope, .. } = self.job;
+        outgoing::render(self.persona, &MessageId::from(&**id), thread, Outbound::answering(None, envelope, said))
+    }
+
+    fn reply_or_draft(&self, standing: &Standing, said: Said) -> Answer {
+        let Self { gateway, persona, job: Job { id, envelope, .. }, .. } = self;
+        match oversight::needs_approval(gateway, persona, standing, &envelope.reply_recipients()) {
+            true => drafts::hold(gateway, persona, &MessageId::from(&**id), envelope, said),
+            false => self.reply(said),
         }
     }
 
@@ -194,23 +188,13 @@ impl<'a> Ending<'a> {
         self
     }
 
-    fn with_draft(mut self, said: Said) -> Self {
-        let (id, ticket, proposal) = (format!("{}d", self.job.id), Ticket::generate(), Proposal::Reply(said));
-        self.ask_owner(&id, &ticket, &proposal);
-        self.commit.draft = Some((id, ticket, proposal));
-        self
-    }
-
     async fn with_held_calls(mut self) -> Result<Self, Failure> {
-        for draft in self.gateway.hub.drafts_of(&self.job.id).await? {
-            self.ask_owner(&draft.id, &draft.ticket, &draft.proposal);
+        let Self { gateway, persona, job, .. } = self;
+        for draft in gateway.hub.drafts_of(&job.id).await? {
+            let request = drafts::request(gateway, persona, (&draft.id, &draft.ticket), &job.envelope, &draft.proposal);
+            self.commit.parcels.extend(request);
         }
         Ok(self)
-    }
-
-    fn ask_owner(&mut self, draft: &str, ticket: &Ticket, proposal: &Proposal) {
-        let request = drafts::request(self.gateway, self.persona, (draft, ticket), &self.job.envelope, proposal);
-        self.commit.parcels.extend(request);
     }
 
     async fn with_hand_off(mut self, standing: &Standing, to: &Address, note: Option<&str>) -> Result<Self, Failure> {

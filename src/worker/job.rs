@@ -6,17 +6,19 @@ use std::time::Duration;
 use postal::retry::Failure;
 
 use super::answer::{self, Next};
-use super::notices;
+use super::{notices, send};
 use crate::envelope::Handling;
 use crate::gateway::Gateway;
-use crate::persona::Lookup;
-use crate::store::{Job, Parked, insist};
-use crate::{harness, scheduler};
+use crate::ids::MessageId;
+use crate::persona::{Lookup, Persona};
+use crate::store::{Job, Outcome, Parked, Relation, Ruling, Task, insist};
+use crate::work::Work;
+use crate::{harness, identity, scheduler};
 
-pub async fn run(gateway: Arc<Gateway>, id: String) {
+pub async fn run(gateway: Arc<Gateway>, id: MessageId) {
     let hub = &gateway.hub;
-    let mut job = match hub.job(&id).await {
-        Ok(Some(job)) => job,
+    let task = match hub.task(&id).await {
+        Ok(Some(task)) => task,
         Ok(None) => return,
         Err(error) => {
             let (delay, detail) = (gateway.config.retry.first_delay, error.to_string());
@@ -24,22 +26,57 @@ pub async fn run(gateway: Arc<Gateway>, id: String) {
             return insist(|| hub.postpone_job(&id, delay, &detail)).await;
         }
     };
-    if let Err(failure) = attempt(&gateway, &mut job).await {
-        fail(&gateway, &job, failure).await;
+    match &task.work {
+        Work::Inbound(_) => take_message(&gateway, task).await,
+        Work::Outbound(_) | Work::Call(_) => {
+            if let Err(failure) = carry_out(&gateway, &task).await {
+                fail(&gateway, &task.into_job(), failure).await;
+            }
+        }
+    }
+}
+
+async fn take_message(gateway: &Gateway, task: Task) {
+    let (ruling, needs_model) = (task.ruling, task.needs_model);
+    let mut job = task.into_job();
+    if let Err(failure) = attempt(gateway, &mut job, ruling, needs_model).await {
+        // So that later prompts have it while it waits. The next attempt files it again.
+        let _ = file(gateway, &job, None).await;
+        fail(gateway, &job, failure).await;
     }
     if job.envelope.responsibility().is_some() {
-        insist(|| scheduler::record_progress(&gateway, &job.envelope.persona)).await;
+        insist(|| scheduler::record_progress(gateway, &job.envelope.persona)).await;
     }
+}
+
+/// A send, or an approved call.
+async fn carry_out(gateway: &Gateway, task: &Task) -> Result<(), Failure> {
+    let persona = find_persona(gateway, task.work.persona())?;
+    let outcome = match &task.outcome {
+        Some(outcome) => outcome.clone(),
+        None => {
+            let commit = send::commit_for(gateway, &persona, task).await?;
+            insist(|| gateway.hub.commit_answer(&task.id, commit.clone(), None)).await
+        }
+    };
+    // What was said before it comes before it in history.
+    gateway.hub.file_accepted(&gateway.histories, Some(&task.thread)).await?;
+    let (history, answers) = (gateway.histories.of(persona.id()).await?, task.work.answers().cloned());
+    if let Some(answered) = answers.clone().filter(|_| !outcome.records.is_empty()) {
+        history.take_up(answered).await?;
+    }
+    let relation = Relation { job: Some(task.id.clone()), answers };
+    history.file_related(outcome.records.into_iter().map(|record| (record, relation.clone())).collect()).await?;
+    insist(|| gateway.hub.finish_job(&task.id)).await;
+    Ok(())
 }
 
 async fn fail(gateway: &Gateway, job: &Job, failure: Failure) {
     let (hub, id) = (&gateway.hub, &job.id);
-    if matches!(hub.job(id).await, Ok(None)) {
+    if matches!(hub.task(id).await, Ok(None)) {
         return tracing::info!("erased during its run");
     }
     let detail = failure.to_string();
-    // So that `thread show` has it while it waits. The next attempt files it again.
-    let _ = file(gateway, job, None).await;
     match gateway.config.retry.next(&failure, job.attempts + 1, job.age) {
         Some(delay) => {
             tracing::warn!(detail, retry_in = ?delay, "postponed");
@@ -54,29 +91,37 @@ async fn fail(gateway: &Gateway, job: &Job, failure: Failure) {
     }
 }
 
-async fn attempt(gateway: &Gateway, job: &mut Job) -> Result<(), Failure> {
+async fn attempt(gateway: &Gateway, job: &mut Job, ruling: Option<Ruling>, needs_model: bool) -> Result<(), Failure> {
+    if !needs_model && job.thread != job.id {
+        // It may be passing messages that wait for the model, which must still come first in history.
+        gateway.hub.file_accepted(&gateway.histories, Some(&job.thread)).await?;
+    }
     if let (Handling::Keep(reason), None) = (&job.envelope.handling, &job.outcome) {
         return keep(gateway, job, reason.clone()).await;
     }
-    let persona = match gateway.personas.find(&job.envelope.persona) {
-        Lookup::Found(persona) => persona,
-        Lookup::Uncertain => return Err(Failure::temporary("its persona's files cannot be read")),
-        Lookup::Unknown => return Err(Failure::permanent("its persona has been deleted")),
-    };
+    let persona = find_persona(gateway, &job.envelope.persona)?;
     if job.outcome.is_some() {
+        identity::settle(gateway, &persona, &mut job.envelope).await?;
         answer::read_attachments(gateway, &persona, job).await?;
     } else {
-        let commit = match answer::decide(gateway, &persona, job).await? {
-            Next::Commit(commit) => *commit,
+        let (commit, answer) = match answer::decide(gateway, &persona, job, ruling).await? {
+            Next::Commit(commit, answer) => (*commit, answer),
             Next::Hold(reason) => return hold(gateway, job, reason).await,
             Next::Wait(delay, reason) => return wait(gateway, job, delay, reason).await,
         };
-        insist(|| gateway.hub.commit_run(&job.id, commit.clone())).await;
-        job.outcome = Some(commit.outcome);
+        job.outcome = Some(insist(|| gateway.hub.commit_answer(&job.id, commit.clone(), answer.clone())).await);
     }
     file(gateway, job, job.outcome.as_ref().and_then(|outcome| outcome.set_aside.clone())).await?;
     insist(|| gateway.hub.finish_job(&job.id)).await;
     Ok(())
+}
+
+fn find_persona(gateway: &Gateway, id: &str) -> Result<Arc<Persona>, Failure> {
+    match gateway.personas.find(id) {
+        Lookup::Found(persona) => Ok(persona),
+        Lookup::Uncertain => Err(Failure::temporary("its persona's files cannot be read")),
+        Lookup::Unknown => Err(Failure::permanent("its persona has been deleted")),
+    }
 }
 
 async fn keep(gateway: &Gateway, job: &mut Job, reason: String) -> Result<(), Failure> {
@@ -97,14 +142,15 @@ async fn hold(gateway: &Gateway, job: &Job, reason: String) -> Result<(), Failur
 
 async fn wait(gateway: &Gateway, job: &Job, delay: Duration, reason: String) -> Result<(), Failure> {
     tracing::info!(?delay, "waiting for a token budget");
-    file(gateway, job, Some(format!("waiting: {reason}"))).await?;
     insist(|| gateway.hub.postpone_job(&job.id, delay, &reason)).await;
     Ok(())
 }
 
-/// Writes the message, and what its run produced, to the persona's history.
+/// Writes the message, and the replies of its run, to the persona's history.
 async fn file(gateway: &Gateway, job: &Job, set_aside: Option<String>) -> Result<(), Failure> {
-    let mut records = Vec::from_iter((!job.envelope.handling.is_sequel()).then(|| job.record(set_aside)));
-    records.extend(job.outcome.iter().flat_map(|outcome| outcome.records.clone()));
-    Ok(gateway.histories.of(&job.envelope.persona).await?.file(records).await?)
+    let (id, mut records) = (MessageId::from(&*job.id), vec![(job.record(set_aside), Relation::default())]);
+    let relation = Relation { job: Some(id.clone()), answers: Some(id) };
+    let replies = job.outcome.iter().flat_map(|Outcome { records, .. }| records);
+    records.extend(replies.map(|reply| (reply.clone(), relation.clone())));
+    Ok(gateway.histories.of(&job.envelope.persona).await?.file_related(records).await?)
 }

@@ -3,6 +3,7 @@
 mod answer;
 mod job;
 mod notices;
+mod send;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,12 +19,16 @@ use crate::store::{self, Claim, insist};
 /// How long runs may go on after a request to stop. The rest resume at the next start.
 const DRAIN_TIME: Duration = Duration::from_secs(8);
 const PAUSE_AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
+/// Jobs that need no model have these slots to themselves, so a model that hangs holds none of them up.
+const SLOTS_WITHOUT_MODEL: usize = 16;
 
 struct Worker {
     gateway: Arc<Gateway>,
     tasks: JoinSet<()>,
-    /// Job and persona ids.
+    /// The job and persona ids of the runs, and of a suspect that runs alone.
     running: HashMap<task::Id, (String, String)>,
+    /// The ids of the jobs that need no model.
+    others: HashMap<task::Id, String>,
     alone: bool,
 }
 
@@ -38,7 +43,8 @@ pub async fn recover(gateway: &Gateway) -> store::Result<()> {
 
 pub async fn run(gateway: Arc<Gateway>, stop: CancellationToken) {
     let mut woken = gateway.woken.subscribe();
-    let mut worker = Worker { gateway: gateway.clone(), tasks: JoinSet::new(), running: HashMap::new(), alone: false };
+    let (tasks, running, others) = Default::default();
+    let mut worker = Worker { gateway: gateway.clone(), tasks, running, others, alone: false };
     while !stop.is_cancelled() {
         let next_due = worker.start_jobs().await.unwrap_or_else(|error| {
             tracing::error!(%error, "cannot claim jobs");
@@ -62,25 +68,34 @@ impl Worker {
     /// Returns the time until a postponed job is due.
     async fn start_jobs(&mut self) -> store::Result<Option<Duration>> {
         let slots = self.gateway.config.limits.concurrent_runs.get();
-        while self.running.len() < slots && !self.alone {
+        loop {
             // A quarter of the slots stays free of any one persona, whose model may be hanging.
             let share = slots - slots / 4;
             let (busiest, busy) = self.busiest();
             let except = busiest.filter(|_| busy >= share);
-            let free = slots - self.running.len();
+            let free = if self.alone { 0 } else { slots - self.running.len() };
             let room = if except.is_some() { free } else { free.min(share - busy) };
-            let Claim { jobs, alone, next_due } = self.gateway.hub.claim(room, except, self.running.is_empty()).await?;
-            let exhausted = jobs.len() < room;
-            self.alone = alone;
+            let (is_idle, other_room) = (self.running.is_empty(), SLOTS_WITHOUT_MODEL - self.others.len());
+            let (Claim { jobs, alone, next_due }, others) =
+                self.gateway.hub.claim_apart(room, except, is_idle, other_room).await?;
+            let is_done = jobs.len() < room || jobs.len() >= free || alone;
+            self.alone |= alone;
             for (id, persona) in jobs {
-                let work = job::run(self.gateway.clone(), id.clone()).instrument(tracing::info_span!("message", id));
-                self.running.insert(self.tasks.spawn(work).id(), (id, persona));
+                let task = self.spawn(&id);
+                self.running.insert(task, (id, persona));
             }
-            if exhausted {
+            for (id, _) in others {
+                let task = self.spawn(&id);
+                self.others.insert(task, id);
+            }
+            if is_done {
                 return Ok(next_due);
             }
         }
-        Ok(None)
+    }
+
+    fn spawn(&mut self, id: &str) -> task::Id {
+        self.tasks.spawn(job::run(self.gateway.clone(), id.into()).instrument(tracing::info_span!("message", id))).id()
     }
 
     fn busiest(&self) -> (Option<String>, usize) {
@@ -92,9 +107,10 @@ impl Worker {
     }
 
     async fn reap(&mut self, ended: Result<(task::Id, ()), JoinError>) {
-        self.alone = false;
-        let job = self.running.remove(&ended.as_ref().map_or_else(JoinError::id, |(task, ())| *task));
-        if let (Err(error), Some((id, _))) = (ended, job) {
+        let task = ended.as_ref().map_or_else(JoinError::id, |(task, ())| *task);
+        let job = self.running.remove(&task).map(|(id, _)| id).or_else(|| self.others.remove(&task));
+        self.alone &= !self.running.is_empty();
+        if let (Err(error), Some(id)) = (ended, job) {
             tracing::error!(id, %error, "the run crashed");
             for (id, persona) in insist(|| self.gateway.hub.count_crash(Some(id.clone()))).await {
                 insist(|| self.gateway.notify(notices::quarantined(&id, persona.clone()))).await;

@@ -41,19 +41,23 @@ pub fn unanswered(job: &Job, detail: &str) -> Notice {
     }
 }
 
-pub fn not_performed(job: &Job, call: &str, result: &str) -> Notice {
+pub fn not_performed(job: &str, persona: &str, call: &str, result: &str) -> Notice {
     Notice {
-        topic: format!("not performed {}", job.id),
+        topic: format!("not performed {job}"),
         quiet: HOURS * 24,
-        persona: Some(job.envelope.persona.clone()),
+        persona: Some(persona.into()),
         subject: "An approved action did not succeed".into(),
         text: format!("{}\nIts result:\n\n{}", verbatim(call), verbatim(result)),
     }
 }
 
 pub fn over_budget(job: &Job, budget: &str) -> Notice {
-    // One loop can spend several budgets, and a budget for copies can be spent by many senders.
-    let cause = if budget.starts_with("copies") { budget } else { job.envelope.message.speaker.contact.as_str() };
+    // One loop can spend several budgets, and a budget for copies or for a forwarder can be spent by many senders.
+    let cause = if budget.starts_with("copies") || budget.starts_with("mail through") {
+        budget
+    } else {
+        job.envelope.message.speaker.contact.as_str()
+    };
     Notice {
         topic: format!("over budget {cause}"),
         quiet: HOURS * 24,

@@ -20,6 +20,18 @@ names = [line.split(b':')[0] for line in mail.split(b'\\r\\n\\r\\n')[0].splitlin
 sys.stdout.buffer.write(dkim.sign(mail, b'test', domain.encode(), key, include_headers=names,
     signature_algorithm=algorithm.encode(), length=length == 'true') + mail)";
 
+const SEAL: &str = "
+import base64, dkim, subprocess, sys
+domain, results, mail = *sys.argv[1:], sys.stdin.buffer.read()
+openssl = lambda *words, **more: subprocess.run(['openssl', *words], capture_output=True, check=True, **more).stdout
+key, selector = openssl('genrsa', '-traditional', '2048'), openssl('rand', '-hex', '4').strip()
+public = base64.b64encode(openssl('rsa', '-pubout', '-outform', 'DER', input=key)).decode()
+print(selector.decode(), f'v=DKIM1; k=rsa; p={public}', flush=True)
+names = [line.split(b':')[0] for line in mail.split(b'\\r\\n\\r\\n')[0].splitlines() if not line[:1].isspace()]
+seen = f'Authentication-Results: {domain}; {results}\\r\\n'.encode() + mail
+seal = dkim.arc_sign(seen, selector, domain.encode(), key, domain.encode(), include_headers=names)
+sys.stdout.buffer.write(b''.join(seal) + mail)";
+
 const VERIFY: &str = "
 import dkim, sys
 records, mail = dict(zip(sys.argv[1::2], sys.argv[2::2])), dkim.DKIM(sys.stdin.buffer.read())
@@ -31,7 +43,7 @@ for n in range(sum(name.lower() == b'dkim-signature' for name, _ in mail.headers
 /// Tests that sign or verify return early without it.
 #[track_caller]
 pub fn installed() -> bool {
-    crate::installed(PYTHON, &["-c", "import dkim, nacl"])
+    crate::installed(PYTHON, &["-c", "import authres, dkim, nacl"])
 }
 
 /// Signs every header of a CRLF mail once, with a new key that it publishes. `algorithm` is as in `a=`.
@@ -40,6 +52,15 @@ pub fn sign(dns: &crate::Dns, mail: &str, domain: &str, algorithm: &str, with_le
     let (record, signed) = output.split_once('\n').unwrap();
     dns.set_txt(&format!("test._domainkey.{domain}"), &[record]);
     signed.into()
+}
+
+/// Adds the first ARC set to a CRLF mail, with a new key that it publishes. `results` is what the sealer has found.
+pub fn seal(dns: &crate::Dns, mail: &str, domain: &str, results: &str) -> String {
+    let output = python(SEAL, &[domain, results], mail.as_bytes());
+    let (key, sealed) = output.split_once('\n').unwrap();
+    let (selector, record) = key.split_once(' ').unwrap();
+    dns.set_txt(&format!("{selector}._domainkey.{domain}"), &[record]);
+    sealed.into()
 }
 
 /// Whether each signature holds, from the top, given the names and texts of the key records.

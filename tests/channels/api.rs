@@ -5,13 +5,13 @@ use crate::support::http::{Fetched, fetch};
 
 const SCHEMATHESIS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/venv/bin/schemathesis");
 
-struct Program {
+pub struct Program {
     root: String,
     authorization: String,
 }
 
 impl Program {
-    fn new(g: &Gateway, arguments: &[&str]) -> Self {
+    pub fn new(g: &Gateway, arguments: &[&str]) -> Self {
         Self {
             root: g.url(""),
             authorization: format!("Bearer {}", g.run(&[&["token", "create"], arguments].concat()).trim()),
@@ -34,7 +34,7 @@ impl Program {
         self.call("GET", path, Value::Null)
     }
 
-    fn ask(&self, user: &str, text: &str) -> Value {
+    pub fn ask(&self, user: &str, text: &str) -> Value {
         self.call("POST", "/v1/messages", json!({"persona": "support", "user": user, "text": text})).json()
     }
 }
@@ -54,6 +54,25 @@ fn a_post_waits_for_its_reply_and_users_are_kept_apart() {
     let file = json!({"name": "a.txt", "base64": data_encoding::BASE64.encode(in_file.as_bytes())});
     let posted = shop.call("POST", "/v1/messages", json!({"persona": "support", "text": "", "attachments": [file]}));
     assert!(posted.text.contains(&in_file), "{posted:?}");
+}
+
+#[test]
+fn a_reply_names_its_message_and_says_whom_it_goes_to() {
+    let g = Gateway::started();
+    let desk = Program::new(&g, &["desk", "--right", "manage"]);
+    let first = g.ask(&Letter::new(ANN, "Hello").header("Cc", BOB));
+    g.send(&Letter::new(ANN, "Between us").answering(&first).header("Precedence", "bulk"));
+    g.settle();
+    let path = format!("/v1/threads/{}", g.list(&["thread", "list"])[0]["id"].as_str().unwrap());
+    let (private, ann) = (desk.get(&path).json()["messages"][2]["id"].take(), format!("email:{ANN}"));
+    let post = |action: &str, body| desk.call("POST", &format!("{path}/{action}"), body);
+    assert_eq!(post("reply", json!({"text": "To both"})).json()["to"], json!([ann, format!("email:{BOB}")]));
+    assert_eq!(post("answer", Value::Null).json(), json!({"id": private, "to": [ann]}));
+    assert_eq!(post("reply", json!({"text": "To Ann", "message": private})).json()["to"], json!([ann]));
+    assert_eq!(post("reply", json!({"text": "Lost", "message": "nothing"})).status, 404);
+    until("Ann's own reply", || g.mailbox.to(ANN).into_iter().find(|mail| mail.text().trim() == "To Ann"));
+    g.settle();
+    assert_eq!(g.mailbox.to(BOB).len(), 2);
 }
 
 #[test]

@@ -76,6 +76,46 @@ fn a_colleague_s_reply_enters_history_and_silences_the_persona() {
 }
 
 #[test]
+fn a_colleague_s_answer_to_one_reader_of_an_announcement_silences_nobody_else() {
+    let Some((g, dovecot)) = mailbox() else { return };
+    bind(&g, &dovecot);
+    let citing = |letter: Letter| letter.header("References", "<news@example.org>");
+    dovecot.deliver(&citing(letter(ANN, "Too dear")));
+    dovecot.deliver(&citing(letter(BOB, "Too cheap")));
+    dovecot.colleague_sends(&citing(Letter::new(ADDRESS, "Sorry, Ann").to(&[ANN])));
+    let g = g.start();
+    g.mailbox.wait_for(BOB, 1);
+    g.await_connected();
+    dovecot.deliver(&citing(letter(BOB, "And another thing")));
+    g.mailbox.wait_for(BOB, 2);
+    assert!(g.mailbox.to(ANN).is_empty());
+}
+
+#[test]
+fn a_reply_waits_while_a_typing_error_hides_its_mailbox() {
+    let Some((g, dovecot)) = mailbox() else { return };
+    bind(&g, &dovecot);
+    g.mailbox.refuse(ANN, 451);
+    dovecot.deliver(&letter(ANN, "Hello"));
+    let mut g = g.with("outbound.smtp", Value::Null).start();
+    g.await_failed_attempt();
+    let good = fs::read_to_string(g.file("persona.json")).unwrap();
+    for typed in [good.replacen(':', "", 1), good.replace("\"channels\"", "\"chanels\"")] {
+        g = g.kill();
+        g.mailbox.refuse(ANN, 250);
+        fs::write(g.file("persona.json"), typed).unwrap();
+        let tries =
+            |g: &Gateway| g.list(&["queue", "list"]).into_iter().find(|it| it["contact"] == format!("email:{ANN}"));
+        g.run(&["queue", "retry", "--all"]);
+        g = g.start();
+        let entry = until("two attempts", || tries(&g).filter(|entry| entry["attempts"].as_u64() > Some(1)));
+        assert!(entry["detail"].as_str().unwrap().contains("no mailbox"), "{entry}");
+    }
+    fs::write(g.file("persona.json"), good).unwrap();
+    assert!(g.mailbox.wait_for(ANN, 1).header("From").unwrap().contains(ADDRESS));
+}
+
+#[test]
 fn a_restart_a_dropped_connection_and_new_uids_lose_and_repeat_nothing() {
     let Some((g, mut dovecot)) = mailbox() else { return };
     dovecot.deliver_long_ago(&letter(EVE, "Backlog"));

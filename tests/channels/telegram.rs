@@ -49,6 +49,21 @@ fn a_group_shares_its_own_history_and_nothing_private() {
 }
 
 #[test]
+fn in_a_group_nobody_silences_another() {
+    let g = Gateway::new().with("limits.stranger_tokens_per_day", 1);
+    g.run(&["identity", "link", OWNER, &format!("telegram:{ANN_ID}")]);
+    let (telegram, g) = (g.bind_telegram(), g.start());
+    telegram.ask_with(BOB_ID, "😀 @support_bot a person, please\nCALL hand_off {}", mentioning());
+    telegram.ask_with(77, "😀 @support_bot once", mentioning());
+    telegram.say(77, "😀 @support_bot past my budget", mentioning());
+    g.queued("inbound", "waiting");
+    let asked = word();
+    assert!(telegram.ask_with(ANN_ID, &format!("😀 @support_bot {asked}"), mentioning()).contains(&asked));
+    telegram.say(BOB_ID, "😀 @support_bot anyone?", mentioning());
+    until("Bob's next message to be passed on", || holds(g.notices("Handed to you").len() == 2));
+}
+
+#[test]
 fn another_bot_runs_out_of_budget() {
     let g = Gateway::new().with("limits.thread_replies_per_day", 2);
     let (telegram, g) = (g.bind_telegram(), g.start());

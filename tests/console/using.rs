@@ -28,14 +28,31 @@ fn a_thread_appears_is_read_taken_over_answered_and_resumed() {
     browser.click("Take over");
     browser.sees("You have taken over");
     browser.press("#reply", &answer);
-    assert_eq!(g.send(&Letter::new(EVE, "Are you still there?").answering(&reply)), 250);
+    assert_eq!(g.send(&Letter::new(ANN, "Are you still there?").header("Cc", EVE).answering(&reply)), 250);
     browser.sees("Are you still there?");
     browser.click("Send");
     assert_eq!(g.mailbox.wait_for(ANN, 2).text().trim(), answer);
-    assert!(g.mailbox.to(EVE).is_empty(), "the reply went to whoever wrote last");
+    assert!(g.mailbox.to(EVE).is_empty(), "the reply went to someone whom the composer had not shown");
     browser.click("Resume");
     browser.sees("Take over");
     assert!(g.ask(&Letter::new(ANN, "Thanks").answering(&reply)).text().contains("Seen:"));
+}
+
+#[test]
+fn a_form_is_pointed_out_and_mail_that_was_set_aside_is_answered_anyway() {
+    let g = Gateway::started();
+    let Some(browser) = Browser::logged_in(&g) else { return };
+    for visitor in [ANN, BOB] {
+        g.ask_for(visitor, &Letter::new("forms@shop.example.net", "Hello").header("Reply-To", visitor));
+    }
+    g.send(&Letter::new(&format!("Eve Evans <{EVE}>"), "A real question").header("Precedence", "bulk"));
+    browser.go("/");
+    browser.sees("forms@shop.example.net looks like a form");
+    browser.click("Eve Evans");
+    browser.sees("Not answered: bulk");
+    browser.click("Answer anyway");
+    browser.sees(&format!("Sent to {EVE}"));
+    assert!(!browser.text().contains("Not answered"));
 }
 
 #[test]

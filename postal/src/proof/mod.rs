@@ -1,5 +1,6 @@
 //! Whether a mail comes from the domain in its From header: SPF, DKIM and DMARC alignment.
 
+mod arc;
 mod dmarc;
 mod headers;
 mod signatures;
@@ -10,6 +11,7 @@ mod trusted;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+pub use arc::is_sealed_for;
 pub use dmarc::organisation;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
@@ -104,6 +106,12 @@ pub async fn verify(resolver: &Resolver, t: &Transaction, raw: &[u8], trusted_mt
         summary: "dmarc=permerror (From names no single author)".into(),
         ..Proof::default()
     }
+}
+
+/// Whether the mail bears a valid DKIM signature of `domain`'s organisation, whoever its author is.
+pub async fn is_signed_by(resolver: &Resolver, raw: &[u8], domain: &str) -> bool {
+    let checks = bounded(signatures::check(resolver, raw, domain)).await.unwrap_or_default();
+    checks.iter().any(|check| check.verdict == Verdict::Pass)
 }
 
 /// Whether `domain` vouches for the mail.

@@ -12,12 +12,12 @@ use crate::wire;
 /// These bound the hashing and the look-ups that one mail can cause.
 const MAX_SIGNATURES: usize = 6;
 const MAX_SIGNED_HEADERS: usize = 200;
-const MAX_HEADER_BYTES: usize = 512 << 10;
+pub(super) const MAX_HEADER_BYTES: usize = 512 << 10;
 const MAX_RECIPIENTS: usize = 100;
 
 const DAY: i64 = 24 * 3600;
 /// In seconds. A weekend's outage is forgiven, and so is a clock in the wrong time zone.
-const RECENT_AGE: std::ops::RangeInclusive<i64> = -DAY..=3 * DAY;
+pub(super) const RECENT_AGE: std::ops::RangeInclusive<i64> = -DAY..=3 * DAY;
 
 /// If one of these was added after signing, someone else has a say in the mail.
 const MUST_BE_SIGNED: [&str; 5] = ["Subject", "To", "Cc", "Reply-To", "Date"];

@@ -80,12 +80,12 @@ fn result(words: &[String], method: &str, properties: &[&str]) -> Option<Check> 
     Some(Check::new(verdict, identity.rsplit('@').next()?))
 }
 
-fn value<'a>(word: &'a str, name: &str) -> Option<&'a str> {
+pub(super) fn value<'a>(word: &'a str, name: &str) -> Option<&'a str> {
     word.strip_prefix(name)?.strip_prefix('=')
 }
 
 /// The words of each clause. Comments and quoted strings hold a stranger's text, so nothing in them separates.
-fn clauses(header: &str) -> Vec<Vec<String>> {
+pub(super) fn clauses(header: &str) -> Vec<Vec<String>> {
     let (mut clauses, mut words, mut word) = (Vec::new(), Vec::new(), String::new());
     let (mut comment_depth, mut quoted) = (0, false);
     let mut chars = header.chars().chain([';']);

@@ -15,6 +15,8 @@ use crate::until;
 
 /// With fail points armed, this many replies without a crash mean that none is left to reach.
 const REPLIES_WITHOUT_A_CRASH: u64 = 40;
+/// The stage fails if it has to retry more than one quarantined mail for this many kills.
+const KILLS_PER_QUARANTINE: u32 = 500;
 
 /// A server is started again at once and not waited for, so some kills land in its recovery.
 pub async fn kills(plan: &Plan) -> Result<String> {
@@ -35,6 +37,12 @@ pub async fn kills(plan: &Plan) -> Result<String> {
         // A mail that is under way at kill after kill looks like their cause. An operator would retry it.
         site.flows().await?;
         let suspects = quarantined(&site.nodes[1]).await?;
+        let allowed = plan.kills / 2 / KILLS_PER_QUARANTINE;
+        ensure!(
+            suspects.len() <= allowed as usize,
+            "{} mails were quarantined, and at most {allowed} may be",
+            suspects.len()
+        );
         for id in &suspects {
             audit::ask(&site.nodes[1], &format!("queue retry {id}")).await?;
         }

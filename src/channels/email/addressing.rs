@@ -2,9 +2,9 @@
 
 use postal::address::Address;
 
-use super::is_own;
 use super::sender::Sender;
-use crate::envelope::{Contact, MailRoute};
+use super::{is_own, only_forwards};
+use crate::envelope::{Contact, MailRoute, Message};
 use crate::gateway::Gateway;
 use crate::mail::{self, Mail, Mailbox};
 use crate::persona::Persona;
@@ -19,27 +19,30 @@ pub async fn reply_route(
     sender: &Sender,
 ) -> store::Result<Option<MailRoute>> {
     let Some(author) = &sender.mailbox else { return Ok(None) };
-    // A forger can invent a sender, and so a budget, for each mail. One recipient is no more than From would give him.
-    let vouched = sender.vouches_for_recipients(gateway, written_to);
+    // Unproven mail is answered at one address, since a forger could name any number. So is a forwarder's.
+    let is_direct = sender.forwarder.is_none();
+    let vouched = is_direct && sender.vouches_for_recipients(gateway, written_to);
     let limit = if vouched { gateway.config.limits.reply_recipients.get() } else { 1 };
     let mut seen = Vec::new();
     let mut take = |mailbox: &&Mailbox| {
         let address = &mailbox.address;
         let wanted = seen.len() < limit
             && !seen.contains(address)
+            && !only_forwards(gateway, persona, address)
             && (*address == author.address || !is_own(gateway, persona, address));
         seen.extend(wanted.then(|| address.clone()));
         wanted
     };
-    let mut to: Vec<Mailbox> = mail.reply_to.iter().filter(&mut take).cloned().collect();
+    let mut to: Vec<Mailbox> = mail.reply_to.iter().filter(|_| is_direct).filter(&mut take).cloned().collect();
     if to.is_empty() {
         to.extend([author].into_iter().filter(&mut take).cloned());
     }
     let to_all = vouched && sender.addressed(gateway, persona);
     let cc: Vec<Mailbox> = mail.to.iter().chain(&mail.cc).filter(|_| to_all).filter(&mut take).cloned().collect();
 
-    // The author has asked for this mail; the others have not.
-    let others: Vec<_> = seen.iter().filter(|address| **address != author.address).map(Contact::email).collect();
+    // An author who wrote to us has asked for this mail. Anyone else may have been named by a stranger.
+    let has_asked = |address: &Address| *address == author.address && (is_direct || sender.is_proven());
+    let others: Vec<_> = seen.iter().filter(|address| !has_asked(address)).map(Contact::email).collect();
     let mut route = MailRoute {
         from: reply_address(written_to),
         to,
@@ -59,4 +62,20 @@ pub async fn reply_route(
 fn reply_address(written_to: &Address) -> Address {
     let tag = written_to.tag().map(|tag| format!("+{tag}")).unwrap_or_default();
     format!("{}{tag}@{}", written_to.name(), written_to.domain()).parse().unwrap_or_else(|_| written_to.clone())
+}
+
+/// Where a person's reply goes if the mail was set aside, and so got no route: to Reply-To, or else to its sender.
+pub(crate) fn route_by_hand(gateway: &Gateway, persona: &Persona, message: &Message) -> Option<MailRoute> {
+    let named = message.reply_to().into_iter().chain([message.speaker.contact.clone()]);
+    let mut addresses = named.filter_map(|contact| contact.address().parse::<Address>().ok());
+    let to = addresses.find(|to| !is_own(gateway, persona, to) && !only_forwards(gateway, persona, to))?;
+    let written_to =
+        message.headers.iter().find(|(name, _)| name == "Delivered-To").and_then(|(_, to)| to.parse().ok());
+    let from =
+        written_to.filter(|to| is_own(gateway, persona, to)).map_or(persona.sender().clone(), |to| reply_address(&to));
+    Some(MailRoute {
+        in_reply_to: message.external_id.clone(),
+        references: message.in_reply_to.iter().chain(&message.external_id).cloned().collect(),
+        ..MailRoute::first(&from, &[Contact::email(&to)], &mail::reply_subject(&message.subject))?
+    })
 }

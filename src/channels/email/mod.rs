@@ -1,10 +1,12 @@
 //! Mail, whichever way it travels.
 
 mod addressing;
+mod forwarded;
 mod maildir;
 mod outbound;
 mod postmaster;
 mod receive;
+mod redelivery;
 mod sender;
 
 use std::sync::Arc;
@@ -12,7 +14,10 @@ use std::sync::Arc;
 use postal::address::Address;
 use postal::smtp::Reply;
 
+pub(crate) use self::addressing::route_by_hand;
 pub use self::outbound::{MailCarrier, WayOut, failure};
+pub(crate) use self::receive::{ColleaguesMail, receive_in_mailbox};
+#[expect(deprecated)]
 pub use self::receive::{Fetched, Incoming, receive, receive_fetched, sent_by_colleague};
 use crate::gateway::Gateway;
 use crate::persona::{Lookup, POSTMASTER, Persona};
@@ -45,4 +50,14 @@ fn is_ours(gateway: &Gateway, address: &Address) -> bool {
 /// Also if it would end in a mailbox that is bound to `persona`.
 fn is_own(gateway: &Gateway, persona: &Persona, address: &Address) -> bool {
     is_ours(gateway, address) || persona.mailboxes().any(|mailbox| mailbox.has(address))
+}
+
+/// Whether it is the owner's address, or that of someone whom the persona may hand a thread to.
+fn is_colleague(gateway: &Gateway, persona: &Persona, address: &Address) -> bool {
+    gateway.config.owner.iter().chain(persona.profile.hand_off.values()).any(|known| known == address)
+}
+
+/// Whether it is a declared forwarder and nobody's own mailbox. A reply to it would reach a whole group, or nobody.
+fn only_forwards(gateway: &Gateway, persona: &Persona, address: &Address) -> bool {
+    gateway.additions().senders.forwarders.names(address) && !is_colleague(gateway, persona, address)
 }

@@ -7,11 +7,16 @@ use postal::proof::Proof;
 use postal::smtp::Reply;
 
 use super::sender::{Decision, Sender};
-use super::{Destination, addressing, destination, is_own, postmaster};
-use crate::envelope::{Arrival, AttachedFile, Contact, Cursor, Envelope, Handling, Message, Route, Speaker, Trust};
+use super::{
+    Destination, addressing, destination, forwarded, is_colleague, is_own, only_forwards, postmaster, redelivery,
+};
+use crate::envelope::{
+    Arrival, AttachedFile, Contact, Cursor, Envelope, Handling, MailRoute, Message, Route, Speaker, Trust,
+};
 use crate::gateway::Gateway;
 use crate::mail::{self, Mail, Mailbox};
 use crate::persona::Persona;
+use crate::store::Circumstances;
 
 /// More text than any prompt takes. The original keeps the rest.
 const MAX_TEXT_BYTES: usize = 256 << 10;
@@ -28,7 +33,7 @@ pub struct Incoming {
 /// Commits the mail for all its recipients and returns an id for it, or says why not.
 pub async fn receive(gateway: &Gateway, incoming: Incoming) -> Result<String, Reply> {
     let (personas, for_postmaster) = route(gateway, &incoming.recipients)?;
-    take(gateway, incoming, personas, for_postmaster, Fetched::default()).await
+    take(gateway, incoming, personas, for_postmaster, Vec::new(), &[]).await
 }
 
 /// What comes with a mail that was fetched from a mailbox.
@@ -39,15 +44,42 @@ pub struct Fetched {
     pub answered: Vec<String>,
 }
 
-/// As [`receive`], for a mail in the persona's own mailbox, whose address is the only recipient.
+/// A mail that a colleague has just sent from the persona's mailbox.
+pub(crate) struct ColleaguesMail {
+    /// Its own id and those that it cites.
+    pub ids: Vec<String>,
+    /// Absent if that is not known, and then it counts for anyone.
+    pub to: Option<Vec<Address>>,
+}
+
+#[deprecated = "it cannot tell whom a colleague has answered"]
 pub async fn receive_fetched(
     gateway: &Gateway,
     persona: Arc<Persona>,
     incoming: Incoming,
-    fetched: Fetched,
+    Fetched { cursors, answered }: Fetched,
+) -> Result<String, Reply> {
+    receive_in_mailbox(gateway, persona, incoming, cursors, &[ColleaguesMail { ids: answered, to: None }]).await
+}
+
+/// As [`receive`], for a mail in the persona's own mailbox, whose address is the only recipient.
+pub(crate) async fn receive_in_mailbox(
+    gateway: &Gateway,
+    persona: Arc<Persona>,
+    incoming: Incoming,
+    cursors: Vec<Cursor>,
+    sent: &[ColleaguesMail],
 ) -> Result<String, Reply> {
     let personas = incoming.recipients.iter().map(|address| (persona.clone(), address.clone())).collect();
-    take(gateway, incoming, personas, false, fetched).await
+    take(gateway, incoming, personas, false, cursors, sent).await
+}
+
+impl ColleaguesMail {
+    /// Others who cite the same announcement have not been answered by it.
+    fn answers(&self, mail: &Mail, route: &MailRoute) -> bool {
+        mail.message_id.iter().chain(&mail.references).any(|id| self.ids.contains(id))
+            && self.to.as_ref().is_none_or(|to| route.to.iter().any(|reader| to.contains(&reader.address)))
+    }
 }
 
 /// A mail that a person sent from the persona's mailbox at `address`.
@@ -81,12 +113,15 @@ async fn take(
     incoming: Incoming,
     personas: Vec<Reached>,
     for_postmaster: bool,
-    Fetched { cursors, answered }: Fetched,
+    cursors: Vec<Cursor>,
+    sent: &[ColleaguesMail],
 ) -> Result<String, Reply> {
-    let read = || mail::read(&incoming.raw).map(|mail| (mail::fingerprint(&incoming.raw), mail));
+    let read = || mail::read(&incoming.raw).map(|mail| (redelivery::fingerprints(&incoming.raw, &mail), mail));
     let read = if incoming.raw.len() <= READ_INLINE_BYTES { read() } else { tokio::task::block_in_place(read) };
-    let (fingerprint, mail) = read.map_err(|refusal| Reply::new(554, "5.6.0", format!("Refused: {refusal}")))?;
-    let sender = Sender::identify(gateway, &incoming, &mail).await.map_err(try_later)?;
+    let ((fingerprint, earlier_fingerprint), mut mail) =
+        read.map_err(|refusal| Reply::new(554, "5.6.0", format!("Refused: {refusal}")))?;
+    let forwarded = forwarded::recognise(gateway, &incoming, &mut mail).await;
+    let sender = Sender::identify(gateway, &incoming, &mail, forwarded).await.map_err(try_later)?;
     sender.admit(gateway)?;
 
     let mut envelopes = Vec::new();
@@ -96,11 +131,9 @@ async fn take(
             true => addressing::reply_route(gateway, persona, written_to, &mail, &sender).await.map_err(try_later)?,
             false => None,
         };
-        let handling = match route {
+        let handling = match &route {
             None if reply => Handling::Keep("there is nobody to reply to".into()),
-            _ if handling == Handling::Run
-                && mail.message_id.iter().chain(&mail.references).any(|id| answered.contains(id)) =>
-            {
+            Some(route) if handling == Handling::Run && sent.iter().any(|sent| sent.answers(&mail, route)) => {
                 Handling::Witness
             }
             _ => handling,
@@ -114,14 +147,21 @@ async fn take(
     let arrival = Arrival {
         envelopes,
         exempt: sender.is_exempt(gateway, &incoming.recipients),
-        fingerprint: fingerprint.into(),
+        fingerprint,
         cites: cites(&mail),
         bounce: mail.bounce.clone(),
         cursors,
         ..Arrival::default()
     };
+    let from_colleague =
+        sender.address().is_some_and(|from| personas.iter().any(|(persona, _)| is_colleague(gateway, persona, from)));
+    let forwarder = sender.forwarder.as_ref().map(Contact::email);
     drop((sender, mail.attachments));
-    let accepted = gateway.accept(Arrival { raw: Some(incoming.raw), ..arrival }).await.map_err(try_later)?;
+    let (arrival, circumstances) = (
+        Arrival { raw: Some(incoming.raw), ..arrival },
+        Circumstances { forwarder, from_colleague, earlier_fingerprint },
+    );
+    let accepted = gateway.accept_under(arrival, circumstances).await.map_err(try_later)?;
     Ok(accepted.into_iter().next().map_or("postmaster".into(), |first| first.id))
 }
 
@@ -146,8 +186,12 @@ fn route(gateway: &Gateway, recipients: &[Address]) -> Result<(Vec<Reached>, boo
 
 fn message(gateway: &Gateway, persona: &Persona, mail: &Mail, sender: &Sender, written_to: &Address) -> Message {
     let speaker = sender.speaker(written_to);
-    let others =
-        mail.reply_to.iter().chain(&mail.to).chain(&mail.cc).filter(|other| !is_own(gateway, persona, &other.address));
+    // Behind a forwarder, Reply-To has named the speaker or the forwarder itself.
+    let reply_to = if sender.forwarder.is_some() { &[] } else { &mail.reply_to[..] };
+    let is_party = |other: &&Mailbox| {
+        !is_own(gateway, persona, &other.address) && !only_forwards(gateway, persona, &other.address)
+    };
+    let others = reply_to.iter().chain(&mail.to).chain(&mail.cc).filter(is_party);
     let mut parties: Vec<Contact> = others.map(|other| Contact::email(&other.address)).collect();
     parties.sort();
     parties.dedup();
@@ -157,7 +201,8 @@ fn message(gateway: &Gateway, persona: &Persona, mail: &Mail, sender: &Sender, w
     let list =
         |mailboxes: &[Mailbox]| mailboxes.iter().map(|mailbox| mailbox.address.as_str()).collect::<Vec<_>>().join(", ");
     let headers = [
-        ("Reply-To", list(&mail.reply_to)),
+        ("Reply-To", list(reply_to)),
+        ("Forwarded-By", sender.forwarder.as_ref().map(Address::to_string).unwrap_or_default()),
         ("To", list(&mail.to)),
         ("Cc", list(&mail.cc)),
         ("Delivered-To", written_to.to_string()),

@@ -5,17 +5,20 @@ use postal::agent::Agent;
 use postal::proof::Proof;
 use postal::smtp::Reply;
 
-use super::{Incoming, is_ours, is_own};
+use super::forwarded::Forwarded;
+use super::{Incoming, is_colleague, is_ours, is_own};
 use crate::config::{SenderList, Unproven};
 use crate::envelope::{Contact, EMAIL, Handling, Speaker, Trust};
 use crate::gateway::Gateway;
-use crate::mail::{Kind, Mail, Mailbox};
+use crate::mail::{Kind, Mail, Mailbox, Transit};
 use crate::persona::Persona;
 use crate::store;
 
 pub struct Sender {
-    /// From, or failing that the envelope sender.
+    /// The person behind a forwarder, or else From, or failing that the envelope sender.
     pub mailbox: Option<Mailbox>,
+    /// The declared forwarder that is proven to have brought the mail.
+    pub forwarder: Option<Address>,
     proof: Proof,
     /// SPF or DKIM vouches for `mailbox`.
     domain_proven: bool,
@@ -30,6 +33,10 @@ pub struct Sender {
     null_sender: bool,
     /// It bears a Message-ID that we made.
     echo: bool,
+    /// Its Reply-To holds no address, as when a visitor has typed nonsense into a form.
+    has_bad_reply_to: bool,
+    /// The forwarder has named nobody to answer.
+    is_anonymous: bool,
 }
 
 pub struct Decision {
@@ -38,10 +45,20 @@ pub struct Decision {
 }
 
 impl Sender {
-    pub async fn identify(gateway: &Gateway, incoming: &Incoming, mail: &Mail) -> store::Result<Self> {
-        let mailbox = mail.from.clone().or_else(|| incoming.mail_from.clone().map(Mailbox::from));
+    pub async fn identify(
+        gateway: &Gateway,
+        incoming: &Incoming,
+        mail: &Mail,
+        forwarded: Option<Forwarded>,
+    ) -> store::Result<Self> {
+        let (forwarder, person, proof) = match forwarded {
+            Some(Forwarded { forwarder, person, proof }) => (Some(forwarder), person, proof),
+            None => (None, None, incoming.proof.clone()),
+        };
+        let is_anonymous = forwarder.is_some() && person.is_none();
+        let mailbox = person.or_else(|| mail.from.clone()).or_else(|| incoming.mail_from.clone().map(Mailbox::from));
         let address = mailbox.as_ref().map(|mailbox| &mailbox.address);
-        let domain_proven = incoming.proof.proven && address.is_some() && incoming.proof.author.as_ref() == address;
+        let domain_proven = proof.proven && address.is_some() && proof.author.as_ref() == address;
         let agent = postal::agent::verify(&incoming.raw);
         let key_of_address = address.and_then(|address| match gateway.personas.at(address) {
             Some(persona) => Some(persona.key()),
@@ -56,7 +73,12 @@ impl Sender {
         let reason = mail.reason.as_deref().unwrap_or_default();
         Ok(Self {
             mailbox,
-            proof: incoming.proof.clone(),
+            has_bad_reply_to: forwarder.is_none()
+                && mail.reply_to.is_empty()
+                && Transit::of(&incoming.raw).has("Reply-To"),
+            forwarder,
+            is_anonymous,
+            proof,
             domain_proven,
             agent: agent.filter(|_| passport_proven || domain_proven),
             passport_proven,
@@ -67,7 +89,7 @@ impl Sender {
         })
     }
 
-    fn address(&self) -> Option<&Address> {
+    pub fn address(&self) -> Option<&Address> {
         self.mailbox.as_ref().map(|mailbox| &mailbox.address)
     }
 
@@ -104,7 +126,7 @@ impl Sender {
             contact: self.address().map_or(Contact::new(EMAIL, "<>"), Contact::email),
             name: self.mailbox.as_ref().and_then(|mailbox| mailbox.name.clone()),
             trust: match () {
-                () if self.carries_role(written_to) => Trust::Proven,
+                () if self.carries_role(written_to) && !self.has_bad_reply_to => Trust::Proven,
                 () if self.is_proven() => Trust::Signed,
                 () => Trust::Unproven,
             },
@@ -120,7 +142,12 @@ impl Sender {
 
     /// From the hourly budget. Not for a mail that anyone could be sending again with another Reply-To.
     pub fn is_exempt(&self, gateway: &Gateway, recipients: &[Address]) -> bool {
-        self.is_in(&gateway.config.senders.exempt) && recipients.iter().any(|to| self.carries_role(to))
+        let exempt = &gateway.config.senders.exempt;
+        self.is_in(exempt) && recipients.iter().any(|to| self.carries_role(to)) || self.came_through(exempt)
+    }
+
+    fn came_through(&self, list: &SenderList) -> bool {
+        self.forwarder.as_ref().is_some_and(|forwarder| list.contains(forwarder))
     }
 
     /// Refusals that hold for every recipient.
@@ -136,14 +163,15 @@ impl Sender {
 
     pub fn decide(&self, gateway: &Gateway, persona: &Persona) -> Result<Decision, Reply> {
         let senders = &gateway.config.senders;
-        let run_only = self.is_in(&senders.run_only);
+        let run_only = self.is_in(&senders.run_only) || self.came_through(&senders.run_only);
         if let Some(reason) = self.reason_not_to_run(gateway, persona, run_only) {
             return Ok(Decision { handling: Handling::Keep(reason), reply: false });
         }
-        let is_colleague =
-            |from| gateway.config.owner.iter().chain(persona.profile.hand_off.values()).any(|known| known == from);
-        let insider = self.address().is_some_and(|from| is_colleague(from) || is_ours(gateway, from));
-        if !(senders.allow.is_empty() || insider || run_only || self.is_in(&senders.allow)) {
+        let insider = self.address().is_some_and(|from| is_colleague(gateway, persona, from) || is_ours(gateway, from));
+        // Everyone at a domain that is allowed is not everyone who writes to a form there.
+        let is_allowed =
+            self.is_in(&senders.allow) || self.forwarder.as_ref().is_some_and(|it| senders.allow.names(it));
+        if !(senders.allow.is_empty() || insider || run_only || is_allowed) {
             return Err(not_accepted());
         }
         let handling = match senders.unproven {
@@ -165,6 +193,7 @@ impl Sender {
         let from_agent = self.agent.is_some() && self.addressed(gateway, persona);
         let from_colleague = from_agent && self.passport_proven && own.is_some_and(|own| own.id() != persona.id());
         match () {
+            () if self.is_anonymous && !self.echo => Some("its forwarder names nobody to answer".into()),
             () if !from_colleague && is_own(gateway, persona, address) => {
                 Some("it is from one of our own addresses".into())
             }

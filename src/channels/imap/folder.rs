@@ -51,8 +51,12 @@ pub struct Folder {
 
 /// The Sent folder's key has no name, so that it outlives a renaming.
 pub fn key(account: &Account, folder: &str) -> String {
+    key_at(&account.address, folder)
+}
+
+pub fn key_at(mailbox: &postal::address::Address, folder: &str) -> String {
     let name = if folder == INBOX { INBOX } else { "" };
-    let digest = crate::mail::fingerprint(account.address.folded().as_bytes());
+    let digest = crate::mail::fingerprint(mailbox.folded().as_bytes());
     format!("imap {} {name}", data_encoding::HEXLOWER.encode(&digest[..8]))
 }
 

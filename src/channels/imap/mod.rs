@@ -13,7 +13,8 @@ pub use self::watch::{listen, skip_backlog};
 use super::link::{Link, Trouble};
 use crate::config::{Account, Channel};
 use crate::contact::{Contact, EMAIL};
-use crate::store::{Parcel, Progress, Purpose, insist};
+use crate::gateway::Gateway;
+use crate::store::{self, Parcel, Progress, Purpose, insist};
 
 enum Credential {
     Password(String),
@@ -47,6 +48,11 @@ pub async fn check(link: &Link, account: &Account) -> Result<String, Trouble> {
     folder::find_sent(&mut connect::log_in(link, account).await?, account).await?;
     smarthost.check().await?;
     Ok(account.address.to_string())
+}
+
+/// Whether a mailbox with this address has ever been read here.
+pub async fn has_watched(gateway: &Gateway, address: &Address) -> store::Result<bool> {
+    Ok(gateway.hub.cursor::<folder::Position>(&folder::key_at(address, folder::INBOX)).await?.is_some())
 }
 
 pub async fn submit(link: &Link, parcel: &Parcel) -> Vec<(Contact, Progress)> {

@@ -10,7 +10,7 @@ use postal::smtp::Transaction;
 
 use super::connect::{self, Session, within};
 use super::folder::{self, Folder, INBOX, Listed, Position};
-use crate::channels::email::{self, Fetched, Incoming};
+use crate::channels::email::{self, ColleaguesMail, Incoming};
 use crate::channels::link::{Link, Trouble};
 use crate::config::Account;
 use crate::envelope::{Arrival, Cursor};
@@ -75,13 +75,16 @@ impl Watch<'_> {
         let (sent, mut answered) = (Folder::open(session, link, account, &self.sent).await?, Vec::new());
         for listed in &sent.new {
             if let Some(mail) = self.read_colleagues(session, listed, false).await?.map(|(mail, _)| mail) {
-                answered.extend(mail.references.into_iter().chain(mail.message_id));
+                let to: Vec<_> = mail.to.into_iter().chain(mail.cc).map(|mailbox| mailbox.address).collect();
+                // Whoever answers an announcement has a thread of their own, where nobody has written yet.
+                let own_id = mail.message_id.filter(|_| to.len() == 1 || !mail.references.is_empty());
+                answered
+                    .push(ColleaguesMail { ids: mail.references.into_iter().chain(own_id).collect(), to: Some(to) });
             }
         }
         let inbox = Folder::open(session, link, account, INBOX).await?;
         for listed in &inbox.new {
-            let fetched = Fetched { cursors: inbox.past(listed), answered: answered.clone() };
-            self.take(session, &persona, listed, fetched).await?;
+            self.take(session, &persona, listed, inbox.past(listed), &answered).await?;
             link.forget_failed_fetches();
         }
         let sent = Folder::open(session, link, account, &self.sent).await?;
@@ -124,18 +127,25 @@ impl Watch<'_> {
         session: &mut Session,
         persona: &std::sync::Arc<Persona>,
         listed: &Listed,
-        fetched: Fetched,
+        cursors: Vec<Cursor>,
+        answered: &[ColleaguesMail],
     ) -> Result<(), Trouble> {
-        let (gateway, cursors) = (&self.link.gateway, fetched.cursors.clone());
+        let gateway = &self.link.gateway;
         let raw = match listed.size <= gateway.config.smtp.max_message_size {
             true => self.link.or_give_up(folder::fetch(session, listed.uid, true).await)?,
             false => None,
         };
         let why = match raw {
             None => "it is larger than smtp.max_message_size, or cannot be fetched".into(),
-            Some(raw) => match email::receive_fetched(gateway, persona.clone(), self.incoming(raw).await, fetched)
-                .await
-                .map_err(email::failure)
+            Some(raw) => match email::receive_in_mailbox(
+                gateway,
+                persona.clone(),
+                self.incoming(raw).await,
+                cursors.clone(),
+                answered,
+            )
+            .await
+            .map_err(email::failure)
             {
                 Ok(_) => return Ok(()),
                 Err(failure) if failure.is_permanent() => failure.to_string(),

@@ -1,12 +1,13 @@
 //! The commands that decide whether two identities are one.
 
 use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
 
 use super::show::describe;
 use crate::cli::output::{Output, listed};
 use crate::gateway::Gateway;
 use crate::identity::{self, describe_conflict, select};
-use crate::store::identities::{Conflict, Identity, Merged};
+use crate::store::identities::{Conflict, FormLink, Identity, Merged};
 
 pub async fn merge(gateway: &Gateway, primary: &str, secondary: &str, dry_run: bool, out: Output) -> Result<()> {
     let (primary, secondary) = (select(gateway, primary).await?, select(gateway, secondary).await?);
@@ -44,18 +45,38 @@ pub async fn confirm(gateway: &Gateway, selector: &str, reject: bool) -> Result<
 
 pub async fn conflicts(gateway: &Gateway, with_dismissed: bool, out: Output) -> Result<()> {
     identity::find_conflicts(gateway).await?;
-    let conflicts = gateway.hub.conflicts(with_dismissed).await?;
-    out.show(&conflicts, || match conflicts.as_slice() {
+    let (conflicts, links) =
+        (gateway.hub.conflicts(with_dismissed).await?, gateway.hub.form_links(with_dismissed).await?);
+    let all: Vec<_> = links.iter().map(link_as_json).chain(conflicts.iter().map(|conflict| json!(conflict))).collect();
+    out.show(&all, || match all.as_slice() {
         [] => "No conflicts.".into(),
-        conflicts => conflicts.iter().map(line).collect(),
+        _ => links.iter().map(link_line).chain(conflicts.iter().map(line)).collect(),
     })
 }
 
 pub async fn dismiss(gateway: &Gateway, number: i64, out: Output) -> Result<()> {
-    let conflict = gateway.hub.dismiss_conflict(number).await?;
-    let conflict =
-        conflict.with_context(|| format!("there is no conflict {number}; `protege identity conflicts` lists them"))?;
-    out.show(&conflict, || line(&conflict))
+    if let Some(conflict) = gateway.hub.dismiss_conflict(number).await? {
+        return out.show(&conflict, || line(&conflict));
+    }
+    let link = gateway.hub.form_links(true).await?.into_iter().find(|link| link.id == number);
+    let link =
+        link.with_context(|| format!("there is no conflict {number}; `protege identity conflicts` lists them"))?;
+    out.show(&link_as_json(&link), || link_line(&link))
+}
+
+/// With every field that the other conflicts have.
+fn link_as_json(link: &FormLink) -> Value {
+    let mut value = json!(link);
+    (value["kind"], value["other"], value["facts"]) = (json!("linked_through_form"), Value::Null, json!([]));
+    value
+}
+
+fn link_line(link: &FormLink) -> String {
+    let advice = match link.dismissed {
+        true => " (dismissed)".into(),
+        false => format!("; `protege identity unlink {}` ends it", link.form.label()),
+    };
+    format!("#{} {}{advice}\n", link.id, identity::describe_form_link(link))
 }
 
 fn line(conflict: &Conflict) -> String {

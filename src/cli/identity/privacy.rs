@@ -4,15 +4,15 @@ use anyhow::{Result, ensure};
 
 use crate::cli::output::Output;
 use crate::gateway::Gateway;
-use crate::identity::{self, select};
+use crate::identity::{self, select_writer};
 
 pub async fn export(gateway: &Gateway, selector: &str, out: Output) -> Result<()> {
-    let held = identity::export(gateway, select(gateway, selector).await?).await?;
+    let held = identity::export(gateway, select_writer(gateway, selector).await?).await?;
     out.show(&held, || format!("{held:#}"))
 }
 
 pub async fn forget(gateway: &Gateway, selector: &str, yes: bool, out: Output) -> Result<()> {
-    let identity = select(gateway, selector).await?;
+    let identity = select_writer(gateway, selector).await?;
     ensure!(yes, "this erases {} with their mail and memories, for good; add --yes", identity.label());
     let forgotten = identity::forget(gateway, &identity).await?;
     out.show(&forgotten, || forgotten.describe(&identity.label()))

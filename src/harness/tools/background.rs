@@ -1,7 +1,7 @@
 //! Where the words in a run came from. It is read at the first call, so a plain reply does not pay for it.
 
 use crate::envelope::{Message, Trust};
-use crate::harness::Run;
+use crate::harness::Context;
 use crate::harness::conversation::text_beside;
 use crate::mail;
 use crate::model::ToolCall;
@@ -21,16 +21,13 @@ pub struct Background {
 }
 
 impl Background {
-    pub async fn read(run: &Run<'_>) -> store::Result<Self> {
-        let (store, audience) = (run.gateway.histories.of(run.persona.id()).await?, &run.standing.audience);
-        let mut history = store.turns(run.thread, audience, HISTORY_MESSAGES).await?;
-        history.retain(|record| !record.id.starts_with(run.id));
-        let events = store.tool_events(history.iter().map(|record| record.id.clone()).collect(), audience).await?;
+    pub(crate) async fn read(run: &Context<'_>) -> store::Result<Self> {
+        let (history, events) = run.earlier(HISTORY_MESSAGES).await?;
         Ok(Self { history, events, mailed: 0 })
     }
 
     /// A result counts even when it is no longer shown, since the replies that were written from it are.
-    pub fn exposure(&self, run: &Run<'_>) -> Exposure {
+    pub(crate) fn exposure(&self, run: &Context<'_>) -> Exposure {
         let foreign = !self.heard(run).all(|message| self.is_speakers_alone(run, message));
         let mut exposure = Exposure { private: !self.history.is_empty(), foreign };
         self.events.iter().for_each(|event| exposure |= event.result.exposure);
@@ -38,9 +35,9 @@ impl Background {
     }
 
     /// The same call earlier in this run, if making it again could double its effect.
-    pub fn unrepeatable(&self, run: &Run<'_>, call: &ToolCall) -> Option<&ToolEvent> {
+    pub(crate) fn unrepeatable(&self, run: &Context<'_>, call: &ToolCall) -> Option<&ToolEvent> {
         let same = |event: &&ToolEvent| {
-            event.message == run.id && event.tool == call.name && event.arguments == call.arguments
+            event.message == **run.id() && event.tool == call.name && event.arguments == call.arguments
         };
         self.events.iter().filter(same).find(|event| match event.result.status {
             CallStatus::Unknown | CallStatus::Held => true,
@@ -49,22 +46,22 @@ impl Background {
         })
     }
 
-    pub fn speakers_messages<'a>(&'a self, run: &'a Run<'a>) -> impl Iterator<Item = &'a Message> {
+    pub(crate) fn speakers_messages<'a>(&'a self, run: &'a Context<'a>) -> impl Iterator<Item = &'a Message> {
         self.heard(run).filter(|message| is_by_speaker(message, &run.envelope.message))
     }
 
     /// All that the speaker has written in the thread, without what they quote or forward.
-    pub fn speakers_words(&self, run: &Run<'_>) -> String {
+    pub(crate) fn speakers_words(&self, run: &Context<'_>) -> String {
         self.speakers_messages(run).map(written).collect::<Vec<_>>().join("\n")
     }
 
-    fn heard<'a>(&'a self, run: &'a Run<'a>) -> impl Iterator<Item = &'a Message> {
+    fn heard<'a>(&'a self, run: &'a Context<'a>) -> impl Iterator<Item = &'a Message> {
         let earlier = self.history.iter().filter(|record| record.direction != Direction::Outbound);
         earlier.map(|record| &record.message).chain([&run.envelope.message])
     }
 
     /// False also if the model reads a quote, a forward or an attachment with it.
-    pub fn is_speakers_alone(&self, run: &Run<'_>, message: &Message) -> bool {
+    pub(crate) fn is_speakers_alone(&self, run: &Context<'_>, message: &Message) -> bool {
         is_by_speaker(message, &run.envelope.message)
             && message.attachments.is_empty()
             && written(message).split_whitespace().eq(text_beside(message, &self.history).split_whitespace())

@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::background::Background;
-use crate::harness::{HandOff, Reply, Run};
-use crate::store::{self, CallStatus, Exposure, History, Parcel, Record, ToolResult};
+use crate::harness::{Context, HandOff, Reply};
+use crate::ids::Output;
+use crate::store::{self, CallStatus, Exposure, Parcel, Record, ToolResult};
 
-pub struct Call<'a> {
-    pub run: &'a Run<'a>,
+pub(crate) struct Invocation<'a> {
+    pub run: &'a Context<'a>,
     /// What the model had read when it made the call.
     pub exposure: Exposure,
     /// A person has approved this very call.
@@ -22,19 +23,19 @@ pub struct Call<'a> {
     pub input: Value,
 }
 
-impl Call<'_> {
+impl Invocation<'_> {
     pub fn arguments<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        T::deserialize(&self.input).map_err(|error| Error::refused(format!("bad arguments: {error}")))
-    }
-
-    pub async fn history(&self) -> store::Result<History> {
-        self.run.gateway.histories.of(self.run.persona.id()).await
+        arguments(&self.input)
     }
 
     /// The same when the call is made again after a crash, and for no other call.
     pub fn key(&self) -> String {
-        format!("{}t{}", self.run.id, self.step)
+        self.run.id().name(Output::ToolCall(self.step))
     }
+}
+
+pub(super) fn arguments<T: DeserializeOwned>(input: &Value) -> Result<T, Error> {
+    T::deserialize(input).map_err(|error| Error::refused(format!("bad arguments: {error}")))
 }
 
 /// A call that has ended, as the journal keeps it.

@@ -4,8 +4,8 @@ use futures_util::future::join_all;
 use serde_json::Value;
 
 use super::mcp::{self, Remote};
-use super::{Builtin, Call, Done, Error, Roles};
-use crate::harness::Run;
+use super::{Builtin, Done, Error, Invocation, Roles};
+use crate::harness::Context;
 use crate::model::ToolSpec;
 use crate::persona::Persona;
 use crate::store::{Exposure, ToolEvent};
@@ -38,46 +38,46 @@ pub enum Tool {
 }
 
 /// The tools that the model is told of. Each call is checked again.
-pub async fn offer(run: &Run<'_>, exposure: Exposure) -> Vec<ToolSpec> {
-    if run.gateway.model_of(run.persona).is_embedded() {
+pub(crate) async fn specs(run: &Context<'_>, exposure: Exposure) -> Vec<ToolSpec> {
+    if run.model().is_embedded() {
         return Vec::new();
     }
-    let servers = run.gateway.config.tools.mcp.keys().map(|server| remote_tools(run, server.as_str()));
+    let servers = run.config.tools.mcp.keys().map(|server| remote_tools(run, server.as_str()));
     let remote = join_all(servers).await.into_iter().flatten().flatten();
     let tools = BUILTIN.iter().map(|builtin| Tool::Builtin(builtin)).chain(remote);
     let spec = |tool: Tool| match tool {
-        Tool::Builtin(builtin) => builtin.spec(run.gateway, run.persona),
+        Tool::Builtin(builtin) => builtin.spec(run.config, run.persona),
         Tool::Remote(remote) => remote.spec(),
     };
     tools.filter(|tool| tool.permit(run, exposure).is_ok()).map(spec).collect()
 }
 
 /// Whether this run's speaker could have had the result. The store has checked the audience.
-pub fn may_see_again(run: &Run<'_>, ToolEvent { tool, result, obtained, .. }: &ToolEvent) -> bool {
+pub(crate) fn is_visible(run: &Context<'_>, ToolEvent { tool, result, obtained, .. }: &ToolEvent) -> bool {
     let speaker = run.is_proven().then_some(&run.envelope.message.speaker.contact);
-    let is_same_caller = obtained.role == run.standing.role && obtained.speaker.as_ref() == speaker;
-    run.standing.is_admin() || is_granted(run, tool) && (is_same_caller || !result.exposure.private)
+    let is_same_caller = obtained.role == run.standing().role && obtained.speaker.as_ref() == speaker;
+    run.standing().is_admin() || is_granted(run, tool) && (is_same_caller || !result.exposure.private)
 }
 
-pub fn is_granted(run: &Run<'_>, name: &str) -> bool {
+pub fn is_granted(run: &Context<'_>, name: &str) -> bool {
     match name.split_once(mcp::SEPARATOR) {
         Some((server, _)) => is_remote_granted(run, name, server),
         None => Tool::builtin(name).is_some_and(|tool| tool.is_granted(run)),
     }
 }
 
-fn is_remote_granted(run: &Run<'_>, name: &str, server: &str) -> bool {
-    run.persona.grants().roles(name, Some(server), mcp::DEFAULT_GRANT).include(run.standing.role, run.is_proven())
+fn is_remote_granted(run: &Context<'_>, name: &str, server: &str) -> bool {
+    run.persona.grants().roles(name, Some(server), mcp::DEFAULT_GRANT).include(run.standing().role, run.is_proven())
 }
 
 /// A server is not so much as started for a speaker who may use none of its tools.
-async fn remote_tools(run: &Run<'_>, server: &str) -> Result<Vec<Tool>, Error> {
-    let known = run.gateway.config.tools.mcp.iter().find(|(name, _)| name.as_str() == server);
+async fn remote_tools(run: &Context<'_>, server: &str) -> Result<Vec<Tool>, Error> {
+    let known = run.config.tools.mcp.iter().find(|(name, _)| name.as_str() == server);
     let (_, settings) = known.ok_or(Error::refused(NO_SUCH_TOOL))?;
     if !mcp::granted_names(&run.persona.grants(), server).any(|name| is_remote_granted(run, name, server)) {
         return Err(Error::refused(NOT_GRANTED));
     }
-    match mcp::tools_of(run.gateway, server, settings).await {
+    match mcp::tools_of(run.workspace_root(), server, settings).await {
         Ok(tools) => Ok(tools.into_iter().map(|remote| Tool::Remote(remote.into())).collect()),
         Err(error) => Err(super::outage(run, server, &error).await),
     }
@@ -88,7 +88,7 @@ impl Tool {
         BUILTIN.iter().find(|tool| tool.name == name).map(|tool| Self::Builtin(tool))
     }
 
-    pub async fn find(run: &Run<'_>, name: &str) -> Result<Self, Error> {
+    pub async fn find(run: &Context<'_>, name: &str) -> Result<Self, Error> {
         let found = match name.split_once(mcp::SEPARATOR) {
             Some((server, _)) => remote_tools(run, server).await?.into_iter().find(|tool| tool.names().0 == name),
             None => Self::builtin(name),
@@ -110,13 +110,13 @@ impl Tool {
         persona.grants().roles(name, group, default)
     }
 
-    fn is_granted(&self, run: &Run<'_>) -> bool {
-        self.roles(run.persona).include(run.standing.role, run.is_proven())
+    fn is_granted(&self, run: &Context<'_>) -> bool {
+        self.roles(run.persona).include(run.standing().role, run.is_proven())
     }
 
-    pub fn permit(&self, run: &Run<'_>, exposure: Exposure) -> Result<(), Error> {
+    pub fn permit(&self, run: &Context<'_>, exposure: Exposure) -> Result<(), Error> {
         let (is_set_up, is_open, reaches_outside) = match self {
-            Self::Builtin(tool) => ((tool.offered)(run.gateway, run.persona), tool.open_for.is_some(), tool.outside),
+            Self::Builtin(tool) => ((tool.offered)(run.config, run.persona), tool.open_for.is_some(), tool.outside),
             Self::Remote(_) => (true, false, true),
         };
         match () {
@@ -147,7 +147,7 @@ impl Tool {
         arguments
     }
 
-    pub async fn run(&self, call: &Call<'_>) -> Result<Done, Error> {
+    pub async fn run(&self, call: &Invocation<'_>) -> Result<Done, Error> {
         match self {
             Self::Builtin(builtin) => (builtin.body)(call).await,
             Self::Remote(remote) => remote.run(call).await,

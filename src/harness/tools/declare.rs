@@ -3,12 +3,12 @@
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value, json};
 
-use super::{Call, Done, Error, Roles};
-use crate::gateway::Gateway;
+use super::{Done, Error, Invocation, Roles};
+use crate::config::Config;
 use crate::model::ToolSpec;
 use crate::persona::Persona;
 
-type Body = for<'a> fn(&'a Call<'a>) -> BoxFuture<'a, Result<Done, Error>>;
+type Body = for<'a> fn(&'a Invocation<'a>) -> BoxFuture<'a, Result<Done, Error>>;
 
 pub struct Builtin {
     pub name: &'static str,
@@ -27,9 +27,9 @@ pub struct Builtin {
     /// It waits for approval once the run has read somebody else's text.
     pub guarded: bool,
     /// False while something that it needs is not set up.
-    pub offered: fn(&Gateway, &Persona) -> bool,
+    pub offered: fn(&Config, &Persona) -> bool,
     /// What its description adds for this persona.
-    pub details: Option<fn(&Gateway, &Persona) -> String>,
+    pub details: Option<fn(&Config, &Persona) -> String>,
     pub body: Body,
 }
 
@@ -51,12 +51,12 @@ impl Builtin {
         }
     }
 
-    pub fn spec(&self, gateway: &Gateway, persona: &Persona) -> ToolSpec {
+    pub fn spec(&self, config: &Config, persona: &Persona) -> ToolSpec {
         let properties: Map<_, _> = self.parameters.iter().map(|each| (each.name.into(), each.schema())).collect();
         let required: Vec<_> = self.parameters.iter().filter(|each| each.required).map(|each| each.name).collect();
         let mut schema = json!({"type": "object", "required": required});
         schema["properties"] = properties.into();
-        let details = self.details.map(|details| format!(" {}", details(gateway, persona))).unwrap_or_default();
+        let details = self.details.map(|details| format!(" {}", details(config, persona))).unwrap_or_default();
         ToolSpec { name: self.name.into(), description: format!("{}{details}", self.description), schema }
     }
 }

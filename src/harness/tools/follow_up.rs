@@ -4,7 +4,7 @@ use chrono::{DateTime, Local, NaiveDate, NaiveDateTime, TimeDelta, Utc};
 use humantime_serde::re::humantime::parse_duration;
 use serde::Deserialize;
 
-use super::{Builtin, Call, Done, Error, Parameter, Roles};
+use super::{Builtin, Done, Error, Invocation, Parameter, Roles};
 use crate::envelope::{Envelope, Handling, Message, Trust};
 use crate::store::FollowUp;
 
@@ -25,7 +25,7 @@ pub const TOOL: Builtin = Builtin {
         Parameter::text("note", "What to do or say then, in a sentence or two."),
     ],
     grant: Roles::Anyone,
-    offered: |gateway, _| gateway.config.limits.follow_ups > 0,
+    offered: |config, _| config.limits.follow_ups > 0,
     ..Builtin::new(
         "follow_up",
         "Come back to this thread once at a later time, as for \"remind me on Friday\". You are then shown your note, \
@@ -40,7 +40,7 @@ struct Arguments {
     note: String,
 }
 
-async fn run(call: &Call<'_>) -> Result<Done, Error> {
+async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     let (Arguments { when, note }, run, now) = (call.arguments()?, call.run, Utc::now());
     if run.envelope.scheduled {
         return Err(Error::refused("a scheduled run cannot set a follow-up."));
@@ -51,18 +51,18 @@ async fn run(call: &Call<'_>) -> Result<Done, Error> {
     let due_at = time(when.trim(), now).filter(|due| *due > now && *due <= now + FURTHEST).ok_or_else(|| {
         Error::refused(format!("`when` must be a time such as {}, within the next year.", in_words(now, "%F %R")))
     })?;
-    let (speaker, limit) = (&run.envelope.message.speaker, run.gateway.config.limits.follow_ups);
+    let (speaker, limit) = (&run.envelope.message.speaker, run.config.limits.follow_ups);
     let quota = if speaker.trust >= Trust::Proven { limit } else { UNPROVEN_QUOTA };
     let follow_up = FollowUp {
         id: call.key(),
         persona: run.persona.id().into(),
-        thread: run.thread.into(),
+        thread: run.thread().to_string(),
         speaker: speaker.contact.clone(),
         due_at,
         envelope: reminder(run.envelope, &note),
         note,
     };
-    let due_at = run.gateway.hub.set_follow_up(run.id, follow_up, quota).await?;
+    let due_at = run.set_follow_up(follow_up, quota).await?;
     let due_at = due_at.ok_or_else(|| Error::refused(format!("this sender may have no more than {quota} waiting.")))?;
     let done = Done::text(format!("Set for {}.", in_words(due_at, "%A, %-d %B %Y, %H:%M (UTC%:z)")));
     // The thread's later runs read the note, so they inherit what may have steered it.

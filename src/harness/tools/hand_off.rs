@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 
-use super::{Builtin, Call, Done, Error, Parameter, Roles};
-use crate::gateway::Gateway;
+use super::{Builtin, Done, Error, Invocation, Parameter, Roles};
+use crate::config::Config;
 use crate::harness::HandOff;
-use crate::oversight::hand_off::colleagues;
+use crate::oversight::hand_off::colleagues_of;
 use crate::persona::Persona;
 
 pub const TOOL: Builtin = Builtin {
@@ -14,7 +14,7 @@ pub const TOOL: Builtin = Builtin {
         Parameter::text("note", "What they need to know, and what is asked of them.").optional(),
     ],
     grant: Roles::Anyone,
-    offered: |gateway, persona| colleagues(gateway, persona).next().is_some(),
+    offered: |config, persona| colleagues_of(config, persona).next().is_some(),
     details: Some(choices),
     ..Builtin::new(
         "hand_off",
@@ -31,18 +31,18 @@ struct Arguments {
     note: String,
 }
 
-fn choices(gateway: &Gateway, persona: &Persona) -> String {
-    format!("Colleagues: {}.", colleagues(gateway, persona).map(|(name, _)| name).collect::<Vec<_>>().join(", "))
+fn choices(config: &Config, persona: &Persona) -> String {
+    format!("Colleagues: {}.", colleagues_of(config, persona).map(|(name, _)| name).collect::<Vec<_>>().join(", "))
 }
 
-async fn run(call: &Call<'_>) -> Result<Done, Error> {
-    let (Arguments { to, note }, gateway, persona) = (call.arguments()?, call.run.gateway, call.run.persona);
+async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
+    let (Arguments { to, note }, config, persona) = (call.arguments()?, call.run.config, call.run.persona);
     let wanted = to.map(|to| to.trim().to_lowercase());
-    let found = colleagues(gateway, persona).find(|(name, address)| {
+    let found = colleagues_of(config, persona).find(|(name, address)| {
         wanted.as_ref().is_none_or(|wanted| *wanted == name.to_lowercase() || wanted == address.folded())
     });
     let (name, to) =
-        found.ok_or_else(|| Error::refused(format!("nobody has that name. {}", choices(gateway, persona))))?;
+        found.ok_or_else(|| Error::refused(format!("nobody has that name. {}", choices(config, persona))))?;
     let hand_off = HandOff { to: to.clone(), note };
     Ok(Done::text(format!("Handed to {name}. Tell the writer that a person will answer here.")).handing_off(hand_off))
 }

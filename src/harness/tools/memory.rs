@@ -2,11 +2,9 @@
 
 use serde::Deserialize;
 
-use super::{Builtin, Call, Done, Error, Parameter, Roles};
-use crate::harness::Run;
+use super::{Builtin, Done, Error, Invocation, Parameter, Roles};
 use crate::harness::conversation::defuse;
-use crate::memory::{self, DOUBTFUL_CONFIDENCE, Line, PATIENCE, Statement};
-use crate::store::memory::Scope;
+use crate::memory::{self, DOUBTFUL_CONFIDENCE, Line, Statement};
 use crate::store::now;
 
 const RECALLED: usize = 15;
@@ -29,30 +27,30 @@ pub const RECALL: Builtin = Builtin {
     ..Builtin::new("recall", "Search what you remember and your readers may know.", |call| Box::pin(recall(call)))
 };
 
-async fn remember(call: &Call<'_>) -> Result<Done, Error> {
-    let Run { gateway, persona, id, envelope, standing, .. } = call.run;
-    let owner = standing.identity.ok_or_else(|| Error::refused("there is nobody to remember it for."))?;
-    let mut base = memory::heard("remember", persona.id(), owner, id, &envelope.message, now());
+async fn remember(call: &Invocation<'_>) -> Result<Done, Error> {
+    let run = call.run;
+    let owner = run.standing().identity.ok_or_else(|| Error::refused("there is nobody to remember it for."))?;
+    let mut base = memory::heard("remember", run.persona.id(), owner, run.id(), &run.envelope.message, now());
     if call.exposure.foreign {
         base.confidence = DOUBTFUL_CONFIDENCE;
     }
     // Without the types, so that a call makes no identities.
     let Statement { text, predicate, object, .. } = call.arguments()?;
     let note = Statement { text, predicate, object, ..Statement::default() }.into_note(base).map_err(Error::refused)?;
-    gateway.hub.remember(vec![note]).await?;
+    run.remember(note).await?;
     Ok(Done::text("Remembered."))
 }
 
-async fn recall(call: &Call<'_>) -> Result<Done, Error> {
+async fn recall(call: &Invocation<'_>) -> Result<Done, Error> {
     #[derive(Deserialize)]
     struct Arguments {
         query: String,
     }
-    let Run { gateway, persona, standing, .. } = call.run;
-    let scope = Scope::memories(&standing.audience, Some(persona.id()));
-    let hits = memory::search(gateway, &scope, &call.arguments::<Arguments>()?.query, RECALLED, PATIENCE).await?;
+    let hits = call.run.recall(&call.arguments::<Arguments>()?.query, RECALLED).await?;
     let mut done = Done::text(if hits.is_empty() { "Nothing was found." } else { "" }).self_made();
-    for Line { text, private, foreign } in hits.iter().map(|hit| Line::of_memory(&hit.memory, standing.identity)) {
+    for Line { text, private, foreign } in
+        hits.iter().map(|hit| Line::of_memory(&hit.memory, call.run.standing().identity))
+    {
         done.result.text.extend([&defuse(&text), "\n"]);
         done.result.exposure.private |= private;
         done.result.exposure.foreign |= foreign;

@@ -13,24 +13,31 @@ mod memory;
 mod no_reply;
 pub mod overview;
 mod page;
+mod released;
 mod search_email;
 mod send_email;
 mod session;
 mod shell;
 mod stand_in;
+#[cfg(trespass)]
+mod trespass;
 mod web;
 
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::Context as _;
 
-pub use self::call::{Call, Done, Error};
-pub use self::catalog::{may_see_again, offer};
+use self::call::Invocation;
+pub use self::call::{Done, Error};
+pub(super) use self::catalog::{is_visible, specs};
 use self::declare::{Builtin, Parameter};
+#[expect(deprecated)]
+pub use self::released::Call;
+pub use self::released::{may_see_again, offer};
 pub(super) use self::session::Session;
 pub use self::shell::{Confinement, confine};
 pub(super) use self::stand_in::StandIn;
-use super::Run;
+use super::Context;
 use crate::gateway::Notice;
 use crate::outgoing::verbatim;
 use crate::persona::Roles;
@@ -38,7 +45,7 @@ use crate::persona::Roles;
 const OUTAGE_QUIET: Duration = Duration::from_secs(24 * 3600);
 
 /// The owner gets the detail. The model, and so the correspondent, does not.
-async fn outage(run: &Run<'_>, what: &str, error: &anyhow::Error) -> Error {
+async fn outage(run: &Context<'_>, what: &str, error: &anyhow::Error) -> Error {
     let detail = format!("{error:#}");
     tracing::warn!(tool = what, detail, "a tool is not working");
     let notice = Notice {
@@ -48,7 +55,7 @@ async fn outage(run: &Run<'_>, what: &str, error: &anyhow::Error) -> Error {
         subject: format!("The tool {what} is not working"),
         text: format!("Mail is answered without it. `protege doctor` checks its settings.\n\n{}", verbatim(&detail)),
     };
-    run.gateway.notify(notice).await.map_or_else(Error::from, |()| Error::refused("this tool is not working now."))
+    run.notify(notice).await.map_or_else(Error::from, |()| Error::refused("this tool is not working now."))
 }
 
 fn secret(variable: &str) -> anyhow::Result<String> {

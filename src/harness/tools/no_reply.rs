@@ -1,6 +1,6 @@
 //! Silence is a call, so that no magic word can be quoted into a reply or out of one.
 
-use super::{Builtin, Call, Done, Error, Parameter, Roles};
+use super::{Builtin, Done, Error, Invocation, Parameter, Roles};
 
 pub const TOOL: Builtin = Builtin {
     parameters: &[Parameter::text("reason", "Why, for the operator.").optional()],
@@ -12,6 +12,6 @@ pub const TOOL: Builtin = Builtin {
     )
 };
 
-async fn run(_: &Call<'_>) -> Result<Done, Error> {
+async fn run(_: &Invocation<'_>) -> Result<Done, Error> {
     Ok(Done::text("Nothing more is sent.").ending_run())
 }

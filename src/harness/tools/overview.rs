@@ -17,7 +17,7 @@ pub fn access(gateway: &Gateway, persona: &Persona) -> Vec<(String, String)> {
     let builtin = BUILTIN.iter().map(|tool| {
         let roles = Tool::Builtin(tool).roles(persona);
         let who = match tool.open_for {
-            _ if !(tool.offered)(gateway, persona) => "nobody (not set up)".into(),
+            _ if !(tool.offered)(&gateway.config, persona) => "nobody (not set up)".into(),
             Some(what) => format!("anyone {what}; otherwise {roles}"),
             None => roles.to_string(),
         };
@@ -44,7 +44,7 @@ pub async fn examine(gateway: &Gateway) -> Vec<Result<String>> {
         BUILTIN.iter().flat_map(|tool| [Some(tool.name), tool.group]).flatten().map(Into::into).collect();
     for (server, settings) in &settings.mcp {
         let server = server.as_str();
-        let tools = mcp::tools_of(gateway, server, settings).await;
+        let tools = mcp::tools_of(gateway.workspace.root(), server, settings).await;
         let names = tools.map(|tools| tools.into_iter().map(|tool| tool.name).collect::<Vec<_>>());
         known.push(server.into());
         match &names {
@@ -69,13 +69,16 @@ pub async fn examine(gateway: &Gateway) -> Vec<Result<String>> {
 /// The tools that `PERSONA.md` names and that are not set up.
 pub fn missed_by(gateway: &Gateway, persona: &Persona) -> Vec<&'static str> {
     let text = persona.personality();
-    let is_missed =
-        |tool: &&&Builtin| tool.name.contains('_') && text.contains(tool.name) && !(tool.offered)(gateway, persona);
+    let is_missed = |tool: &&&Builtin| {
+        tool.name.contains('_') && text.contains(tool.name) && !(tool.offered)(&gateway.config, persona)
+    };
     BUILTIN.iter().filter(is_missed).map(|tool| tool.name).collect()
 }
 
 async fn try_shell(gateway: &Gateway) -> Result<String> {
-    let output = shell::execute(gateway, tempfile::tempdir()?.path(), "echo confined").await?;
+    let output =
+        shell::execute(&gateway.config.tools, gateway.workspace.root(), tempfile::tempdir()?.path(), "echo confined")
+            .await?;
     ensure!(output.contains("confined"), "shell does not work: {output}");
     Ok("shell runs confined".into())
 }

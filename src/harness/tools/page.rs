@@ -1,6 +1,6 @@
 //! A long text, one result at a time.
 
-use super::{Call, Parameter};
+use super::{Invocation, Parameter};
 use crate::model::estimate_tokens;
 
 pub const OFFSET: Parameter = Parameter::integer("offset", "Where to go on, as an earlier result said.").optional();
@@ -8,8 +8,8 @@ pub const OFFSET: Parameter = Parameter::integer("offset", "Where to go on, as a
 const MARGIN_TOKENS: usize = 150;
 
 /// As much of `text` from byte `offset` on as fits in a result.
-pub fn page(call: &Call<'_>, text: &str, offset: usize) -> String {
-    let tokens = call.run.gateway.config.tools.result_tokens;
+pub fn page(call: &Invocation<'_>, text: &str, offset: usize) -> String {
+    let tokens = call.run.config.tools.result_tokens;
     cut(text, offset, tokens.saturating_sub(MARGIN_TOKENS).max(tokens / 2))
 }
 

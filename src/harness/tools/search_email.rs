@@ -4,7 +4,7 @@ use chrono::{DateTime, Local, NaiveDate};
 use serde::Deserialize;
 
 use super::page::{OFFSET, page};
-use super::{Builtin, Call, Done, Error, Parameter, Roles};
+use super::{Builtin, Done, Error, Invocation, Parameter, Roles};
 use crate::harness::conversation::render;
 use crate::store::{Direction, MailSearch, Record};
 
@@ -41,7 +41,7 @@ struct Arguments {
     offset: usize,
 }
 
-async fn run(call: &Call<'_>) -> Result<Done, Error> {
+async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     let Arguments { query, from, since, before, limit, id, offset } = call.arguments()?;
     let given = |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
     let (id, run) = (given(id), call.run);
@@ -51,15 +51,15 @@ async fn run(call: &Call<'_>) -> Result<Done, Error> {
         from: given(from),
         since: given(since).map(|text| time(&text)).transpose()?,
         before: given(before).map(|text| time(&text)).transpose()?,
-        except: run.id.into(),
+        except: run.id().to_string(),
         limit: limit.unwrap_or(USUAL_RESULTS).clamp(1, MOST_RESULTS),
     };
-    let found = call.history().await?.search(search, &run.standing.audience).await?;
+    let found = run.search_mail(search).await?;
     let text = match found.as_slice() {
         [] => return Ok(Done::text("Nothing was found.")),
         [only] if id.is_some() => page(call, &show(only, usize::MAX, usize::MAX), offset),
         _ => {
-            let share = (run.gateway.config.tools.result_tokens / found.len()).saturating_sub(HEADING_TOKENS);
+            let share = (run.config.tools.result_tokens / found.len()).saturating_sub(HEADING_TOKENS);
             found.iter().map(|record| show(record, share.max(HEADING_TOKENS / 3), 0)).collect()
         }
     };

@@ -7,12 +7,12 @@ use serde::Deserialize;
 
 use super::catalog::{UNPROVEN_AND_PRIVATE, is_granted};
 use super::files::{self, Folder, MAX_FILE_BYTES};
-use super::{Builtin, Call, Done, Error, Parameter};
+use super::{Builtin, Done, Error, Invocation, Parameter};
 use crate::envelope::{Contact, EMAIL, Envelope, Said};
 use crate::harness::Reply;
 use crate::mail::Attachment;
+use crate::outgoing;
 use crate::persona::MemorySharing;
-use crate::{outgoing, oversight};
 
 const IS_THE_REPLY: &str = " This is your reply, sent when you finish. Any text that you write now is not sent.";
 const MAX_ATTACHMENTS: usize = 20;
@@ -46,7 +46,7 @@ struct Arguments {
     attachments: Vec<String>,
 }
 
-async fn run(call: &Call<'_>) -> Result<Done, Error> {
+async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     let mail: Arguments = call.arguments()?;
     if mail.body.trim().is_empty() && mail.attachments.is_empty() {
         return Err(Error::refused("the mail is empty."));
@@ -59,7 +59,7 @@ async fn run(call: &Call<'_>) -> Result<Done, Error> {
         let attachments = attach(call, mail.attachments).await?;
         return Ok(Done::text(IS_THE_REPLY.trim()).replying(Reply { text: mail.body, subject: None, attachments }));
     }
-    let to = recipients(&mail.to, call.run.gateway.config.limits.reply_recipients.get())?;
+    let to = recipients(&mail.to, call.run.config.limits.reply_recipients.get())?;
     let others: Vec<_> = to.iter().filter(|one| !gets_reply(call.run.envelope, one, &to)).cloned().collect();
     let attachments = attach(call, mail.attachments.clone()).await?;
     let mut done = match others.is_empty() {
@@ -106,7 +106,7 @@ fn gets_reply(envelope: &Envelope, address: &Address, to: &[Address]) -> bool {
     is_speaker || readers.contains(&contact) && (is_to_all || !envelope.may_write_to.contains(&contact))
 }
 
-async fn attach(call: &Call<'_>, paths: Vec<String>) -> Result<Vec<Attachment>, Error> {
+async fn attach(call: &Invocation<'_>, paths: Vec<String>) -> Result<Vec<Attachment>, Error> {
     if paths.is_empty() {
         return Ok(Vec::new());
     } else if !is_granted(call.run, files::READ.name) {
@@ -128,14 +128,14 @@ async fn attach(call: &Call<'_>, paths: Vec<String>) -> Result<Vec<Attachment>, 
 }
 
 async fn write_to_others(
-    call: &Call<'_>,
+    call: &Invocation<'_>,
     to: &[Address],
     mail: &Arguments,
     attachments: Vec<Attachment>,
 ) -> Result<Done, Error> {
     let (run, contacts) = (call.run, to.iter().map(Contact::email).collect::<Vec<_>>());
     let outsiders: Vec<_> = to.iter().filter(|one| !run.envelope.readers().contains(&Contact::email(one))).collect();
-    let limit = run.gateway.config.limits.reply_recipients.get();
+    let limit = run.config.limits.reply_recipients.get();
     if !outsiders.is_empty() && !is_granted(run, NAME) {
         return Err(Error::refused("for this sender, mail can go only to those who get your reply."));
     } else if !outsiders.is_empty() && call.exposure.private && !run.is_proven() {
@@ -145,7 +145,7 @@ async fn write_to_others(
     } else if mail.subject.trim().is_empty() {
         return Err(Error::refused("a mail to others needs a subject."));
     }
-    let dead = run.gateway.hub.suppressed(contacts.clone()).await?;
+    let dead = run.suppressed(contacts.clone()).await?;
     let (dead, live): (Vec<_>, Vec<_>) = to.iter().cloned().partition(|one| dead.contains(&Contact::email(one)));
     let list = |addresses: &[Address]| addresses.iter().map(Address::as_str).collect::<Vec<_>>().join(", ");
     let left_out = format!("Nothing is sent to {}: earlier mail bounced for good.", list(&dead));
@@ -159,13 +159,18 @@ async fn write_to_others(
     }
     let said = Said { attachments, ..mail.body.clone().into() };
     let (parcel, record) =
-        outgoing::message(run.persona, call.key(), run.thread, run.envelope, &live, &mail.subject, said);
+        outgoing::message(run.persona, call.key(), run.thread(), run.envelope, &live, &mail.subject, said);
     let text = format!("Sent to {}. {}", list(&live), if dead.is_empty() { "" } else { &left_out });
     Ok(Done { parcel: Some(parcel), sent: Some(record), ..Done::text(text.trim()) })
 }
 
 /// `outsiders` are those of `to` who are not in the run's audience.
-fn reason_to_hold(call: &Call<'_>, to: &[Contact], outsiders: &[&Address], attaches: bool) -> Option<&'static str> {
+fn reason_to_hold(
+    call: &Invocation<'_>,
+    to: &[Contact],
+    outsiders: &[&Address],
+    attaches: bool,
+) -> Option<&'static str> {
     let (run, profile) = (call.run, &call.run.persona.profile);
     let is_private = attaches || call.exposure.private && profile.memory_sharing != Some(MemorySharing::Shared);
     let is_unasked = || {
@@ -174,11 +179,9 @@ fn reason_to_hold(call: &Call<'_>, to: &[Contact], outsiders: &[&Address], attac
     };
     match () {
         () if call.approved => None,
-        () if oversight::needs_approval(run.gateway, run.persona, run.standing, to) => {
-            Some("this persona's mail is held")
-        }
+        () if run.needs_approval(to) => Some("this persona's mail is held"),
         () if outsiders.is_empty() => None,
-        () if is_private && !run.standing.is_admin() => Some("it may carry what its recipient was no party to"),
+        () if is_private && !run.standing().is_admin() => Some("it may carry what its recipient was no party to"),
         () if call.exposure.foreign && run.persona.grants().needs_approval(NAME, None) && is_unasked() => {
             Some("the run has read somebody else's text, and the sender did not write this address")
         }

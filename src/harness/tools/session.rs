@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::background::Background;
 use super::catalog::Tool;
 use super::effects::Effects;
-use super::{Call, Done, Error};
-use crate::harness::Run;
+use super::{Done, Error, Invocation};
+use crate::harness::Context;
 use crate::harness::budget::fit;
 use crate::model::{Response, ToolCall};
 use crate::store::{CallStatus, Exposure, HeldCall, Obtained, ToolEvent, ToolResult, insist};
@@ -27,7 +27,7 @@ enum Entry {
 }
 
 pub struct Session<'a> {
-    run: &'a Run<'a>,
+    run: &'a Context<'a>,
     began: Instant,
     /// What an earlier attempt did from `step` on.
     journaled: VecDeque<Entry>,
@@ -39,9 +39,9 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub async fn open(run: &'a Run<'a>) -> Result<Self, Failure> {
+    pub async fn open(run: &'a Context<'a>) -> Result<Self, Failure> {
         Ok(Self {
-            journaled: run.gateway.hub.journal(run.id).await?.into(),
+            journaled: run.journal().await?.into(),
             run,
             began: Instant::now(),
             step: 0,
@@ -71,7 +71,7 @@ impl<'a> Session<'a> {
 
     /// What the model is told of each call.
     pub async fn call_all(&mut self, calls: &[ToolCall], turn: usize) -> Result<Vec<String>, Failure> {
-        let limits = &self.run.gateway.config.tools;
+        let limits = &self.run.config.tools;
         let mut results = Vec::new();
         for (index, call) in calls.iter().enumerate() {
             let spent = turn > limits.max_turns || self.began.elapsed() > limits.run_time;
@@ -91,22 +91,19 @@ impl<'a> Session<'a> {
         let held: ToolEvent = serde_json::from_value(held).map_err(Failure::permanent)?;
         let call = ToolCall::new(&held.call_id, &held.tool, held.arguments.clone());
         let result = self.call(&call, true, None).await?.result;
-        let history = self.run.gateway.histories.of(self.run.persona.id()).await?;
-        history.file(self.effects.sent).await?;
         // From now on the thread shows how it went, and no longer that it waits.
-        history.file_tool_events(vec![ToolEvent { result: result.clone(), ..held }]).await?;
+        self.run.file_calls(vec![ToolEvent { result: result.clone(), ..held }], self.effects.sent).await?;
         Ok(result)
     }
 
     /// Writes the calls so far, and the mail that they sent, to history.
     pub async fn file(&mut self) -> Result<(), Failure> {
-        let Run { gateway, persona, id, .. } = self.run;
         let Some(background) = self.background.take() else { return Ok(()) };
-        let Some(job) = gateway.hub.job(id).await? else { return Ok(()) };
-        let history = gateway.histories.of(persona.id()).await?;
-        history.file(std::iter::once(job.record(None)).chain(self.effects.sent.drain(..)).collect()).await?;
-        let own = background.events.into_iter().filter(|event| event.message == *id);
-        Ok(history.file_tool_events(own.collect()).await?)
+        if self.run.file_message().await? {
+            let own = background.events.into_iter().filter(|event| event.message == **self.run.id());
+            self.run.file_calls(own.collect(), std::mem::take(&mut self.effects.sent)).await?;
+        }
+        Ok(())
     }
 
     async fn call(&mut self, call: &ToolCall, approved: bool, refusal: Option<String>) -> Result<ToolEvent, Failure> {
@@ -146,9 +143,15 @@ impl<'a> Session<'a> {
         if tool.is_once() {
             self.write(Entry::Intent).await?;
         }
-        let call =
-            Call { run, exposure, approved, background, step: self.step, input: tool.tidy(call.arguments.clone()) };
-        let limit = run.gateway.config.tools.call_time;
+        let call = Invocation {
+            run,
+            exposure,
+            approved,
+            background,
+            step: self.step,
+            input: tool.tidy(call.arguments.clone()),
+        };
+        let limit = run.config.tools.call_time;
         tokio::time::timeout(limit, tool.run(&call)).await.unwrap_or_else(|_| {
             let why = format!("it was stopped after {limit:?}");
             Ok(if tool.is_once() { Done::unknown(why) } else { Done::failed(why) })
@@ -158,24 +161,23 @@ impl<'a> Session<'a> {
     async fn hold(&self, call: &ToolCall, description: String) -> Result<Done, Failure> {
         let done = Done::with_status(CallStatus::Held, "Not done yet: it waits for a person's approval. Say so.");
         let call = serde_json::json!(self.event(call, &done));
-        self.run.gateway.hub.hold_call(self.run.id, self.step, HeldCall { description, call }).await?;
+        self.run.hold_call(self.step, HeldCall { description, call }).await?;
         Ok(done)
     }
 
     /// The call has happened, so this waits for a store that cannot commit.
     async fn commit(&self, mut done: Done) -> Done {
-        let Run { gateway, id, .. } = self.run;
-        done.result.text = match fit(&done.result.text, gateway.config.tools.result_tokens) {
+        done.result.text = match fit(&done.result.text, self.run.config.tools.result_tokens) {
             text if text.is_empty() => "(No output.)".into(),
             text => text,
         };
         let parcel = done.parcel.take();
-        insist(|| gateway.hub.append_journal(id, self.step, Entry::Done(done.clone().into()), parcel.clone())).await;
+        insist(|| self.run.append_journal(self.step, Entry::Done(done.clone().into()), parcel.clone())).await;
         done
     }
 
     async fn write(&self, entry: Entry) -> Result<(), Failure> {
-        let written = self.run.gateway.hub.append_journal(self.run.id, self.step, entry, None).await?;
+        let written = self.run.append_journal(self.step, entry, None).await?;
         written.then_some(()).ok_or_else(|| Failure::permanent("its message has been erased"))
     }
 
@@ -187,7 +189,7 @@ impl<'a> Session<'a> {
     }
 
     fn event(&self, call: &ToolCall, done: &Done) -> ToolEvent {
-        let Run { id, envelope, standing, .. } = self.run;
+        let (id, envelope, standing) = (self.run.id(), self.run.envelope, self.run.standing());
         let speaker = &envelope.message.speaker.contact;
         let readers = [vec![speaker.clone()], envelope.readers()].concat();
         ToolEvent {

@@ -5,8 +5,8 @@ use postal::retry::Failure;
 use super::background::Background;
 use super::catalog::Tool;
 use super::effects::Effects;
-use super::{Builtin, Call, Done, Error, files, hand_off, memory, no_reply, search_email, send_email};
-use crate::harness::Run;
+use super::{Builtin, Done, Error, Invocation, files, hand_off, memory, no_reply, search_email, send_email};
+use crate::harness::Context;
 use crate::harness::budget::fit;
 use crate::model::ToolCall;
 use crate::store::{Exposure, ToolEvent};
@@ -31,26 +31,28 @@ impl StandIn {
     }
 
     /// What the model is told.
-    pub async fn call(&mut self, run: &Run<'_>, call: &ToolCall) -> Result<String, Failure> {
+    pub async fn call(&mut self, run: &Context<'_>, call: &ToolCall) -> Result<String, Failure> {
         let done = match self.attempt(run, call).await {
             Ok(done) => done,
             Err(Error::Refused(why)) => Done::failed(why),
             Err(Error::NeedsApproval(_)) => Done::text("Not done yet: it waits for a person's approval. Say so."),
             Err(Error::Failed(failure)) => return Err(failure),
         };
-        let text = fit(&done.result.text, run.gateway.config.tools.result_tokens);
+        let text = fit(&done.result.text, run.config.tools.result_tokens);
         self.exposure |= done.result.exposure;
         self.effects.add(done);
         Ok(text)
     }
 
-    async fn attempt(&mut self, run: &Run<'_>, call: &ToolCall) -> Result<Done, Error> {
+    async fn attempt(&mut self, run: &Context<'_>, call: &ToolCall) -> Result<Done, Error> {
         let tool = Tool::find(run, &call.name).await?;
         tool.permit(run, self.exposure)?;
         let is_in = |tools: &[&Builtin]| tools.iter().any(|tool| tool.name == call.name);
         if is_in(&PLANNING) || is_in(&READING) && !self.is_past {
             let (background, input) = (&Background::default(), tool.tidy(call.arguments.clone()));
-            return tool.run(&Call { run, exposure: self.exposure, approved: false, background, step: 0, input }).await;
+            return tool
+                .run(&Invocation { run, exposure: self.exposure, approved: false, background, step: 0, input })
+                .await;
         }
         Ok(match self.recorded.iter().position(|event| event.tool == call.name) {
             Some(index) => Done { result: self.recorded.remove(index).result, ..Done::default() },

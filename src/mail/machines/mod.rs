@@ -54,6 +54,30 @@ pub fn classify(head: &Head, subject: &str, body: &Body) -> Option<(Kind, String
         .or_else(|| evidence.bulk().map(as_kind(Kind::Bulk)))
 }
 
+/// As [`classify`], for a mail that a forwarder has brought for `person` and that is no bounce, report or auto-reply.
+/// The list headers are the forwarder's, and so is the Auto-Submitted of a form.
+pub fn classify_forwarded(head: &Head, person: &str, forwarder_is_author: bool) -> Option<(Kind, String)> {
+    let is_set = |name: &&str| is_set(head, name);
+    let is_form =
+        forwarder_is_author && !["X-Original-Sender", "List-Id", "List-Post", "Mailing-List"].iter().any(is_set);
+    let automatic =
+        ["X-Cron-Env", "X-List-Administrivia"].into_iter().chain((!is_form).then_some("Auto-Submitted")).find(is_set);
+    match role(person) {
+        name if phrases::is_daemon(&name) => Some((Kind::Bounce, "comes from a mail server".into())),
+        name if phrases::is_no_reply(&name) => Some((Kind::Bulk, "comes from a no-reply address".into())),
+        _ => automatic.map(|name| (Kind::Bulk, format!("has the header {name}"))),
+    }
+}
+
+/// Whether the address says that nobody reads it.
+pub fn is_no_reply(address: &str) -> bool {
+    phrases::is_no_reply(&role(address))
+}
+
+fn is_set(head: &Head, name: &str) -> bool {
+    head.keyword(name).is_some_and(|value| !matches!(&*value, "no" | "false"))
+}
+
 /// The letters of a local part, so that `No_Reply+7@…` is `noreply`.
 fn role(address: &str) -> String {
     let local = address.split(['@', '+']).next().unwrap_or_default();
@@ -80,8 +104,7 @@ struct Evidence<'a> {
 
 impl Evidence<'_> {
     fn field(&self, names: &[&str]) -> Option<String> {
-        let is_set = |name: &&&str| self.head.keyword(name).is_some_and(|value| !matches!(&*value, "no" | "false"));
-        names.iter().find(is_set).map(|name| format!("has the header {name}"))
+        names.iter().find(|name| is_set(self.head, name)).map(|name| format!("has the header {name}"))
     }
 
     fn keyword(&self, name: &str, values: &[&str]) -> Option<String> {
@@ -120,7 +143,7 @@ impl Evidence<'_> {
     }
 
     fn has_reply_address(&self) -> bool {
-        self.head.mailboxes("Reply-To").iter().any(|mailbox| !phrases::is_no_reply(&role(mailbox.address.as_str())))
+        self.head.mailboxes("Reply-To").iter().any(|mailbox| !is_no_reply(mailbox.address.as_str()))
     }
 
     fn has_bounce_subject(&self) -> bool {

@@ -11,6 +11,7 @@ use super::Source;
 use crate::channels::direct;
 use crate::envelope::{AttachedFile, Contact, EMAIL, Message, SCHEDULE, Speaker, Trust, id_at};
 use crate::gateway::Gateway;
+use crate::ids::{MessageId, Output};
 use crate::mail::{self, Attachment};
 use crate::operations::replies::operator;
 use crate::persona::Persona;
@@ -72,7 +73,7 @@ impl<'a> Translator<'a> {
             let (external_id, in_reply_to) = (Some(message_id.into()), is_reply.then(|| old.message_id.clone()));
             let message =
                 Message { parties, external_id, in_reply_to, ..Message::new(self.persona_as_speaker(), subject, text) };
-            let id = if is_reply { format!("{id}r") } else { format!("{id}t{step}") };
+            let id = MessageId::from(&*id).name(if is_reply { Output::Reply } else { Output::ToolCall(step as usize) });
             self.push_outbound(self.record(id, Direction::Outbound, call.at.timestamp_millis(), message));
             self.answered.push(old.message_id.clone());
         }

@@ -8,32 +8,33 @@ use crate::store::history::{RECORD, record};
 use crate::store::sql::{self, Json, Sql};
 use crate::store::{History, Hub, IdentityId, Record, Result};
 
-/// Each gives one JSON object a row. `theirs` is the table of their contacts, and `person` has their id.
+/// Each gives one JSON object a row. `theirs` is the table of their contacts, `their_messages` that of the messages which
+/// they or a form for them sent, and `person` has their id.
 const SECTIONS: &[(&str, &str)] = &[
     (
         "queued",
         "SELECT json_object('id', id, 'persona', jobs.persona, 'state', state, 'message', envelope -> 'message')
-         FROM jobs JOIN job_contents USING (id) JOIN messages USING (id) WHERE speaker IN theirs",
+         FROM jobs JOIN job_contents USING (id) WHERE id IN their_messages",
     ),
     (
         "drafts",
         "SELECT json_object('id', drafts.id, 'message', message, 'state', state, 'proposal', json(proposal))
-         FROM drafts JOIN messages ON messages.id = message WHERE speaker IN theirs",
+         FROM drafts JOIN messages ON messages.id = message WHERE coalesce(answers, message) IN their_messages",
     ),
     (
         "handOffs",
         "SELECT json_object('message', message, 'colleague', colleague)
-         FROM handed_messages JOIN messages ON id = message WHERE speaker IN theirs",
+         FROM handed_messages WHERE message IN their_messages",
     ),
     (
         "followUps",
         "SELECT json_object('message', message, 'dueAt', strftime('%FT%TZ', due_at / 1000, 'unixepoch'), 'note', note)
-         FROM follow_ups JOIN messages ON messages.id = message WHERE speaker IN theirs",
+         FROM follow_ups WHERE message IN their_messages",
     ),
     (
         "runs",
         "SELECT json_object('message', message, 'model', model, 'inputTokens', input_tokens, 'outputTokens', output_tokens)
-         FROM runs JOIN messages ON id = message WHERE speaker IN theirs",
+         FROM runs WHERE message IN their_messages",
     ),
     (
         "deliveries",
@@ -57,7 +58,11 @@ impl Hub {
         let read = move |db: &Connection| {
             traces.teach(db)?;
             let section = |(name, query): &(&'static str, &str)| {
-                let sql = format!("WITH theirs AS (SELECT value FROM json_each(?1)), person AS (SELECT ?2) {query}");
+                let sql = format!(
+                    "WITH theirs AS (SELECT value FROM json_each(?1)), person AS (SELECT ?2), their_messages AS (
+                         SELECT id FROM messages WHERE speaker IN theirs
+                         UNION SELECT message FROM carried_messages WHERE carried_messages.person IN theirs) {query}"
+                );
                 Ok((*name, db.rows(&sql, (Json(&traces.contacts), id), |row| sql::json(row, 0))?))
             };
             SECTIONS.iter().map(section).collect()

@@ -6,9 +6,9 @@ use rusqlite::{Connection, params};
 
 use super::Traces;
 use crate::envelope::Contact;
-use crate::store::history::{RECORD, record};
+use crate::store::history::{FILED, filed};
 use crate::store::sql::{self, Json, Sql};
-use crate::store::{Direction, History, Record, Result};
+use crate::store::{Direction, Filed, History, Record, Result};
 
 /// What is to happen to a history. It is made first, since the rows say what else there is to erase.
 #[derive(Clone, Default)]
@@ -30,8 +30,18 @@ impl History {
     }
 
     pub async fn plan_erasure(&self, traces: &Traces, admins: &[Contact]) -> Result<Plan> {
+        self.plan_erasure_across(traces, admins, HashMap::new()).await
+    }
+
+    /// `parents` has each thread that branched from another, since a reply in the one may repeat the other.
+    pub(crate) async fn plan_erasure_across(
+        &self,
+        traces: &Traces,
+        admins: &[Contact],
+        parents: HashMap<String, String>,
+    ) -> Result<Plan> {
         let (traces, admins) = (traces.clone(), admins.iter().cloned().collect());
-        self.db.read(move |db| plan(db, &traces, &admins)).await
+        self.db.read(move |db| plan(db, &traces, &admins, &parents)).await
     }
 
     pub async fn erase(&self, traces: &Traces, plan: Plan) -> Result<()> {
@@ -45,31 +55,42 @@ impl History {
     }
 }
 
-fn plan(db: &Connection, traces: &Traces, admins: &HashSet<Contact>) -> rusqlite::Result<Plan> {
+fn plan(
+    db: &Connection,
+    traces: &Traces,
+    admins: &HashSet<Contact>,
+    parents: &HashMap<String, String>,
+) -> rusqlite::Result<Plan> {
     traces.teach(db)?;
     let runs: Vec<String> =
         db.rows("SELECT DISTINCT message FROM thread_tool_events WHERE mentions(payload)", [], |row| row.get(0))?;
     let withdrawn: HashSet<String> =
         db.rows("SELECT id FROM withdrawn_jobs", [], |row| row.get(0))?.into_iter().collect();
-    let replies: HashSet<_> = runs.iter().chain(&withdrawn).map(|message| format!("{message}r")).collect();
+    let tainted: HashSet<_> = runs.iter().chain(&withdrawn).cloned().collect();
     let mut plan = Plan { runs, ..Plan::default() };
-    // By thread, who has read what they wrote there.
+    // For each thread and its branches, who has read what they wrote there.
     let mut readers = HashMap::<String, HashSet<Contact>>::new();
-    let mut statement = db.prepare(&format!("SELECT {RECORD}, mentions(content) FROM messages ORDER BY seq"))?;
-    for row in statement.query_map([], |row| Ok((record(row)?, row.get::<_, bool>("mentions(content)")?)))? {
-        let (mut record, mentioned) = row?;
+    let mut statement = db.prepare(&format!("SELECT {FILED}, mentions(content) FROM messages ORDER BY seq"))?;
+    for row in statement.query_map([], |row| Ok((filed(row)?, row.get::<_, bool>("mentions(content)")?)))? {
+        let (Filed { mut record, relation }, mentioned) = row?;
+        // A parent is older than its branch, so this ends.
+        let root = std::iter::successors(Some(&record.thread), |thread| parents.get(*thread))
+            .last()
+            .cloned()
+            .unwrap_or_default();
         let message = &record.message;
         let before_admin = message.parties.iter().any(|party| admins.contains(party));
         let may_repeat_them = readers
-            .get(&record.thread)
+            .get(&root)
             .is_some_and(|readers| before_admin || message.parties.iter().any(|party| readers.contains(party)));
-        if traces.contacts.contains(&message.speaker.contact) {
-            readers.entry(record.thread.clone()).or_default().extend(message.parties.iter().cloned());
+        if traces.wrote(message) {
+            readers.entry(root).or_default().extend(message.parties.iter().cloned());
             plan.erased.push(record);
         } else if record.direction == Direction::Outbound {
             // An admin may have been told anything about them, in any thread.
             let is_about_them = mentioned || before_admin && traces.name_is_in(&message.text);
-            if is_about_them || may_repeat_them || replies.contains(&record.id) {
+            let is_tainted = relation.answers.is_some() && relation.job.is_some_and(|job| tainted.contains(&*job));
+            if is_about_them || may_repeat_them || is_tainted {
                 plan.erased.push(record);
             }
         } else if withdrawn.contains(&record.id) {

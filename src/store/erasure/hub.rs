@@ -7,11 +7,13 @@ use rusqlite::Connection;
 use super::Traces;
 use crate::envelope::Contact;
 use crate::store::sql::{self, Json, Sql};
-use crate::store::{Hub, IdentityId, Result, memory};
+use crate::store::{Hub, IdentityId, Result, memory, threading};
 
 /// Rows that go if one of these columns holds an address of theirs. All else goes with its message or identity.
 const MENTIONS: &[(&str, &[&str])] = &[
     ("budget_charges", &["budget"]),
+    ("carried_messages", &["carrier", "person"]),
+    ("cited_ids", &["contact", "external_id"]),
     ("cursors", &["value"]),
     ("drafts", &["envelope", "proposal"]),
     ("follow_ups", &["note", "envelope"]),
@@ -23,6 +25,7 @@ const MENTIONS: &[(&str, &[&str])] = &[
     ("run_traces", &["trace"]),
     ("suppressions", &["contact", "detail"]),
     ("thread_ids", &["external_id"]),
+    ("thread_members", &["contact"]),
 ];
 
 /// What the histories have shown to be theirs.
@@ -103,15 +106,16 @@ fn erase_mail(db: &Connection, traces: &Traces, found: &Found, originals: &[i64]
     traces.teach(db)?;
     let texts = |sql: &str, list: &dyn rusqlite::ToSql| db.rows(sql, [list], |row| row.get::<_, String>(0));
     // A message that still has its job came after the erasure began.
-    let theirs = "SELECT id FROM messages WHERE (mentions(speaker) OR id IN (SELECT value FROM json_each(?)))
+    let theirs = "SELECT id FROM messages WHERE (mentions(speaker) OR id IN (SELECT value FROM json_each(?1))
+                      OR answers IN (SELECT value FROM json_each(?1)))
                   AND id NOT IN (SELECT id FROM jobs)";
     let messages = texts(theirs, &Json(&found.erased))?;
     let mut parcels: HashSet<_> = found.erased.iter().cloned().collect();
     parcels.extend(db.rows("SELECT parcel FROM deliveries WHERE mentions(recipient)", [], |row| row.get(0))?);
     parcels
         .extend(texts("SELECT id FROM outbox WHERE original IN (SELECT value FROM json_each(?))", &Json(originals))?);
-    // What is sent about a message is named after it, and quotes it.
-    let about = "SELECT outbox.id FROM json_each(?) JOIN outbox ON outbox.id > value AND outbox.id < value || '~'";
+    // What is sent about a message quotes it.
+    let about = "SELECT outbox.id FROM json_each(?) JOIN outbox ON job = value";
     parcels.extend(texts(about, &Json(&messages))?);
     parcels.extend(texts(&format!("{about} WHERE purpose != 'reply'"), &Json(&found.redacted))?);
 
@@ -137,11 +141,12 @@ fn erase_mail(db: &Connection, traces: &Traces, found: &Found, originals: &[i64]
         [Json(&originals)],
     )?;
     db.run("DELETE FROM originals WHERE id IN (SELECT value FROM json_each(?))", [Json(&originals)])?;
-    db.run(
-        "DELETE FROM thread_ids WHERE external_id IN (SELECT value FROM json_each(?))
-         OR thread IN (SELECT value FROM json_each(?)) AND thread NOT IN (SELECT thread FROM messages)",
-        (Json(&found.external_ids), Json(&messages)),
-    )?;
+    for table in ["thread_ids", "cited_ids"] {
+        let sql = format!("DELETE FROM {table} WHERE external_id IN (SELECT value FROM json_each(?))");
+        db.run(&sql, [Json(&found.external_ids)])?;
+    }
+    threading::drop_empty_threads(db, Some(&messages))?;
+    db.run("UPDATE messages SET forwarder = NULL WHERE mentions(forwarder)", [])?;
     db.run("UPDATE messages SET route = NULL WHERE mentions(route)", [])?;
     db.run("UPDATE deliveries SET detail = NULL WHERE mentions(detail)", [])?;
     for (table, columns) in MENTIONS {

@@ -3,9 +3,10 @@
 use rusqlite::{Connection, Row};
 
 use super::Traces;
-use crate::envelope::{Envelope, Handling, Route};
+use crate::envelope::{Handling, Route};
 use crate::store::sql::{self, Sql};
-use crate::store::{Hub, Result, accept, jobs};
+use crate::store::{Hub, Result, jobs, work};
+use crate::work::Work;
 
 pub struct Withdrawn {
     pub id: String,
@@ -14,8 +15,7 @@ pub struct Withdrawn {
 
 struct Unfinished {
     id: String,
-    thread: String,
-    envelope: Envelope,
+    work: Work,
     is_answered: bool,
     has_called_tools: bool,
 }
@@ -24,12 +24,12 @@ impl Hub {
     /// Their own jobs go. Another's that shows them is queued again without them, under an id that no run holds.
     pub async fn withdraw_jobs(&self, traces: &Traces) -> Result<Vec<Withdrawn>> {
         let traces = traces.clone();
-        let sql = "SELECT id, thread, envelope, outcome IS NOT NULL, EXISTS (SELECT 1 FROM journal WHERE job = id)
+        let sql = "SELECT id, envelope, outcome IS NOT NULL, EXISTS (SELECT 1 FROM journal WHERE job = id)
                    FROM jobs JOIN job_contents USING (id) WHERE mentions(envelope) OR mentions(outcome)
                    OR EXISTS (SELECT 1 FROM journal WHERE job = id AND mentions(entry)) ORDER BY seq";
         let read = |row: &Row| {
-            let (id, thread, envelope) = (row.get(0)?, row.get(1)?, sql::json(row, 2)?);
-            Ok(Unfinished { id, thread, envelope, is_answered: row.get(3)?, has_called_tools: row.get(4)? })
+            let (id, work) = (row.get(0)?, sql::json(row, 1)?);
+            Ok(Unfinished { id, work, is_answered: row.get(2)?, has_called_tools: row.get(3)? })
         };
         let withdraw_all = move |db: &Connection| {
             traces.teach(db)?;
@@ -43,11 +43,13 @@ impl Hub {
 }
 
 fn withdraw(db: &Connection, traces: &Traces, job: Unfinished) -> rusqlite::Result<Withdrawn> {
-    let Unfinished { id, thread, mut envelope, is_answered, has_called_tools } = job;
-    let withdrawn = Withdrawn { id, persona: envelope.persona.clone() };
+    let Unfinished { id, work, is_answered, has_called_tools } = job;
+    let withdrawn = Withdrawn { id, persona: work.persona().into() };
     jobs::remove(db, &withdrawn.id)?;
-    let was_written_for_them = envelope.handling.is_sequel();
-    if traces.contacts.contains(&envelope.message.speaker.contact) || was_written_for_them {
+    // A send or a call that shows them was made for them.
+    let Work::Inbound(envelope) = work else { return Ok(withdrawn) };
+    let Work::Inbound(mut envelope) = Work::from(envelope) else { return Ok(withdrawn) };
+    if traces.wrote(&envelope.message) {
         return Ok(withdrawn);
     }
     traces.redact(&mut envelope.message);
@@ -70,6 +72,6 @@ fn withdraw(db: &Connection, traces: &Traces, job: Unfinished) -> rusqlite::Resu
     } else if has_called_tools {
         envelope.handling = Handling::Hold("an erasure ended its run, and a new one may repeat its tool calls".into());
     }
-    accept::continue_thread(db, &thread, envelope, &withdrawn.id)?;
+    work::requeue_anew(db, &withdrawn.id.as_str().into(), &envelope)?;
     Ok(withdrawn)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 use rusqlite::Connection;
 use rusqlite::functions::FunctionFlags;
 
@@ -24,7 +24,16 @@ impl Traces {
         let contacts = identity.contacts();
         let addresses = contacts.iter().map(|it| if it.channel() == EMAIL { it.address() } else { it.as_str() });
         let names = identity.full_name.iter().chain([&identity.name]).filter(|name| name_words(name).len() > 1);
-        Ok(Self { addresses: any_of(addresses)?, names: any_of(names.map(String::as_str))?, contacts })
+        Ok(Self {
+            addresses: any_of(addresses, address_pattern)?,
+            names: any_of(names.map(String::as_str), name_pattern)?,
+            contacts,
+        })
+    }
+
+    /// Whether they sent it, or a form sent it for them.
+    pub(crate) fn wrote(&self, message: &Message) -> bool {
+        message.sent_for().iter().chain([&message.speaker.contact]).any(|writer| self.contacts.contains(writer))
     }
 
     /// Whether it holds one of their addresses.
@@ -74,10 +83,26 @@ impl Traces {
     }
 }
 
-fn any_of<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Option<Regex>, regex::Error> {
-    let mut texts: Vec<_> = texts.map(regex::escape).collect();
+fn any_of<'a>(
+    texts: impl Iterator<Item = &'a str>,
+    pattern: fn(&str) -> String,
+) -> Result<Option<Regex>, regex::Error> {
+    let mut texts: Vec<_> = texts.collect();
     texts.sort_by_key(|text| std::cmp::Reverse(text.len()));
-    (!texts.is_empty()).then(|| RegexBuilder::new(&texts.join("|")).case_insensitive(true).build()).transpose()
+    (!texts.is_empty()).then(|| Regex::new(&texts.into_iter().map(pattern).collect::<Vec<_>>().join("|"))).transpose()
+}
+
+fn name_pattern(name: &str) -> String {
+    format!("(?i:{})", regex::escape(name))
+}
+
+/// The regex's own case folding would take the Kelvin sign for a k, and so one address for another.
+fn address_pattern(address: &str) -> String {
+    let either_case = |c: char| match c.to_uppercase().to_string() {
+        upper if c.is_lowercase() && upper.to_lowercase().chars().eq([c]) => format!("(?:{c}|{upper})"),
+        _ => regex::escape(&c.to_string()),
+    };
+    address.chars().map(either_case).collect()
 }
 
 /// Whole matches only: ann@example.org is not in joann@example.org or ann@example.org.uk.
@@ -104,12 +129,20 @@ mod tests {
 
     #[test]
     fn only_the_whole_address_counts() {
-        let addresses = any_of(["ann@example.org", "telegram:42"].into_iter()).unwrap();
-        let traces = Traces { contacts: Vec::new(), addresses, names: any_of(["Zoë Doe"].into_iter()).unwrap() };
+        let addresses = any_of(["ann@example.org", "telegram:42", "kim@a.test"].into_iter(), address_pattern).unwrap();
+        let traces =
+            Traces { contacts: Vec::new(), addresses, names: any_of(["Zoë Doe"].into_iter(), name_pattern).unwrap() };
         for text in ["<ANN@Example.org>", "to ann@example.org.", r"a\nann@example.org", "\"telegram:42\""] {
             assert!(traces.are_in(text), "{text}");
         }
-        for text in ["joann@example.org", "jo.ann@example.org", "ann@example.org.uk", "telegram:421", "Zoë Doe"] {
+        for text in [
+            "joann@example.org",
+            "jo.ann@example.org",
+            "ann@example.org.uk",
+            "telegram:421",
+            "Zoë Doe",
+            "\u{212a}im@a.test",
+        ] {
             assert!(!traces.are_in(text), "{text}");
         }
         assert_eq!(traces.blank_out("ZOË DOE <ann@example.org>, hi"), "[forgotten] <[forgotten]>, hi");

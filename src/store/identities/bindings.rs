@@ -120,3 +120,15 @@ pub fn claim(db: &Connection, contact: &Contact, identity: IdentityId) -> Result
                ON CONFLICT DO UPDATE SET claims = ?2, created_at = ?3, code = NULL WHERE claims != ?2";
     db.run(sql, params![contact, identity, now()]).map(drop)
 }
+
+/// The address, and every other that reaches the same identity.
+pub fn contacts_of(db: &Connection, contact: &Contact) -> Result<Vec<Contact>> {
+    let sql = "SELECT ?1 UNION SELECT contact FROM identity_channels
+               WHERE identity = (SELECT identity FROM identity_channels WHERE contact = ?1)";
+    db.rows(sql, [contact], |row| sql::name(row, 0))
+}
+
+pub fn is_admin(db: &Connection, contact: &Contact) -> Result<bool> {
+    let sql = "SELECT role = 'admin' FROM identity_channels JOIN identities ON id = identity WHERE contact = ?";
+    Ok(db.value(sql, [contact])?.unwrap_or(false))
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rusqlite::{Connection, Result, params};
 
 use super::bindings::{bind_as_news, claim, holder};
-use super::{Basis, Identity, conflicts, existing, merge};
+use super::{Basis, Identity, conflicts, existing, forms, merge};
 use crate::envelope::Contact;
 use crate::store::sql::{Sql, after};
 use crate::store::{self, Hub, Parcel, Role, now, outbox};
@@ -94,6 +94,8 @@ fn may_merge(db: &Connection, claimant: &Identity, target: &Identity) -> Result<
         && is_person(claimant)
         && is_person(target)
         && roles_agree
+        // Anyone can type the code into a form, and would then be told what its other visitors wrote.
+        && !forms::has_carried_for_others(db, &[claimant.contacts(), target.contacts()].concat())?
         && !conflicts::is_dismissed(db, claimant.id, target.id)?)
 }
 

@@ -75,6 +75,7 @@ impl Hub {
         let record = move |db: &Connection| {
             duplicates.into_iter().try_for_each(|duplicate| record_pair(db, duplicate))?;
             contradictions.into_iter().try_for_each(|contradiction| record_facts(db, contradiction))?;
+            super::forms::find_links(db)?;
             // Forgetting or superseding either fact settles it.
             let sql = "DELETE FROM identity_conflicts WHERE fact IS NOT NULL
                        AND (SELECT count(*) FROM memories WHERE id IN (fact, other_fact) AND superseded_by IS NULL) < 2";
@@ -113,8 +114,9 @@ impl Hub {
     }
 }
 
-const SELECT: &str =
-    "SELECT id, kind, identity, other, state = 'dismissed', found_at, fact, other_fact FROM identity_conflicts";
+/// Conflicts about forms have a type of their own, in [`super::forms`].
+const SELECT: &str = "SELECT id, kind, identity, other, state = 'dismissed', found_at, fact, other_fact
+     FROM (SELECT * FROM identity_conflicts WHERE carrier IS NULL)";
 
 /// Either may have been merged or forgotten since the census.
 fn record_pair(db: &Connection, (kind, one, another): Duplicate) -> rusqlite::Result<()> {

@@ -43,7 +43,7 @@ pub(super) fn merge(db: &Connection, primary: IdentityId, secondary: IdentityId)
         [primary],
     )?;
     // What was settled about the secondary stays settled.
-    db.run("UPDATE identity_conflicts SET identity = ?1 WHERE identity = ?2 AND other IS NULL", pair)?;
+    db.run("UPDATE OR IGNORE identity_conflicts SET identity = ?1 WHERE identity = ?2 AND other IS NULL", pair)?;
     db.run(
         "UPDATE OR REPLACE identity_conflicts
          SET identity = min(?1, identity + other - ?2), other = max(?1, identity + other - ?2)

@@ -3,6 +3,7 @@
 mod bindings;
 mod codes;
 mod conflicts;
+pub(super) mod forms;
 mod manner;
 mod meet;
 mod merge;
@@ -16,8 +17,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::bindings::{Basis, Binding, Known, operator_contact};
+pub(super) use self::bindings::{contacts_of, is_admin};
 pub use self::codes::CodeRequest;
 pub use self::conflicts::{Census, Conflict, ConflictKind, Duplicate};
+pub(crate) use self::forms::{Form, FormLink};
 pub use self::manner::{Level, Slider, Style, Trait, Traits};
 pub(super) use self::meet::meet;
 pub use self::meet::{BLOCKED, Meeting};

@@ -62,7 +62,8 @@ impl Hub {
     }
 
     pub async fn new_conflicts(&self, limit: u32) -> Result<News<Conflict>> {
-        let extent = "SELECT count(*), coalesce(max(id), 0) FROM identity_conflicts WHERE state = 'new'";
+        let extent =
+            "SELECT count(*), coalesce(max(id), 0) FROM identity_conflicts WHERE state = 'new' AND carrier IS NULL";
         self.db.read(move |db| news(db, conflicts::unannounced(db, limit)?, extent)).await
     }
 

@@ -20,7 +20,7 @@ pub struct Conversation {
 impl Conversation {
     /// Its summary is made from what this audience may be shown, and from nothing else.
     pub fn audience(&self) -> Audience {
-        Audience::of(
+        Audience::among(
             self.readers.iter().map(|reader| Member { identity: None, contacts: vec![reader.clone()] }).collect(),
         )
     }

@@ -7,7 +7,7 @@ use regex::RegexBuilder;
 use serde::Deserialize;
 
 use super::{Folder, GROUP, digest, from_files, text_of};
-use crate::harness::tools::{Builtin, Call, Done, Error, Parameter};
+use crate::harness::tools::{Builtin, Done, Error, Invocation, Parameter};
 
 const MAX_MATCHES: usize = 100;
 const CONTEXT_BYTES: usize = 150;
@@ -28,7 +28,7 @@ pub const SEARCH: Builtin = Builtin {
     ..Builtin::new("search", "Find lines in the text files in your folder.", |call| Box::pin(search(call)))
 };
 
-async fn glob(call: &Call<'_>) -> Result<Done, Error> {
+async fn glob(call: &Invocation<'_>) -> Result<Done, Error> {
     #[derive(Deserialize)]
     struct Arguments {
         pattern: String,
@@ -40,7 +40,7 @@ async fn glob(call: &Call<'_>) -> Result<Done, Error> {
     Ok(Done::text(listing).private().self_made())
 }
 
-async fn search(call: &Call<'_>) -> Result<Done, Error> {
+async fn search(call: &Invocation<'_>) -> Result<Done, Error> {
     #[derive(Deserialize)]
     struct Arguments {
         #[serde(alias = "pattern")]
@@ -54,7 +54,7 @@ async fn search(call: &Call<'_>) -> Result<Done, Error> {
     let query = if regex { query } else { regex::escape(&query) };
     let query = RegexBuilder::new(&query).case_insensitive(true).build().map_err(Error::refused)?;
     let wanted = matcher(&path)?;
-    let (began, limit) = (Instant::now(), call.run.gateway.config.tools.call_time);
+    let (began, limit) = (Instant::now(), call.run.config.tools.call_time);
     let scan = move |folder: &Folder| {
         let (mut found, mut digests) = (Vec::new(), Vec::new());
         for path in folder.list()?.into_iter().filter(|path| wanted(path)).take_while(|_| began.elapsed() < limit) {

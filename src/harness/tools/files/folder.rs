@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 
-use crate::harness::Run;
+use crate::harness::Context;
 use crate::harness::tools::Error;
 use crate::mail::Attachment;
 
@@ -16,14 +16,14 @@ pub struct Folder(Dir);
 
 impl Folder {
     /// Creates the folder if need be.
-    pub fn path(run: &Run<'_>) -> io::Result<PathBuf> {
-        let path = run.gateway.workspace.memory_of(run.persona.id()).join("files");
+    pub fn path(run: &Context<'_>) -> io::Result<PathBuf> {
+        let path = run.files_folder();
         postal::files::create_private_dir(&path).map(|()| path)
     }
 
     /// Does `work` off the threads that serve mail.
     pub async fn with<T: Send + 'static>(
-        run: &Run<'_>,
+        run: &Context<'_>,
         work: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         let path = Self::path(run).map_err(Error::refused)?;

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::folder::{Folder, MAX_FILE_BYTES};
 use super::page::{OFFSET, page};
-use super::{Builtin, Call, Done, Error, Parameter};
+use super::{Builtin, Done, Error, Invocation, Parameter};
 use crate::attachments::{self, Content};
 use crate::mail;
 
@@ -40,7 +40,7 @@ pub const EDIT: Builtin = Builtin {
     ..Builtin::new("edit_file", "Replace a passage in a file in your folder.", |call| Box::pin(edit(call)))
 };
 
-async fn read(call: &Call<'_>) -> Result<Done, Error> {
+async fn read(call: &Invocation<'_>) -> Result<Done, Error> {
     #[derive(Deserialize)]
     struct Arguments {
         path: String,
@@ -60,7 +60,7 @@ async fn read(call: &Call<'_>) -> Result<Done, Error> {
     from_files(call, page(call, &text, offset), vec![digest(&file.bytes)]).await
 }
 
-async fn write(call: &Call<'_>) -> Result<Done, Error> {
+async fn write(call: &Invocation<'_>) -> Result<Done, Error> {
     #[derive(Deserialize)]
     struct Arguments {
         path: String,
@@ -70,7 +70,7 @@ async fn write(call: &Call<'_>) -> Result<Done, Error> {
     save(call, path, content, false).await
 }
 
-async fn edit(call: &Call<'_>) -> Result<Done, Error> {
+async fn edit(call: &Invocation<'_>) -> Result<Done, Error> {
     #[derive(Deserialize)]
     struct Arguments {
         path: String,
@@ -96,9 +96,9 @@ async fn edit(call: &Call<'_>) -> Result<Done, Error> {
     }
 }
 
-async fn save(call: &Call<'_>, path: String, text: String, was_foreign: bool) -> Result<Done, Error> {
-    if was_foreign || call.exposure.foreign || !call.run.standing.is_admin() {
-        call.history().await?.mark_foreign_file(digest(text.as_bytes())).await?;
+async fn save(call: &Invocation<'_>, path: String, text: String, was_foreign: bool) -> Result<Done, Error> {
+    if was_foreign || call.exposure.foreign || !call.run.standing().is_admin() {
+        call.run.mark_foreign_file(digest(text.as_bytes())).await?;
     }
     let done = Done::text(format!("Saved, {} bytes.", text.len()));
     Folder::with(call.run, move |folder| folder.write(&path, text.as_bytes())).await?;
@@ -116,11 +116,11 @@ fn digest(bytes: &[u8]) -> [u8; 32] {
     Sha256::digest(bytes).into()
 }
 
-async fn any_foreign(call: &Call<'_>, digests: Vec<[u8; 32]>) -> Result<bool, Error> {
-    Ok(call.history().await?.has_foreign_file(digests).await?)
+async fn any_foreign(call: &Invocation<'_>, digests: Vec<[u8; 32]>) -> Result<bool, Error> {
+    Ok(call.run.has_foreign_file(digests).await?)
 }
 
-async fn from_files(call: &Call<'_>, text: String, digests: Vec<[u8; 32]>) -> Result<Done, Error> {
+async fn from_files(call: &Invocation<'_>, text: String, digests: Vec<[u8; 32]>) -> Result<Done, Error> {
     let done = Done::text(text).private();
     Ok(if any_foreign(call, digests).await? { done.foreign().self_made() } else { done })
 }

@@ -13,7 +13,6 @@ use rmcp::{RoleClient, ServiceExt};
 use tokio::sync::Mutex;
 
 use crate::config::{McpServer, McpTransport};
-use crate::gateway::Gateway;
 use crate::harness::tools::secret;
 
 const CONNECT_TIME: Duration = Duration::from_secs(30);
@@ -43,7 +42,7 @@ fn slot(name: &str) -> Arc<Mutex<Slot>> {
     SLOTS.lock().entry(name.into()).or_default().clone()
 }
 
-pub async fn open(gateway: &Gateway, name: &str, server: &McpServer) -> Result<Connection> {
+pub async fn open(root: &std::path::Path, name: &str, server: &McpServer) -> Result<Connection> {
     let slot = slot(name);
     let mut slot = slot.lock().await;
     let live = slot.connection.take().filter(|connection| !connection.service.is_transport_closed());
@@ -55,7 +54,7 @@ pub async fn open(gateway: &Gateway, name: &str, server: &McpServer) -> Result<C
             let renew = async {
                 let service = match stale {
                     Some(connection) => connection.service,
-                    None => connect(gateway, server).await?,
+                    None => connect(root, server).await?,
                 };
                 let tools = service.list_all_tools().await.context("cannot list its tools")?.into();
                 anyhow::Ok(Connection { service, tools, listed_at: Instant::now() })
@@ -72,12 +71,11 @@ pub async fn discard(name: &str, broken: &Service) {
     slot(name).lock().await.connection.take_if(|connection| Arc::ptr_eq(&connection.service, broken));
 }
 
-async fn connect(gateway: &Gateway, server: &McpServer) -> Result<Service> {
+async fn connect(root: &std::path::Path, server: &McpServer) -> Result<Service> {
     let mut client = ClientConfig::default();
     client.client_info = Implementation::new("protege", env!("CARGO_PKG_VERSION"));
     let service = match &server.transport {
         McpTransport::Stdio { program, arguments, env } => {
-            let root = gateway.workspace.root();
             let mut command =
                 tokio::process::Command::new(if program.contains('/') { root.join(program) } else { program.into() });
             command.args(arguments).current_dir(root).env_clear();

@@ -9,9 +9,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use self::connection::Service;
-use super::{Call, Done, Error, Roles};
+use super::{Done, Error, Invocation, Roles};
 use crate::config::McpServer;
-use crate::gateway::Gateway;
 use crate::harness::conversation::defuse;
 use crate::model::ToolSpec;
 use crate::persona::Grants;
@@ -29,8 +28,8 @@ pub struct Remote {
     tool: rmcp::model::Tool,
 }
 
-pub async fn tools_of(gateway: &Gateway, server: &str, settings: &McpServer) -> Result<Vec<Remote>> {
-    let connection = connection::open(gateway, server, settings).await?;
+pub async fn tools_of(root: &std::path::Path, server: &str, settings: &McpServer) -> Result<Vec<Remote>> {
+    let connection = connection::open(root, server, settings).await?;
     let remote = |tool: &rmcp::model::Tool| Remote {
         name: full_name(server, &tool.name),
         server: server.into(),
@@ -68,7 +67,7 @@ impl Remote {
         ToolSpec { name: self.name.clone(), description, schema: (*self.tool.input_schema).clone().into() }
     }
 
-    pub async fn run(&self, call: &Call<'_>) -> Result<Done, Error> {
+    pub async fn run(&self, call: &Invocation<'_>) -> Result<Done, Error> {
         let mut request = CallToolRequestParams::new(self.tool.name.clone()).with_arguments(call.arguments()?);
         request.meta = Some(context(call));
         let done = match self.service.peer().call_tool(request).await {
@@ -86,10 +85,10 @@ impl Remote {
 }
 
 /// It travels beside the arguments, where the model cannot write.
-fn context(call: &Call<'_>) -> RequestMetaObject {
+fn context(call: &Invocation<'_>) -> RequestMetaObject {
     let run = call.run;
     let contact = &run.envelope.message.speaker.contact;
-    let speaker = json!({"channel": contact.channel(), "address": contact.address(), "role": run.standing.role});
+    let speaker = json!({"channel": contact.channel(), "address": contact.address(), "role": run.standing().role});
     let readers: Vec<_> = run.envelope.readers().iter().map(ToString::to_string).collect();
     let mut meta = RequestMetaObject::new();
     meta.0.0.extend([

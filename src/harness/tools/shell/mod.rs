@@ -14,8 +14,8 @@ use tokio::io::AsyncReadExt;
 #[cfg(target_os = "linux")]
 pub use self::confine::confine;
 use super::files::Folder;
-use super::{Builtin, Call, Done, Error, Parameter, Roles};
-use crate::gateway::Gateway;
+use super::{Builtin, Done, Error, Invocation, Parameter, Roles};
+use crate::config::Tools;
 
 /// What programs need in order to start. `/proc` is not here: it would show the gateway's environment.
 const SYSTEM: &str = "/bin /sbin /lib /lib32 /lib64 /usr /etc/alternatives /etc/ld.so.cache /etc/localtime /etc/passwd
@@ -49,24 +49,24 @@ pub fn confine(_: &Confinement) -> Result<()> {
     bail!("commands can be confined only on Linux")
 }
 
-async fn run(call: &Call<'_>) -> Result<Done, Error> {
+async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     #[derive(Deserialize)]
     struct Arguments {
         command: String,
     }
     let Arguments { command } = call.arguments()?;
-    let (gateway, folder) = (call.run.gateway, Folder::path(call.run).map_err(Error::refused)?);
-    let done = match execute(gateway, &folder, &command).await {
+    let (tools, folder) = (&call.run.config.tools, Folder::path(call.run).map_err(Error::refused)?);
+    let done = match execute(tools, call.run.workspace_root(), &folder, &command).await {
         Ok(output) => Done::text(output).private().self_made(),
         Err(error) => return Err(super::outage(call.run, NAME, &error).await),
     };
-    Ok(if gateway.config.tools.shell.network { done.foreign() } else { done })
+    Ok(if tools.shell.network { done.foreign() } else { done })
 }
 
 /// How the command ended, and what it wrote. An error means that it was not run.
-pub async fn execute(gateway: &Gateway, folder: &Path, command: &str) -> Result<String> {
-    let settings = &gateway.config.tools.shell;
-    let root = gateway.workspace.root().canonicalize()?;
+pub async fn execute(tools: &Tools, workspace: &Path, folder: &Path, command: &str) -> Result<String> {
+    let settings = &tools.shell;
+    let root = workspace.canonicalize()?;
     let scratch = tempfile::tempdir()?;
     let mut child = tokio::process::Command::new(crate::attachments::own_binary()?);
     child.arg("confine").args(settings.network.then_some("--network"));
@@ -85,7 +85,7 @@ pub async fn execute(gateway: &Gateway, folder: &Path, command: &str) -> Result<
 
     let mut stdout = child.stdout.take().context("no pipe")?;
     let mut output = Vec::new();
-    (&mut stdout).take(gateway.config.tools.result_tokens as u64 * 8).read_to_end(&mut output).await?;
+    (&mut stdout).take(tools.result_tokens as u64 * 8).read_to_end(&mut output).await?;
     tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await?;
     let ending = io::read_to_string(child.wait_with_output().await?.stderr.as_slice())?;
     match ending.trim().strip_prefix("error: ") {

@@ -9,7 +9,7 @@ use super::{FETCH, MAX_BODY_BYTES, guard, links};
 use crate::attachments::{self, Content};
 use crate::harness::conversation::defuse;
 use crate::harness::tools::page::{OFFSET, page};
-use crate::harness::tools::{Builtin, Call, Done, Error, Parameter, Roles};
+use crate::harness::tools::{Builtin, Done, Error, Invocation, Parameter, Roles};
 use crate::mail::{self, Attachment};
 
 const MAX_REDIRECTS: usize = 5;
@@ -29,7 +29,7 @@ struct Arguments {
     offset: usize,
 }
 
-async fn run(call: &Call<'_>) -> Result<Done, Error> {
+async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     let Arguments { url, offset } = call.arguments()?;
     let url = if url.contains("://") { url } else { format!("https://{}", url.trim()) };
     let mut url: Url = url.parse().map_err(Error::refused)?;
@@ -39,7 +39,7 @@ async fn run(call: &Call<'_>) -> Result<Done, Error> {
             "only a URL that stands whole in the sender's message, your files or an earlier result can be fetched.",
         ));
     }
-    let response = follow(url, &call.run.gateway.config.tools.web_fetch.allow_private).await.map_err(Error::refused)?;
+    let response = follow(url, &call.run.config.tools.web_fetch.allow_private).await.map_err(Error::refused)?;
     let source = response.url().clone();
     let text = read(response).await.map_err(Error::refused)?;
     Ok(Done::text(format!("Source: {source}\n\n{}", defuse(&page(call, &text, offset)))).foreign())

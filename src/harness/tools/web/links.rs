@@ -4,10 +4,10 @@ use linkify::{LinkFinder, LinkKind};
 use serde_json::Value;
 use url::{Position, Url};
 
-use crate::harness::tools::Call;
+use crate::harness::tools::Invocation;
 use crate::store::{CallStatus, ToolEvent};
 
-pub fn is_given(call: &Call<'_>, url: &Url) -> bool {
+pub fn is_given(call: &Invocation<'_>, url: &Url) -> bool {
     let persona = call.run.persona;
     let in_message = call.background.speakers_messages(call.run).any(|message| {
         let attached = message.attachments.iter().filter_map(|file| file.text.as_ref());

@@ -9,7 +9,7 @@ use url::Url;
 use crate::config::{SearchProvider, WebSearch};
 use crate::harness::budget::fit;
 use crate::harness::conversation::defuse;
-use crate::harness::tools::{Builtin, Call, Done, Error, Parameter, Roles};
+use crate::harness::tools::{Builtin, Done, Error, Invocation, Parameter, Roles};
 use crate::mail;
 
 /// Brave's limit, which is the lowest.
@@ -27,7 +27,7 @@ pub const TOOL: Builtin = Builtin {
     grant: Roles::Anyone,
     group: Some("web"),
     outside: true,
-    offered: |gateway, _| gateway.config.tools.web_search.is_some(),
+    offered: |config, _| config.tools.web_search.is_some(),
     ..Builtin::new(NAME, "Search the web. Gives titles, URLs and excerpts.", |call| Box::pin(run(call)))
 };
 
@@ -45,7 +45,7 @@ struct Query<'a> {
     recency: Option<&'a str>,
 }
 
-async fn run(call: &Call<'_>) -> Result<Done, Error> {
+async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     let Arguments { query, max_results, recency } = call.arguments()?;
     let recency = recency.as_deref().filter(|recency| !recency.is_empty());
     let query = Query { text: query.trim(), count: max_results.unwrap_or(5).clamp(1, 10), recency };
@@ -54,7 +54,7 @@ async fn run(call: &Call<'_>) -> Result<Done, Error> {
     } else if recency.is_some_and(|recency| !["day", "week", "month", "year"].contains(&recency)) {
         return Err(Error::refused("recency is day, week, month or year."));
     }
-    let settings = call.run.gateway.config.tools.web_search.as_ref().ok_or(Error::refused("not set up."))?;
+    let settings = call.run.config.tools.web_search.as_ref().ok_or(Error::refused("not set up."))?;
     match search(settings, &query).await {
         Ok(hits) if hits.is_empty() => Ok(Done::text("Nothing was found.")),
         Ok(hits) => Ok(Done::text(defuse(&hits.join("\n\n"))).foreign()),

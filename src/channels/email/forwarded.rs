@@ -1,0 +1,99 @@
+//! Mail that a declared form, group or alias has brought: which of them, for whom, and what proves that person.
+
+use postal::address::Address;
+use postal::dns::Resolver;
+use postal::proof::{self, Proof, organisation};
+
+use super::Incoming;
+use crate::config::Forwarders;
+use crate::gateway::Gateway;
+use crate::mail::{self, Mail, Mailbox, Transit};
+
+pub struct Forwarded {
+    pub forwarder: Address,
+    /// Absent if the forwarder names nobody, as when a form's address field is left empty.
+    pub person: Option<Mailbox>,
+    /// What vouches for the person. The forwarder's own proof is not part of it.
+    pub proof: Proof,
+}
+
+/// `None` unless a declared forwarder is proven to have sent it. `mail` is classified again, as the person's.
+pub async fn recognise(gateway: &Gateway, incoming: &Incoming, mail: &mut Mail) -> Option<Forwarded> {
+    let settings = &gateway.additions().senders;
+    settings.forwarders.iter().next()?;
+    let transit = Transit::of(&incoming.raw);
+    let forwarder = proven_forwarder(gateway, incoming, mail, &transit).await?.clone();
+    let is_author = mail.from.as_ref().is_none_or(|from| settings.forwarders.names(&from.address));
+    if is_author && !transit.has("Reply-To") && !transit.has("X-Original-Sender") {
+        // The owner's address may be a form's sender too, and is still theirs when they write themselves.
+        return None;
+    }
+    let person = person(&settings.forwarders, mail, &transit);
+    let mut proof = Proof { summary: format!("through {forwarder}, {}", incoming.proof.summary), ..Proof::default() };
+    if let Some(person) = &person {
+        transit.classify_forwarded(mail, person, is_author);
+        prove(gateway, incoming, &forwarder, &person.address, &mut proof).await;
+    }
+    Some(Forwarded { forwarder, person, proof })
+}
+
+async fn proven_forwarder<'a>(
+    gateway: &'a Gateway,
+    incoming: &Incoming,
+    mail: &Mail,
+    transit: &Transit<'_>,
+) -> Option<&'a Address> {
+    let (forwarders, Incoming { proof, mail_from, raw, .. }) = (&gateway.additions().senders.forwarders, incoming);
+    let author = proof
+        .author
+        .as_ref()
+        .filter(|author| proof.proven && mail.from.as_ref().is_some_and(|from| from.address == **author));
+    if let Some(forwarder) = author.and_then(|author| forwarders.find(author)) {
+        return Some(forwarder);
+    }
+    // The forwarder has left From alone.
+    if let Some(path) = mail_from.as_ref().filter(|_| proof.envelope_sender_verified) {
+        let is_addressed = |forwarder: &Address| mail.to.iter().chain(&mail.cc).any(|to| to.address == *forwarder);
+        // Mailman's envelope sender is NAME-bounces, and that of an alias with sender rewriting begins with SRS.
+        let is_its_path = |forwarder: &&Address| {
+            path.domain() == forwarder.domain()
+                && (path.name().strip_suffix("-bounces") == Some(forwarder.name())
+                    || ["srs0", "srs1"].iter().any(|mark| path.name().starts_with(mark)) && is_addressed(forwarder))
+        };
+        if let Some(forwarder) = forwarders.find(path).or_else(|| forwarders.iter().find(is_its_path)) {
+            return Some(forwarder);
+        }
+    }
+    let forwarder = forwarders.find(&transit.mailboxes("Sender").first()?.address)?;
+    proof::is_signed_by(&resolver(gateway)?, raw, forwarder.domain()).await.then_some(forwarder)
+}
+
+/// Their own From, or else whom the forwarder names.
+fn person(forwarders: &Forwarders, mail: &Mail, transit: &Transit<'_>) -> Option<Mailbox> {
+    let named = mail.from.iter().chain(&mail.reply_to).cloned().chain(transit.mailboxes("X-Original-Sender"));
+    let named: Vec<_> = named.filter(|mailbox| !forwarders.names(&mailbox.address)).collect();
+    named.iter().find(|mailbox| !mail::is_no_reply(mailbox.address.as_str())).or(named.first()).cloned()
+}
+
+async fn prove(gateway: &Gateway, incoming: &Incoming, forwarder: &Address, person: &Address, proof: &mut Proof) {
+    let (given, sealers) = (&incoming.proof, &gateway.additions().senders.arc_sealers);
+    // Within one organisation, the forwarder's SPF and DKIM would pass for any From that a visitor types.
+    let is_elsewhere = organisation(person.domain()) != organisation(forwarder.domain());
+    let is_signed = given.proven && given.author.as_ref() == Some(person) && is_elsewhere;
+    let is_sealed = match sealers.first().and_then(|_| resolver(gateway)) {
+        Some(resolver) => proof::is_sealed_for(&resolver, &incoming.raw, sealers, person, forwarder).await,
+        None => false,
+    };
+    (proof.author, proof.proven) = (Some(person.clone()), is_signed || is_sealed);
+    // What they have addressed to the forwarder, they have meant for us.
+    if is_sealed || is_signed && incoming.recipients.iter().chain([forwarder]).any(|to| given.carries_role(to)) {
+        proof.signed_recipients.clone_from(&incoming.recipients);
+    }
+    if is_sealed {
+        proof.summary.push_str(" arc=pass");
+    }
+}
+
+fn resolver(gateway: &Gateway) -> Option<Resolver> {
+    Resolver::new(&gateway.config.dns.servers).inspect_err(|error| tracing::error!(%error, "cannot look up DNS")).ok()
+}

@@ -1,0 +1,199 @@
+//! All that a run and its tools can reach. The gateway is private here, and each read is bound to the run's audience.
+
+use std::path::{Path, PathBuf};
+
+use chrono::{DateTime, Utc};
+
+use super::Run;
+use crate::config::Config;
+use crate::envelope::{Contact, Envelope, Message, Trust};
+use crate::gateway::{Gateway, Notice};
+use crate::identity::Standing;
+use crate::ids::{MessageId, ThreadId};
+use crate::memory::{self, Hit};
+use crate::model::{self, Document, Image, Request, Response};
+use crate::oversight;
+use crate::persona::Persona;
+use crate::store::memory::{Note, Scope};
+use crate::store::{Filed, FollowUp, HeldCall, History, MailSearch, Parcel, Record, Relation, Result, ToolEvent};
+
+pub(crate) struct Context<'a> {
+    gateway: &'a Gateway,
+    /// The speaker's, which decides what is read. It is private so that a tool cannot swap it for another.
+    standing: &'a Standing,
+    id: MessageId,
+    thread: ThreadId,
+    pub config: &'a Config,
+    pub persona: &'a Persona,
+    pub envelope: &'a Envelope,
+    pub images: &'a [Image],
+}
+
+impl<'a> From<&'a Run<'a>> for Context<'a> {
+    fn from(Run { gateway, persona, id, thread, envelope, standing, images }: &'a Run<'a>) -> Self {
+        let (id, thread) = (MessageId::from(*id), ThreadId::from(*thread));
+        Self { gateway, standing, id, thread, config: &gateway.config, persona, envelope, images }
+    }
+}
+
+/// Who and what the run is about.
+impl Context<'_> {
+    /// The message being answered.
+    pub fn id(&self) -> &MessageId {
+        &self.id
+    }
+
+    pub fn thread(&self) -> &ThreadId {
+        &self.thread
+    }
+
+    pub fn standing(&self) -> &Standing {
+        self.standing
+    }
+
+    pub fn is_proven(&self) -> bool {
+        self.envelope.message.speaker.trust >= Trust::Proven
+    }
+
+    /// Mail that only claims the speaker's address is not theirs.
+    pub fn is_by_speaker(&self, message: &Message) -> bool {
+        message.speaker.trust >= Trust::Proven && self.is_speakers(&message.speaker.contact)
+    }
+
+    pub fn is_speakers(&self, contact: &Contact) -> bool {
+        let speaker = &self.envelope.message.speaker;
+        let mut members = self.standing.audience.members().iter();
+        *contact == speaker.contact
+            || self.standing.is_admin() && self.config.owner_contact.as_ref() == Some(contact)
+            || members.any(|member| member.contacts.contains(&speaker.contact) && member.contacts.contains(contact))
+    }
+
+    pub fn needs_approval(&self, recipients: &[Contact]) -> bool {
+        oversight::needs_approval(self.gateway, self.persona, self.standing, recipients)
+    }
+
+    pub fn workspace_root(&self) -> &Path {
+        self.gateway.workspace.root()
+    }
+
+    /// The only folder that file tools reach.
+    pub fn files_folder(&self) -> PathBuf {
+        self.gateway.workspace.memory_of(self.persona.id()).join("files")
+    }
+
+    pub fn model(&self) -> &model::Settings {
+        self.gateway.model_of(self.persona)
+    }
+
+    pub async fn complete(&self, request: &Request) -> std::result::Result<Response, model::Error> {
+        self.gateway.models.complete(self.model(), request).await
+    }
+}
+
+/// What the run's audience may read.
+impl Context<'_> {
+    /// The latest messages before this one, oldest first, and the tool calls that were made for them.
+    pub async fn earlier(&self, limit: u32) -> Result<(Vec<Record>, Vec<ToolEvent>)> {
+        let threads = self.gateway.hub.related_threads(&self.thread).await?;
+        // A thread is named after its first message, which has no history to read.
+        if threads.len() == 1 && *self.thread == *self.id {
+            return Ok(Default::default());
+        }
+        self.gateway.hub.await_filing(&threads, &self.id).await?;
+        let (history, audience) = (self.history().await?, &self.standing.audience);
+        let is_own = |filed: &Filed| filed.record.id == *self.id || filed.relation.job.as_ref() == Some(&self.id);
+        let turns = history.turns_in(threads, audience, limit).await?.into_iter();
+        let records: Vec<_> = turns.filter(|filed| !is_own(filed)).map(|filed| filed.record).collect();
+        let events = history.tool_events(records.iter().map(|record| record.id.clone()).collect(), audience).await?;
+        Ok((records, events))
+    }
+
+    pub async fn search_mail(&self, search: MailSearch) -> Result<Vec<Record>> {
+        self.history().await?.search(search, &self.standing.audience).await
+    }
+
+    /// The summaries and memories for a prompt.
+    pub async fn remembered(&self, query: &str) -> Result<memory::Context> {
+        let Standing { audience, identity, .. } = self.standing;
+        memory::Context::gather(self.gateway, self.persona.id(), audience, *identity, &self.thread, query).await
+    }
+
+    pub async fn recall(&self, query: &str, limit: usize) -> Result<Vec<Hit>> {
+        let scope = Scope::memories(&self.standing.audience, Some(self.persona.id()));
+        memory::search(self.gateway, &scope, query, limit, memory::PATIENCE).await
+    }
+
+    pub async fn search_knowledge(&self, documents: &[Document], query: &str) -> Result<Vec<Document>> {
+        memory::search_knowledge(self.gateway, self.persona.id(), documents, query).await
+    }
+
+    /// The hand-written part of `active.md`, which is for anyone.
+    pub fn notes(&self) -> anyhow::Result<String> {
+        memory::notes(&self.gateway.workspace, self.persona.id())
+    }
+
+    /// Those of `contacts` that have bounced for good.
+    pub async fn suppressed(&self, contacts: Vec<Contact>) -> Result<Vec<Contact>> {
+        self.gateway.hub.suppressed(contacts).await
+    }
+
+    pub async fn has_foreign_file(&self, digests: Vec<[u8; 32]>) -> Result<bool> {
+        self.history().await?.has_foreign_file(digests).await
+    }
+
+    pub async fn journal<T: serde::de::DeserializeOwned + Send + 'static>(&self) -> Result<Vec<T>> {
+        self.gateway.hub.journal(&self.id).await
+    }
+
+    async fn history(&self) -> Result<History> {
+        self.gateway.histories.of(self.persona.id()).await
+    }
+}
+
+/// What the run may write.
+impl Context<'_> {
+    /// False if the message has been erased meanwhile.
+    pub async fn append_journal<T>(&self, step: usize, entry: T, parcel: Option<Parcel>) -> Result<bool>
+    where
+        T: serde::Serialize + Send + 'static,
+    {
+        self.gateway.hub.append_journal(&self.id, step, entry, parcel).await
+    }
+
+    pub async fn hold_call(&self, step: usize, call: HeldCall) -> Result<()> {
+        self.gateway.hub.hold_call(&self.id, step, call).await
+    }
+
+    /// Puts the message in history, so that its tool calls can be filed beside it. False if it has been erased.
+    pub async fn file_message(&self) -> Result<bool> {
+        let Some(mut job) = self.gateway.hub.job(&self.id).await? else { return Ok(false) };
+        job.envelope.message.clone_from(&self.envelope.message);
+        self.history().await?.file(vec![job.record(None)]).await.map(|()| true)
+    }
+
+    /// Puts the run's tool calls in history, and the mail that they have sent.
+    pub async fn file_calls(&self, events: Vec<ToolEvent>, sent: Vec<Record>) -> Result<()> {
+        let (history, relation) = (self.history().await?, Relation { job: Some(self.id.clone()), answers: None });
+        if !sent.is_empty() {
+            history.file_related(sent.into_iter().map(|record| (record, relation.clone())).collect()).await?;
+        }
+        history.file_tool_events(events).await
+    }
+
+    pub async fn remember(&self, note: Note) -> Result<()> {
+        self.gateway.hub.remember(vec![note]).await.map(drop)
+    }
+
+    /// Returns when it is due, or `None` if the quota is spent.
+    pub async fn set_follow_up(&self, follow_up: FollowUp, quota: u32) -> Result<Option<DateTime<Utc>>> {
+        self.gateway.hub.set_follow_up(&self.id, follow_up, quota).await
+    }
+
+    pub async fn mark_foreign_file(&self, digest: [u8; 32]) -> Result<()> {
+        self.history().await?.mark_foreign_file(digest).await
+    }
+
+    pub async fn notify(&self, notice: Notice) -> Result<()> {
+        self.gateway.notify(notice).await
+    }
+}

@@ -1,0 +1,91 @@
+//! A thread as the operator is shown it: each message with what has become of it, and whom a reply would reach.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::replies;
+use super::threads::{self, Entry, Listed};
+use crate::contact::Contact;
+use crate::gateway::Gateway;
+use crate::store::{Direction, Filed, HandOffRow};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Transcript {
+    #[serde(flatten)]
+    pub listed: Listed,
+    /// The person who answers in the persona's stead.
+    pub handed_to: Option<Contact>,
+    pub hand_offs: Vec<HandOffRow>,
+    /// What a reply answers unless it names a message. Absent if nobody here can be answered.
+    pub reply: Option<ReplyTarget>,
+    /// The thread that this one began as an answer to.
+    pub branched_from: Option<String>,
+    pub messages: Vec<ThreadMessage>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ReplyTarget {
+    pub message: String,
+    pub to: Vec<Contact>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ThreadMessage {
+    #[serde(flatten)]
+    pub entry: Entry,
+    /// What has become of a message that came in: `queued`, `running`, `waiting`, `held`, `failed` or `quarantined` as
+    /// in the queue, and then `draft`, `answered`, `set_aside` or `unanswered`.
+    pub state: Option<String>,
+    /// Why it waits, or is held or has failed.
+    pub detail: Option<String>,
+    /// For a reply: the id of the message that it answers.
+    pub answers: Option<String>,
+    /// For what the model wrote: the id of the message whose run that was.
+    #[serde(skip)]
+    pub written_for: Option<String>,
+}
+
+/// With its `latest` messages, oldest first.
+pub async fn of(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Transcript> {
+    let (hub, thread) = (&gateway.hub, &listed.thread.id);
+    // Read before history: a job that ends in between has filed its reply by then.
+    let mut jobs = hub.job_states(thread).await?;
+    let reply = replies::last_word(gateway, &listed).await?;
+    let reply = reply.map(|(message, envelope)| ReplyTarget { message, to: envelope.reply_recipients() });
+    let filed = gateway.histories.of(&listed.persona).await?.latest_filed(thread, latest).await?;
+    let drafted: HashSet<_> = hub.drafts_in(thread).await?.into_iter().map(|draft| draft.message).collect();
+    let answered: HashSet<_> =
+        filed.iter().filter_map(|filed| Some(filed.relation.answers.as_ref()?.to_string())).collect();
+    let (records, relations): (Vec<_>, Vec<_>) =
+        filed.into_iter().map(|Filed { record, relation }| (record, relation)).unzip();
+
+    let mut messages = Vec::new();
+    for (entry, relation) in threads::entries(gateway, &listed.persona, records).await?.into_iter().zip(relations) {
+        let (state, detail) = match jobs.remove(&entry.id) {
+            _ if entry.direction == Direction::Outbound => (None, None),
+            _ if answered.contains(&entry.id) => (Some("answered".into()), None),
+            Some((state, detail)) => (Some(state), detail),
+            None if drafted.contains(&entry.id) => (Some("draft".into()), None),
+            None if entry.set_aside.is_some() => (Some("set_aside".into()), None),
+            None => (Some("unanswered".into()), None),
+        };
+        let answers = relation.answers.map(|id| id.to_string());
+        let is_models = entry.direction == Direction::Outbound && entry.evidence.is_empty();
+        let written_for = answers.clone().or(relation.job.map(|id| id.to_string())).filter(|_| is_models);
+        messages.push(ThreadMessage { entry, state, detail, answers, written_for });
+    }
+    let hand_offs = hub.hand_offs_in(thread).await?;
+    Ok(Transcript {
+        handed_to: hand_offs.first().map(|hand_off| hand_off.to.clone()),
+        hand_offs,
+        reply: reply.filter(|reply| !reply.to.is_empty()),
+        branched_from: hub.parent_of(thread).await?,
+        listed,
+        messages,
+    })
+}

@@ -1,0 +1,118 @@
+//! Queues the work that is no new message: sends, approved calls, and a run for a message that had none.
+
+use rusqlite::{Connection, params};
+use sha2::{Digest, Sha256};
+
+use super::identities::{Meeting, forms, meet};
+use super::messages::place_of;
+use super::sql::{Json, Name, Sql};
+use super::threading::Place;
+use super::{Accepted, Hub, Result, Ruling, jobs, now, overtaking, queue as entries};
+use crate::envelope::{Envelope, Handling};
+use crate::ids::{MessageId, ThreadId};
+use crate::work::{Outbound, Work};
+
+/// What became of the operator's wish that a message get a run.
+#[derive(PartialEq)]
+pub(crate) enum Insisted {
+    Queued,
+    /// Its job is running now.
+    UnderWay,
+    HadItsRun,
+    /// Retention or an erasure has taken it.
+    Gone,
+}
+
+impl Hub {
+    /// Queues it once for each `cause`. Without a thread, it begins one.
+    pub(crate) async fn send(&self, outbound: Outbound, thread: Option<ThreadId>, cause: String) -> Result<MessageId> {
+        let size = outbound.said.attachments.iter().map(|file| file.bytes.len()).sum();
+        let send = move |db: &Connection| queue(db, Work::Outbound(outbound), thread, cause.as_bytes());
+        let accepted = self.db.write_sized(size, send).await?;
+        self.new_work.notify_one();
+        Ok(accepted.id.as_str().into())
+    }
+
+    /// Gives a stored message a run, whatever it was set aside or held for. `envelope` says where the reply goes.
+    pub(crate) async fn insist_on_run(&self, id: MessageId, envelope: Envelope) -> Result<Insisted> {
+        let insisted = self.db.write(move |db| insist_on_run(db, &id, envelope)).await?;
+        self.new_work.notify_one();
+        Ok(insisted)
+    }
+}
+
+/// It joins the conversation of the message that it follows from, and never waits for that message's run.
+pub(super) fn queue(db: &Connection, work: Work, thread: Option<ThreadId>, cause: &[u8]) -> rusqlite::Result<Accepted> {
+    let persona = work.persona().to_owned();
+    if let Some(id) = queued_for(db, &persona, cause)? {
+        return Ok(Accepted { id, persona, duplicate: true });
+    }
+    let id = MessageId::generate();
+    let thread = thread.unwrap_or_else(|| ThreadId::begun_by(&id));
+    let answered = work.answers().map(|message| place_of(db, message)).transpose()?.flatten();
+    let place = answered.unwrap_or_else(|| Place { conversation: thread.main_conversation(), thread });
+    db.run(
+        "INSERT INTO messages (id, persona, thread, conversation, speaker, answers, dedupe_key, received_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        params![
+            id,
+            persona,
+            place.thread,
+            place.conversation,
+            work.author(),
+            work.answers(),
+            key(&persona, cause),
+            now()
+        ],
+    )?;
+    if let Work::Outbound(outbound @ Outbound { review: None, .. }) = &work {
+        overtaking::answered(db, &place, outbound)?;
+    }
+    jobs::enqueue_work(db, &id, &place, &work)?;
+    Ok(Accepted { id: id.to_string(), persona, duplicate: false })
+}
+
+/// The id of the job that [`queue`] has made for `cause`.
+pub(super) fn queued_for(db: &Connection, persona: &str, cause: &[u8]) -> rusqlite::Result<Option<String>> {
+    db.value("SELECT id FROM messages WHERE dedupe_key = ?", [key(persona, cause)])
+}
+
+/// Queues a message again under a new id, which no run that is still under way holds. It was charged for before.
+pub(super) fn requeue_anew(db: &Connection, old: &MessageId, envelope: &Envelope) -> rusqlite::Result<()> {
+    let (id, Some(place)) = (MessageId::generate(), place_of(db, old)?) else { return Ok(()) };
+    db.run(
+        "INSERT INTO messages (id, persona, thread, conversation, speaker, forwarder, dedupe_key, received_at, route)
+         SELECT ?, persona, thread, conversation, speaker, forwarder, ?, ?, ? FROM messages WHERE id = ?",
+        params![id, key(&envelope.persona, old.as_bytes()), now(), envelope.route.as_ref().map(Json), old],
+    )?;
+    jobs::enqueue_message(db, &id, &place, envelope, envelope.handling == Handling::Run)
+}
+
+fn insist_on_run(db: &Connection, id: &MessageId, envelope: Envelope) -> rusqlite::Result<Insisted> {
+    let Some(place) = place_of(db, id)? else { return Ok(Insisted::Gone) };
+    // A second run would reuse the first one's ids for its calls and its draft.
+    let had_run =
+        "SELECT 1 FROM runs WHERE message = ?1 UNION ALL SELECT 1 FROM outbox WHERE job = ?1 AND purpose = 'reply'
+                   UNION ALL SELECT 1 FROM job_contents WHERE id = ?1 AND outcome IS NOT NULL";
+    if db.value::<bool>(had_run, [id])?.is_some() {
+        return Ok(Insisted::HadItsRun);
+    }
+    match db.value::<String>("SELECT state FROM jobs WHERE id = ?", [id])?.as_deref() {
+        Some("running") => return Ok(Insisted::UnderWay),
+        Some(_) => drop(db.run("UPDATE job_contents SET envelope = ? WHERE id = ?", params![Json(&envelope), id])?),
+        None => jobs::enqueue_message(db, id, &place, &envelope, true)?,
+    }
+    // Mail that was set aside has made no identity. What these two decide about a block does not count here.
+    let mut introduced = envelope.clone();
+    meet(db, &mut introduced, Meeting::default())?;
+    if let Some(visitor) = forms::visitor(db, &envelope.message)? {
+        forms::record(db, id, &mut introduced, &visitor)?;
+    }
+    db.run("UPDATE messages SET route = ? WHERE id = ?", params![envelope.route.as_ref().map(Json), id])?;
+    db.run("UPDATE jobs SET ruling = ?, needs_model = 1 WHERE id = ?", params![Name(Ruling::Insisted), id])?;
+    entries::restart_job(db, id).map(|_| Insisted::Queued)
+}
+
+fn key(persona: &str, cause: &[u8]) -> [u8; 32] {
+    Sha256::new_with_prefix(format!("work\0{persona}\0")).chain_update(cause).finalize().into()
+}

@@ -1,0 +1,152 @@
+//! The three things that a job can be: a message that came in, something to send, and a call that was approved.
+
+use serde::{Deserialize, Serialize};
+
+use crate::contact::{Contact, EMAIL, LOCAL};
+use crate::envelope::{ChatRoute, Envelope, Handling, HeldCall, Message, Route, Said, Speaker, Trust};
+use crate::ids::MessageId;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Work {
+    Outbound(Outbound),
+    Call(ApprovedCall),
+    /// It is stored as the bare envelope, which is how every release has queued it.
+    #[serde(untagged)]
+    Inbound(Envelope),
+}
+
+/// Text that is ready to leave: a person's reply, an approved draft, or what another agent wrote.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Outbound {
+    pub persona: String,
+    /// Absent for the first mail of a thread.
+    pub answers: Option<MessageId>,
+    pub prompted_by: Prompting,
+    pub route: Option<Route>,
+    pub also: Vec<ChatRoute>,
+    pub said: Said,
+    /// Another agent's text waits as a draft where the persona's own would. This is the message that it answers,
+    /// which decides that and is shown to the approver.
+    pub review: Option<Box<Envelope>>,
+}
+
+/// As much of a message as the reply to it needs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Prompting {
+    pub from: Contact,
+    pub channel: String,
+    pub subject: String,
+}
+
+/// A tool call that a person has approved. It is made with the rights of the run that asked for it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ApprovedCall {
+    /// The message that had that run.
+    pub message: Option<MessageId>,
+    pub envelope: Envelope,
+    pub call: HeldCall,
+}
+
+impl From<&Message> for Prompting {
+    fn from(message: &Message) -> Self {
+        let (from, channel) = (message.speaker.contact.clone(), message.channel.clone());
+        Self { from, channel, subject: message.subject.clone() }
+    }
+}
+
+impl Outbound {
+    /// It goes where a reply to `envelope` goes.
+    pub fn answering(message: Option<MessageId>, envelope: &Envelope, said: Said) -> Self {
+        Self {
+            persona: envelope.persona.clone(),
+            answers: message,
+            prompted_by: Prompting::from(&envelope.message),
+            route: envelope.route.clone(),
+            also: envelope.also.clone(),
+            said,
+            review: None,
+        }
+    }
+
+    pub fn recipients(&self) -> Vec<Contact> {
+        self.route.iter().flat_map(Route::recipients).chain(self.also.iter().map(|route| route.to.clone())).collect()
+    }
+}
+
+impl Work {
+    pub fn persona(&self) -> &str {
+        match self {
+            Self::Outbound(outbound) => &outbound.persona,
+            Self::Call(ApprovedCall { envelope, .. }) | Self::Inbound(envelope) => &envelope.persona,
+        }
+    }
+
+    /// The earlier message that it follows from.
+    pub fn answers(&self) -> Option<&MessageId> {
+        match self {
+            Self::Outbound(outbound) => outbound.answers.as_ref(),
+            Self::Call(call) => call.message.as_ref(),
+            Self::Inbound(_) => None,
+        }
+    }
+
+    /// Who asked for it. A send is its writer's or the operator's, and never its recipient's.
+    pub fn author(&self) -> Contact {
+        match self {
+            Self::Inbound(envelope) => envelope.message.speaker.contact.clone(),
+            Self::Outbound(Outbound { said: Said { author: Some(author), .. }, .. }) => author.clone(),
+            Self::Outbound(_) | Self::Call(_) => Contact::new(LOCAL, "operator"),
+        }
+    }
+
+    /// The form in which the public functions of release 0.1.0 give a job.
+    #[expect(deprecated)]
+    pub fn into_envelope(self) -> Envelope {
+        match self {
+            Self::Inbound(envelope) => envelope,
+            Self::Call(ApprovedCall { envelope, call, .. }) => {
+                Envelope { handling: Handling::Perform(call), ..envelope }
+            }
+            Self::Outbound(Outbound { review: Some(envelope), said, .. }) => {
+                Envelope { handling: Handling::Propose(said), ..*envelope }
+            }
+            Self::Outbound(Outbound { persona, prompted_by, route, also, said, .. }) => {
+                let speaker =
+                    Speaker { contact: prompted_by.from, name: None, trust: Trust::Unproven, evidence: String::new() };
+                let message = Message::new(speaker, prompted_by.subject, String::new());
+                Envelope { handling: Handling::Say(said), also, ..Envelope::new(&persona, message, route) }
+            }
+        }
+    }
+}
+
+/// Release 0.1.0 queued sends and calls as envelopes, and programs that were written for it still do.
+impl From<Envelope> for Work {
+    #[expect(deprecated)]
+    fn from(mut envelope: Envelope) -> Self {
+        match std::mem::replace(&mut envelope.handling, Handling::Run) {
+            Handling::Say(said) => Self::Outbound(Outbound::answering(None, &envelope, said)),
+            Handling::Propose(said) => {
+                let outbound = Outbound::answering(None, &envelope, said);
+                Self::Outbound(Outbound { review: Some(envelope.into()), ..outbound })
+            }
+            Handling::Perform(call) => Self::Call(ApprovedCall { message: None, envelope, call }),
+            handling => Self::Inbound(Envelope { handling, ..envelope }),
+        }
+    }
+}
+
+impl Message {
+    /// The addresses in a mail's Reply-To.
+    pub(crate) fn reply_to(&self) -> Vec<Contact> {
+        let lists = self.headers.iter().filter(|(name, _)| self.channel == EMAIL && name == "Reply-To");
+        let addresses = lists.flat_map(|(_, list)| list.split(", ")).filter_map(|address| address.parse().ok());
+        addresses.map(|address| Contact::email(&address)).collect()
+    }
+
+    /// Whose words it may hold although they did not send it, as the mail of a contact form holds a visitor's.
+    pub(crate) fn sent_for(&self) -> Vec<Contact> {
+        Some(self.reply_to()).filter(|named| !named.contains(&self.speaker.contact)).unwrap_or_default()
+    }
+}
