@@ -27,6 +27,7 @@ pub struct Gateway {
 }
 
 /// Something that the owner should hear of.
+#[derive(Clone)]
 pub struct Notice {
     /// The owner hears of one topic once within `quiet`.
     pub topic: String,
@@ -91,11 +92,23 @@ impl Gateway {
         persona.profile.model.as_ref().unwrap_or(&self.config.model)
     }
 
+    /// The persona's model, with the settings that [`Self::model_of`] cannot hold.
+    pub(crate) fn choice_of<'a>(&'a self, persona: &'a Persona) -> model::Choice<'a> {
+        match &persona.profile.model {
+            Some(settings) => model::Choice { settings, tuning: persona.additions().model.unwrap_or_default() },
+            None => self.usual_choice(),
+        }
+    }
+
+    pub(crate) fn usual_choice(&self) -> model::Choice<'_> {
+        model::Choice { settings: &self.config.model, tuning: self.additions().model }
+    }
+
     /// Checks the persona's model, and downloads it if it is the embedded one.
     pub async fn prepare_model(&self, persona: &Persona) -> Result<()> {
-        let model = self.model_of(persona);
+        let model = self.choice_of(persona);
         model.check().map_err(anyhow::Error::msg)?;
-        self.models.prepare(model).await
+        self.models.prepare(&model).await
     }
 
     /// Whether the persona has a way out on the owner's channel.

@@ -6,7 +6,9 @@ use postal::address::Address;
 
 pub use self::chat::Post;
 use crate::config::Config;
-use crate::envelope::{AttachedFile, Contact, EMAIL, Envelope, Message, Route, Said, Speaker, Trust, new_id};
+use crate::envelope::{
+    AttachedFile, Contact, EMAIL, Envelope, MailRoute, Message, Route, Said, Speaker, Trust, new_id,
+};
 use crate::ids::{MessageId, Output};
 use crate::mail::{self, Attachment, Automatic, Mailbox, Outgoing};
 use crate::persona::Persona;
@@ -57,26 +59,35 @@ fn along(
         Route::Mail(mail) => mail,
         Route::Chat(route) => return chat::reply(persona, id, answered, route, said),
     };
-    let outgoing = Outgoing {
-        to: mail.to.clone(),
-        cc: mail.cc.clone(),
-        in_reply_to: mail.in_reply_to.clone(),
-        references: mail.references.clone(),
-        automatic: match said.author {
-            Some(_) => Automatic::No,
-            None if answered.channel == EMAIL => Automatic::Replied,
-            None => Automatic::Generated,
-        },
-        attachments: said.attachments,
-        ..letter(persona, &mail.from, mail.subject.clone(), said.text)
+    let (author, automatic) = match said.author.clone() {
+        Some(author) => (Some(author), Automatic::No),
+        None if answered.channel == EMAIL => (None, Automatic::Replied),
+        None => (None, Automatic::Generated),
     };
+    let outgoing = Outgoing { automatic, ..answer_along(persona, mail, said) };
     let parcel = Parcel { id, thread: Some(thread.into()), ..seal(persona, Purpose::Reply, &outgoing, mail.hops) };
     // The reply was written for exactly this audience.
     let mut parties = route.recipients();
     if !parties.contains(&answered.from) {
         parties.push(answered.from.clone());
     }
-    with_record(parcel, thread, outgoing, parties, said.author)
+    with_record(parcel, thread, outgoing, parties, author)
+}
+
+/// A draft as a person's mail client takes it. They will send it, so it is neither signed nor marked as automatic.
+pub(crate) fn for_mail_client(persona: &Persona, route: &MailRoute, said: Said, message_id: String) -> Vec<u8> {
+    mail::compose(&Outgoing { message_id, automatic: Automatic::No, ..answer_along(persona, route, said) })
+}
+
+fn answer_along(persona: &Persona, route: &MailRoute, said: Said) -> Outgoing {
+    Outgoing {
+        to: route.to.clone(),
+        cc: route.cc.clone(),
+        in_reply_to: route.in_reply_to.clone(),
+        references: route.references.clone(),
+        attachments: said.attachments,
+        ..letter(persona, &route.from, route.subject.clone(), said.text)
+    }
 }
 
 /// An answer that goes to nobody, for history alone.

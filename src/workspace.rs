@@ -111,8 +111,7 @@ impl Workspace {
     /// As it is now, so that a token that is replaced in `.secrets` needs no restart.
     pub fn secret(&self, name: &str) -> Result<String> {
         let name = name.trim();
-        let is_inherited = !Self::loaded_secrets().iter().any(|known| known == name);
-        let value = match std::env::var(name).ok().filter(|value| is_inherited && !value.is_empty()) {
+        let value = match Self::inherited(name) {
             None => self.secrets()?.into_iter().rfind(|(known, _)| known == name).map(|(_, value)| value),
             inherited => inherited,
         };
@@ -121,6 +120,28 @@ impl Workspace {
         anyhow::ensure!(is_name, "give the name of a variable that holds the secret, and not the secret");
         let value = value.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
         value.with_context(|| format!("{name} is not set; export it, or add it to .secrets"))
+    }
+
+    /// The variable's value if whoever started this process has set it, which `.secrets` cannot override.
+    pub(crate) fn inherited(name: &str) -> Option<String> {
+        let is_inherited = !Self::loaded_secrets().iter().any(|known| known == name);
+        std::env::var(name).ok().filter(|value| is_inherited && !value.is_empty())
+    }
+
+    /// Puts it in `.secrets` in place of any earlier value. A reader sees the old file or the new one.
+    pub(crate) fn keep_secret(&self, name: &str, value: &str) -> Result<()> {
+        let line = format!("{name}='{value}'");
+        let is_read_back = config::parse_secrets(&line).is_ok_and(|read| read == [(name.into(), value.into())]);
+        anyhow::ensure!(is_read_back, "{name} cannot be written to .secrets");
+        // Another process may be keeping another secret.
+        let turn = std::fs::File::open(&self.root).and_then(|folder| folder.lock().map(|()| folder));
+        let file = std::fs::canonicalize(self.secrets_file()).unwrap_or(self.secrets_file());
+        let before = read_or_empty(&file)?;
+        let is_other = |old: &&str| !config::parse_secrets(old).is_ok_and(|read| read.iter().any(|(it, _)| it == name));
+        let text: String = before.lines().filter(is_other).chain([&*line]).flat_map(|line| [line, "\n"]).collect();
+        let written = files::write_secret(&file, text.as_bytes()).with_context(|| file.display().to_string());
+        drop(turn);
+        written
     }
 
     pub fn secrets(&self) -> Result<Vec<(String, String)>> {

@@ -7,7 +7,10 @@ mod discord;
 mod discord_api;
 mod dovecot;
 mod imap;
+mod issuer;
+mod mail_client;
 mod people;
+mod providers;
 mod telegram;
 mod terminal;
 

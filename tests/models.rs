@@ -1,10 +1,14 @@
 //! The model layer: each provider against a mock of its published API, and the embedded models for real.
 
+mod answering;
 mod embedded;
 mod embeddings;
 mod failures;
 mod providers;
+mod services;
 
+use std::io::Write;
+use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
 use axum::body::Bytes;
@@ -75,4 +79,21 @@ fn user(text: &str) -> Turn {
 
 fn asking(text: &str) -> Request {
     Request { turns: vec![user(text)], ..Request::default() }
+}
+
+/// `api` names a check in `sdk_types.py`.
+#[track_caller]
+fn assert_sdk_takes(api: &str, bodies: &[Value]) {
+    let [python, script] = ["target/venv/bin/python", "tests/models/sdk_types.py"]
+        .map(|file| format!("{}/{file}", env!("CARGO_MANIFEST_DIR")));
+    if !testkit::installed(&python, &["-m", "pip", "show", "openai"]) {
+        return;
+    }
+    let mut check =
+        Command::new(python).args([&script, api]).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let lines: String = bodies.iter().map(|body| format!("{body}\n")).collect();
+    // It stops reading at the first fault, which is then shown.
+    drop(check.stdin.take().unwrap().write_all(lines.as_bytes()));
+    let output = check.wait_with_output().unwrap();
+    assert!(output.status.success() && !bodies.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
 }

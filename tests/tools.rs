@@ -4,7 +4,7 @@ mod approval;
 mod files;
 mod history;
 mod mail;
-mod mcp;
+pub mod mcp;
 mod shell;
 mod turns;
 mod web;

@@ -7,6 +7,7 @@ mod commands;
 mod failover;
 mod faults;
 mod postfix;
+mod smarthosts;
 mod trust;
 mod tunnel;
 

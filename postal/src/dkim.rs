@@ -72,6 +72,15 @@ impl Signer {
 
     /// The mail with CRLF line ends and both signatures. Only trace headers may be added afterwards.
     pub fn sign(&self, raw: &[u8]) -> io::Result<Vec<u8>> {
+        self.signed(raw, true)
+    }
+
+    /// As [`Self::sign`], in RSA alone. Some smarthosts, such as Amazon SES, refuse a second signature.
+    pub fn sign_once(&self, raw: &[u8]) -> io::Result<Vec<u8>> {
+        self.signed(raw, false)
+    }
+
+    fn signed(&self, raw: &[u8], with_ed25519: bool) -> io::Result<Vec<u8>> {
         let raw = wire::with_crlf(raw);
         let (head, body) = wire::split(&raw);
         // Verifiers disagree on blank space at the end of a body, so none is sent.
@@ -79,7 +88,7 @@ impl Signer {
         let mail = [head, b"\r\n", body, if body.is_empty() { b"" } else { b"\r\n" }].concat();
         let mut signed = Vec::new();
         // RSA comes out on top, as some verifiers read only the first signature.
-        for signature in [self.rsa.sign(&mail), self.ed25519.sign(&mail)] {
+        for signature in std::iter::once(self.rsa.sign(&mail)).chain(with_ed25519.then(|| self.ed25519.sign(&mail))) {
             signed.extend_from_slice(signature.map_err(io::Error::other)?.to_header().as_bytes());
         }
         signed.extend_from_slice(&mail);

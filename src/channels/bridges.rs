@@ -19,7 +19,7 @@ pub use super::link::{Standing, Trouble};
 use super::pauses::Pauses;
 use super::telegram::Telegram;
 use super::{chat, imap};
-use crate::config::Channel;
+use crate::config::{Channel, MailboxOptions};
 use crate::contact::{Contact, EMAIL};
 use crate::courier::Carrier;
 use crate::gateway::Gateway;
@@ -43,7 +43,17 @@ pub struct Bridges {
 
 /// Logs in, reads nothing, and returns the account's name.
 pub async fn check(gateway: &Arc<Gateway>, persona: &Persona, channel: &Channel) -> Result<String, Trouble> {
-    let link = Link::new(gateway, persona.id(), "", channel);
+    let bound = persona.profile.channels.iter().find(|(_, bound)| *bound == channel);
+    check_with(gateway, persona, channel, bound.map(|(name, _)| persona.options_of(name)).unwrap_or_default()).await
+}
+
+pub(crate) async fn check_with(
+    gateway: &Arc<Gateway>,
+    persona: &Persona,
+    channel: &Channel,
+    options: MailboxOptions,
+) -> Result<String, Trouble> {
+    let link = Link::new(gateway, persona.id(), "", channel, options);
     match channel {
         Channel::Telegram(bot) => {
             Ok(format!("@{}", Telegram::open(&link, bot)?.me().await?.username.unwrap_or_default()))
@@ -57,7 +67,7 @@ pub async fn check(gateway: &Arc<Gateway>, persona: &Persona, channel: &Channel)
 pub async fn skip_backlog(gateway: &Arc<Gateway>, persona: &Persona, channel: &Channel) -> Result<()> {
     match channel {
         Channel::Imap(account) => {
-            Ok(imap::skip_backlog(&Link::new(gateway, persona.id(), "", channel), account).await?)
+            Ok(imap::skip_backlog(&Link::new(gateway, persona.id(), "", channel, Default::default()), account).await?)
         }
         _ => Ok(()),
     }
@@ -107,10 +117,11 @@ impl Bridges {
     /// The same one for as long as its settings stay the same.
     fn link(&self, persona: &Persona, name: &str) -> Option<Arc<Link>> {
         let channel = persona.profile.channels.get(name)?;
-        let new = || Arc::new(Link::new(&self.gateway, persona.id(), name, channel));
+        let options = persona.options_of(name);
+        let new = || Arc::new(Link::new(&self.gateway, persona.id(), name, channel, options.clone()));
         let mut links = self.links.lock();
         let link = links.entry((persona.id().into(), name.into())).or_insert_with(new);
-        if link.channel != *channel {
+        if link.channel != *channel || link.options != options {
             *link = new();
         }
         Some(link.clone())

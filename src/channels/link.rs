@@ -6,11 +6,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
+use postal::deliver::Smarthost;
 use postal::retry::Failure;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, Notify};
 
-use crate::config::Channel;
+use crate::config::{Channel, MailboxOptions};
 use crate::gateway::{Gateway, Notice};
 use crate::outgoing::verbatim;
 use crate::store;
@@ -99,6 +100,9 @@ pub struct Link {
     pub persona: String,
     pub name: String,
     pub channel: Channel,
+    pub(crate) options: MailboxOptions,
+    /// A mailbox sends through one, which bounds its connections.
+    pub smarthost: OnceLock<Smarthost>,
     /// Signalled when the sending side has left work for the listening side.
     pub wake: Notify,
     /// An OAuth access token, and when it expires.
@@ -111,11 +115,30 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(gateway: &Arc<Gateway>, persona: &str, name: &str, channel: &Channel) -> Self {
-        let (wake, access_token, client, standing, failed_fetches) = Default::default();
+    pub(crate) fn new(
+        gateway: &Arc<Gateway>,
+        persona: &str,
+        name: &str,
+        channel: &Channel,
+        options: MailboxOptions,
+    ) -> Self {
+        let (smarthost, wake, access_token, client, standing, failed_fetches) = Default::default();
         let (gateway, persona, name, channel) = (gateway.clone(), persona.into(), name.into(), channel.clone());
         let turns = std::array::from_fn(|_| Mutex::new(()));
-        Self { gateway, persona, name, channel, wake, access_token, turns, client, standing, failed_fetches }
+        Self {
+            gateway,
+            persona,
+            name,
+            channel,
+            options,
+            smarthost,
+            wake,
+            access_token,
+            turns,
+            client,
+            standing,
+            failed_fetches,
+        }
     }
 
     pub fn secret(&self, variable: &str) -> Result<String, Trouble> {

@@ -11,3 +11,5 @@ mod pauses;
 pub mod relay;
 pub mod smtp;
 mod telegram;
+
+pub(crate) use self::imap::is_protected;

@@ -1,13 +1,16 @@
+mod mailbox;
+mod sign_in;
+
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Subcommand;
 use serde_json::json;
 
 use super::output::{Output, listed};
 use super::report::Report;
 use crate::channels::bridges::{self, Trouble};
-use crate::config::Channel;
+use crate::config::{Bot, Channel, MailboxOptions};
 use crate::gateway::Gateway;
 use crate::operations::channels::{self, Bound};
 use crate::operations::personas::chosen;
@@ -25,7 +28,7 @@ pub struct Arguments {
 enum Command {
     /// Bind a bot or a mailbox to a persona. A running gateway starts on it at once
     #[command(subcommand)]
-    Add(Channel),
+    Add(New),
     /// List the channels, and how each stands
     List,
     /// Unbind one; its history stays
@@ -33,6 +36,21 @@ enum Command {
         /// A name or id from `channel list`
         name: String,
     },
+    /// Sign in to a mailbox's provider again, for a new refresh token
+    SignIn {
+        /// A name or id from `channel list`
+        name: String,
+    },
+}
+
+#[derive(Subcommand)]
+enum New {
+    /// A Telegram bot
+    Telegram(Bot),
+    /// A Discord bot
+    Discord(Bot),
+    /// A mailbox at any provider
+    Imap(Box<mailbox::Arguments>),
 }
 
 pub async fn run(Arguments { persona, command }: Arguments, gateway: &Arc<Gateway>, out: Output) -> Result<()> {
@@ -55,27 +73,50 @@ pub async fn run(Arguments { persona, command }: Arguments, gateway: &Arc<Gatewa
             })
         }
         Command::Remove { name } => {
-            bound.retain(|channel| [&channel.name, &channel.id].iter().any(|it| it.eq_ignore_ascii_case(name.trim())));
-            let channel = match bound.as_slice() {
-                [only] => only,
-                [] => bail!("no channel is named {name:?}; `protege channel list` shows them"),
-                _ => bail!("add --persona, one of: {}", listed(bound.iter().map(|channel| &channel.persona))),
-            };
+            let channel = &named(bound, &name)?;
             gateway.personas.remove_channel(&*gateway.personas.select(&channel.persona)?, &channel.name)?;
             out.show(channel, || format!("Removed {} from {}.", channel.name, channel.persona_name))
+        }
+        Command::SignIn { name } => {
+            let bound = named(bound, &name)?;
+            let persona = gateway.personas.select(&bound.persona)?;
+            let Some(channel @ Channel::Imap(account)) = persona.profile.channels.get(&bound.name) else {
+                bail!("{} is no mailbox", bound.name)
+            };
+            sign_in::run(&gateway.workspace, account, &persona.options_of(&bound.name)).await?;
+            let account = bridges::check(gateway, &persona, channel).await?;
+            gateway.workspace.wake_gateway()?;
+            out.show(&json!({"id": bound.id, "account": account}), || format!("{} logs in as {account}.", bound.name))
         }
     }
 }
 
-async fn add(gateway: &Arc<Gateway>, persona: Option<&str>, channel: Channel, out: Output) -> Result<()> {
+fn named(mut bound: Vec<Bound>, name: &str) -> Result<Bound> {
+    bound.retain(|channel| [&channel.name, &channel.id].iter().any(|it| it.eq_ignore_ascii_case(name.trim())));
+    ensure!(bound.len() < 2, "add --persona, one of: {}", listed(bound.iter().map(|channel| &channel.persona)));
+    bound.pop().with_context(|| format!("no channel is named {name:?}; `protege channel list` shows them"))
+}
+
+async fn add(gateway: &Arc<Gateway>, persona: Option<&str>, new: New, out: Output) -> Result<()> {
+    let (channel, options) = match new {
+        New::Telegram(bot) => (Channel::Telegram(bot), MailboxOptions::default()),
+        New::Discord(bot) => (Channel::Discord(bot), MailboxOptions::default()),
+        New::Imap(arguments) => arguments.complete()?,
+    };
     let (persona, kind) = (chosen(gateway, persona)?, channel.kind());
     gateway.personas.ensure_unbound(&channel)?;
-    let account = match bridges::check(gateway, &persona, &channel).await {
+    if let Channel::Imap(account) = &channel
+        && options.auth_url.is_some()
+        && account.token_env.as_ref().is_some_and(|variable| gateway.workspace.secret(variable).is_err())
+    {
+        sign_in::run(&gateway.workspace, account, &options).await?;
+    }
+    let account = match bridges::check_with(gateway, &persona, &channel, options.clone()).await {
         Err(Trouble::Refused(why)) => bail!("nothing was bound: {why}"),
         checked => checked.inspect_err(|trouble| eprintln!("warning: it does not work yet: {trouble}")).ok(),
     };
     bridges::skip_backlog(gateway, &persona, &channel).await?;
-    let name = gateway.personas.add_channel(&persona, channel)?;
+    let name = gateway.personas.bind(&persona, channel, options)?;
     let value = json!({"id": Bound::id(persona.id(), &name), "name": name, "kind": kind, "persona": persona.id(), "account": account});
     out.show(&value, || {
         format!(

@@ -224,7 +224,7 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Mail(command) => mail::run(command, out.json).await,
         Command::Relay(command) => relay::run(command, &workspace, out).await,
         Command::Init => setup::init(&workspace, out),
-        Command::Setup(arguments) => setup::setup(arguments, &workspace, out),
+        Command::Setup(arguments) => setup::setup(arguments, &workspace, out).await,
         Command::Console { log_out } => control::console(&*open()?, log_out, out).await,
         Command::Gateway(GatewayCommand::Stop) => control::stop(&workspace, out).await,
         Command::Gateway(GatewayCommand::Restart) => control::restart(&workspace, out).await,

@@ -99,7 +99,7 @@ fn list(gateway: &Gateway, out: Output) -> Result<()> {
 
 fn info(gateway: &Gateway, persona: &Persona, out: Output) -> Result<()> {
     let access = overview::access(gateway, persona);
-    let mut value = serde_json::to_value(&persona.profile)?;
+    let mut value = persona.additions().with(&persona.profile);
     value["access"] = access.iter().cloned().collect();
     out.show(&value, || {
         let width = access.iter().map(|(tool, _)| tool.len()).max().unwrap_or(0);

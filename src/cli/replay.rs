@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::output::{Output, printable, progress};
 use crate::gateway::Gateway;
-use crate::model::{Provider, Settings};
+use crate::model::{Choice, Provider, Settings};
 use crate::operations::replay::{self, Replayed};
 use crate::operations::{personas, threads};
 use crate::store::ThreadFilter;
@@ -75,13 +75,14 @@ pub async fn run(arguments: Arguments, gateway: &Gateway, out: Output) -> Result
     if let Some(file) = &personality {
         postal::files::read_text(file).with_context(|| file.display().to_string())?;
     }
-    let usual = gateway.model_of(&persona).clone();
+    let usual = gateway.choice_of(&persona);
     // Another provider must not be sent this one's key.
-    let base = provider
-        .filter(|other| *other != usual.provider)
-        .map_or(usual, |provider| Settings { provider, ..Settings::default() });
-    let persona = persona
-        .variant(Settings { name: model.or(base.name), base_url: base_url.or(base.base_url), ..base }, personality);
+    let (base, tuning) = match provider.filter(|other| *other != usual.provider) {
+        Some(provider) => (Settings { provider, ..Settings::default() }, Default::default()),
+        None => (usual.settings.clone(), usual.tuning),
+    };
+    let settings = &Settings { name: model.or(base.name), base_url: base_url.or(base.base_url), ..base };
+    let persona = persona.variant_with(Choice { settings, tuning }, personality);
     gateway.prepare_model(&persona).await?;
     let bar = progress("Replaying");
     bar.set_length(occasions.len() as u64);

@@ -1,5 +1,7 @@
 //! `init` and `setup`.
 
+mod model;
+
 use std::io::IsTerminal;
 use std::process::Stdio;
 
@@ -11,7 +13,6 @@ use super::output::{Output, listed};
 use super::process;
 use crate::config::RelayUrl;
 use crate::gateway::Gateway;
-use crate::model::Provider;
 use crate::operations::settings::{Settings, add_secret};
 use crate::persona::templates::{self, Template};
 use crate::server::{self, Instance};
@@ -41,18 +42,8 @@ pub struct Arguments {
     /// assistant, research or support
     #[arg(long, default_value = "support", value_parser = templates::named)]
     template: &'static Template,
-    /// embedded, openai, anthropic, gemini, grok, openrouter or ollama
-    #[arg(long)]
-    provider: Option<String>,
-    /// By default, the provider's usual one
-    #[arg(long, value_name = "NAME")]
-    model: Option<String>,
-    /// For a server that is compatible with the provider's
-    #[arg(long, value_name = "URL")]
-    base_url: Option<String>,
-    /// The variable that holds the model's key, if not the usual one
-    #[arg(long, value_name = "VAR")]
-    api_key_env: Option<String>,
+    #[command(flatten)]
+    model: model::Arguments,
     /// Who gets notices, and is the admin
     #[arg(long, value_name = "ADDRESS")]
     owner: Option<String>,
@@ -124,7 +115,7 @@ impl Wizard {
     }
 }
 
-pub fn setup(arguments: Arguments, workspace: &Workspace, out: Output) -> Result<()> {
+pub async fn setup(arguments: Arguments, workspace: &Workspace, out: Output) -> Result<()> {
     let wizard = Wizard((!arguments.yes && !out.json && std::io::stdin().is_terminal()).then(Term::stderr));
     let (text, mut settings) = (|text: &str| Ok(text.to_owned()), Settings::read(workspace)?);
     let before = Gateway::open(workspace.clone())?;
@@ -138,25 +129,7 @@ pub fn setup(arguments: Arguments, workspace: &Workspace, out: Output) -> Result
     );
     let alias = wizard.ask(arguments.alias, "Its address before the @", &usual_alias, text)?;
 
-    let providers = format!("Model provider: {}", listed(Provider::ALL));
-    let provider = wizard.ask(arguments.provider, &providers, &before.config.model.provider.to_string(), |name| {
-        super::replay::provider(name).map_err(anyhow::Error::msg)
-    })?;
-    if let Some(provider) = provider.filter(|provider| *provider != before.config.model.provider) {
-        settings.remove("model")?;
-        settings.set("model.provider", provider.to_string())?;
-    }
-    let usual = settings.config()?.model;
-    let model = if usual.is_embedded() {
-        arguments.model
-    } else {
-        wizard.ask(arguments.model, "Model", usual.model_name(), text)?
-    };
-    for (key, value) in
-        [("model.name", model), ("model.base_url", arguments.base_url), ("model.api_key_env", arguments.api_key_env)]
-    {
-        value.map_or(Ok(()), |value| settings.set(key, value))?;
-    }
+    model::choose(&wizard, arguments.model, &mut settings).await?;
     let unset = settings.config()?.model.key_variable().filter(|variable| workspace.secret(variable).is_err());
     let key = unset.zip(wizard.0.as_ref()).map(|(variable, term)| {
         term.write_str(&format!("{variable}, to be kept in .secrets (not shown): "))?;

@@ -80,6 +80,10 @@ pub enum Command {
 pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()> {
     match command {
         Command::List { persona, limit, channel, search } => {
+            let none = match search.is_some() || channel.is_some() {
+                true => "No thread matches.",
+                false => "No threads yet. `protege send ADDRESS TEXT` starts one.",
+            };
             let filter = ThreadFilter {
                 channel: channel.map(|name| name.trim().to_lowercase()),
                 query: search,
@@ -95,21 +99,16 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
             .await?
             .items;
             let header = ["Thread", "Persona", "Updated", "Messages", "With", "Subject"];
-            out.table(
-                &threads,
-                "No threads yet. `protege send ADDRESS TEXT` starts one.",
-                header,
-                |Listed { persona, thread, .. }| {
-                    [
-                        thread.id.clone(),
-                        gateway.personas.name_of(persona),
-                        local_time(thread.updated_at),
-                        thread.message_count.to_string(),
-                        listed(thread.participants.iter().map(Contact::label)),
-                        thread.subject.clone(),
-                    ]
-                },
-            )
+            out.table(&threads, none, header, |Listed { persona, thread, .. }| {
+                [
+                    thread.id.clone(),
+                    gateway.personas.name_of(persona),
+                    local_time(thread.updated_at),
+                    thread.message_count.to_string(),
+                    listed(thread.participants.iter().map(Contact::label)),
+                    thread.subject.clone(),
+                ]
+            })
         }
         Command::Show { thread, persona } => show(gateway, select(gateway, persona, &thread).await?, out).await,
         Command::Reply { thread, text, message, persona } => {

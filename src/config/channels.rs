@@ -1,9 +1,12 @@
 //! One entry of `channels` in `persona.json`.
 
 use postal::address::Address;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Map, Value};
 use url::Url;
 
+use super::MailboxOptions;
 use crate::contact::{DISCORD, TELEGRAM};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize, clap::Subcommand)]
@@ -33,7 +36,7 @@ pub struct Bot {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize, clap::Args)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
 pub struct Account {
     /// The mailbox's own address, which replies come from
     #[arg(long)]
@@ -76,6 +79,22 @@ pub struct Account {
     #[arg(long, value_name = "FOLDER")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sent_folder: Option<String>,
+}
+
+impl Serialize for Account {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+/// The same object holds the [`MailboxOptions`], which are checked here and read apart.
+impl<'de> Deserialize<'de> for Account {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut keys = Map::deserialize(deserializer)?;
+        MailboxOptions::deserialize(&keys).map_err(D::Error::custom)?;
+        keys.retain(|key, _| !MailboxOptions::KEYS.contains(&key.as_str()));
+        Self::deserialize(Value::Object(keys)).map_err(D::Error::custom)
+    }
 }
 
 impl Channel {

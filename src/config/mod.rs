@@ -4,6 +4,7 @@ mod channels;
 mod hooks;
 mod identities;
 mod limits;
+mod mailbox;
 mod memory;
 mod prompt;
 mod relay;
@@ -26,6 +27,7 @@ pub use self::channels::{Account, Bot, Channel};
 pub use self::hooks::{Event, Hook, HookTarget};
 pub use self::identities::Identities;
 pub use self::limits::Limits;
+pub(crate) use self::mailbox::{MailProvider, MailboxOptions};
 pub use self::memory::Memory;
 pub use self::prompt::Budgets;
 pub use self::relay::{Relay, RelayUrl};
@@ -72,6 +74,7 @@ pub struct Config {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Additions {
+    pub model: model::Tuning,
     pub senders: Carriers,
 }
 

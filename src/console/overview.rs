@@ -87,8 +87,8 @@ async fn health(gateway: &Gateway) -> Result<Markup> {
     let stuck = |way| queue.iter().filter(move |entry| entry.direction == way && entry.state == "waiting");
     let mut parts = Vec::new();
     for persona in models::users(gateway) {
-        let model = gateway.model_of(&persona);
-        let uses_it = |id: &str| gateway.personas.get(id).is_some_and(|other| gateway.model_of(&other) == model);
+        let model = gateway.choice_of(&persona);
+        let uses_it = |id: &str| gateway.personas.get(id).is_some_and(|other| gateway.choice_of(&other) == model);
         let retried = stuck(Direction::Inbound).find(|entry| uses_it(&entry.persona));
         let fault = model.check().err().or(retried.and_then(|entry| entry.detail.clone()));
         let test = action(&format!("/personas/{}/test-model", persona.id()), "Test");
@@ -125,5 +125,8 @@ fn part(name: &str, detail: &str, fault: Option<String>, control: Option<Markup>
 }
 
 async fn test_model(Visit { gateway, .. }: Visit, Path(id): Path<String>) -> Result<Done> {
-    Ok(Done::say(models::probe(&gateway, gateway.model_of(&*gateway.personas.select(&id)?)).await?))
+    let persona = gateway.personas.select(&id)?;
+    let tools = crate::harness::tools::overview::specs(&gateway, &persona).await;
+    let models::Trial { summary, shortfalls } = models::try_out(&gateway, gateway.choice_of(&persona), tools).await?;
+    Ok(Done::say(shortfalls.iter().fold(summary, |text, (shortfall, _)| format!("{text}. But {shortfall}"))))
 }

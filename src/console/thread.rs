@@ -119,7 +119,7 @@ fn message(
     all: &[ThreadMessage],
     reply: Option<&ReplyTarget>,
 ) -> Markup {
-    let ThreadMessage { entry, detail, written_for, .. } = shown;
+    let ThreadMessage { entry, detail, sent_for, written_for, .. } = shown;
     let had_run = |id: &&String| all.iter().any(|other| other.entry.id == **id && other.entry.run.is_some());
     let has_silent_run = entry.run.is_some() && !all.iter().any(|other| other.written_for.as_ref() == Some(&entry.id));
     let in_queue =
@@ -127,7 +127,8 @@ fn message(
     let (is_ours, is_heard) = (entry.direction == Direction::Outbound, entry.direction == Direction::Inbound);
     let (who, path) =
         (entry.name.as_deref().unwrap_or(entry.contact.label()), format!("/messages/{persona}/{}", entry.id));
-    let others: Vec<_> = entry.parties.iter().filter(|party| **party != entry.contact).cloned().collect();
+    let others: Vec<_> =
+        entry.parties.iter().filter(|party| **party != entry.contact && !sent_for.contains(party)).cloned().collect();
     html! {
         article.card.padded.stack.message.ours[is_ours] id=(entry.id) {
             header.line {
@@ -145,6 +146,10 @@ fn message(
                         @if is_heard && entry.proven { (badge(Tone::Good, "Proven")) " " }
                         @if is_heard && !entry.proven { (badge(Tone::Warn, "Unproven")) " " }
                         (entry.evidence)
+                        @for person in sent_for {
+                            " · replies go to "
+                            a href=(link("/person", &[("at", person.as_str())])) { (person.label()) }
+                        }
                         @if is_heard && !others.is_empty() { " · also to " (labels(&others)) }
                     }
                 }
@@ -153,7 +158,7 @@ fn message(
             @if let Some(reason) = &entry.set_aside {
                 div.notice {
                     span { "Not answered: " (reason) }
-                    @if is_heard && shown.state.as_deref() != Some("answered") {
+                    @if is_heard && reply.is_some() && shown.state.as_deref() != Some("answered") {
                         (action(&format!("{thread}/answer/{}", entry.id), "Answer anyway"))
                     }
                 }
@@ -184,7 +189,7 @@ fn message(
                     span { (state(waits)) @if let (Some(detail), None) = (detail, &entry.set_aside) { span.muted { " " (detail) } } }
                 }
                 @if is_heard && reply.is_some_and(|reply| reply.message != entry.id) {
-                    a href={ "?answer=" (entry.id) "#composer" } { "Reply to this" }
+                    a data-retarget href={ "?answer=" (entry.id) "#composer" } { "Reply to this" }
                 }
                 @if is_heard && entry.contact.channel() == EMAIL { a href={ (path) "/original" } { "Original" } }
                 @if let Some(run) = written_for.as_ref().filter(had_run) {

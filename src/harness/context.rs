@@ -81,12 +81,16 @@ impl Context<'_> {
         self.gateway.workspace.memory_of(self.persona.id()).join("files")
     }
 
-    pub fn model(&self) -> &model::Settings {
-        self.gateway.model_of(self.persona)
+    pub fn model(&self) -> model::Choice<'_> {
+        self.gateway.choice_of(self.persona)
     }
 
-    pub async fn complete(&self, request: &Request) -> std::result::Result<Response, model::Error> {
-        self.gateway.models.complete(self.model(), request).await
+    pub async fn abilities(&self) -> std::result::Result<model::Abilities, model::Error> {
+        self.gateway.models.abilities(self.model()).await
+    }
+
+    pub async fn ask(&self, request: &Request) -> std::result::Result<Response, model::Setback> {
+        self.gateway.models.ask(self.model(), request).await
     }
 }
 

@@ -6,6 +6,7 @@
 mod budget;
 mod context;
 mod conversation;
+mod exchange;
 mod files;
 mod layers;
 mod prompt;

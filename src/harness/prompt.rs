@@ -32,31 +32,34 @@ pub struct Scene {
     pub until: Option<DateTime<Utc>>,
 }
 
+impl Scene {
+    pub(super) async fn before(run: &Context<'_>) -> store::Result<Self> {
+        let (history, events) = run.earlier(HISTORY_MESSAGES).await?;
+        Ok(Self { history, events, until: None })
+    }
+}
+
 impl Prompt {
     pub async fn compile(run: &Run<'_>, budgets: &Budgets, with_images: bool) -> store::Result<Self> {
-        Self::compile_in(&run.into(), budgets, with_images).await
-    }
-
-    pub(super) async fn compile_in(run: &Context<'_>, budgets: &Budgets, with_images: bool) -> store::Result<Self> {
-        let (history, events) = run.earlier(HISTORY_MESSAGES).await?;
-        Self::compile_scene(run, Scene { history, events, until: None }, budgets, with_images).await
+        let run = &Context::from(run);
+        Self::compile_scene(run, &Scene::before(run).await?, budgets, with_images).await
     }
 
     pub(super) async fn compile_scene(
         run: &Context<'_>,
-        scene: Scene,
+        Scene { history, events, until }: &Scene,
         budgets: &Budgets,
         with_images: bool,
     ) -> store::Result<Self> {
-        let (Scene { history, mut events, until }, message) = (scene, &run.envelope.message);
-        events.retain(|event| tools::is_visible(run, event));
+        let message = &run.envelope.message;
+        let events: Vec<_> = events.iter().filter(|event| tools::is_visible(run, event)).cloned().collect();
         let images = if with_images { run.images.to_vec() } else { Vec::new() };
-        let turns = conversation::turns(&history, &events, message, images, budgets);
+        let turns = conversation::turns(history, &events, message, images, budgets);
 
         let words = message.own_words().trim();
         let query = format!("{words}\n{}", message.subject);
         let knowledge = Knowledge::select(run, &query, budgets.knowledge).await?;
-        let recollection = Recollection::gather(run, &query, &turns, budgets.memory, until).await?;
+        let recollection = Recollection::gather(run, &query, &turns, budgets.memory, *until).await?;
         let is_foreign =
             |record: &Record| record.direction == Direction::Inbound && !run.is_by_speaker(&record.message);
         Ok(Self {

@@ -1,17 +1,15 @@
-//! The exchange with the model. A response that calls tools is journaled first, and a rerun resumes from there.
+//! The turns of a run. A response that calls tools is journaled first, and a rerun resumes from there.
 
 use std::time::Instant;
 
 use postal::retry::Failure;
 
-use super::budget::fit;
-use super::tools::{self, Session};
-use super::{Answer, Context, Prompt, Reply};
-use crate::model::{self, Request, Response, Turn};
-use crate::store::{Exposure, RunReport, Trace};
+use super::exchange::Exchange;
+use super::tools::Session;
+use super::{Answer, Context, Reply, Scene};
+use crate::model::Turn;
+use crate::store::RunReport;
 
-/// A prompt that the model finds too large is halved this often before the run fails.
-const MAX_HALVINGS: u32 = 4;
 /// Past the limit on turns: one in which the model learns of it, and one to answer in.
 const TURNS_TO_WIND_UP: usize = 2;
 
@@ -19,8 +17,8 @@ pub async fn converse(run: &Context<'_>) -> Result<Answer, Failure> {
     let began = Instant::now();
     let mut report = RunReport { model: run.model().describe(), ..RunReport::default() };
     let mut session = Session::open(run).await?;
-    let mut exchange = Exchange::open(run).await?;
-    let last_words = take_turns(&mut exchange, &mut session, &mut report).await;
+    let mut exchange = Exchange::open(run, Scene::before(run).await?, true).await?;
+    let last_words = take_turns(run, &mut exchange, &mut session, &mut report).await;
     // Also after a failure: what the tools did has happened.
     session.file().await?;
     let last_words = last_words?.filter(|text| !text.is_empty()).map(|text| Reply { text, ..Reply::default() });
@@ -37,11 +35,11 @@ pub async fn converse(run: &Context<'_>) -> Result<Answer, Failure> {
 
 /// The model's last text, unless a tool has settled the reply.
 async fn take_turns(
+    run: &Context<'_>,
     exchange: &mut Exchange<'_>,
     session: &mut Session<'_>,
     report: &mut RunReport,
 ) -> Result<Option<String>, Failure> {
-    let run = exchange.run;
     let turns = run.config.tools.max_turns.saturating_add(TURNS_TO_WIND_UP);
     for turn in 1..=turns {
         // Models often have nothing to add once they have sent their mail.
@@ -71,61 +69,4 @@ async fn take_turns(
         Some(_) => Ok(None),
         None => Err(Failure::permanent(format!("the model gave no answer in {turns} turns"))),
     }
-}
-
-struct Exchange<'a> {
-    run: &'a Context<'a>,
-    halvings: u32,
-    request: Request,
-    /// What the prompt holds.
-    exposure: Exposure,
-    /// How many turns at the end of the request this run has added.
-    own_turns: usize,
-    trace: Trace,
-}
-
-impl<'a> Exchange<'a> {
-    async fn open(run: &'a Context<'a>) -> Result<Self, Failure> {
-        let prompt = compile(run, 0).await?;
-        let (exposure, trace) = (prompt.exposure, prompt.trace());
-        let request = Request { tools: tools::specs(run, exposure).await, ..prompt.into_request() };
-        Ok(Self { run, halvings: 0, request, exposure, own_turns: 0, trace })
-    }
-
-    fn push(&mut self, turn: Turn) {
-        self.request.turns.push(turn);
-        self.own_turns += 1;
-    }
-
-    async fn ask(&mut self, may_be_empty: bool) -> Result<Response, Failure> {
-        loop {
-            self.request.may_be_empty = may_be_empty;
-            match self.run.complete(&self.request).await {
-                Err(model::Error::TooLarge(detail)) if self.halvings < MAX_HALVINGS => {
-                    tracing::info!(detail, "the prompt is too large; trying a smaller one");
-                    self.halve().await?;
-                }
-                result => return Ok(result?),
-            }
-        }
-    }
-
-    async fn halve(&mut self) -> Result<(), Failure> {
-        self.halvings += 1;
-        let mut own = self.request.turns.split_off(self.request.turns.len() - self.own_turns);
-        for turn in &mut own {
-            if let Turn::ToolResult { text, .. } = turn {
-                *text = fit(text, self.run.config.tools.result_tokens >> self.halvings);
-            }
-        }
-        let tools = std::mem::take(&mut self.request.tools);
-        let prompt = compile(self.run, self.halvings).await?;
-        (self.trace, self.request) = (prompt.trace(), Request { tools, ..prompt.into_request() });
-        self.request.turns.extend(own);
-        Ok(())
-    }
-}
-
-async fn compile(run: &Context<'_>, halvings: u32) -> Result<Prompt, Failure> {
-    Ok(Prompt::compile_in(run, &run.config.prompt.halved(halvings), halvings == 0).await?)
 }

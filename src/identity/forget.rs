@@ -51,6 +51,16 @@ pub async fn forget(gateway: &Gateway, identity: &Identity) -> Result<Forgotten>
     ensure!(!identity.is_operator(), "{} is the owner; change `owner` in protege.toml first", identity.label());
     let persona = identity.agent_id.as_ref().and_then(|id| gateway.personas.get(id));
     ensure!(persona.is_none(), "{} is a persona; `protege persona delete` it first", identity.label());
+    let is_listed = |contact: &&crate::contact::Contact| {
+        contact.address().parse().is_ok_and(|address| gateway.additions().senders.forwarders.names(&address))
+    };
+    if let Some(forwarder) = identity.contacts().iter().find(is_listed) {
+        anyhow::bail!(
+            "{} is in senders.forwarders, and erasing it would erase the mail of everyone who wrote through it; \
+             forget each of them, or take it off that list first",
+            forwarder.address()
+        );
+    }
 
     let traces = Traces::of(identity)?;
     let (found, plans) = plan(gateway, &traces).await?;

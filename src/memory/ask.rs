@@ -4,7 +4,7 @@ use postal::retry::Failure;
 use serde_json::Value;
 
 use crate::gateway::Gateway;
-use crate::model::{self, Request, Response, Settings, Turn};
+use crate::model::{self, Choice, Request, Response, Setback, Turn};
 use crate::store::memory::Synthesis;
 
 /// Some hours of the default back-off. An empty answer counts as a temporary failure, and is paid for each time.
@@ -13,7 +13,7 @@ const ATTEMPTS: u32 = 10;
 /// `None` if there is no model, or no hope that it will answer this.
 pub async fn ask(
     gateway: &Gateway,
-    model: Option<&Settings>,
+    model: Option<Choice<'_>>,
     synthesis: &Synthesis,
     instructions: &str,
     text: String,
@@ -22,15 +22,21 @@ pub async fn ask(
     let Some(model) = model else { return Ok(None) };
     let turns = vec![Turn::User { text, images: Vec::new() }];
     let request = Request { system: vec![instructions.into()], turns, json_schema, ..Request::default() };
-    match gateway.models.complete(model, &request).await {
+    match gateway.models.ask(model, &request).await {
         Ok(Response { text, usage, .. }) => {
             gateway.hub.charge_synthesis(synthesis, usage.input.saturating_add(usage.output)).await?;
             Ok(Some(text).filter(|text| !text.trim().is_empty()))
         }
-        Err(model::Error::Failed(failure @ Failure::Temporary { .. })) if synthesis.attempts + 1 < ATTEMPTS => {
+        Err(Setback::Error(model::Error::Failed(failure @ Failure::Temporary { .. })))
+            if synthesis.attempts + 1 < ATTEMPTS =>
+        {
             Err(failure)
         }
-        Err(error) => {
+        Err(setback) => {
+            if let Setback::CutOff { usage, .. } = &setback {
+                gateway.hub.charge_synthesis(synthesis, usage.input.saturating_add(usage.output)).await?;
+            }
+            let error = setback.into_error();
             tracing::warn!(%error, thread = synthesis.conversation.thread, "synthesis goes on without the model");
             Ok(None)
         }

@@ -8,7 +8,7 @@ use super::ask::ask;
 use super::statement::{SINGLE_PREDICATES, Statement};
 use super::{DOUBTFUL_CONFIDENCE, day, excerpt, heard};
 use crate::gateway::Gateway;
-use crate::model::Settings;
+use crate::model::Choice;
 use crate::store::Record;
 use crate::store::memory::{Note, SURE, Synthesis};
 
@@ -32,7 +32,7 @@ struct Fact {
 
 pub async fn learn(
     gateway: &Gateway,
-    model: Option<&Settings>,
+    model: Option<Choice<'_>>,
     synthesis: &Synthesis,
     records: &[Record],
 ) -> Result<Learned, Failure> {

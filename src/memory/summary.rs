@@ -6,7 +6,7 @@ use super::ask::ask;
 use super::{day, excerpt, time};
 use crate::envelope::Trust;
 use crate::gateway::Gateway;
-use crate::model::Settings;
+use crate::model::Choice;
 use crate::store::memory::{Summary, Synthesis};
 use crate::store::{Direction, Record};
 
@@ -21,7 +21,7 @@ const EXCERPTS: usize = 6;
 /// `records` are those that every reader was party to. False if an erasure has voided the synthesis.
 pub async fn update(
     gateway: &Gateway,
-    model: Option<&Settings>,
+    model: Option<Choice<'_>>,
     synthesis: &Synthesis,
     records: &[Record],
 ) -> Result<bool, Failure> {

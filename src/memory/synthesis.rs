@@ -98,7 +98,7 @@ async fn attempt(gateway: &Gateway, synthesis: &Synthesis) -> Result<(), Failure
     let history = gateway.histories.of(&conversation.persona).await?;
     let records = history.turns(&conversation.thread, &conversation.audience(), MESSAGES).await?;
     let persona = gateway.personas.get(&conversation.persona);
-    let model = persona.as_ref().map(|persona| gateway.model_of(persona)).filter(|model| !model.is_embedded());
+    let model = persona.as_ref().map(|persona| gateway.choice_of(persona)).filter(|model| !model.is_embedded());
     if !summary::update(gateway, model, synthesis, &records).await? {
         return Ok(());
     }

@@ -39,7 +39,7 @@ pub struct ToolSpec {
     pub schema: Value,
 }
 
-/// All that the embedded model reads. Other models never see it.
+/// All that the small embedded models read. Other models never see it.
 #[derive(Clone, Debug, Default)]
 pub struct Grounding {
     pub question: String,
@@ -56,8 +56,9 @@ pub struct Document {
 pub struct ToolCall {
     pub id: String,
     pub name: String,
+    /// An object, or else the text that the model wrote in its place.
     pub arguments: Value,
-    /// Signed reasoning, which the model that made this call wants back with its result.
+    /// Reasoning, which the model that made this call wants back with its result.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub echo: Value,
 }
@@ -97,6 +98,32 @@ impl From<Error> for Failure {
         match error {
             Error::TooLarge(detail) => Self::Permanent { detail },
             Error::Failed(failure) => failure,
+        }
+    }
+}
+
+/// Why a call gave no answer.
+#[derive(Debug)]
+pub(crate) enum Setback {
+    /// It stopped at the token limit. What it had written is dropped, and was paid for.
+    CutOff {
+        detail: String,
+        usage: Usage,
+    },
+    Error(Error),
+}
+
+impl<T: Into<Error>> From<T> for Setback {
+    fn from(error: T) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+impl Setback {
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::CutOff { detail, .. } => Failure::temporary(detail).into(),
+            Self::Error(error) => error,
         }
     }
 }

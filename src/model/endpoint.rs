@@ -7,6 +7,8 @@ use url::Url;
 
 use super::Provider;
 
+const OPERATIONS: [&str; 5] = ["/chat/completions", "/responses", "/embeddings", "/messages", "/api/chat"];
+
 pub struct Endpoint {
     /// Ends in a slash.
     pub url: Url,
@@ -45,6 +47,13 @@ impl Endpoint {
         url
     }
 
+    /// The URL of an operation of Ollama's own API, which stands beside `/v1`.
+    pub fn beside(&self, operation: &str) -> Url {
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}{operation}", self.url.path().trim_end_matches("v1/")));
+        url
+    }
+
     /// Text from the server as it may be logged: one short line, without the key.
     pub fn redact(&self, text: &str) -> String {
         let text = self.key.as_ref().map_or_else(|| text.to_owned(), |key| text.replace(key, "[key]"));
@@ -77,7 +86,7 @@ fn api_root(provider: Provider, base_url: &str) -> Result<Url, String> {
         .filter(|url| matches!(url.scheme(), "http" | "https"))
         .ok_or("base_url must be a URL that starts with http:// or https://, such as http://localhost:8080/v1")?;
     let path = url.path().trim_end_matches('/');
-    let path = ["/chat/completions", "/embeddings", "/messages"].iter().fold(path, |p, end| p.trim_end_matches(end));
+    let path = OPERATIONS.iter().fold(path, |path, end| path.trim_end_matches(end));
     let path = match provider {
         Provider::Gemini if path.is_empty() => "/v1beta/".into(),
         Provider::OpenRouter if path.is_empty() => "/api/v1/".into(),

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{Grounding, Response, Settings};
+use super::{Choice, Grounding, Request, Response, Setback, Settings};
 
 const LEFT_OUT: &str = "this protege was built without the embedded-models feature; \
     choose another provider, or install a full build";
@@ -26,4 +26,12 @@ pub fn check(_name: &str) -> Result<(), String> {
 
 pub async fn embed(_name: &str, _texts: Vec<String>) -> Result<Vec<Vec<f32>>> {
     bail!(LEFT_OUT)
+}
+
+pub fn context(_choice: Choice<'_>) -> Result<Option<usize>> {
+    bail!(LEFT_OUT)
+}
+
+pub async fn converse(_settings: &Settings, _context: usize, _request: &Request) -> Result<Response, Setback> {
+    Err(postal::retry::Failure::temporary(LEFT_OUT).into())
 }

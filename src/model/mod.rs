@@ -1,30 +1,40 @@
 //! Language and embedding models. Nothing here knows of mail, personas or the store.
 
+mod abilities;
 mod chat;
 mod cloud;
+pub(crate) mod discovery;
 mod embedder;
 mod endpoint;
 #[cfg_attr(not(feature = "embedded-models"), path = "left_out.rs")]
 mod local;
 mod settings;
 mod text;
+mod tuning;
 
+pub(crate) use abilities::Abilities;
+pub(crate) use chat::Setback;
 pub use chat::{Document, Error, Grounding, Image, Request, Response, ToolCall, ToolSpec, Turn, Usage};
+pub(crate) use cloud::split_fix;
 pub use embedder::{Embedder, EmbeddingSettings};
 #[cfg(feature = "embedded-models")]
 pub use local::{continue_text, leave_a_core_free};
 use postal::retry::Failure;
 pub use settings::{Provider, Settings};
 pub use text::{estimate_tokens, passages};
+pub(crate) use tuning::{Choice, Tuning};
 
 /// The embedded models that are used unless another is named.
 const WRITER: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 const ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
+/// The embedded model that is large enough to be given the real prompt.
+pub(crate) const LARGE_WRITER: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 
 /// Every model that a gateway uses. Nothing is built or loaded before its first use.
 #[derive(Default)]
 pub struct Models {
     embedded: local::Answerer,
+    known: abilities::Known,
 }
 
 impl Models {
@@ -42,9 +52,44 @@ impl Models {
 
     /// One call to the model. Retrying is the caller's job.
     pub async fn complete(&self, settings: &Settings, request: &Request) -> Result<Response, Error> {
-        if settings.is_embedded() {
-            return Ok(self.embedded.answer(settings, &request.grounding).await.map_err(Failure::temporary)?);
+        self.ask(settings.into(), request).await.map_err(Setback::into_error)
+    }
+
+    /// One answer. Where a refusal shows what the model cannot take, it is asked again without that.
+    pub(crate) async fn ask(&self, choice: Choice<'_>, request: &Request) -> Result<Response, Setback> {
+        let mut abilities = self.abilities(choice).await?;
+        if choice.is_embedded() {
+            return match abilities.context {
+                Some(context) => local::converse(&choice, context, request).await,
+                None => Ok(self.embedded.answer(&choice, &request.grounding).await.map_err(Failure::temporary)?),
+            };
         }
-        cloud::complete(settings, request).await
+        let before = abilities.clone();
+        let answer = cloud::Server::new(choice)?.answer(&mut abilities, request).await;
+        if abilities != before {
+            self.known.put(choice, abilities);
+        }
+        answer
+    }
+
+    /// As far as is known. An embedded model has a context only if it reads the real prompt.
+    pub(crate) async fn abilities(&self, choice: Choice<'_>) -> Result<Abilities, Error> {
+        if let Some(known) = self.known.get(choice) {
+            return Ok(known);
+        }
+        let abilities = match choice.is_embedded() {
+            true => {
+                let context = local::context(choice).map_err(Failure::temporary)?;
+                Abilities { context, lacks_tools: true, ..Abilities::default() }
+            }
+            false => cloud::Server::new(choice)?.abilities().await?,
+        };
+        self.known.put(choice, abilities.clone());
+        Ok(abilities)
+    }
+
+    /// So that the next call finds out anew what the model takes.
+    pub(crate) fn forget(&self, choice: Choice<'_>) {
+        self.known.forget(choice);
     }
 }

@@ -37,7 +37,7 @@ impl Provider {
             Self::Embedded => ("embedded", WRITER, "", None),
             Self::OpenAi => ("openai", "gpt-5.4-mini", "https://api.openai.com/v1/", Some("OPENAI_API_KEY")),
             Self::Anthropic => {
-                ("anthropic", "claude-sonnet-4-6", "https://api.anthropic.com/v1/", Some("ANTHROPIC_API_KEY"))
+                ("anthropic", "claude-sonnet-5-5", "https://api.anthropic.com/v1/", Some("ANTHROPIC_API_KEY"))
             }
             Self::Gemini => {
                 let base_url = "https://generativelanguage.googleapis.com/v1beta/";
@@ -70,16 +70,16 @@ impl TryFrom<String> for Provider {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(from = "super::tuning::Table")]
 pub struct Settings {
     pub provider: Provider,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    #[serde(alias = "baseUrl", skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub base_url: Option<String>,
-    #[serde(alias = "apiKeyEnv", skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub api_key_env: Option<String>,
-    #[serde(alias = "maxOutputTokens", skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_output_tokens: Option<u32>,
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,

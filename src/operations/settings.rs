@@ -1,10 +1,10 @@
 //! Changing `protege.toml` and `.secrets`. Comments and all other keys stay as they are.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use postal::files;
 use toml_edit::{DocumentMut, Item, TableLike, Value};
 
-use crate::config::{Config, parse_secrets};
+use crate::config::Config;
 use crate::workspace::{Workspace, read_or_empty};
 
 #[derive(Clone)]
@@ -56,16 +56,7 @@ impl Settings {
     }
 }
 
-/// Of two lines for one name, the later counts.
+/// It takes the place of any earlier value.
 pub fn add_secret(workspace: &Workspace, name: &str, value: &str) -> Result<()> {
-    let line = format!("{name}='{value}'\n");
-    ensure!(
-        parse_secrets(&line).is_ok_and(|read| read == [(name.into(), value.into())]),
-        "{name} cannot be written to .secrets"
-    );
-    let before = read_or_empty(&workspace.secrets_file())?;
-    Ok(files::write_secret(
-        &workspace.secrets_file(),
-        format!("{}\n{line}", before.trim_end()).trim_start().as_bytes(),
-    )?)
+    workspace.keep_secret(name, value)
 }

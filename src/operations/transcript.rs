@@ -45,6 +45,9 @@ pub struct ThreadMessage {
     pub detail: Option<String>,
     /// For a reply: the id of the message that it answers.
     pub answers: Option<String>,
+    /// Whom its sender has sent it for, as a form names a visitor in Reply-To.
+    #[serde(skip)]
+    pub sent_for: Vec<Contact>,
     /// For what the model wrote: the id of the message whose run that was.
     #[serde(skip)]
     pub written_for: Option<String>,
@@ -61,11 +64,13 @@ pub async fn of(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Tran
     let drafted: HashSet<_> = hub.drafts_in(thread).await?.into_iter().map(|draft| draft.message).collect();
     let answered: HashSet<_> =
         filed.iter().filter_map(|filed| Some(filed.relation.answers.as_ref()?.to_string())).collect();
-    let (records, relations): (Vec<_>, Vec<_>) =
-        filed.into_iter().map(|Filed { record, relation }| (record, relation)).unzip();
+    let (relations, records): (Vec<_>, Vec<_>) =
+        filed.into_iter().map(|Filed { record, relation }| ((relation, record.message.sent_for()), record)).unzip();
 
     let mut messages = Vec::new();
-    for (entry, relation) in threads::entries(gateway, &listed.persona, records).await?.into_iter().zip(relations) {
+    for (entry, (relation, sent_for)) in
+        threads::entries(gateway, &listed.persona, records).await?.into_iter().zip(relations)
+    {
         let (state, detail) = match jobs.remove(&entry.id) {
             _ if entry.direction == Direction::Outbound => (None, None),
             _ if answered.contains(&entry.id) => (Some("answered".into()), None),
@@ -77,7 +82,7 @@ pub async fn of(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Tran
         let answers = relation.answers.map(|id| id.to_string());
         let is_models = entry.direction == Direction::Outbound && entry.evidence.is_empty();
         let written_for = answers.clone().or(relation.job.map(|id| id.to_string())).filter(|_| is_models);
-        messages.push(ThreadMessage { entry, state, detail, answers, written_for });
+        messages.push(ThreadMessage { entry, state, detail, answers, sent_for, written_for });
     }
     let hand_offs = hub.hand_offs_in(thread).await?;
     Ok(Transcript {

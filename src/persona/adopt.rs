@@ -9,7 +9,7 @@ use postal::key::Passport;
 use walkdir::WalkDir;
 
 use super::edit::write_json;
-use super::{PASSPORT_FILE, PROFILE_FILE, Persona, Profile, Registry};
+use super::{Additions, PASSPORT_FILE, PROFILE_FILE, Persona, Profile, Registry};
 
 impl Registry {
     /// Copies it. Also says which of its aliases it cannot have here.
@@ -37,7 +37,7 @@ impl Registry {
             }
         }
         passport.save(&draft.path().join(PASSPORT_FILE))?;
-        write_json(&draft.path().join(PROFILE_FILE), &profile)?;
+        write_json(&draft.path().join(PROFILE_FILE), &Additions::load(&folder.join(PROFILE_FILE))?.with(&profile))?;
         Ok((self.put_in_place(draft, &profile.persona_id)?, refused))
     }
 

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use serde_json::json;
 
 use super::{Persona, Registry};
-use crate::config::{Account, Channel};
+use crate::config::{Account, Channel, MailboxOptions};
 
 impl Persona {
     pub fn mailboxes(&self) -> impl Iterator<Item = &Account> {
@@ -14,6 +13,10 @@ impl Persona {
             Channel::Imap(account) => Some(&**account),
             _ => None,
         })
+    }
+
+    pub(crate) fn options_of(&self, channel: &str) -> MailboxOptions {
+        self.additions.channels.get(channel).cloned().unwrap_or_default()
     }
 
     /// The name of its first channel of this kind.
@@ -35,20 +38,28 @@ impl Registry {
 
     /// Returns its name, which is its kind unless the persona has such a channel already.
     pub fn add_channel(&self, persona: &Persona, channel: Channel) -> Result<String> {
+        self.bind(persona, channel, MailboxOptions::default())
+    }
+
+    pub(crate) fn bind(&self, persona: &Persona, channel: Channel, options: MailboxOptions) -> Result<String> {
         let _turn = self.take_turn()?;
         self.ensure_unbound(&channel)?;
-        let mut channels = self.reloaded(persona.id())?.profile.channels.clone();
+        let now = self.reloaded(persona.id())?;
+        let (mut profile, mut additions) = (now.profile.clone(), now.additions.clone());
+        let channels = &mut profile.channels;
         let mut names =
             std::iter::once(channel.kind().to_owned()).chain((2..).map(|n| format!("{}-{n}", channel.kind())));
         let name = names.find(|name| !channels.contains_key(name)).unwrap_or_default();
         channels.insert(name.clone(), channel);
-        self.rewrite(persona, [("channels", json!(channels))]).map(|_| name)
+        additions.channels.insert(name.clone(), options);
+        self.rewrite(persona, [("channels", additions.with(&profile)["channels"].take())]).map(|_| name)
     }
 
     pub fn remove_channel(&self, persona: &Persona, name: &str) -> Result<Arc<Persona>> {
         let _turn = self.take_turn()?;
-        let mut channels = self.reloaded(persona.id())?.profile.channels.clone();
-        channels.remove(name).with_context(|| format!("{} has no channel {name}", persona.label()))?;
-        self.rewrite(persona, [("channels", json!(channels))])
+        let now = self.reloaded(persona.id())?;
+        let mut profile = now.profile.clone();
+        profile.channels.remove(name).with_context(|| format!("{} has no channel {name}", persona.label()))?;
+        self.rewrite(persona, [("channels", now.additions.with(&profile)["channels"].take())])
     }
 }

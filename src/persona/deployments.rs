@@ -38,7 +38,7 @@ impl Persona {
 impl Registry {
     pub fn deploy(&self, blueprint: &Persona, name: &str, aliases: &[String]) -> Result<Arc<Persona>> {
         ensure!(blueprint.profile.blueprint.is_none(), "{} is a deployment; deploy its blueprint", blueprint.label());
-        self.make(name, aliases, |folder, profile| {
+        self.make(name, aliases, blueprint.additions(), |folder, profile| {
             let Profile {
                 persona_id,
                 public_key_base32,

@@ -13,13 +13,13 @@ use serde_json::{Map, Value};
 
 use super::templates::Template;
 use super::{
-    KNOWLEDGE_FOLDER, PASSPORT_FILE, PERSONALITY_FILE, PROFILE_FILE, Persona, Profile, RESPONSIBILITIES_FOLDER,
-    Registry, alias,
+    Additions, KNOWLEDGE_FOLDER, PASSPORT_FILE, PERSONALITY_FILE, PROFILE_FILE, Persona, Profile,
+    RESPONSIBILITIES_FOLDER, Registry, alias,
 };
 
 impl Registry {
     pub fn create(&self, name: &str, aliases: &[String], template: &Template) -> Result<Arc<Persona>> {
-        self.make(name, aliases, |folder, profile| {
+        self.make(name, aliases, &Additions::default(), |folder, profile| {
             let personality = template.personality.replace("{name}", profile.name());
             write_atomic(&folder.join(PERSONALITY_FILE), personality.as_bytes())?;
             write_atomic(&folder.join(KNOWLEDGE_FOLDER).join("CONTENT.md"), template.knowledge.as_bytes())?;
@@ -35,6 +35,7 @@ impl Registry {
         &self,
         name: &str,
         aliases: &[String],
+        additions: &Additions,
         fill: impl FnOnce(&Path, Profile) -> Result<Profile>,
     ) -> Result<Arc<Persona>> {
         let _turn = self.take_turn()?;
@@ -50,7 +51,7 @@ impl Registry {
         fs::create_dir(draft.path().join(KNOWLEDGE_FOLDER))?;
         fs::create_dir(draft.path().join(RESPONSIBILITIES_FOLDER))?;
         let profile = fill(draft.path(), profile)?;
-        write_json(&draft.path().join(PROFILE_FILE), &profile)?;
+        write_json(&draft.path().join(PROFILE_FILE), &additions.with(&profile))?;
         self.put_in_place(draft, &profile.persona_id)
     }
 

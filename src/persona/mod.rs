@@ -1,5 +1,6 @@
 //! Personas. Their files are the source of truth, and edits apply without a restart.
 
+mod additions;
 mod adopt;
 mod alias;
 mod channels;
@@ -20,6 +21,7 @@ use anyhow::{Context, Result, ensure};
 use postal::address::Address;
 use postal::key::{Passport, PublicKey};
 
+pub(crate) use self::additions::Additions;
 pub use self::alias::POSTMASTER;
 pub use self::grants::{Grants, Roles};
 pub use self::profile::{Approval, MemorySharing, Profile};
@@ -40,6 +42,7 @@ pub struct Persona {
     pub aliases: Vec<Address>,
     /// Those of its aliases that the relay has refused.
     refused: parking_lot::Mutex<Vec<RefusedAlias>>,
+    additions: Additions,
     passport: OnceLock<Passport>,
     texts: Arc<Texts>,
     personality_file: PathBuf,
@@ -54,7 +57,7 @@ pub struct RefusedAlias {
 }
 
 impl Persona {
-    fn new(profile: Profile, folder: &Path, aliases: Vec<Address>, texts: Arc<Texts>) -> Self {
+    fn new(profile: Profile, additions: Additions, folder: &Path, aliases: Vec<Address>, texts: Arc<Texts>) -> Self {
         let (own_grants, personality_file) = (Arc::new(profile.tools.clone()), folder.join(PERSONALITY_FILE));
         let (refused, passport, inheritance) = Default::default();
         Self {
@@ -62,6 +65,7 @@ impl Persona {
             folder: folder.into(),
             aliases,
             refused,
+            additions,
             passport,
             texts,
             personality_file,
@@ -72,14 +76,23 @@ impl Persona {
 
     /// The same persona with another model, and perhaps another `PERSONA.md`, for trying them.
     pub fn variant(&self, model: crate::model::Settings, personality_file: Option<PathBuf>) -> Self {
+        self.variant_with((&model).into(), personality_file)
+    }
+
+    pub(crate) fn variant_with(&self, model: crate::model::Choice<'_>, personality_file: Option<PathBuf>) -> Self {
         let variant = Self::new(
-            Profile { model: Some(model), ..self.profile.clone() },
+            Profile { model: Some(model.settings.clone()), ..self.profile.clone() },
+            Additions { model: Some(model.tuning), ..self.additions.clone() },
             &self.folder,
             self.aliases.clone(),
             self.texts.clone(),
         );
         self.blueprint().into_iter().for_each(|blueprint| variant.inherit(blueprint));
         Self { personality_file: personality_file.unwrap_or(variant.personality_file), ..variant }
+    }
+
+    pub(crate) fn additions(&self) -> &Additions {
+        &self.additions
     }
 
     pub fn key(&self) -> PublicKey {

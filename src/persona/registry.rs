@@ -178,7 +178,7 @@ impl Registry {
             }
         }
         let texts = before.map(|persona| persona.texts.clone()).unwrap_or_default();
-        Ok(Persona::new(profile, folder, aliases, texts))
+        Ok(Persona::new(profile, super::Additions::load(&folder.join(PROFILE_FILE))?, folder, aliases, texts))
     }
 }
 

@@ -7,7 +7,10 @@ use super::identities::{Meeting, forms, is_admin, meet};
 use super::messages::keep_original;
 use super::sql::{Json, Sql};
 use super::threading::{self, People, Place};
-use super::{Hub, Result, activity, bridges, budgets, events, hand_offs, jobs, now, outbox, overtaking, work};
+use super::{
+    Hub, Result, activity, bridges, budgets, events, given_ids, hand_offs, jobs, mailbox_drafts, now, outbox,
+    overtaking, work,
+};
 use crate::config::Limits;
 use crate::envelope::{Arrival, Contact, Envelope, Handling, Trust};
 use crate::ids::{MessageId, ThreadId};
@@ -29,8 +32,12 @@ pub(crate) struct Circumstances {
     pub forwarder: Option<Contact>,
     /// The speaker's address is that of someone whom a persona hands threads to.
     pub from_colleague: bool,
+    /// Such a colleague has answered in a group. It is filed beside the mail that it cites, and gets no run.
+    pub is_members_answer: bool,
     /// A second fingerprint under which it counts as a redelivery.
     pub earlier_fingerprint: Option<Vec<u8>>,
+    /// It is this draft, which a colleague has sent from the persona's mailbox. That takes nothing over.
+    pub sent_draft: Option<String>,
 }
 
 impl Hub {
@@ -50,6 +57,7 @@ impl Hub {
         let accept_all = move |db: &Connection| {
             // From inside the transaction, so that the worker's claim can still join it and share its fsync.
             new_work.notify_one();
+            given_ids::translate(db, &mut arrival)?;
             let envelopes = std::mem::take(&mut arrival.envelopes);
             let mut intake = Intake { arrival, circumstances, limits, meeting, original: None, is_news: false };
             let accept = |envelope: Envelope| match Work::from(envelope) {
@@ -134,7 +142,9 @@ impl Intake {
             budgets::charge(db, &mut envelope, &payer, &self.limits)?;
         }
         jobs::enqueue_message(db, &id, &place, &envelope, needs_model(db, &envelope, &place)?)?;
-        if let Handling::TakeOver(colleague) = &envelope.handling {
+        if let Some(draft) = &self.circumstances.sent_draft {
+            mailbox_drafts::settle(db, draft, &id)?;
+        } else if let Handling::TakeOver(colleague) = &envelope.handling {
             overtaking::take_over(db, &id, colleague)?;
         } else {
             activity::count_message(db)?;
@@ -161,6 +171,10 @@ impl Intake {
                 .iter()
                 .try_for_each(|it| super::messages::join_thread(db, &envelope.persona, it, thread))?;
             return Ok(threading::in_thread(thread.as_str().into(), envelope));
+        }
+        if self.circumstances.is_members_answer {
+            let place = threading::beside_cited(db, id, envelope, cites)?;
+            return overtaking::answered_in_group(db, &place.thread, &message.parties).map(|()| place);
         }
         let is_staff =
             !cites.is_empty() && (self.circumstances.from_colleague || is_admin(db, &message.speaker.contact)?);

@@ -61,6 +61,15 @@ impl Hub {
         Ok(self.db.read(move |db| db.rows(sql, [mailbox], copy)).await?.pop())
     }
 
+    /// The parcels that wait for a copy there, each with its Message-ID and the time since it left.
+    pub(crate) async fn waiting_sent_copies(&self, mailbox: &str) -> Result<Vec<(String, String, Duration)>> {
+        let sql = "SELECT parcel, external_id, due_at FROM sent_copies CROSS JOIN outbox ON outbox.id = parcel
+            WHERE mailbox = ? ORDER BY parcel";
+        let copy = |row: &rusqlite::Row| Ok((row.get(0)?, row.get(1)?, sql::elapsed(row.get(2)?)));
+        let mailbox = mailbox.to_owned();
+        self.db.read(move |db| db.rows(sql, [mailbox], copy)).await
+    }
+
     pub async fn finish_sent_copy(&self, parcel: String) -> Result<()> {
         self.db.write(move |db| db.run("DELETE FROM sent_copies WHERE parcel = ?", [parcel]).map(drop)).await
     }

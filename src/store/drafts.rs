@@ -143,7 +143,7 @@ impl Hub {
     }
 }
 
-fn select(db: &Connection, filter: &str, values: impl Params) -> rusqlite::Result<Vec<Draft>> {
+pub(super) fn select(db: &Connection, filter: &str, values: impl Params) -> rusqlite::Result<Vec<Draft>> {
     let draft = |row: &Row| {
         Ok(Draft {
             id: row.get(0)?,

@@ -11,6 +11,7 @@ pub mod erasure;
 mod events;
 mod follow_ups;
 mod foreign_files;
+mod given_ids;
 mod hand_offs;
 mod histories;
 mod history;
@@ -21,6 +22,7 @@ mod inbox;
 mod jobs;
 mod journal;
 mod mail_search;
+mod mailbox_drafts;
 pub mod memory;
 mod messages;
 mod notices;
@@ -93,6 +95,7 @@ const HUB_MIGRATIONS: &[&str] = &[
     include_str!("migrations/hub_7_console.sql"),
     include_str!("migrations/hub_8_outbox_turns.sql"),
     include_str!("migrations/hub_9_conversations.sql"),
+    include_str!("migrations/hub_10_providers.sql"),
 ];
 const TEMPORAL_MIGRATIONS: &[&str] =
     &[include_str!("migrations/temporal_1_history.sql"), include_str!("migrations/temporal_2_relations.sql")];

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::messages::keep_original;
 use super::sql::{self, Name, Sql, after, elapsed, remaining};
-use super::{Hub, Result, events, now, threading};
+use super::{Hub, Result, events, given_ids, now, threading};
 use crate::envelope::{Contact, EMAIL};
 use crate::mail::Bounce;
 
@@ -161,7 +161,10 @@ impl Hub {
     pub async fn has_sent(&self, external_id: &str) -> Result<bool> {
         let external_id = external_id.to_owned();
         let sql = "SELECT 1 FROM outbox WHERE external_id = ?";
-        Ok(self.db.look_up(move |db| db.value::<bool>(sql, [external_id])).await?.is_some())
+        let is_ours = move |db: &Connection| {
+            Ok(db.value::<bool>(sql, [&external_id])?.is_some() || given_ids::our_id(db, &external_id)?.is_some())
+        };
+        self.db.look_up(is_ours).await
     }
 
     /// Those of `contacts` that have bounced for good, and have not written since.

@@ -50,6 +50,15 @@ pub(super) fn answered(db: &Connection, place: &Place, reply: &Outbound) -> Resu
     Ok(())
 }
 
+/// A colleague seems to have written to `recipients` past the persona. That is unproven, so it only makes drafts stale.
+pub(super) fn answered_in_group(db: &Connection, thread: &str, recipients: &[Contact]) -> Result<()> {
+    let sql = format!(
+        "UPDATE drafts SET state = 'stale' WHERE {OPEN_REPLIES}
+         AND (SELECT speaker FROM messages WHERE id = drafts.message) IN (SELECT value FROM json_each(?2))"
+    );
+    db.run(&sql, params![thread, Json(recipients)]).map(drop)
+}
+
 /// A person answers in the thread of `message` from now on.
 pub(super) fn take_over(db: &Connection, message: &str, colleague: &Contact) -> Result<()> {
     let Some(Place { thread, .. }) = place_of(db, message)? else { return Ok(()) };

@@ -117,6 +117,12 @@ pub(super) fn place(
     Ok(Place { thread, conversation })
 }
 
+/// For a mail that is only shown to the operator: it enters the thread that it cites, and brings nobody in.
+pub(super) fn beside_cited(db: &Connection, id: &MessageId, envelope: &Envelope, cites: &[String]) -> Result<Place> {
+    let thread = first_known(db, &envelope.persona, cites)?.unwrap_or_else(|| ThreadId::begun_by(id));
+    Ok(Place { conversation: thread.side_conversation(UNPROVEN_SIDE), thread })
+}
+
 /// How many threads, each answering the one before, have led to this one.
 pub(super) fn depth(db: &Connection, thread: &ThreadId) -> Result<u32> {
     Ok(db.value("SELECT depth FROM thread_branches WHERE thread = ?", [thread])?.unwrap_or(0))

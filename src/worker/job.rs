@@ -80,7 +80,9 @@ async fn fail(gateway: &Gateway, job: &Job, failure: Failure) {
     match gateway.config.retry.next(&failure, job.attempts + 1, job.age) {
         Some(delay) => {
             tracing::warn!(detail, retry_in = ?delay, "postponed");
-            insist(|| gateway.notify(notices::delayed(job, &detail))).await;
+            if let Some(notice) = notices::postponed(job, &detail) {
+                insist(|| gateway.notify(notice.clone())).await;
+            }
             insist(|| hub.postpone_job(id, delay, &detail)).await;
         }
         None => {

@@ -7,18 +7,43 @@ use crate::outgoing::verbatim;
 use crate::store::{Job, TokenBudget};
 
 const HOURS: Duration = Duration::from_secs(3600);
+const REMINDER: Duration = Duration::from_hours(6);
 
-pub fn delayed(job: &Job, detail: &str) -> Notice {
+/// `None` if the owner has just heard of this message, and there is nothing new for them to do.
+pub fn postponed(job: &Job, detail: &str) -> Option<Notice> {
+    match crate::model::split_fix(detail) {
+        Some((words, fix)) => Some(refused(&job.envelope.persona, words, fix)),
+        None => (job.attempts == 0 || job.age >= REMINDER).then(|| delayed(job, detail)),
+    }
+}
+
+fn delayed(job: &Job, detail: &str) -> Notice {
     let persona = &job.envelope.persona;
     Notice {
         topic: format!("delayed {persona}"),
-        quiet: HOURS * 6,
+        quiet: REMINDER,
         persona: Some(persona.clone()),
         subject: "Replies are delayed".into(),
         text: format!(
             "A message could not be answered yet:\n\n{}\nNothing is lost, and its sender has seen no error. \
              It is retried for five days. `protege queue list` shows what is waiting.",
             verbatim(detail)
+        ),
+    }
+}
+
+/// It has a topic of its own, so that the notice of an earlier outage does not hold it back.
+fn refused(persona: &str, words: &str, fix: &str) -> Notice {
+    Notice {
+        topic: format!("refused {persona} {fix}"),
+        quiet: REMINDER,
+        persona: Some(persona.into()),
+        subject: "Replies are delayed until you act: the model refuses".into(),
+        text: format!(
+            "Waiting is unlikely to mend this:\n\n{}\n`protege doctor` checks the model. Mail is kept and retried \
+             for five days, and its senders have seen no error. After the fix, restart the gateway if you have \
+             changed protege.toml or .secrets; `protege queue retry --all` then answers at once.",
+            verbatim(&format!("{words}\nLikely fix: {fix}"))
         ),
     }
 }

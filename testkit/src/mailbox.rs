@@ -60,7 +60,38 @@ struct State {
     connections: Vec<TcpStream>,
     turned_away: usize,
     down: bool,
+    data_refusal: Option<String>,
+    replaces_ids: bool,
+    open: usize,
+    most_open: usize,
     closed: bool,
+}
+
+impl State {
+    fn count_connection(&mut self) {
+        self.open += 1;
+        self.most_open = self.most_open.max(self.open);
+    }
+
+    /// The reply to the end of the data.
+    fn take(&mut self, mut delivery: Delivery) -> String {
+        if let Some(refusal) = &self.data_refusal {
+            self.turned_away += 1;
+            return refusal.clone();
+        }
+        if !self.replaces_ids {
+            self.deliveries.push(delivery);
+            return "250 kept".into();
+        }
+        if delivery.message().headers_raw().filter(|(name, _)| *name == "DKIM-Signature").count() > 1 {
+            return "554 Transaction failed: Duplicate header 'DKIM-Signature'.".into();
+        }
+        let id = format!("0100019a{:08x}-4f6a8b0c-1d2e-4f3a-9b8c-7d6e5f4a3b2c-000000", self.deliveries.len());
+        let (ours, theirs) = (delivery.header("Message-ID").unwrap(), format!("<{id}@eu-west-1.amazonses.com>"));
+        delivery.raw = String::from_utf8_lossy(&delivery.raw).replace(&ours, &theirs).into();
+        self.deliveries.push(delivery);
+        format!("250 Ok {id}")
+    }
 }
 
 pub struct Mailbox {
@@ -78,8 +109,10 @@ impl Mailbox {
                 state.lock().unwrap().connections.push(stream.try_clone().unwrap());
                 let state = state.clone();
                 std::thread::spawn(move || {
+                    state.lock().unwrap().count_connection();
                     // Peers get killed on purpose.
                     let _ = converse(&stream, &state);
+                    state.lock().unwrap().open -= 1;
                     let _ = stream.shutdown(std::net::Shutdown::Both);
                 });
             }
@@ -102,7 +135,22 @@ impl Mailbox {
         self.state().refusals.insert(address.to_lowercase(), code);
     }
 
-    /// How often MAIL or RCPT was refused.
+    /// Answers the end of each mail with this reply; `None` lifts the refusal.
+    pub fn refuse_data(&self, reply: Option<&str>) {
+        self.state().data_refusal = reply.map(Into::into);
+    }
+
+    /// As Amazon SES does: it replaces each Message-ID, names its own in the `250`, and refuses a second signature.
+    pub fn act_as_ses(&self) {
+        self.state().replaces_ids = true;
+    }
+
+    /// The most connections that were open at once.
+    pub fn most_connections(&self) -> usize {
+        self.state().most_open
+    }
+
+    /// How often a mail or a recipient was refused.
     pub fn refused(&self) -> usize {
         self.state().turned_away
     }
@@ -184,8 +232,7 @@ fn converse(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
                 stream.write_all(b"354 go on\r\n")?;
                 let raw = read_data(&mut reader)?;
                 let delivery = Delivery { sender: sender.clone(), recipients: recipients.clone(), raw };
-                state.lock().unwrap().deliveries.push(delivery);
-                "250 kept".into()
+                state.lock().unwrap().take(delivery)
             }
             "QUIT" => return stream.write_all(b"221 bye\r\n"),
             _ => String::from("250 ok"),

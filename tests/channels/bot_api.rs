@@ -40,6 +40,8 @@ pub struct World {
     pub impatient: usize,
     /// Offsets confirm nothing, as when the poll that bears one never arrives.
     pub forgetful: bool,
+    /// The ids of a group before and after it became a supergroup.
+    pub upgraded: Option<(i64, i64)>,
     limited_until: Option<Instant>,
     numbers: i64,
 }
@@ -166,6 +168,10 @@ fn answer(world: &mut World, bot: &str, method: &str, fields: &mut Value, deadli
             let fault = world.send_faults.pop_front();
             if let Some(response) = inflict(world, fault) {
                 return Some(response);
+            }
+            if let Some((_, new)) = world.upgraded.filter(|(old, _)| fields["chat_id"] == *old) {
+                let description = "Bad Request: group chat was upgraded to a supergroup chat";
+                return Some(refusal(400, description, json!({"migrate_to_chat_id": new})));
             }
             if fields["text"].as_str().is_some_and(|text| !(1..=4096).contains(&text.encode_utf16().count())) {
                 return Some(refusal(400, "Bad Request: message is too long", json!({})));

@@ -1,4 +1,4 @@
-use super::discord_api::{BOT, LOBBY, Order, THREAD, TOKEN, direct};
+use super::discord_api::{BOT, BOTS_ROLE, LOBBY, Order, THREAD, TOKEN, direct};
 use super::*;
 
 fn started() -> (Gateway, Discord) {
@@ -95,4 +95,16 @@ fn a_revoked_token_is_named_and_loses_nothing() {
     g.set_secret("DISCORD", "new");
     discord.wait_for(&direct(ANN_ID), 2);
     assert!(!g.log().contains(TOKEN));
+}
+
+#[test]
+fn a_mention_of_the_bots_own_role_is_a_mention() {
+    let ((g, discord), asked) = (started(), word());
+    let mentioning = |role: &str, text: &str| {
+        discord.say(ANN_ID, LOBBY, &format!("<@&{role}> {text}"), json!({"mention_roles": [role]}))
+    };
+    mentioning("50", "For the staff");
+    mentioning(BOTS_ROLE, &asked);
+    assert_eq!(discord.wait_for(LOBBY, 1), format!("Seen: {asked}"));
+    assert!(g.model.prompt_with("<@").is_none());
 }

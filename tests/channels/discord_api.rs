@@ -17,6 +17,7 @@ use crate::support::http::{Served, broken, fields};
 
 pub const TOKEN: &str = "bot.secret.token";
 pub const BOT: &str = "99";
+pub const BOTS_ROLE: &str = "51";
 /// Channels of a server. A person's direct channel has the id 1 and then theirs.
 pub const LOBBY: &str = "700";
 pub const THREAD: &str = "701";
@@ -198,7 +199,12 @@ async fn call(State(shared): State<Shared>, Query(query): Query<HashMap<String, 
         ("GET", ["gateway", "bot"]) => {
             json!({"url": format!("ws://127.0.0.1:{}", world.port), "session_start_limit": {"remaining": 999}})
         }
-        ("GET", ["channels", id]) => json!({"id": id, "name": "kettles", "type": if *id == THREAD { 11 } else { 0 }}),
+        ("GET", ["guilds", "5", "roles"]) => {
+            json!([{"id": "50", "name": "staff"}, {"id": BOTS_ROLE, "name": "support", "tags": {"bot_id": BOT}}])
+        }
+        ("GET", ["channels", id]) => {
+            json!({"id": id, "guild_id": "5", "name": "kettles", "type": if *id == THREAD { 11 } else { 0 }})
+        }
         ("POST", ["users", "@me", "channels"]) => {
             json!({"id": format!("1{}", fields["recipient_id"].as_str().unwrap())})
         }

@@ -13,6 +13,8 @@ use super::*;
 pub const ADDRESS: &str = "help@provider.test";
 pub const PASSWORD: &str = "correct \"horse\"";
 pub const ACCESS_TOKEN: &str = "an-access-token";
+/// "Entwürfe", which bears no mark.
+pub const DRAFTS: &str = ".Entw&APw-rfe";
 const NOBODY: u32 = 65534;
 
 pub struct Dovecot {
@@ -95,8 +97,10 @@ impl Dovecot {
             sink.url().rsplit(':').next().unwrap()
         );
         fs::write(folder.path().join("dovecot.conf"), config).unwrap();
-        for name in ["", "cur", "new", "tmp", ".Gesendet", ".Gesendet/cur", ".Gesendet/new", ".Gesendet/tmp"] {
-            fs::create_dir_all(folder.path().join("mail").join(name)).unwrap();
+        for name in
+            ["", ".Gesendet", DRAFTS].map(|it| ["", "cur", "new", "tmp"].map(|part| Path::new(it).join(part))).concat()
+        {
+            fs::create_dir_all(folder.path().join("mail").join(&name)).unwrap();
             chown(folder.path().join("mail").join(name), Some(NOBODY), Some(NOBODY)).unwrap();
         }
         let mut dovecot = Self { process: None, folder, imap, imaps, submission };
@@ -147,6 +151,12 @@ impl Dovecot {
 
     pub fn colleague_sends(&self, letter: &Letter) {
         self.store(".Gesendet/new", letter, Duration::ZERO);
+    }
+
+    /// As a mail client does with a draft that it has sent.
+    pub fn empty(&self, folder: &str) {
+        let files = fs::read_dir(self.folder.path().join("mail").join(folder).join("cur")).unwrap();
+        files.for_each(|file| fs::remove_file(file.unwrap().path()).unwrap());
     }
 
     fn store(&self, folder: &str, letter: &Letter, age: Duration) {

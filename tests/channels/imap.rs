@@ -2,7 +2,7 @@ use super::dovecot::{ACCESS_TOKEN, ADDRESS, Dovecot, PASSWORD};
 use super::*;
 use crate::support::http::Served;
 
-fn mailbox() -> Option<(Gateway, Dovecot)> {
+pub fn mailbox() -> Option<(Gateway, Dovecot)> {
     let mut g = Gateway::new();
     let dovecot = Dovecot::start(&g.mailbox)?;
     g.variables.insert("SSL_CERT_FILE", dovecot.certificate());
@@ -10,7 +10,7 @@ fn mailbox() -> Option<(Gateway, Dovecot)> {
     Some((g, dovecot))
 }
 
-fn bind_with(g: &Gateway, dovecot: &Dovecot, imap: &str, more: &[&str]) -> Value {
+pub fn bind_with(g: &Gateway, dovecot: &Dovecot, imap: &str, more: &[&str]) -> Value {
     let smtp = format!("smtp://127.0.0.1:{}?tls=required", dovecot.submission);
     g.json(&[&["channel", "add", "imap", "--address", ADDRESS, "--imap", imap, "--smtp", &smtp], more].concat())
 }
@@ -20,7 +20,7 @@ fn bind(g: &Gateway, dovecot: &Dovecot) {
     assert_eq!(bind_with(g, dovecot, &format!("imaps://127.0.0.1:{}", dovecot.imaps), &more)["account"], ADDRESS);
 }
 
-fn letter(from: &str, text: &str) -> Letter {
+pub fn letter(from: &str, text: &str) -> Letter {
     Letter::new(from, text).to(&[ADDRESS])
 }
 

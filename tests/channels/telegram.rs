@@ -186,3 +186,40 @@ fn an_allow_list_keeps_strangers_out_of_chat_too() {
     g.settle();
     assert!(telegram.sent_to(666).is_empty());
 }
+
+#[test]
+fn places_contacts_polls_and_video_notes_reach_the_model() {
+    let (g, telegram) = started();
+    let location = json!({"latitude": 51.5, "longitude": -0.125});
+    let options = json!([{"text": "Tea", "voter_count": 0}, {"text": "Coffee", "voter_count": 0}]);
+    for (shared, told) in [
+        (json!({"location": location}), "[Location: latitude 51.5, longitude -0.125]"),
+        (
+            json!({"location": location, "venue": {"location": location, "title": "Shop", "address": "1 Road"}}),
+            "Shop, 1 Road",
+        ),
+        (json!({"contact": {"phone_number": "+4412345", "first_name": "Bo"}}), "[Contact: Bo, +4412345]"),
+        (json!({"poll": {"id": "1", "question": "Which?", "options": options}}), "Which?\n- Tea\n- Coffee"),
+        (json!({"video_note": {"file_id": "round", "length": 240, "duration": 3}}), "video-note.mp4"),
+    ] {
+        telegram.ask_with(ANN_ID, "", shared);
+        assert!(g.model.prompt_with(told).is_some(), "{told}");
+    }
+}
+
+#[test]
+fn a_group_that_becomes_a_supergroup_keeps_its_thread() {
+    let ((g, telegram), before, old) = (started(), word(), -777);
+    let asking = |chat: i64, text: &str| {
+        let mut more = mentioning();
+        (more["chat"]["id"], more["message_id"]) = (chat.into(), 2.into());
+        telegram.say(ANN_ID, &format!("😀 @support_bot {text}"), more);
+    };
+    asking(old, &before);
+    telegram.wait_for(old, 1);
+    telegram.world().upgraded = Some((old, GROUP));
+    telegram.say(ANN_ID, "", json!({"chat": in_group()["chat"], "migrate_from_chat_id": old}));
+    asking(GROUP, "What did I say?");
+    assert_eq!(telegram.wait_for(GROUP, 1)["text"], format!("Seen: {before}"));
+    assert_eq!(g.list(&["thread", "list"]).len(), 1);
+}

@@ -3,7 +3,7 @@
 use protege::model::{Image, Models, Provider, Request, Response, Settings, ToolCall, ToolSpec, Turn, Usage};
 use serde_json::{Value, json};
 
-use super::{Api, asking, key, user};
+use super::{Api, asking, assert_sdk_takes, key, user};
 
 /// Starts with the assistant, repeats a role, and has an empty turn, an image and a tool.
 fn awkward() -> Request {
@@ -51,14 +51,14 @@ fn completion(message: Value) -> Value {
 }
 
 #[tokio::test]
-async fn four_providers_speak_chat_completions() {
+async fn three_providers_speak_chat_completions() {
     let call =
         json!({"id": "c1", "type": "function", "function": {"name": "web_search", "arguments": "{\"q\":\"x\"}"}});
     let details = json!([{"type": "reasoning.encrypted", "data": "signed"}]);
     let answer =
         completion(json!({"content": "<think>hm</think>Looking.", "tool_calls": [call], "reasoning_details": details}));
     let api = Api::answering(200, answer).await;
-    for provider in [Provider::OpenAi, Provider::Grok, Provider::OpenRouter, Provider::Ollama] {
+    for provider in [Provider::OpenAi, Provider::Grok, Provider::OpenRouter] {
         let body = round_trip(&api, provider).await;
         let (seen, messages) = (api.request(), &body["messages"]);
         let root = if provider == Provider::OpenRouter { "/api/v1" } else { "/v1" };
@@ -114,6 +114,8 @@ async fn gemini_gets_its_thought_signature_back() {
     assert_eq!(contents[3]["parts"], gemini_call()["candidates"][0]["content"]["parts"]);
     assert_eq!(contents[4]["parts"][0]["functionResponse"]["response"]["content"], "found");
     assert_eq!(body["tools"][0]["functionDeclarations"][0]["name"], "web_search");
+    // The SDK reads a signature as base64.
+    assert_sdk_takes("gemini", &[serde_json::from_str(&body.to_string().replace("signed", "c2lnbmVk")).unwrap()]);
 }
 
 #[tokio::test]

@@ -58,7 +58,7 @@ fn mail_leaves_signed_and_once_however_often_it_is_submitted() {
     let [sent] = w.mailbox.all().try_into().ok().unwrap();
     if testkit::dkim::installed() {
         let signer = relay::keys::signer(w.relay.dir.path(), &relay::Config::load(w.relay.dir.path()).unwrap());
-        assert_eq!(testkit::dkim::verify(&sent.raw, &signer.unwrap().dns_records()), [true, true]);
+        assert_eq!(testkit::dkim::verify(&sent.raw, &signer.unwrap().dns_records()), [true]);
     }
 }
 

@@ -178,3 +178,35 @@ fn a_domain_is_no_forwarder() {
     let said = Gateway::new().with("senders.forwarders", vec!["shop.example.net"]).fail(&["status"]);
     assert!(said.contains("not a mail address") && said.contains("line"), "{said}");
 }
+
+#[test]
+fn a_members_answer_in_the_group_gets_no_reply_and_makes_the_draft_stale() {
+    let g = declaring(with_colleague());
+    g.set_profile("approval", json!("all"));
+    let (g, asked) = (g.start(), word());
+    g.send(&posted(ANN, &asked).header("Message-ID", "<asked@a>"));
+    let draft = until("the draft", || g.list(&["draft", "list"]).pop());
+    g.send(&posted(COLLEAGUE, "Mine.").header("Cc", ANN).header("In-Reply-To", "<asked@a>"));
+    g.settle();
+    assert_eq!(
+        (g.thread_with(&asked)["messages"][1]["state"].as_str(), g.model.requests().len()),
+        (Some("set_aside"), 1)
+    );
+    assert!(g.fail(&["draft", "approve", draft["id"].as_str().unwrap()]).contains("stale"));
+}
+
+#[test]
+fn the_writers_behind_an_unlisted_group_stay_apart_and_the_group_is_not_erased_by_mistake() {
+    let (g, words) = (Gateway::started(), [word(), word()]);
+    for (writer, said) in [ANN, BOB].into_iter().zip(&words) {
+        g.send(&rewritten(writer, said).header("Reply-To", GROUP));
+        g.settle();
+        g.run(&["thread", "answer", g.thread_with(said)["id"].as_str().unwrap()]);
+        assert_eq!(g.mailbox.wait_for(writer, 1).text().trim(), format!("Seen: {said}"));
+    }
+    assert!(g.fail(&["identity", "forget", GROUP]).contains("for other people"));
+    let g = declaring(g.kill()).start();
+    assert!(g.fail(&["identity", "forget", GROUP, "--yes"]).contains("senders.forwarders"));
+    g.run(&["identity", "forget", ANN, "--yes"]);
+    assert_eq!(words.map(|said| g.files_holding(&said).is_empty()), [true, false]);
+}

@@ -64,7 +64,7 @@ impl Model {
         self.shared.stalled.send_replace(stalled);
     }
 
-    /// `script` gives the assistant's message for a request, or `None` for the usual one.
+    /// `script` gives the assistant's message for a request, perhaps with a `finish_reason`, or `None` for the usual one.
     pub fn script(&self, script: impl Fn(&Value) -> Option<Value> + Send + 'static) {
         *self.shared.script.lock() = Some(Box::new(script));
     }
@@ -78,9 +78,10 @@ async fn respond(State(shared): State<Arc<Shared>>, Json(request): Json<Value>) 
             .into_response();
     }
     let scripted = shared.script.lock().as_ref().and_then(|script| script(&request));
-    let message = scripted.unwrap_or_else(|| answer(&request));
+    let mut message = scripted.unwrap_or_else(|| answer(&request));
+    let reason = message.as_object_mut().and_then(|message| message.remove("finish_reason")).unwrap_or("stop".into());
     let usage = json!({"prompt_tokens": 11, "completion_tokens": 7, "total_tokens": 18});
-    Json(json!({"model": "mock", "choices": [{"index": 0, "message": message, "finish_reason": "stop"}], "usage": usage}))
+    Json(json!({"model": "mock", "choices": [{"index": 0, "message": message, "finish_reason": reason}], "usage": usage}))
         .into_response()
 }
 

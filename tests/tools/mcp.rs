@@ -91,3 +91,15 @@ fn no_server_is_started_for_a_speaker_who_may_not_use_it() {
     assert!(!g.dir.join("started").exists());
     assert_has(&g.fail(&["doctor"]), "MCP server shop");
 }
+
+pub fn of_one_version(version: &str) -> Value {
+    json!({"command": "python3", "args": [concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/one_version.py"), version]})
+}
+
+#[test]
+fn a_server_may_speak_only_the_new_lifecycle_or_only_the_old() {
+    for version in ["2026-07-28", "2025-06-18"] {
+        let g = Gateway::new().with("tools.mcp.shop", of_one_version(version)).start();
+        assert_eq!(g.call(OWNER, "shop__find", json!({"order": 1})), format!("found by {version}"));
+    }
+}

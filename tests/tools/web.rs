@@ -50,6 +50,9 @@ impl Site {
         };
         let searxng = async move |headers: HeaderMap, Query(query): Parameters| {
             assert_eq!(query["format"], "json");
+            if query["q"] == "blocked" {
+                return Json(json!({"results": [], "unresponsive_engines": [["google", "CAPTCHA"]]}));
+            }
             let content = format!("{} of the {}", query["q"], query["time_range"]);
             Json(
                 json!({"results": [{"title": "Tides", "url": page(&headers), "content": content, "publishedDate": null}]}),
@@ -194,4 +197,10 @@ fn an_unproven_run_that_holds_private_data_reaches_nothing_outside() {
         g.calls(&Letter::new(ANN, &text).forged(), &[&[("search_email", json!({}))], outward.as_slice()].concat());
     after_search[1..].iter().for_each(|result| assert_has(result, "unproven"));
     assert_eq!(*site.asked.lock(), ["/search"]);
+}
+
+#[test]
+fn engines_that_are_blocked_are_not_taken_for_finding_nothing() {
+    let site = Site::start();
+    assert_has(&site.gateway("searxng").start().call(ANN, "web_search", json!({"query": "blocked"})), "not working");
 }

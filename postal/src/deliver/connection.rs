@@ -26,6 +26,8 @@ pub struct Connection {
     peer: Peer,
     /// Whether the server has agreed to the latest MAIL command.
     began: bool,
+    /// The text with which the server has accepted the latest mail.
+    acceptance: Option<String>,
 }
 
 struct Peer {
@@ -79,7 +81,7 @@ impl Connection {
         let mut peer = Peer { name: format!("{host} port {port}"), patience, in_step: true };
         let connect =
             AsyncSmtpConnection::connect_tokio1((host, port), Some(CONNECT_TIMEOUT), helo, implicit_tls, None);
-        Ok(Self { smtp: peer.wait(Step::Setup, Box::pin(connect)).await?, peer, began: false })
+        Ok(Self { smtp: peer.wait(Step::Setup, Box::pin(connect)).await?, peer, began: false, acceptance: None })
     }
 
     pub fn offers_tls(&self) -> bool {
@@ -101,6 +103,10 @@ impl Connection {
     /// Whether the last `send` found the connection closed, before any of the mail was sent.
     pub fn was_stale(&self) -> bool {
         !self.peer.in_step && !self.began
+    }
+
+    pub fn acceptance(&self) -> Option<&str> {
+        self.acceptance.as_deref()
     }
 
     /// `raw` has CRLF line ends.
@@ -128,7 +134,7 @@ impl Connection {
         let is_ascii = |address: &Address| address.as_str().is_ascii();
         let needs_utf8 = !from.into_iter().chain(to).all(is_ascii) || !wire::split(raw).0.is_ascii();
         let no_utf8 = Failure::permanent(format!("{}: does not take addresses beyond ASCII", self.peer.name));
-        self.began = false;
+        (self.began, self.acceptance) = (false, None);
         if !utf8 && !from.is_none_or(is_ascii) {
             return Err(no_utf8);
         }
@@ -151,7 +157,9 @@ impl Connection {
         let go_on = self.command("DATA").await?;
         self.expect(&go_on, 3)?;
         let verdict = self.peer.wait(Step::Content(raw.len()), self.smtp.message_iter(raw.chunks(64 << 10))).await?;
-        self.expect(&verdict, 2)
+        self.expect(&verdict, 2)?;
+        self.acceptance = Some(verdict.message().collect::<Vec<_>>().join(" "));
+        Ok(())
     }
 
     async fn command(&mut self, line: &str) -> Result<Response, Failure> {

@@ -11,20 +11,31 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use url::Url;
 
-use super::Outcome;
 use super::connection::{Connection, PATIENCE};
+use super::{Outcome, replies};
 use crate::address::Address;
 use crate::retry::Failure;
 use crate::wire;
 
 /// Providers limit the connections of one client; Postfix allows 50.
 const MAX_CONNECTIONS: usize = 16;
+/// Microsoft allows a mailbox three, and its people need one too.
+const MAILBOX_CONNECTIONS: usize = 2;
 const KEEP_IDLE: Duration = Duration::from_secs(5);
 
 /// Never repeats the URL, which might hold a password.
 #[derive(Debug, thiserror::Error)]
 #[error("the smarthost URL {0}")]
 pub struct InvalidSmarthost(String);
+
+/// What a smarthost has made of one mail.
+#[non_exhaustive]
+pub struct Receipt {
+    /// One for each recipient, in order.
+    pub outcomes: Vec<Outcome>,
+    /// The server's own id for it. Some put that in place of its Message-ID, before the `@`.
+    pub given_id: Option<String>,
+}
 
 pub(super) enum Security {
     Plain,
@@ -36,7 +47,7 @@ pub struct Smarthost {
     host: String,
     port: u16,
     helo: ClientId,
-    credentials: Option<Credentials>,
+    credentials: Mutex<Option<Credentials>>,
     mechanisms: &'static [Mechanism],
     pub(super) security: Security,
     pub(super) patience: Duration,
@@ -72,15 +83,16 @@ impl Smarthost {
         if credentials.is_some() && matches!(security, Security::Plain) && !is_local {
             return Err(invalid("would send the password unencrypted; add ?tls=required, or use smtps://"));
         }
+        let connections = if is_at(&host, "office365.com") { MAILBOX_CONNECTIONS } else { MAX_CONNECTIONS };
         Ok(Self {
             host,
             port: url.port().unwrap_or(usual_port),
             helo: ClientId::Domain(helo.into()),
-            credentials: credentials.map(|(name, password)| Credentials::new(name, password)),
+            credentials: credentials.map(|(name, password)| Credentials::new(name, password)).into(),
             mechanisms: &[Mechanism::Plain, Mechanism::Login],
             security,
             patience: PATIENCE,
-            turns: Semaphore::new(MAX_CONNECTIONS),
+            turns: Semaphore::new(connections),
             pool: Arc::default(),
         })
     }
@@ -90,26 +102,49 @@ impl Smarthost {
         Self { mechanisms: &[Mechanism::Xoauth2], ..self }
     }
 
+    /// Keeps to the few connections that a provider allows one mailbox.
+    pub fn for_one_mailbox(self) -> Self {
+        Self { turns: Semaphore::new(MAILBOX_CONNECTIONS), ..self }
+    }
+
+    /// For the connections that are opened from now on.
+    pub fn renew_credentials(&self, name: String, password: String) {
+        // A smarthost that was made without any may be unencrypted, so it gets none.
+        self.credentials.lock().iter_mut().for_each(|old| *old = Credentials::new(name.clone(), password.clone()));
+    }
+
     /// One outcome for each of `to`, in order.
     pub async fn send(&self, from: Option<&Address>, to: &[Address], raw: &[u8]) -> Vec<Outcome> {
+        self.submit(from, to, raw).await.outcomes
+    }
+
+    pub async fn submit(&self, from: Option<&Address>, to: &[Address], raw: &[u8]) -> Receipt {
         let _turn = self.turns.acquire().await;
-        let raw = wire::with_crlf(raw);
+        let mut raw = wire::with_crlf(raw);
+        // Postmark replaces the Message-ID unless it is asked not to.
+        if is_at(&self.host, "postmarkapp.com") {
+            raw = [b"X-PM-KeepID: true\r\n", &*raw].concat().into();
+        }
         let kept = self.pool.lock().idle.pop();
         if let Some((_, mut connection)) = kept {
             let outcomes = connection.send(from, to, &raw).await;
             if !connection.was_stale() {
-                self.keep(connection);
-                return outcomes;
+                return self.finish(connection, outcomes);
             }
         }
         match self.connect().await {
             Ok(mut connection) => {
                 let outcomes = connection.send(from, to, &raw).await;
-                self.keep(connection);
-                outcomes
+                self.finish(connection, outcomes)
             }
-            Err(failure) => vec![Err(failure); to.len()],
+            Err(failure) => Receipt { outcomes: vec![Err(failure); to.len()], given_id: None },
         }
+    }
+
+    fn finish(&self, connection: Connection, outcomes: Vec<Outcome>) -> Receipt {
+        let given_id = connection.acceptance().and_then(replies::given_id);
+        self.keep(connection);
+        Receipt { outcomes: outcomes.into_iter().map(|it| it.map_err(replies::with_quota_passing)).collect(), given_id }
     }
 
     /// Connects and logs in, and sends nothing.
@@ -123,8 +158,9 @@ impl Smarthost {
         if let Security::StartTls(tls) = &self.security {
             connection.start_tls(tls.clone(), &self.helo).await?;
         }
-        if let Some(credentials) = &self.credentials {
-            connection.log_in(self.mechanisms, credentials).await?;
+        let credentials = self.credentials.lock().clone();
+        if let Some(credentials) = credentials {
+            connection.log_in(self.mechanisms, &credentials).await?;
         }
         Ok(connection)
     }
@@ -138,6 +174,10 @@ impl Smarthost {
             }
         }
     }
+}
+
+fn is_at(host: &str, domain: &str) -> bool {
+    host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.'))
 }
 
 /// Closes unused connections, and ends with the last of them.

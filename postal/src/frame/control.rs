@@ -99,6 +99,7 @@ pub enum Role {
 pub struct Outcome {
     pub recipient: Address,
     pub status: Status,
+    /// Why it was not sent or, if a smarthost has taken it, the id that this gave it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
 }

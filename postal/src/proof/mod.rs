@@ -3,6 +3,7 @@
 mod arc;
 mod dmarc;
 mod headers;
+mod provider;
 mod signatures;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ use futures_util::future::join_all;
 pub use headers::{author, mailboxes};
 use mail_auth::SpfResult;
 use mail_auth::spf::verify::SpfParameters;
+pub use provider::MailboxProvider;
 use serde::{Deserialize, Serialize};
 pub use trusted::TrustedMta;
 
@@ -92,14 +94,23 @@ impl Check {
 
 /// `raw` is the mail as the SMTP server gave it to its handler.
 pub async fn verify(resolver: &Resolver, t: &Transaction, raw: &[u8], trusted_mtas: &[TrustedMta]) -> Proof {
+    verify_with(resolver, t, raw, trusted::report(trusted_mtas, t.peer, raw).as_ref()).await
+}
+
+/// For a mail in a mailbox, whose address is the recipient. Only `provider` has seen the connection that it came by.
+pub async fn verify_in_mailbox(resolver: &Resolver, t: &Transaction, raw: &[u8], provider: MailboxProvider) -> Proof {
+    verify_with(resolver, t, raw, Some(&provider.report(t, raw))).await
+}
+
+async fn verify_with(resolver: &Resolver, t: &Transaction, raw: &[u8], report: Option<&trusted::Report>) -> Proof {
     if let Some(author) = headers::author(raw) {
-        let proof = verify_for(author.domain(), resolver, t, raw, trusted_mtas).await;
+        let proof = verify_for(author.domain(), resolver, t, raw, report).await;
         return Proof { author: Some(author), ..proof };
     }
     // Nobody is proven, but a second address in From must not be a way round the first one's `p=reject`.
     let claimed = headers::claimed_domains(raw);
     let domains = claimed.iter().map(String::as_str).chain(claimed.is_empty().then_some(""));
-    let proofs = join_all(domains.map(|domain| verify_for(domain, resolver, t, raw, trusted_mtas))).await;
+    let proofs = join_all(domains.map(|domain| verify_for(domain, resolver, t, raw, report))).await;
     Proof {
         rejected: proofs.iter().any(|proof| proof.rejected),
         envelope_sender_verified: proofs.iter().any(|proof| proof.envelope_sender_verified),
@@ -115,8 +126,13 @@ pub async fn is_signed_by(resolver: &Resolver, raw: &[u8], domain: &str) -> bool
 }
 
 /// Whether `domain` vouches for the mail.
-async fn verify_for(domain: &str, resolver: &Resolver, t: &Transaction, raw: &[u8], mtas: &[TrustedMta]) -> Proof {
-    let report = trusted::report(mtas, t.peer, raw);
+async fn verify_for(
+    domain: &str,
+    resolver: &Resolver,
+    t: &Transaction,
+    raw: &[u8],
+    report: Option<&trusted::Report>,
+) -> Proof {
     let spf = async {
         match &report {
             // The MTA's own address says nothing about whom it had the mail from.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{Check, Verdict};
 use crate::wire;
 
-const RESULTS: &str = "Authentication-Results";
+pub(super) const RESULTS: &str = "Authentication-Results";
 const MAX_HEADER: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,19 +39,33 @@ pub(super) struct Report {
 pub(super) fn report(trusted: &[TrustedMta], peer: IpAddr, raw: &[u8]) -> Option<Report> {
     let mtas: Vec<_> = trusted.iter().filter(|mta| mta.network.contains(&peer.to_canonical())).collect();
     mtas.first()?;
-    let mut report = Report::default();
-    for header in wire::values(raw, RESULTS).take(written_by_mta(raw)).filter(|header| header.len() <= MAX_HEADER) {
-        let clauses = clauses(&String::from_utf8_lossy(header).to_lowercase());
-        let id = clauses.first().and_then(|words| words.first());
-        if id.is_some_and(|id| mtas.iter().any(|mta| mta.authserv_id.trim().eq_ignore_ascii_case(id))) {
-            for words in &clauses {
-                report.spf = report.spf.or(result(words, "spf", &["smtp.mailfrom"]));
-                report.dkim.extend(result(words, "dkim", &["header.d", "header.i"]));
-                report.dmarc = report.dmarc.or(result(words, "dmarc", &["header.from"]));
-            }
+    let is_its = |results: &Results| mtas.iter().any(|mta| mta.authserv_id.trim().eq_ignore_ascii_case(id(results)));
+    let own = wire::values(raw, RESULTS).take(written_by_mta(raw)).map(read).filter(|it| !id(it).is_empty());
+    Some(own.filter(is_its).collect())
+}
+
+/// The words of each clause of one header.
+pub(super) type Results = Vec<Vec<String>>;
+
+pub(super) fn read(header: &[u8]) -> Results {
+    if header.len() <= MAX_HEADER { clauses(&String::from_utf8_lossy(header).to_lowercase()) } else { Vec::new() }
+}
+
+/// Its first word, which names the server that wrote it.
+pub(super) fn id(results: &Results) -> &str {
+    results.first().and_then(|words| words.first()).map_or("", String::as_str)
+}
+
+impl FromIterator<Results> for Report {
+    fn from_iter<T: IntoIterator<Item = Results>>(headers: T) -> Self {
+        let mut report = Self::default();
+        for words in headers.into_iter().flatten() {
+            report.spf = report.spf.or(result(&words, "spf", &["smtp.mailfrom"]));
+            report.dkim.extend(result(&words, "dkim", &["header.d", "header.i"]));
+            report.dmarc = report.dmarc.or(result(&words, "dmarc", &["header.from"]));
         }
+        report
     }
-    Some(report)
 }
 
 /// How many of the topmost results are the MTA's; the sender could have written the others. Each of its filters may
@@ -73,7 +87,7 @@ fn result(words: &[String], method: &str, properties: &[&str]) -> Option<Check> 
     let verdict = match value(words.first()?, method)? {
         "pass" => Verdict::Pass,
         "temperror" => Verdict::TempError,
-        "none" | "neutral" => Verdict::None,
+        "none" | "neutral" | "bestguesspass" => Verdict::None,
         _ => Verdict::Fail,
     };
     let identity = properties.iter().find_map(|name| words.iter().find_map(|word| value(word, name)))?;

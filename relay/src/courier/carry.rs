@@ -22,6 +22,20 @@ pub struct Carrier {
     mx: Mx,
 }
 
+/// What an attempt has come to.
+pub struct Carried {
+    /// One for each recipient, in order.
+    pub outcomes: Vec<Outcome>,
+    /// A smarthost's own id for the mail, which answers and bounces may cite.
+    pub given_id: Option<String>,
+}
+
+impl From<Vec<Outcome>> for Carried {
+    fn from(outcomes: Vec<Outcome>) -> Self {
+        Self { outcomes, given_id: None }
+    }
+}
+
 impl Carrier {
     pub fn new(Relay { config, workspace, resolver, .. }: &Relay) -> anyhow::Result<Self> {
         Ok(Self {
@@ -36,29 +50,32 @@ impl Carrier {
         if self.smarthost.is_some() { 32 } else { 10 }
     }
 
-    /// One outcome for each recipient, in order.
-    pub async fn carry(&self, relay: &Arc<Relay>, delivery: &Arc<Delivery>) -> Vec<Outcome> {
+    pub async fn carry(&self, relay: &Arc<Relay>, delivery: &Arc<Delivery>) -> Carried {
         let attempt = async {
             if delivery.stopped {
                 Err(Failure::permanent("stopped by the relay's operator"))
             } else if delivery.domain == relay.config.mail_domain {
-                Ok(internally(relay, delivery).await)
+                Ok(internally(relay, delivery).await.into())
             } else {
                 self.by_smtp(delivery).await
             }
         };
         let outcomes = AssertUnwindSafe(attempt).catch_unwind().await;
         let outcomes = outcomes.unwrap_or_else(|_| Err(Failure::temporary("the attempt panicked")));
-        outcomes.unwrap_or_else(|failure| vec![Err(failure); delivery.recipients.len()])
+        outcomes.unwrap_or_else(|failure| vec![Err(failure); delivery.recipients.len()].into())
     }
 
-    async fn by_smtp(&self, delivery: &Arc<Delivery>) -> Result<Vec<Outcome>> {
+    async fn by_smtp(&self, delivery: &Arc<Delivery>) -> Result<Carried> {
         let (signer, unsigned) = (self.signer.clone(), delivery.clone());
-        let raw = off_thread(move || signer.sign(&unsigned.raw)).await?.map_err(Failure::permanent)?;
+        let sign = if self.smarthost.is_some() { Signer::sign_once } else { Signer::sign };
+        let raw = off_thread(move || sign(&signer, &unsigned.raw)).await?.map_err(Failure::permanent)?;
         let from = delivery.origin.as_ref().map(|origin| &origin.mail_from);
         Ok(match &self.smarthost {
-            Some(smarthost) => smarthost.send(from, &delivery.recipients, &raw).await,
-            None => self.mx.send(from, &delivery.recipients, &raw).await,
+            Some(smarthost) => {
+                let receipt = smarthost.submit(from, &delivery.recipients, &raw).await;
+                Carried { outcomes: receipt.outcomes, given_id: receipt.given_id }
+            }
+            None => self.mx.send(from, &delivery.recipients, &raw).await.into(),
         })
     }
 }

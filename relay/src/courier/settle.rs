@@ -7,22 +7,23 @@ use postal::frame::Version;
 use postal::frame::control::{Outcome, Status};
 use postal::frame::letter::Content;
 use postal::proof::Proof;
-use postal::{deliver, wire};
+use postal::wire;
 
+use super::carry::Carried;
 use crate::shared::{Relay, STORE_RETRY, sleep_until};
 use crate::store::{Delivery, NewLetter, Result, Retry, Settlement};
 use crate::{bounce, letters};
 
 const MAX_DETAIL: usize = 1000;
 
-pub async fn record(relay: &Arc<Relay>, delivery: &Delivery, outcomes: Vec<deliver::Outcome>) {
+pub async fn record(relay: &Arc<Relay>, delivery: &Delivery, Carried { outcomes, given_id }: Carried) {
     let (metrics, id, domain) = (&relay.metrics, delivery.id, &delivery.domain);
     let (mut finished, mut retry) = (Vec::new(), None);
     for (recipient, outcome) in delivery.recipients.iter().zip(outcomes) {
         let Err(failure) = outcome else {
             tracing::info!(id, domain, "sent");
             metrics.sent.add(1);
-            finished.push(Outcome::new(recipient, Status::Sent, ""));
+            finished.push(Outcome::new(recipient, Status::Sent, given_id.clone().unwrap_or_default()));
             continue;
         };
         let error: String = failure.to_string().chars().take(MAX_DETAIL).collect();

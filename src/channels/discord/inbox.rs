@@ -1,5 +1,8 @@
 //! Which messages are meant for the bot, and fetching those that it missed.
 
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,6 +15,8 @@ use crate::envelope::Cursor;
 /// A plain message and a reply. The others are notices, such as that somebody has joined.
 const SPOKEN: [u8; 2] = [0, 19];
 const THREADS: [u64; 3] = [10, 11, 12];
+/// Without the Message Content intent, Discord gives the text only where the bot's user is mentioned.
+const WITHHELD: &str = "(Discord has withheld this text. Ask the writer to mention you, and not your role.)";
 const PAGE: usize = 100;
 /// Each costs a request, during which new messages wait.
 const CONVERSATIONS_CAUGHT_UP: u32 = 1000;
@@ -20,6 +25,8 @@ pub struct Inbox<'a> {
     pub discord: &'a Discord,
     pub link: &'a Link,
     pub me: User,
+    /// By server: the role that Discord has made for the bot, which bears its name.
+    pub own_roles: Mutex<HashMap<String, Option<String>>>,
 }
 
 /// A channel in which the bot has been spoken to.
@@ -48,6 +55,8 @@ struct Message {
     body: Body,
     #[serde(default)]
     mentions: Vec<User>,
+    #[serde(default)]
+    mention_roles: Vec<String>,
     referenced_message: Option<Parent>,
     #[serde(default)]
     message_snapshots: Vec<Snapshot>,
@@ -93,9 +102,7 @@ impl Inbox<'_> {
             loop {
                 let path =
                     format!("channels/{}/messages?limit={PAGE}&after={}", conversation.channel, conversation.read);
-                // The channel may be gone, or closed to the bot.
-                let page =
-                    self.link.or_give_up(self.link.patiently(|| self.discord.get(&path)).await)?.unwrap_or_default();
+                let page = self.look_up(&path).await?;
                 let mut page: Vec<_> =
                     page.as_array().into_iter().flatten().filter_map(|it| Some((snowflake(it)?, it))).collect();
                 page.retain(|(id, _)| *id > conversation.read);
@@ -120,12 +127,13 @@ impl Inbox<'_> {
         known: Option<Conversation>,
         mut cursors: Vec<Cursor>,
     ) -> Result<(), Trouble> {
-        let (Ok(message), Some(id)) = (Message::deserialize(event), snowflake(event)) else { return Ok(()) };
+        let (Ok(mut message), Some(id)) = (Message::deserialize(event), snowflake(event)) else { return Ok(()) };
         let (hub, key) = (&self.link.gateway.hub, format!("{}{}", self.prefix(), message.channel_id));
         let known = match known {
             None => hub.cursor::<Conversation>(&key).await?.map(|(known, _)| known),
             known => known,
         };
+        self.read_role_as_user(&mut message).await?;
         let is_me = |user: &User| user.id == self.me.id;
         let is_named =
             message.mentions.iter().chain(message.referenced_message.iter().map(|parent| &parent.author)).any(is_me);
@@ -143,6 +151,43 @@ impl Inbox<'_> {
         }
     }
 
+    /// Discord's autocomplete offers the bot and its role under one name, and people pick either.
+    async fn read_role_as_user(&self, message: &mut Message) -> Result<(), Trouble> {
+        if message.mention_roles.is_empty() {
+            return Ok(());
+        }
+        let role = self.own_role(message).await?.filter(|role| message.mention_roles.contains(role));
+        let Some(role) = role else { return Ok(()) };
+        let Body { content, attachments } = &mut message.body;
+        *content = match content.is_empty() && attachments.is_empty() {
+            true => WITHHELD.into(),
+            false => content.replace(&format!("<@&{role}>"), &format!("<@{}>", self.me.id)),
+        };
+        message.mentions.push(self.me.clone());
+        Ok(())
+    }
+
+    async fn own_role(&self, message: &Message) -> Result<Option<String>, Trouble> {
+        let server = match &message.guild_id {
+            None => {
+                self.look_up(&format!("channels/{}", message.channel_id)).await?["guild_id"].as_str().map(Into::into)
+            }
+            known => known.clone(),
+        };
+        let Some(server) = server else { return Ok(None) };
+        if let Some(known) = self.own_roles.lock().get(&server) {
+            return Ok(known.clone());
+        }
+        let Value::Array(roles) = self.look_up(&format!("guilds/{server}/roles")).await? else { return Ok(None) };
+        let own = roles.iter().find(|role| role["tags"]["bot_id"] == *self.me.id).and_then(|role| role["id"].as_str());
+        Ok(self.own_roles.lock().entry(server).or_insert(own.map(Into::into)).clone())
+    }
+
+    /// Null if it is gone, or closed to the bot.
+    async fn look_up(&self, path: &str) -> Result<Value, Trouble> {
+        Ok(self.link.or_give_up(self.link.patiently(|| self.discord.get(path)).await)?.unwrap_or_default())
+    }
+
     async fn meet(&self, message: &Message, read: u64) -> Result<Conversation, Trouble> {
         let channel = message.channel_id.clone();
         if message.guild_id.is_none() {
@@ -154,8 +199,7 @@ impl Inbox<'_> {
                 read,
             });
         }
-        let path = format!("channels/{channel}");
-        let about = self.link.or_give_up(self.link.patiently(|| self.discord.get(&path)).await)?.unwrap_or_default();
+        let about = self.look_up(&format!("channels/{channel}")).await?;
         Ok(Conversation {
             with: Contact::new(DISCORD, &format!("#{channel}")),
             title: about["name"].as_str().unwrap_or_default().into(),

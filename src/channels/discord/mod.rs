@@ -31,7 +31,7 @@ pub struct Discord {
     token: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct User {
     id: String,
     pub username: String,

@@ -66,7 +66,7 @@ impl<T: Into<Trouble>> From<T> for Ended {
 
 impl Discord {
     pub async fn listen(&self, link: &Link) -> Result<Infallible, Trouble> {
-        let inbox = Inbox { discord: self, link, me: self.me().await? };
+        let inbox = Inbox { discord: self, link, me: self.me().await?, own_roles: Default::default() };
         let key = format!("discord session {}", inbox.me.id);
         match self.converse(&inbox, &key).await {
             Err(Ended::ForNow(trouble)) => Err(trouble),

@@ -37,6 +37,15 @@ pub async fn recognise(gateway: &Gateway, incoming: &Incoming, mail: &mut Mail) 
     Some(Forwarded { forwarder, person, proof })
 }
 
+/// A group that puts itself in From and in Reply-To still names its writer. They are then treated as a form's visitor.
+pub fn look_behind_unlisted_group(raw: &[u8], mail: &mut Mail) {
+    let Some(from) = mail.from.as_ref().map(|from| &from.address) else { return };
+    let writer = Transit::of(raw).mailboxes("X-Original-Sender").into_iter().find(|writer| writer.address != *from);
+    if let Some(writer) = writer.filter(|_| mail.reply_to.iter().all(|to| to.address == *from)) {
+        mail.reply_to = vec![writer];
+    }
+}
+
 async fn proven_forwarder<'a>(
     gateway: &'a Gateway,
     incoming: &Incoming,

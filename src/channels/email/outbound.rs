@@ -14,7 +14,7 @@ use crate::config::LOCAL_DOMAIN;
 use crate::courier::Carrier;
 use crate::envelope::{Contact, EMAIL};
 use crate::gateway::Gateway;
-use crate::store::{Attempt, Parcel, Progress};
+use crate::store::{Attempt, Parcel, Progress, insist};
 
 /// What takes mail to other domains.
 pub trait WayOut: Send + Sync {
@@ -35,10 +35,23 @@ pub struct MailCarrier {
     way_out: Option<Arc<dyn WayOut>>,
 }
 
+/// A smarthost, whose ids for our mail are recorded.
+struct Recorded(Smarthost, Arc<Gateway>);
+
+impl WayOut for Recorded {
+    fn send<'a>(&'a self, attempt: &'a Attempt, from: &'a Address, to: &'a [Address]) -> BoxFuture<'a, Vec<Progress>> {
+        Box::pin(async {
+            let receipt = self.0.submit(Some(from), to, &attempt.parcel.body).await;
+            insist(|| self.1.hub.record_given_id(&attempt.parcel.id, receipt.given_id.clone())).await;
+            receipt.outcomes.into_iter().map(Progress::from).collect()
+        })
+    }
+}
+
 impl MailCarrier {
     pub fn new(gateway: Arc<Gateway>) -> Result<Self> {
         let smarthost = gateway.config.outbound.smarthost(&gateway.config.mail_domain)?;
-        Ok(Self { way_out: smarthost.map(|smarthost| Arc::new(smarthost) as _), gateway })
+        Ok(Self { way_out: smarthost.map(|smarthost| Arc::new(Recorded(smarthost, gateway.clone())) as _), gateway })
     }
 
     /// Sends through `relay`, unless there is a smarthost.

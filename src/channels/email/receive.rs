@@ -121,12 +121,28 @@ async fn take(
     let ((fingerprint, earlier_fingerprint), mut mail) =
         read.map_err(|refusal| Reply::new(554, "5.6.0", format!("Refused: {refusal}")))?;
     let forwarded = forwarded::recognise(gateway, &incoming, &mut mail).await;
+    if forwarded.is_none() {
+        forwarded::look_behind_unlisted_group(&incoming.raw, &mut mail);
+    }
     let sender = Sender::identify(gateway, &incoming, &mail, forwarded).await.map_err(try_later)?;
     sender.admit(gateway)?;
 
+    let from_colleague =
+        sender.address().is_some_and(|from| personas.iter().any(|(persona, _)| is_colleague(gateway, persona, from)));
+    // A member of a group gets its mail too, and may answer it there.
+    let is_members_answer = from_colleague
+        && sender.forwarder.is_some()
+        && mail.in_reply_to.is_some()
+        && personas.iter().all(|(persona, _)| !sender.addressed(gateway, persona));
+
     let mut envelopes = Vec::new();
     for (persona, written_to) in &personas {
-        let Decision { handling, reply } = sender.decide(gateway, persona)?;
+        let Decision { handling, reply } = match is_members_answer {
+            true => {
+                Decision { handling: Handling::Keep("it is a colleague's answer in the group".into()), reply: false }
+            }
+            false => sender.decide(gateway, persona)?,
+        };
         let route = match reply {
             true => addressing::reply_route(gateway, persona, written_to, &mail, &sender).await.map_err(try_later)?,
             false => None,
@@ -153,13 +169,11 @@ async fn take(
         cursors,
         ..Arrival::default()
     };
-    let from_colleague =
-        sender.address().is_some_and(|from| personas.iter().any(|(persona, _)| is_colleague(gateway, persona, from)));
     let forwarder = sender.forwarder.as_ref().map(Contact::email);
     drop((sender, mail.attachments));
     let (arrival, circumstances) = (
         Arrival { raw: Some(incoming.raw), ..arrival },
-        Circumstances { forwarder, from_colleague, earlier_fingerprint },
+        Circumstances { forwarder, from_colleague, is_members_answer, earlier_fingerprint, sent_draft: None },
     );
     let accepted = gateway.accept_under(arrival, circumstances).await.map_err(try_later)?;
     Ok(accepted.into_iter().next().map_or("postmaster".into(), |first| first.id))

@@ -1,6 +1,6 @@
 //! What is new in one folder. Folders are only examined, so unread mail stays unread for the team.
 
-use async_imap::types::{Fetch, NameAttribute};
+use async_imap::types::Fetch;
 use chrono::{DateTime, TimeDelta, Utc};
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,6 @@ use crate::config::Account;
 use crate::envelope::Cursor;
 
 pub const INBOX: &str = "INBOX";
-const USUAL_SENT_NAMES: [&str; 5] = ["Sent", "Sent Items", "Sent Messages", "Sent Mail", "INBOX.Sent"];
 /// For clocks that differ, and for mail that was a while on its way into the folder.
 const LEEWAY: TimeDelta = TimeDelta::hours(1);
 
@@ -129,17 +128,7 @@ pub async fn fetch(session: &mut Session, uid: u32, whole: bool) -> Result<Vec<u
     Ok(postal::wire::with_crlf(raw.ok_or(Trouble::temporary("IMAP: a mail did not arrive"))?).into())
 }
 
-pub async fn find_sent(session: &mut Session, account: &Account) -> Result<String, Trouble> {
-    if let Some(name) = &account.sent_folder {
-        return Ok(name.trim().into());
-    }
-    let folders: Vec<_> = within(async { session.list(Some(""), Some("*")).await?.try_collect().await }).await?;
-    let marked = folders.iter().find(|folder| folder.attributes().contains(&NameAttribute::Sent));
-    let usual =
-        || folders.iter().find(|folder| USUAL_SENT_NAMES.iter().any(|name| name.eq_ignore_ascii_case(folder.name())));
-    match marked.or_else(usual) {
-        Some(folder) => Ok(folder.name().into()),
-        None if folders.is_empty() => Err(async_imap::error::Error::ConnectionLost.into()),
-        None => Err(Trouble::Refused("no folder is marked for sent mail; name one with --sent-folder".into())),
-    }
+/// The mails of the open folder whose Message-ID holds `id`, which is one that we or the provider made.
+pub async fn with_id(session: &mut Session, id: &str) -> Result<Vec<u32>, Trouble> {
+    Ok(within(session.uid_search(format!("UNDELETED HEADER Message-ID \"{id}\""))).await?.into_iter().collect())
 }

@@ -1,14 +1,18 @@
 //! A mailbox at a provider: read over IMAP, and answered through its SMTP submission server.
 
 mod connect;
+mod drafts;
 mod folder;
 mod oauth;
+mod roles;
+mod sent;
 mod watch;
 
 use postal::address::Address;
 use postal::deliver::Smarthost;
 use postal::retry::Failure;
 
+pub(crate) use self::oauth::is_protected;
 pub use self::watch::{listen, skip_backlog};
 use super::link::{Link, Trouble};
 use crate::config::{Account, Channel};
@@ -32,20 +36,27 @@ async fn credential(link: &Link, account: &Account) -> Result<Credential, Troubl
     }
 }
 
-async fn smarthost(link: &Link, account: &Account) -> Result<Smarthost, Trouble> {
-    let open = |secret| {
-        Smarthost::new(account.smtp.as_str(), account.address.domain(), Some((account.username().into(), secret)))
+async fn smarthost<'a>(link: &'a Link, account: &Account) -> Result<&'a Smarthost, Trouble> {
+    // A shared mailbox has no login of its own for sending.
+    let name = link.options.delegate.as_deref().map_or(account.username(), str::trim).to_owned();
+    let (secret, is_token) = match credential(link, account).await? {
+        Credential::Password(password) => (password, false),
+        Credential::AccessToken(token) => (token, true),
     };
-    let smarthost = match credential(link, account).await? {
-        Credential::Password(password) => open(password),
-        Credential::AccessToken(token) => open(token).map(Smarthost::with_xoauth2),
-    };
-    smarthost.map_err(|error| Trouble::Refused(error.to_string()))
+    if let Some(known) = link.smarthost.get() {
+        known.renew_credentials(name, secret);
+        return Ok(known);
+    }
+    let new = Smarthost::new(account.smtp.as_str(), account.address.domain(), Some((name, secret)));
+    let new = new.map_err(|error| Trouble::Refused(error.to_string()))?.for_one_mailbox();
+    Ok(link.smarthost.get_or_init(|| if is_token { new.with_xoauth2() } else { new }))
 }
 
 pub async fn check(link: &Link, account: &Account) -> Result<String, Trouble> {
     let smarthost = smarthost(link, account).await?;
-    folder::find_sent(&mut connect::log_in(link, account).await?, account).await?;
+    let mut session = connect::log_in(link, account).await?;
+    roles::sent(&mut session, account).await?;
+    roles::drafts(&mut session, &link.options).await?;
     smarthost.check().await?;
     Ok(account.address.to_string())
 }
@@ -59,11 +70,15 @@ pub async fn submit(link: &Link, parcel: &Parcel) -> Vec<(Contact, Progress)> {
     let Channel::Imap(account) = &link.channel else { return Vec::new() };
     let to: Vec<Address> = parcel.recipients.iter().filter_map(|contact| contact.address().parse().ok()).collect();
     let outcomes = match smarthost(link, account).await {
-        Ok(smarthost) => smarthost.send(Some(&account.address), &to, &parcel.body).await,
+        Ok(smarthost) => {
+            let receipt = smarthost.submit(Some(&account.address), &to, &parcel.body).await;
+            insist(|| link.gateway.hub.record_given_id(&parcel.id, receipt.given_id.clone())).await;
+            receipt.outcomes
+        }
         Err(trouble) => vec![Err(Failure::from(trouble)); to.len()],
     };
     let is_sent = outcomes.iter().any(Result::is_ok);
-    if is_sent && parcel.purpose != Purpose::Notice {
+    if is_sent && parcel.purpose != Purpose::Notice && sent::may_lack_copy(link, account) {
         // Apart from the sending, so that a failure of the one never repeats the other.
         let key = folder::key(account, "");
         insist(|| link.gateway.hub.queue_sent_copy(&parcel.id, &key)).await;

@@ -1,5 +1,6 @@
 //! Access tokens from a refresh token (RFC 6749 §6).
 
+use std::fs::File;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -8,18 +9,23 @@ use url::Url;
 use super::connect::is_loopback;
 use crate::channels::link::{Link, Trouble};
 use crate::config::Account;
+use crate::outgoing::verbatim;
+use crate::workspace::Workspace;
 
 const USUAL_LIFETIME_SECONDS: u64 = 3600;
+const SIGN_IN: &str = "`protege channel sign-in` gets a new token";
 
 pub async fn access_token(link: &Link, account: &Account, url: &Url, refresh_env: &str) -> Result<String, Trouble> {
     let mut cached = link.access_token.lock().await;
     if let Some((token, _)) = cached.as_ref().filter(|(_, until)| *until > Instant::now()) {
         return Ok(token.clone());
     }
-    if url.scheme() != "https" && !is_loopback(url) {
+    if !is_protected(url) {
         return Err(Trouble::Refused("the token URL must start with https://".into()));
     }
-    let mut fields = vec![("grant_type", "refresh_token".into()), ("refresh_token", link.secret(refresh_env)?)];
+    let _turn = take_turn(link, account).await.map_err(Trouble::temporary)?;
+    let (kept_as, refresh_token) = newest_refresh_token(link, refresh_env.trim())?;
+    let mut fields = vec![("grant_type", "refresh_token".into()), ("refresh_token", refresh_token.clone())];
     fields.extend(account.client_id.clone().map(|id| ("client_id", id)));
     if let Some(variable) = &account.client_secret_env {
         fields.push(("client_secret", link.secret(variable)?));
@@ -31,12 +37,43 @@ pub async fn access_token(link: &Link, account: &Account, url: &Url, refresh_env
     let Some(token) = answer["access_token"].as_str() else {
         let detail = format!("the token URL answered {status} {:.60}", answer["error"].as_str().unwrap_or_default());
         return Err(if matches!(status.as_u16(), 400 | 401) {
-            Trouble::Refused(detail)
+            Trouble::Refused(if link.options.auth_url.is_some() { format!("{detail}; {SIGN_IN}") } else { detail })
         } else {
             Trouble::temporary(detail)
         });
     };
+    if let Some(next) = answer["refresh_token"].as_str().filter(|next| *next != refresh_token)
+        && let Err(error) = link.gateway.workspace.keep_secret(&kept_as, next)
+    {
+        let text = format!(
+            "The provider has replaced it, and the old one will stop working.\n\n{}",
+            verbatim(&format!("{error:#}"))
+        );
+        link.notify("token", "A mailbox's new refresh token cannot be kept".into(), text).await;
+    }
     let lifetime = Duration::from_secs(answer["expires_in"].as_u64().unwrap_or(u64::MAX).min(USUAL_LIFETIME_SECONDS));
     *cached = Some((token.into(), Instant::now() + lifetime / 2));
     Ok(token.into())
+}
+
+/// `doctor` refreshes too, and Fastmail revokes the whole grant if a token that it has replaced is used again.
+async fn take_turn(link: &Link, account: &Account) -> std::io::Result<File> {
+    let digest = super::folder::key(account, "").trim().replace(' ', "-");
+    let turn = File::create(link.gateway.workspace.memory().join(format!("{digest}.lock")))?;
+    tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)).await?
+}
+
+/// With the name under which its successor is kept.
+fn newest_refresh_token(link: &Link, variable: &str) -> Result<(String, String), Trouble> {
+    let Some(first) = Workspace::inherited(variable) else { return Ok((variable.into(), link.secret(variable)?)) };
+    // The environment cannot be changed, so the successors of its token get a name that is made from that token.
+    let digest = data_encoding::HEXUPPER.encode(&crate::mail::fingerprint(first.trim().as_bytes())[..8]);
+    let successor = format!("REFRESH_TOKEN_AFTER_{digest}");
+    let newest = link.secret(&successor).or_else(|_| link.secret(variable))?;
+    Ok((successor, newest))
+}
+
+/// Whether a secret may be sent there.
+pub fn is_protected(url: &Url) -> bool {
+    url.scheme() == "https" || is_loopback(url)
 }

@@ -1,23 +1,26 @@
-//! One round after another: our replies into Sent, then what customers and colleagues have written.
+//! One round after another: what customers and colleagues have written, and then our copies for Sent and Drafts.
 
 use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use postal::dns::Resolver;
-use postal::proof::{Proof, TrustedMta};
+use postal::proof::{MailboxProvider, Proof, TrustedMta};
 use postal::smtp::Transaction;
 
 use super::connect::{self, Session, within};
+use super::drafts::Drafts;
 use super::folder::{self, Folder, INBOX, Listed, Position};
+use super::{roles, sent};
 use crate::channels::email::{self, ColleaguesMail, Incoming};
 use crate::channels::link::{Link, Trouble};
-use crate::config::Account;
+use crate::config::{Account, MailProvider};
 use crate::envelope::{Arrival, Cursor};
 use crate::mail::{self, Kind, Mail};
 use crate::outgoing::verbatim;
 use crate::persona::Persona;
-use crate::store::{self, SentCopy};
+use crate::store::{self, Circumstances, Draft};
 
 /// IDLE reports on the inbox alone, so Sent is looked at this often, and before any new mail is taken.
 const ROUND: Duration = Duration::from_secs(30);
@@ -27,7 +30,7 @@ pub async fn skip_backlog(link: &Link, account: &Account) -> store::Result<()> {
     link.gateway.hub.advance(by_time.into()).await?;
     let by_number = async {
         let mut session = connect::log_in(link, account).await?;
-        let sent = folder::find_sent(&mut session, account).await?;
+        let sent = roles::sent(&mut session, account).await?;
         folder::start_here(&mut session, link, account, INBOX).await?;
         folder::start_here(&mut session, link, account, &sent).await
     };
@@ -38,7 +41,8 @@ pub async fn listen(link: &Link, account: &Account) -> Result<Infallible, Troubl
     let resolver = Resolver::new(&link.gateway.config.dns.servers).map_err(Trouble::temporary)?;
     let mut session = connect::log_in(link, account).await?;
     let can_idle = within(session.capabilities()).await?.has_str("IDLE");
-    let watch = Watch { link, account, resolver, sent: folder::find_sent(&mut session, account).await? };
+    let drafts = roles::drafts(&mut session, &link.options).await?.map(|folder| Drafts { link, account, folder });
+    let watch = Watch { link, account, resolver, sent: roles::sent(&mut session, account).await?, drafts };
     loop {
         watch.round(&mut session).await?;
         link.report_up(account.address.as_str()).await;
@@ -46,7 +50,7 @@ pub async fn listen(link: &Link, account: &Account) -> Result<Infallible, Troubl
             continue;
         }
         if !can_idle {
-            let _ = tokio::time::timeout(ROUND, link.wake.notified()).await;
+            watch.own_work().await;
             continue;
         }
         let mut idle = session.idle();
@@ -54,7 +58,7 @@ pub async fn listen(link: &Link, account: &Account) -> Result<Infallible, Troubl
         let (news, _interrupt) = idle.wait();
         tokio::select! {
             news = news => drop(news?),
-            _ = tokio::time::timeout(ROUND, link.wake.notified()) => {}
+            () = watch.own_work() => {}
         }
         session = within(idle.done()).await?;
     }
@@ -65,16 +69,27 @@ struct Watch<'a> {
     account: &'a Account,
     resolver: Resolver,
     sent: String,
+    drafts: Option<Drafts<'a>>,
 }
 
 impl Watch<'_> {
+    /// Ends when there is a copy to make or to remove, or else after a round's time.
+    async fn own_work(&self) {
+        tokio::select! {
+            _ = tokio::time::timeout(ROUND, self.link.wake.notified()) => {}
+            Some(()) = OptionFuture::from(self.drafts.as_ref().map(Drafts::changed)) => {}
+        }
+    }
+
     /// Colleagues' answers are looked at first and filed last: the persona stays out, and history keeps its order.
     async fn round(&self, session: &mut Session) -> Result<(), Trouble> {
         let Self { link, account, .. } = self;
         let persona = link.gateway.personas.get(&link.persona).ok_or(Trouble::temporary("its persona is gone"))?;
         let (sent, mut answered) = (Folder::open(session, link, account, &self.sent).await?, Vec::new());
         for listed in &sent.new {
-            if let Some(mail) = self.read_colleagues(session, listed, false).await?.map(|(mail, _)| mail) {
+            if let Some(mail) = self.read_colleagues(session, listed, false).await?.map(|(mail, _)| mail)
+                && self.draft_answering_as(&mail).await?.is_none()
+            {
                 let to: Vec<_> = mail.to.into_iter().chain(mail.cc).map(|mailbox| mailbox.address).collect();
                 // Whoever answers an announcement has a thread of their own, where nobody has written yet.
                 let own_id = mail.message_id.filter(|_| to.len() == 1 || !mail.references.is_empty());
@@ -95,14 +110,31 @@ impl Watch<'_> {
                 .await?
             {
                 Some((mail, raw)) => {
-                    let arrival = email::sent_by_colleague(&persona, &account.address, &mail, raw);
-                    link.gateway.accept(Arrival { cursors, ..arrival }).await?;
+                    let sent_draft = self.draft_sent_as(session, &mail).await?;
+                    let arrival =
+                        Arrival { cursors, ..email::sent_by_colleague(&persona, &account.address, &mail, raw) };
+                    link.gateway
+                        .accept_under(arrival, Circumstances { sent_draft, ..Circumstances::default() })
+                        .await?;
                 }
                 None => link.gateway.hub.advance(cursors).await?,
             }
             link.forget_failed_fetches();
         }
-        self.copy_to_sent(session).await
+        sent::add_missing(session, link, account, &self.sent).await?;
+        OptionFuture::from(self.drafts.as_ref().map(|drafts| drafts.update(session, &persona))).await.unwrap_or(Ok(()))
+    }
+
+    async fn draft_answering_as(&self, mail: &Mail) -> store::Result<Option<Draft>> {
+        OptionFuture::from(self.drafts.as_ref().map(|drafts| drafts.answering_as(mail))).await.unwrap_or(Ok(None))
+    }
+
+    /// The id of the draft that a colleague has sent as `mail`. The session has Sent open, before and after.
+    async fn draft_sent_as(&self, session: &mut Session, mail: &Mail) -> Result<Option<String>, Trouble> {
+        let (Some(drafts), Some(draft)) = (&self.drafts, self.draft_answering_as(mail).await?) else { return Ok(None) };
+        let is_it = drafts.was_sent_as(session, &draft, mail).await?;
+        within(session.examine(&self.sent)).await?;
+        Ok(is_it.then_some(draft.id))
     }
 
     /// `None` if we or another machine sent it.
@@ -168,31 +200,19 @@ impl Watch<'_> {
             None => postal::proof::author(&raw),
         };
         let (peer, recipients) = (IpAddr::from(Ipv4Addr::UNSPECIFIED), vec![self.account.address.clone()]);
-        let provider =
-            TrustedMta { network: peer.into(), authserv_id: self.account.authserv_id.clone().unwrap_or_default() };
         let transaction = Transaction { peer, helo: String::new(), tls: true, mail_from, recipients };
-        let proof = postal::proof::verify(&self.resolver, &transaction, &raw, &[provider]).await;
+        let in_mailbox = |provider| postal::proof::verify_in_mailbox(&self.resolver, &transaction, &raw, provider);
+        let proof = match (self.account.authserv_id.as_deref(), self.link.options.provider) {
+            (None, Some(MailProvider::Microsoft)) => in_mailbox(MailboxProvider::Microsoft).await,
+            (None, Some(MailProvider::Fastmail)) => in_mailbox(MailboxProvider::Fastmail).await,
+            (named, provider) => {
+                let usual = provider.filter(|it| *it == MailProvider::Gmail).map(|_| "mx.google.com");
+                let mta = TrustedMta { network: peer.into(), authserv_id: named.or(usual).unwrap_or_default().into() };
+                postal::proof::verify(&self.resolver, &transaction, &raw, &[mta]).await
+            }
+        };
         // Waiting for one sender's DNS would hold up the whole mailbox.
         let proof = Proof { temporary_error: false, ..proof };
         Incoming { mail_from: transaction.mail_from, recipients: transaction.recipients, raw, proof }
-    }
-
-    /// The session has Sent open. Some providers have put the mail there themselves.
-    async fn copy_to_sent(&self, session: &mut Session) -> Result<(), Trouble> {
-        let (hub, key) = (&self.link.gateway.hub, folder::key(self.account, ""));
-        while let Some(SentCopy { parcel, message_id, raw }) = hub.next_sent_copy(&key).await? {
-            let copy = async {
-                if session.uid_search(format!("HEADER Message-ID \"{message_id}\"")).await?.is_empty() {
-                    session.append(&self.sent, Some("(\\Seen)"), None, &raw).await?;
-                }
-                Ok(())
-            };
-            // A full mailbox must not stop the answering.
-            if self.link.or_give_up(within(copy).await)?.is_none() {
-                tracing::warn!(id = parcel, "no copy was put in the Sent folder");
-            }
-            hub.finish_sent_copy(parcel).await?;
-        }
-        Ok(())
     }
 }

@@ -138,7 +138,10 @@ async fn settle(gateway: &Gateway, persona: &Persona, parcel: &str, results: Vec
     for Outcome { recipient, status, detail } in results {
         let contact = Contact::new(EMAIL, recipient.as_str());
         let failure = match status {
-            Status::Sent => None,
+            Status::Sent => {
+                gateway.hub.record_given_id(parcel, Some(detail).filter(|id| !id.is_empty())).await?;
+                None
+            }
             Status::Failed => Some(detail),
             Status::Queued | Status::Deferred => continue,
         };

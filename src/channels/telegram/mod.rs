@@ -1,6 +1,7 @@
 //! Telegram's Bot API, by long polling.
 
 mod entities;
+mod shared;
 mod update;
 
 use std::convert::Infallible;
@@ -93,8 +94,12 @@ impl Telegram {
                     tokio::time::sleep(ALBUM_WAIT).await;
                     break;
                 }
-                let cursors = vec![Cursor::new(&key, last.id.saturating_add(1))];
-                match update::heard(message, &me) {
+                let (mut cursors, mut former_id) = (vec![Cursor::new(&key, last.id.saturating_add(1))], None);
+                if let Some(group) = last.group().map(|id| format!("telegram supergroup {id}")) {
+                    cursors.extend(last.upgraded_from().map(|former| Cursor::new(&group, former)));
+                    former_id = hub.cursor::<i64>(&group).await?.map(|(former, _)| former);
+                }
+                match update::heard(message, &me, former_id) {
                     Some(heard) => heard.accept(link, self, cursors).await?,
                     None => hub.advance(cursors).await?,
                 }

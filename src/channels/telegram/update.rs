@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::shared::Shared;
 use crate::channels::chat::{Heard, Quote, RemoteFile};
 use crate::contact::{Contact, TELEGRAM};
 
@@ -46,7 +47,12 @@ struct Message {
     voice: Option<File>,
     audio: Option<File>,
     video: Option<File>,
+    video_note: Option<File>,
     sticker: Option<Sticker>,
+    #[serde(flatten)]
+    shared: Shared,
+    /// The first message of a supergroup names the group that it was.
+    migrate_from_chat_id: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -88,13 +94,22 @@ impl Update {
         result.as_array().into_iter().flatten().filter_map(read).collect()
     }
 
+    pub fn group(&self) -> Option<i64> {
+        self.message.as_ref().map(|message| message.chat.id).filter(|id| *id < 0)
+    }
+
+    /// The id that the group had before it became a supergroup, if this update tells of that.
+    pub fn upgraded_from(&self) -> Option<i64> {
+        self.message.as_ref()?.migrate_from_chat_id
+    }
+
     pub fn album(&self) -> Option<&str> {
         self.message.as_ref()?.media_group_id.as_deref()
     }
 }
 
-/// `updates` are one message, or the pictures of one album.
-pub fn heard(updates: &[Update], me: &User) -> Option<Heard> {
+/// `updates` are one message, or the pictures of one album. A group stays known by its `former_id`, if it has one.
+pub fn heard(updates: &[Update], me: &User, former_id: Option<i64>) -> Option<Heard> {
     let messages = || updates.iter().filter_map(|update| update.message.as_ref());
     let message = messages().find(|message| !message.text.is_empty()).or(messages().next())?;
     let (from, is_group) = (message.from.as_ref()?, message.chat.id < 0);
@@ -119,10 +134,12 @@ pub fn heard(updates: &[Update], me: &User) -> Option<Heard> {
         speaker: contact(message.sender_chat.as_ref().map_or(from.id, |chat| chat.id)),
         name: message.sender_chat.as_ref().and_then(|chat| chat.title.clone()).unwrap_or(names),
         is_bot: from.is_bot,
-        group: is_group.then(|| (contact(message.chat.id), message.chat.title.clone().unwrap_or_default())),
+        group: is_group
+            .then(|| (contact(former_id.unwrap_or(message.chat.id)), message.chat.title.clone().unwrap_or_default())),
         place: topic.clone(),
         topic,
-        bot: me.id.to_string(),
+        // A supergroup numbers its messages from one again.
+        bot: former_id.map_or(me.id.to_string(), |_| format!("{}/upgraded", me.id)),
         id: message.message_id.to_string(),
         text,
         forwarded,
@@ -148,7 +165,16 @@ impl Message {
         let text = if first.to_lowercase() == handle(me) && !rest.trim().is_empty() { rest } else { &self.text };
         let links = self.entities.iter().filter_map(|entity| entity.url.as_deref());
         let emoji = self.sticker.iter().filter_map(|sticker| sticker.emoji.as_deref());
-        [text].into_iter().chain(links).chain(emoji).collect::<Vec<_>>().join("\n").trim().into()
+        let shared = self.shared.describe();
+        [text]
+            .into_iter()
+            .chain(links)
+            .chain(emoji)
+            .chain(shared.as_deref())
+            .collect::<Vec<_>>()
+            .join("\n")
+            .trim()
+            .into()
     }
 
     fn files(&self) -> impl Iterator<Item = RemoteFile> {
@@ -158,6 +184,7 @@ impl Message {
             (self.voice.as_ref(), "voice.ogg"),
             (self.audio.as_ref(), "audio"),
             (self.video.as_ref(), "video.mp4"),
+            (self.video_note.as_ref(), "video-note.mp4"),
         ];
         kinds.into_iter().filter_map(|(file, usual_name)| {
             let File { file_id, file_name, mime_type, file_size } = file?;

@@ -8,20 +8,40 @@ use crate::cli::output::listed;
 use crate::cli::report::Report;
 use crate::config::LOCAL_DOMAIN;
 use crate::gateway::Gateway;
-use crate::operations::models::probe;
+use crate::harness::tools::overview;
+use crate::model::ToolSpec;
+use crate::operations::models::{Trial, try_out};
 
 const RENEW_WITHIN_DAYS: i64 = 14;
 
-/// Each model that is in use is asked for one word.
+/// Each model that is in use has one exchange, with the tools of all the personas that use it.
 pub async fn check_models(report: &mut Report, gateway: &Gateway) {
-    let mut models = vec![(String::new(), gateway.config.model.clone())];
-    for persona in gateway.personas.all() {
-        let own = persona.profile.model.clone().filter(|own| models.iter().all(|(_, known)| known != own));
-        models.extend(own.map(|model| (format!("{}: ", persona.label()), model)));
+    let personas = gateway.personas.all();
+    let mut models = vec![(String::new(), gateway.usual_choice(), Vec::<ToolSpec>::new())];
+    for persona in &personas {
+        let model = gateway.choice_of(persona);
+        if models.iter().all(|(_, known, _)| *known != model) {
+            models.push((format!("{}: ", persona.label()), model, Vec::new()));
+        }
+        for (_, _, tools) in models.iter_mut().filter(|(_, known, _)| *known == model && !model.is_embedded()) {
+            let mut own = overview::specs(gateway, persona).await;
+            own.retain(|tool| tools.iter().all(|known| known.name != tool.name));
+            tools.extend(own);
+        }
     }
-    for (whose, model) in models {
-        let answer = probe(gateway, &model).await.map_err(|error| anyhow::anyhow!("{whose}{error:#}"));
-        report.judge("model", answer, "check its name, key and base_url; see docs/models.md");
+    for (whose, model, tools) in models {
+        match try_out(gateway, model, tools).await {
+            Ok(Trial { summary, shortfalls }) => {
+                report.ok("model", format!("{whose}{summary}"));
+                shortfalls.into_iter().for_each(|(what, fix)| report.warn("model", format!("{whose}{what}"), fix));
+            }
+            Err(error) => {
+                let detail = format!("{whose}{error:#}");
+                let usual = (&*detail, "check its name, key and base_url");
+                let (words, fix) = crate::model::split_fix(&detail).unwrap_or(usual);
+                report.fault("model", words, format!("{fix}; see docs/models.md"));
+            }
+        }
     }
 }
 

@@ -13,7 +13,9 @@ pub async fn export(gateway: &Gateway, selector: &str, out: Output) -> Result<()
 
 pub async fn forget(gateway: &Gateway, selector: &str, yes: bool, out: Output) -> Result<()> {
     let identity = select_writer(gateway, selector).await?;
-    ensure!(yes, "this erases {} with their mail and memories, for good; add --yes", identity.label());
+    let is_form = !gateway.hub.forms_of(identity.id).await?.is_empty();
+    let others = if is_form { " and all that it has sent for other people," } else { "" };
+    ensure!(yes, "this erases {} with their mail and memories,{others} for good; add --yes", identity.label());
     let forgotten = identity::forget(gateway, &identity).await?;
     out.show(&forgotten, || forgotten.describe(&identity.label()))
 }

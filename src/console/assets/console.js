@@ -251,6 +251,13 @@ function conclude(form, { say, go, html }) {
     refresh();
 }
 
+/** @type {(event: MouseEvent) => void} Choosing another message to answer loads a page, and keeps what was typed. */
+function keepTyped(event) {
+    const box = document.getElementById("reply");
+    const isRetargeting = event.target instanceof Element && event.target.closest("[data-retarget]");
+    if (isRetargeting && box instanceof HTMLTextAreaElement) sessionStorage.setItem(location.pathname, box.value);
+}
+
 /** @type {(event: KeyboardEvent) => void} */
 function shortcut(event) {
     const target = /** @type {HTMLElement} */ (event.target);
@@ -274,7 +281,12 @@ for (const box of all(document, ".scrolls")) box.scrollLeft = (box.scrollWidth -
 localiseTimes(document);
 toast(sessionStorage.getItem("toast") ?? "");
 sessionStorage.removeItem("toast");
+for (const box of all(document, "#reply")) {
+    if (box instanceof HTMLTextAreaElement) box.value ||= sessionStorage.getItem(location.pathname) ?? "";
+}
+sessionStorage.removeItem(location.pathname);
 listen();
+document.addEventListener("click", keepTyped);
 document.addEventListener("visibilitychange", listen);
 document.addEventListener("submit", submit);
 document.addEventListener("keydown", shortcut);

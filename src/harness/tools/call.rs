@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::background::Background;
 use crate::harness::{Context, HandOff, Reply};
 use crate::ids::Output;
+use crate::model::ToolCall;
 use crate::store::{self, CallStatus, Exposure, Parcel, Record, ToolResult};
 
 pub(crate) struct Invocation<'a> {
@@ -36,6 +37,17 @@ impl Invocation<'_> {
 
 pub(super) fn arguments<T: DeserializeOwned>(input: &Value) -> Result<T, Error> {
     T::deserialize(input).map_err(|error| Error::refused(format!("bad arguments: {error}")))
+}
+
+/// The call is replayed to the model with `{}`, as providers demand, so the error quotes what it had written.
+pub(super) fn ensure_well_formed(call: &ToolCall) -> Result<(), Error> {
+    match &call.arguments {
+        Value::Object(_) => Ok(()),
+        other => {
+            let written = other.as_str().map_or_else(|| other.to_string(), str::to_owned);
+            Err(Error::refused(format!("bad arguments: they must be one JSON object, and were: {written:.300}")))
+        }
+    }
 }
 
 /// A call that has ended, as the journal keeps it.

@@ -5,6 +5,7 @@ use anyhow::{Result, ensure};
 use super::catalog::{BUILTIN, Tool};
 use super::{Builtin, Roles, mcp, shell, web};
 use crate::gateway::Gateway;
+use crate::model::ToolSpec;
 use crate::persona::Persona;
 
 /// Each tool, and who may use it. No server is asked, so an MCP tool is listed only if it has a setting of its own.
@@ -28,6 +29,22 @@ pub fn access(gateway: &Gateway, persona: &Persona) -> Vec<(String, String)> {
         mcp::granted_names(grants, server).map(move |name| line(name, Some(server), roles(name)))
     });
     builtin.chain(remote).collect()
+}
+
+/// Every tool that the persona's model may be offered. Those of a server that is down are left out.
+pub(crate) async fn specs(gateway: &Gateway, persona: &Persona) -> Vec<ToolSpec> {
+    let is_offered = |tool: &&&'static Builtin| {
+        let is_granted = tool.open_for.is_some() || Tool::Builtin(tool).roles(persona) != Roles::Nobody;
+        is_granted && (tool.offered)(&gateway.config, persona)
+    };
+    let mut specs: Vec<_> = BUILTIN.iter().filter(is_offered).map(|tool| tool.spec(&gateway.config, persona)).collect();
+    for (server, settings) in &gateway.config.tools.mcp {
+        for remote in mcp::tools_of(gateway.workspace.root(), server.as_str(), settings).await.unwrap_or_default() {
+            let spec = remote.spec();
+            specs.extend((Tool::Remote(remote.into()).roles(persona) != Roles::Nobody).then_some(spec));
+        }
+    }
+    specs
 }
 
 /// Tries each thing that tools depend on. Gives what was found, or the fault.

@@ -134,6 +134,7 @@ impl<'a> Session<'a> {
         let background = self.background.as_ref().unwrap_or(&unread);
         let tool = Tool::find(run, &call.name).await?;
         tool.permit(run, exposure)?;
+        super::call::ensure_well_formed(call)?;
         if let Some(earlier) = background.unrepeatable(run, call) {
             return Err(Error::refused(format!("this call has been made already. {}", earlier.result.text)));
         }

@@ -47,6 +47,7 @@ impl StandIn {
     async fn attempt(&mut self, run: &Context<'_>, call: &ToolCall) -> Result<Done, Error> {
         let tool = Tool::find(run, &call.name).await?;
         tool.permit(run, self.exposure)?;
+        super::call::ensure_well_formed(call)?;
         let is_in = |tools: &[&Builtin]| tools.iter().any(|tool| tool.name == call.name);
         if is_in(&PLANNING) || is_in(&READING) && !self.is_past {
             let (background, input) = (&Background::default(), tool.tidy(call.arguments.clone()));

@@ -36,16 +36,9 @@ pub async fn embed(endpoint: &Endpoint, model: &str, texts: &[String]) -> Result
 async fn call(endpoint: &Endpoint, model: &str, texts: &[String]) -> Result<Vec<Vec<f32>>, Problem> {
     // OpenAI refuses the whole batch for one empty text.
     let input: Vec<&str> = texts.iter().map(|text| if text.is_empty() { " " } else { text }).collect();
-    let mut request = endpoint.client().map_err(Problem::plain)?.post(endpoint.at("embeddings")).timeout(TIMEOUT);
-    if let Some(key) = &endpoint.key {
-        request = request.bearer_auth(key);
-    }
-    let response = request.json(&json!({"model": model, "input": input})).send().await.map_err(Problem::unreachable)?;
-    let (status, headers) = (response.status(), response.headers().clone());
-    let body = response.text().await.map_err(Problem::unreachable)?;
-    if !status.is_success() {
-        return Err(Problem::refused(status.as_u16(), &headers, &body));
-    }
+    let body = json!({"model": model, "input": input});
+    let answer = tokio::time::timeout(TIMEOUT, super::post(endpoint, endpoint.at("embeddings"), &body)).await;
+    let body = answer.map_err(|_| Problem::plain(format!("no answer within {TIMEOUT:?}")))??;
     let mut data = serde_json::from_str(&body).map_or_else(|_| Vec::new(), |answer: Answer| answer.data);
     data.sort_by_key(|item| item.index);
     let vectors: Option<Vec<_>> = data.into_iter().map(|item| unit(item.embedding)).collect();

@@ -3,36 +3,41 @@
 //! A status alone never makes one permanent: Anthropic reports an empty account with 400, as Gemini and xAI do a
 //! wrong key.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use genai::webc;
 use postal::retry::Failure;
+use regex::Regex;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::Value;
 
+use super::fixes;
 use crate::model::Error;
 use crate::model::endpoint::Endpoint;
 
-const TOO_LONG: [&str; 10] = [
-    "context_length_exceeded",   // OpenAI
-    "string_above_max_length",   // OpenAI
-    "request too large",         // OpenAI, with 429: more than a whole minute's tokens
-    "prompt is too long",        // Anthropic
-    "context limit",             // Anthropic
-    "input token count",         // Gemini
-    "payload size exceeds",      // Gemini
-    "maximum prompt length",     // xAI
-    "context length",            // OpenRouter, Ollama, vLLM
-    "exceed_context_size_error", // llama.cpp
+const TOO_LONG: [&str; 12] = [
+    "context_length_exceeded",    // OpenAI
+    "string_above_max_length",    // OpenAI
+    "request too large",          // OpenAI, with 429: more than a whole minute's tokens
+    "prompt is too long",         // Anthropic
+    "context limit",              // Anthropic
+    "input token count",          // Gemini
+    "payload size exceeds",       // Gemini
+    "maximum prompt length",      // xAI
+    "context length",             // OpenRouter, Ollama, vLLM
+    "exceed_context_size_error",  // llama.cpp
+    "too large to process",       // llama.cpp, of a text to embed
+    "exceeds the context window", // OpenAI
 ];
 const ABOUT_IMAGES: [&str; 2] = ["image", "multimodal"];
 const FILTERED: [&str; 4] = ["content_policy_violation", "content_filter", "invalid_prompt", "flagged_input"];
 
 #[derive(Default)]
 pub struct Problem {
-    status: Option<u16>,
-    message: String,
+    pub status: Option<u16>,
+    pub message: String,
     /// The provider's whole error in lower case, to search and never to show: it may quote the prompt.
     evidence: String,
     retry_after: Option<Duration>,
@@ -41,6 +46,10 @@ pub struct Problem {
 impl Problem {
     pub fn plain(message: impl Into<String>) -> Self {
         Self { message: message.into(), ..Self::default() }
+    }
+
+    pub fn nonsense() -> Self {
+        Self::plain("the answer is not in this provider's format; check provider and base_url")
     }
 
     pub fn filtered(reason: &str) -> Self {
@@ -76,17 +85,22 @@ impl Problem {
         }
     }
 
+    pub fn says(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.evidence.contains(phrase))
+    }
+
+    /// The model's context, where the refusal of a long prompt names it: llama.cpp's, vLLM's or Anthropic's.
+    pub fn context_size(&self) -> Option<usize> {
+        static SIZE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?:"n_ctx":|maximum context length is |tokens > )(\d{3,9})"#).expect("it is valid")
+        });
+        SIZE.captures(&self.evidence).filter(|_| self.says(&TOO_LONG))?.get(1)?.as_str().parse().ok()
+    }
+
     pub fn classify(self, model: &str, endpoint: &Endpoint, has_images: bool) -> Error {
         let status = self.status.map(|status| format!("HTTP {status}: ")).unwrap_or_default();
-        let fix = match self.status {
-            Some(300..=399) => " (set base_url to the address that it redirects to)".into(),
-            Some(401 | 403) => format!(" ({})", endpoint.check().err().unwrap_or("check the API key".into())),
-            Some(402) => " (add credit to the account)".into(),
-            Some(404) => " (check the model's name and base_url)".into(),
-            _ => String::new(),
-        };
-        let detail = format!("{model}: {status}{}{fix}", endpoint.redact(&self.message));
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.evidence.contains(phrase));
+        let detail = format!("{model}: {status}{}", endpoint.redact(&self.message));
+        let says = |phrases: &[&str]| self.says(phrases);
         // For a model that cannot see, OpenRouter answers 404, llama.cpp 500, and others 400 in words of their own.
         let blames_image = matches!(self.status, Some(400 | 415 | 422))
             || (matches!(self.status, Some(404 | 500)) && says(&ABOUT_IMAGES));
@@ -95,6 +109,7 @@ impl Problem {
         } else if says(&FILTERED) && matches!(self.status, None | Some(400 | 403)) {
             Failure::Permanent { detail }.into()
         } else {
+            let detail = fixes::likely(&self, endpoint).iter().fold(detail, |detail, fix| fixes::with(detail, fix));
             Failure::Temporary { detail, retry_after: self.retry_after }.into()
         }
     }
@@ -103,18 +118,14 @@ impl Problem {
 /// genai's own messages quote the request and the answer, so those are not used.
 impl From<genai::Error> for Problem {
     fn from(error: genai::Error) -> Self {
-        let nonsense = || Self::plain("the answer is not in this provider's format; check provider and base_url");
         match error {
             genai::Error::WebModelCall { webc_error, .. } => match webc_error {
                 webc::Error::ResponseFailedStatus { status, body, headers } => {
                     Self::refused(status.as_u16(), &headers, &body)
                 }
                 webc::Error::Reqwest(error) => Self::unreachable(error),
-                _ => nonsense(),
+                _ => Self::nonsense(),
             },
-            genai::Error::ChatResponseGeneration { response_body, .. } => {
-                Self::inside_success(&response_body).unwrap_or_else(nonsense)
-            }
             other => Self::plain(other.to_string()),
         }
     }

@@ -1,126 +1,194 @@
 //! Our request in genai's terms, shaped so that the strictest provider takes it.
 
 use data_encoding::BASE64;
+use genai::adapter::AdapterKind;
 use genai::chat::{
     self, CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatRole, ContentPart, JsonSpec, ReasoningEffort, Tool,
     ToolConfig, ToolResponse,
 };
 use serde_json::json;
 
-use super::response::Echo;
-use crate::model::{Provider, Request, Settings, ToolCall, ToolSpec, Turn};
+use super::echo::{self, Echo};
+use crate::model::tuning::Effort;
+use crate::model::{Abilities, Choice, Request, ToolCall, ToolSpec, Turn};
 
 /// Anthropic demands a limit, and OpenRouter wants credit for the model's largest answer without one.
 const DEFAULT_OUTPUT_TOKENS: u32 = 8192;
+const GO_ON: &str = "(Continue.)";
 
-pub fn chat(settings: &Settings, request: &Request) -> ChatRequest {
-    let mut messages = system(settings, request);
-    messages.extend(conversation(settings, &request.turns));
-    let mut chat = ChatRequest::new(messages);
-    if !request.tools.is_empty() {
-        chat.tools = Some(request.tools.iter().map(|spec| tool(settings.provider, spec)).collect());
-    }
-    chat
+/// One request to one server.
+pub struct Call<'a> {
+    pub choice: Choice<'a>,
+    pub abilities: &'a Abilities,
+    pub request: &'a Request,
+    pub adapter: AdapterKind,
+    pub is_openai_itself: bool,
 }
 
-pub fn options(settings: &Settings, request: &Request) -> ChatOptions {
-    let needs_limit = matches!(settings.provider, Provider::Anthropic | Provider::OpenRouter);
-    let chat_completions = !matches!(settings.provider, Provider::Anthropic | Provider::Gemini);
-    ChatOptions {
-        max_tokens: settings.max_output_tokens.or(needs_limit.then_some(DEFAULT_OUTPUT_TOKENS)),
-        response_format: request.json_schema.clone().map(|schema| JsonSpec::new("answer", schema).into()),
+impl Call<'_> {
+    pub fn chat(&self) -> ChatRequest {
+        let mut chat = ChatRequest::new(self.messages());
+        chat.tools = Some(self.tools().map(|spec| self.tool(spec)).collect::<Vec<_>>()).filter(|all| !all.is_empty());
+        chat
+    }
+
+    pub fn options(&self) -> ChatOptions {
+        let needs_limit = matches!(self.adapter, AdapterKind::Anthropic | AdapterKind::OpenRouter);
         // Never sent. Without it genai takes the end of `qwen3-max` or `mistral-medium` for an effort and cuts it off.
-        reasoning_effort: chat_completions.then_some(ReasoningEffort::Budget(0)),
-        capture_raw_body: Some(true),
-        ..ChatOptions::default()
-    }
-}
-
-/// One message, as many chat templates demand; two where the cache needs a mark after the stable layers.
-fn system(settings: &Settings, request: &Request) -> Vec<ChatMessage> {
-    let marks_cache = match settings.provider {
-        Provider::Anthropic => true,
-        Provider::OpenAi => settings.base_url.is_none(),
-        _ => false,
-    };
-    let stable = if marks_cache { request.stable_layers.min(request.system.len()) } else { 0 };
-    let (stable, rest) = request.system.split_at(stable);
-    let message = |layers: &[String]| {
-        let layers: Vec<_> = layers.iter().map(String::as_str).filter(|layer| !layer.trim().is_empty()).collect();
-        (!layers.is_empty()).then(|| ChatMessage::system(layers.join("\n\n")))
-    };
-    message(stable)
-        .map(|stable| stable.with_options(CacheControl::Ephemeral))
-        .into_iter()
-        .chain(message(rest))
-        .collect()
-}
-
-/// Roles alternate, no message is empty, and neither end is the assistant's.
-fn conversation(settings: &Settings, turns: &[Turn]) -> Vec<ChatMessage> {
-    let last_user = turns.iter().rposition(|turn| matches!(turn, Turn::User { .. }));
-    let mut messages: Vec<ChatMessage> = Vec::new();
-    for (index, turn) in turns.iter().enumerate() {
-        let (role, parts) = parts(settings, turn, Some(index) > last_user);
-        match messages.last_mut() {
-            _ if parts.is_empty() => {}
-            Some(last) if last.role == role => last.content.extend(parts),
-            _ => messages.push(ChatMessage::new(role, chat::MessageContent::from_parts(parts))),
+        let no_effort = (!matches!(self.adapter, AdapterKind::Anthropic | AdapterKind::Gemini))
+            .then_some(ReasoningEffort::Budget(0));
+        ChatOptions {
+            max_tokens: self.choice.max_output_tokens.or(needs_limit.then_some(DEFAULT_OUTPUT_TOKENS)),
+            response_format: self.request.json_schema.clone().map(|schema| JsonSpec::new("answer", schema).into()),
+            reasoning_effort: self.choice.tuning.reasoning_effort.map(effort).or(no_effort),
+            capture_raw_body: Some(true),
+            ..ChatOptions::default()
         }
     }
-    if messages.first().is_none_or(|first| first.role != ChatRole::User) {
-        messages.insert(0, ChatMessage::user("(The conversation begins.)"));
-    }
-    if messages.last().is_some_and(|last| last.role == ChatRole::Assistant) {
-        messages.push(ChatMessage::user("(Continue.)"));
-    }
-    messages
-}
 
-fn parts(settings: &Settings, turn: &Turn, in_this_run: bool) -> (ChatRole, Vec<ContentPart>) {
-    let said = |text: &String| (!text.trim().is_empty()).then(|| ContentPart::from_text(text));
-    match turn {
-        Turn::User { text, images } => {
-            let images = images.iter().filter(|_| settings.takes_images()).map(|image| {
-                ContentPart::from_binary_base64(image.media_type.to_lowercase(), BASE64.encode(&image.bytes), None)
-            });
-            let text = said(text).unwrap_or_else(|| "(No text.)".into());
-            (ChatRole::User, std::iter::once(text).chain(images).collect())
-        }
-        Turn::Assistant { text, calls } => {
-            let mut parts: Vec<_> = said(text).into_iter().collect();
-            for call in calls {
-                let echo = if in_this_run { Echo::of(call, settings) } else { Echo::default() };
-                parts.splice(0..0, echo.reasoning);
-                parts.push(tool_call(settings.provider, call, echo.signatures).into());
+    pub fn tools(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.abilities.usable(&self.request.tools)
+    }
+
+    pub fn takes_images(&self) -> bool {
+        self.choice.takes_images() && self.abilities.ollama.is_none_or(|model| model.sees)
+    }
+
+    pub fn has_images(&self) -> bool {
+        let has_some = |turn: &Turn| matches!(turn, Turn::User { images, .. } if !images.is_empty());
+        self.takes_images() && self.request.turns.iter().any(has_some)
+    }
+
+    pub fn messages(&self) -> Vec<ChatMessage> {
+        [self.system(), self.conversation()].concat()
+    }
+
+    /// One message, as many chat templates demand; two where the cache needs a mark after the stable layers.
+    fn system(&self) -> Vec<ChatMessage> {
+        let (request, marks_cache) = (self.request, self.adapter == AdapterKind::Anthropic || self.is_openai_itself);
+        let stable = if marks_cache { request.stable_layers.min(request.system.len()) } else { 0 };
+        let (stable, rest) = request.system.split_at(stable);
+        let message = |layers: &[String]| {
+            let layers: Vec<_> = layers.iter().map(String::as_str).filter(|layer| !layer.trim().is_empty()).collect();
+            (!layers.is_empty()).then(|| ChatMessage::system(layers.join("\n\n")))
+        };
+        let stable = message(stable).map(|stable| stable.with_options(CacheControl::Ephemeral));
+        stable.into_iter().chain(message(rest)).collect()
+    }
+
+    /// Roles alternate, no message is empty, and neither end is the assistant's.
+    fn conversation(&self) -> Vec<ChatMessage> {
+        let turns = &self.request.turns;
+        let last_user = turns.iter().rposition(|turn| matches!(turn, Turn::User { .. }));
+        let (mut messages, mut lost_signature) = (Vec::<ChatMessage>::new(), false);
+        for (index, turn) in turns.iter().enumerate() {
+            let (role, parts) = match turn {
+                Turn::User { text, images } => {
+                    let images = images.iter().filter(|_| self.takes_images()).map(|image| {
+                        let (kind, bytes) = (image.media_type.to_lowercase(), BASE64.encode(&image.bytes));
+                        ContentPart::from_binary_base64(kind, bytes, None)
+                    });
+                    let text = said(text).unwrap_or_else(|| "(No text.)".into());
+                    (ChatRole::User, std::iter::once(text).chain(images).collect())
+                }
+                Turn::Assistant { text, calls } => {
+                    let this_run = (Some(index) > last_user).then_some(index);
+                    (ChatRole::Assistant, self.assistant(text, calls, this_run, &mut lost_signature))
+                }
+                // Templates without tools know no such role.
+                Turn::ToolResult { name, text, .. } if self.abilities.lacks_tools => {
+                    (ChatRole::User, vec![format!("(What {name} gave:)\n{text}").into()])
+                }
+                Turn::ToolResult { call_id, name, text } => {
+                    (ChatRole::Tool, vec![ToolResponse::new(self.id(call_id), text).with_fn_name(name).into()])
+                }
+            };
+            match messages.last_mut() {
+                _ if parts.is_empty() => {}
+                Some(last) if last.role == role => last.content.extend(parts),
+                _ => messages.push(ChatMessage::new(role, chat::MessageContent::from_parts(parts))),
             }
-            (ChatRole::Assistant, parts)
+            // Providers demand signatures only since the user last spoke, so this closes the step that lost its own.
+            let ends_step = !matches!(turns.get(index + 1), Some(Turn::ToolResult { .. }));
+            if ends_step && std::mem::take(&mut lost_signature) {
+                messages.push(ChatMessage::user(GO_ON));
+            }
         }
-        Turn::ToolResult { call_id, name, text } => {
-            (ChatRole::Tool, vec![ToolResponse::new(id(settings.provider, call_id), text).with_fn_name(name).into()])
+        if messages.first().is_none_or(|first| first.role != ChatRole::User) {
+            messages.insert(0, ChatMessage::user("(The conversation begins.)"));
+        }
+        if messages.last().is_some_and(|last| last.role == ChatRole::Assistant) {
+            messages.push(ChatMessage::user(GO_ON));
+        }
+        messages
+    }
+
+    /// `this_run` is the turn's place, unless it belongs to an earlier message.
+    fn assistant(
+        &self,
+        text: &str,
+        calls: &[ToolCall],
+        this_run: Option<usize>,
+        lost_signature: &mut bool,
+    ) -> Vec<ContentPart> {
+        let mut parts: Vec<_> = said(text).into_iter().collect();
+        if self.abilities.lacks_tools || calls.is_empty() {
+            return parts;
+        }
+        let mut plain = self.abilities.demands_reasoning.then(|| " ".to_owned());
+        for call in calls {
+            let mut echo = this_run.map(|_| Echo::of(call, self)).unwrap_or_default();
+            plain = echo.plain.take().or(plain);
+            if this_run.is_some_and(|place| echo.is_signed() && echo.prompt != echo::digest(self, place)) {
+                (echo, *lost_signature) = (Echo::default(), true);
+            }
+            parts.splice(0..0, echo.reasoning);
+            let fn_arguments = if call.arguments.is_object() { call.arguments.clone() } else { json!({}) };
+            let (call_id, fn_name) = (self.id(&call.id), call.name.clone());
+            parts.push(chat::ToolCall { call_id, fn_name, fn_arguments, thought_signatures: echo.signatures }.into());
+        }
+        parts.extend(plain.map(ContentPart::ReasoningContent));
+        parts
+    }
+
+    /// A thread may hold calls from an earlier provider, with characters that Anthropic refuses in an id.
+    fn id(&self, id: &str) -> String {
+        match self.adapter {
+            AdapterKind::Anthropic => id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"),
+            _ => id.to_owned(),
         }
     }
-}
 
-fn tool_call(provider: Provider, call: &ToolCall, thought_signatures: Option<Vec<String>>) -> chat::ToolCall {
-    let fn_arguments = if call.arguments.is_object() { call.arguments.clone() } else { json!({}) };
-    chat::ToolCall { call_id: id(provider, &call.id), fn_name: call.name.clone(), fn_arguments, thought_signatures }
-}
-
-/// A thread may hold calls from an earlier provider, with characters that Anthropic refuses in an id.
-fn id(provider: Provider, id: &str) -> String {
-    match provider {
-        Provider::Anthropic => id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"),
-        _ => id.to_owned(),
+    fn tool(&self, ToolSpec { name, description, schema }: &ToolSpec) -> Tool {
+        let tool = Tool::new(name.clone()).with_description(description).with_schema(schema.clone());
+        // genai would swap in the provider's own search, which runs outside our grants.
+        let ours = match (self.adapter, name.as_str()) {
+            (AdapterKind::Anthropic, "web_search") => {
+                json!({"type": "custom", "description": description, "input_schema": schema})
+            }
+            (AdapterKind::OpenAIResp, "web_search") => {
+                json!({"type": "function", "name": name, "description": description, "parameters": schema, "strict": false})
+            }
+            // Unless told, the Responses API makes every parameter a required one.
+            (AdapterKind::OpenAIResp, _) => return tool.with_strict(false),
+            _ => return tool,
+        };
+        tool.with_config(ToolConfig::Custom(ours))
     }
 }
 
-fn tool(provider: Provider, spec: &ToolSpec) -> Tool {
-    let tool = Tool::new(spec.name.clone()).with_description(&spec.description).with_schema(spec.schema.clone());
-    if provider == Provider::Anthropic && spec.name == "web_search" {
-        // genai would swap in Anthropic's own search, which runs outside our grants.
-        let ours = json!({"type": "custom", "description": spec.description, "input_schema": spec.schema});
-        return tool.with_config(ToolConfig::Custom(ours));
+fn said(text: &str) -> Option<ContentPart> {
+    (!text.trim().is_empty()).then(|| ContentPart::from_text(text))
+}
+
+fn effort(effort: Effort) -> ReasoningEffort {
+    match effort {
+        Effort::None => ReasoningEffort::Zero,
+        Effort::Minimal => ReasoningEffort::Minimal,
+        Effort::Low => ReasoningEffort::Low,
+        Effort::Medium => ReasoningEffort::Medium,
+        Effort::High => ReasoningEffort::High,
+        Effort::XHigh => ReasoningEffort::XHigh,
+        Effort::Max => ReasoningEffort::Max,
     }
-    tool
 }

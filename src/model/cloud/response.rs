@@ -1,74 +1,91 @@
 //! A provider's answer in our terms.
 
 use genai::chat::{ChatResponse, ContentPart, StopReason};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::echo::{self, Echo};
 use super::errors::Problem;
-use crate::model::{Response, Settings, ToolCall, Usage};
+use super::request::Call;
+use crate::model::{Response, ToolCall, Usage};
 
-/// What [`ToolCall::echo`] holds.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Echo {
-    model: String,
-    pub reasoning: Vec<ContentPart>,
-    pub signatures: Option<Vec<String>>,
+/// An answer that has not been judged yet.
+pub struct Answer {
+    pub parts: Vec<ContentPart>,
+    /// Unsigned reasoning, if it came in a field that the server also reads.
+    pub plain_reasoning: Option<String>,
+    pub stop: Option<StopReason>,
+    pub usage: Usage,
 }
 
-impl Echo {
-    /// Empty if the model has changed since the call, because no model takes another's signatures.
-    pub fn of(call: &ToolCall, settings: &Settings) -> Self {
-        Self::deserialize(&call.echo).ok().filter(|echo| echo.model == settings.describe()).unwrap_or_default()
+impl TryFrom<ChatResponse> for Answer {
+    type Error = Problem;
+
+    fn try_from(answer: ChatResponse) -> Result<Self, Problem> {
+        let body = answer.captured_raw_body.unwrap_or_default();
+        Problem::inside_success(&body).map_or(Ok(()), Err)?;
+        Ok(Self {
+            parts: answer.content.into_iter().collect(),
+            plain_reasoning: super::openai::reasoning_content(&body),
+            stop: answer.stop_reason,
+            usage: usage(&json!(answer.usage.prompt_tokens), &json!(answer.usage.completion_tokens)),
+        })
     }
 }
 
-pub fn read(settings: &Settings, answer: ChatResponse, may_be_empty: bool) -> Result<Response, Problem> {
-    if let Some(problem) = answer.captured_raw_body.as_ref().and_then(Problem::inside_success) {
-        return Err(problem);
+impl Answer {
+    pub fn is_cut_off(&self) -> bool {
+        matches!(self.stop, Some(StopReason::MaxTokens(_)))
     }
-    let (mut text, mut calls, mut reasoning) = (String::new(), Vec::new(), Vec::new());
-    for part in answer.content {
-        match part {
-            ContentPart::Text(more) => text.push_str(&more),
-            ContentPart::ToolCall(call) => calls.push(call),
-            ContentPart::Binary(_) | ContentPart::ToolResponse(_) => {}
-            // Without the model's name, which genai can serialise but not read back.
-            ContentPart::Custom(block) => reasoning.push(ContentPart::from_custom(block.data, None)),
-            thought => reasoning.push(thought),
+
+    pub fn read(self, call: &Call<'_>) -> Result<Response, Problem> {
+        let (mut text, mut calls, mut reasoning) = (String::new(), Vec::new(), Vec::new());
+        for part in self.parts {
+            match part {
+                ContentPart::Text(more) => text.push_str(&more),
+                ContentPart::ToolCall(call) => calls.push(call),
+                ContentPart::Binary(_) | ContentPart::ToolResponse(_) => {}
+                // Without the model's name, which genai can serialise but not read back.
+                ContentPart::Custom(block) => reasoning.push(ContentPart::from_custom(block.data, None)),
+                thought => reasoning.push(thought),
+            }
         }
+        let text = without_thoughts(&text);
+        match &self.stop {
+            // Gemini stops in mid-answer for these two, and may not when it is asked again.
+            Some(StopReason::ContentFilter(reason)) if matches!(reason.as_str(), "RECITATION" | "LANGUAGE") => {
+                return Err(Problem::plain(format!("it broke off its answer ({reason})")));
+            }
+            Some(StopReason::ContentFilter(reason)) => return Err(Problem::filtered(reason)),
+            reason if text.is_empty() && calls.is_empty() && !call.request.may_be_empty => {
+                let reason = reason.as_ref().map_or("none given", StopReason::raw);
+                return Err(Problem::plain(format!("the answer was empty (reason: {reason})")));
+            }
+            _ => {}
+        }
+        // The reasoning goes with the first call.
+        let mut echo = Echo { reasoning, plain: self.plain_reasoning, ..Echo::default() };
+        let calls = calls.into_iter().map(|made| tool_call(call, made, std::mem::take(&mut echo))).collect();
+        Ok(Response { text, calls, usage: self.usage })
     }
-    let text = without_thoughts(&text);
-    match &answer.stop_reason {
-        Some(StopReason::ContentFilter(reason)) if !matches!(reason.as_str(), "RECITATION" | "LANGUAGE") => {
-            return Err(Problem::filtered(reason));
-        }
-        // The last call's arguments may be cut short.
-        Some(StopReason::MaxTokens(_)) if text.is_empty() || !calls.is_empty() => {
-            return Err(Problem::plain("ran out of tokens before it had answered; raise max_output_tokens"));
-        }
-        reason if text.is_empty() && calls.is_empty() && !may_be_empty => {
-            let reason = reason.as_ref().map_or("none given", StopReason::raw);
-            return Err(Problem::plain(format!("the answer was empty (reason: {reason})")));
-        }
-        _ => {}
-    }
-    let calls = calls.into_iter().map(|call| tool_call(settings, call, std::mem::take(&mut reasoning))).collect();
-    let count = |tokens: Option<i32>| tokens.and_then(|tokens| tokens.try_into().ok()).unwrap_or(0);
-    let usage = Usage { input: count(answer.usage.prompt_tokens), output: count(answer.usage.completion_tokens) };
-    Ok(Response { text, calls, usage })
 }
 
-fn tool_call(settings: &Settings, call: genai::chat::ToolCall, reasoning: Vec<ContentPart>) -> ToolCall {
+pub fn usage(input: &Value, output: &Value) -> Usage {
+    let count = |tokens: &Value| tokens.as_u64().and_then(|tokens| tokens.try_into().ok()).unwrap_or(0);
+    Usage { input: count(input), output: count(output) }
+}
+
+fn tool_call(call: &Call<'_>, made: genai::chat::ToolCall, echo: Echo) -> ToolCall {
     // Where Gemini gives no id, genai numbers the calls of each answer from zero.
-    let id = match call.call_id.as_str() {
+    let id = match made.call_id.as_str() {
         "" => format!("call_{:016x}", rand::random::<u64>()),
-        id if id.starts_with("call#") => format!("call#{}#{}", call.fn_name, rand::random::<u32>()),
-        _ => call.call_id,
+        id if id.starts_with("call#") => format!("call#{}#{}", made.fn_name, rand::random::<u32>()),
+        _ => made.call_id,
     };
-    let arguments = if call.fn_arguments.is_null() { json!({}) } else { call.fn_arguments };
-    let mut ours = ToolCall::new(id, call.fn_name, arguments);
-    if !reasoning.is_empty() || call.thought_signatures.is_some() {
-        ours.echo = json!(Echo { model: settings.describe(), reasoning, signatures: call.thought_signatures });
+    let arguments = if made.fn_arguments.is_null() { json!({}) } else { made.fn_arguments };
+    let (mut ours, echo) =
+        (ToolCall::new(id, made.fn_name, arguments), Echo { signatures: made.thought_signatures, ..echo });
+    if echo.is_signed() || echo.plain.is_some() {
+        ours.echo = json!(Echo { model: call.choice.describe(), prompt: echo::digest(call, usize::MAX), ..echo });
     }
     ours
 }

@@ -1,4 +1,4 @@
-//! How the embedded model replies: find the passage, restate it, quote it, or admit to not knowing.
+//! How a small embedded model replies: find the passage, restate it, quote it, or admit to not knowing.
 
 use std::num::NonZeroUsize;
 use std::sync::Once;
@@ -47,8 +47,12 @@ struct Passage<'a> {
 impl Answerer {
     pub async fn prepare(&self, name: &str) -> Result<()> {
         let source = catalog::find(name, &WRITERS)?;
+        let is_large = super::conversation::trained_context(name)?.is_some();
         self.introduced.call_once(|| {
-            eprintln!("Replies come from {name}, a demo-sized model that only answers from knowledge/.");
+            match is_large {
+                true => eprintln!("Replies come from {name}, which uses no tools and can take minutes for each."),
+                false => eprintln!("Replies come from {name}, a demo-sized model that only answers from knowledge/."),
+            }
             eprintln!("For a better one, set provider under [model] in protege.toml (see docs/models.md).");
         });
         if let Source::Hub(model) = source {
@@ -58,7 +62,7 @@ impl Answerer {
             }
             writer::fetch(model).await?;
         }
-        encoder::fetch(&encoder_for(name)?).await.map(drop)
+        if is_large { Ok(()) } else { encoder::fetch(&encoder_for(name)?).await.map(drop) }
     }
 
     pub async fn answer(&self, settings: &Settings, grounding: &Grounding) -> Result<Response> {

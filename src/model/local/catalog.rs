@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use crate::model::{ENCODER, WRITER};
+use crate::model::{ENCODER, LARGE_WRITER, WRITER};
 
 pub const CONFIG: &str = "config.json";
 pub const TOKENIZER: &str = "tokenizer.json";
@@ -31,7 +31,7 @@ const fn file(name: &'static str, bytes: u64, sha256: &'static str) -> File {
 const SMOL_TOKENIZER: File =
     file(TOKENIZER, 2_104_556, "9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c");
 
-pub static WRITERS: [Pinned; 2] = [
+pub static WRITERS: [Pinned; 3] = [
     Pinned {
         name: WRITER,
         revision: "a10cc1512eabd3dde888204e902eca88bddb4951",
@@ -45,6 +45,13 @@ pub static WRITERS: [Pinned; 2] = [
         config: file(CONFIG, 861, "8eb740e8bbe4cff95ea7b4588d17a2432deb16e8075bc5828ff7ba9be94d982a"),
         tokenizer: SMOL_TOKENIZER,
         weights: file(WEIGHTS, 269_060_552, "5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c"),
+    },
+    Pinned {
+        name: LARGE_WRITER,
+        revision: "31b70e2e869a7173562077fd711b654946d38674",
+        config: file(CONFIG, 908, "994f50b16abb4ae00880baefe03c10260b5bd608d2bf586f7056ca05a534feea"),
+        tokenizer: SMOL_TOKENIZER,
+        weights: file(WEIGHTS, 3_422_777_952, "f55217be716b6a997b97b9d8d7eb6fad02e00858f5010ec24f64603c3a98a0e8"),
     },
 ];
 

@@ -54,6 +54,18 @@ pub struct Past {
     layers: HashMap<usize, (Tensor, Tensor)>,
 }
 
+impl Past {
+    /// Forgets all but the first `tokens`.
+    pub fn truncate(&mut self, tokens: usize) -> Result<()> {
+        self.tokens = tokens;
+        self.layers.retain(|_, _| tokens > 0);
+        for (keys, values) in self.layers.values_mut() {
+            (*keys, *values) = (keys.narrow(2, 0, tokens)?.contiguous()?, values.narrow(2, 0, tokens)?.contiguous()?);
+        }
+        Ok(())
+    }
+}
+
 /// Where the new tokens stand, and so which tokens each may look at.
 struct Positions {
     cos: Tensor,

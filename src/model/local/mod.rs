@@ -3,6 +3,7 @@
 mod answer;
 mod bert;
 mod catalog;
+mod conversation;
 mod download;
 mod encoder;
 mod evidence;
@@ -12,6 +13,7 @@ mod shelf;
 mod writer;
 
 pub use answer::Answerer;
+pub use conversation::{context, converse};
 pub use encoder::embed;
 pub use writer::write as continue_text;
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use rmcp::model::{ClientConfig, Implementation, Tool};
-use rmcp::service::RunningService;
+use rmcp::RoleClient;
+use rmcp::model::{ClientConfig, Implementation, ProtocolVersion, Tool};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
-use rmcp::{RoleClient, ServiceExt};
 use tokio::sync::Mutex;
 
 use crate::config::{McpServer, McpTransport};
@@ -71,7 +71,26 @@ pub async fn discard(name: &str, broken: &Service) {
     slot(name).lock().await.connection.take_if(|connection| Arc::ptr_eq(&connection.service, broken));
 }
 
+/// Begins as version 2026-07-28 does, and goes on with `initialize` if the server is older.
 async fn connect(root: &std::path::Path, server: &McpServer) -> Result<Service> {
+    let either = ClientLifecycleMode::Auto {
+        preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+        legacy_version: Some(ProtocolVersion::V_2025_11_25),
+    };
+    match start(root, server, either).await? {
+        Ok(service) => Ok(service),
+        // Some older servers hang up on anything that comes before `initialize`.
+        Err(first) => {
+            start(root, server, ClientLifecycleMode::Initialize).await?.or(Err(first)).context("cannot connect")
+        }
+    }
+}
+
+async fn start(
+    root: &std::path::Path,
+    server: &McpServer,
+    lifecycle: ClientLifecycleMode,
+) -> Result<Result<Service, ClientInitializeError>> {
     let mut client = ClientConfig::default();
     client.client_info = Implementation::new("protege", env!("CARGO_PKG_VERSION"));
     let service = match &server.transport {
@@ -83,13 +102,14 @@ async fn connect(root: &std::path::Path, server: &McpServer) -> Result<Service> 
             for name in env {
                 command.env(name, secret(name)?);
             }
-            client.serve(TokioChildProcess::new(command).with_context(|| format!("cannot start {program}"))?).await
+            let child = TokioChildProcess::new(command).with_context(|| format!("cannot start {program}"))?;
+            client.serve_with_lifecycle(child, lifecycle).await
         }
         McpTransport::Http { url, token_env } => {
             let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
             config.auth_header = token_env.as_deref().map(secret).transpose()?;
-            client.serve(StreamableHttpClientTransport::from_config(config)).await
+            client.serve_with_lifecycle(StreamableHttpClientTransport::from_config(config), lifecycle).await
         }
     };
-    Ok(Arc::new(service.context("cannot connect")?))
+    Ok(service.map(Arc::new))
 }

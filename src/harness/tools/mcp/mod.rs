@@ -1,6 +1,7 @@
 //! The tools of MCP servers, named `{server}__{tool}`.
 
 mod connection;
+mod schema;
 
 use anyhow::Result;
 use rmcp::ServiceError;
@@ -64,7 +65,7 @@ impl Remote {
 
     pub fn spec(&self) -> ToolSpec {
         let description = self.tool.description.as_deref().unwrap_or(&self.tool.name).into();
-        ToolSpec { name: self.name.clone(), description, schema: (*self.tool.input_schema).clone().into() }
+        ToolSpec { name: self.name.clone(), description, schema: schema::portable(&self.tool.input_schema) }
     }
 
     pub async fn run(&self, call: &Invocation<'_>) -> Result<Done, Error> {

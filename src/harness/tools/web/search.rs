@@ -12,8 +12,9 @@ use crate::harness::conversation::defuse;
 use crate::harness::tools::{Builtin, Done, Error, Invocation, Parameter, Roles};
 use crate::mail;
 
-/// Brave's limit, which is the lowest.
+/// Brave's limits, which are the lowest.
 const MAX_QUERY_CHARS: usize = 400;
+const MAX_QUERY_WORDS: usize = 50;
 const EXCERPT_TOKENS: usize = 250;
 
 const NAME: &str = "web_search";
@@ -49,8 +50,12 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     let Arguments { query, max_results, recency } = call.arguments()?;
     let recency = recency.as_deref().filter(|recency| !recency.is_empty());
     let query = Query { text: query.trim(), count: max_results.unwrap_or(5).clamp(1, 10), recency };
-    if !(1..=MAX_QUERY_CHARS).contains(&query.text.chars().count()) {
-        return Err(Error::refused(format!("a query has 1 to {MAX_QUERY_CHARS} characters.")));
+    if !(1..=MAX_QUERY_CHARS).contains(&query.text.chars().count())
+        || query.text.split_whitespace().count() > MAX_QUERY_WORDS
+    {
+        return Err(Error::refused(format!(
+            "a query has 1 to {MAX_QUERY_CHARS} characters, in at most {MAX_QUERY_WORDS} words."
+        )));
     } else if recency.is_some_and(|recency| !["day", "week", "month", "year"].contains(&recency)) {
         return Err(Error::refused("recency is day, week, month or year."));
     }
@@ -109,6 +114,8 @@ async fn search(settings: &WebSearch, query: &Query<'_>) -> Result<Vec<String>> 
     let (provider, status) = (settings.provider, response.status());
     if provider == SearchProvider::Searxng && status == StatusCode::FORBIDDEN {
         bail!("SearXNG answered {status}; add json to search.formats in its settings.yml");
+    } else if provider == SearchProvider::Searxng && status == StatusCode::TOO_MANY_REQUESTS {
+        bail!("SearXNG answered {status}; its limiter refuses programs, so set server.limiter to false");
     }
     ensure!(status.is_success(), "{provider:?} answered {status}");
     let answer: Value = serde_json::from_slice(&super::body(response).await?).context("the answer is not JSON")?;
@@ -117,6 +124,9 @@ async fn search(settings: &WebSearch, query: &Query<'_>) -> Result<Vec<String>> 
         SearchProvider::Brave => (&answer["web"]["results"], "description", "page_age"),
         SearchProvider::Searxng => (&answer["results"], "content", "publishedDate"),
     };
+    // SearXNG answers with success, and no results, when its engines have blocked it.
+    let silent_engines = answer["unresponsive_engines"].as_array().map_or(0, Vec::len);
+    ensure!(results[0].is_object() || silent_engines == 0, "{silent_engines} of SearXNG's engines do not answer");
     let describe = |hit: &Value| {
         let field = |name: &str| match hit[name].as_str().unwrap_or_default() {
             html if provider == SearchProvider::Brave => fit(&mail::html_to_text(html), EXCERPT_TOKENS),

@@ -1,0 +1,142 @@
+//! Copies of the persona's drafts in the Drafts folder, for a team that stays in its mail client.
+
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+
+use super::connect::{Session, within};
+use super::folder;
+use crate::channels::link::{Link, Trouble};
+use crate::config::Account;
+use crate::envelope::{MailRoute, Route, Said};
+use crate::mail::Mail;
+use crate::outgoing;
+use crate::persona::Persona;
+use crate::store::{self, Draft, Proposal};
+
+/// Drafts are decided by other processes too, so the store is looked at, and not listened to.
+const LOOK_PERIOD: Duration = Duration::from_secs(2);
+/// A mail that begins with this much of a draft's text was made from it.
+const TELLING_LETTERS: usize = 60;
+
+pub struct Drafts<'a> {
+    pub link: &'a Link,
+    pub account: &'a Account,
+    pub folder: String,
+}
+
+impl Drafts<'_> {
+    /// Adds the copies that are missing, and removes those that must no longer be sent.
+    pub async fn update(&self, session: &mut Session, persona: &Persona) -> Result<(), Trouble> {
+        let (hub, key) = (&self.link.gateway.hub, self.key());
+        let (new, outdated) = self.changes().await?;
+        if new.is_empty() && outdated.is_empty() {
+            return Ok(());
+        }
+        // A folder that is full or gone must not stop the answering. The drafts can still be decided elsewhere.
+        for draft in outdated {
+            if self.link.or_give_up(self.remove(session, &draft).await)?.is_none() {
+                self.report_failure().await;
+            }
+            hub.forget_copy(&key, &draft).await?;
+        }
+        for draft in new {
+            hub.note_copy(&key, &draft.id, false).await?;
+            if self.link.or_give_up(self.add(session, persona, &draft).await)?.is_none() {
+                self.report_failure().await;
+            }
+            hub.note_copy(&key, &draft.id, true).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends when there is something for [`Self::update`] to do.
+    pub async fn changed(&self) {
+        loop {
+            tokio::time::sleep(LOOK_PERIOD).await;
+            if self.changes().await.is_ok_and(|(new, outdated)| !new.is_empty() || !outdated.is_empty()) {
+                return;
+            }
+        }
+    }
+
+    /// The undecided draft that answers the same message as `mail`, to the same person.
+    pub async fn answering_as(&self, mail: &Mail) -> store::Result<Option<Draft>> {
+        let answers_same = |route: &MailRoute| {
+            route.in_reply_to == mail.in_reply_to
+                && route.to.iter().any(|to| mail.to.iter().chain(&mail.cc).any(|got| got.address == to.address))
+        };
+        let is_it = |draft: &Draft| self.reply_in(draft).is_some_and(|(route, _)| answers_same(route));
+        Ok(self.link.gateway.hub.copied_drafts(&self.key()).await?.into_iter().rfind(is_it))
+    }
+
+    /// Whether `mail` is that draft, perhaps edited, and not a colleague's own answer. It may open another folder.
+    pub async fn was_sent_as(&self, session: &mut Session, draft: &Draft, mail: &Mail) -> Result<bool, Trouble> {
+        let letters =
+            |text: &str| -> String { text.chars().filter(|c| c.is_alphanumeric()).take(TELLING_LETTERS).collect() };
+        let begins_alike = self.reply_in(draft).is_some_and(|(_, said)| letters(&said.text) == letters(&mail.new_text));
+        if begins_alike || mail.message_id.as_ref() == Some(&self.message_id(&draft.id)) {
+            return Ok(true);
+        }
+        // Most clients give an edited draft a new id, and all remove the old copy.
+        within(session.examine(&self.folder)).await?;
+        Ok(folder::with_id(session, &self.message_id(&draft.id)).await?.is_empty())
+    }
+
+    async fn changes(&self) -> store::Result<(Vec<Draft>, Vec<String>)> {
+        let (hub, key) = (&self.link.gateway.hub, self.key());
+        let mut new = hub.drafts_to_copy(&self.link.persona, &key).await?;
+        new.retain(|draft| self.reply_in(draft).is_some());
+        Ok((new, hub.outdated_copies(&key).await?))
+    }
+
+    async fn add(&self, session: &mut Session, persona: &Persona, draft: &Draft) -> Result<(), Trouble> {
+        let (Some((route, said)), id) = (self.reply_in(draft), self.message_id(&draft.id)) else { return Ok(()) };
+        within(session.examine(&self.folder)).await?;
+        // The gateway may have stopped just after it had put it there.
+        if folder::with_id(session, &id).await?.is_empty() {
+            let raw = outgoing::for_mail_client(persona, route, said.clone(), id);
+            within(session.append(&self.folder, Some("(\\Draft \\Seen)"), None, &raw)).await?;
+        }
+        Ok(())
+    }
+
+    async fn remove(&self, session: &mut Session, draft: &str) -> Result<(), Trouble> {
+        within(session.select(&self.folder)).await?;
+        // Without UIDPLUS, expunging would also remove what people have only marked as deleted.
+        let can_expunge_one = within(session.capabilities()).await?.has_str("UIDPLUS");
+        for uid in folder::with_id(session, &self.message_id(draft)).await? {
+            let remove = async {
+                let _: Vec<_> = session.uid_store(uid.to_string(), "+FLAGS (\\Deleted)").await?.try_collect().await?;
+                if can_expunge_one {
+                    let _: Vec<_> = session.uid_expunge(uid.to_string()).await?.try_collect().await?;
+                }
+                Ok(())
+            };
+            within(remove).await?;
+        }
+        Ok(())
+    }
+
+    async fn report_failure(&self) {
+        let text = "It may lack a draft, or hold one that has been decided. `protege draft list` shows what waits.";
+        self.link.notify("drafts", "The Drafts folder cannot be changed".into(), text.into()).await;
+    }
+
+    /// `None` unless the draft is a mail from this mailbox.
+    fn reply_in<'d>(&self, draft: &'d Draft) -> Option<(&'d MailRoute, &'d Said)> {
+        match (&draft.envelope.route, &draft.proposal) {
+            (Some(Route::Mail(route)), Proposal::Reply(said)) if self.account.has(&route.from) => Some((route, said)),
+            _ => None,
+        }
+    }
+
+    fn message_id(&self, draft: &str) -> String {
+        let digest = data_encoding::HEXLOWER.encode(&crate::mail::fingerprint(draft.as_bytes())[..16]);
+        format!("<draft-{digest}@{}>", self.account.address.domain())
+    }
+
+    fn key(&self) -> String {
+        folder::key(self.account, "")
+    }
+}

@@ -1,0 +1,42 @@
+//! The keys of `persona.json` that came after release 0.1.0, for which [`Profile`] has no place.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Profile;
+use crate::config::MailboxOptions;
+use crate::model::Tuning;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Additions {
+    pub model: Option<Tuning>,
+    /// By the channel's name.
+    pub channels: BTreeMap<String, MailboxOptions>,
+}
+
+impl Additions {
+    pub fn load(path: &Path) -> Result<Self> {
+        Ok(serde_json::from_str(&postal::files::read_text(path)?)?)
+    }
+
+    /// The whole file. Additions to a model or a channel that `profile` does not have are left out.
+    pub fn with(&self, profile: &Profile) -> Value {
+        fn add(whole: &mut Value, part: Value) {
+            for (key, value) in part.as_object().into_iter().flatten() {
+                match (whole.get_mut(key), value) {
+                    (Some(inner), Value::Object(_)) => add(inner, value.clone()),
+                    (_, Value::Object(_) | Value::Null) => {}
+                    _ => whole[key] = value.clone(),
+                }
+            }
+        }
+        let mut whole = json!(profile);
+        add(&mut whole, json!(self));
+        whole
+    }
+}
