@@ -6,13 +6,14 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::watch;
 
-use crate::config::{Additions, Config};
+use crate::config::{Additions, Cheaper, Config};
 use crate::envelope::{Arrival, Contact, EMAIL};
 use crate::model::{self, Models};
 use crate::outgoing;
 use crate::persona::{Persona, Registry};
+use crate::store::identities::Known;
 use crate::store::identities::Meeting;
-use crate::store::{self, Accepted, Circumstances, Histories, Hub};
+use crate::store::{self, Accepted, Circumstances, Histories, Hub, Parcel, Purpose};
 use crate::workspace::Workspace;
 
 pub struct Gateway {
@@ -100,6 +101,20 @@ impl Gateway {
         }
     }
 
+    /// The model that summarises and learns for the persona.
+    pub(crate) fn memory_model_of(&self, persona: &Persona) -> (model::Settings, model::Tuning) {
+        let own = self.choice_of(persona);
+        match &self.additions().memory.0 {
+            Some(Cheaper::Elsewhere(settings)) => (settings.clone(), Default::default()),
+            // Another provider would not know the name.
+            Some(Cheaper::Named(name)) if persona.profile.model.is_none() => {
+                let tuning = model::Tuning { api: own.tuning.api, ..Default::default() };
+                (model::Settings { name: Some(name.clone()), ..own.settings.clone() }, tuning)
+            }
+            _ => (own.settings.clone(), own.tuning),
+        }
+    }
+
     pub(crate) fn usual_choice(&self) -> model::Choice<'_> {
         model::Choice { settings: &self.config.model, tuning: self.additions().model }
     }
@@ -126,8 +141,37 @@ impl Gateway {
         let parcel = sender.and_then(|sender| {
             outgoing::to_owner(&self.config, &sender, None, &notice.subject, notice.text, Vec::new())
         });
-        if self.hub.notice(notice.topic, notice.quiet, notice.subject.clone(), parcel).await? {
-            tracing::warn!(notice = notice.subject);
+        self.post_notice(notice.topic, notice.quiet, notice.subject, parcel).await
+    }
+
+    /// As [`Self::notify`], when the relay may not take mail from the notice's persona. It goes by a chat that is
+    /// linked to the owner, or else by a mailbox, or else from another persona.
+    pub(crate) async fn notify_past_relay(&self, notice: Notice) -> store::Result<()> {
+        let personas = self.personas.all();
+        let owner =
+            self.config.owner_contact.iter().map(|owner| Known { contact: owner.clone(), agent: None }).collect();
+        let chats = self.hub.identities_at(owner).await?.into_iter().flatten().flat_map(|owner| owner.contacts());
+        let by_bot =
+            |chat: Contact| personas.iter().find_map(|it| outgoing::direct(it, &chat, &notice.subject, &notice.text));
+        if let Some(parcel) = chats.filter(Contact::is_chat).find_map(by_bot) {
+            let parcel = Parcel { purpose: Purpose::Notice, ..parcel };
+            return self.post_notice(notice.topic, notice.quiet, notice.subject, Some(parcel)).await;
+        }
+        let is_other = |persona: &&Arc<Persona>| notice.persona.as_deref() != Some(persona.id());
+        let sender = personas.iter().find(|it| it.mailboxes().next().is_some()).or(personas.iter().find(is_other));
+        self.notify(Notice { persona: sender.map(|sender| sender.id().into()).or(notice.persona.clone()), ..notice })
+            .await
+    }
+
+    async fn post_notice(
+        &self,
+        topic: String,
+        quiet: Duration,
+        subject: String,
+        parcel: Option<Parcel>,
+    ) -> store::Result<()> {
+        if self.hub.notice(topic, quiet, subject.clone(), parcel).await? {
+            tracing::warn!(notice = subject);
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod attachments;
+mod byte_budget;
 pub mod channels;
 pub mod cli;
 pub mod config;

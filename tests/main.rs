@@ -11,6 +11,7 @@ mod faults;
 mod hand_off;
 mod hooks;
 mod identities;
+mod junk;
 mod machines;
 mod memory;
 mod models;

@@ -22,7 +22,7 @@ fn relay_for(gateway: &Gateway) -> Relay {
 }
 
 /// Starts the gateway with the relay as its only way out, and waits for its login.
-fn join(gateway: Gateway, url: &str) -> Gateway {
+pub fn join(gateway: Gateway, url: &str) -> Gateway {
     let gateway = gateway.with("outbound.smtp", Value::Null).with("relay.url", url).start();
     until("the gateway to log in", || holds(link(&gateway)["connected"] == true));
     gateway

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -37,6 +38,9 @@ pub struct Config {
     pub spool: Spool,
     pub limits: Limits,
     pub database: Database,
+    /// Addresses that any key may write to as if they had written first.
+    pub(crate) known_recipients: Vec<Address>,
+    pub(crate) spam: Arc<postal::spam::Filter>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -132,6 +136,11 @@ impl Config {
     /// The name of this host: in the MX record, SMTP greetings, the certificate and the WebSocket's URL.
     pub fn hostname(&self) -> &str {
         if self.hostname.is_empty() { &self.mail_domain } else { &self.hostname }
+    }
+
+    /// Asks the spam filter's services now, and gives a sentence for each that does not work.
+    pub async fn spam_problems(&self) -> Vec<String> {
+        self.spam.problems(&self.dns.servers).await
     }
 
     /// Whether a gateway that dialled `host` meant this relay.

@@ -63,6 +63,10 @@ impl Inbound {
             }
         }
         let (id, bytes, evidence) = (random_id(), raw.len(), proof.summary.clone());
+        // Only the gateway knows whom it has answered, so spam is marked here and set aside there.
+        let verdict =
+            relay.config.spam.judge(&relay.config.dns.servers, Some(t.peer), t.mail_from.as_ref(), &raw).await;
+        let raw = verdict.map(|reason| postal::spam::stamp(&raw, &reason)).unwrap_or(raw);
         let mail = Arc::new(Mail { mail_from: t.mail_from, proof, raw });
         for (destination, recipients) in destinations {
             deliver(relay, &mail, destination, recipients).await?;

@@ -52,7 +52,7 @@ pub async fn share(workspace: &Path, config: &Config, cluster: &dyn Cluster) -> 
 
 /// New keys are made aside, since another node's proposal may come first.
 fn proposal(workspace: &Path, config: &Config) -> Result<Vec<(String, String)>> {
-    let aside = tempfile::tempdir_in(workspace.join("certs"))?;
+    let aside = postal::scratch::Scratch::within(workspace.join("certs"))?;
     for name in FILES.iter().filter(|name| workspace.join(name).exists()) {
         write_secret(&aside.path().join(name), &std::fs::read(workspace.join(name))?)?;
     }

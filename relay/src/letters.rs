@@ -13,7 +13,7 @@ use postal::proof::Proof;
 use postal::retry::Failure;
 
 use crate::shared::{Relay, off_thread};
-use crate::store::{NewLetter, Result, ReturnPath, Spooled};
+use crate::store::{NewLetter, Result, ReturnPath, Spooled, Visitor};
 
 /// Larger mail is sealed off the threads that serve connections.
 const SEAL_INLINE_BYTES: usize = 32 << 10;
@@ -42,10 +42,19 @@ pub async fn spool(
         let content =
             Content::Mail { mail_from: mail_from.clone(), recipients: recipients.into(), proof: proof.clone() };
         let letter = seal(relay, key, version, content, mail.raw.clone()).await?;
+        if let Some((address, from)) = correspondent.as_ref().and_then(|form| visitor(form, &mail.raw)) {
+            relay.store.introduce(Visitor { key, address, from, limits: relay.config.limits }).await?;
+        }
         relay.store.spool(NewLetter { bounce, correspondent, ..letter }).await?;
         relay.announce(key);
     }
     Ok(())
+}
+
+/// Whom a proven sender has named in Reply-To, as a form names its visitor, and the network that the mail came from.
+fn visitor(form: &Address, raw: &[u8]) -> Option<(Address, String)> {
+    let named = postal::proof::mailboxes(postal::wire::values(raw, "Reply-To").next()?).pop()?.parse().ok()?;
+    Some((named, crate::names::network(postal::spam::peer(raw)?))).filter(|(named, _)| named != form)
 }
 
 pub async fn seal(

@@ -179,7 +179,7 @@ impl Session {
                     submit::all(&start.recipients, Status::Failed, "this key is not logged in on this connection")
                 }
                 (_, true) => submit::all(&start.recipients, Status::Failed, "the message is too large for the relay"),
-                _ => submit::take(&relay, id, start, stream.body, network).await,
+                _ => submit::take(&relay, id, (start, stream.start().unwrap_or_default()), stream.body, network).await,
             };
             let refusal = |outcome: &Outcome| (outcome.status != Status::Queued).then(|| outcome.detail.clone());
             let answer = match version {

@@ -61,6 +61,14 @@ pub trait Store: Send + Sync {
 
     /// If the key holds every sender, queues its mail for each recipient that its limits allow and that does not have it yet.
     async fn submit(&self, submission: Submission) -> Result<Vec<Outcome>>;
+    /// As [`Self::submit`], under the allowances that its audience has.
+    async fn submit_to(&self, submission: Submission, _audience: Audience) -> Result<Vec<Outcome>> {
+        self.submit(submission).await
+    }
+    /// Lets the key answer the visitor as if they had written, within the day's allowance for that.
+    async fn introduce(&self, _visitor: Visitor) -> Result<()> {
+        Ok(())
+    }
     /// False if the relay's own mail already takes `max_bytes`.
     async fn enqueue(&self, mail: OwnMail, max_bytes: u64) -> Result<bool>;
     /// Counts an attempt at some due deliveries and keeps others from them. Also says when more fall due.

@@ -2,12 +2,12 @@
 
 use postal::address::Address;
 use postal::frame::control::{Outcome, Status};
-use postal::frame::stream::SubmissionStart;
+use postal::frame::stream::{SubmissionPurpose, SubmissionStart};
 use postal::retry::Failure;
 use postal::{proof, wire};
 
 use crate::shared::{Relay, off_thread};
-use crate::store::{Result, Submission};
+use crate::store::{Audience, Result, Submission};
 
 /// The fields by which a reader is told who sent a mail.
 const ORIGINATORS: [&str; 4] = ["From", "Sender", "Resent-From", "Resent-Sender"];
@@ -17,9 +17,17 @@ pub fn all(recipients: &[Address], status: Status, detail: &str) -> Vec<Outcome>
 }
 
 /// One outcome for each recipient. The caller has checked that the key is logged in.
-pub async fn take(relay: &Relay, id: String, start: SubmissionStart, raw: Vec<u8>, network: String) -> Vec<Outcome> {
+pub async fn take(
+    relay: &Relay,
+    id: String,
+    (start, purpose): (SubmissionStart, SubmissionPurpose),
+    raw: Vec<u8>,
+    network: String,
+) -> Vec<Outcome> {
+    let known = start.recipients.iter().filter(|to| relay.config.known_recipients.contains(to)).cloned().collect();
+    let audience = Audience { is_staff: purpose.to_staff, known };
     let (key, recipients) = (start.key, start.recipients.clone());
-    let outcomes = queue(relay, id, start, raw, network).await.unwrap_or_else(|failure| match failure {
+    let outcomes = queue(relay, id, start, audience, raw, network).await.unwrap_or_else(|failure| match failure {
         Failure::Permanent { detail } => all(&recipients, Status::Failed, &detail),
         Failure::Temporary { detail, .. } => {
             tracing::error!(error = detail, "cannot queue a submission");
@@ -39,6 +47,7 @@ async fn queue(
     relay: &Relay,
     id: String,
     start: SubmissionStart,
+    audience: Audience,
     raw: Vec<u8>,
     network: String,
 ) -> Result<Vec<Outcome>> {
@@ -62,10 +71,8 @@ async fn queue(
     if let Some(foreign) = senders.iter().find(|sender| sender.domain() != config.mail_domain) {
         return Err(Failure::permanent(format!("this key may not send as {foreign}")));
     }
-    relay
-        .store
-        .submit(Submission { key, id, mail_from, senders, recipients, raw, network, limits: config.limits })
-        .await
+    let submission = Submission { key, id, mail_from, senders, recipients, raw, network, limits: config.limits };
+    relay.store.submit_to(submission, audience).await
 }
 
 /// `None` unless every mail reader would find the same senders.

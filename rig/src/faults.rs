@@ -5,6 +5,7 @@ mod cluster;
 mod crashes;
 mod crowd;
 mod disk;
+mod junk;
 mod peers;
 mod proof;
 mod saboteur;
@@ -77,6 +78,8 @@ pub enum Stage {
     /// Three nodes on PostgreSQL, which are killed and paused, and lose their database
     Cluster,
     Soak,
+    /// 10,000 forged mails, spam and huge mails among 200 real ones, in 1 GB of memory
+    Junk,
 }
 
 impl Plan {
@@ -113,6 +116,7 @@ impl Plan {
                 Stage::Crowd => crowd::gather(self).await,
                 Stage::Cluster => cluster::run(self).await,
                 Stage::Soak => soak::run(self).await,
+                Stage::Junk => junk::flood(self).await,
             }
         })
     }

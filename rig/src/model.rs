@@ -29,6 +29,8 @@ pub struct Manner {
     pub replies_by_tool: bool,
     /// The process that a poisoned mail kills.
     pub victim: Option<Pid>,
+    /// What it reports for each prompt, where the usual handful would spend no budget.
+    pub prompt_tokens: Option<u32>,
 }
 
 #[derive(Default)]
@@ -74,7 +76,7 @@ async fn complete(State(model): State<Arc<Model>>, request: Bytes) -> Response {
         _ => said("They asked where their order is."),
     };
     let choices = json!([{"index": 0, "message": message, "finish_reason": "stop"}]);
-    let usage = json!({"prompt_tokens": 11, "completion_tokens": 7, "total_tokens": 18});
+    let usage = json!({"prompt_tokens": manner.prompt_tokens.unwrap_or(11), "completion_tokens": 7});
     Json(json!({"model": "rig", "choices": choices, "usage": usage})).into_response()
 }
 
@@ -99,6 +101,10 @@ async fn serve_tool(State(ledger): State<Arc<Ledger>>, Json(request): Json<Value
         Some("tools/call") => {
             ledger.took_effect(request["params"]["arguments"]["order"].as_u64().unwrap_or(u64::MAX));
             json!({"content": [{"type": "text", "text": "Refunded."}]})
+        }
+        _ if request.get("id").is_some() => {
+            let error = json!({"code": -32601, "message": "Method not found"});
+            return Json(json!({"jsonrpc": "2.0", "id": request["id"], "error": error})).into_response();
         }
         _ => return StatusCode::ACCEPTED.into_response(),
     };

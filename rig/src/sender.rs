@@ -1,23 +1,40 @@
 //! An SMTP client that pipelines, as large senders do.
 
 use std::io;
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::Context;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 
 use crate::ledger::Ledger;
 use crate::mail::Mail;
 
 pub struct Sender {
     port: u16,
+    source: Ipv4Addr,
     stream: Option<BufReader<TcpStream>>,
 }
 
 impl Sender {
     pub fn to(port: u16) -> Self {
-        Self { port, stream: None }
+        Self { port, source: Ipv4Addr::LOCALHOST, stream: None }
+    }
+
+    pub fn from(self, source: Ipv4Addr) -> Self {
+        Self { source, ..self }
+    }
+
+    /// Offers a mail that the ledger knows nothing of, until it is accepted or refused for good.
+    pub async fn hand_over(&mut self, from: &str, to: &str, text: &str) -> u16 {
+        loop {
+            match self.transact_text(from, to, text).await {
+                Ok(code @ (250 | 500..)) => return code,
+                _ => self.stream = None,
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
     }
 
     /// Offers a mail once, and enters the answer in the ledger. 0 means that the connection broke.
@@ -47,16 +64,22 @@ impl Sender {
     }
 
     async fn transact(&mut self, mail: &Mail) -> io::Result<u16> {
-        let commands = format!("MAIL FROM:<{}>\r\nRCPT TO:<{}>\r\nDATA\r\n", mail.sender(), mail.recipient());
+        self.transact_text(&mail.sender(), &mail.recipient(), &mail.text()).await
+    }
+
+    async fn transact_text(&mut self, from: &str, to: &str, text: &str) -> io::Result<u16> {
+        let commands = format!("MAIL FROM:<{from}>\r\nRCPT TO:<{to}>\r\nDATA\r\n");
         match self.begin(&commands, 3).await? {
-            354 => self.say(&(mail.text() + ".\r\n"), 1).await,
+            354 => self.say(&format!("{text}.\r\n"), 1).await,
             refusal => Ok(refusal),
         }
     }
 
     async fn begin(&mut self, commands: &str, replies: usize) -> io::Result<u16> {
         if self.stream.is_none() {
-            let stream = TcpStream::connect(("127.0.0.1", self.port)).await?;
+            let socket = TcpSocket::new_v4()?;
+            socket.bind((self.source, 0).into())?;
+            let stream = socket.connect((Ipv4Addr::LOCALHOST, self.port).into()).await?;
             stream.set_nodelay(true)?;
             self.stream = Some(BufReader::new(stream));
             for opening in ["", "EHLO rig.example\r\n"] {

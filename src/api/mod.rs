@@ -11,7 +11,10 @@ mod threads;
 
 use std::sync::Arc;
 
-use axum::extract::DefaultBodyLimit;
+use axum::body::HttpBody;
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use serde::Deserialize;
@@ -28,6 +31,8 @@ use crate::store::Right;
 
 const USUAL_PAGE: u32 = 50;
 const LARGEST_PAGE: u32 = 200;
+/// As it came, as JSON, decoded, and as the mail that is stored.
+const COPIES_OF_A_BODY: usize = 5;
 
 #[derive(OpenApi)]
 #[openapi(info(title = "Protege", description = "Talk to personas, and manage them."), components(schemas(Problem)))]
@@ -78,16 +83,28 @@ pub fn document() -> openapi::OpenApi {
 }
 
 pub fn routes(gateway: &Arc<Gateway>) -> Router {
-    // Attachments come in base64.
-    let largest_body = gateway.config.smtp.max_message_size.saturating_mul(3) / 2;
     operations()
         .0
         .route("/v1/openapi.json", get(async || Json(document())))
         .route("/v1/{*unknown}", axum::routing::any(async || Problem::missing("route")))
         .route("/metrics", get(prometheus))
-        .layer(DefaultBodyLimit::max(largest_body))
+        .layer(DefaultBodyLimit::max(largest_body(gateway)))
+        .route_layer(middleware::from_fn_with_state(gateway.clone(), await_room))
         .route_layer(middleware::from_fn_with_state(gateway.clone(), access::authenticate))
         .route_layer(middleware::map_response(problem::in_json))
+}
+
+/// Attachments come in base64.
+fn largest_body(gateway: &Gateway) -> usize {
+    gateway.config.smtp.max_message_size.saturating_mul(3) / 2
+}
+
+/// A body is not read until there is memory for it.
+async fn await_room(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
+    let announced = request.body().size_hint().upper().and_then(|bytes| usize::try_from(bytes).ok());
+    let bytes = announced.unwrap_or(usize::MAX).min(largest_body(&gateway)).saturating_mul(COPIES_OF_A_BODY);
+    let _room = gateway.additions().limits.request_memory.take(bytes).await;
+    next.run(request).await
 }
 
 async fn prometheus(caller: Caller) -> Result<([(&'static str, &'static str); 1], String)> {

@@ -11,15 +11,18 @@ use super::{Caller, Paging, Result};
 use crate::contact::Contact;
 use crate::operations::Page;
 use crate::operations::replies::{self, Author, Sent};
+use crate::operations::spam::{self, SpamRuling};
 use crate::operations::threads::{self, Listed};
 use crate::operations::transcript::{self, Transcript};
-use crate::store::{Right, ThreadFilter};
+use crate::store::{Right, Shelf, ThreadFilter};
 
 pub fn routes() -> OpenApiRouter {
     let router = OpenApiRouter::new().routes(routes!(list_threads)).routes(routes!(get_thread));
     router
         .routes(routes!(reply_in_thread))
         .routes(routes!(answer_anyway))
+        .routes(routes!(mark_spam))
+        .routes(routes!(mark_not_spam))
         .routes(routes!(take_over_thread))
         .routes(routes!(resume_thread))
 }
@@ -32,6 +35,9 @@ struct Filter {
     channel: Option<String>,
     /// Words of one message, or part of an address.
     q: Option<String>,
+    /// Only conversations with people, only bulk and machine mail, or only spam.
+    #[param(inline)]
+    shelf: Option<Shelf>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -78,8 +84,9 @@ async fn list_threads(
     if let Some(persona) = filter.persona.map(|selector| caller.persona(&selector)).transpose()? {
         personas.retain(|id| id == persona.id());
     }
+    let shelf = filter.shelf;
     let filter = ThreadFilter { channel: filter.channel, query: filter.q, ..ThreadFilter::default() };
-    Ok(Json(threads::list(gateway, &personas, filter, paging.cursor.as_deref(), paging.limit()).await?))
+    Ok(Json(threads::list_shelf(gateway, &personas, filter, shelf, paging.cursor.as_deref(), paging.limit()).await?))
 }
 
 /// Get a thread with its messages
@@ -113,6 +120,33 @@ async fn answer_anyway(
 ) -> Result<(StatusCode, Json<Queued>)> {
     let (thread, Json(AnswerAnyway { message })) = (find(&caller, Right::Manage, &id).await?, body.unwrap_or_default());
     Ok(queued(replies::answer_anyway(caller.with(Right::Manage)?, &thread, message.as_deref()).await?))
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Judged {
+    /// The id of the message. By default, the latest.
+    message: Option<String>,
+}
+
+/// Set a sender's mail aside as spam, in this thread and from now on
+#[utoipa::path(post, path = "/v1/threads/{id}/spam", tag = "threads", request_body = Option<Judged>,
+    responses((status = 200, body = SpamRuling, description = "Marked")))]
+async fn mark_spam(caller: Caller, Path(id): Path<String>, body: Option<Json<Judged>>) -> Result<Json<SpamRuling>> {
+    judge(&caller, &id, body.unwrap_or_default().0, true).await
+}
+
+/// Give a mail that was taken for spam its run, and let its sender through from now on
+#[utoipa::path(post, path = "/v1/threads/{id}/not-spam", tag = "threads", request_body = Option<Judged>,
+    responses((status = 200, body = SpamRuling, description = "Cleared")))]
+async fn mark_not_spam(caller: Caller, Path(id): Path<String>, body: Option<Json<Judged>>) -> Result<Json<SpamRuling>> {
+    judge(&caller, &id, body.unwrap_or_default().0, false).await
+}
+
+/// A ruling holds for every persona, so a token for some of them cannot make one.
+async fn judge(caller: &Caller, id: &str, Judged { message }: Judged, as_spam: bool) -> Result<Json<SpamRuling>> {
+    let (gateway, thread) = (caller.everywhere(Right::Manage)?, find(caller, Right::Manage, id).await?);
+    Ok(Json(spam::rule(gateway, &thread, message.as_deref(), as_spam).await?))
 }
 
 /// Silence the persona in a thread

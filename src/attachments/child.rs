@@ -25,6 +25,7 @@ pub enum Format {
     Pdf,
     Docx,
     Jpeg,
+    Png,
 }
 
 impl Format {
@@ -33,6 +34,7 @@ impl Format {
             Self::Pdf => "pdf",
             Self::Docx => "docx",
             Self::Jpeg => "jpeg",
+            Self::Png => "png",
         }
     }
 }
@@ -89,7 +91,8 @@ pub fn extract_in_child(format: &str) -> anyhow::Result<()> {
         "pdf" => pdf_text(&input)?.into_bytes(),
         "docx" => docx::text(&input)?.into_bytes(),
         "jpeg" => image::shrink_jpeg(&input)?,
-        _ => bail!("{format:?} is not one of pdf, docx and jpeg"),
+        "png" => image::shrink_png(&input)?,
+        _ => bail!("{format:?} is not one of pdf, docx, jpeg and png"),
     };
     output.truncate(MAX_TEXT_BYTES);
     let mut stdout = io::stdout();

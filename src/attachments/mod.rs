@@ -45,12 +45,18 @@ async fn open(attachment: &Attachment, max_chars: usize) -> Result<Content, &'st
         return Err("it is empty");
     }
     if let Some(media_type) = image::sniff(bytes) {
-        let bytes = match media_type {
-            _ if image::fits(bytes) => bytes.clone(),
-            "image/jpeg" => child::run(Format::Jpeg, bytes).await?,
-            _ => return Err("the image is too large"),
+        let format =
+            [("image/jpeg", Format::Jpeg), ("image/png", Format::Png)].into_iter().find(|(it, _)| *it == media_type);
+        let smaller = match format.filter(|_| image::is_larger_than_useful(bytes)) {
+            Some((_, format)) => child::run(format, bytes).await,
+            None => Err("the image is too large"),
         };
-        return Ok(Content::Image { media_type, bytes });
+        return match smaller {
+            Ok(bytes) => Ok(Content::Image { media_type: "image/jpeg", bytes }),
+            Err(_) if image::fits(bytes) => Ok(Content::Image { media_type, bytes: bytes.clone() }),
+            Err(_) if media_type == "image/png" => Err("the image is too large"),
+            Err(why) => Err(why),
+        };
     }
 
     let document = if bytes.starts_with(b"%PDF-") || subtype == "pdf" || extension == "pdf" {

@@ -5,7 +5,7 @@ mod chat;
 pub mod direct;
 mod discord;
 pub mod email;
-mod imap;
+pub(crate) mod imap;
 mod link;
 mod pauses;
 pub mod relay;

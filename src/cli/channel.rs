@@ -74,7 +74,17 @@ pub async fn run(Arguments { persona, command }: Arguments, gateway: &Arc<Gatewa
         }
         Command::Remove { name } => {
             let channel = &named(bound, &name)?;
-            gateway.personas.remove_channel(&*gateway.personas.select(&channel.persona)?, &channel.name)?;
+            let persona = gateway.personas.select(&channel.persona)?;
+            gateway.personas.remove_channel(&persona, &channel.name)?;
+            if let Some(Channel::Imap(account)) = persona.profile.channels.get(&channel.name)
+                && let left @ 1.. = crate::channels::imap::count_copies(gateway, account).await?
+            {
+                eprintln!(
+                    "warning: the Drafts folder of {} still holds {left} of the persona's drafts; delete them there. \
+                     A reply from that address waits in the queue until the mailbox is added again",
+                    account.address
+                );
+            }
             out.show(channel, || format!("Removed {} from {}.", channel.name, channel.persona_name))
         }
         Command::SignIn { name } => {
@@ -134,7 +144,11 @@ pub async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
             let checked =
                 bridges::check(gateway, persona, channel).await.map(|account| format!("{name} logs in as {account}"));
             let checked = checked.map_err(|trouble| anyhow::anyhow!("{name} of {}: {trouble}", persona.label()));
-            report.judge("channels", checked, "check its secret and its URL; see docs/channels.md");
+            let fix = match channel {
+                Channel::Imap(_) => "check its login, or run `protege channel sign-in`; see docs/mailboxes.md",
+                _ => "check its secret and its URL; see docs/channels.md",
+            };
+            report.judge("channels", checked, fix);
         }
     }
     if let Some(owner) = gateway.config.owner_contact.as_ref().filter(|owner| owner.is_chat())

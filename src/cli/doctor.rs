@@ -1,4 +1,5 @@
 mod forwarders;
+mod junk;
 mod network;
 
 use std::os::unix::fs::PermissionsExt;
@@ -59,6 +60,7 @@ async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
     }
     super::identity::check(report, gateway).await;
     forwarders::check(report, gateway).await;
+    junk::check(report, gateway).await;
     super::memory::check(report, gateway).await;
     super::scheduler::examine(report, gateway);
     for finding in overview::examine(gateway).await {
@@ -92,8 +94,10 @@ fn check_persona(report: &mut Report, gateway: &Gateway, persona: &Persona) {
     for file in persona.unreadable_files() {
         report.fault("personas", file, "save it as plain text, or move it away");
     }
-    if !profile.unknown.is_empty() {
-        let detail = format!("persona.json of {label} has unknown keys: {}", listed(profile.unknown.keys()));
+    let unknown: Vec<_> =
+        profile.unknown.keys().filter(|key| !crate::persona::Additions::KEYS.contains(&key.as_str())).collect();
+    if !unknown.is_empty() {
+        let detail = format!("persona.json of {label} has unknown keys: {}", listed(unknown));
         report.warn("personas", detail, "check their spelling against docs/personas.md");
     }
     let elsewhere =

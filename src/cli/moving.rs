@@ -12,12 +12,31 @@ use crate::operations::import::{self, Imported};
 use crate::server::Instance;
 use crate::workspace::Workspace;
 
+/// What a shell reports for Ctrl-C.
+const INTERRUPTED: i32 = 130;
+
+/// The work blocks its own thread, so another waits for the signal and removes the copies of mail that it has made.
+fn tidy_up_if_interrupted() -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let interrupted = {
+        let _inside = runtime.enter();
+        super::process::stop_requested()?
+    };
+    std::thread::spawn(move || {
+        runtime.block_on(interrupted);
+        postal::scratch::remove_all();
+        std::process::exit(INTERRUPTED);
+    });
+    Ok(())
+}
+
 pub async fn back_up(file: &Path, workspace: &Workspace, out: Output) -> Result<()> {
     ensure!(
         workspace.personas().exists() || workspace.memory().exists(),
         "{} is no workspace",
         workspace.root().display()
     );
+    tidy_up_if_interrupted()?;
     let tally = backup::back_up(&*Gateway::open(workspace.clone())?, file, &progress("Backing up")).await?;
     out.show(&tally, || {
         let left_out: String =
@@ -27,6 +46,7 @@ pub async fn back_up(file: &Path, workspace: &Workspace, out: Output) -> Result<
 }
 
 pub async fn restore(file: &Path, workspace: &Workspace, out: Output) -> Result<()> {
+    tidy_up_if_interrupted()?;
     let tally = backup::restore(workspace, file, &progress("Restoring")).await?;
     out.show(&tally, || {
         format!("Restored {}. Stop any other gateway that has these keys, then run `protege serve`.", size(&tally))
@@ -38,6 +58,7 @@ fn size(Tally { files, bytes, .. }: &Tally) -> String {
 }
 
 pub async fn import(folder: &Path, workspace: &Workspace, out: Output) -> Result<()> {
+    tidy_up_if_interrupted()?;
     let imported = import::import(workspace, folder, &progress("Importing")).await?;
     let Imported { personas, messages, settings, not_carried, personas_left } = &imported;
     out.show(&imported, || {

@@ -26,11 +26,14 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Selection {
     /// Ids from `queue list`
-    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    #[arg(required_unless_present_any = ["all", "held"], conflicts_with_all = ["all", "held"])]
     ids: Vec<String>,
     /// Everything that is waiting, failed or quarantined, but not what is held
     #[arg(long)]
     all: bool,
+    /// Everything that is held, or only that whose sender or reason holds this text, such as a network
+    #[arg(long, value_name = "TEXT", num_args = 0..=1, default_missing_value = "", conflicts_with = "all")]
+    held: Option<String>,
 }
 
 pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()> {
@@ -63,13 +66,15 @@ async fn list(gateway: &Gateway, persona: Option<String>, limit: u32, out: Outpu
 
 async fn apply(
     gateway: &Gateway,
-    Selection { mut ids, all }: Selection,
+    Selection { mut ids, all, held }: Selection,
     verb: &str,
     action: impl AsyncFn(&str) -> crate::store::Result<bool>,
     out: Output,
 ) -> Result<()> {
     if all {
         ids = gateway.hub.stumbled().await?;
+    } else if let Some(text) = &held {
+        ids = gateway.hub.held(text).await?;
     }
     ids.dedup();
     let (mut done, mut missed) = (Vec::new(), Vec::new());
@@ -77,6 +82,10 @@ async fn apply(
         if action(&id.trim().to_lowercase()).await? { &mut done } else { &mut missed }.push(id);
     }
     gateway.workspace.wake_gateway()?;
-    ensure!(all || missed.is_empty(), "not {verb}, being under way or not in the queue: {}", missed.join(", "));
+    ensure!(
+        all || held.is_some() || missed.is_empty(),
+        "not {verb}, being under way or not in the queue: {}",
+        missed.join(", ")
+    );
     out.show(&json!({ verb: done }), || format!("{} {verb}.", done.len()))
 }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::output::{Output, listed};
 use super::process;
+use crate::channels::relay::allowance;
 use crate::config::RelayUrl;
 use crate::gateway::Gateway;
 use crate::operations::settings::{Settings, add_secret};
@@ -169,6 +170,9 @@ pub async fn setup(arguments: Arguments, workspace: &Workspace, out: Output) -> 
     }
     if Instance::running(workspace).is_some() {
         step(workspace, ["gateway", "restart"])?;
+    }
+    for sentence in allowance::unconfirmed(&*Gateway::open(workspace.clone())?, &persona).await? {
+        eprintln!("{sentence}. One mail from them lifts that for good.");
     }
     let reply = step(workspace, ["send", persona.id(), QUESTION])?;
     out.show(&json!({"persona": persona.id(), "address": reply["from"], "reply": reply["text"]}), || {

@@ -20,6 +20,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
     let (memory, schedule) = (super::memory::counts(gateway).await?, super::scheduler::summary(gateway));
     let relay = relay::Status::read(gateway).await?;
     let channels = channels::list(gateway).await?;
+    let troubles = crate::operations::spam::troubles(gateway).await?;
     let value = json!({
         "running": instance.is_some(),
         "gateway": instance,
@@ -36,6 +37,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
         "queue": queue,
         "drafts": drafts,
         "problems": problems,
+        "troubles": troubles,
         "notices": notices,
     });
     out.show(&value, || {
@@ -59,6 +61,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
             channels.iter().map(|it| format!("Channel   {} of {}: {}", it.name, it.persona_name, it.describe())),
         );
         lines.extend(problems.iter().map(|problem| format!("Problem   {problem}")));
+        lines.extend(troubles.iter().map(|trouble| format!("Problem   {trouble}")));
         lines.extend(notices.iter().map(|notice| format!("Notice    {}  {}", local_time(notice.at), notice.subject)));
         lines.join("\n")
     })

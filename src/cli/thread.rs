@@ -8,12 +8,13 @@ use super::output::{Output, listed, local_time};
 use crate::envelope::Contact;
 use crate::gateway::Gateway;
 use crate::operations::replies::{self, Author, Sent};
+use crate::operations::spam;
 use crate::operations::threads::{self, Call, Listed};
 use crate::operations::transcript::{self, ThreadMessage};
 use crate::outgoing::verbatim;
 use crate::server::Instance;
 use crate::store::identities::operator_contact;
-use crate::store::{Delivery, Direction, HandOffRow, RunReport, ThreadFilter};
+use crate::store::{Delivery, Direction, HandOffRow, RunReport, Shelf, ThreadFilter};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -31,6 +32,9 @@ pub enum Command {
         /// Words of one message, or part of an address
         #[arg(long)]
         search: Option<String>,
+        /// Only conversations with people, only bulk and machine mail, or only spam
+        #[arg(long, ignore_case = true)]
+        shelf: Option<Shelf>,
     },
     /// Show a thread's messages, with sender proof and delivery state
     Show {
@@ -61,6 +65,10 @@ pub enum Command {
         #[arg(long)]
         persona: Option<String>,
     },
+    /// Set a sender's mail aside as spam, in this thread and from now on
+    Spam(Judged),
+    /// Give a mail that was taken for spam its run, and let its sender through from now on
+    NotSpam(Judged),
     /// Silence the persona in a thread
     TakeOver {
         thread: String,
@@ -77,10 +85,31 @@ pub enum Command {
     },
 }
 
+#[derive(clap::Args)]
+pub struct Judged {
+    thread: String,
+    /// This message, and not the latest; `thread show` has the ids
+    #[arg(long, value_name = "ID")]
+    message: Option<String>,
+    /// Look only among this persona's threads
+    #[arg(long)]
+    persona: Option<String>,
+}
+
+async fn judge(
+    gateway: &Gateway,
+    Judged { thread, message, persona }: Judged,
+    as_spam: bool,
+    out: Output,
+) -> Result<()> {
+    let ruling = spam::rule(gateway, &select(gateway, persona, &thread).await?, message.as_deref(), as_spam).await?;
+    out.show(&ruling, || ruling.describe())
+}
+
 pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()> {
     match command {
-        Command::List { persona, limit, channel, search } => {
-            let none = match search.is_some() || channel.is_some() {
+        Command::List { persona, limit, channel, search, shelf } => {
+            let none = match search.is_some() || channel.is_some() || shelf.is_some() {
                 true => "No thread matches.",
                 false => "No threads yet. `protege send ADDRESS TEXT` starts one.",
             };
@@ -89,10 +118,11 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
                 query: search,
                 ..ThreadFilter::default()
             };
-            let threads = threads::list(
+            let threads = threads::list_shelf(
                 gateway,
                 &threads::current_histories(gateway, persona.as_deref()).await?,
                 filter,
+                shelf,
                 None,
                 limit,
             )
@@ -123,6 +153,8 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
                 format!("{id} gets a run, whose reply goes to {}.{}", labels(&to), when(gateway))
             })
         }
+        Command::Spam(judged) => judge(gateway, judged, true, out).await,
+        Command::NotSpam(judged) => judge(gateway, judged, false, out).await,
         Command::TakeOver { thread, persona } => {
             let listed = select(gateway, persona, &thread).await?;
             replies::take_over(gateway, &listed).await?;
@@ -161,7 +193,7 @@ async fn show(gateway: &Gateway, listed: Listed, out: Output) -> Result<()> {
     out.show(&shown, || branch.chain(shown.messages.iter().map(describe)).chain(handed).chain(reply).collect())
 }
 
-fn describe(ThreadMessage { entry, state, detail, .. }: &ThreadMessage) -> String {
+fn describe(ThreadMessage { entry, state, detail, answered_by, .. }: &ThreadMessage) -> String {
     let mut text = format!("── {}  {}  {}\nSubject: {}\n", local_time(entry.at), entry.from, entry.id, entry.subject);
     if entry.direction == Direction::Inbound {
         let _ = writeln!(text, "Sender: {} ({})", if entry.proven { "proven" } else { "unproven" }, entry.evidence);
@@ -172,6 +204,9 @@ fn describe(ThreadMessage { entry, state, detail, .. }: &ThreadMessage) -> Strin
         let _ = writeln!(text, "Not answered: {reason}");
     } else if let Some(state) = state.as_ref().filter(|state| *state != "answered") {
         let _ = writeln!(text, "State: {state}{}", detail.as_ref().map(|why| format!(" ({why})")).unwrap_or_default());
+    }
+    if let Some(reply) = answered_by {
+        let _ = writeln!(text, "Answered by: {reply}");
     }
     if let Some(RunReport { model, input_tokens, output_tokens, millis, .. }) = &entry.run {
         let _ = writeln!(text, "Run: {model}, {input_tokens} tokens in, {output_tokens} out, {millis} ms");

@@ -93,7 +93,12 @@ impl<'de> Deserialize<'de> for Account {
         let mut keys = Map::deserialize(deserializer)?;
         MailboxOptions::deserialize(&keys).map_err(D::Error::custom)?;
         keys.retain(|key, _| !MailboxOptions::KEYS.contains(&key.as_str()));
-        Self::deserialize(Value::Object(keys)).map_err(D::Error::custom)
+        Self::deserialize(Value::Object(keys)).map_err(|error| match error.to_string() {
+            known if known.starts_with("unknown field") => {
+                D::Error::custom(format!("{known}, `{}`", MailboxOptions::KEYS.join("`, `")))
+            }
+            other => D::Error::custom(other),
+        })
     }
 }
 

@@ -28,6 +28,7 @@ pub use self::hooks::{Event, Hook, HookTarget};
 pub use self::identities::Identities;
 pub use self::limits::Limits;
 pub(crate) use self::mailbox::{MailProvider, MailboxOptions};
+pub(crate) use self::memory::Cheaper;
 pub use self::memory::Memory;
 pub use self::prompt::Budgets;
 pub use self::relay::{Relay, RelayUrl};
@@ -42,15 +43,12 @@ use crate::model;
 pub const LOCAL_DOMAIN: &str = "localhost";
 
 #[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(from = "File")]
 pub struct Config {
-    #[serde(deserialize_with = "domain")]
     pub mail_domain: String,
     /// The owner, on whichever channel.
-    #[serde(rename = "owner", deserialize_with = "owner")]
     pub owner_contact: Option<Contact>,
     /// The owner, if that is a mail address.
-    #[serde(skip)]
     pub owner: Option<Address>,
     pub smtp: postal::smtp::Settings,
     pub http: Http,
@@ -75,31 +73,68 @@ pub struct Config {
 #[serde(default)]
 pub(crate) struct Additions {
     pub model: model::Tuning,
+    pub memory: memory::MemoryModel,
+    pub limits: limits::FloodLimits,
     pub senders: Carriers,
+    pub spam: postal::spam::Filter,
+}
+
+/// `protege.toml` as it is written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    #[serde(deserialize_with = "domain")]
+    mail_domain: String,
+    #[serde(deserialize_with = "owner")]
+    owner: Option<Contact>,
+    smtp: postal::smtp::Settings,
+    http: Http,
+    outbound: Outbound,
+    relay: Relay,
+    dns: Dns,
+    model: model::Settings,
+    retry: Backoff,
+    memory: Memory,
+    identities: Identities,
+    limits: Limits,
+    senders: Senders,
+    prompt: Budgets,
+    tools: Tools,
+    hooks: BTreeMap<String, Hook>,
+    retention: Retention,
+    /// It is checked here, and used from [`Additions`].
+    #[serde(rename = "spam")]
+    _spam: postal::spam::Filter,
+}
+
+impl From<File> for Config {
+    fn from(file: File) -> Self {
+        Self {
+            mail_domain: if file.mail_domain.is_empty() { LOCAL_DOMAIN.into() } else { file.mail_domain },
+            owner_contact: file.owner,
+            owner: None,
+            smtp: file.smtp,
+            http: file.http,
+            outbound: file.outbound,
+            relay: file.relay,
+            dns: file.dns,
+            model: file.model,
+            retry: file.retry,
+            memory: file.memory,
+            identities: file.identities,
+            limits: file.limits,
+            senders: file.senders,
+            prompt: file.prompt,
+            tools: file.tools,
+            hooks: file.hooks,
+            retention: file.retention,
+        }
+    }
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self {
-            mail_domain: LOCAL_DOMAIN.into(),
-            owner_contact: None,
-            owner: None,
-            smtp: Default::default(),
-            http: Default::default(),
-            outbound: Default::default(),
-            relay: Default::default(),
-            dns: Default::default(),
-            model: Default::default(),
-            retry: Default::default(),
-            memory: Default::default(),
-            identities: Default::default(),
-            limits: Default::default(),
-            senders: Default::default(),
-            prompt: Default::default(),
-            tools: Default::default(),
-            hooks: Default::default(),
-            retention: Default::default(),
-        }
+        File::default().into()
     }
 }
 

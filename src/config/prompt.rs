@@ -34,6 +34,14 @@ impl Default for Budgets {
 }
 
 impl Budgets {
+    /// The most that one prompt can hold.
+    pub(crate) fn total(self) -> usize {
+        let Self { directives, persona, files, knowledge, notes, channel, memory, history, message, attachments } =
+            self;
+        let parts = [directives, persona, files, knowledge, notes, channel, memory, history, message, attachments];
+        parts.into_iter().fold(1, usize::saturating_add)
+    }
+
     /// For a model that found the prompt too large. Instructions stay whole.
     pub fn halved(self, times: u32) -> Self {
         Self {

@@ -16,7 +16,7 @@ use crate::contact::{API, DISCORD, EMAIL, LOCAL, SCHEDULE, TELEGRAM};
 use crate::gateway::Gateway;
 use crate::identity;
 use crate::operations::threads::{self, Listed};
-use crate::store::{Direction, ThreadFilter};
+use crate::store::{Direction, Shelf, ThreadFilter};
 
 pub const CHANNELS: [(&str, &str); 6] = [
     (EMAIL, "Email"),
@@ -25,6 +25,14 @@ pub const CHANNELS: [(&str, &str); 6] = [
     (API, "API"),
     (LOCAL, "Terminal"),
     (SCHEDULE, "Schedule"),
+];
+
+const STATES: [(&str, &str); 5] = [
+    ("", "Conversations"),
+    ("drafted", "With a draft"),
+    ("handed", "Taken over"),
+    ("machines", "Bulk and machines"),
+    ("spam", "Spam"),
 ];
 
 const FORMS_SHOWN: usize = 3;
@@ -53,6 +61,12 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
         "drafted" => Some(drafted.iter().cloned().collect()),
         _ => None,
     };
+    let shelf = match state.as_str() {
+        "spam" => Some(Shelf::Spam),
+        "machines" => Some(Shelf::Machines),
+        // Whoever searches wants the mail wherever it is.
+        _ => given(&q).is_none().then_some(Shelf::Conversations),
+    };
     let filter = ThreadFilter {
         channel: given(&channel).map(Into::into),
         query: given(&q).map(Into::into),
@@ -61,7 +75,7 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
     };
     let histories = threads::current_histories(gateway, given(&persona)).await?;
     let forms = identity::undeclared_forms(gateway).await?;
-    let found = threads::list(gateway, &histories, filter, cursor.as_deref(), PAGE).await?;
+    let found = threads::list_shelf(gateway, &histories, filter, shelf, cursor.as_deref(), PAGE).await?;
     let (personas, queue) = (gateway.personas.all(), hub.queue_counts().await?);
     let chosen = [("q", &*q), ("persona", &persona), ("channel", &channel), ("state", &state)];
     let content = html! {
@@ -79,7 +93,7 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
                 option value="" { "All channels" } (options(&channel, CHANNELS))
             }
             select name="state" aria-label="State" {
-                (options(&state, [("", "Any state"), ("drafted", "With a draft"), ("handed", "Taken over")]))
+                (options(&state, STATES))
             }
         }
         div.card.rows #threads data-live {

@@ -89,7 +89,7 @@ async fn health(gateway: &Gateway) -> Result<Markup> {
     for persona in models::users(gateway) {
         let model = gateway.choice_of(&persona);
         let uses_it = |id: &str| gateway.personas.get(id).is_some_and(|other| gateway.choice_of(&other) == model);
-        let retried = stuck(Direction::Inbound).find(|entry| uses_it(&entry.persona));
+        let retried = stuck(Direction::Inbound).find(|entry| entry.attempts > 0 && uses_it(&entry.persona));
         let fault = model.check().err().or(retried.and_then(|entry| entry.detail.clone()));
         let test = action(&format!("/personas/{}/test-model", persona.id()), "Test");
         parts.push(part("Model", &model.describe(), fault, Some(test)));
@@ -98,6 +98,11 @@ async fn health(gateway: &Gateway) -> Result<Markup> {
         let down = (!relay.connected).then(|| relay.error.unwrap_or("not connected yet".into()));
         parts.push(part("Relay", url.as_str(), down.or(relay.refused.first().map(ToString::to_string)), None));
     }
+    let filter = gateway.additions().spam.problems(&gateway.config.dns.servers).await;
+    parts.extend(filter.into_iter().map(|problem| part("Spam filter", "", Some(problem), None)));
+    parts.extend(
+        relay::allowance::problem(gateway).await?.map(|problem| part("Relay's allowance", "", Some(problem), None)),
+    );
     let undelivered = stuck(Direction::Outbound).find_map(|entry| entry.detail.clone());
     parts.push(part("Replies", &capitalised(&channels::way_out(gateway)), undelivered, None));
     for channel in channels::list(gateway).await? {

@@ -19,6 +19,8 @@ pub fn routes() -> Router {
     Router::new()
         .route("/queue", get(page))
         .route("/queue/retry", post(retry_all))
+        .route("/held/release", post(release_held))
+        .route("/held/drop", post(drop_held))
         .route("/queue/{id}/retry", post(retry))
         .route("/queue/{id}/drop", post(give_up))
 }
@@ -36,6 +38,10 @@ async fn page(visit: Visit) -> Result<Markup> {
         div #summary data-live {
             (heading("Queue", about, html! {
                 @if entries.iter().any(QueueEntry::has_stumbled) { (action("/queue/retry", "Retry all")) }
+                @if held > 1 {
+                    (confirmed_action("/held/release", "Let all held through", "Answer all of it? Its senders may be forged."))
+                    (confirmed_action("/held/drop", "Drop all held", "Give up on all of it? The messages stay stored."))
+                }
             }))
         }
         div.card.rows #entries data-live {
@@ -104,4 +110,20 @@ async fn retry_all(Visit { gateway, .. }: Visit) -> Result<Done> {
         gateway.hub.retry(&id).await?;
     }
     Ok(Done::say("Trying again. What is held stays held."))
+}
+
+async fn release_held(Visit { gateway, .. }: Visit) -> Result<Done> {
+    let mut count = 0;
+    for id in gateway.hub.held("").await? {
+        count += u32::from(gateway.hub.retry(&id).await?);
+    }
+    Ok(Done::say(format!("{count} let through.")))
+}
+
+async fn drop_held(Visit { gateway, .. }: Visit) -> Result<Done> {
+    let mut count = 0;
+    for id in gateway.hub.held("").await? {
+        count += u32::from(gateway.hub.drop_entry(&id).await?);
+    }
+    Ok(Done::say(format!("{count} dropped.")))
 }

@@ -17,9 +17,9 @@ use crate::contact::{Contact, EMAIL};
 use crate::operations::replies::{self, Author};
 use crate::operations::threads::{self, Listed};
 use crate::operations::transcript::{self, ReplyTarget, ThreadMessage, Transcript};
-use crate::operations::{drafts, not_found};
+use crate::operations::{drafts, not_found, spam};
 use crate::store::identities::operator_contact;
-use crate::store::{Direction, HandOffRow};
+use crate::store::{Direction, HandOffRow, is_spam};
 
 const LATEST: usize = 100;
 
@@ -28,6 +28,8 @@ pub fn routes() -> Router {
         .route("/threads/{persona}/{thread}", get(page))
         .route("/messages/{persona}/{message}/reply", post(reply))
         .route("/threads/{persona}/{thread}/answer/{message}", post(answer_anyway))
+        .route("/threads/{persona}/{thread}/spam/{message}", post(|visit, place| judge(visit, place, true)))
+        .route("/threads/{persona}/{thread}/not-spam/{message}", post(|visit, place| judge(visit, place, false)))
         .route("/threads/{persona}/{thread}/take-over", post(take_over))
         .route("/threads/{persona}/{thread}/resume", post(resume))
         .route("/find/{message}", get(find_message))
@@ -158,7 +160,9 @@ fn message(
             @if let Some(reason) = &entry.set_aside {
                 div.notice {
                     span { "Not answered: " (reason) }
-                    @if is_heard && reply.is_some() && shown.state.as_deref() != Some("answered") {
+                    @if is_spam(Some(reason)) {
+                        (action(&format!("{thread}/not-spam/{}", entry.id), "Not spam"))
+                    } @else if is_heard && reply.is_some() && shown.state.as_deref() != Some("answered") {
                         (action(&format!("{thread}/answer/{}", entry.id), "Answer anyway"))
                     }
                 }
@@ -192,6 +196,9 @@ fn message(
                     a data-retarget href={ "?answer=" (entry.id) "#composer" } { "Reply to this" }
                 }
                 @if is_heard && entry.contact.channel() == EMAIL { a href={ (path) "/original" } { "Original" } }
+                @if is_heard && entry.contact.channel() == EMAIL && !is_spam(entry.set_aside.as_deref()) {
+                    (confirmed_action(&format!("{thread}/spam/{}", entry.id), "Spam", "Set this sender's mail aside from now on?"))
+                }
                 @if let Some(run) = written_for.as_ref().filter(had_run) {
                     a.end href={ "/messages/" (persona) "/" (run) "/why" } { "Why this reply" }
                 }
@@ -239,4 +246,13 @@ async fn find_message(Visit { gateway, .. }: Visit, Path(id): Path<String>) -> R
     let message = gateway.hub.message_behind(&id).await?.unwrap_or(id);
     let (persona, thread, _) = gateway.hub.locate(&message).await?.ok_or(not_found("message any more"))?;
     Ok(Redirect::to(&format!("{}#{message}", thread_path(&persona, &thread))))
+}
+
+async fn judge(
+    visit: Visit,
+    Path((persona, thread, message)): Path<(String, String, String)>,
+    as_spam: bool,
+) -> Result<Done> {
+    let listed = find(&visit, &Path((persona, thread))).await?;
+    Ok(Done::say(spam::rule(&visit.gateway, &listed, Some(&message), as_spam).await?.describe()))
 }

@@ -112,6 +112,11 @@ impl Context<'_> {
         Ok((records, events))
     }
 
+    /// How many of the speaker's earlier messages this run is to answer too.
+    pub async fn unanswered(&self) -> Result<u32> {
+        if self.persona.additions().answer_together { self.gateway.hub.left_to(&self.id).await } else { Ok(0) }
+    }
+
     pub async fn search_mail(&self, search: MailSearch) -> Result<Vec<Record>> {
         self.history().await?.search(search, &self.standing.audience).await
     }

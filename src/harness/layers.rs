@@ -54,7 +54,13 @@ impl Knowledge {
     }
 }
 
-pub fn compile(run: &Context<'_>, knowledge: &Knowledge, recollection: &str, budgets: &Budgets) -> Vec<Layer> {
+pub fn compile(
+    run: &Context<'_>,
+    knowledge: &Knowledge,
+    recollection: &str,
+    unanswered: u32,
+    budgets: &Budgets,
+) -> Vec<Layer> {
     let (persona, profile) = (run.persona, &run.persona.profile);
     let overlay = profile.channel_persona(&run.envelope.message.channel).unwrap_or_default();
     let notes = run.notes().unwrap_or_else(|error| {
@@ -74,7 +80,7 @@ pub fn compile(run: &Context<'_>, knowledge: &Knowledge, recollection: &str, bud
         Layer::new(PASSAGES, &all(&knowledge.passages), budgets.knowledge, false),
         Layer::new(MEMORY, recollection, budgets.memory, false),
         Layer::new("speaker", &run.standing().guidance, budgets.directives, false),
-        Layer::new("situation", &situation(run), budgets.directives, false),
+        Layer::new("situation", &situation(run, unanswered), budgets.directives, false),
     ];
     layers.into_iter().filter(|layer| !layer.text.is_empty()).collect()
 }
@@ -88,7 +94,7 @@ fn tokens(document: &Document) -> usize {
 }
 
 /// Holds nothing that a sender chose.
-fn situation(run: &Context<'_>) -> String {
+fn situation(run: &Context<'_>, unanswered: u32) -> String {
     let now = chrono::Local::now().format("%A, %-d %B %Y, %H:%M (UTC%:z)");
     let readers = match run.envelope.reply_recipients().len() {
         0 => "Nothing that you write is sent back to this sender.".into(),
@@ -96,5 +102,12 @@ fn situation(run: &Context<'_>) -> String {
         several => format!("Your reply goes to {several} addresses."),
     };
     let admin = if run.standing().is_admin() { " The latest message is proven to be from your admin." } else { "" };
-    format!("It is {now}. {readers}{admin}")
+    let burst = match unanswered {
+        0 => String::new(),
+        _ => format!(
+            " The last {} messages have no reply yet. Answer them together; a later one overrides an earlier.",
+            unanswered + 1
+        ),
+    };
+    format!("It is {now}. {readers}{admin}{burst}")
 }

@@ -63,7 +63,7 @@ impl Prompt {
         let is_foreign =
             |record: &Record| record.direction == Direction::Inbound && !run.is_by_speaker(&record.message);
         Ok(Self {
-            layers: layers::compile(run, &knowledge, &recollection.text, budgets),
+            layers: layers::compile(run, &knowledge, &recollection.text, run.unanswered().await?, budgets),
             turns,
             exposure: Exposure {
                 private: recollection.private || !history.is_empty(),

@@ -14,10 +14,10 @@ pub fn persona_guidance(profile: &Profile) -> String {
 }
 
 /// `role` is the one that counts in this run. A name is given only if the operator has vouched for its bearer.
-pub(super) fn speaker(identity: &Identity, role: Role) -> String {
+pub(super) fn speaker(identity: &Identity, role: Role, has_pending_link: bool) -> String {
     let lines = [
         (!role.is_stranger()).then(|| format!("You know the sender as {:?} (role: {role}).", identity.name)),
-        (role == Role::Unknown).then(|| LINK_HINT.into()),
+        has_pending_link.then(|| LINK_HINT.into()),
         sentence("The sender is", traits(&identity.traits)),
         sentence(
             "This is how the sender likes to be addressed, and it goes before your own style:",

@@ -1,7 +1,7 @@
 //! `/link`: a sender proves that another channel is theirs too. No model is involved.
 
 use super::parse_contact;
-use crate::envelope::{Contact, Envelope, Trust};
+use crate::envelope::{Contact, Envelope, Message, Trust};
 use crate::gateway::Gateway;
 use crate::ids::{MessageId, Output};
 use crate::outgoing::{self, verbatim};
@@ -15,6 +15,10 @@ enum Command {
     Request(Option<Contact>),
     Redeem(String),
     Unclear,
+}
+
+pub(crate) fn is_link_command(message: &Message) -> bool {
+    parse(message.own_words()).is_some()
 }
 
 /// The answer, if the message `id` is a `/link`. It never says whether somebody is known.

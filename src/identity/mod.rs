@@ -19,6 +19,7 @@ pub use self::forget::{Forgotten, forget};
 pub(crate) use self::forms::{describe_form, describe_form_link, undeclared_forms};
 pub use self::guidance::persona_guidance;
 pub use self::linking::answer_link;
+pub(crate) use self::linking::is_link_command;
 pub use self::merge::merge;
 pub use self::notices::describe_conflict;
 pub(crate) use self::resolver::{Settled, known, settle};

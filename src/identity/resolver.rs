@@ -59,7 +59,8 @@ async fn weigh(
     }
     let shared = persona.profile.memory_sharing == Some(MemorySharing::Shared);
     let in_private = shared || members.iter().all(|member| member.identity == id);
-    let guidance = identity.filter(|_| in_private).map(|known| guidance::speaker(known, role));
+    let has_pending_link = role == Role::Unknown && gateway.hub.has_pending_link(&person.contact).await?;
+    let guidance = identity.filter(|_| in_private).map(|known| guidance::speaker(known, role, has_pending_link));
     // Mail in an admin's name that is not proven narrows the audience like anyone's. In a group, the group stands for
     // its members.
     if role != Role::Admin && !envelope.message.parties.iter().any(Contact::is_group) {

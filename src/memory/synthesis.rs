@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{active, heard, learner, spoken, summary};
 use crate::gateway::Gateway;
+use crate::model::Choice;
 use crate::model::passages;
 use crate::store::memory::{Aftermath, Conversation, Note, Synthesis, Tier};
 use crate::store::{IdentityId, Job, insist};
@@ -98,13 +99,19 @@ async fn attempt(gateway: &Gateway, synthesis: &Synthesis) -> Result<(), Failure
     let history = gateway.histories.of(&conversation.persona).await?;
     let records = history.turns(&conversation.thread, &conversation.audience(), MESSAGES).await?;
     let persona = gateway.personas.get(&conversation.persona);
-    let model = persona.as_ref().map(|persona| gateway.choice_of(persona)).filter(|model| !model.is_embedded());
+    let settings = persona.as_ref().map(|persona| gateway.memory_model_of(persona));
+    // Anyone can send unproven mail, and any amount of it.
+    let unproven = gateway.hub.unproven_among(synthesis.messages.keys().collect()).await?;
+    let is_worth_calls = unproven.is_empty() || unproven.len() < synthesis.messages.len();
+    let model = settings.as_ref().map(|(settings, tuning)| Choice { settings, tuning: *tuning });
+    let model = model.filter(|model| is_worth_calls && !model.is_embedded());
     if !summary::update(gateway, model, synthesis, &records).await? {
         return Ok(());
     }
     if let Err(error) = active::refresh(gateway, &conversation.persona).await {
         tracing::warn!(error = format!("{error:#}"), "cannot refresh active.md");
     }
+    let records: Vec<_> = records.into_iter().filter(|record| !unproven.contains(&record.id)).collect();
     let learned = learner::learn(gateway, model, synthesis, &records).await?;
     Ok(gateway.hub.finish_synthesis(synthesis, learned.notes, learned.dropped).await?)
 }

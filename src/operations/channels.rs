@@ -66,9 +66,13 @@ pub async fn list(gateway: &Gateway) -> Result<Vec<Bound>> {
 
 /// How mail leaves, without any password that the URL holds.
 pub fn way_out(gateway: &Gateway) -> String {
-    match (&gateway.config.outbound.smtp, &gateway.config.relay.url) {
+    let usual = match (&gateway.config.outbound.smtp, &gateway.config.relay.url) {
         (Some(url), _) => format!("by smarthost {}", url.rsplit('@').next().unwrap_or_default()),
         (None, Some(url)) => format!("by relay {url}"),
         (None, None) => format!("into {}", gateway.workspace.maildir().join("new").display()),
+    };
+    match gateway.personas.all().iter().any(|persona| persona.mailboxes().next().is_some()) {
+        true => format!("through the mailbox that was written to, and otherwise {usual}"),
+        false => usual,
     }
 }

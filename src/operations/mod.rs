@@ -14,6 +14,7 @@ pub mod reasons;
 pub mod replay;
 pub mod replies;
 pub mod settings;
+pub(crate) mod spam;
 pub mod threads;
 pub(crate) mod transcript;
 pub mod trial;

@@ -10,7 +10,9 @@ use crate::envelope::{AttachedFile, Contact, Trust};
 use crate::gateway::Gateway;
 use crate::mail::{self, Kind};
 use crate::outgoing::Post;
-use crate::store::{CallStatus, Delivery, Direction, Preview, Record, RunReport, Thread, ThreadFilter, ToolEvent};
+use crate::store::{
+    CallStatus, Delivery, Direction, Preview, Record, RunReport, Shelf, Thread, ThreadFilter, ToolEvent,
+};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = ThreadHead)]
@@ -96,7 +98,19 @@ pub(crate) async fn current_histories(gateway: &Gateway, selector: Option<&str>)
 pub async fn list(
     gateway: &Gateway,
     personas: &[String],
+    filter: ThreadFilter,
+    cursor: Option<&str>,
+    limit: u32,
+) -> Result<Page<Listed>> {
+    list_shelf(gateway, personas, filter, None, cursor, limit).await
+}
+
+/// As [`list`], of one shelf or of all.
+pub(crate) async fn list_shelf(
+    gateway: &Gateway,
+    personas: &[String],
     mut filter: ThreadFilter,
+    shelf: Option<Shelf>,
     cursor: Option<&str>,
     limit: u32,
 ) -> Result<Page<Listed>> {
@@ -106,7 +120,7 @@ pub async fn list(
     gateway.hub.file_accepted(&gateway.histories, None).await?;
     let mut threads = Vec::new();
     for persona in personas {
-        let own = gateway.histories.of(persona).await?.inbox(filter.clone(), limit.saturating_add(1)).await?;
+        let own = gateway.histories.of(persona).await?.shelved(filter.clone(), shelf, limit.saturating_add(1)).await?;
         threads.extend(own.into_iter().map(|(thread, latest)| Listed {
             persona: persona.clone(),
             thread,

@@ -1,6 +1,6 @@
 //! A thread as the operator is shown it: each message with what has become of it, and whom a reply would reach.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -45,6 +45,8 @@ pub struct ThreadMessage {
     pub detail: Option<String>,
     /// For a reply: the id of the message that it answers.
     pub answers: Option<String>,
+    /// For a message that came in: the id of the reply that has answered it, alone or with later ones.
+    pub answered_by: Option<String>,
     /// Whom its sender has sent it for, as a form names a visitor in Reply-To.
     #[serde(skip)]
     pub sent_for: Vec<Contact>,
@@ -57,13 +59,14 @@ pub struct ThreadMessage {
 pub async fn of(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Transcript> {
     let (hub, thread) = (&gateway.hub, &listed.thread.id);
     // Read before history: a job that ends in between has filed its reply by then.
-    let mut jobs = hub.job_states(thread).await?;
+    let jobs = hub.job_states(thread).await?;
     let reply = replies::last_word(gateway, &listed).await?;
     let reply = reply.map(|(message, envelope)| ReplyTarget { message, to: envelope.reply_recipients() });
     let filed = gateway.histories.of(&listed.persona).await?.latest_filed(thread, latest).await?;
     let drafted: HashSet<_> = hub.drafts_in(thread).await?.into_iter().map(|draft| draft.message).collect();
-    let answered: HashSet<_> =
-        filed.iter().filter_map(|filed| Some(filed.relation.answers.as_ref()?.to_string())).collect();
+    let reply_to = |filed: &Filed| Some((filed.relation.answers.as_ref()?.to_string(), filed.record.id.clone()));
+    let answered: HashMap<_, _> = filed.iter().filter_map(reply_to).collect();
+    let left_to = hub.answered_with(filed.iter().map(|filed| filed.record.id.clone()).collect()).await?;
     let (relations, records): (Vec<_>, Vec<_>) =
         filed.into_iter().map(|Filed { record, relation }| ((relation, record.message.sent_for()), record)).unzip();
 
@@ -71,18 +74,21 @@ pub async fn of(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Tran
     for (entry, (relation, sent_for)) in
         threads::entries(gateway, &listed.persona, records).await?.into_iter().zip(relations)
     {
-        let (state, detail) = match jobs.remove(&entry.id) {
+        // A message of a burst fares as the last one does.
+        let deciding = left_to.get(&entry.id).unwrap_or(&entry.id);
+        let answered_by = answered.get(&entry.id).or(answered.get(deciding)).cloned();
+        let (state, detail) = match jobs.get(deciding).cloned() {
             _ if entry.direction == Direction::Outbound => (None, None),
-            _ if answered.contains(&entry.id) => (Some("answered".into()), None),
+            _ if answered_by.is_some() => (Some("answered".into()), None),
             Some((state, detail)) => (Some(state), detail),
-            None if drafted.contains(&entry.id) => (Some("draft".into()), None),
+            None if drafted.contains(deciding) => (Some("draft".into()), None),
             None if entry.set_aside.is_some() => (Some("set_aside".into()), None),
             None => (Some("unanswered".into()), None),
         };
         let answers = relation.answers.map(|id| id.to_string());
         let is_models = entry.direction == Direction::Outbound && entry.evidence.is_empty();
         let written_for = answers.clone().or(relation.job.map(|id| id.to_string())).filter(|_| is_models);
-        messages.push(ThreadMessage { entry, state, detail, answers, sent_for, written_for });
+        messages.push(ThreadMessage { entry, state, detail, answers, answered_by, sent_for, written_for });
     }
     let hand_offs = hub.hand_offs_in(thread).await?;
     Ok(Transcript {

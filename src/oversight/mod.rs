@@ -10,7 +10,12 @@ use crate::envelope::{Contact, EMAIL, Speaker, Trust};
 use crate::gateway::Gateway;
 use crate::identity::Standing;
 use crate::persona::{Approval, Persona};
-use crate::store::TokenBudget;
+use crate::store::{Lane, TokenBudget};
+
+/// Of a persona's tokens. The rest is kept for the owner and vouched-for people.
+const STRANGERS_PERCENT: u8 = 90;
+/// Of its lane's tokens, for one domain, network or forwarder. Many of a desk's customers share one mail provider.
+const SOURCE_PERCENT: u8 = 75;
 
 /// Whether what the persona writes to `recipients` in this run must wait as a draft.
 pub fn needs_approval(gateway: &Gateway, persona: &Persona, standing: &Standing, recipients: &[Contact]) -> bool {
@@ -36,13 +41,37 @@ fn is_outside(gateway: &Gateway, persona: &Persona, recipient: &Contact) -> bool
     recipient.is_chat() || recipient.channel() == EMAIL && !recipient.address().parse().is_ok_and(stays_here)
 }
 
+/// The budgets of the lanes, which a run draws on besides its [`token_budgets`]. `source` is where its message came from.
+pub(crate) fn lane_budgets(gateway: &Gateway, persona: &Persona, lane: Lane, source: Option<&str>) -> Vec<TokenBudget> {
+    if !gateway.config.limits.enabled || lane == Lane::Vouched {
+        return Vec::new();
+    }
+    let part = |whose: &str, whole: u32, percent: u8| TokenBudget {
+        name: format!("tokens of {} for {whose}", persona.id()),
+        per_day: (u64::from(whole) * u64::from(percent)).div_ceil(100) as u32,
+    };
+    let all = tokens_per_day(gateway, persona);
+    let mut budgets = vec![part("strangers", all, STRANGERS_PERCENT)];
+    budgets.extend(
+        (lane == Lane::Unproven).then(|| part("unproven mail", all, gateway.additions().limits.unproven_percent)),
+    );
+    let (kind, own_lane) =
+        (if lane == Lane::Unproven { "unproven mail" } else { "mail" }, budgets[budgets.len() - 1].per_day);
+    budgets.extend(source.map(|source| part(&format!("{kind} from {source}"), own_lane, SOURCE_PERCENT)));
+    budgets
+}
+
+fn tokens_per_day(gateway: &Gateway, persona: &Persona) -> u32 {
+    persona.profile.tokens_per_day.unwrap_or(gateway.config.limits.persona_tokens_per_day).get()
+}
+
 /// The budgets that a run for this speaker draws on.
 pub fn token_budgets(gateway: &Gateway, persona: &Persona, speaker: &Speaker, standing: &Standing) -> Vec<TokenBudget> {
     let limits = &gateway.config.limits;
     if !limits.enabled {
         return Vec::new();
     }
-    let per_day = persona.profile.tokens_per_day.unwrap_or(limits.persona_tokens_per_day).get();
+    let per_day = tokens_per_day(gateway, persona);
     let mut budgets = vec![TokenBudget { name: format!("tokens of {}", persona.id()), per_day }];
     if standing.role.is_stranger() {
         // Forgeries draw on a budget of their own, so that they cannot silence the real person.

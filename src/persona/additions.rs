@@ -12,14 +12,20 @@ use crate::config::MailboxOptions;
 use crate::model::Tuning;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Additions {
+    /// Mails that wait together get one answer.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub answer_together: bool,
     pub model: Option<Tuning>,
     /// By the channel's name.
     pub channels: BTreeMap<String, MailboxOptions>,
 }
 
 impl Additions {
+    /// Those at the top of the file, which [`Profile::unknown`] holds too.
+    pub const KEYS: [&str; 1] = ["answerTogether"];
+
     pub fn load(path: &Path) -> Result<Self> {
         Ok(serde_json::from_str(&postal::files::read_text(path)?)?)
     }

@@ -11,7 +11,7 @@ use postal::key::Passport;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::templates::Template;
+use super::templates::{SUPPORT, Template};
 use super::{
     Additions, KNOWLEDGE_FOLDER, PASSPORT_FILE, PERSONALITY_FILE, PROFILE_FILE, Persona, Profile,
     RESPONSIBILITIES_FOLDER, Registry, alias,
@@ -19,7 +19,8 @@ use super::{
 
 impl Registry {
     pub fn create(&self, name: &str, aliases: &[String], template: &Template) -> Result<Arc<Persona>> {
-        self.make(name, aliases, &Additions::default(), |folder, profile| {
+        let additions = Additions { answer_together: template.name == SUPPORT.name, ..Additions::default() };
+        self.make(name, aliases, &additions, |folder, profile| {
             let personality = template.personality.replace("{name}", profile.name());
             write_atomic(&folder.join(PERSONALITY_FILE), personality.as_bytes())?;
             write_atomic(&folder.join(KNOWLEDGE_FOLDER).join("CONTENT.md"), template.knowledge.as_bytes())?;

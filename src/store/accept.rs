@@ -8,8 +8,8 @@ use super::messages::keep_original;
 use super::sql::{Json, Sql};
 use super::threading::{self, People, Place};
 use super::{
-    Hub, Result, activity, bridges, budgets, events, given_ids, hand_offs, jobs, mailbox_drafts, now, outbox,
-    overtaking, work,
+    Hub, Network, Result, activity, bridges, budgets, events, given_ids, hand_offs, jobs, lanes, mailbox_drafts, now,
+    outbox, overtaking, spam, work,
 };
 use crate::config::Limits;
 use crate::envelope::{Arrival, Contact, Envelope, Handling, Trust};
@@ -34,6 +34,9 @@ pub(crate) struct Circumstances {
     pub from_colleague: bool,
     /// Such a colleague has answered in a group. It is filed beside the mail that it cites, and gets no run.
     pub is_members_answer: bool,
+    /// Why a filter takes it for spam.
+    pub spam: Option<String>,
+    pub network: Option<Network>,
     /// A second fingerprint under which it counts as a redelivery.
     pub earlier_fingerprint: Option<Vec<u8>>,
     /// It is this draft, which a colleague has sent from the persona's mailbox. That takes nothing over.
@@ -104,13 +107,19 @@ impl Intake {
         if let (None, Some(raw)) = (self.original, &self.arrival.raw) {
             self.original = Some(keep_original(db, raw)?);
         }
-        self.is_news |= meet(db, &mut envelope, self.meeting)?;
         let (id, visitor) = (MessageId::generate(), forms::visitor(db, &envelope.message)?);
+        let is_proven_colleague = self.circumstances.from_colleague && envelope.message.speaker.trust >= Trust::Proven;
+        let score = self.circumstances.spam.as_deref().filter(|_| !self.arrival.exempt && !is_proven_colleague);
+        let is_spam = spam::set_aside(db, &mut envelope, visitor.as_ref(), score)?;
+        self.is_news |= meet(db, &mut envelope, self.meeting)?;
         let place = self.place(db, &id, &envelope, visitor.as_ref())?;
         let (speaker, forwarder) = (envelope.message.speaker.clone(), &self.circumstances.forwarder);
+        let network = self.circumstances.network.as_ref();
+        let way = lanes::Way { forwarder: forwarder.as_ref(), is_for_another: visitor.is_some(), network };
+        let (lane, source) = lanes::of(db, &speaker, &way)?;
         db.run(
             "INSERT INTO messages (id, persona, thread, conversation, speaker, forwarder, dedupe_key, original,
-                                   received_at, route) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                                   received_at, route, lane, source) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 id,
                 persona,
@@ -121,9 +130,14 @@ impl Intake {
                 key,
                 self.original,
                 now(),
-                envelope.route.as_ref().map(Json)
+                envelope.route.as_ref().map(Json),
+                lane,
+                source
             ],
         )?;
+        if is_spam {
+            spam::note(db, &id)?;
+        }
         if let Some(visitor) = &visitor {
             self.is_news |= forms::record(db, &id, &mut envelope, visitor)?;
         }
@@ -138,6 +152,7 @@ impl Intake {
                 forwarder: forwarder.as_ref(),
                 is_for_another: visitor.is_some(),
                 exempt: self.arrival.exempt,
+                network,
             };
             budgets::charge(db, &mut envelope, &payer, &self.limits)?;
         }

@@ -33,6 +33,7 @@ pub struct Payer<'a> {
     pub is_for_another: bool,
     /// The sender's own hourly budget does not apply.
     pub exempt: bool,
+    pub network: Option<&'a super::Network>,
 }
 
 /// Charges every budget that the reply draws on, or none, and then marks the envelope as over budget.
@@ -89,6 +90,11 @@ fn charges(envelope: &Envelope, payer: &Payer, limits: &Limits) -> Vec<Charge> {
         }
         let forwarder = payer.forwarder.filter(|_| speaker.trust < Trust::Proven);
         charges.extend(forwarder.map(|forwarder| shared(format!("mail through {forwarder}"), 1)));
+    }
+    // Any of these replies may go to somebody who never wrote.
+    if let Some(network) = payer.network.filter(|_| speaker.trust == Trust::Unproven && payer.forwarder.is_none()) {
+        let (budget, amount) = (format!("unproven mail from {}", network.name), recipients.len() as u32);
+        charges.push(Charge { limit: network.replies_per_hour, ..hourly(budget, amount) });
     }
     charges.extend(others.map(|recipient| hourly(format!("{COPIES} to {recipient}{pool}"), 1)));
     // A chat is one thread for good, so there this budget is for bots alone.

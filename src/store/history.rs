@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::audience::WAS_PARTY;
 use super::sql::{self, Json, Name, Sql};
-use super::{Audience, Result};
+use super::{Audience, Result, Shelf};
 use crate::envelope::{Contact, Message};
 use crate::ids::{MessageId, Output, ThreadId};
 
@@ -104,8 +104,12 @@ impl History {
 
     /// A person has answered the message, so it is part of its conversation, whatever it was set aside for.
     pub(crate) async fn take_up(&self, id: MessageId) -> Result<()> {
-        let sql = "UPDATE messages SET set_aside = NULL WHERE id = ? AND set_aside IS NOT NULL";
-        self.db.write(move |db| db.run(sql, [id]).map(drop)).await
+        let take_up = move |db: &Connection| {
+            let sql = "UPDATE messages SET set_aside = NULL WHERE id = ? AND set_aside IS NOT NULL RETURNING thread";
+            let thread: Option<String> = db.value(sql, [id])?;
+            db.run("UPDATE threads SET shelf = ? WHERE id = ?", params![Shelf::Conversations as u8, thread]).map(drop)
+        };
+        self.db.write(take_up).await
     }
 
     /// The thread's latest messages that `audience` may be shown, oldest first.
@@ -234,9 +238,9 @@ fn file(db: &Connection, record: &Record, relation: &Relation, pending: bool) ->
     }
     let names_thread = set_aside.is_none() && *direction != Direction::Outbound;
     db.run(
-        "INSERT INTO threads VALUES (?1, ?2, ?3, ?4, ?5, ?5) ON CONFLICT DO UPDATE
-         SET subject = iif(?6, ?3, subject), participants = ?4, updated_at = max(updated_at, ?5)",
-        params![thread, message.channel, message.subject, Json(participants), at, names_thread],
+        "INSERT INTO threads VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?7) ON CONFLICT DO UPDATE
+         SET subject = iif(?6, ?3, subject), participants = ?4, updated_at = max(updated_at, ?5), shelf = min(shelf, ?7)",
+        params![thread, message.channel, message.subject, Json(participants), at, names_thread, Shelf::of(record) as u8],
     )?;
     let seq: Option<i64> = db.value(
         "INSERT INTO messages (id, thread, direction, at, set_aside, content, job, answers, pending)

@@ -1,13 +1,14 @@
 //! For the operator: a persona's threads, filtered and a page at a time.
 
 use rusqlite::{Connection, Row, named_params};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::history::{THREAD, thread};
 use super::mail_search::all_of;
 use super::sql::{self, Json, Sql};
-use super::{Direction, History, Result, Thread};
+use super::{Direction, History, Record, Result, Thread, is_spam};
 use crate::envelope::Contact;
+use crate::mail::Kind;
 
 /// A search looks at this many of the latest messages that match.
 const MATCHES: u32 = 2000;
@@ -24,6 +25,25 @@ pub struct ThreadFilter {
     pub after: Option<(i64, String)>,
 }
 
+/// Where the inbox shows a thread: on the first of these that one of its messages belongs on.
+#[derive(Clone, Copy, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Shelf {
+    Conversations = 0,
+    Machines = 1,
+    Spam = 2,
+}
+
+impl Shelf {
+    pub(super) fn of(Record { set_aside, message, .. }: &Record) -> Self {
+        match set_aside.as_deref() {
+            reason if is_spam(reason) => Self::Spam,
+            Some(_) if message.kind != Kind::Person => Self::Machines,
+            _ => Self::Conversations,
+        }
+    }
+}
+
 /// The latest message of a thread, in short.
 #[derive(Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -37,12 +57,23 @@ pub struct Preview {
 impl History {
     /// Newest first.
     pub async fn inbox(&self, filter: ThreadFilter, limit: u32) -> Result<Vec<(Thread, Preview)>> {
+        self.shelved(filter, None, limit).await
+    }
+
+    /// As [`Self::inbox`], of one shelf or of all.
+    pub(crate) async fn shelved(
+        &self,
+        filter: ThreadFilter,
+        shelf: Option<Shelf>,
+        limit: u32,
+    ) -> Result<Vec<(Thread, Preview)>> {
         if filter.query.is_some() {
             self.index_all().await?;
         }
         let ThreadFilter { channel, query, ids, with, after } = filter;
         let terms = query.as_deref().and_then(all_of);
         let conditions = [
+            (shelf.is_some(), "shelf = :shelf", ":shelf IS NULL"),
             (ids.is_some(), "id IN (SELECT value FROM json_each(:ids))", ":ids IS NULL"),
             (
                 with.is_some(),
@@ -75,6 +106,7 @@ impl History {
             let values = named_params! {
                 ":ids": ids.map(Json), ":with": with.map(Json), ":at": at, ":id": id, ":channel": channel,
                 ":query": query.map(|query| query.trim().to_lowercase()), ":terms": terms, ":limit": limit,
+                ":shelf": shelf.map(|shelf| shelf as u8),
             };
             db.rows(&sql, values, |row| Ok((thread(row)?, preview(row)?)))
         };

@@ -145,6 +145,13 @@ impl Hub {
         self.db.write(postpone).await
     }
 
+    /// As [`Self::postpone_job`], for a job that has found no room. That is no failed attempt.
+    pub(crate) async fn defer_job(&self, id: &str, delay: Duration, detail: &'static str) -> Result<()> {
+        let sql = "UPDATE jobs SET state = 'waiting', due_at = ?, detail = ?, crashes = 0 WHERE id = ?";
+        let values = (after(delay), detail, id.to_owned());
+        self.db.write(move |db| db.run(sql, values).map(drop)).await
+    }
+
     pub async fn park_job(&self, id: &str, state: Parked, detail: &str) -> Result<()> {
         let (id, detail) = (id.to_owned(), detail.to_owned());
         self.db.write(move |db| park(db, &id, state, &detail)).await
@@ -304,8 +311,8 @@ fn enqueue(
     id: &MessageId,
     content: impl Serialize,
 ) -> rusqlite::Result<()> {
-    let sql = "INSERT INTO jobs (id, persona, thread, conversation, needs_model, unfiled, queued_at, state)
-               VALUES (?, ?, ?, ?, ?, ?, ?, 'behind')";
+    let sql = "INSERT INTO jobs (id, persona, thread, conversation, needs_model, unfiled, queued_at, state, lane)
+               VALUES (?1, ?, ?, ?, ?, ?, ?, 'behind', (SELECT lane FROM messages WHERE id = ?1))";
     db.run(sql, row)?;
     db.run("INSERT INTO job_contents (id, envelope) VALUES (?, ?)", params![id, Json(content)])?;
     advance_lines(db, id)
@@ -339,12 +346,13 @@ pub(super) fn advance_lines(db: &Connection, id: &str) -> rusqlite::Result<()> {
     Line { needs_model: !line.needs_model, ..line }.advance(db)
 }
 
-/// Fair queueing: it goes behind its persona's ready jobs, or to the front if there are none.
+/// Fair queueing: it goes behind the ready jobs of its persona and lane, or near the front if there are none.
+/// Each lane takes four times the steps of the one above, and so gets a quarter of its turns.
 fn make_ready(db: &Connection, id: &str) -> rusqlite::Result<()> {
-    let sql = "UPDATE jobs SET state = 'ready', due_at = NULL, turn = coalesce(
-                   (SELECT max(turn) + 1 FROM jobs own
-                    WHERE state = 'ready' AND own.needs_model = jobs.needs_model AND own.persona = jobs.persona),
-                   (SELECT min(turn) FROM jobs other WHERE state = 'ready' AND other.needs_model = jobs.needs_model),
+    let sql = "UPDATE jobs SET state = 'ready', due_at = NULL, turn = (1 << 2 * lane) + coalesce(
+                   (SELECT max(turn) FROM jobs own WHERE state = 'ready' AND own.needs_model = jobs.needs_model
+                    AND own.persona = jobs.persona AND own.lane = jobs.lane),
+                   (SELECT min(turn) - 1 FROM jobs other WHERE state = 'ready' AND other.needs_model = jobs.needs_model),
                    0)
                WHERE id = ?";
     db.run(sql, [id]).map(drop)

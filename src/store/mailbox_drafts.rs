@@ -4,7 +4,20 @@ use rusqlite::{Connection, params};
 
 use super::drafts::select;
 use super::sql::Sql;
-use super::{Draft, Hub, Result};
+use super::{Draft, Hub, Result, work};
+
+/// In `decided_by`, before the id of the mail.
+const SENT_AS: &str = "sent as ";
+
+/// What has become of the copy of an approved draft.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum DraftCopy {
+    /// There was none, or it was removed unsent.
+    Gone,
+    /// The mailbox has not been read since the approval, so a colleague may have sent it.
+    Unchecked,
+    Sent,
+}
 
 impl Hub {
     /// The persona's replies that wait for a decision and have no copy in `mailbox` yet.
@@ -15,11 +28,40 @@ impl Hub {
         self.db.read(move |db| select(db, filter, values)).await
     }
 
-    /// Those that have a copy there, and have not been decided.
-    pub(crate) async fn copied_drafts(&self, mailbox: &str) -> Result<Vec<Draft>> {
-        let filter = "state IN ('pending', 'stale') AND id IN (SELECT draft FROM mailbox_drafts WHERE mailbox = ?)";
-        let mailbox = mailbox.to_owned();
-        self.db.read(move |db| select(db, filter, [mailbox])).await
+    /// Those that a colleague may have sent from `mailbox`. A stale one can be open in a client after its copy has gone.
+    pub(crate) async fn sendable_drafts(&self, persona: &str, mailbox: &str) -> Result<Vec<Draft>> {
+        let filter = "id IN (SELECT id FROM drafts WHERE state IN ('pending', 'stale') AND envelope ->> '$.persona' = ?
+                             UNION SELECT draft FROM mailbox_drafts WHERE mailbox = ?)
+                      AND coalesce(decided_by, '') NOT LIKE ? || '%'";
+        let values = [persona, mailbox, SENT_AS].map(String::from);
+        self.db.read(move |db| select(db, filter, values)).await
+    }
+
+    /// The drafts that have a copy in `mailbox`.
+    pub(crate) async fn copies(&self, mailbox: &str) -> Result<Vec<String>> {
+        let (sql, mailbox) = ("SELECT draft FROM mailbox_drafts WHERE mailbox = ?", mailbox.to_owned());
+        self.db.read(move |db| db.rows(sql, [mailbox], |row| row.get(0))).await
+    }
+
+    /// Of the draft whose approval has made this parcel.
+    pub(crate) async fn copy_behind(&self, parcel: &str, mailbox: &str) -> Result<DraftCopy> {
+        let (parcel, mailbox) = (parcel.to_owned(), mailbox.to_owned());
+        let find = move |db: &Connection| {
+            let sql = "SELECT drafts.id, reply.persona, reply.id, coalesce(decided_by, '') LIKE ?2 || '%',
+                              drafts.id IN (SELECT draft FROM mailbox_drafts WHERE mailbox = ?3)
+                       FROM outbox JOIN messages reply ON reply.id = outbox.job JOIN drafts ON drafts.message IN (
+                           SELECT reply.answers UNION ALL SELECT id FROM messages WHERE answers = reply.answers)
+                       WHERE outbox.id = ?1 AND drafts.state = 'approved'";
+            let drafts: Vec<(String, String, String, bool, bool)> =
+                db.rows(sql, params![parcel, SENT_AS, mailbox], |row| row.try_into())?;
+            for (draft, persona, job, is_sent, has_copy) in drafts {
+                if (is_sent || has_copy) && work::queued_for(db, &persona, draft.as_bytes())? == Some(job) {
+                    return Ok(if is_sent { DraftCopy::Sent } else { DraftCopy::Unchecked });
+                }
+            }
+            Ok(DraftCopy::Gone)
+        };
+        self.db.read(find).await
     }
 
     /// The drafts whose copies must no longer be sent: they are decided, stale or erased.
@@ -46,6 +88,6 @@ impl Hub {
 
 /// A person has sent the draft from their mail client, as the message `sent`. Nothing more leaves for it.
 pub(super) fn settle(db: &Connection, draft: &str, sent: &str) -> rusqlite::Result<()> {
-    let sql = "UPDATE drafts SET state = 'approved', decided_by = ? WHERE id = ? AND state IN ('pending', 'stale')";
-    db.run(sql, params![sent, draft]).map(drop)
+    let sql = "UPDATE drafts SET state = 'approved', decided_by = ? || ? WHERE id = ?";
+    db.run(sql, params![SENT_AS, sent, draft]).map(drop)
 }

@@ -5,6 +5,7 @@ mod activity;
 mod audience;
 mod bridges;
 mod budgets;
+mod bursts;
 mod console_keys;
 mod drafts;
 pub mod erasure;
@@ -21,6 +22,7 @@ pub mod import;
 mod inbox;
 mod jobs;
 mod journal;
+mod lanes;
 mod mail_search;
 mod mailbox_drafts;
 pub mod memory;
@@ -33,6 +35,7 @@ mod responsibilities;
 mod retention;
 mod role;
 pub mod snapshot;
+mod spam;
 mod sql;
 mod state;
 mod threading;
@@ -66,18 +69,23 @@ pub use self::histories::Histories;
 pub use self::history::{Direction, History, Record, Thread};
 pub(crate) use self::history::{Filed, Relation};
 pub use self::hook_calls::{HookCall, HookClaim};
+pub(crate) use self::inbox::Shelf;
 pub use self::inbox::{Preview, ThreadFilter};
 pub use self::jobs::{Claim, Job, Parked};
 pub(crate) use self::jobs::{Ruling, Task};
 pub(crate) use self::journal::Answer;
 pub use self::journal::{Commit, Outcome, RunReport};
+pub(crate) use self::lanes::{Lane, Network};
 pub use self::mail_search::MailSearch;
+pub(crate) use self::mailbox_drafts::DraftCopy;
 pub use self::notices::NoticeRow;
 pub use self::outbox::{Attempt, Delivery, Parcel, Progress, Purpose};
 pub use self::queue::{QueueCounts, QueueEntry};
 pub use self::responsibilities::{ResponsibilityRow, RunProgress, RunStatus, ScheduledRun};
 pub use self::role::Role;
+pub(crate) use self::spam::is_spam;
 pub use self::token_use::TokenBudget;
+pub(crate) use self::token_use::{NoTokens, Reservation};
 pub use self::tokens::{Right, Token};
 pub use self::tool_events::{CallStatus, Exposure, Obtained, ToolEvent, ToolResult};
 pub use self::traces::{LayerText, Trace, TracedLayer};
@@ -96,15 +104,20 @@ const HUB_MIGRATIONS: &[&str] = &[
     include_str!("migrations/hub_8_outbox_turns.sql"),
     include_str!("migrations/hub_9_conversations.sql"),
     include_str!("migrations/hub_10_providers.sql"),
+    include_str!("migrations/hub_11_junk.sql"),
 ];
-const TEMPORAL_MIGRATIONS: &[&str] =
-    &[include_str!("migrations/temporal_1_history.sql"), include_str!("migrations/temporal_2_relations.sql")];
+const TEMPORAL_MIGRATIONS: &[&str] = &[
+    include_str!("migrations/temporal_1_history.sql"),
+    include_str!("migrations/temporal_2_relations.sql"),
+    include_str!("migrations/temporal_3_shelves.sql"),
+];
 
 #[derive(Clone)]
 pub struct Hub {
     db: Database,
     /// The last message offered could not be committed.
     failing: Arc<AtomicBool>,
+    reserved: token_use::Reserved,
     /// Signalled when this process may have made a job runnable.
     pub new_work: Arc<Notify>,
     /// Signalled when this process has queued something to send.
@@ -125,6 +138,7 @@ impl Hub {
         Ok(Self {
             db,
             failing: Arc::default(),
+            reserved: Default::default(),
             new_work: Arc::default(),
             new_parcels: Arc::default(),
             new_people: Arc::default(),

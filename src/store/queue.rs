@@ -93,6 +93,22 @@ impl Hub {
         Ok(ids)
     }
 
+    /// The ids of all that is held, or of that whose sender or reason holds `text`.
+    pub(crate) async fn held(&self, text: &str) -> Result<Vec<String>> {
+        let sql = "SELECT id FROM jobs CROSS JOIN messages USING (id)
+                   WHERE state = 'held' AND instr(lower(speaker || ' ' || coalesce(detail, '')), ?) ORDER BY id";
+        let text = text.trim().to_lowercase();
+        self.db.read(move |db| db.rows(sql, [text], |row| row.get(0))).await
+    }
+
+    /// How many mails wait for a reason that holds `text`, and one of those reasons.
+    pub(crate) async fn waiting_because(&self, text: &'static str) -> Result<Option<(u32, String)>> {
+        let sql = "SELECT count(*), max(detail) FROM deliveries INDEXED BY deliveries_open
+                   WHERE state IN ('pending', 'relayed', 'failed') AND state = 'pending' AND instr(detail, ?)
+                   HAVING count(*) > 0";
+        Ok(self.db.read(move |db| db.rows(sql, [text], |row| row.try_into())).await?.pop())
+    }
+
     /// The state and its reason of each job in the thread, by id.
     pub(crate) async fn job_states(&self, thread: &str) -> Result<HashMap<String, (String, Option<String>)>> {
         let sql = "SELECT id, iif(state IN ('behind', 'ready'), 'queued', state), detail FROM jobs WHERE thread = ?";
@@ -167,7 +183,7 @@ fn is_message(db: &Connection, id: &str) -> rusqlite::Result<bool> {
     Ok(jobs::load(db, id)?.is_some_and(|task| matches!(task.work, Work::Inbound(_))))
 }
 
-fn requeue_job(db: &Connection, id: &str, handling: &Handling) -> rusqlite::Result<bool> {
+pub(super) fn requeue_job(db: &Connection, id: &str, handling: &Handling) -> rusqlite::Result<bool> {
     // Only a drop overrides what is not a run, such as machine mail or an approved draft.
     let changed = db.run(
         "UPDATE job_contents SET envelope = json_set(envelope, '$.handling', json(?1))

@@ -1,10 +1,13 @@
 //! Tokens used in the last day, kept by the hour among the reply budgets.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rusqlite::{Connection, params};
 
-use super::sql::{Sql, remaining};
+use super::sql::remaining;
 use super::{HOUR, Hub, Result, budgets, now};
 
 #[derive(Clone)]
@@ -13,20 +16,67 @@ pub struct TokenBudget {
     pub per_day: u32,
 }
 
+/// By budget: the tokens that are set aside for runs under way.
+pub(super) type Reserved = Arc<Mutex<HashMap<String, u64>>>;
+
+/// Tokens that no other run can count on, until this is dropped.
+pub(crate) struct Reservation {
+    reserved: Reserved,
+    budgets: Vec<String>,
+    tokens: u64,
+}
+
+pub(crate) enum NoTokens {
+    /// With the time until some of it is free again.
+    Spent(TokenBudget, Duration),
+    /// Runs that are under way may use all that is left.
+    Reserved,
+}
+
 impl Hub {
     /// The first of `budgets` that is spent, and how long until some of it is free again.
     pub async fn spent_tokens(&self, budgets: Vec<TokenBudget>) -> Result<Option<(TokenBudget, Duration)>> {
-        let sql = "SELECT min(expires_at) FROM budget_charges WHERE budget = ? AND expires_at > ?
-                   HAVING sum(amount) >= ?";
-        let find = move |db: &Connection| {
+        Ok(match self.reserve_tokens(&budgets, 0).await? {
+            Err(NoTokens::Spent(budget, delay)) => Some((budget, delay)),
+            _ => None,
+        })
+    }
+
+    /// Sets aside `tokens` in each budget, or what is left of the tightest.
+    pub(crate) async fn reserve_tokens(
+        &self,
+        budgets: &[TokenBudget],
+        mut tokens: u64,
+    ) -> Result<std::result::Result<Reservation, NoTokens>> {
+        let sql = "SELECT total(amount), min(expires_at) FROM budget_charges WHERE budget = ? AND expires_at > ?";
+        let reserve = |db: &Connection| {
+            // A run is charged before it gives its reservation back, so under this lock none is missed.
+            let mut reserved = self.reserved.lock();
             for budget in budgets {
-                if let Some(until) = db.value(sql, params![budget.name, now(), budget.per_day])? {
-                    return Ok(Some((budget, remaining(until))));
+                let (used, until): (f64, Option<i64>) =
+                    db.prepare_cached(sql)?.query_row(params![budget.name, now()], |row| row.try_into())?;
+                let left = u64::from(budget.per_day).saturating_sub(used as u64);
+                if left == 0 {
+                    return Ok(Err(NoTokens::Spent(budget.clone(), remaining(until.unwrap_or_else(|| now() + HOUR)))));
                 }
+                tokens = tokens.min(left.saturating_sub(reserved.get(&budget.name).copied().unwrap_or(0)));
             }
-            Ok(None)
+            if tokens == 0 && !budgets.is_empty() {
+                return Ok(Err(NoTokens::Reserved));
+            }
+            let budgets: Vec<_> = budgets.iter().map(|budget| budget.name.clone()).collect();
+            budgets.iter().for_each(|name| *reserved.entry(name.clone()).or_default() += tokens);
+            Ok(Ok(Reservation { reserved: self.reserved.clone(), budgets, tokens }))
         };
-        self.db.look_up(find).await
+        self.db.look_up(reserve).await
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let mut reserved = self.reserved.lock();
+        self.budgets.iter().for_each(|name| *reserved.entry(name.clone()).or_default() -= self.tokens);
+        reserved.retain(|_, tokens| *tokens > 0);
     }
 }
 

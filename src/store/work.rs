@@ -81,8 +81,9 @@ pub(super) fn queued_for(db: &Connection, persona: &str, cause: &[u8]) -> rusqli
 pub(super) fn requeue_anew(db: &Connection, old: &MessageId, envelope: &Envelope) -> rusqlite::Result<()> {
     let (id, Some(place)) = (MessageId::generate(), place_of(db, old)?) else { return Ok(()) };
     db.run(
-        "INSERT INTO messages (id, persona, thread, conversation, speaker, forwarder, dedupe_key, received_at, route)
-         SELECT ?, persona, thread, conversation, speaker, forwarder, ?, ?, ? FROM messages WHERE id = ?",
+        "INSERT INTO messages (id, persona, thread, conversation, speaker, forwarder, dedupe_key, received_at, route,
+                               lane, source)
+         SELECT ?, persona, thread, conversation, speaker, forwarder, ?, ?, ?, lane, source FROM messages WHERE id = ?",
         params![id, key(&envelope.persona, old.as_bytes()), now(), envelope.route.as_ref().map(Json), old],
     )?;
     jobs::enqueue_message(db, &id, &place, envelope, envelope.handling == Handling::Run)

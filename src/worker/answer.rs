@@ -5,7 +5,8 @@ use std::time::Duration;
 use postal::address::Address;
 use postal::retry::Failure;
 
-use super::notices;
+use super::{burst, notices};
+use crate::byte_budget::Room;
 use crate::envelope::{EMAIL, Envelope, Handling, Route, Said};
 use crate::gateway::Gateway;
 use crate::harness::{self, HandOff, Reply, Run};
@@ -16,9 +17,12 @@ use crate::oversight::answers::{self, Verdict};
 use crate::oversight::{self, drafts, hand_off};
 use crate::persona::Persona;
 use crate::store::identities::BLOCKED;
-use crate::store::{Answer, Commit, IdentityId, Job, Role, Ruling};
+use crate::store::{Answer, Commit, IdentityId, Job, NoTokens, Reservation, Role, Ruling};
 use crate::work::Outbound;
 use crate::{memory, outgoing};
+
+/// The run's own, the prompt's, and those in base64 and in JSON on the way to the model.
+const COPIES_OF_AN_IMAGE: usize = 8;
 
 pub enum Next {
     /// With the persona's own answer, which a person who steps in meanwhile makes needless.
@@ -26,6 +30,14 @@ pub enum Next {
     /// For the operator to let through.
     Hold(String),
     Wait(Duration, String),
+    /// There is no room for it just now.
+    Defer(&'static str),
+}
+
+/// What a job holds until it has committed.
+pub struct Held {
+    pub memory: Room,
+    pub tokens: Option<Reservation>,
 }
 
 pub async fn decide(
@@ -33,6 +45,7 @@ pub async fn decide(
     persona: &Persona,
     job: &mut Job,
     ruling: Option<Ruling>,
+    held: &mut Held,
 ) -> Result<Next, Failure> {
     if ruling.is_none()
         && !matches!(job.envelope.handling, Handling::TakeOver(_))
@@ -55,7 +68,7 @@ pub async fn decide(
             gateway.notify(notices::over_budget(job, &budget)).await?;
             Ok(Next::Hold(format!("the reply budget for {budget} is spent")))
         }
-        _ => run(gateway, persona, job, settled, ruling == Some(Ruling::Insisted)).await,
+        _ => run(gateway, persona, job, settled, ruling == Some(Ruling::Insisted), held).await,
     }
 }
 
@@ -71,6 +84,7 @@ async fn run(
     job: &mut Job,
     settled: Settled,
     insisted: bool,
+    held: &mut Held,
 ) -> Result<Next, Failure> {
     let Settled { mut standing, payer } = settled;
     if standing.role == Role::Blocked {
@@ -98,13 +112,23 @@ async fn run(
     if job.envelope.scheduled {
         leave_out_bounced(gateway, &mut job.envelope).await?;
     }
-    let token_budgets = oversight::token_budgets(gateway, persona, &payer, &standing);
-    if let Some((budget, delay)) = gateway.hub.spent_tokens(token_budgets.clone()).await? {
-        gateway.notify(notices::out_of_tokens(job, &budget)).await?;
-        return Ok(Next::Wait(delay, format!("the daily budget of {} is spent", budget.name)));
+    if !insisted && burst::leave_to_next(gateway, persona, job).await? {
+        return Ok(Ending::new(gateway, persona, job).remembered(standing.identity).into());
+    }
+    let (lane, source) = gateway.hub.lane_of(&job.id).await?;
+    let mut token_budgets = oversight::token_budgets(gateway, persona, &payer, &standing);
+    token_budgets.extend(oversight::lane_budgets(gateway, persona, lane, source.as_deref()));
+    match gateway.hub.reserve_tokens(&token_budgets, gateway.config.prompt.total() as u64).await? {
+        Ok(reservation) => held.tokens = Some(reservation),
+        Err(NoTokens::Reserved) => return Ok(Next::Defer("runs under way may need the tokens that are left")),
+        Err(NoTokens::Spent(budget, delay)) => {
+            gateway.notify(notices::out_of_tokens(job, &budget)).await?;
+            return Ok(Next::Wait(delay, format!("the daily budget of {} is spent", budget.name)));
+        }
     }
 
     let images = read_attachments(gateway, persona, job).await?;
+    held.memory.shrink_to(images.iter().map(|image| image.bytes.len() * COPIES_OF_AN_IMAGE).sum());
     let Job { id, thread, envelope, .. } = &*job;
     let answer = Run { gateway, persona, id, thread, envelope, standing: &standing, images }.answer().await?;
     let report = answer.report;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use postal::retry::Failure;
 
-use super::answer::{self, Next};
+use super::answer::{self, Held, Next};
 use super::{notices, send};
 use crate::envelope::Handling;
 use crate::gateway::Gateway;
@@ -14,6 +14,11 @@ use crate::persona::{Lookup, Persona};
 use crate::store::{Job, Outcome, Parked, Relation, Ruling, Task, insist};
 use crate::work::Work;
 use crate::{harness, identity, scheduler};
+
+/// The stored mail, what is parsed of it, and each attachment as it is decoded and read.
+const COPIES_OF_AN_ATTACHMENT: usize = 4;
+/// A job that finds no room looks again after a tenth of its age, within these.
+const DEFERRAL: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(60));
 
 pub async fn run(gateway: Arc<Gateway>, id: MessageId) {
     let hub = &gateway.hub;
@@ -98,6 +103,12 @@ async fn attempt(gateway: &Gateway, job: &mut Job, ruling: Option<Ruling>, needs
         // It may be passing messages that wait for the model, which must still come first in history.
         gateway.hub.file_accepted(&gateway.histories, Some(&job.thread)).await?;
     }
+    let bytes = job.envelope.message.attachments.iter().map(|file| file.size * COPIES_OF_AN_ATTACHMENT).sum();
+    // It does not wait for room here, where it would keep a slot from small mail.
+    let Some(memory) = gateway.additions().limits.run_memory.try_take(bytes) else {
+        return defer(gateway, job, "other large mail has the memory that limits.memory_bytes allows").await;
+    };
+    let mut held = Held { memory, tokens: None };
     if let (Handling::Keep(reason), None) = (&job.envelope.handling, &job.outcome) {
         return keep(gateway, job, reason.clone()).await;
     }
@@ -106,10 +117,11 @@ async fn attempt(gateway: &Gateway, job: &mut Job, ruling: Option<Ruling>, needs
         identity::settle(gateway, &persona, &mut job.envelope).await?;
         answer::read_attachments(gateway, &persona, job).await?;
     } else {
-        let (commit, answer) = match answer::decide(gateway, &persona, job, ruling).await? {
+        let (commit, answer) = match answer::decide(gateway, &persona, job, ruling, &mut held).await? {
             Next::Commit(commit, answer) => (*commit, answer),
             Next::Hold(reason) => return hold(gateway, job, reason).await,
             Next::Wait(delay, reason) => return wait(gateway, job, delay, reason).await,
+            Next::Defer(reason) => return defer(gateway, job, reason).await,
         };
         job.outcome = Some(insist(|| gateway.hub.commit_answer(&job.id, commit.clone(), answer.clone())).await);
     }
@@ -145,6 +157,11 @@ async fn hold(gateway: &Gateway, job: &Job, reason: String) -> Result<(), Failur
 async fn wait(gateway: &Gateway, job: &Job, delay: Duration, reason: String) -> Result<(), Failure> {
     tracing::info!(?delay, "waiting for a token budget");
     insist(|| gateway.hub.postpone_job(&job.id, delay, &reason)).await;
+    Ok(())
+}
+
+async fn defer(gateway: &Gateway, job: &Job, reason: &'static str) -> Result<(), Failure> {
+    insist(|| gateway.hub.defer_job(&job.id, (job.age / 10).clamp(DEFERRAL.0, DEFERRAL.1), reason)).await;
     Ok(())
 }
 

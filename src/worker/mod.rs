@@ -1,6 +1,7 @@
 //! Claims jobs and runs them, a bounded number at a time.
 
 mod answer;
+mod burst;
 mod job;
 mod notices;
 mod send;

@@ -77,6 +77,9 @@ pub fn not_performed(job: &str, persona: &str, call: &str, result: &str) -> Noti
 }
 
 pub fn over_budget(job: &Job, budget: &str) -> Notice {
+    if budget.starts_with("unproven mail from") {
+        return backscatter(job, budget);
+    }
     // One loop can spend several budgets, and a budget for copies or for a forwarder can be spent by many senders.
     let cause = if budget.starts_with("copies") || budget.starts_with("mail through") {
         budget
@@ -93,6 +96,22 @@ pub fn over_budget(job: &Job, budget: &str) -> Notice {
              and `senders.exempt` in protege.toml lifts a sender's hourly budget.",
             verbatim(&format!("From: {}\nBudget: {budget}", job.envelope.message.speaker.contact.label())),
             job.id
+        ),
+    }
+}
+
+/// One for all networks, since a flood comes from many.
+fn backscatter(job: &Job, budget: &str) -> Notice {
+    Notice {
+        topic: "unproven mail held".into(),
+        quiet: HOURS * 24,
+        persona: Some(job.envelope.persona.clone()),
+        subject: "Much unproven mail is arriving, and is held".into(),
+        text: format!(
+            "{}\nIts senders may be forged, so a reply might reach somebody who never wrote. `protege queue list` \
+             shows it, `protege queue retry --held` answers it, and `protege queue drop --held` gives it up. \
+             `limits.unproven_replies_per_hour` is the limit for each network.",
+            verbatim(&format!("Budget: {budget}"))
         ),
     }
 }

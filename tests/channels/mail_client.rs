@@ -83,3 +83,58 @@ fn a_colleague_who_writes_an_answer_of_their_own_still_takes_over() {
     let thread = g.json(&["thread", "show", g.list(&["thread", "list"])[0]["id"].as_str().unwrap()]);
     assert_eq!(thread["handedTo"], format!("mailbox:{ADDRESS}"));
 }
+
+#[test]
+fn a_draft_that_is_sent_from_the_client_and_approved_during_an_outage_leaves_once() {
+    let Some((g, dovecot)) = drafting(&[]) else { return };
+    ann_writes(&dovecot, 1, "Hello");
+    only_draft_with(&dovecot, "Seen");
+    let g = g.kill();
+    dovecot.empty(DRAFTS);
+    dovecot.colleague_sends(&answer_to(1, "It is on its way."));
+    g.run(&["draft", "approve", g.list(&["draft", "list"])[0]["id"].as_str().unwrap()]);
+    let g = g.start();
+    until("the refusal", || holds(g.json(&["queue", "list"]).to_string().contains("had sent this draft")));
+    assert!(g.mailbox.to(ANN).is_empty());
+    let thread = g.json(&["thread", "show", g.list(&["thread", "list"])[0]["id"].as_str().unwrap()]);
+    assert!(thread["handedTo"].is_null());
+}
+
+#[test]
+fn a_stale_draft_that_was_open_in_the_client_takes_nothing_over() {
+    let Some((g, dovecot)) = drafting(&[]) else { return };
+    let later = word();
+    ann_writes(&dovecot, 1, "Hello");
+    let open = only_draft_with(&dovecot, "Seen");
+    let id = open.lines().find_map(|line| line.strip_prefix("Message-ID: ")).unwrap();
+    ann_writes(&dovecot, 2, &later);
+    only_draft_with(&dovecot, &later);
+    let g = g.kill();
+    dovecot.colleague_sends(&answer_to(1, "Rewritten.").header("Message-ID", id));
+    let g = g.start();
+    until("the first to be settled", || holds(g.list(&["draft", "list"]).len() == 1));
+    assert_eq!(g.list(&["draft", "list"])[0]["state"], "pending");
+}
+
+#[test]
+fn copies_go_when_drafts_are_turned_off() {
+    let Some((g, dovecot)) = drafting(&[]) else { return };
+    ann_writes(&dovecot, 1, "Hello");
+    only_draft_with(&dovecot, "Seen");
+    let g = g.kill();
+    g.run(&["channel", "remove", "imap"]);
+    bind_with(&g, &dovecot, &format!("imaps://127.0.0.1:{}", dovecot.imaps), &["--password-env", "PASSWORD"]);
+    let _g = g.start();
+    until("the copy to go", || holds(dovecot.mails(DRAFTS).is_empty()));
+}
+
+#[test]
+fn someone_whom_only_a_colleague_has_written_to_can_be_erased() {
+    let Some((g, dovecot)) = drafting(&[]) else { return };
+    let g = g.kill();
+    dovecot.colleague_sends(&answer_to(1, "We have deleted your data."));
+    let g = g.start();
+    until("the thread", || holds(g.list(&["thread", "list"]).len() == 1));
+    g.run(&["identity", "forget", ANN, "--yes"]);
+    assert!(g.list(&["thread", "list"]).is_empty());
+}

@@ -48,6 +48,8 @@ fn a_form_is_pointed_out_and_mail_that_was_set_aside_is_answered_anyway() {
     g.send(&Letter::new(&format!("Eve Evans <{EVE}>"), "A real question").header("Precedence", "bulk"));
     browser.go("/");
     browser.sees("forms@shop.example.net looks like a form");
+    assert!(!browser.text().contains("Eve Evans"));
+    browser.go("/?state=machines");
     browser.click("Eve Evans");
     browser.sees("Not answered: bulk");
     browser.click("Answer anyway");

@@ -42,17 +42,16 @@ fn a_job_makes_an_org_and_an_edge_with_its_source() {
 }
 
 #[test]
-fn a_newer_fact_supersedes_unless_its_mail_is_unproven() {
+fn a_newer_fact_supersedes_and_unproven_mail_teaches_nothing() {
     let g = with_learner(remembering()).start();
     tell(&g, Letter::new(ANN, "I live in Oslo"));
     tell(&g, Letter::new(ANN, "I live in Rome"));
     tell(&g, Letter::new(ANN, "I live in Atlantis").forged());
     let facts = learned(&g);
-    assert_eq!(texts(&facts), ["lives_in Atlantis", "lives_in Rome", "lives_in Oslo"]);
-    assert_eq!((&facts[0]["confidence"], &facts[1]["supersededBy"]), (&json!(0.3), &Value::Null));
-    assert_eq!(facts[2]["supersededBy"], facts[1]["id"]);
+    assert_eq!(texts(&facts), ["lives_in Rome", "lives_in Oslo"]);
+    assert_eq!((&facts[0]["supersededBy"], &facts[1]["supersededBy"]), (&Value::Null, &facts[0]["id"]));
     let prompt = g.run(&["prompt", "--from", ANN]);
-    assert!(prompt.contains("unverified): lives_in Atlantis") && !prompt.contains("): lives_in Oslo"), "{prompt}");
+    assert!(prompt.contains("): lives_in Rome") && !prompt.contains("): lives_in Oslo"), "{prompt}");
 }
 
 #[test]

@@ -119,6 +119,16 @@ fn documents_are_read_and_a_bad_one_costs_only_itself() {
 }
 
 #[test]
+fn a_large_png_is_shrunk_to_a_jpeg() {
+    let pixels: Vec<u8> = (0..8_200 * 16 * 4).map(|n| (n % 251) as u8).collect();
+    let mut wide = Vec::new();
+    let mut encoder = png::Encoder::new(&mut wide, 8_200, 16);
+    encoder.set_color(png::ColorType::Rgba);
+    encoder.write_header().unwrap().write_image_data(&pixels).unwrap();
+    assert_eq!(open(&[("a.png", &wide)])[0]["image"], "image/jpeg");
+}
+
+#[test]
 fn an_image_is_known_by_its_bytes_and_a_large_photo_is_shrunk() {
     let pixels: Vec<u8> = (0..8_200 * 16 * 3).map(|n| (n % 251) as u8).collect();
     let mut panorama = Vec::new();

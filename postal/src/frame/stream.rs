@@ -44,6 +44,16 @@ pub struct SubmissionStart {
     pub recipients: Vec<Address>,
 }
 
+/// What the start of a submission may say besides. A relay that does not know it passes over it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SubmissionPurpose {
+    /// Every recipient is the gateway's owner or a colleague.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub to_staff: bool,
+}
+
 /// Starts a version 1 stream, in either direction.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

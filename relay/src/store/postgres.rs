@@ -106,7 +106,15 @@ impl Store for Postgres {
     }
 
     async fn submit(&self, submission: Submission) -> Result<Vec<Outcome>> {
-        self.pool.transact(|db| queue::submit(db, &submission)).await
+        self.submit_to(submission, Audience::default()).await
+    }
+
+    async fn submit_to(&self, submission: Submission, audience: Audience) -> Result<Vec<Outcome>> {
+        self.pool.transact(|db| queue::submit(db, &submission, &audience)).await
+    }
+
+    async fn introduce(&self, visitor: Visitor) -> Result<()> {
+        self.pool.transact(|db| limits::introduce(db, &visitor)).await
     }
 
     async fn enqueue(&self, mail: OwnMail, max_bytes: u64) -> Result<bool> {

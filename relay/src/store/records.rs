@@ -90,6 +90,26 @@ pub struct Submission {
     pub limits: Limits,
 }
 
+/// What is known of a submission's recipients, apart from whether they have written.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Audience {
+    /// The gateway says that they are its owner and colleagues.
+    pub is_staff: bool,
+    /// Those whom the relay's operator has named.
+    pub known: Vec<Address>,
+}
+
+/// Someone for whom a proven form has written to a key.
+#[non_exhaustive]
+pub struct Visitor {
+    pub key: PublicKey,
+    pub address: Address,
+    /// The form's network.
+    pub from: String,
+    pub limits: Limits,
+}
+
 /// A bounce, or mail for the operator. It has the null sender, so it never bounces in turn.
 pub struct OwnMail {
     pub recipient: Address,

@@ -7,13 +7,21 @@ use postal::address::Address;
 use postal::frame::control::Status;
 use sha2::{Digest, Sha256};
 
-use super::records::{Login, Room, Submission};
+use super::records::{Audience, Login, Room, Submission, Visitor};
 use crate::config::AliasPolicy;
 use crate::names;
 
 /// Well past the five days for which a gateway submits again.
 pub const RECEIPT_DAYS: i64 = 14;
 pub const CORRESPONDENT_DAYS: i64 = 90;
+pub const COUNTED_TODAY: &str = "counted today";
+/// Each day: the addresses that a key may call its staff before they have written, and the mails to each of them.
+const UNCONFIRMED_STAFF: u32 = 5;
+const UNCONFIRMED_MAILS: u32 = 50;
+/// Each day: the visitors of forms whom a key may answer.
+const VISITORS: u32 = 200;
+/// One address may use as much of these as this many keys.
+const KEYS_PER_ADDRESS: u32 = 5;
 
 /// The name of a daily limit, whom it counts, and its size.
 pub type Allowance<'a> = (&'static str, &'a str, u32);
@@ -96,17 +104,61 @@ impl Submission {
         Some((status, detail.into()))
     }
 
-    /// What one recipient is charged to.
-    pub(super) fn allowances<'a>(&'a self, key: &'a str, recipient_wrote_first: bool) -> Vec<Allowance<'a>> {
+    /// What one recipient is charged to. `pair` stands for the key and that recipient.
+    pub(super) fn allowances<'a>(&'a self, key: &'a str, pair: &'a str, standing: Standing) -> Vec<Allowance<'a>> {
         let (limits, network) = (&self.limits, self.network.as_str());
         let mut allowances =
             vec![("mail_per_key", key, limits.mail_per_key), ("mail_per_address", network, limits.mail_per_address)];
-        if !recipient_wrote_first {
-            allowances.push(("unsolicited_per_key", key, limits.unsolicited_per_key));
-            allowances.push(("unsolicited_per_address", network, limits.unsolicited_per_address));
+        match standing {
+            Standing::Welcome => {}
+            Standing::UnconfirmedStaff => allowances.push(("mail to unconfirmed staff", pair, UNCONFIRMED_MAILS)),
+            Standing::Cold => allowances.extend([
+                ("unsolicited_per_key", key, limits.unsolicited_per_key),
+                ("unsolicited_per_address", network, limits.unsolicited_per_address),
+            ]),
         }
         allowances
     }
+
+    /// For the day's first mail to an unconfirmed member of staff. If [`COUNTED_TODAY`] is used up, it is not the first.
+    pub(super) fn staff_allowances<'a>(&'a self, key: &'a str, pair: &'a str) -> [Allowance<'a>; 3] {
+        [
+            (COUNTED_TODAY, pair, 1),
+            ("unconfirmed staff of a key", key, UNCONFIRMED_STAFF),
+            ("unconfirmed staff of an address", &self.network, UNCONFIRMED_STAFF * KEYS_PER_ADDRESS),
+        ]
+    }
+}
+
+/// How far a recipient is known to want a key's mail.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Welcome,
+    /// Any gateway can claim this, so it is good for few addresses.
+    UnconfirmedStaff,
+    Cold,
+}
+
+impl Audience {
+    pub(super) fn standing(&self, recipient: &Address, has_written: bool) -> Standing {
+        match () {
+            () if has_written || self.known.contains(recipient) => Standing::Welcome,
+            () if self.is_staff => Standing::UnconfirmedStaff,
+            () => Standing::Cold,
+        }
+    }
+}
+
+impl Visitor {
+    /// Whoever has a domain can name anyone in Reply-To, so this too has a bound.
+    pub(super) fn allowances<'a>(&'a self, key: &'a str) -> [Allowance<'a>; 2] {
+        [("visitors of a key", key, VISITORS), ("visitors from an address", &self.from, VISITORS * KEYS_PER_ADDRESS)]
+    }
+}
+
+/// A digest as the name of a counter.
+pub fn pair(digest: &[u8]) -> String {
+    digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 pub fn used_up(limit: &str) -> Rejection {

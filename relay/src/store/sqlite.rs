@@ -102,7 +102,15 @@ impl Store for Sqlite {
     }
 
     async fn submit(&self, submission: Submission) -> Result<Vec<Outcome>> {
-        self.write(submission.raw.len(), move |db| queue::submit(db, &submission)).await
+        self.submit_to(submission, Audience::default()).await
+    }
+
+    async fn submit_to(&self, submission: Submission, audience: Audience) -> Result<Vec<Outcome>> {
+        self.write(submission.raw.len(), move |db| queue::submit(db, &submission, &audience)).await
+    }
+
+    async fn introduce(&self, visitor: Visitor) -> Result<()> {
+        self.write(0, move |db| spool::introduce(db, &visitor)).await
     }
 
     async fn enqueue(&self, mail: OwnMail, max_bytes: u64) -> Result<bool> {

@@ -2,6 +2,7 @@
 
 mod addressing;
 mod forwarded;
+mod junk;
 mod maildir;
 mod outbound;
 mod postmaster;

@@ -1,5 +1,6 @@
 //! From a raw mail to its envelopes.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use postal::address::Address;
@@ -8,7 +9,7 @@ use postal::smtp::Reply;
 
 use super::sender::{Decision, Sender};
 use super::{
-    Destination, addressing, destination, forwarded, is_colleague, is_own, only_forwards, postmaster, redelivery,
+    Destination, addressing, destination, forwarded, is_colleague, is_own, junk, only_forwards, postmaster, redelivery,
 };
 use crate::envelope::{
     Arrival, AttachedFile, Contact, Cursor, Envelope, Handling, MailRoute, Message, Route, Speaker, Trust,
@@ -33,7 +34,8 @@ pub struct Incoming {
 /// Commits the mail for all its recipients and returns an id for it, or says why not.
 pub async fn receive(gateway: &Gateway, incoming: Incoming) -> Result<String, Reply> {
     let (personas, for_postmaster) = route(gateway, &incoming.recipients)?;
-    take(gateway, incoming, personas, for_postmaster, Vec::new(), &[]).await
+    let peer = junk::peer(gateway, &incoming.raw);
+    take(gateway, incoming, peer, personas, for_postmaster, Vec::new(), &[]).await
 }
 
 /// What comes with a mail that was fetched from a mailbox.
@@ -71,7 +73,7 @@ pub(crate) async fn receive_in_mailbox(
     sent: &[ColleaguesMail],
 ) -> Result<String, Reply> {
     let personas = incoming.recipients.iter().map(|address| (persona.clone(), address.clone())).collect();
-    take(gateway, incoming, personas, false, cursors, sent).await
+    take(gateway, incoming, None, personas, false, cursors, sent).await
 }
 
 impl ColleaguesMail {
@@ -111,6 +113,7 @@ pub fn sent_by_colleague(persona: &Persona, address: &Address, mail: &Mail, raw:
 async fn take(
     gateway: &Gateway,
     incoming: Incoming,
+    peer: Option<IpAddr>,
     personas: Vec<Reached>,
     for_postmaster: bool,
     cursors: Vec<Cursor>,
@@ -171,9 +174,19 @@ async fn take(
     };
     let forwarder = sender.forwarder.as_ref().map(Contact::email);
     drop((sender, mail.attachments));
+    let (spam, network) =
+        (junk::verdict(gateway, &incoming, peer).await, peer.map(|peer| junk::network(gateway, peer)));
     let (arrival, circumstances) = (
         Arrival { raw: Some(incoming.raw), ..arrival },
-        Circumstances { forwarder, from_colleague, is_members_answer, earlier_fingerprint, sent_draft: None },
+        Circumstances {
+            forwarder,
+            from_colleague,
+            is_members_answer,
+            spam,
+            network,
+            earlier_fingerprint,
+            sent_draft: None,
+        },
     );
     let accepted = gateway.accept_under(arrival, circumstances).await.map_err(try_later)?;
     Ok(accepted.into_iter().next().map_or("postmaster".into(), |first| first.id))

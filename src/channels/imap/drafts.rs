@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use postal::retry::Failure;
 
 use super::connect::{Session, within};
 use super::folder;
@@ -12,10 +13,12 @@ use crate::envelope::{MailRoute, Route, Said};
 use crate::mail::Mail;
 use crate::outgoing;
 use crate::persona::Persona;
-use crate::store::{self, Draft, Proposal};
+use crate::store::{self, Draft, DraftCopy, Parcel, Proposal};
 
 /// Drafts are decided by other processes too, so the store is looked at, and not listened to.
 const LOOK_PERIOD: Duration = Duration::from_secs(2);
+const CHECKS: u32 = 100;
+const CHECK_PAUSE: Duration = Duration::from_millis(200);
 /// A mail that begins with this much of a draft's text was made from it.
 const TELLING_LETTERS: usize = 60;
 
@@ -25,11 +28,26 @@ pub struct Drafts<'a> {
     pub folder: String,
 }
 
+/// Fails unless it is certain that no colleague has sent the same draft from the mailbox.
+pub async fn check_unsent(link: &Link, account: &Account, parcel: &Parcel) -> Result<(), Trouble> {
+    for _ in 0..CHECKS {
+        match link.gateway.hub.copy_behind(&parcel.id, &folder::key(account, "")).await? {
+            DraftCopy::Gone => return Ok(()),
+            DraftCopy::Sent => {
+                return Err(Failure::permanent("a colleague had sent this draft from the mailbox").into());
+            }
+            DraftCopy::Unchecked => link.wake.notify_one(),
+        }
+        tokio::time::sleep(CHECK_PAUSE).await;
+    }
+    Err(Trouble::temporary("the mailbox must be read first, since a colleague may have sent this draft from there"))
+}
+
 impl Drafts<'_> {
     /// Adds the copies that are missing, and removes those that must no longer be sent.
-    pub async fn update(&self, session: &mut Session, persona: &Persona) -> Result<(), Trouble> {
+    pub async fn update(&self, session: &mut Session, persona: &Persona, outdated: Vec<String>) -> Result<(), Trouble> {
         let (hub, key) = (&self.link.gateway.hub, self.key());
-        let (new, outdated) = self.changes().await?;
+        let (new, _) = self.changes().await?;
         if new.is_empty() && outdated.is_empty() {
             return Ok(());
         }
@@ -60,14 +78,14 @@ impl Drafts<'_> {
         }
     }
 
-    /// The undecided draft that answers the same message as `mail`, to the same person.
+    /// The unsent draft that answers the same message as `mail`, to the same person.
     pub async fn answering_as(&self, mail: &Mail) -> store::Result<Option<Draft>> {
         let answers_same = |route: &MailRoute| {
             route.in_reply_to == mail.in_reply_to
                 && route.to.iter().any(|to| mail.to.iter().chain(&mail.cc).any(|got| got.address == to.address))
         };
         let is_it = |draft: &Draft| self.reply_in(draft).is_some_and(|(route, _)| answers_same(route));
-        Ok(self.link.gateway.hub.copied_drafts(&self.key()).await?.into_iter().rfind(is_it))
+        Ok(self.link.gateway.hub.sendable_drafts(&self.link.persona, &self.key()).await?.into_iter().rfind(is_it))
     }
 
     /// Whether `mail` is that draft, perhaps edited, and not a colleague's own answer. It may open another folder.
@@ -78,13 +96,20 @@ impl Drafts<'_> {
         if begins_alike || mail.message_id.as_ref() == Some(&self.message_id(&draft.id)) {
             return Ok(true);
         }
+        if !self.link.gateway.hub.copies(&self.key()).await?.contains(&draft.id) {
+            return Ok(false);
+        }
         // Most clients give an edited draft a new id, and all remove the old copy.
         within(session.examine(&self.folder)).await?;
         Ok(folder::with_id(session, &self.message_id(&draft.id)).await?.is_empty())
     }
 
-    async fn changes(&self) -> store::Result<(Vec<Draft>, Vec<String>)> {
+    /// The drafts that lack a copy, and the ids of those whose copy must go.
+    pub async fn changes(&self) -> store::Result<(Vec<Draft>, Vec<String>)> {
         let (hub, key) = (&self.link.gateway.hub, self.key());
+        if !self.link.options.drafts {
+            return Ok((Vec::new(), hub.copies(&key).await?));
+        }
         let mut new = hub.drafts_to_copy(&self.link.persona, &key).await?;
         new.retain(|draft| self.reply_in(draft).is_some());
         Ok((new, hub.outdated_copies(&key).await?))

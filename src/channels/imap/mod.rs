@@ -56,7 +56,7 @@ pub async fn check(link: &Link, account: &Account) -> Result<String, Trouble> {
     let smarthost = smarthost(link, account).await?;
     let mut session = connect::log_in(link, account).await?;
     roles::sent(&mut session, account).await?;
-    roles::drafts(&mut session, &link.options).await?;
+    roles::drafts(&mut session, &link.options, false).await?;
     smarthost.check().await?;
     Ok(account.address.to_string())
 }
@@ -66,9 +66,18 @@ pub async fn has_watched(gateway: &Gateway, address: &Address) -> store::Result<
     Ok(gateway.hub.cursor::<folder::Position>(&folder::key_at(address, folder::INBOX)).await?.is_some())
 }
 
+/// How many of the persona's drafts lie in this mailbox's Drafts folder.
+pub(crate) async fn count_copies(gateway: &Gateway, account: &Account) -> store::Result<usize> {
+    Ok(gateway.hub.copies(&folder::key(account, "")).await?.len())
+}
+
 pub async fn submit(link: &Link, parcel: &Parcel) -> Vec<(Contact, Progress)> {
     let Channel::Imap(account) = &link.channel else { return Vec::new() };
     let to: Vec<Address> = parcel.recipients.iter().filter_map(|contact| contact.address().parse().ok()).collect();
+    if let Err(trouble) = drafts::check_unsent(link, account, parcel).await {
+        let progress = Progress::Failed(trouble.into());
+        return parcel.recipients.iter().map(|to| (to.clone(), progress.clone())).collect();
+    }
     let outcomes = match smarthost(link, account).await {
         Ok(smarthost) => {
             let receipt = smarthost.submit(Some(&account.address), &to, &parcel.body).await;

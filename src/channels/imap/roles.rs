@@ -27,9 +27,13 @@ pub async fn sent(session: &mut Session, account: &Account) -> Result<String, Tr
     found.ok_or(Trouble::Refused("no folder is marked for sent mail; name one with --sent-folder".into()))
 }
 
-/// `None` unless drafts are to be put there.
-pub async fn drafts(session: &mut Session, options: &MailboxOptions) -> Result<Option<String>, Trouble> {
-    if !options.drafts {
+/// `None` unless drafts are to be put there, or copies from before are to be removed.
+pub async fn drafts(
+    session: &mut Session,
+    options: &MailboxOptions,
+    has_copies: bool,
+) -> Result<Option<String>, Trouble> {
+    if !options.drafts && !has_copies {
         return Ok(None);
     }
     let found = find(session, options.drafts_folder.as_deref(), NameAttribute::Drafts, &USUAL_DRAFTS).await?;

@@ -41,7 +41,9 @@ pub async fn listen(link: &Link, account: &Account) -> Result<Infallible, Troubl
     let resolver = Resolver::new(&link.gateway.config.dns.servers).map_err(Trouble::temporary)?;
     let mut session = connect::log_in(link, account).await?;
     let can_idle = within(session.capabilities()).await?.has_str("IDLE");
-    let drafts = roles::drafts(&mut session, &link.options).await?.map(|folder| Drafts { link, account, folder });
+    let has_copies = !link.gateway.hub.copies(&folder::key(account, "")).await?.is_empty();
+    let drafts = roles::drafts(&mut session, &link.options, has_copies).await?;
+    let drafts = drafts.map(|folder| Drafts { link, account, folder });
     let watch = Watch { link, account, resolver, sent: roles::sent(&mut session, account).await?, drafts };
     loop {
         watch.round(&mut session).await?;
@@ -85,6 +87,9 @@ impl Watch<'_> {
     async fn round(&self, session: &mut Session) -> Result<(), Trouble> {
         let Self { link, account, .. } = self;
         let persona = link.gateway.personas.get(&link.persona).ok_or(Trouble::temporary("its persona is gone"))?;
+        // Asked before Sent is read, so that an approval is let through only by a look that came after it.
+        let changes = OptionFuture::from(self.drafts.as_ref().map(Drafts::changes)).await.transpose()?;
+        let (_, outdated) = changes.unwrap_or_default();
         let (sent, mut answered) = (Folder::open(session, link, account, &self.sent).await?, Vec::new());
         for listed in &sent.new {
             if let Some(mail) = self.read_colleagues(session, listed, false).await?.map(|(mail, _)| mail)
@@ -122,7 +127,9 @@ impl Watch<'_> {
             link.forget_failed_fetches();
         }
         sent::add_missing(session, link, account, &self.sent).await?;
-        OptionFuture::from(self.drafts.as_ref().map(|drafts| drafts.update(session, &persona))).await.unwrap_or(Ok(()))
+        OptionFuture::from(self.drafts.as_ref().map(|drafts| drafts.update(session, &persona, outdated)))
+            .await
+            .unwrap_or(Ok(()))
     }
 
     async fn draft_answering_as(&self, mail: &Mail) -> store::Result<Option<Draft>> {

@@ -1,5 +1,6 @@
 //! The link to a relay, which carries mail both ways (docs/relay-protocol.md).
 
+pub(crate) mod allowance;
 mod claims;
 mod dial;
 mod inbound;

@@ -6,13 +6,13 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use postal::address::Address;
 use postal::frame::control::{Control, Outcome, Status};
-use postal::frame::stream::{PlainStart, Stream, SubmissionStart};
+use postal::frame::stream::{PlainStart, Stream, SubmissionPurpose, SubmissionStart};
 use postal::frame::{Version, random_id};
-use postal::key::PublicKey;
 use postal::retry::Failure;
+use serde::Serialize;
 
-use super::Uplink;
 use super::lines::Line;
+use super::{Uplink, allowance};
 use crate::channels::email::WayOut;
 use crate::persona::Lookup;
 use crate::store::{Attempt, Progress};
@@ -29,33 +29,47 @@ impl WayOut for Uplink {
 
 impl Uplink {
     async fn submit(&self, attempt: &Attempt, from: &Address, to: &[Address]) -> Result<Vec<Progress>, Failure> {
-        let key = match self.gateway.personas.find(&attempt.parcel.persona) {
-            Lookup::Found(persona) => persona.key(),
+        let persona = match self.gateway.personas.find(&attempt.parcel.persona) {
+            Lookup::Found(persona) => persona,
             Lookup::Uncertain => return Err(Failure::temporary("its persona cannot be read")),
             Lookup::Unknown => {
                 return Err(Failure::permanent("its persona was deleted, and only that key may send it"));
             }
         };
+        let (key, mut purpose) = (persona.key(), SubmissionPurpose::default());
+        purpose.to_staff = to.iter().all(|to| allowance::staff(&self.gateway, &persona).any(|staff| staff == to));
         let _ = tokio::time::timeout(FIRST_LOGIN, self.tried.subscribe().wait_for(|tried| *tried).map(drop)).await;
         let line = self.lines.of(key).ok_or_else(|| Failure::temporary("not logged in at the relay"))?;
         let body = &attempt.parcel.body;
         match line.version {
             _ if body.len() > line.max_bytes => Err(Failure::permanent("it is larger than the relay allows")),
-            Version::Two => submit_once(&line, attempt, key, from, to).await,
+            Version::Two => {
+                let start =
+                    Start { start: SubmissionStart { key, mail_from: from.clone(), recipients: to.into() }, purpose };
+                let progress = submit_once(&line, attempt, start, to).await?;
+                allowance::report_if_spent(&self.gateway, &persona, &progress).await;
+                Ok(progress)
+            }
             Version::One => Ok(join_all(to.iter().map(|to| submit_plain(&line, body, from, to))).await),
         }
     }
+}
+
+#[derive(Serialize)]
+struct Start {
+    #[serde(flatten)]
+    start: SubmissionStart,
+    #[serde(flatten)]
+    purpose: SubmissionPurpose,
 }
 
 /// The id is the same at every attempt, so the relay knows a repeat. Only the operator's retry changes it.
 async fn submit_once(
     line: &Line,
     Attempt { parcel, generation }: &Attempt,
-    key: PublicKey,
-    from: &Address,
+    start: Start,
     to: &[Address],
 ) -> Result<Vec<Progress>, Failure> {
-    let start = SubmissionStart { key, mail_from: from.clone(), recipients: to.into() };
     let stream = Stream::new(format!("{}.{generation}", parcel.id), &start, parcel.body.clone());
     let results = match line.submit(stream).await? {
         Control::Receipt { results, .. } => results,

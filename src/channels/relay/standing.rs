@@ -79,7 +79,7 @@ impl Uplink {
         let news = self.publish(standing).await;
         // A relay that has no aliases at all is no news to whoever chose it.
         for refusal in news.iter().filter(|refusal| refusal.code != NO_ALIASES) {
-            if let Err(error) = self.gateway.notify(notice(refusal)).await {
+            if let Err(error) = self.gateway.notify_past_relay(notice(refusal)).await {
                 tracing::error!(%error, "cannot tell the owner");
             }
         }

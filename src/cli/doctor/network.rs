@@ -29,6 +29,10 @@ pub async fn check_models(report: &mut Report, gateway: &Gateway) {
             tools.extend(own);
         }
     }
+    let for_memory = personas.first().map(|persona| gateway.memory_model_of(persona));
+    if let Some((settings, tuning)) = for_memory.as_ref().filter(|_| gateway.additions().memory.0.is_some()) {
+        models.push(("memory.model: ".into(), crate::model::Choice { settings, tuning: *tuning }, Vec::new()));
+    }
     for (whose, model, tools) in models {
         match try_out(gateway, model, tools).await {
             Ok(Trial { summary, shortfalls }) => {

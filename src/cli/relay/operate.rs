@@ -122,11 +122,11 @@ fn bare(operator: &Operator, alias: &str) -> Result<String> {
 async fn status(operator: &Operator, out: Output) -> Result<()> {
     let (config, instance) = (&operator.config, operator.running());
     let Overview { keys, aliases, spooled, spooled_bytes, queued } = operator.store.overview().await?;
-    let blocks = operator.store.blocks().await?;
+    let (blocks, problems) = (operator.store.blocks().await?, config.spam_problems().await);
     let value = json!({
         "running": instance.is_some(), "instance": instance, "mailDomain": config.mail_domain,
         "enrolment": config.enrolment, "aliasPolicy": config.aliases, "keys": keys, "aliases": aliases,
-        "spooled": spooled, "spooledBytes": spooled_bytes, "queued": queued, "blocks": blocks,
+        "spooled": spooled, "spooledBytes": spooled_bytes, "queued": queued, "blocks": blocks, "problems": problems,
     });
     out.show(&value, || {
         let stopped =
@@ -140,6 +140,7 @@ async fn status(operator: &Operator, out: Output) -> Result<()> {
         lines.extend(
             blocks.iter().map(|b| format!("  Blocked   {} since {} {}", b.target, local_time(b.since), b.reason)),
         );
+        lines.extend(problems.iter().map(|problem| format!("  Problem   {problem}")));
         lines.join("\n")
     })
 }

@@ -46,10 +46,10 @@ pub(crate) async fn specs(run: &Context<'_>, exposure: Exposure) -> Vec<ToolSpec
     let remote = join_all(servers).await.into_iter().flatten().flatten();
     let tools = BUILTIN.iter().map(|builtin| Tool::Builtin(builtin)).chain(remote);
     let spec = |tool: Tool| match tool {
-        Tool::Builtin(builtin) => builtin.spec(run.config, run.persona),
-        Tool::Remote(remote) => remote.spec(),
+        Tool::Builtin(builtin) => builtin.spec_for(run),
+        Tool::Remote(remote) => Some(remote.spec()),
     };
-    tools.filter(|tool| tool.permit(run, exposure).is_ok()).map(spec).collect()
+    tools.filter(|tool| tool.permit(run, exposure).is_ok()).filter_map(spec).collect()
 }
 
 /// Whether this run's speaker could have had the result. The store has checked the audience.

@@ -5,10 +5,13 @@ use serde_json::{Map, Value, json};
 
 use super::{Done, Error, Invocation, Roles};
 use crate::config::Config;
+use crate::harness::Context;
 use crate::model::ToolSpec;
 use crate::persona::Persona;
 
 type Body = for<'a> fn(&'a Invocation<'a>) -> BoxFuture<'a, Result<Done, Error>>;
+
+type Condition = fn(&Context<'_>) -> bool;
 
 pub struct Builtin {
     pub name: &'static str,
@@ -30,6 +33,8 @@ pub struct Builtin {
     pub offered: fn(&Config, &Persona) -> bool,
     /// What its description adds for this persona.
     pub details: Option<fn(&Config, &Persona) -> String>,
+    /// False where this run could do nothing with it. It is then left out of the prompt, and a call is still checked.
+    pub is_of_use: Condition,
     pub body: Body,
 }
 
@@ -47,12 +52,23 @@ impl Builtin {
             guarded: false,
             offered: |_, _| true,
             details: None,
+            is_of_use: |_| true,
             body,
         }
     }
 
     pub fn spec(&self, config: &Config, persona: &Persona) -> ToolSpec {
-        let properties: Map<_, _> = self.parameters.iter().map(|each| (each.name.into(), each.schema())).collect();
+        self.spec_with(config, persona, |_| true)
+    }
+
+    /// With only what is of use to this run.
+    pub fn spec_for(&self, run: &Context<'_>) -> Option<ToolSpec> {
+        (self.is_of_use)(run).then(|| self.spec_with(run.config, run.persona, |each| (each.is_of_use)(run)))
+    }
+
+    fn spec_with(&self, config: &Config, persona: &Persona, is_shown: impl Fn(&&Parameter) -> bool) -> ToolSpec {
+        let properties: Map<_, _> =
+            self.parameters.iter().filter(is_shown).map(|each| (each.name.into(), each.schema())).collect();
         let required: Vec<_> = self.parameters.iter().filter(|each| each.required).map(|each| each.name).collect();
         let mut schema = json!({"type": "object", "required": required});
         schema["properties"] = properties.into();
@@ -67,11 +83,12 @@ pub struct Parameter {
     description: &'static str,
     json_type: &'static str,
     required: bool,
+    is_of_use: Condition,
 }
 
 impl Parameter {
     pub const fn text(name: &'static str, description: &'static str) -> Self {
-        Self { name, description, json_type: "string", required: true }
+        Self { name, description, json_type: "string", required: true, is_of_use: |_| true }
     }
 
     pub const fn texts(name: &'static str, description: &'static str) -> Self {
@@ -88,6 +105,10 @@ impl Parameter {
 
     pub const fn optional(self) -> Self {
         Self { required: false, ..self }
+    }
+
+    pub const fn optional_where(self, is_of_use: Condition) -> Self {
+        Self { is_of_use, ..self.optional() }
     }
 
     fn schema(&self) -> Value {

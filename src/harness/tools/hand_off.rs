@@ -10,7 +10,8 @@ use crate::persona::Persona;
 
 pub const TOOL: Builtin = Builtin {
     parameters: &[
-        Parameter::text("to", "The colleague's name. By default, the first.").optional(),
+        Parameter::text("to", "The colleague's name. By default, the first.")
+            .optional_where(|run| colleagues_of(run.config, run.persona).count() > 1),
         Parameter::text("note", "What they need to know, and what is asked of them.").optional(),
     ],
     grant: Roles::Anyone,

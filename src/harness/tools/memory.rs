@@ -16,6 +16,7 @@ pub const REMEMBER: Builtin = Builtin {
         Parameter::text("object", "Such as Oslo.").optional(),
     ],
     grant: Roles::Anyone,
+    is_of_use: |run| run.standing().identity.is_some(),
     ..Builtin::new("remember", "Note something for later conversations with this sender.", |call| {
         Box::pin(remember(call))
     })

@@ -24,9 +24,12 @@ pub const TOOL: Builtin = Builtin {
         Parameter::texts("to", "Mail addresses."),
         Parameter::text("subject", "A reply keeps its own."),
         Parameter::text("body", "Markdown."),
-        Parameter::texts("attachments", "Paths in your folder.").optional(),
+        Parameter::texts("attachments", "Paths in your folder.")
+            .optional_where(|run| is_granted(run, files::READ.name)),
     ],
     open_for: Some("as the reply"),
+    // A plain reply needs no call. A scheduled run gives its mail a subject, or writes to each reader apart.
+    is_of_use: |run| run.envelope.scheduled || [NAME, files::READ.name].iter().any(|tool| is_granted(run, tool)),
     ..Builtin::new(
         NAME,
         "Send a mail. To the person whom you are answering, it is your reply; a plain reply needs no call.",

@@ -55,7 +55,8 @@ pub async fn back_up(gateway: &Gateway, to: &Path, progress: &ProgressBar) -> Re
         !PARTS.iter().any(|part| to.starts_with(root.join(part))),
         "a backup cannot be put among the files that it holds"
     );
-    let scratch = tempfile::tempdir_in(folder).with_context(|| format!("cannot write to {}", folder.display()))?;
+    let scratch =
+        postal::scratch::Scratch::within(folder).with_context(|| format!("cannot write to {}", folder.display()))?;
     let [archive, hub, copy] = ["archive", snapshot::HUB_FILE, "copy"].map(|name| scratch.path().join(name));
     postal::files::write_secret(&archive, b"")?;
     let file = BufWriter::new(File::options().write(true).open(&archive)?);

@@ -30,7 +30,7 @@ pub async fn restore(workspace: &Workspace, archive: &Path, progress: &ProgressB
     progress.set_length(manifest.len() as u64);
 
     fs::create_dir_all(root)?;
-    let (scratch, mut tally) = (tempfile::tempdir_in(root)?, Tally::default());
+    let (scratch, mut tally) = (postal::scratch::Scratch::within(root)?, Tally::default());
     ["memory", "maildir"].iter().try_for_each(|private| create_private_dir(&scratch.path().join(private)))?;
     for entry in open(archive)?.entries()? {
         let mut entry = entry?;

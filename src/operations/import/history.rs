@@ -26,7 +26,7 @@ pub async fn carry(
 ) -> Result<()> {
     carry_notes(gateway, source, persona).await?;
     let (folder, scratch) =
-        (source.0.join("memory").join(persona.id()), tempfile::tempdir_in(gateway.workspace.memory())?);
+        (source.0.join("memory").join(persona.id()), postal::scratch::Scratch::within(gateway.workspace.memory())?);
     if !folder.join(HISTORY_FILE).exists() {
         return Ok(());
     }

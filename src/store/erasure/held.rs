@@ -41,6 +41,10 @@ const SECTIONS: &[(&str, &str)] = &[
         "SELECT json_object('id', parcel, 'recipient', recipient, 'state', state, 'detail', detail)
          FROM deliveries WHERE lower(recipient) IN theirs",
     ),
+    (
+        "spamRulings",
+        "SELECT json_object('contact', contact, 'proven', proven, 'isSpam', is_spam) FROM spam_rulings WHERE contact IN theirs",
+    ),
     ("bounces", "SELECT json_object('contact', contact, 'detail', detail) FROM suppressions WHERE contact IN theirs"),
     (
         "budgets",

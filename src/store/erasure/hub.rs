@@ -23,6 +23,7 @@ const MENTIONS: &[(&str, &[&str])] = &[
     ("notices", &["topic", "subject"]),
     ("prompt_layers", &["text"]),
     ("run_traces", &["trace"]),
+    ("spam_rulings", &["contact"]),
     ("suppressions", &["contact", "detail"]),
     ("thread_ids", &["external_id"]),
     ("thread_members", &["contact"]),
@@ -147,6 +148,7 @@ fn erase_mail(db: &Connection, traces: &Traces, found: &Found, originals: &[i64]
     }
     threading::drop_empty_threads(db, Some(&messages))?;
     db.run("UPDATE messages SET forwarder = NULL WHERE mentions(forwarder)", [])?;
+    db.run("UPDATE messages SET source = NULL WHERE mentions(source)", [])?;
     db.run("UPDATE messages SET route = NULL WHERE mentions(route)", [])?;
     db.run("UPDATE deliveries SET detail = NULL WHERE mentions(detail)", [])?;
     for (table, columns) in MENTIONS {

@@ -110,3 +110,11 @@ fn charge(db: &Connection, budgets: &[String]) -> Result<bool> {
     let sql = "INSERT INTO budget_charges VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET amount = amount + 1";
     budgets.iter().try_for_each(|budget| db.run(sql, params![budget, after(DAY)]).map(drop)).map(|()| true)
 }
+
+impl Hub {
+    /// Whether this address has a provisional link, or a code on its way.
+    pub(crate) async fn has_pending_link(&self, contact: &Contact) -> store::Result<bool> {
+        let sql = "SELECT 1 FROM identity_links WHERE contact = ?";
+        Ok(self.db.look_up(|db| db.value::<bool>(sql, [contact])).await?.is_some())
+    }
+}

@@ -74,7 +74,8 @@ impl Hub {
 
     /// Gives an identity to an address that has none but has mail stored, so that it can be exported or erased.
     pub(crate) async fn adopt(&self, contact: Contact) -> Result<()> {
-        let sql = "SELECT 1 FROM (SELECT person FROM carried_messages UNION ALL SELECT speaker FROM messages)
+        let sql = "SELECT 1 FROM (SELECT person FROM carried_messages UNION ALL SELECT speaker FROM messages
+                                  UNION ALL SELECT contact FROM thread_members)
                    WHERE person = ?1 AND NOT EXISTS (SELECT 1 FROM identity_channels WHERE contact = ?1) LIMIT 1";
         let adopt = move |db: &Connection| match db.value::<bool>(sql, [&contact])? {
             Some(_) => {

@@ -1,10 +1,12 @@
 //! Blocks and daily allowances.
 
 use anyhow::Result;
+use postal::address::Address;
 
 use super::pool::Db;
 use crate::config::Limits;
-use crate::store::rules::{Allowance, today};
+use crate::store::rules::{Allowance, COUNTED_TODAY, Standing, digest, pair, today};
+use crate::store::{Audience, Submission, Visitor};
 
 pub async fn is_blocked(db: &Db, targets: &[String]) -> Result<bool> {
     Ok(db.value("SELECT EXISTS (SELECT FROM blocks WHERE target = ANY($1))", &[&targets]).await? == Some(true))
@@ -25,4 +27,41 @@ pub async fn charge(db: &Db, limits: &Limits, allowances: &[Allowance<'_>]) -> R
         }
     }
     Ok(None)
+}
+
+/// Charges the allowances for one recipient, or names the one that is used up.
+pub async fn charge_recipient(
+    db: &Db,
+    mail: &Submission,
+    audience: &Audience,
+    recipient: &Address,
+    has_written: bool,
+) -> Result<Option<&'static str>> {
+    let key = mail.key.to_string();
+    let (pair, standing) = (pair(&digest(&[&key, recipient.folded()])), audience.standing(recipient, has_written));
+    if has_written && audience.is_staff {
+        // Staff confirm once, however seldom they write.
+        add_correspondent(db, &key, recipient).await?;
+    }
+    if standing == Standing::UnconfirmedStaff {
+        let used_up = charge(db, &mail.limits, &mail.staff_allowances(&key, &pair)).await?;
+        if used_up.is_some_and(|limit| limit != COUNTED_TODAY) {
+            return Ok(used_up);
+        }
+    }
+    charge(db, &mail.limits, &mail.allowances(&key, &pair, standing)).await
+}
+
+pub async fn introduce(db: Db, visitor: &Visitor) -> Result<()> {
+    let key = visitor.key.to_string();
+    match charge(&db, &visitor.limits, &visitor.allowances(&key)).await? {
+        Some(_) => Ok(()),
+        None => add_correspondent(&db, &key, &visitor.address).await,
+    }
+}
+
+async fn add_correspondent(db: &Db, key: &str, address: &Address) -> Result<()> {
+    let sql = "INSERT INTO correspondents VALUES ($1, $2)
+               ON CONFLICT (digest) DO UPDATE SET day = $2 WHERE correspondents.day < $2";
+    db.run(sql, &[&digest(&[key, address.folded()]), &today()]).await.map(drop)
 }

@@ -10,16 +10,17 @@ use serde_json::json;
 use tokio_postgres::Row;
 
 use super::columns::{addresses, maybe_address, parsed, storable, unsigned, version};
-use super::limits::charge;
+use super::limits::charge_recipient;
 use super::pool::Db;
 use super::spool;
+use crate::store::Audience;
 use crate::store::records::{Delivery, Origin, OwnMail, Room, Settlement, Submission};
 use crate::store::rules::{SenderFacts, by_domain, digest, today, used_up};
 
 /// Milliseconds before a due delivery that another node had locked is looked at again.
 const LOCKED_RETRY: i64 = 100;
 
-pub async fn submit(db: Db, mail: &Submission) -> Result<Vec<Outcome>> {
+pub async fn submit(db: Db, mail: &Submission, audience: &Audience) -> Result<Vec<Outcome>> {
     let key = mail.key.to_string();
     // The lock also keeps two nodes from each taking a copy of one submission.
     let sql = "SELECT queue_bytes FROM keys WHERE key = $1 AND NOT released FOR UPDATE";
@@ -39,7 +40,7 @@ pub async fn submit(db: Db, mail: &Submission) -> Result<Vec<Outcome>> {
             (Some(true), _) => (Status::Sent, String::new()),
             (Some(false), _) => (Status::Queued, String::new()),
             (None, Some(rejection)) => rejection,
-            (None, None) => match charge(&db, &mail.limits, &mail.allowances(&key, row.try_get(2)?)).await? {
+            (None, None) => match charge_recipient(&db, mail, audience, recipient, row.try_get(2)?).await? {
                 Some(limit) => used_up(limit),
                 None => {
                     taken.push(recipient);

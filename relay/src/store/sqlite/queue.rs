@@ -4,8 +4,9 @@ use postal::frame::control::Status;
 use serde_json::json;
 
 use super::*;
+use crate::store::rules::{COUNTED_TODAY, Standing, pair};
 
-pub fn submit(db: &Connection, submission: &Submission) -> Sql<Vec<Outcome>> {
+pub fn submit(db: &Connection, submission: &Submission, audience: &Audience) -> Sql<Vec<Outcome>> {
     let key = submission.key.to_string();
     let (mut outcomes, mut taken) = (Vec::new(), Vec::new());
     for recipient in &submission.recipients {
@@ -13,7 +14,7 @@ pub fn submit(db: &Connection, submission: &Submission) -> Sql<Vec<Outcome>> {
         let (status, detail) = match db.value("SELECT sent FROM receipts WHERE digest = ?", [&receipt])? {
             Some(true) => (Status::Sent, String::new()),
             Some(false) => (Status::Queued, String::new()),
-            None => admit(db, &key, submission, recipient)?.unwrap_or_else(|| {
+            None => admit(db, &key, submission, audience, recipient)?.unwrap_or_else(|| {
                 taken.push((recipient, receipt));
                 (Status::Queued, String::new())
             }),
@@ -32,7 +33,13 @@ pub fn submit(db: &Connection, submission: &Submission) -> Sql<Vec<Outcome>> {
 }
 
 /// Charges the allowances for one recipient, or says why not.
-fn admit(db: &Connection, key: &str, mail: &Submission, recipient: &Address) -> Sql<Option<Rejection>> {
+fn admit(
+    db: &Connection,
+    key: &str,
+    mail: &Submission,
+    audience: &Audience,
+    recipient: &Address,
+) -> Sql<Option<Rejection>> {
     let facts = SenderFacts {
         aliases: db.rows("SELECT alias FROM aliases WHERE key = ?", [key], |row| row.get(0))?,
         queue_bytes: db
@@ -43,9 +50,20 @@ fn admit(db: &Connection, key: &str, mail: &Submission, recipient: &Address) -> 
     if let Some(rejection) = mail.rejection(is_blocked(db, &mail.block_targets(recipient))?, &facts) {
         return Ok(Some(rejection));
     }
-    let sql = "SELECT 1 FROM correspondents WHERE digest = ?";
-    let wrote_first = db.value::<bool>(sql, [digest(&[key, recipient.folded()])])?.is_some();
-    Ok(charge(db, &mail.limits, &mail.allowances(key, wrote_first))?.map(used_up))
+    let (sql, correspondent) = ("SELECT 1 FROM correspondents WHERE digest = ?", digest(&[key, recipient.folded()]));
+    let (has_written, pair) = (db.value::<bool>(sql, [&correspondent])?.is_some(), pair(&correspondent));
+    if has_written && audience.is_staff {
+        // Staff confirm once, however seldom they write.
+        spool::add_correspondent(db, key, recipient)?;
+    }
+    let standing = audience.standing(recipient, has_written);
+    if standing == Standing::UnconfirmedStaff
+        && let Some(limit) =
+            charge(db, &mail.limits, &mail.staff_allowances(key, &pair))?.filter(|it| *it != COUNTED_TODAY)
+    {
+        return Ok(Some(used_up(limit)));
+    }
+    Ok(charge(db, &mail.limits, &mail.allowances(key, &pair, standing))?.map(used_up))
 }
 
 pub fn add_own_within(db: &Connection, mail: &OwnMail, max_bytes: u64) -> Sql<bool> {

@@ -9,11 +9,20 @@ pub fn add(db: &Connection, letter: &NewLetter) -> Sql<()> {
     let sql = "INSERT INTO spool (key, bounce_to, recipient, received_at, expires_at, for_version_1, sealed)
                VALUES (?, ?, ?, ?, ?, ?, ?)";
     run(db, sql, (&key, sender, recipient, db::now(), letter.expires_at, letter.for_version_1, &letter.sealed))?;
-    if let Some(author) = &letter.correspondent {
-        let sql = "INSERT INTO correspondents VALUES (?1, ?2) ON CONFLICT DO UPDATE SET day = ?2 WHERE day < ?2";
-        run(db, sql, (digest(&[&key, author.folded()]), today()))?;
+    letter.correspondent.iter().try_for_each(|author| add_correspondent(db, &key, author))
+}
+
+pub fn add_correspondent(db: &Connection, key: &str, address: &Address) -> Sql<()> {
+    let sql = "INSERT INTO correspondents VALUES (?1, ?2) ON CONFLICT DO UPDATE SET day = ?2 WHERE day < ?2";
+    run(db, sql, (digest(&[key, address.folded()]), today())).map(drop)
+}
+
+pub fn introduce(db: &Connection, visitor: &Visitor) -> Sql<()> {
+    let key = visitor.key.to_string();
+    match charge(db, &visitor.limits, &visitor.allowances(&key))? {
+        Some(_) => Ok(()),
+        None => add_correspondent(db, &key, &visitor.address),
     }
-    Ok(())
 }
 
 pub fn waiting(db: &Connection, key: PublicKey, except: &[i64], count: usize, bytes: usize) -> Sql<Waiting> {

@@ -67,7 +67,7 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
 pub async fn execute(tools: &Tools, workspace: &Path, folder: &Path, command: &str) -> Result<String> {
     let settings = &tools.shell;
     let root = workspace.canonicalize()?;
-    let scratch = tempfile::tempdir()?;
+    let scratch = postal::scratch::Scratch::within(std::env::temp_dir())?;
     let mut child = tokio::process::Command::new(crate::attachments::own_binary()?);
     child.arg("confine").args(settings.network.then_some("--network"));
     let readable = SYSTEM.split_whitespace().map(Path::new).chain(settings.read.iter().map(PathBuf::as_path));

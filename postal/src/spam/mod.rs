@@ -1,0 +1,91 @@
+//! Whether a mail is spam: by the headers of a filter that has seen it, by DNS block lists, or by asking Rspamd.
+
+mod blocklists;
+mod headers;
+mod rspamd;
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use url::Url;
+
+pub use self::headers::{marked, stamp};
+use crate::address::Address;
+use crate::dns::Resolver;
+use crate::wire;
+
+/// After a failure, so that each mail does not wait for a filter that hangs.
+const REST: Duration = Duration::from_secs(30);
+
+/// `[spam]`, and what is known of the services that it names.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Filter {
+    /// Its controller, which both judges and learns.
+    rspamd: Option<Url>,
+    password_env: Option<String>,
+    blocklists: Vec<Zone>,
+    #[serde(skip)]
+    client: OnceLock<reqwest::Client>,
+    #[serde(skip)]
+    resolver: OnceLock<Resolver>,
+    #[serde(skip)]
+    rspamd_failed_at: Mutex<Option<Instant>>,
+}
+
+#[derive(Deserialize)]
+struct Zone(#[serde(deserialize_with = "crate::settings::domain")] String);
+
+impl Filter {
+    /// Why it is spam. A service that fails has no opinion, so mail flows without it.
+    pub async fn judge(
+        &self,
+        dns: &[SocketAddr],
+        peer: Option<IpAddr>,
+        mail_from: Option<&Address>,
+        raw: &[u8],
+    ) -> Option<String> {
+        if let Some((peer, resolver)) = peer.zip(self.resolver(dns)) {
+            let answers = self.blocklists.iter().map(|Zone(zone)| blocklists::lists(resolver, zone, peer));
+            for (Zone(zone), answer) in self.blocklists.iter().zip(join_all(answers).await) {
+                if answer.inspect_err(|error| tracing::warn!(error, "a block list is not working")) == Ok(true) {
+                    return Some(format!("{zone} lists {peer}"));
+                }
+            }
+        }
+        self.rspamd.as_ref().filter(|_| self.rspamd_failed_at.lock().is_none_or(|at| at.elapsed() > REST))?;
+        self.ask_rspamd(peer, mail_from, raw).await.unwrap_or_else(|error| {
+            tracing::warn!(error, "mail is taken without the spam filter");
+            *self.rspamd_failed_at.lock() = Some(Instant::now());
+            None
+        })
+    }
+
+    /// Asks each service now. Gives a sentence for each that does not work.
+    pub async fn problems(&self, dns: &[SocketAddr]) -> Vec<String> {
+        let lists = self
+            .resolver(dns)
+            .into_iter()
+            .flat_map(|resolver| self.blocklists.iter().map(|Zone(zone)| blocklists::check(resolver, zone)));
+        let (lists, rspamd) = tokio::join!(join_all(lists), self.check_rspamd());
+        let errors = lists.into_iter().chain([rspamd]).filter_map(Result::err);
+        errors.map(|error| format!("{error}; mail flows without it")).collect()
+    }
+
+    fn resolver(&self, dns: &[SocketAddr]) -> Option<&Resolver> {
+        self.blocklists.first()?;
+        self.resolver.get().or_else(|| Resolver::new(dns).ok().map(|new| self.resolver.get_or_init(|| new)))
+    }
+}
+
+/// The address that the mail came from, if our own server or our relay has written its topmost Received field.
+pub fn peer(raw: &[u8]) -> Option<IpAddr> {
+    let received = String::from_utf8_lossy(wire::values(raw, "Received").next()?);
+    let (_, literal) = received.lines().next()?.trim_end().strip_suffix("])")?.rsplit_once("([")?;
+    literal.trim_start_matches("IPv6:").parse().ok().map(|ip: IpAddr| ip.to_canonical())
+}

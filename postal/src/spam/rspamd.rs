@@ -1,0 +1,82 @@
+//! Rspamd's HTTP protocol.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use reqwest::{RequestBuilder, StatusCode};
+use serde_json::Value;
+
+use super::Filter;
+use crate::address::Address;
+
+/// The sender waits for its `250` meanwhile.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Spam is small, and each mail is copied to be sent.
+const LARGEST_MAIL: usize = 10 << 20;
+
+/// `greylist` and `soft reject` ask for a delay, and are no verdict.
+pub fn means_spam(action: &str) -> bool {
+    ["reject", "add header", "rewrite subject", "quarantine", "discard"].contains(&action)
+}
+
+impl Filter {
+    /// False if there is no Rspamd to teach.
+    pub async fn teach(&self, raw: Vec<u8>, is_spam: bool) -> Result<bool, String> {
+        let Some(request) = self.request(if is_spam { "learnspam" } else { "learnham" })? else { return Ok(false) };
+        match answer(request.body(raw)).await {
+            Err(error) if !error.contains("already learned") => Err(error),
+            _ => Ok(true),
+        }
+    }
+
+    pub(super) async fn ask_rspamd(
+        &self,
+        peer: Option<IpAddr>,
+        mail_from: Option<&Address>,
+        raw: &[u8],
+    ) -> Result<Option<String>, String> {
+        let Some(request) = self.request("checkv2")?.filter(|_| raw.len() <= LARGEST_MAIL) else { return Ok(None) };
+        let sender = mail_from.map(Address::to_string).filter(|address| address.is_ascii());
+        let envelope = [("IP", peer.map(|ip| ip.to_string())), ("From", sender)];
+        let given = envelope.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        let verdict =
+            answer(given.fold(request, |it, (name, value)| it.header(name, value)).body(raw.to_vec())).await?;
+        let action = verdict["action"].as_str().ok_or("Rspamd's answer has no action")?;
+        Ok(means_spam(action).then(|| format!("Rspamd scores it {:.1}", verdict["score"].as_f64().unwrap_or_default())))
+    }
+
+    pub(super) async fn check_rspamd(&self) -> Result<(), String> {
+        self.ask_rspamd(None, None, b"From: postmaster@localhost\r\n\r\nAre you there?\r\n").await.map(drop)
+    }
+
+    fn request(&self, operation: &str) -> Result<Option<RequestBuilder>, String> {
+        let Some(mut url) = self.rspamd.clone() else { return Ok(None) };
+        url.set_path(&format!("{}/{operation}", url.path().trim_end_matches("/checkv2").trim_end_matches('/')));
+        let client = match self.client.get() {
+            Some(client) => client,
+            None => {
+                // A proxy or a redirect would take mail to another host.
+                let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+                let builder = if url.scheme() == "https" { builder } else { builder.tls_certs_only([]) };
+                let new = builder.timeout(PATIENCE).build().map_err(|error| format!("Rspamd: {error}"))?;
+                self.client.get_or_init(|| new)
+            }
+        };
+        let request = client.post(url);
+        let Some(variable) = self.password_env.as_deref().map(str::trim) else { return Ok(Some(request)) };
+        let password = std::env::var(variable).map_err(|_| format!("{variable}, Rspamd's password, is not set"))?;
+        Ok(Some(request.header("Password", password.trim())))
+    }
+}
+
+async fn answer(request: RequestBuilder) -> Result<Value, String> {
+    let response = request.send().await.map_err(|error| format!("Rspamd does not answer ({})", error.without_url()))?;
+    let (status, body) = (response.status(), response.json::<Value>().await.unwrap_or_default());
+    match body["error"].as_str() {
+        None if status.is_success() => Ok(body),
+        _ if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+            Err("Rspamd refuses us; set spam.password_env".into())
+        }
+        error => Err(format!("Rspamd answered {status}: {:.200}", error.unwrap_or_default())),
+    }
+}

@@ -1,0 +1,60 @@
+//! The relay's daily allowance for mail to people who have not written, as the gateway sees it.
+
+use std::time::Duration;
+
+use postal::address::Address;
+
+use crate::contact::Contact;
+use crate::gateway::{Gateway, Notice};
+use crate::outgoing::verbatim;
+use crate::persona::Persona;
+use crate::store::{self, Progress};
+
+/// The relay's words when it defers a mail for that.
+const USED_UP: &str = "allowance is used up";
+const ADVICE: &str =
+    "The allowance is renewed at midnight UTC, and does not count mail to anyone who has written to the persona";
+
+/// The owner and the persona's colleagues.
+pub fn staff<'a>(gateway: &'a Gateway, persona: &'a Persona) -> impl Iterator<Item = &'a Address> {
+    gateway.config.owner.iter().chain(persona.profile.hand_off.values())
+}
+
+/// A sentence for each member of staff who has not written to the persona, if its mail leaves by the relay.
+pub async fn unconfirmed(gateway: &Gateway, persona: &Persona) -> store::Result<Vec<String>> {
+    let (config, mut found) = (&gateway.config, Vec::new());
+    let uses_relay =
+        config.relay.url.is_some() && config.outbound.smtp.is_none() && persona.mailboxes().next().is_none();
+    for address in staff(gateway, persona).filter(|_| uses_relay) {
+        if !gateway.hub.has_proven_mail_from(persona.id(), &Contact::email(address)).await? {
+            found.push(format!(
+                "{address} has not written to {} yet, so the relay may pass only 50 mails a day to them",
+                persona.address()
+            ));
+        }
+    }
+    found.dedup();
+    Ok(found)
+}
+
+/// Present while mail waits for the allowance.
+pub async fn problem(gateway: &Gateway) -> store::Result<Option<String>> {
+    let waiting = gateway.hub.waiting_because(USED_UP).await?;
+    Ok(waiting.map(|(mails, why)| format!("{mails} to send are waiting: {why}. {ADVICE}")))
+}
+
+pub(super) async fn report_if_spent(gateway: &Gateway, persona: &Persona, progress: &[Progress]) {
+    let why =
+        |progress: &Progress| if let Progress::Failed(failure) = progress { Some(failure.to_string()) } else { None };
+    let Some(why) = progress.iter().filter_map(why).find(|why| why.contains(USED_UP)) else { return };
+    let notice = Notice {
+        topic: format!("allowance {}", persona.id()),
+        quiet: Duration::from_hours(24),
+        persona: Some(persona.id().into()),
+        subject: "Mail waits for the relay's allowance".into(),
+        text: format!("{}\n{ADVICE}. `protege queue list` shows what waits.", verbatim(&why)),
+    };
+    if let Err(error) = gateway.notify_past_relay(notice).await {
+        tracing::error!(%error, "cannot tell the owner");
+    }
+}

@@ -1,0 +1,42 @@
+//! Mails from one person that wait in one conversation, and are answered by the run for the last of them.
+
+use std::collections::HashMap;
+
+use rusqlite::Connection;
+
+use super::sql::{self, Sql};
+use super::{Hub, Result};
+use crate::envelope::Envelope;
+use crate::ids::MessageId;
+
+impl Hub {
+    /// The message that is next in this one's line, unless this one's run has begun to act.
+    pub(crate) async fn next_in_line(&self, id: &str) -> Result<Option<(MessageId, Envelope)>> {
+        let sql = "SELECT next.id, envelope FROM jobs this
+                   JOIN jobs next INDEXED BY jobs_by_thread USING (thread, conversation, needs_model)
+                   JOIN job_contents ON job_contents.id = next.id
+                   WHERE this.id = ?1 AND needs_model AND next.state = 'behind' AND next.seq > this.seq
+                   AND NOT EXISTS (SELECT 1 FROM journal WHERE job = ?1) ORDER BY next.seq LIMIT 1";
+        Ok(self.db.look_up(|db| db.rows(sql, [id], |row| Ok((row.get(0)?, sql::json(row, 1)?)))).await?.pop())
+    }
+
+    /// Leaves the message, and those that were left to it, to the run for `later`.
+    pub(crate) async fn answer_with(&self, id: &str, later: MessageId) -> Result<()> {
+        let (sql, id) = ("UPDATE messages SET answered_with = ?1 WHERE id = ?2 OR answered_with = ?2", id.to_owned());
+        self.db.write(move |db| db.run(sql, (later, id)).map(drop)).await
+    }
+
+    /// How many earlier messages have been left to this one's run.
+    pub(crate) async fn left_to(&self, id: &str) -> Result<u32> {
+        let sql = "SELECT count(*) FROM messages WHERE answered_with = ?";
+        Ok(self.db.look_up(|db| db.value(sql, [id])).await?.unwrap_or(0))
+    }
+
+    /// For each of `messages` that was left to a later one, the id of that.
+    pub(crate) async fn answered_with(&self, messages: Vec<String>) -> Result<HashMap<String, String>> {
+        let sql = "SELECT messages.id, answered_with FROM json_each(?) CROSS JOIN messages ON messages.id = value
+                   WHERE answered_with IS NOT NULL";
+        let read = move |db: &Connection| db.rows(sql, [sql::Json(messages)], |row| row.try_into());
+        Ok(self.db.read(read).await?.into_iter().collect())
+    }
+}
