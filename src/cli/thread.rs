@@ -201,7 +201,7 @@ fn describe(ThreadMessage { entry, state, detail, answered_by, .. }: &ThreadMess
         let _ = writeln!(text, "Note: {}", entry.evidence);
     }
     if let Some(reason) = &entry.set_aside {
-        let _ = writeln!(text, "Not answered: {reason}");
+        let _ = writeln!(text, "{}: {reason}", if answered_by.is_some() { "Set aside since" } else { "Not answered" });
     } else if let Some(state) = state.as_ref().filter(|state| *state != "answered") {
         let _ = writeln!(text, "State: {state}{}", detail.as_ref().map(|why| format!(" ({why})")).unwrap_or_default());
     }

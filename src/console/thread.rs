@@ -159,7 +159,7 @@ fn message(
             }
             @if let Some(reason) = &entry.set_aside {
                 div.notice {
-                    span { "Not answered: " (reason) }
+                    span { (if shown.answered_by.is_some() { "Set aside since: " } else { "Not answered: " }) (reason) }
                     @if is_spam(Some(reason)) {
                         (action(&format!("{thread}/not-spam/{}", entry.id), "Not spam"))
                     } @else if is_heard && reply.is_some() && shown.state.as_deref() != Some("answered") {

@@ -17,6 +17,8 @@ use crate::store::{Direction, Record, is_spam};
 pub struct SpamRuling {
     /// Whose mail it holds for from now on.
     pub sender: Contact,
+    /// False if it is about mail that only claims to be theirs.
+    pub proven: bool,
     /// The ids of their messages in the thread that were marked or cleared.
     pub messages: Vec<String>,
     /// Those of them that now get a run.
@@ -27,9 +29,13 @@ pub struct SpamRuling {
     pub not_taught: Option<String>,
     #[serde(skip)]
     is_spam: bool,
+    /// A run for one of their mails was under way, and goes on.
+    #[serde(skip)]
+    is_late: bool,
 }
 
-/// Rules on the writer of `message`. By default that is the thread's latest mail or, to clear one, its latest spam.
+/// Rules on the writer of `message`. By default that is the thread's latest mail or, to clear one, its latest spam,
+/// with proven mail before any that a forger may have put there.
 pub async fn rule(gateway: &Gateway, listed: &Listed, message: Option<&str>, as_spam: bool) -> Result<SpamRuling> {
     let history = gateway.histories.of(&listed.persona).await?;
     let mut mail = history.transcript(&listed.thread.id).await?;
@@ -39,7 +45,8 @@ pub async fn rule(gateway: &Gateway, listed: &Listed, message: Option<&str>, as_
         Some(id) => {
             Some(threads::message_in(gateway, listed, id).await?).filter(|it| mail.iter().any(|own| own.id == it.id))
         }
-        None => mail.iter().rfind(|record| as_spam || was_spam(record)).or(mail.last()).cloned(),
+        None if as_spam => mail.last().cloned(),
+        None => mail.iter().max_by_key(|record| (was_spam(record), writer(&record.message).1)).cloned(),
     };
     let chosen = chosen.context("only mail that came in can be spam")?;
     let (sender, proven) = writer(&chosen.message);
@@ -49,9 +56,9 @@ pub async fn rule(gateway: &Gateway, listed: &Listed, message: Option<&str>, as_
         ensure!(!has_role, "{} has a role, so their mail is never spam; take the role away first", sender.label());
     }
     mail.retain(|record| writer(&record.message) == (sender.clone(), proven) && (as_spam || was_spam(record)));
-    let messages: Vec<_> = mail.into_iter().map(|record| record.id).collect();
-    let is_ruled = gateway.hub.rule_on_spam((sender.clone(), proven), messages.clone(), as_spam).await?;
-    ensure!(is_ruled, "it is being answered just now; try again in a moment");
+    let ids = mail.iter().map(|record| record.id.clone()).collect();
+    let messages = gateway.hub.rule_on_spam((sender.clone(), proven), ids, as_spam).await?;
+    let is_late = messages.len() < mail.len();
 
     let mut queued = Vec::new();
     if as_spam {
@@ -68,7 +75,8 @@ pub async fn rule(gateway: &Gateway, listed: &Listed, message: Option<&str>, as_
         Some(raw) => gateway.additions().spam.teach(raw, as_spam).await,
         None => Ok(false),
     };
-    Ok(SpamRuling { sender, messages, queued, taught: lesson == Ok(true), not_taught: lesson.err(), is_spam: as_spam })
+    let (taught, not_taught) = (lesson == Ok(true), lesson.err());
+    Ok(SpamRuling { sender, proven, messages, queued, taught, not_taught, is_spam: as_spam, is_late })
 }
 
 /// With whether they are proven. Behind a form that is not listed, it is the visitor.
@@ -81,14 +89,20 @@ fn writer(message: &Message) -> (Contact, bool) {
 
 impl SpamRuling {
     pub fn describe(&self) -> String {
-        let sender = self.sender.label();
-        let ruling = match (self.is_spam, self.queued.is_empty()) {
-            (true, _) => format!("Such mail from {sender} is set aside from now on, and deleted after 30 days."),
-            (false, true) => format!("Such mail from {sender} is not taken for spam from now on."),
-            (false, false) => {
-                format!("It gets its run, and such mail from {sender} is not taken for spam from now on.")
-            }
+        let whose = match self.proven {
+            true => format!("Mail from {}", self.sender.label()),
+            false => format!("Unproven mail in the name of {}, which anyone can send,", self.sender.label()),
         };
+        let mut ruling = match self.is_spam {
+            true => format!("{whose} is set aside from now on, and deleted after 30 days."),
+            false => format!("{whose} is not taken for spam from now on. Any in other threads stays where it is."),
+        };
+        if self.is_late {
+            ruling.push_str(" One mail was being answered already, and that goes on.");
+        }
+        if !self.queued.is_empty() {
+            ruling.push_str(" This thread's gets its run.");
+        }
         match &self.not_taught {
             Some(why) => format!("{ruling} Rspamd has not learned it: {why}."),
             None if self.taught => format!("{ruling} Rspamd has learned it."),

@@ -5,19 +5,25 @@ use std::collections::HashMap;
 use rusqlite::Connection;
 
 use super::sql::{self, Sql};
-use super::{Hub, Result};
+use super::{Hub, Result, Ruling};
 use crate::envelope::Envelope;
 use crate::ids::MessageId;
 
 impl Hub {
     /// The message that is next in this one's line, unless this one's run has begun to act.
+    /// A run that the operator has insisted on is left only to another such run, which nothing will hold back.
     pub(crate) async fn next_in_line(&self, id: &str) -> Result<Option<(MessageId, Envelope)>> {
         let sql = "SELECT next.id, envelope FROM jobs this
                    JOIN jobs next INDEXED BY jobs_by_thread USING (thread, conversation, needs_model)
                    JOIN job_contents ON job_contents.id = next.id
                    WHERE this.id = ?1 AND needs_model AND next.state = 'behind' AND next.seq > this.seq
-                   AND NOT EXISTS (SELECT 1 FROM journal WHERE job = ?1) ORDER BY next.seq LIMIT 1";
-        Ok(self.db.look_up(|db| db.rows(sql, [id], |row| Ok((row.get(0)?, sql::json(row, 1)?)))).await?.pop())
+                   AND NOT EXISTS (SELECT 1 FROM journal WHERE job = ?1)
+                   AND (this.ruling IS NOT ?2 OR NOT EXISTS (
+                       SELECT 1 FROM jobs WHERE thread = this.thread AND conversation = this.conversation
+                       AND state = 'behind' AND seq <= next.seq AND ruling IS NOT ?2))
+                   ORDER BY next.seq LIMIT 1";
+        let values = (id, sql::Name(Ruling::Insisted));
+        Ok(self.db.look_up(|db| db.rows(sql, values, |row| Ok((row.get(0)?, sql::json(row, 1)?)))).await?.pop())
     }
 
     /// Leaves the message, and those that were left to it, to the run for `later`.

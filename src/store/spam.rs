@@ -53,25 +53,24 @@ pub(super) fn note(db: &Connection, message: &str) -> rusqlite::Result<()> {
 }
 
 impl Hub {
-    /// Rules on the writer of `messages`. False, and nothing is changed, if one that is to be spam is being answered.
+    /// Rules on the writer of `messages`. Gives them back without any that cannot be spam, because its run is under way.
     pub(crate) async fn rule_on_spam(
         &self,
         (writer, proven): (Contact, bool),
-        messages: Vec<String>,
+        mut messages: Vec<String>,
         is_spam: bool,
-    ) -> Result<bool> {
+    ) -> Result<Vec<String>> {
         let rule = move |db: &Connection| {
             let these = "IN (SELECT value FROM json_each(?))";
-            let running = format!("SELECT 1 FROM jobs WHERE state = 'running' AND id {these}");
-            if is_spam && db.value::<bool>(&running, [Json(&messages)])?.is_some() {
-                return Ok(false);
-            }
+            let running = format!("SELECT id FROM jobs WHERE state = 'running' AND id {these}");
+            let running: Vec<String> = db.rows(&running, [Json(&messages)], |row| row.get(0))?;
+            messages.retain(|id| !is_spam || !running.contains(id));
             // Marking a forgery must not silence the real person, and clearing their mail must not admit forgeries.
             for kind in [proven].into_iter().chain((proven == is_spam).then_some(!proven)) {
                 db.run("INSERT OR REPLACE INTO spam_rulings VALUES (?, ?, ?)", params![writer, kind, is_spam])?;
             }
             if !is_spam {
-                return db.run(&format!("DELETE FROM spam WHERE message {these}"), [Json(&messages)]).map(|_| true);
+                return db.run(&format!("DELETE FROM spam WHERE message {these}"), [Json(&messages)]).map(|_| messages);
             }
             for id in &messages {
                 note(db, id)?;
@@ -79,7 +78,7 @@ impl Hub {
             }
             let drafts = "UPDATE drafts SET state = 'rejected' WHERE state IN ('pending', 'stale') AND message";
             db.run(&format!("{drafts} {these}"), [Json(&messages)])?;
-            db.run(&format!("DELETE FROM follow_ups WHERE message {these}"), [Json(&messages)]).map(|_| true)
+            db.run(&format!("DELETE FROM follow_ups WHERE message {these}"), [Json(&messages)]).map(|_| messages)
         };
         let ruled = self.db.write(rule).await?;
         self.new_work.notify_one();

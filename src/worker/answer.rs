@@ -112,7 +112,7 @@ async fn run(
     if job.envelope.scheduled {
         leave_out_bounced(gateway, &mut job.envelope).await?;
     }
-    if !insisted && burst::leave_to_next(gateway, persona, job).await? {
+    if burst::leave_to_next(gateway, persona, job).await? {
         return Ok(Ending::new(gateway, persona, job).remembered(standing.identity).into());
     }
     let (lane, source) = gateway.hub.lane_of(&job.id).await?;

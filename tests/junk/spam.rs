@@ -80,3 +80,44 @@ fn spam_is_deleted_after_thirty_days_and_other_mail_is_not() {
     assert!(g.run(&["thread", "show", &left]).contains(&new));
     g.await_shelf("conversations", 1);
 }
+
+#[test]
+fn clearing_a_thread_clears_its_proven_writer_and_not_a_forger_who_has_joined_it() {
+    let g = Gateway::started();
+    assert_eq!(g.send(&flagged(ANN, "Hello").header("Message-ID", "<first@a>")), 250);
+    let thread = g.await_shelf("spam", 1).remove(0);
+    assert_eq!(g.send(&flagged(ANN, "Buy").header("In-Reply-To", "<first@a>").forged()), 250);
+    g.settle();
+    let ruling = g.json(&["thread", "not-spam", &thread]);
+    assert_eq!((&ruling["proven"], &ruling["queued"]), (&json!(true), &json!([thread])));
+}
+
+#[test]
+fn marking_a_sender_during_their_run_sets_their_waiting_mail_aside() {
+    let g = Gateway::started();
+    g.model.stall(true);
+    g.ask_stalled(&Letter::new(EVE, "Buy").header("Message-ID", "<first@a>"));
+    assert_eq!(g.send(&Letter::new(EVE, "Buy more").header("In-Reply-To", "<first@a>")), 250);
+    assert!(g.run(&["thread", "spam", &g.await_shelf("conversations", 1)[0]]).contains("being answered already"));
+    g.model.stall(false);
+    g.settle();
+    assert_eq!(g.mailbox.to(EVE).len(), 1);
+}
+
+#[test]
+fn a_burst_that_is_cleared_gets_one_reply() {
+    let g = Gateway::new();
+    g.set_profile("answerTogether", json!(true));
+    let (g, words) = (g.start(), [word(), word(), word()]);
+    for word in &words {
+        assert_eq!(g.send(&flagged(ANN, word).header("References", "<first@a>")), 250);
+    }
+    let thread = g.await_shelf("spam", 1).remove(0);
+    g.settle();
+    let g = g.kill();
+    g.run(&["thread", "not-spam", &thread]);
+    let g = g.start();
+    g.settle();
+    let replies = g.mailbox.to(ANN);
+    assert!(replies.len() == 1 && words.iter().all(|word| replies[0].text().contains(word)));
+}
