@@ -211,3 +211,21 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_denies() {
     let run = command.current_dir(g.scratch.path()).env("NO_PROXY", "127.0.0.1").output().unwrap();
     assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stdout));
 }
+
+#[test]
+fn only_a_manager_of_every_persona_rules_on_spam() {
+    let g = Gateway::started();
+    let manager = Program::new(&g, &["desk", "--right", "manage"]);
+    let limited = Program::new(&g, &["own", "--right", "manage", "--persona", "support"]);
+    assert_eq!(g.send(&Letter::new(ANN, "Hello").header("X-Spam-Flag", "YES")), 250);
+    g.settle();
+    let id = g.list(&["thread", "list"])[0]["id"].as_str().unwrap().to_owned();
+    let is_spam = || manager.get("/v1/threads?shelf=spam").text.contains(&id);
+    let rule =
+        |who: &Program, ruling: &str| who.call("POST", &format!("/v1/threads/{id}/{ruling}"), Value::Null).status;
+    assert_eq!((rule(&limited, "not-spam"), is_spam()), (403, true));
+    assert_eq!((rule(&manager, "not-spam"), is_spam()), (200, false));
+    g.mailbox.wait_for(ANN, 1);
+    g.settle();
+    assert_eq!((rule(&manager, "spam"), is_spam()), (200, true));
+}

@@ -195,3 +195,14 @@ fn markup_from_senders_and_models_stays_text_on_every_page() {
     browser.click("Ask");
     is_text(&["asked", "answer"]);
 }
+
+#[test]
+fn mail_that_was_taken_for_spam_is_cleared_and_answered() {
+    let g = Gateway::started();
+    let Some(browser) = Browser::logged_in(&g) else { return };
+    g.send(&Letter::new(&format!("Eve Evans <{EVE}>"), "A real question").header("X-Spam-Flag", "YES"));
+    browser.go("/?state=spam");
+    browser.click("Eve Evans");
+    browser.click("Not spam");
+    browser.sees(&format!("Sent to {EVE}"));
+}

@@ -9,8 +9,19 @@ fn behind_relay(g: Gateway, configure: impl FnOnce(Relay) -> Relay) -> (Gateway,
 
 #[test]
 fn a_spent_allowance_shows_and_stops_neither_the_owners_mail_nor_a_visitors_reply() {
+    spend_the_allowance(Value::Null);
+}
+
+#[test]
+fn nor_does_it_on_postgresql() {
+    let Some(database) = testkit::Postgres::start() else { return };
+    spend_the_allowance(database.url().into());
+}
+
+fn spend_the_allowance(database: Value) {
     let g = Gateway::new().with("senders.forwarders", json!(["forms@example.org"]));
-    let (g, relay) = behind_relay(g, |relay| relay.with("known_recipients", json!([BOB])));
+    let (g, relay) =
+        behind_relay(g, |relay| relay.with("known_recipients", json!([BOB])).with("database.url", database));
     assert_eq!(relay.send(&Letter::new(EVE, "One").forged()), 250);
     g.mailbox.wait_for(EVE, 1);
     assert_eq!(relay.send(&Letter::new(EVE, "Two").forged()), 250);
