@@ -158,3 +158,18 @@ fn sigterm_lets_a_run_finish_and_exits_0() {
     assert!(stopping.join().unwrap().success());
     assert_eq!(g.mailbox.to(ANN).len(), 1);
 }
+
+#[test]
+fn a_reply_stays_ahead_of_its_answer_while_history_is_slow_to_open() {
+    let g = Gateway::started();
+    let folder = g.dir.join("memory").join(&g.persona);
+    fs::create_dir_all(&folder).unwrap();
+    let history = Connection::open(folder.join("temporal.db")).unwrap();
+    history.execute_batch("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE").unwrap();
+    let reply = g.ask(&Letter::new(ANN, "Hello"));
+    assert_eq!(g.send(&Letter::new(ANN, "Noted").answering(&reply).header("Precedence", "bulk")), 250);
+    drop(history);
+    g.settle();
+    let directions: Vec<_> = g.last_thread().iter().map(|message| message["direction"].clone()).collect();
+    assert_eq!(directions, ["inbound", "outbound", "inbound"]);
+}

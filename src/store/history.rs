@@ -90,11 +90,11 @@ impl History {
     }
 
     /// Files those that are not here yet, for the operator's eyes only until their jobs file them again.
-    pub(super) async fn file_pending(&self, records: Vec<Record>) -> Result<()> {
+    pub(super) async fn file_pending(&self, records: Vec<Filed>) -> Result<()> {
         let file_new = move |db: &Connection| {
-            for record in &records {
+            for Filed { record, relation } in &records {
                 if db.value::<bool>("SELECT 1 FROM messages WHERE id = ?", [&record.id])?.is_none() {
-                    file(db, record, &Relation::default(), true)?;
+                    file(db, record, relation, true)?;
                 }
             }
             Ok(())

@@ -6,9 +6,10 @@ use std::time::Duration;
 use rusqlite::{Connection, params};
 
 use super::sql::{Json, Sql};
-use super::{Histories, Hub, Record, Result, jobs};
+use super::{Filed, Histories, Hub, Relation, Result, jobs};
 use crate::envelope::Handling;
 use crate::ids::{MessageId, ThreadId};
+use crate::work::Work;
 
 /// Messages that are held in memory at once.
 const BATCH: u32 = 200;
@@ -21,8 +22,7 @@ impl Hub {
     pub(crate) async fn file_accepted(&self, histories: &Histories, thread: Option<&str>) -> Result<()> {
         loop {
             let thread = thread.map(String::from);
-            let found = self.db.read(move |db| unfiled(db, thread)).await?;
-            let ids: Vec<_> = found.values().flatten().map(|record| record.id.clone()).collect();
+            let (ids, found) = self.db.read(move |db| unfiled(db, thread)).await?;
             if ids.is_empty() {
                 return Ok(());
             }
@@ -55,21 +55,35 @@ impl Hub {
     }
 }
 
-/// By persona, oldest first.
-fn unfiled(db: &Connection, thread: Option<String>) -> rusqlite::Result<BTreeMap<String, Vec<Record>>> {
+type ByPersona = BTreeMap<String, Vec<Filed>>;
+
+/// The ids of the unfiled messages, and what is to be filed, oldest first. A reply can be delivered and answered before
+/// its job has filed it, so the replies that are committed in the same threads are filed too, ahead of their answers.
+fn unfiled(db: &Connection, thread: Option<String>) -> rusqlite::Result<(Vec<String>, ByPersona)> {
     let sql = match thread {
         Some(_) => "SELECT id FROM jobs INDEXED BY jobs_by_thread WHERE thread = ?1 AND unfiled ORDER BY seq LIMIT ?2",
         None => "SELECT id FROM jobs WHERE unfiled AND ?1 IS NULL ORDER BY seq LIMIT ?2",
     };
-    let mut found = BTreeMap::<_, Vec<_>>::new();
-    for id in db.rows(sql, params![thread, BATCH], |row| row.get::<_, String>(0))? {
-        let Some(job) = jobs::load(db, &id)?.map(super::Task::into_job) else { continue };
+    let ids: Vec<String> = db.rows(sql, params![thread, BATCH], |row| row.get(0))?;
+    let with_replies = "WITH waiting AS (SELECT id, thread FROM jobs WHERE id IN (SELECT value FROM json_each(?)))
+        SELECT id FROM jobs JOIN job_contents USING (id)
+        WHERE thread IN (SELECT thread FROM waiting) AND (outcome IS NOT NULL OR id IN (SELECT id FROM waiting))
+        ORDER BY seq";
+    let mut found = ByPersona::new();
+    for id in db.rows(with_replies, [Json(&ids)], |row| row.get::<_, String>(0))? {
+        let Some(task) = jobs::load(db, &id)? else { continue };
+        let answers = if matches!(task.work, Work::Inbound(_)) { Some(&task.id) } else { task.work.answers() };
+        let relation = Relation { job: Some(task.id.clone()), answers: answers.cloned() };
+        let job = task.into_job();
         let set_aside = match &job.envelope.handling {
             Handling::Keep(reason) => Some(reason.clone()),
             Handling::Hold(_) | Handling::OverBudget(_) => Some("held".into()),
             _ => None,
         };
-        found.entry(job.envelope.persona.clone()).or_default().push(job.record(set_aside));
+        let filed = found.entry(job.envelope.persona.clone()).or_default();
+        filed.extend(ids.contains(&id).then(|| Filed { record: job.record(set_aside), relation: Relation::default() }));
+        let replies = job.outcome.into_iter().flat_map(|outcome| outcome.records);
+        filed.extend(replies.map(|record| Filed { record, relation: relation.clone() }));
     }
-    Ok(found)
+    Ok((ids, found))
 }
