@@ -8,6 +8,7 @@ pub mod cli;
 pub mod config;
 pub mod console;
 pub mod contact;
+mod counting;
 pub mod courier;
 pub mod envelope;
 pub mod gateway;

@@ -3,6 +3,8 @@
 mod browser;
 mod editing;
 mod guards;
+mod people;
+mod truth;
 mod using;
 
 use crate::support::http::{Fetched, fetch};

@@ -1,6 +1,8 @@
 //! What is remembered, how it is found, and who is told.
 
 mod commands;
+mod corrections;
+mod erasure;
 mod liveness;
 mod privacy;
 mod prompt;
@@ -15,7 +17,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// Synthesis is on, and embeds nothing.
-fn remembering() -> Gateway {
+pub fn remembering() -> Gateway {
     Gateway::new().with("memory.synthesis", true).with("memory.vectors", false).with("memory.quiet", "20ms")
 }
 
@@ -68,7 +70,7 @@ impl Gateway {
 
     /// Waits until everything answered so far has been summarised and learned from.
     #[track_caller]
-    fn synthesised(&self) {
+    pub fn synthesised(&self) {
         until("synthesis", || holds(self.json(&["status"])["memory"]["toSynthesise"] == 0));
     }
 }

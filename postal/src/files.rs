@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 /// A text file with `\n` line ends and no byte-order mark.
@@ -13,9 +14,13 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     }
 }
 
-/// Replaces `path` in one step, durably, creating its folder if need be.
+/// Replaces `path` in one step, durably, creating its folder if need be. A file that exists keeps its mode, and a
+/// symbolic link stays one.
 pub fn write_atomic(path: &Path, content: &[u8]) -> io::Result<()> {
-    replace(path, content, 0o644)
+    match path.canonicalize() {
+        Ok(target) => replace(&target, content, target.metadata()?.permissions().mode() & 0o777),
+        Err(_) => replace(path, content, 0o644),
+    }
 }
 
 /// As [`write_atomic`], readable by the owner alone.
@@ -31,7 +36,7 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 fn replace(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
-    let permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
+    let permissions = fs::Permissions::from_mode(mode);
     let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
     file.write_all(content)?;
     file.as_file().sync_all()?;

@@ -10,7 +10,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Caller, Paging, Result};
-use crate::identity::{self, Forgotten};
+use crate::identity::{self, Erasure};
 use crate::operations::{Page, people};
 use crate::store::identities::{CERTAIN, Identity, IdentityType, Merged};
 use crate::store::{Right, Role};
@@ -21,7 +21,7 @@ pub fn routes() -> OpenApiRouter {
         change_identity,
         forget_identity
     ));
-    router.routes(routes!(merge_identities)).routes(routes!(export_identity))
+    router.routes(routes!(merge_identities)).routes(routes!(export_identity)).routes(routes!(preview_erasure))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -116,9 +116,16 @@ async fn change_identity(
 }
 
 /// Erase someone from every file, for good
-#[utoipa::path(delete, path = "/v1/identities/{id}", tag = "identities", responses((status = 200, body = Forgotten, description = "Erased")))]
-async fn forget_identity(caller: Caller, Path(id): Path<i64>) -> Result<Json<Forgotten>> {
-    Ok(Json(people::forget(caller.everywhere(Right::Manage)?, id).await?))
+#[utoipa::path(delete, path = "/v1/identities/{id}", tag = "identities", responses((status = 200, body = Erasure, description = "Erased")))]
+async fn forget_identity(caller: Caller, Path(id): Path<i64>) -> Result<Json<Erasure>> {
+    Ok(Json(people::erase(caller.everywhere(Right::Manage)?, id).await?))
+}
+
+/// See what erasing someone would take and leave
+#[utoipa::path(get, path = "/v1/identities/{id}/erasure", tag = "identities", responses((status = 200, body = Erasure, description = "Nothing has changed")))]
+async fn preview_erasure(caller: Caller, Path(id): Path<i64>) -> Result<Json<Erasure>> {
+    let gateway = caller.everywhere(Right::Read)?;
+    Ok(Json(identity::preview_erasure(gateway, &people::get(gateway, id).await?).await?))
 }
 
 /// Move all that is another identity's to this one

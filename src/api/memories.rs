@@ -16,7 +16,11 @@ use crate::store::Right;
 use crate::store::memory::Memory;
 
 pub fn routes() -> OpenApiRouter {
-    OpenApiRouter::new().routes(routes!(list_memories, add_memory)).routes(routes!(get_memory, forget_memory))
+    OpenApiRouter::new().routes(routes!(list_memories, add_memory)).routes(routes!(
+        get_memory,
+        correct_memory,
+        forget_memory
+    ))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -41,6 +45,14 @@ struct NewMemory {
     persona: Option<String>,
     /// With `object`, lets a later fact replace this one.
     predicate: Option<String>,
+    object: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Correction {
+    text: String,
+    /// For a fact with a predicate: its new object. By default it is taken from the text.
     object: Option<String>,
 }
 
@@ -93,9 +105,18 @@ async fn get_memory(caller: Caller, Path(id): Path<i64>) -> Result<Json<Memory>>
     Ok(Json(find(&caller, Right::Read, id).await?))
 }
 
+/// Correct a memory
+///
+/// The answer is the new memory, which has a new id. The old words are taken out of episodes and summaries.
+#[utoipa::path(patch, path = "/v1/memories/{id}", tag = "memories", responses((status = 200, body = Memory, description = "Corrected")))]
+async fn correct_memory(caller: Caller, Path(id): Path<i64>, Json(new): Json<Correction>) -> Result<Json<Memory>> {
+    let (gateway, id) = (caller.with(Right::Manage)?, find(&caller, Right::Manage, id).await?.id);
+    Ok(Json(memories::correct_to(gateway, id, new.text, new.object, API).await?.0))
+}
+
 /// Delete a memory
 #[utoipa::path(delete, path = "/v1/memories/{id}", tag = "memories", responses((status = 204, description = "Deleted")))]
 async fn forget_memory(caller: Caller, Path(id): Path<i64>) -> Result<StatusCode> {
-    caller.with(Right::Manage)?.hub.forget_memories(vec![find(&caller, Right::Manage, id).await?.id]).await?;
+    memories::forget(caller.with(Right::Manage)?, vec![find(&caller, Right::Manage, id).await?.id], false).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -33,7 +33,7 @@ struct Filter {
     persona: Option<String>,
     /// Such as `email` or `telegram`.
     channel: Option<String>,
-    /// Words of one message, or part of an address.
+    /// Parts of a name or an address, words of one message, or both.
     q: Option<String>,
     /// Only conversations with people, only bulk and machine mail, or only spam.
     #[param(inline)]

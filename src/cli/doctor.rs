@@ -94,6 +94,9 @@ fn check_persona(report: &mut Report, gateway: &Gateway, persona: &Persona) {
     for file in persona.unreadable_files() {
         report.fault("personas", file, "save it as plain text, or move it away");
     }
+    for overrun in crate::harness::overruns(gateway, persona) {
+        report.warn("personas", format!("{label}: {overrun}"), "shorten it, or raise that budget in protege.toml");
+    }
     let unknown: Vec<_> =
         profile.unknown.keys().filter(|key| !crate::persona::Additions::KEYS.contains(&key.as_str())).collect();
     if !unknown.is_empty() {

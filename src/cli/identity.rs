@@ -110,6 +110,9 @@ pub enum Command {
         /// It cannot be undone
         #[arg(long)]
         yes: bool,
+        /// Only show what would go and what would stay
+        #[arg(long, conflicts_with = "yes")]
+        dry_run: bool,
     },
 }
 
@@ -141,7 +144,9 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
             return merge::merge(gateway, &primary, &secondary, dry_run, out).await;
         }
         Command::Export { identity } => return privacy::export(gateway, &identity, out).await,
-        Command::Forget { identity, yes } => return privacy::forget(gateway, &identity, yes, out).await,
+        Command::Forget { identity, yes, dry_run } => {
+            return privacy::forget(gateway, &identity, yes, dry_run, out).await;
+        }
     };
     out.show(&identity, || show::describe(&identity))
 }
@@ -183,6 +188,10 @@ pub async fn check(report: &mut Report, gateway: &Gateway) {
     if config.identities.trust_names && config.senders.allow.is_empty() {
         let detail = "identities.trust_names lets anyone who knows a name take that person's role and memories";
         report.warn("identity", detail, "limit who may write with senders.allow");
+    }
+    for (id, _) in gateway.hub.unfinished_erasures().await.unwrap_or_default() {
+        let fix = format!("unless it is still running, run `protege identity forget {id} --yes`");
+        report.warn("identity", format!("the erasure of {id} has not finished"), fix);
     }
     if let Some(counts) = gateway.hub.identity_counts().await.ok().filter(|counts| counts.conflicts > 0) {
         report.warn("identity", format!("{} conflicts", counts.conflicts), "see `protege identity conflicts`");

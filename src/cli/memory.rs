@@ -1,11 +1,12 @@
 mod health;
 mod import;
+mod summary;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
@@ -41,12 +42,27 @@ pub enum Command {
         #[arg(long)]
         limit: Option<u32>,
     },
-    /// Delete memories
+    /// Put your words in a memory's place, and take the old ones out of episodes and summaries
+    Correct {
+        /// An id from `memory list`
+        id: MemoryId,
+        text: String,
+        /// For a fact with a predicate: its new object. By default it is taken from the text
+        #[arg(long)]
+        object: Option<String>,
+    },
+    /// Delete memories, and take them out of episodes and summaries
     Forget {
         /// Ids from `memory list`
         #[arg(required = true)]
         ids: Vec<MemoryId>,
+        /// Only show what would go and what would stay
+        #[arg(long)]
+        dry_run: bool,
     },
+    /// See, edit and remove the summaries of conversations
+    #[command(subcommand)]
+    Summary(summary::Command),
     /// Add memories from JSON Lines of {text, tier, at, ref, conversation}
     Import {
         file: PathBuf,
@@ -94,6 +110,12 @@ pub struct Filter {
 impl Owner {
     async fn note(self, gateway: &Gateway, tool: &str) -> Result<Note> {
         let (identity, persona) = Filter { identity: self.identity, persona: self.persona }.select(gateway).await?;
+        if let Some(unread) = identity.as_ref().filter(|identity| !identity.gets_replies()) {
+            eprintln!(
+                "warning: only admins are told what is remembered for {}; --public is for anyone",
+                unread.label()
+            );
+        }
         Ok(memories::operators_note(tool, "cli", identity.map(|identity| identity.id), persona))
     }
 }
@@ -123,11 +145,19 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
             let header = ["Id", "Whose", "Tier", "When", "Source", "Confidence", "Text"];
             out.table(&memories, "No memories yet. `protege memory add TEXT --identity ID` makes one.", header, cells)
         }
-        Command::Forget { ids } => {
-            let unknown = gateway.hub.forget_memories(ids.clone()).await?;
-            ensure!(unknown.is_empty(), "there is no memory {}; `protege memory list` shows them", listed(unknown));
-            out.show(&json!({"forgotten": ids}), || format!("Forgot {}.", listed(&ids)))
+        Command::Correct { id, text, object } => {
+            let (memory, withdrawn) = memories::correct_to(gateway, id, text, object, "cli").await?;
+            out.show(&memory, || {
+                [vec![format!("Corrected, as {}.", memory.id)], withdrawn.consequences()].concat().join("\n")
+            })
         }
+        Command::Forget { ids, dry_run } => {
+            let withdrawn = memories::forget(gateway, ids.clone(), dry_run).await?;
+            let verb = if dry_run { "Nothing has changed. This would forget" } else { "Forgot" };
+            let lines = [vec![format!("{verb} {}.", listed(&ids))], withdrawn.consequences()].concat();
+            out.show(&json!({"forgotten": ids, "dryRun": dry_run, "withdrawn": withdrawn}), || lines.join("\n"))
+        }
+        Command::Summary(command) => summary::run(command, gateway, out).await,
         Command::Import { file, owner } => import::run(&file, owner.note(gateway, "import").await?, gateway, out).await,
         Command::Search { query, filter, limit } => search(gateway, query, filter, limit, out).await,
         Command::Index => {

@@ -70,6 +70,7 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
         Command::Delete { persona } => {
             let persona = personas.select(&persona)?;
             personas.delete(&persona)?;
+            gateway.hub.drop_versions(persona.id()).await?;
             let memory = gateway.workspace.memory_of(persona.id());
             return out.show(&persona.profile, || {
                 format!("Deleted {}. Its memory stays in {}.", persona.label(), memory.display())

@@ -28,7 +28,7 @@ pub struct Selection {
     /// Ids from `queue list`
     #[arg(required_unless_present_any = ["all", "held"], conflicts_with_all = ["all", "held"])]
     ids: Vec<String>,
-    /// Everything that is waiting, failed or quarantined, but not what is held
+    /// Everything that is waiting, failed or quarantined, but not what is held. A retry leaves out hard bounces
     #[arg(long)]
     all: bool,
     /// Everything that is held, or only that whose sender or reason holds this text, such as a network
@@ -39,6 +39,9 @@ pub struct Selection {
 pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()> {
     match command {
         Command::List { persona, limit } => list(gateway, persona, limit, out).await,
+        Command::Retry(selection) if selection.all => {
+            apply(gateway, selection, "retried", async |id| gateway.hub.retry_unless_refused(id).await, out).await
+        }
         Command::Retry(selection) => {
             apply(gateway, selection, "retried", async |id| gateway.hub.retry(id).await, out).await
         }

@@ -9,7 +9,7 @@ use crate::gateway::Gateway;
 use crate::model::{Choice, Provider, Settings};
 use crate::operations::replay::{self, Replayed};
 use crate::operations::{personas, threads};
-use crate::store::ThreadFilter;
+use crate::store::{ThreadFilter, ToolEvent};
 
 const AT_ONCE: usize = 4;
 const WIDTH_OFF_A_TERMINAL: u16 = 120;
@@ -89,11 +89,13 @@ pub async fn run(arguments: Arguments, gateway: &Gateway, out: Output) -> Result
     let runs = stream::iter(occasions).map(|occasion| replay::replay(gateway, &persona, occasion)).buffered(AT_ONCE);
     let replayed: Vec<_> = runs.inspect(|_| bar.inc(1)).try_collect().await?;
     drop(bar);
+    let (history, ids) = (gateway.histories.of(persona.id()).await?, replayed.iter().map(|it| it.message.clone()));
+    let called_then = history.tool_events(ids.collect(), &gateway.hub.admins()).await?;
     out.show(&replayed, || {
         let changed = replayed.iter().filter(|it| it.changed).count();
         let tokens: u64 =
             replayed.iter().map(|it| u64::from(it.run.input_tokens) + u64::from(it.run.output_tokens)).sum();
-        let tables: String = replayed.iter().map(side_by_side).collect();
+        let tables: String = replayed.iter().map(|replayed| side_by_side(replayed, &called_then)).collect();
         format!(
             "{tables}{changed} of {} answers differ. It took {tokens} tokens, and nothing was sent or stored.",
             replayed.len()
@@ -101,9 +103,15 @@ pub async fn run(arguments: Arguments, gateway: &Gateway, out: Output) -> Result
     })
 }
 
-fn side_by_side(Replayed { thread, from, text, old, new, changed, calls, run, .. }: &Replayed) -> String {
+fn side_by_side(
+    Replayed { thread, message, from, text, old, new, changed, calls, run }: &Replayed,
+    events: &[ToolEvent],
+) -> String {
     let answer = |text: &Option<String>| printable(text.as_deref().unwrap_or("(no reply)").trim());
-    let calls: String = calls.iter().map(|call| format!("→ {}\n", printable(call))).collect();
+    let arrow = |call: &str| format!("→ {}\n", printable(call));
+    let own = events.iter().filter(|event| event.message == *message);
+    let old_calls: String = own.map(|event| arrow(&format!("{} {}", event.tool, event.arguments))).collect();
+    let calls: String = calls.iter().map(|call| arrow(call)).collect();
     let width = console::Term::stdout().size_checked().map_or(WIDTH_OFF_A_TERMINAL, |(_, columns)| columns);
     let mut table = Table::new();
     table
@@ -111,6 +119,6 @@ fn side_by_side(Replayed { thread, from, text, old, new, changed, calls, run, ..
         .set_content_arrangement(ContentArrangement::DynamicFullWidth)
         .set_width(width);
     table.set_header(["Then".into(), format!("Now, by {}", run.model)]);
-    table.add_row([answer(old), calls + &if *changed { answer(new) } else { "(the same)".into() }]);
+    table.add_row([old_calls + &answer(old), calls + &if *changed { answer(new) } else { "(the same)".into() }]);
     format!("{from}, in thread {thread}:\n{}{table}\n\n", crate::outgoing::verbatim(text))
 }

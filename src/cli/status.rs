@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::output::{Output, local_time};
 use crate::gateway::Gateway;
-use crate::operations::channels;
+use crate::operations::{channels, outages, spam};
 use crate::server::Instance;
-use crate::store::QueueCounts;
+use crate::store::{Direction, QueueCounts};
 
 const NOTICES_SHOWN: u32 = 5;
 
@@ -20,7 +20,9 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
     let (memory, schedule) = (super::memory::counts(gateway).await?, super::scheduler::summary(gateway));
     let relay = relay::Status::read(gateway).await?;
     let channels = channels::list(gateway).await?;
-    let troubles = crate::operations::spam::troubles(gateway).await?;
+    let mut troubles = spam::troubles(gateway).await?;
+    troubles.extend(outages::in_queue(gateway, Direction::Inbound).await?);
+    troubles.extend(outages::in_queue(gateway, Direction::Outbound).await?);
     let value = json!({
         "running": instance.is_some(),
         "gateway": instance,

@@ -193,7 +193,7 @@ async fn show(gateway: &Gateway, listed: Listed, out: Output) -> Result<()> {
     out.show(&shown, || branch.chain(shown.messages.iter().map(describe)).chain(handed).chain(reply).collect())
 }
 
-fn describe(ThreadMessage { entry, state, detail, answered_by, .. }: &ThreadMessage) -> String {
+fn describe(ThreadMessage { entry, state, detail, answered_by, reply_erased, .. }: &ThreadMessage) -> String {
     let mut text = format!("── {}  {}  {}\nSubject: {}\n", local_time(entry.at), entry.from, entry.id, entry.subject);
     if entry.direction == Direction::Inbound {
         let _ = writeln!(text, "Sender: {} ({})", if entry.proven { "proven" } else { "unproven" }, entry.evidence);
@@ -202,11 +202,17 @@ fn describe(ThreadMessage { entry, state, detail, answered_by, .. }: &ThreadMess
     }
     if let Some(reason) = &entry.set_aside {
         let _ = writeln!(text, "{}: {reason}", if answered_by.is_some() { "Set aside since" } else { "Not answered" });
+        text.extend(
+            detail.iter().filter(|_| state.as_deref() == Some("set_aside")).map(|then| format!("Then {then}.\n")),
+        );
     } else if let Some(state) = state.as_ref().filter(|state| *state != "answered") {
         let _ = writeln!(text, "State: {state}{}", detail.as_ref().map(|why| format!(" ({why})")).unwrap_or_default());
     }
     if let Some(reply) = answered_by {
         let _ = writeln!(text, "Answered by: {reply}");
+    }
+    if *reply_erased {
+        text += "Its reply was erased when somebody was forgotten.\n";
     }
     if let Some(RunReport { model, input_tokens, output_tokens, millis, .. }) = &entry.run {
         let _ = writeln!(text, "Run: {model}, {input_tokens} tokens in, {output_tokens} out, {millis} ms");

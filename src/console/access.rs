@@ -57,7 +57,8 @@ struct Link {
 }
 
 pub fn login(gateway: &Arc<Gateway>) -> Router {
-    Router::new().route("/login", get(redeem)).with_state(gateway.clone())
+    // Link scanners and chat previews send HEAD, which must not use the link up.
+    Router::new().route("/login", get(redeem).head(async || StatusCode::NO_CONTENT)).with_state(gateway.clone())
 }
 
 async fn redeem(State(gateway): State<Arc<Gateway>>, headers: HeaderMap, Query(link): Query<Link>) -> Result<Response> {

@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use maud::Markup;
 use serde::Serialize;
 
+use super::parts::for_people;
 use crate::operations::Blame;
 
 /// What the script does after a form's action.
@@ -50,7 +51,9 @@ impl Failure {
 impl<E: Into<anyhow::Error>> From<E> for Failure {
     fn from(error: E) -> Self {
         let error = error.into();
-        Self(Blame::of(&error).status(), format!("{error:#}"))
+        let blame = Blame::of(&error);
+        let opening = if blame == Blame::Gateway { "The gateway could not use its files: " } else { "" };
+        Self(blame.status(), for_people(&format!("{opening}{error:#}")))
     }
 }
 

@@ -18,6 +18,7 @@ use super::parts::*;
 use super::{personas, try_it};
 use crate::gateway::Gateway;
 use crate::harness::tools::overview;
+use crate::harness::{self, Overrun};
 use crate::operations::editing::{self, Reader};
 use crate::operations::not_found;
 use crate::persona::{KNOWLEDGE_FOLDER, PERSONALITY_FILE, Persona, RESPONSIBILITIES_FOLDER};
@@ -60,6 +61,7 @@ struct Editor<'a> {
     persona: &'a Persona,
     reader: Reader<'a>,
     path: String,
+    overruns: Vec<Overrun>,
 }
 
 #[derive(Deserialize)]
@@ -71,7 +73,8 @@ struct Opened {
 async fn page(visit: Visit, Path(id): Path<String>, Query(Opened { file }): Query<Opened>) -> Result<Markup> {
     let gateway = &*visit.gateway;
     let persona = &*gateway.personas.get(&id).ok_or(not_found("persona"))?;
-    let editor = Editor { gateway, persona, reader: Reader::new(gateway, persona), path: format!("/personas/{id}") };
+    let (reader, overruns) = (Reader::new(gateway, persona), harness::overruns(gateway, persona));
+    let editor = Editor { gateway, persona, reader, path: format!("/personas/{id}"), overruns };
     let mut sections = vec![
         ("Personality", editor.personality()),
         ("Manner", editor.manner()),
@@ -88,9 +91,24 @@ async fn page(visit: Visit, Path(id): Path<String>, Query(Opened { file }): Quer
         }
         " · changes are saved to its files, and apply at once"
     };
+    let question = format!(
+        "Delete {} with its key and files? Mail to {} is then refused. Its threads and memories stay.",
+        persona.profile.name(),
+        persona.sender()
+    );
     let content = html! {
         (back("/personas", "Personas"))
-        div #persona data-live { (heading(persona.profile.name(), about, html! {})) }
+        div.stack #persona data-live {
+            (heading(persona.profile.name(), about, confirmed_action(&format!("{}/delete", editor.path), "Delete", &question)))
+            @if let Some(fault) = editor.reader.profile_fault() {
+                p.notice data-broken {
+                    (explanation(&format!("{fault:#}"))) ". Its last good version serves. Correct the file to edit its settings here."
+                }
+            }
+            @for overrun in editor.overruns.iter().filter(|overrun| ["extraFiles", "active.md"].contains(&&*overrun.piece)) {
+                p.notice { (with_code(&overrun.to_string())) "." }
+            }
+        }
         nav.tabs.pinned aria-label="Parts of the persona" {
             a.narrow-only href="#try" { "Try it" }
             @for (title, _) in &sections { a href={ "#" (title.to_lowercase()) } { (title) } }
@@ -113,6 +131,19 @@ impl Editor<'_> {
         fields::field(&self.reader, piece, html! { (label) }, control)
     }
 
+    /// For a text that goes into every prompt, and may be cut there.
+    fn budgeted_field(&self, piece: &str, label: &str, rows: u8) -> Markup {
+        let overrun = self.overruns.iter().find(|overrun| overrun.piece == piece);
+        html! {
+            div.budgeted {
+                (self.field(piece, label, Control::Prose { rows }))
+                div id={ "overrun-" (piece) } data-live {
+                    @if let Some(overrun) = overrun { p.notice { (with_code(&overrun.to_string())) "." } }
+                }
+            }
+        }
+    }
+
     fn piece_of(&self, file: &FilePath) -> String {
         file.strip_prefix(&self.persona.folder).unwrap_or(file).display().to_string()
     }
@@ -127,7 +158,7 @@ impl Editor<'_> {
                     Control::Line { placeholder: "support, help" },
                 ))
             }
-            (self.field(PERSONALITY_FILE, "Who it is and how it works", Control::Prose { rows: 10 }))
+            (self.budgeted_field(PERSONALITY_FILE, "Who it is and how it works", 10))
             (self.field("approval", "Wait for your approval", Control::Choice(APPROVAL)))
         }
     }
@@ -150,7 +181,7 @@ impl Editor<'_> {
         html! {
             p.muted { "Further instructions for messages that come in on one channel." }
             @for (channel, name) in CHANNELS.into_iter().take(4) {
-                (self.field(&format!("channelPersonas.{channel}"), name, Control::Prose { rows: 2 }))
+                (self.budgeted_field(&format!("channelPersonas.{channel}"), name, 2))
             }
         }
     }
@@ -165,19 +196,43 @@ impl Editor<'_> {
                     " It has its blueprint's too, unless one here has the same name."
                 }
             }
-            @if let Some(opened) = opened {
+            div.stack #knowledge-files data-live {
                 nav.tabs.wrap aria-label="Files" {
                     @for piece in &pieces {
                         a href={ (link(&self.path, &[("file", piece)])) "#knowledge" }
-                            aria-current=[(piece == opened).then_some("true")] {
+                            aria-current=[(Some(piece) == opened).then_some("true")] {
                             (piece.split_once('/').unwrap_or_default().1)
                         }
                     }
                 }
-                (self.field(opened, opened, Control::Prose { rows: 10 }))
-                (self.remover(opened))
+                @if let Some(opened) = opened {
+                    div.stack data-key=(opened) {
+                        (self.field(opened, opened, Control::Prose { rows: 10 }))
+                        (self.remover(opened))
+                    }
+                }
+                (self.inherited())
             }
             (self.adder(KNOWLEDGE_FOLDER, "Add a file", "Name, such as returns"))
+        }
+    }
+
+    /// The blueprint's knowledge, which is edited there.
+    fn inherited(&self) -> Markup {
+        let Some(blueprint) = self.persona.blueprint() else { return html! {} };
+        let files = blueprint.knowledge_files();
+        html! {
+            @for file in files.iter().filter_map(|file| file.strip_prefix(&blueprint.folder).ok()) {
+                @let piece = file.display().to_string();
+                div.line.wrap {
+                    a href={ (link(&format!("/personas/{}", blueprint.id()), &[("file", &piece)])) "#knowledge" } { (piece) }
+                    @if self.persona.folder.join(file).exists() {
+                        (badge(Tone::Warn, "Replaced by the file of that name here"))
+                    } @else {
+                        (badge(Tone::Plain, format!("From {}", blueprint.profile.name())))
+                    }
+                }
+            }
         }
     }
 
@@ -215,12 +270,11 @@ impl Editor<'_> {
         };
         html! {
             p.muted { "Work that it does on a schedule. A change is saved when you leave the field." }
-            @for file in self.persona.responsibility_files() {
+            div.stack #responsibility-files data-live { @for file in self.persona.responsibility_files() {
                 @let piece = self.piece_of(&file);
                 @let label = html! { (piece) " " span id=(piece) data-live { (standing(&file)) } };
-                (fields::field(&self.reader, &piece, label, Control::Source))
-                (self.remover(&piece))
-            }
+                div.stack data-key=(piece) { (fields::field(&self.reader, &piece, label, Control::Source)) (self.remover(&piece)) }
+            } }
             (self.adder(RESPONSIBILITIES_FOLDER, "Add one", "Name, such as morning-digest"))
         }
     }
@@ -266,9 +320,15 @@ struct NewFile {
 }
 
 async fn add_file(Visit { gateway, .. }: Visit, Path(id): Path<String>, Form(new): Form<NewFile>) -> Result<Done> {
-    let piece = editing::add_file(&gateway, &*gateway.personas.select(&id)?, &new.folder, &new.name)?;
-    Ok(Done::say(format!("Added {piece}."))
-        .at(link(&format!("/personas/{id}"), &[("file", &piece)]) + "#" + &new.folder))
+    let persona = gateway.personas.select(&id)?;
+    let piece = editing::add_file(&gateway, &persona, &new.folder, &new.name)?;
+    let replaced = persona.blueprint().filter(|it| new.folder == KNOWLEDGE_FOLDER && it.folder.join(&piece).exists());
+    let how = replaced.map(|it| format!(" as a copy of {}'s, which it replaces from now on", it.profile.name()));
+    Ok(Done::say(format!("Added {piece}{}.", how.unwrap_or_default())).at(link(
+        &format!("/personas/{id}"),
+        &[("file", &piece)],
+    ) + "#"
+        + &new.folder))
 }
 
 async fn remove_file(
@@ -277,7 +337,11 @@ async fn remove_file(
     Query(Opened { file }): Query<Opened>,
 ) -> Result<Done> {
     let piece = file.unwrap_or_default();
-    editing::remove_file(&*gateway.personas.select(&id)?, &piece)?;
+    let persona = gateway.personas.select(&id)?;
+    if let Ok(content) = editing::read(&gateway, &persona, &piece.parse()?) {
+        gateway.hub.keep_version(persona.id(), &piece, content.text, false).await?;
+    }
+    editing::remove_file(&persona, &piece)?;
     Ok(Done::say(format!("Deleted {piece}."))
         .at(format!("/personas/{id}#{}", piece.split_once('/').unwrap_or_default().0)))
 }

@@ -12,7 +12,7 @@ use super::inbox::channel_name;
 use super::parts::*;
 use crate::gateway::Gateway;
 use crate::memory::Statement;
-use crate::operations::memories;
+use crate::operations::{memories, people};
 use crate::store::IdentityId;
 use crate::store::memory::{Memory, MemoryId, SURE, Tier};
 
@@ -21,12 +21,13 @@ const CHANNEL: &str = "console";
 pub fn routes() -> Router {
     Router::new()
         .route("/memories/{id}/correct", post(correct))
-        .route("/memories/{id}/forget", post(forget))
+        .route("/personas/{id}/memories", post(add_public))
         .route("/people/{id}/memories", post(add))
 }
 
 pub fn row(gateway: &Gateway, Memory { id, note, owner_name, superseded_by }: &Memory, with_owner: bool) -> Markup {
     let origin = match (note.source.tool.as_str(), note.tier) {
+        _ if note.is_correction() => "Corrected by you".into(),
         ("operator", _) => "Entered by you".into(),
         (_, Tier::Episode) => "Said".into(),
         ("learner", _) => "Learned".into(),
@@ -59,12 +60,12 @@ pub fn row(gateway: &Gateway, Memory { id, note, owner_name, superseded_by }: &M
             details.correction {
                 summary.button { span { "Correct" } span { "Cancel" } }
                 form.stack method="post" action={ "/memories/" (id) "/correct" } {
-                    textarea name="text" rows="2" required dir="auto" aria-label="What is true" {
+                    textarea id={ "memory-" (id) } name="text" rows="2" required dir="auto" aria-label="What is true" {
                         (editable(&note.text))
                     }
                     div.line {
                         button.primary { "Save" }
-                        button.danger formaction={ "/memories/" (id) "/forget" } formnovalidate { "Forget it" }
+                        a.button.danger href={ "/memories/" (id) "/forget" } { "Forget it" }
                     }
                 }
             }
@@ -82,13 +83,20 @@ async fn correct(
     Path(id): Path<MemoryId>,
     Form(Fact { text }): Form<Fact>,
 ) -> Result<Done> {
-    memories::correct(&gateway, id, text, CHANNEL).await?;
-    Ok(Done::say("Corrected. Later replies go by your words."))
+    let (_, withdrawn) = memories::correct_to(&gateway, id, text, None, CHANNEL).await?;
+    Ok(Done::say(
+        [vec!["Corrected. Later replies go by your words.".into()], withdrawn.consequences()].concat().join("\n"),
+    ))
 }
 
-async fn forget(Visit { gateway, .. }: Visit, Path(id): Path<MemoryId>) -> Result<Done> {
-    gateway.hub.forget_memories(vec![id]).await?;
-    Ok(Done::say("Forgotten."))
+async fn add_public(
+    Visit { gateway, .. }: Visit,
+    Path(id): Path<String>,
+    Form(Fact { text }): Form<Fact>,
+) -> Result<Done> {
+    let note = memories::operators_note("operator", CHANNEL, None, Some(gateway.personas.select(&id)?.id().into()));
+    memories::add(&gateway, Statement { text, ..Statement::default() }, note).await?;
+    Ok(Done::say("Remembered. Anyone who writes to this persona may be told."))
 }
 
 async fn add(
@@ -96,6 +104,9 @@ async fn add(
     Path(id): Path<IdentityId>,
     Form(Fact { text }): Form<Fact>,
 ) -> Result<Done> {
+    if !people::get(&gateway, id).await?.gets_replies() {
+        return Err(anyhow::anyhow!("no reply goes to it, so a fact about it would reach nobody").into());
+    }
     let note = memories::operators_note("operator", CHANNEL, Some(id), None);
     memories::add(&gateway, Statement { text, ..Statement::default() }, note).await?;
     Ok(Done::say("Remembered."))

@@ -10,7 +10,8 @@ use serde::Deserialize;
 use super::access::Visit;
 use super::answers::Result;
 use super::parts::*;
-use crate::operations::editing::{self, Content, Reader, Saving};
+use super::versions::save_with_versions;
+use crate::operations::editing::{Content, Piece, Reader, Saving};
 
 pub fn routes() -> Router {
     Router::new().route("/personas/{id}/save", post(save))
@@ -36,13 +37,21 @@ pub enum Control {
 pub fn field(reader: &Reader, piece: &str, label: Markup, control: Control) -> Markup {
     let Content { text, version } = match piece.parse().and_then(|piece| reader.read(&piece)) {
         Ok(content) => content,
-        Err(error) => return html! { div.field { (label) p.notice { (format!("{error:#}")) } } },
+        // The page says once what is wrong with persona.json.
+        Err(_) if !matches!(piece.parse(), Ok(Piece::File(_))) && reader.profile_fault().is_some() => {
+            return html! { div.field { label.field { (label) input disabled; } } };
+        }
+        Err(error) => return html! { div.field { (label) p.notice { (explanation(&format!("{error:#}"))) } } },
     };
     let persona = reader.persona;
     let id = format!("{}/{piece}", persona.id());
     html! {
         div.field data-piece=(piece) data-version=(version) data-save={ "/personas/" (persona.id()) "/save" } {
-            div.line { label.grow for=(id) { (label) } span.saved.small role="status" {} }
+            div.line { label.grow for=(id) { (label) } span.saved.small role="status" {}
+                @if matches!(control, Control::Prose { .. } | Control::Source) {
+                    a.small href=(link(&format!("/personas/{}/versions", persona.id()), &[("piece", piece)])) { "Versions" }
+                }
+            }
             @match control {
                 Control::Line { placeholder } => {
                     input id=(id) value=(text) placeholder=(placeholder) autocomplete="off";
@@ -97,10 +106,7 @@ async fn save(
     Path(id): Path<String>,
     Form(edit): Form<Edit>,
 ) -> Result<(StatusCode, Json<Content>)> {
-    let save = move || {
-        editing::save(&gateway, &*gateway.personas.select(&id)?, &edit.piece.parse()?, &edit.version, &edit.text)
-    };
-    Ok(match tokio::task::spawn_blocking(save).await?? {
+    Ok(match save_with_versions(gateway, &id, &edit.piece, Some(edit.version), edit.text).await? {
         Saving::Saved(content) => (StatusCode::OK, Json(content)),
         Saving::Overtaken(theirs) => (StatusCode::CONFLICT, Json(theirs)),
     })

@@ -8,7 +8,8 @@ use maud::{DOCTYPE, Markup, html};
 
 use super::access::Visit;
 use super::answers::Result;
-use super::parts::with_code;
+use super::parts::{explanation, with_code};
+use crate::operations::outages;
 use crate::store::QueueCounts;
 
 const HEADERS: [(&str, &str); 6] = [
@@ -59,11 +60,12 @@ impl Visit {
         content: Markup,
     ) -> Result<Markup> {
         let hub = &self.gateway.hub;
-        let (drafts, people) = tokio::try_join!(hub.pending_drafts(), hub.identity_counts())?;
+        let (drafts, undecided) = tokio::try_join!(hub.pending_drafts(), hub.undecided_identities())?;
+        let outages = outages::all(&self.gateway).await?;
         let waiting = |section| match section {
             Section::Drafts => drafts,
             Section::Queue => queue.held + queue.failed,
-            Section::People => people.conflicts,
+            Section::People => undecided,
             _ => 0,
         };
         let body = html! {
@@ -84,6 +86,14 @@ impl Visit {
                 }
                 main #main tabindex="-1" {
                     noscript { p.notice { "Changing anything here needs JavaScript." } }
+                    p.notice.alert #offline role="alert" hidden {
+                        "The gateway cannot be reached, so this page may be out of date."
+                    }
+                    div #outages role="status" data-live="beside" {
+                        @for outage in &outages {
+                            p.notice.alert { (explanation(outage)) " " a href="/overview#health" { "See its health" } }
+                        }
+                    }
                     (content)
                 }
                 div #toast role="status" {}
@@ -121,7 +131,14 @@ pub async fn dress(request: Request, next: Next) -> Response {
     let status = response.status();
     if is_page && (status.is_client_error() || status.is_server_error()) {
         let text = axum::body::to_bytes(response.into_body(), 1 << 16).await.unwrap_or_default();
-        response = (status, failure_page(status, &String::from_utf8_lossy(&text))).into_response();
+        // The router's own refusals, of an id that is no number or of a path that only forms use.
+        let (status, text) = match status {
+            StatusCode::BAD_REQUEST | StatusCode::METHOD_NOT_ALLOWED => {
+                (StatusCode::NOT_FOUND, "there is no such page".into())
+            }
+            _ => (status, String::from_utf8_lossy(&text)),
+        };
+        response = (status, failure_page(status, &text)).into_response();
     }
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -41,11 +41,13 @@ fn place<'a>(spots: &mut Vec<Spot<'a>>, spot: Spot<'a>) -> Option<usize> {
 pub fn draw(person: &Identity, memories: &[Memory]) -> Markup {
     let mut spots = vec![Spot { name: &person.name, identity: Some(person.id) }];
     let mut lines: Vec<(usize, usize, String)> = Vec::new();
-    for Memory { note, owner_name, .. } in memories {
+    let mut drawn = 0;
+    for Memory { note, owner_name, .. } in memories.iter().take(EDGES as usize) {
         let Some(edge) = &note.edge else { continue };
         let owner = Spot { name: owner_name.as_deref().unwrap_or("Anyone"), identity: note.owner };
         let Some(from) = place(&mut spots, edge.subject.as_ref().map_or(owner, Spot::from)) else { continue };
         let Some(to) = place(&mut spots, (&edge.object).into()) else { continue };
+        drawn += 1;
         let predicate = edge.predicate.replace('_', " ");
         match lines.iter_mut().find(|line| (line.0, line.1) == (from, to)) {
             Some((.., label)) => *label += &format!(", {predicate}"),
@@ -80,6 +82,7 @@ pub fn draw(person: &Identity, memories: &[Memory]) -> Markup {
                 }
             }
         }
+        @if drawn < memories.len() { p.more { "There are more than these " (drawn) ". The newest are drawn." } }
     }
 }
 

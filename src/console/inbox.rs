@@ -76,6 +76,10 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
     let histories = threads::current_histories(gateway, given(&persona)).await?;
     let forms = identity::undeclared_forms(gateway).await?;
     let found = threads::list_shelf(gateway, &histories, filter, shelf, cursor.as_deref(), PAGE).await?;
+    let mut is_search_cut = false;
+    for persona in histories.iter().filter(|_| found.next.is_none() && given(&q).is_some()) {
+        is_search_cut |= gateway.histories.of(persona).await?.is_search_cut(&q).await?;
+    }
     let (personas, queue) = (gateway.personas.all(), hub.queue_counts().await?);
     let chosen = [("q", &*q), ("persona", &persona), ("channel", &channel), ("state", &state)];
     let content = html! {
@@ -83,8 +87,9 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
         @for form in forms.iter().take(FORMS_SHOWN) {
             p.notice { span { (identity::describe_form(form)) ". " (with_code(FORM_ADVICE)) } }
         }
+        (and_more(forms.len().saturating_sub(FORMS_SHOWN), "such forms are listed by the doctor command."))
         form.filters role="search" action="/" {
-            input type="search" name="q" value=(q) placeholder="Search words or an address" aria-label="Search";
+            input type="search" name="q" value=(q) placeholder="Search a name, an address or words" aria-label="Search";
             select name="persona" aria-label="Persona" {
                 option value="" { "All personas" }
                 (options(&persona, personas.iter().map(|persona| (persona.id(), persona.profile.name()))))
@@ -102,13 +107,16 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
             }
             @for listed in &found.items { (row(gateway, listed, marks(listed, &handed, &drafted))) }
             @if found.items.is_empty() && chosen.iter().any(|(_, value)| !value.is_empty()) {
-                (empty("Nothing matches", "A search finds whole words of one message, or part of an address."))
+                (empty("Nothing matches", "A search finds part of a name or an address, and whole words of one message."))
             } @else if found.items.is_empty() {
                 @let address = personas.first().map_or("ADDRESS", |persona| persona.sender().as_str());
                 (empty(
                     "No conversations yet",
                     &format!("Write to {address}, or run `protege send {address} Hello`. It appears here at once."),
                 ))
+            }
+            @if is_search_cut {
+                p.more { "Only the latest 2,000 messages with these words were searched. Add a word to find older ones." }
             }
             (older("/", &chosen, found.next.as_deref()))
         }

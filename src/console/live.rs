@@ -4,27 +4,37 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::Router;
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::sse::{Event, Sse};
 use axum::routing::get;
 use futures_util::{Stream, StreamExt, stream};
 
 use super::access::Visit;
+use crate::operations::outages;
 
 /// However busy the gateway is, a page is rendered again no more often.
 const PACE: Duration = Duration::from_millis(500);
+/// A page that hears nothing for several of these says that it has lost the gateway.
+const HEARTBEAT: Duration = Duration::from_secs(4);
 
 pub fn routes() -> Router {
     Router::new().route("/events", get(events))
 }
 
 async fn events(Visit { gateway, .. }: Visit) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
-    let sources = (gateway.hub.changes(), gateway.woken.subscribe());
-    let changes = stream::unfold(sources, async |(mut store, mut files)| {
+    let sources = (gateway.hub.changes(), gateway.woken.subscribe(), gateway, Vec::new());
+    let changes = stream::unfold(sources, async |(mut store, mut files, gateway, mut troubles)| {
         tokio::time::sleep(PACE).await;
-        tokio::select! { changed = store.changed() => changed, changed = files.changed() => changed }.ok()?;
-        Some(((), (store, files)))
+        let has_changed = tokio::select! {
+            changed = store.changed() => changed.ok().map(|()| true)?,
+            changed = files.changed() => changed.ok().map(|()| true)?,
+            // A model that begins to hang changes nothing in the store.
+            () = tokio::time::sleep(HEARTBEAT) => {
+                let now = outages::all(&gateway).await.unwrap_or_default();
+                std::mem::replace(&mut troubles, now) != troubles
+            }
+        };
+        Some((if has_changed { "changed" } else { "alive" }, (store, files, gateway, troubles)))
     });
     // The first is for what happened before the page was listening.
-    let events = stream::once(async {}).chain(changes).map(|()| Ok(Event::default().data("changed")));
-    Sse::new(events).keep_alive(KeepAlive::default())
+    Sse::new(stream::once(async { "changed" }).chain(changes).map(|news| Ok(Event::default().data(news))))
 }

@@ -11,21 +11,26 @@ use super::answers::{Done, Result};
 use super::frame::Section;
 use super::parts::*;
 use super::people::{standing, who};
+use crate::gateway::Gateway;
 use crate::identity;
-use crate::operations::{not_found, people};
+use crate::operations::{Page, not_found, people};
 use crate::store::IdentityId;
 use crate::store::identities::{Conflict, ConflictKind, FormLink, Identity, Merged};
+use crate::store::memory::Memory;
 
 pub fn routes() -> Router {
     Router::new()
         .route("/conflicts", get(conflicts).post(look_again))
         .route("/conflicts/{id}/dismiss", post(dismiss))
+        .route("/links/{claimant}/{claimed}/reject", post(reject))
         .route("/merge", get(preview).post(merge))
 }
 
 async fn conflicts(visit: Visit) -> Result<Markup> {
     let conflicts = visit.gateway.hub.first_conflicts(false, PAGE).await?;
-    let links = visit.gateway.hub.form_links(false).await?;
+    let (hub, links) = (&visit.gateway.hub, visit.gateway.hub.form_links(false).await?);
+    let (claims, total) = tokio::try_join!(hub.provisional_links(PAGE), hub.undecided_identities())?;
+    let facts = hub.memories_by_id(conflicts.iter().flat_map(|it| &it.facts).map(|fact| fact.id).collect()).await?;
     let content = html! {
         (back("/people", "People"))
         (heading(
@@ -35,8 +40,10 @@ async fn conflicts(visit: Visit) -> Result<Markup> {
         ))
         div.stack #conflicts data-live {
             @for link in &links { (form_link(link)) }
-            @for each in &conflicts { (conflict(each)) }
-            @if conflicts.is_empty() && links.is_empty() {
+            @for (claimant, claimed) in &claims { (claim(claimant, claimed)) }
+            @for each in &conflicts { (conflict(&visit.gateway, each, &facts)) }
+            (and_more((total as usize).saturating_sub(links.len() + claims.len() + conflicts.len()), "follow as you settle these."))
+            @if total == 0 {
                 div.card { (empty("No conflicts", "The gateway keeps looking, and tells the owner of what it finds.")) }
             }
         }
@@ -44,7 +51,41 @@ async fn conflicts(visit: Visit) -> Result<Markup> {
     visit.page(Section::People, "Conflicts", content).await
 }
 
-fn conflict(Conflict { id, kind, identity, other, facts, .. }: &Conflict) -> Markup {
+/// Confirming is a merge, so it shows its preview first.
+pub fn link_actions(claimant: &Identity, claimed: &Identity) -> Markup {
+    html! {
+        div.line {
+            a.button.primary href={ "/merge?keep=" (claimed.id) "&absorb=" (claimant.id) } { "Confirm" }
+            (action(&format!("/links/{}/{}/reject", claimant.id, claimed.id), "Reject"))
+        }
+    }
+}
+
+fn claim(claimant: &Identity, claimed: &Identity) -> Markup {
+    html! {
+        section.card.rows {
+            div.row.wrap { h3.grow { "The first claims to be the second" } (link_actions(claimant, claimed)) }
+            @for person in [claimant, claimed] { a.row href={ "/people/" (person.id) } { (who(person)) (standing(person)) } }
+        }
+    }
+}
+
+async fn reject(
+    Visit { gateway, .. }: Visit,
+    Path((claimant, claimed)): Path<(IdentityId, IdentityId)>,
+) -> Result<Done> {
+    let bindings = people::get(&gateway, claimant).await?.channels;
+    bindings.iter().find(|binding| binding.claims == Some(claimed)).ok_or(not_found("link any more"))?;
+    gateway.hub.reject_link(claimant, claimed).await?;
+    Ok(Done::say("Rejected. They stay two people."))
+}
+
+/// `memories` has its facts, among others.
+fn conflict(
+    gateway: &Gateway,
+    Conflict { id, kind, identity, other, facts, .. }: &Conflict,
+    memories: &[Memory],
+) -> Markup {
     let what = match kind {
         ConflictKind::StaleLink => "One claims to be the other",
         ConflictKind::AddressVariant => "Variants of one address",
@@ -71,11 +112,8 @@ fn conflict(Conflict { id, kind, identity, other, facts, .. }: &Conflict) -> Mar
             @for person in [Some(identity), other.as_ref()].into_iter().flatten() {
                 a.row href={ "/people/" (person.id) } { (who(person)) (standing(person)) }
             }
-            @for fact in facts {
-                div.row {
-                    div.grow { (plain(&fact.text)) }
-                    (confirmed_action(&format!("/memories/{}/forget", fact.id), "Forget it", "Forget this fact?"))
-                }
+            @for memory in memories.iter().filter(|memory| facts.iter().any(|fact| fact.id == memory.id)) {
+                (super::facts::row(gateway, memory, false))
             }
         }
     }
@@ -117,7 +155,10 @@ struct Pair<T> {
 
 async fn preview(visit: Visit, Query(Pair { keep, absorb }): Query<Pair<String>>) -> Result<Markup> {
     let gateway = &*visit.gateway;
-    let (kept, other) = (people::get(gateway, keep).await?, identity::select(gateway, &absorb).await?);
+    let kept = people::get(gateway, keep).await?;
+    let Some(other) = identity::select(gateway, &absorb).await.ok().filter(|other| other.id != keep) else {
+        return picker(&visit, &kept, &absorb).await;
+    };
     let Merged { identity: result, absorbed, memories_moved, .. } =
         identity::merge(gateway, &kept, &other, true).await?;
     let side = |title: &str, person: &Identity| {
@@ -139,7 +180,7 @@ async fn preview(visit: Visit, Query(Pair { keep, absorb }): Query<Pair<String>>
             ul {
                 @for binding in &result.channels { li { (binding.contact.label()) } }
             }
-            p { (counted(memories_moved as u64, "memory moves", "memories move")) " over." }
+            p { (counted(memories_moved, "memory moves", "memories move")) " over." }
             p.notice {
                 "Each of these addresses gets this role, and may be told what the others have said. Anyone can type a \
                  name, so make sure first. A merge cannot be undone."
@@ -150,6 +191,29 @@ async fn preview(visit: Visit, Query(Pair { keep, absorb }): Query<Pair<String>>
         }
     };
     visit.page(Section::People, "Merge two people", content).await
+}
+
+/// For text that names nobody, or several.
+async fn picker(visit: &Visit, kept: &Identity, query: &str) -> Result<Markup> {
+    let Page { mut items, next } = people::list(&visit.gateway, Some(query.into()), None, None, PAGE).await?;
+    items.retain(|other| other.id != kept.id && other.agent_id.is_none() && other.is_thing() == kept.is_thing());
+    let title = format!("Who is {}?", kept.name);
+    let content = html! {
+        (back(&format!("/people/{}", kept.id), &kept.name))
+        (heading(&title, "Choose one to see the merge before it is made.", html! {}))
+        form.filters role="search" action="/merge" {
+            input type="hidden" name="keep" value=(kept.id);
+            input type="search" name="absorb" value=(query) placeholder="Search a name or an address" aria-label="Search";
+        }
+        div.card.rows {
+            @for other in &items {
+                a.row href={ "/merge?keep=" (kept.id) "&absorb=" (other.id) } { (who(other)) (standing(other)) }
+            }
+            @if items.is_empty() { (empty("Nobody else matches", "Try a part of the name or of the address.")) }
+            @if next.is_some() { p.more { "There are more. Type more of the name." } }
+        }
+    };
+    visit.page(Section::People, &title, content).await
 }
 
 async fn merge(Visit { gateway, .. }: Visit, Form(Pair { keep, absorb }): Form<Pair<IdentityId>>) -> Result<Done> {

@@ -4,6 +4,7 @@ mod access;
 mod answers;
 mod drafts;
 mod editor;
+mod erasing;
 mod facts;
 mod fields;
 mod frame;
@@ -19,8 +20,10 @@ mod person;
 mod personas;
 mod plot;
 mod queue;
+mod summaries;
 mod thread;
 mod try_it;
+mod versions;
 mod why;
 
 use std::sync::Arc;
@@ -31,8 +34,10 @@ use axum::routing::get;
 use axum::{Router, middleware};
 
 pub use self::access::login_link;
+use self::answers::Failure;
 use crate::gateway::Gateway;
 use crate::operations::editing::LARGEST_FILE;
+use crate::operations::not_found;
 
 const STYLES: &str = concat!(
     include_str!("assets/frame.css"),
@@ -50,6 +55,7 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
     let pages = [
         drafts::routes(),
         editor::routes(),
+        erasing::routes(),
         facts::routes(),
         fields::routes(),
         inbox::routes(),
@@ -61,8 +67,10 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         person::routes(),
         personas::routes(),
         queue::routes(),
+        summaries::routes(),
         thread::routes(),
         try_it::routes(),
+        versions::routes(),
         why::routes(),
     ];
     let private = pages.into_iter().fold(access::logout(), Router::merge);
@@ -76,5 +84,6 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         .merge(access::login(gateway))
         .merge(assets)
         .route_layer(middleware::from_fn_with_state(gateway.clone(), access::guard))
-        .route_layer(middleware::from_fn(frame::dress))
+        .fallback(async || Failure::from(not_found("page")))
+        .layer(middleware::from_fn(frame::dress))
 }

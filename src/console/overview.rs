@@ -15,7 +15,8 @@ use super::parts::*;
 use super::plot::Plot;
 use crate::channels::relay;
 use crate::gateway::Gateway;
-use crate::operations::{channels, models};
+use crate::model::Health;
+use crate::operations::{channels, models, outages};
 use crate::store::{Activity, Direction, HOUR, now};
 
 /// A name, the hours of one bar, and the number of bars.
@@ -33,7 +34,9 @@ struct Chosen {
 async fn page(visit: Visit, Query(Chosen { span }): Query<Chosen>) -> Result<Markup> {
     let (chosen, hours, bars) = SPANS.into_iter().find(|(name, ..)| Some(*name) == span.as_deref()).unwrap_or(SPANS[0]);
     let (hub, start) = (&visit.gateway.hub, (now() / HOUR + 1 - hours * bars) * HOUR);
-    let (activity, notices) = tokio::try_join!(hub.activity(start, hours, bars as usize), hub.recent_notices(10))?;
+    let (activity, notices) =
+        tokio::try_join!(hub.activity(start, hours, bars as usize), hub.recent_notices(PAGE + 1))?;
+    let waits = hub.waits(start, hours, bars as usize).await?;
     let content = html! {
         (heading("Overview", "All personas and channels together.", html! {
             nav.tabs aria-label="Time" {
@@ -43,7 +46,7 @@ async fn page(visit: Visit, Query(Chosen { span }): Query<Chosen>) -> Result<Mar
             }
         }))
         div.columns #plots data-live {
-            @for plot in plots(&activity) {
+            @for plot in plots(&activity, &waits) {
                 (plot.draw(DateTime::from_timestamp_millis(start).unwrap_or_default(), TimeDelta::hours(hours)))
             }
         }
@@ -51,14 +54,17 @@ async fn page(visit: Visit, Query(Chosen { span }): Query<Chosen>) -> Result<Mar
         div.card.rows #health data-live { (health(&visit.gateway).await?) }
         h2 { "Notices of the last day" }
         div.card.rows #notices data-live {
-            @for notice in &notices { div.row { span.grow { (notice.subject) } span.muted.when { (time(notice.at)) } } }
+            @for notice in notices.iter().take(PAGE as usize) {
+                div.row { span.grow { (explanation(&notice.subject)) } span.muted.when { (time(notice.at)) } }
+            }
+            @if notices.len() > PAGE as usize { p.more { "Older ones are in the log." } }
             @if notices.is_empty() { p.row.muted { "Nothing has needed the owner." } }
         }
     };
     visit.page(Section::Overview, "Overview", content).await
 }
 
-fn plots(activity: &[Activity]) -> [Plot; 4] {
+fn plots(activity: &[Activity], waits: &[(i64, i64)]) -> [Plot; 4] {
     let series = |value: fn(&Activity) -> i64| activity.iter().map(value).collect::<Vec<_>>();
     let total = |value| series(value).iter().sum::<i64>();
     let in_words: fn(i64) -> String = |count| HumanCount(count.unsigned_abs()).to_string();
@@ -69,13 +75,16 @@ fn plots(activity: &[Activity]) -> [Plot; 4] {
         in_words,
         is_trouble: false,
     };
-    let mean = total(|it| it.reply_millis).checked_div(total(|it| it.runs));
+    let mean =
+        waits.iter().map(|(_, millis)| millis).sum::<i64>().checked_div(waits.iter().map(|(count, _)| count).sum());
     [
         sums("Messages", |it| it.received),
         Plot {
             headline: mean.map_or("–".into(), duration),
             in_words: duration,
-            ..sums("Mean time to reply", |it| it.reply_millis.checked_div(it.runs).unwrap_or(0))
+            values: waits.iter().map(|(count, millis)| millis.checked_div(*count).unwrap_or(0)).collect(),
+            title: "Mean time to reply",
+            is_trouble: false,
         },
         sums("Tokens", |it| it.input_tokens + it.output_tokens),
         Plot { is_trouble: true, ..sums("Failures", |it| it.failures) },
@@ -83,17 +92,28 @@ fn plots(activity: &[Activity]) -> [Plot; 4] {
 }
 
 async fn health(gateway: &Gateway) -> Result<Markup> {
-    let queue = gateway.hub.queue_by_urgency(PAGE).await?;
-    let stuck = |way| queue.iter().filter(move |entry| entry.direction == way && entry.state == "waiting");
     let mut parts = Vec::new();
     for persona in models::users(gateway) {
-        let model = gateway.choice_of(&persona);
-        let uses_it = |id: &str| gateway.personas.get(id).is_some_and(|other| gateway.choice_of(&other) == model);
-        let retried = stuck(Direction::Inbound).find(|entry| entry.attempts > 0 && uses_it(&entry.persona));
-        let fault = model.check().err().or(retried.and_then(|entry| entry.detail.clone()));
-        let test = action(&format!("/personas/{}/test-model", persona.id()), "Test");
-        parts.push(part("Model", &model.describe(), fault, Some(test)));
+        let (model, test) =
+            (gateway.choice_of(&persona), action(&format!("/personas/{}/test-model", persona.id()), "Test"));
+        let fault = outages::of_model(gateway, model);
+        parts.push(match gateway.models.health(model) {
+            Health::NotCalledYet if fault.is_none() => {
+                row("Model", badge(Tone::Plain, "Not called yet"), html! { (model.describe()) }, None, Some(test))
+            }
+            Health::Answering(at) => row(
+                "Model",
+                badge(Tone::Good, "OK"),
+                html! { (model.describe()) " · answered " (time(at)) },
+                None,
+                Some(test),
+            ),
+            _ => part("Model", &model.describe(), fault, Some(test)),
+        });
     }
+    parts.extend(
+        outages::in_queue(gateway, Direction::Inbound).await?.map(|why| part("Waiting mail", "", Some(why), None)),
+    );
     if let Some((url, relay)) = gateway.config.relay.url.as_ref().zip(relay::Standing::read(gateway).await?) {
         let down = (!relay.connected).then(|| relay.error.unwrap_or("not connected yet".into()));
         parts.push(part("Relay", url.as_str(), down.or(relay.refused.first().map(ToString::to_string)), None));
@@ -103,7 +123,7 @@ async fn health(gateway: &Gateway) -> Result<Markup> {
     parts.extend(
         relay::allowance::problem(gateway).await?.map(|problem| part("Relay's allowance", "", Some(problem), None)),
     );
-    let undelivered = stuck(Direction::Outbound).find_map(|entry| entry.detail.clone());
+    let undelivered = outages::in_queue(gateway, Direction::Outbound).await?;
     parts.push(part("Replies", &capitalised(&channels::way_out(gateway)), undelivered, None));
     for channel in channels::list(gateway).await? {
         let fault = (!channel.is_well()).then(|| channel.describe());
@@ -117,12 +137,16 @@ async fn health(gateway: &Gateway) -> Result<Markup> {
 
 fn part(name: &str, detail: &str, fault: Option<String>, control: Option<Markup>) -> Markup {
     let verdict = if fault.is_some() { badge(Tone::Bad, "Trouble") } else { badge(Tone::Good, "OK") };
+    row(name, verdict, html! { (detail) }, fault, control)
+}
+
+fn row(name: &str, verdict: Markup, detail: Markup, fault: Option<String>, control: Option<Markup>) -> Markup {
     html! {
         div.row {
             div.grow {
                 div.line.wrap { b { (name) } (verdict) }
                 div.muted.small { (detail) }
-                @if let Some(fault) = fault { (plain(&fault)) }
+                @if let Some(fault) = fault { div.plain { (explanation(&fault)) } }
             }
             (control.unwrap_or_default())
         }

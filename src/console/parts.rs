@@ -1,8 +1,13 @@
 //! Small pieces that several pages are made of.
 
+use std::sync::LazyLock;
+
 use chrono::{DateTime, Local, SecondsFormat, Utc};
 use maud::{Markup, PreEscaped, Render, html};
+use regex::Regex;
 
+pub(super) use crate::counting::counted;
+use crate::envelope::ID_LENGTH;
 use crate::operations::threads::Call;
 use crate::store::CallStatus;
 
@@ -58,6 +63,25 @@ pub fn empty(title: &str, help: &str) -> Markup {
 /// What stands between backticks is shown as code.
 pub fn with_code(text: &str) -> Markup {
     html! { @for (n, part) in text.split('`').enumerate() { @if n % 2 == 1 { code { (part) } } @else { (part) } } }
+}
+
+/// A message from the rest of the gateway, without what only a log's reader wants: ids and the system's error numbers.
+pub fn for_people(text: &str) -> String {
+    static NOISE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r" \((os error \d+|[0-9a-f]{16})\)").ok());
+    let is_id = |word: &str| word.get(..ID_LENGTH).is_some_and(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    let text =
+        text.split_once(' ').filter(|(first, _)| is_id(first)).map_or(text.into(), |(_, rest)| format!("It {rest}"));
+    NOISE.as_ref().map_or(text.clone(), |noise| noise.replace_all(&text, "").into())
+}
+
+/// As [`for_people`], for a page.
+pub fn explanation(text: &str) -> Markup {
+    with_code(&for_people(text))
+}
+
+/// Under a list that is cut.
+pub fn and_more(count: usize, advice: &str) -> Markup {
+    html! { @if count > 0 { p.more { (count) " more " (advice) } } }
 }
 
 pub fn action(path: &str, label: &str) -> Markup {
@@ -133,13 +157,6 @@ pub fn tool_call(Call { tool, arguments, status, result }: &Call) -> Markup {
 pub fn capitalised(word: &str) -> String {
     let mut letters = word.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
-}
-
-pub fn counted(count: impl Into<u64>, one: &str, many: &str) -> String {
-    match count.into() {
-        1 => format!("1 {one}"),
-        count => format!("{} {many}", indicatif::HumanCount(count)),
-    }
 }
 
 pub fn duration(millis: i64) -> String {

@@ -30,7 +30,7 @@ struct Filter {
 async fn page(visit: Visit, Query(Filter { q, role, cursor }): Query<Filter>) -> Result<Markup> {
     let (gateway, wanted) = (&*visit.gateway, Role::from_str(&role, true).ok());
     let found = people::list(gateway, Some(q.clone()), wanted, cursor.as_deref(), PAGE).await?;
-    let conflicts = gateway.hub.identity_counts().await?.conflicts;
+    let conflicts = gateway.hub.undecided_identities().await?;
     let content = html! {
         (heading("People", "Everyone who has written, and what they have spoken of.", html! {
             a.button href="/conflicts" { "Conflicts" @if conflicts > 0 { b.count { (conflicts) } } }

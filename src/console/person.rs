@@ -11,7 +11,7 @@ use super::access::Visit;
 use super::answers::{Done, Result};
 use super::frame::Section;
 use super::parts::*;
-use super::{facts, graph, inbox, originals};
+use super::{facts, graph, inbox, merging, originals};
 use crate::contact::Contact;
 use crate::identity;
 use crate::operations::{memories, not_found, people, threads};
@@ -19,6 +19,7 @@ use crate::store::identities::{Basis, Binding, Identity};
 use crate::store::{IdentityId, Role, ThreadFilter};
 
 const THREADS: u32 = 8;
+const SUMMARIES: usize = 20;
 
 pub fn routes() -> Router {
     Router::new()
@@ -26,7 +27,6 @@ pub fn routes() -> Router {
         .route("/people/{id}", get(page))
         .route("/people/{id}/role", post(set_role))
         .route("/people/{id}/export", get(export))
-        .route("/people/{id}/forget", post(forget))
 }
 
 #[derive(Deserialize)]
@@ -37,39 +37,87 @@ struct Paging {
 async fn page(visit: Visit, Path(id): Path<IdentityId>, Query(Paging { cursor }): Query<Paging>) -> Result<Markup> {
     let (gateway, path) = (&*visit.gateway, format!("/people/{id}"));
     let person = people::get(gateway, id).await?;
+    let persona = person.agent_id.as_ref().and_then(|id| gateway.personas.get(id));
     let known = memories::list(gateway, Some(id), Vec::new(), cursor.as_deref(), PAGE).await?;
-    let edges = gateway.hub.edges_at(id, graph::EDGES).await?;
+    let mut public = Vec::new();
+    if let Some(persona) = &persona {
+        public = gateway.hub.public_memories(persona.id(), PAGE + 1).await?;
+    }
+    let summaries = gateway.hub.stored_summaries(Some(person.contacts()), None, SUMMARIES as u32 + 1).await?;
+    let mut claims = Vec::new();
+    for claimed in person.channels.iter().filter_map(|binding| binding.claims) {
+        claims.push(people::get(gateway, claimed).await?);
+    }
+    let edges = gateway.hub.edges_at(id, graph::EDGES + 1).await?;
     let filter = ThreadFilter { with: Some(person.contacts()), ..ThreadFilter::default() };
-    let threads = threads::list(gateway, &gateway.histories.personas(), filter, None, THREADS).await?.items;
+    let threads = threads::list(gateway, &gateway.histories.personas(), filter, None, THREADS).await?;
     let about = html! { (super::people::standing(&person)) " Known since " (time(person.created_at)) };
     let content = html! {
         (back("/people", "People"))
-        div #who data-live { (heading(&person.name, about, html! {})) }
+        div.stack #who data-live {
+            (heading(&person.name, about, html! {}))
+            @for claimed in &claims {
+                div.notice.wrap {
+                    span { "They claim to be " a href={ "/people/" (claimed.id) } { (claimed.name) } "." }
+                    (merging::link_actions(&person, claimed))
+                }
+            }
+        }
         div.split {
             div {
                 div #relationships data-live {
                     @if !edges.is_empty() { h2 { "Relationships" } div.card.scrolls { (graph::draw(&person, &edges)) } }
                 }
-                h2 { "What is remembered" }
-                div.card.rows #facts data-live {
-                    form.row method="post" action={ (path) "/memories" } {
-                        input.grow name="text" required placeholder="Add a fact" aria-label="A new fact"
-                            autocomplete="off";
-                        button { "Remember" }
+                @if let Some(persona) = &persona {
+                    h2 { "What it may tell anyone" }
+                    div.card.rows #public data-live {
+                        (adder(&format!("/personas/{}/memories", persona.id())))
+                        @for memory in public.iter().take(PAGE as usize) { (facts::row(gateway, memory, false)) }
+                        @if public.len() > PAGE as usize { p.more { (with_code("`protege memory list` shows older ones.")) } }
                     }
-                    @for memory in &known.items { (facts::row(gateway, memory, false)) }
-                    (older(&path, &[], known.next.as_deref()))
                 }
-                @if !threads.is_empty() {
+                @if person.gets_replies() || !known.items.is_empty() {
+                    h2 { "What is remembered" @if !person.gets_replies() { ", and told to admins alone" } }
+                    div.card.rows #facts data-live {
+                        @if person.gets_replies() { (adder(&format!("{path}/memories"))) }
+                        @for memory in &known.items { (facts::row(gateway, memory, false)) }
+                        (older(&path, &[], known.next.as_deref()))
+                    }
+                }
+                div #summaries data-live {
+                    @if !summaries.is_empty() {
+                        h2 { "Summaries" }
+                        div.card.rows #summary-rows data-live data-key="rows" {
+                            @for summary in summaries.iter().take(SUMMARIES) { (super::summaries::row(summary)) }
+                            @if summaries.len() > SUMMARIES { p.more { "Older ones are shown in their threads." } }
+                        }
+                    }
+                }
+                @if !threads.items.is_empty() {
                     h2 { "Latest threads" }
-                    div.card.rows { @for listed in &threads { (inbox::row(gateway, listed, html! {})) } }
+                    div.card.rows {
+                        @for listed in &threads.items { (inbox::row(gateway, listed, html! {})) }
+                        @for binding in person.channels.iter().filter(|_| threads.next.is_some()) {
+                            a.more href=(link("/", &[("q", binding.contact.as_str())])) {
+                                "All threads with " (binding.contact.label())
+                            }
+                        }
+                    }
                 }
             }
             aside {
                 h2 { "Channels" }
                 div.card.rows {
-                    @for binding in &person.channels { (channel(id, binding)) }
+                    @for binding in &person.channels { (channel(binding)) }
                     @if person.channels.is_empty() { p.row.muted { "No address is known." } }
+                }
+                @if !person.attributes.is_empty() {
+                    h2 { "Attributes" }
+                    div.card.rows {
+                        @for (name, value) in &person.attributes {
+                            p.row { b { (name) } (value.as_str().map_or_else(|| value.to_string(), Into::into)) }
+                        }
+                    }
                 }
                 @if person.agent_id.is_none() { (controls(&person, &path)) }
             }
@@ -78,7 +126,16 @@ async fn page(visit: Visit, Path(id): Path<IdentityId>, Query(Paging { cursor })
     visit.page(Section::People, &person.name, content).await
 }
 
-fn channel(id: IdentityId, Binding { contact, basis, claims, .. }: &Binding) -> Markup {
+fn adder(path: &str) -> Markup {
+    html! {
+        form.row method="post" action=(path) {
+            input.grow name="text" required placeholder="Add a fact" aria-label="A new fact" autocomplete="off";
+            button { "Remember" }
+        }
+    }
+}
+
+fn channel(Binding { contact, basis, .. }: &Binding) -> Markup {
     let basis = match basis {
         Basis::Unproven => "only unproven messages so far",
         Basis::Proven => "proven by a message",
@@ -92,19 +149,15 @@ fn channel(id: IdentityId, Binding { contact, basis, claims, .. }: &Binding) -> 
         div.row { div.grow {
             b { (contact.address()) }
             div.muted.small { (inbox::channel_name(contact.channel())) " · " (basis) }
-            @if let Some(claimed) = claims {
-                a.small href={ "/merge?keep=" (claimed) "&absorb=" (id) } { "Claims to be someone you know" }
-            }
         } }
     }
 }
 
 fn controls(person: &Identity, path: &str) -> Markup {
-    let question = format!("Erase {} with their mail and memories? This cannot be undone.", person.name);
     html! {
         h2 { "Manage" }
         div.card.padded.stack {
-            form.field method="post" action={ (path) "/role" } data-keep {
+            form.field method="post" action={ (path) "/role" } {
                 label for="role" { "Role" }
                 div.line {
                     select.grow #role name="role" { (super::people::roles(&person.role.to_string())) } button { "Set" }
@@ -115,12 +168,12 @@ fn controls(person: &Identity, path: &str) -> Markup {
                 label for="absorb" { "The same person as" }
                 input type="hidden" name="keep" value=(person.id);
                 div.line {
-                    input.grow #absorb name="absorb" required placeholder="Address or name"; button { "Preview" }
+                    input.grow #absorb name="absorb" required placeholder="Address or name"; button { "Find" }
                 }
             }
             div.line {
                 a.button href={ (path) "/export" } download { "Export" }
-                @if !person.is_operator() { (confirmed_action(&format!("{path}/forget"), "Forget", &question)) }
+                @if !person.is_operator() { a.button.danger href={ (path) "/forget" } { "Forget" } }
             }
         }
     }
@@ -154,9 +207,4 @@ async fn set_role(
 async fn export(Visit { gateway, .. }: Visit, Path(id): Path<IdentityId>) -> Result<Response> {
     let held = identity::export(&gateway, people::get(&gateway, id).await?).await?;
     Ok(originals::download(&format!("person-{id}.json"), serde_json::to_vec_pretty(&held)?))
-}
-
-async fn forget(Visit { gateway, .. }: Visit, Path(id): Path<IdentityId>) -> Result<Done> {
-    let label = people::get(&gateway, id).await?.label();
-    Ok(Done::say(people::forget(&gateway, id).await?.describe(&label)).at("/people"))
 }

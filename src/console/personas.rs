@@ -13,14 +13,17 @@ use super::parts::*;
 use crate::persona::templates;
 
 pub fn routes() -> Router {
-    Router::new().route("/personas", get(page).post(create)).route("/personas/{id}/deploy", post(deploy))
+    Router::new()
+        .route("/personas", get(page).post(create))
+        .route("/personas/{id}/deploy", post(deploy))
+        .route("/personas/{id}/delete", post(delete))
 }
 
 async fn page(visit: Visit) -> Result<Markup> {
     let registry = &visit.gateway.personas;
     let content = html! {
         (heading("Personas", "Who answers, and how.", html! {}))
-        div.stack #problems data-live { @for problem in registry.problems() { p.notice { (problem.to_string()) } } }
+        div.stack #problems data-live { @for problem in registry.problems() { p.notice { (explanation(&problem.to_string())) } } }
         div.card.rows #personas data-live {
             @for persona in registry.all() {
                 a.row href={ "/personas/" (persona.id()) } {
@@ -83,4 +86,11 @@ async fn create(Visit { gateway, .. }: Visit, Form(new): Form<New>) -> Result<Do
 async fn deploy(Visit { gateway, .. }: Visit, Path(id): Path<String>, Form(new): Form<New>) -> Result<Done> {
     let persona = gateway.personas.deploy(&*gateway.personas.select(&id)?, &new.name, &new.aliases())?;
     Ok(Done::say(format!("It answers at {}.", persona.address())).at(format!("/personas/{}", persona.id())))
+}
+
+async fn delete(Visit { gateway, .. }: Visit, Path(id): Path<String>) -> Result<Done> {
+    let persona = gateway.personas.select(&id)?;
+    gateway.personas.delete(&persona)?;
+    gateway.hub.drop_versions(persona.id()).await?;
+    Ok(Done::say(format!("Deleted {}. Its threads and memories stay.", persona.profile.name())).at("/personas"))
 }

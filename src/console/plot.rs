@@ -1,6 +1,6 @@
 //! A bar chart over time. Only the bars are drawn; the labels are text, so they keep their size on a phone.
 
-use chrono::{DateTime, Local, TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use maud::{Markup, html};
 
 use super::parts::time;
@@ -27,8 +27,7 @@ impl Plot {
                     @for (n, value) in (0..).zip(&self.values).filter(|(_, value)| **value > 0) {
                         @let height = (value * 100 / highest).max(2);
                         rect x=(n * 10 + 1) y=(100 - height) width="8" height=(height) {
-                            @let from = (start + step * n).with_timezone(&Local).format("From %-d %b, %H:%M: ");
-                            title { (from) ((self.in_words)(*value)) }
+                            title { "From " (time(start + step * n)) ": " ((self.in_words)(*value)) }
                         }
                     }
                 }

@@ -11,7 +11,7 @@ use super::answers::{Done, Result};
 use super::frame::Section;
 use super::parts::*;
 use crate::gateway::Gateway;
-use crate::store::{Direction, QueueCounts, QueueEntry};
+use crate::store::{self, Direction, QueueCounts, QueueEntry};
 
 const SHOWN: u32 = 200;
 
@@ -64,7 +64,7 @@ fn row(gateway: &Gateway, entry: &QueueEntry, is_in_a_thread: bool) -> Markup {
         div.row.wrap {
             div.grow {
                 div.line.wrap { b { (way) (entry.contact.label()) } (state(&entry.state)) }
-                @if let Some(detail) = &entry.detail { div.plain { (detail) } }
+                @if let Some(detail) = &entry.detail { div.plain { (explanation(detail)) } }
                 div.muted.small {
                     (gateway.personas.name_of(&entry.persona)) " · since " (time(entry.queued_at))
                     @if is_in_a_thread { " · " a href={ "/find/" (entry.id) } { "Thread" } }
@@ -106,24 +106,32 @@ async fn give_up(Visit { gateway, .. }: Visit, Path(id): Path<String>) -> Result
 }
 
 async fn retry_all(Visit { gateway, .. }: Visit) -> Result<Done> {
-    for id in gateway.hub.stumbled().await? {
-        gateway.hub.retry(&id).await?;
-    }
-    Ok(Done::say("Trying again. What is held stays held."))
+    let ids = gateway.hub.stumbled().await?;
+    let retried = count_done(&ids, |id| gateway.hub.retry_unless_refused(id)).await?;
+    let left = match ids.len() - retried {
+        0 => String::new(),
+        refused => format!(" {} refused for good, and not sent again.", counted(refused, "was", "were")),
+    };
+    Ok(Done::say(format!("Trying {retried} again.{left} What is held stays held.")))
 }
 
 async fn release_held(Visit { gateway, .. }: Visit) -> Result<Done> {
-    let mut count = 0;
-    for id in gateway.hub.held("").await? {
-        count += u32::from(gateway.hub.retry(&id).await?);
-    }
+    let count = count_done(&gateway.hub.held("").await?, |id| gateway.hub.retry(id)).await?;
     Ok(Done::say(format!("{count} let through.")))
 }
 
 async fn drop_held(Visit { gateway, .. }: Visit) -> Result<Done> {
-    let mut count = 0;
-    for id in gateway.hub.held("").await? {
-        count += u32::from(gateway.hub.drop_entry(&id).await?);
-    }
+    let count = count_done(&gateway.hub.held("").await?, |id| gateway.hub.drop_entry(id)).await?;
     Ok(Done::say(format!("{count} dropped.")))
+}
+
+async fn count_done<'a, F: Future<Output = store::Result<bool>>>(
+    ids: &'a [String],
+    act: impl Fn(&'a str) -> F,
+) -> Result<usize> {
+    let mut done = 0;
+    for id in ids {
+        done += usize::from(act(id).await?);
+    }
+    Ok(done)
 }

@@ -56,6 +56,7 @@ async fn page(visit: Visit, place: Place, Query(Extent { latest, answer }): Quer
         let (message, envelope) = replies::addressed(gateway, &listed.persona, record).await?;
         chosen = Some(ReplyTarget { message, to: envelope.reply_recipients() });
     }
+    let summaries = gateway.hub.stored_summaries(None, Some(listed.thread.id.clone()), u32::MAX).await?;
     let waiting = drafts::in_thread(gateway, &listed.thread.id).await?;
     let Transcript { listed: Listed { persona, thread, .. }, hand_offs, reply, branched_from, messages, .. } =
         transcript::of(gateway, listed, latest).await?;
@@ -104,6 +105,12 @@ async fn page(visit: Visit, place: Place, Query(Extent { latest, answer }): Quer
                     textarea #reply name="text" rows="4" required dir="auto" {}
                     div.line { button.primary { "Send" } span.muted.wide-only { "Markdown works. Ctrl+Enter sends." } }
                 }
+            }
+        }
+        div #summaries data-live {
+            @if !summaries.is_empty() {
+                h2 { "What " (name) " remembers of it" }
+                div.card.rows #summary-rows data-live data-key="rows" { @for summary in &summaries { (super::summaries::row(summary)) } }
             }
         }
     };
@@ -159,7 +166,9 @@ fn message(
             }
             @if let Some(reason) = &entry.set_aside {
                 div.notice {
-                    span { (if shown.answered_by.is_some() { "Set aside since: " } else { "Not answered: " }) (reason) }
+                    span { (if shown.answered_by.is_some() { "Set aside since: " } else { "Not answered: " }) (reason)
+                        @if let (Some(then), None) = (detail, in_queue) { ", then " (then) }
+                    }
                     @if is_spam(Some(reason)) {
                         (action(&format!("{thread}/not-spam/{}", entry.id), "Not spam"))
                     } @else if is_heard && reply.is_some() && shown.state.as_deref() != Some("answered") {
@@ -179,18 +188,19 @@ fn message(
                     }
                 }
             }
+            @if shown.reply_erased { p.notice { "Its reply was erased when somebody was forgotten." } }
             footer.line.wrap.small {
                 @for delivery in &entry.deliveries {
                     span {
                         (state(&delivery.state))
                         span.muted { " to " (delivery.recipient.label()) }
                         @if let (true, Some(detail)) = (delivery.state != "sent", &delivery.detail) {
-                            span.muted { ": " (detail) }
+                            span.muted { ": " (explanation(detail)) }
                         }
                     }
                 }
                 @if let Some(waits) = in_queue {
-                    span { (state(waits)) @if let (Some(detail), None) = (detail, &entry.set_aside) { span.muted { " " (detail) } } }
+                    span { (state(waits)) @if let (Some(detail), None) = (detail, &entry.set_aside) { span.muted { " " (explanation(detail)) } } }
                 }
                 @if is_heard && reply.is_some_and(|reply| reply.message != entry.id) {
                     a data-retarget href={ "?answer=" (entry.id) "#composer" } { "Reply to this" }

@@ -1,5 +1,7 @@
 //! "Why this reply": what the model was given, and what it did.
 
+use std::collections::BTreeSet;
+
 use axum::Router;
 use axum::extract::Path;
 use axum::routing::get;
@@ -11,7 +13,7 @@ use super::answers::Result;
 use super::facts;
 use super::frame::Section;
 use super::parts::*;
-use crate::operations::reasons::{self, Reasons};
+use crate::operations::reasons::{self, Reasons, ReplyState};
 use crate::store::{LayerText, RunReport, Trace, TracedLayer};
 
 pub fn routes() -> Router {
@@ -19,9 +21,15 @@ pub fn routes() -> Router {
 }
 
 async fn page(visit: Visit, Path((persona, id)): Path<(String, String)>) -> Result<Markup> {
-    let Reasons { answered, reply, run, trace, memories, calls } = reasons::of(&visit.gateway, &persona, &id).await?;
-    let Trace { memories: recalled, summaries, .. } = trace.clone().unwrap_or_default();
-    let gone = (recalled.len() - memories.len()) as u64;
+    let reasons = reasons::of(&visit.gateway, &persona, &id).await?;
+    let state = reasons::reply_state(&visit.gateway, &persona, &reasons).await?;
+    let Reasons { answered, reply, run, trace, memories, calls } = reasons;
+    let Trace { memories: recalled, summaries: threads, .. } = trace.clone().unwrap_or_default();
+    let gone = recalled.iter().filter(|id| memories.iter().all(|memory| memory.id != **id)).count();
+    let mut summaries = Vec::new();
+    for thread in threads.into_iter().collect::<BTreeSet<_>>() {
+        summaries.extend(visit.gateway.hub.stored_summaries(None, Some(thread), u32::MAX).await?);
+    }
     let name = visit.gateway.personas.name_of(&persona);
     let content = html! {
         (back(&format!("{}#{id}", thread_path(&persona, &answered.thread)), "Thread"))
@@ -31,27 +39,17 @@ async fn page(visit: Visit, Path((persona, id)): Path<(String, String)>) -> Resu
             section.card.padded.stack {
                 h3 { (answered.message.speaker.contact.label()) " wrote" } (plain(answered.message.own_words()))
             }
-            section.card.padded.stack.ours {
-                h3 { (name) " answered" }
-                @if let Some(reply) = &reply { (markdown(reply)) } @else { p.muted { "It sent no reply." } }
-            }
+            section.card.padded.stack.ours { (outcome(&name, reply.as_deref(), &state)) }
         }
         h2 { "Memories recalled" }
         div.card.rows #memories data-live {
             @for memory in &memories { (facts::row(&visit.gateway, memory, true)) }
-            @for thread in &summaries {
-                a.row href=(thread_path(&persona, thread)) {
-                    @if *thread == answered.thread {
-                        "The summary of this thread"
-                    } @else {
-                        "The summary of an earlier thread"
-                    }
-                }
-            }
+            @for summary in &summaries { (super::summaries::row(summary)) }
+            @if !summaries.is_empty() { p.row.muted { "Summaries are shown as they are now." } }
             @if gone > 0 {
                 p.row.muted { (counted(gone, "memory has", "memories have")) " been corrected or forgotten since." }
             }
-            @if recalled.is_empty() && summaries.is_empty() { p.row.muted { "None." } }
+            @if recalled.is_empty() && memories.is_empty() && summaries.is_empty() { p.row.muted { "None." } }
         }
         h2 { "Tool calls" }
         div.card.padded.stack {
@@ -68,6 +66,26 @@ async fn page(visit: Visit, Path((persona, id)): Path<(String, String)>) -> Resu
         }
     };
     visit.page(Section::Inbox, "Why this reply", content).await
+}
+
+fn outcome(name: &str, reply: Option<&str>, state: &ReplyState) -> Markup {
+    let mark = match state {
+        ReplyState::Sent | ReplyState::None | ReplyState::Erased => None,
+        ReplyState::Queued => Some(badge(Tone::Warn, "Not delivered yet")),
+        ReplyState::Draft => Some(badge(Tone::Warn, "Waits for approval")),
+        ReplyState::Edited(_) => Some(badge(Tone::Warn, "Edited before it was sent")),
+        ReplyState::Rejected => Some(badge(Tone::Bad, "Rejected, and never sent")),
+        ReplyState::Undelivered => Some(badge(Tone::Bad, "Never delivered")),
+    };
+    html! {
+        div.line.wrap { h3 { (name) @if mark.is_some() { " wrote" } @else { " answered" } } (mark.unwrap_or_default()) }
+        @match (state, reply) {
+            (ReplyState::Erased, _) => p.muted { "Its reply was erased when somebody was forgotten." },
+            (_, Some(reply)) => (markdown(reply)),
+            (_, None) => p.muted { "It sent no reply." },
+        }
+        @if let ReplyState::Edited(sent) = state { h3 { "What was sent" } (markdown(sent)) }
+    }
 }
 
 fn figures(run: &RunReport) -> Markup {
@@ -89,7 +107,7 @@ fn layers(trace: &Trace, persona: &str) -> Markup {
                 summary {
                     b { (capitalised(name)) }
                     meter value=(tokens) max=(largest) aria-hidden="true" {}
-                    span.muted { (counted(tokens as u64, "token", "tokens")) }
+                    span.muted { (counted(tokens, "token", "tokens")) }
                 }
                 (content)
             }
@@ -106,7 +124,7 @@ fn layers(trace: &Trace, persona: &str) -> Markup {
         }
         (layer("conversation", trace.turn_tokens, html! {
             p.muted {
-                (counted(trace.turns as u64, "turn", "turns")) " of this thread that all its readers were party to."
+                (counted(trace.turns, "turn", "turns")) " of this thread that all its readers were party to."
             }
         }))
         p.muted.small { "These sizes are estimates. " a href={ "/personas/" (persona) } { "Edit the persona" } }

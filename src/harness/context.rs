@@ -14,7 +14,7 @@ use crate::memory::{self, Hit};
 use crate::model::{self, Document, Image, Request, Response};
 use crate::oversight;
 use crate::persona::Persona;
-use crate::store::memory::{Note, Scope};
+use crate::store::memory::{Memory, Note, RunSource, Scope};
 use crate::store::{Filed, FollowUp, HeldCall, History, MailSearch, Parcel, Record, Relation, Result, ToolEvent};
 
 pub(crate) struct Context<'a> {
@@ -108,6 +108,7 @@ impl Context<'_> {
         let is_own = |filed: &Filed| filed.record.id == *self.id || filed.relation.job.as_ref() == Some(&self.id);
         let turns = history.turns_in(threads, audience, limit).await?.into_iter();
         let records: Vec<_> = turns.filter(|filed| !is_own(filed)).map(|filed| filed.record).collect();
+        let records = self.gateway.hub.without_undelivered(records).await?;
         let events = history.tool_events(records.iter().map(|record| record.id.clone()).collect(), audience).await?;
         Ok((records, events))
     }
@@ -118,7 +119,21 @@ impl Context<'_> {
     }
 
     pub async fn search_mail(&self, search: MailSearch) -> Result<Vec<Record>> {
-        self.history().await?.search(search, &self.standing.audience).await
+        let (hub, found) = (&self.gateway.hub, self.history().await?.search(search, &self.standing.audience).await?);
+        hub.record_sources(&self.id, found.iter().map(|record| RunSource::Mail(record.thread.clone())).collect())
+            .await?;
+        hub.without_undelivered(found).await
+    }
+
+    /// `None` if nothing that was said in the thread has been withdrawn; otherwise the operator's corrections of it.
+    pub async fn corrections(&self, thread: &str) -> Result<Option<Vec<Memory>>> {
+        let withdrawals = self.gateway.hub.withdrawals_from(thread).await?;
+        if withdrawals.is_empty() {
+            return Ok(None);
+        }
+        let scope = Scope::memories(&self.standing.audience, Some(self.persona.id()));
+        let ids = withdrawals.iter().filter_map(|withdrawal| withdrawal.correction).collect();
+        self.gateway.hub.recall(&scope, ids).await.map(Some)
     }
 
     /// The summaries and memories for a prompt.
@@ -129,7 +144,9 @@ impl Context<'_> {
 
     pub async fn recall(&self, query: &str, limit: usize) -> Result<Vec<Hit>> {
         let scope = Scope::memories(&self.standing.audience, Some(self.persona.id()));
-        memory::search(self.gateway, &scope, query, limit, memory::PATIENCE).await
+        let hits = memory::search(self.gateway, &scope, query, limit, memory::PATIENCE).await?;
+        let sources = hits.iter().map(|hit| RunSource::Memory(hit.memory.id)).collect();
+        self.gateway.hub.record_sources(&self.id, sources).await.map(|()| hits)
     }
 
     pub async fn search_knowledge(&self, documents: &[Document], query: &str) -> Result<Vec<Document>> {

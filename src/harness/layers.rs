@@ -85,7 +85,7 @@ pub fn compile(
     layers.into_iter().filter(|layer| !layer.text.is_empty()).collect()
 }
 
-fn wrap(Document { name, text }: &Document) -> String {
+pub(super) fn wrap(Document { name, text }: &Document) -> String {
     format!("<knowledge file={name:?}>\n{}\n</knowledge>\n\n", text.trim())
 }
 

@@ -9,6 +9,7 @@ mod conversation;
 mod exchange;
 mod files;
 mod layers;
+mod overruns;
 mod prompt;
 mod recollection;
 mod rehearsal;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use self::context::Context;
 pub use self::files::store_attachments;
+pub(crate) use self::overruns::{Overrun, overruns};
 pub use self::prompt::{Prompt, Scene};
 pub use self::rehearsal::Rehearsal;
 use crate::envelope::Envelope;

@@ -1,53 +1,102 @@
-//! Erases a person from every file. The identity goes last, so an erasure that was cut short can be run again.
+//! Erases a person from every file. An erasure that was cut short is finished by running it again.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use serde::Serialize;
 use walkdir::WalkDir;
 
+use super::erasure::{Erasure, Forgotten, report};
 use crate::gateway::Gateway;
 use crate::store::Record;
 use crate::store::erasure::{Found, Plan, Traces};
 use crate::store::identities::Identity;
+use crate::store::memory::Wording;
 use crate::workspace::Workspace;
 use crate::{log_file, memory};
 
 const LARGEST_FILE_SEARCHED: u64 = 32 << 20;
 
-#[derive(Default, Serialize, utoipa::ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Forgotten {
-    pub messages_erased: usize,
-    /// Others' messages, which keep their writers' own words.
-    pub messages_redacted: usize,
-    /// Mail for others that showed the person, and had not left yet.
-    pub unsent_withdrawn: usize,
-    /// Files that people or tools wrote, and that still hold their name or address.
-    #[schema(value_type = Vec<String>)]
-    pub still_mentioned_in: Vec<PathBuf>,
-}
-
-impl Forgotten {
-    pub fn describe(&self, who: &str) -> String {
-        let Self { messages_erased, messages_redacted, unsent_withdrawn, still_mentioned_in } = self;
-        let mut lines = vec![format!(
-            "Erased {who} and {messages_erased} messages, and took them out of {messages_redacted} messages by others."
-        )];
-        if *unsent_withdrawn > 0 {
-            lines.push(format!("{unsent_withdrawn} mails for others showed them, and will not be sent."));
-        }
-        let review = |file: &PathBuf| format!("Still named in {}; review it yourself.", file.display());
-        lines.extend(still_mentioned_in.iter().map(review));
-        lines.join("\n")
-    }
-}
-
 pub async fn forget(gateway: &Gateway, identity: &Identity) -> Result<Forgotten> {
+    Ok(erase(gateway, identity).await?.forgotten)
+}
+
+/// What [`erase`] would do now. It changes nothing.
+pub(crate) async fn preview_erasure(gateway: &Gateway, identity: &Identity) -> Result<Erasure> {
+    ensure_erasable(gateway, identity)?;
+    gateway.hub.file_accepted(&gateway.histories, None).await?;
+    let (traces, _) = trace(gateway, identity).await?;
+    let mut erasure = report(gateway, identity, &traces, &plan(gateway, &traces).await?).await?;
+    // These lose the person together with the databases.
+    let is_cleaned = |file: &PathBuf| {
+        let Some(persona) =
+            gateway.histories.personas().into_iter().find(|id| file.starts_with(gateway.workspace.memory_of(id)))
+        else {
+            return false;
+        };
+        let notes = memory::notes(&gateway.workspace, &persona).unwrap_or_default();
+        file.starts_with(gateway.workspace.attachments_of(&persona))
+            || file.ends_with("active.md") && !traces.are_in(&notes) && !traces.name_is_in(&notes)
+    };
+    erasure.forgotten.still_mentioned_in = mentions(&gateway.workspace, &traces);
+    erasure.forgotten.still_mentioned_in.retain(|file| !is_cleaned(file));
+    Ok(erasure)
+}
+
+pub(crate) async fn erase(gateway: &Gateway, identity: &Identity) -> Result<Erasure> {
     let Gateway { hub, workspace, .. } = gateway;
+    ensure_erasable(gateway, identity)?;
+    let withdrawn = stop_runs(gateway, &Traces::of(identity)?).await?;
+    let (traces, reached) = trace(gateway, identity).await?;
+    let plans = plan(gateway, &traces).await?;
+    let mut erasure = report(gateway, identity, &traces, &plans).await?;
+    let changed = plans.iter().flat_map(|(_, plan)| plan.erased.iter().chain(&plan.redacted));
+    let runs = plans.iter().flat_map(|(_, plan)| plan.runs.clone()).collect();
+    let changed =
+        hub.begin_erasure(identity.id, reached, changed.map(|record| record.thread.clone()).collect(), runs).await?;
+
+    let found = found_in(&traces, &plans, withdrawn);
+    let mut named: HashSet<_> = found.erased.iter().cloned().collect();
+    named.extend(plans.iter().flat_map(|(_, plan)| plan.files.clone()));
+    remove_files(gateway, &traces, &named)?;
+    let swept = hub.erase_mail(&traces, found).await?;
+    // Again, for what a run or a delivery wrote before it could see that its message is gone.
+    named.extend(swept.ids);
+    remove_files(gateway, &traces, &named)?;
+    for (persona, plan) in plans {
+        let history = gateway.histories.of(&persona).await?;
+        history.erase(&traces, plan).await?;
+        history.rebuild().await?;
+    }
+    // Once the identity is gone, nothing says what to look for.
+    log_file::remove_lines(workspace, |line| traces.are_in(line))?;
+    hub.erase_identity(identity.id, &traces, changed).await?;
+    finish_erasures(gateway).await?;
+    (erasure.forgotten.unsent_withdrawn, erasure.forgotten.still_mentioned_in) =
+        (swept.unsent, mentions(workspace, &traces));
+    Ok(erasure)
+}
+
+/// The last steps of each erasure whose identity is gone, which need to know nothing of the person. False if none is.
+pub(crate) async fn finish_erasures(gateway: &Gateway) -> Result<bool> {
+    let unfinished = gateway.hub.unfinished_erasures().await?.into_iter();
+    let gone: Vec<_> = unfinished.filter(|(_, is_there)| !is_there).map(|(id, _)| id).collect();
+    if gone.is_empty() {
+        return Ok(false);
+    }
+    memory::refresh_active(gateway).await?;
+    gateway
+        .hub
+        .rebuild()
+        .await
+        .context("they are erased, but may be left in memory/hub.db's unused space; run this again")?;
+    gateway.hub.end_erasures(gone).await?;
+    gateway.workspace.wake_gateway().map(|()| true)
+}
+
+fn ensure_erasable(gateway: &Gateway, identity: &Identity) -> Result<()> {
     ensure!(!identity.is_operator(), "{} is the owner; change `owner` in protege.toml first", identity.label());
     let persona = identity.agent_id.as_ref().and_then(|id| gateway.personas.get(id));
     ensure!(persona.is_none(), "{} is a persona; `protege persona delete` it first", identity.label());
@@ -61,53 +110,53 @@ pub async fn forget(gateway: &Gateway, identity: &Identity) -> Result<Forgotten>
             forwarder.address()
         );
     }
-
-    let traces = Traces::of(identity)?;
-    let (found, plans) = plan(gateway, &traces).await?;
-    let mut forgotten = Forgotten::default();
-    let mut named: HashSet<_> = found.erased.iter().cloned().collect();
-    named.extend(plans.iter().flat_map(|(_, plan)| plan.files.clone()));
-    remove_files(gateway, &traces, &named)?;
-    let swept = hub.erase_mail(&traces, found).await?;
-    // Again, for what a run or a delivery wrote before it could see that its message is gone.
-    named.extend(swept.ids);
-    remove_files(gateway, &traces, &named)?;
-    let touched = plans.iter().flat_map(|(_, plan)| plan.erased.iter().chain(&plan.redacted));
-    let threads = touched.map(|record| record.thread.clone()).collect();
-    for (persona, plan) in plans {
-        let history = gateway.histories.of(&persona).await?;
-        forgotten.messages_erased += plan.erased.len();
-        forgotten.messages_redacted += plan.redacted.len();
-        history.erase(&traces, plan).await?;
-        history.rebuild().await?;
-    }
-    hub.erase_identity(identity.id, &traces, threads).await?;
-    log_file::remove_lines(workspace, |line| traces.are_in(line))?;
-    memory::refresh_active(gateway).await?;
-    hub.rebuild().await.context("they are erased, but may be left in memory/hub.db's unused space")?;
-    workspace.wake_gateway()?;
-    Ok(Forgotten { unsent_withdrawn: swept.unsent, still_mentioned_in: mentions(workspace, &traces), ..forgotten })
+    Ok(())
 }
 
-/// Stops the runs that concern them, and then reads each history.
-async fn plan(gateway: &Gateway, traces: &Traces) -> Result<(Found, Vec<(String, Plan)>)> {
+/// Stops the runs that concern them, and gives the ids of their jobs.
+async fn stop_runs(gateway: &Gateway, traces: &Traces) -> Result<Vec<String>> {
     let withdrawn = gateway.hub.withdraw_jobs(traces).await?;
     for job in &withdrawn {
         gateway.histories.of(&job.persona).await?.bar(job.id.clone()).await?;
     }
+    Ok(withdrawn.into_iter().map(|job| job.id).collect())
+}
+
+/// How they show in stored text, and the threads of others whose runs have read something of theirs.
+async fn trace(gateway: &Gateway, identity: &Identity) -> Result<(Traces, BTreeSet<String>)> {
+    let (traces, mut threads, mut words) = (Traces::of(identity)?, BTreeSet::new(), Wording::default());
+    for persona in gateway.histories.personas() {
+        let held = gateway.histories.of(&persona).await?.held_on(&traces).await?;
+        for (Record { thread, message, .. }, _) in held.into_iter().filter(|(record, _)| traces.wrote(&record.message))
+        {
+            words.add(message.own_words());
+            threads.insert(thread);
+        }
+    }
+    let (reached, words) = gateway.hub.hearsay(identity.id, threads, words).await?;
+    Ok((traces.with_hearsay(reached.clone(), words), reached))
+}
+
+/// For each persona.
+async fn plan(gateway: &Gateway, traces: &Traces) -> Result<Vec<(String, Plan)>> {
     let (admins, parents) = (gateway.hub.admin_contacts().await?, gateway.hub.thread_parents().await?);
-    let mut found = Found { erased: withdrawn.into_iter().map(|job| job.id).collect(), ..Found::default() };
     let mut plans = Vec::new();
     for persona in gateway.histories.personas() {
         let plan = gateway.histories.of(&persona).await?.plan_erasure_across(traces, &admins, parents.clone()).await?;
-        let is_theirs = |record: &&Record| traces.wrote(&record.message);
-        let theirs = plan.erased.iter().filter(is_theirs);
+        plans.push((persona, plan));
+    }
+    Ok(plans)
+}
+
+fn found_in(traces: &Traces, plans: &[(String, Plan)], withdrawn: Vec<String>) -> Found {
+    let mut found = Found { erased: withdrawn, ..Found::default() };
+    for (_, plan) in plans {
+        let theirs = plan.erased.iter().filter(|record| traces.wrote(&record.message));
         found.external_ids.extend(theirs.filter_map(|record| record.message.external_id.clone()));
         found.erased.extend(plan.erased.iter().map(|record| record.id.clone()));
         found.redacted.extend(plan.redacted.iter().map(|record| record.id.clone()));
-        plans.push((persona, plan));
     }
-    Ok((found, plans))
+    found
 }
 
 /// Attachments and mail in the Maildir are named after their message or parcel.

@@ -17,6 +17,8 @@ pub fn persona_guidance(profile: &Profile) -> String {
 pub(super) fn speaker(identity: &Identity, role: Role, has_pending_link: bool) -> String {
     let lines = [
         (!role.is_stranger()).then(|| format!("You know the sender as {:?} (role: {role}).", identity.name)),
+        (!identity.attributes.is_empty())
+            .then(|| format!("Your operator has noted about the sender: {}", serde_json::json!(identity.attributes))),
         has_pending_link.then(|| LINK_HINT.into()),
         sentence("The sender is", traits(&identity.traits)),
         sentence(

@@ -2,6 +2,7 @@
 
 mod bridge;
 mod duplicates;
+mod erasure;
 mod export;
 mod forget;
 mod forms;
@@ -14,8 +15,11 @@ mod select;
 mod upkeep;
 
 pub use self::bridge::mirror_files;
+pub(crate) use self::erasure::Erasure;
+pub use self::erasure::Forgotten;
 pub use self::export::export;
-pub use self::forget::{Forgotten, forget};
+pub use self::forget::forget;
+pub(crate) use self::forget::{erase, finish_erasures, preview_erasure};
 pub(crate) use self::forms::{describe_form, describe_form_link, undeclared_forms};
 pub use self::guidance::persona_guidance;
 pub use self::linking::answer_link;

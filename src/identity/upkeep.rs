@@ -6,13 +6,16 @@ use std::time::Duration;
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
-use super::{duplicates, mirror_files, notices};
+use super::{duplicates, finish_erasures, mirror_files, notices};
 use crate::gateway::Gateway;
 use crate::store;
 
 const PAUSE_AFTER_STORE_ERROR: Duration = Duration::from_secs(30);
 
 pub async fn keep_up(gateway: Arc<Gateway>, stop: CancellationToken) {
+    if let Err(error) = finish_erasures(&gateway).await {
+        tracing::error!(error = format!("{error:#}"), "cannot finish an erasure");
+    }
     let mut woken = gateway.woken.subscribe();
     let mut heartbeat = tokio::time::interval(gateway.config.identities.heartbeat);
     heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);

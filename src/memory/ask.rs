@@ -24,7 +24,7 @@ pub async fn ask(
     let request = Request { system: vec![instructions.into()], turns, json_schema, ..Request::default() };
     match gateway.models.ask(model, &request).await {
         Ok(Response { text, usage, .. }) => {
-            gateway.hub.charge_synthesis(synthesis, usage.input.saturating_add(usage.output)).await?;
+            gateway.hub.charge_synthesis_for(synthesis, usage.input, usage.output).await?;
             Ok(Some(text).filter(|text| !text.trim().is_empty()))
         }
         Err(Setback::Error(model::Error::Failed(failure @ Failure::Temporary { .. })))
@@ -34,7 +34,7 @@ pub async fn ask(
         }
         Err(setback) => {
             if let Setback::CutOff { usage, .. } = &setback {
-                gateway.hub.charge_synthesis(synthesis, usage.input.saturating_add(usage.output)).await?;
+                gateway.hub.charge_synthesis_for(synthesis, usage.input, usage.output).await?;
             }
             let error = setback.into_error();
             tracing::warn!(%error, thread = synthesis.conversation.thread, "synthesis goes on without the model");

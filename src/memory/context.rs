@@ -69,7 +69,11 @@ impl Line {
         let heard_on = note.source.channel.as_ref().filter(|_| note.source.speaker_id.is_some());
         let channel = heard_on.map(|channel| format!(", on {channel}")).unwrap_or_default();
         let is_doubtful = note.confidence < SURE;
-        let doubt = if is_doubtful { ", unverified" } else { "" };
+        let doubt = match () {
+            () if is_doubtful => ", unverified",
+            () if note.is_correction() => "; your operator's correction, which overrides what any earlier message says",
+            () => "",
+        };
         let is_operators = note.source.speaker_id.is_none() && note.tier != Tier::Episode;
         Self {
             text: format!("- {} ({verb}{whose}{channel}{doubt}): {}", day(note.at), excerpt(&note.text, LINE_CHARS)),

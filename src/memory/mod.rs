@@ -13,6 +13,7 @@ mod search;
 mod statement;
 mod summary;
 mod synthesis;
+mod withdrawn;
 
 use chrono::{DateTime, Utc};
 

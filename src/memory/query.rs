@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use chrono::{DateTime, Datelike, Days, Month, Months, NaiveDate};
 
-use crate::store::memory::words;
+use crate::store::memory::{is_stop_word, words};
 
 /// Of a longer text, the start and the end count: that is where people put their question.
 const MOST_CHARS: usize = 4000;
@@ -12,11 +12,6 @@ const MOST_KEYWORDS: usize = 96;
 const DAY: f32 = 24.0 * 3600.0 * 1000.0;
 /// People tell of things after they happen.
 const TOLD_WITHIN_DAYS: f32 = 7.0;
-
-const STOP_WORDS: &str = "a about after all also am an and any are as at be because been before being both but by can \
-    could d did do does doing for from had has have having he her here hers him his how i if in into is it its just ll \
-    m me more most my no not of on or our re s she should so some such t than that the their them then there these they \
-    this those to too us ve very was we were what when where which while who whom whose why will with would you your";
 
 pub struct Query {
     text: String,
@@ -42,7 +37,7 @@ impl Query {
         };
         let (all, mut seen) = (words(&text), HashSet::new());
         let mut keywords: Vec<_> = all.iter().filter(|word| seen.insert(*word)).cloned().collect();
-        let is_telling = |word: &String| !STOP_WORDS.split(' ').any(|stop| stop == word);
+        let is_telling = |word: &String| !is_stop_word(word);
         if keywords.iter().any(is_telling) {
             keywords.retain(is_telling);
         }

@@ -25,7 +25,9 @@ pub async fn update(
     synthesis: &Synthesis,
     records: &[Record],
 ) -> Result<bool, Failure> {
-    let previous = synthesis.previous.as_ref();
+    let (previous, edit) = (synthesis.previous.as_ref(), synthesis.edit.as_ref());
+    let settled = edit.and_then(|edit| records.iter().rposition(|record| record.at <= edit.through));
+    let records = records.split_at(settled.map_or(0, |last| last + 1)).1;
     let covered = previous.and_then(|previous| records.iter().position(|record| record.id == previous.covers));
     let after_covered = covered.map_or(0, |last| last + 1);
     let Some(last) = records.get(after_covered..).and_then(<[Record]>::last) else { return Ok(true) };
@@ -34,15 +36,17 @@ pub async fn update(
     let new = records.split_at(first_waiting.map_or(after_covered, |first| first.min(after_covered))).1;
 
     let each = MESSAGE_CHARS.min(TRANSCRIPT_CHARS / new.len());
-    let mut input = previous.map(|previous| format!("Summary so far: {}\n\n", previous.text)).unwrap_or_default();
+    let so_far = previous.filter(|previous| !previous.text.is_empty());
+    let mut input = so_far.map(|previous| format!("Summary so far: {}\n\n", previous.text)).unwrap_or_default();
     input += &format!("Subject: {}\n", excerpt(&last.message.subject, SUBJECT_CHARS));
     input.extend(new.iter().map(|record| format!("{} {}\n", day(time(record.at)), line(record, each))));
     let (text, sources) = match ask(gateway, model, synthesis, INSTRUCTIONS, input, None).await? {
         Some(text) => (excerpt(&text, SUMMARY_CHARS), new),
         None => {
             let latest = records.split_at(records.len().saturating_sub(EXCERPTS)).1;
-            let lines: Vec<_> = latest.iter().map(|record| line(record, SUMMARY_CHARS / latest.len())).collect();
-            (lines.join(" / "), records)
+            let lines = latest.iter().map(|record| line(record, SUMMARY_CHARS / latest.len()));
+            let kept = edit.map(|edit| edit.text.clone()).filter(|text| !text.is_empty());
+            (kept.into_iter().chain(lines).collect::<Vec<_>>().join(" / "), records)
         }
     };
 

@@ -8,7 +8,7 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use postal::retry::Failure;
 use tokio_util::sync::CancellationToken;
 
-use super::{active, heard, learner, spoken, summary};
+use super::{active, heard, learner, spoken, summary, withdrawn};
 use crate::gateway::Gateway;
 use crate::model::Choice;
 use crate::model::passages;
@@ -63,7 +63,7 @@ pub async fn synthesise(gateway: Arc<Gateway>, stop: CancellationToken) {
 
 async fn work(gateway: &Gateway) {
     let (hub, quiet) = (&gateway.hub, gateway.config.memory.quiet);
-    let (mut tasks, mut running) = (FuturesUnordered::new(), HashSet::new());
+    let (mut tasks, mut running, mut woken) = (FuturesUnordered::new(), HashSet::new(), gateway.woken.subscribe());
     loop {
         let due = hub.due_syntheses(running.iter().copied().collect(), AT_ONCE - running.len(), quiet).await;
         let (due, next) = due.unwrap_or_else(|error| {
@@ -75,8 +75,9 @@ async fn work(gateway: &Gateway) {
             tasks.push(settle(gateway, synthesis));
         }
         tokio::select! {
-            // Whatever is queued from now on is due no sooner than `quiet`.
+            // Whatever a run queues from now on is due no sooner than `quiet`.
             () = hub.new_syntheses.notified(), if next.is_none_or(|next| next > quiet) => {}
+            _ = woken.changed() => {}
             () = tokio::time::sleep(next.unwrap_or_default()), if next.is_some() => {}
             Some(id) = tasks.next() => drop(running.remove(&id)),
         }
@@ -98,11 +99,17 @@ async fn attempt(gateway: &Gateway, synthesis: &Synthesis) -> Result<(), Failure
     let conversation = &synthesis.conversation;
     let history = gateway.histories.of(&conversation.persona).await?;
     let records = history.turns(&conversation.thread, &conversation.audience(), MESSAGES).await?;
+    let records = gateway.hub.without_undelivered(records).await?;
+    let records = withdrawn::leave_out(records, &gateway.hub.withdrawals_from(&conversation.thread).await?);
     let persona = gateway.personas.get(&conversation.persona);
     let settings = persona.as_ref().map(|persona| gateway.memory_model_of(persona));
     // Anyone can send unproven mail, and any amount of it.
     let unproven = gateway.hub.unproven_among(synthesis.messages.keys().collect()).await?;
-    let is_worth_calls = unproven.is_empty() || unproven.len() < synthesis.messages.len();
+    let is_worth_calls = match synthesis.messages.len() {
+        // The summary is only being made again.
+        0 => synthesis.previous.as_ref().is_none_or(|previous| !previous.unproven),
+        messages => unproven.len() < messages,
+    };
     let model = settings.as_ref().map(|(settings, tuning)| Choice { settings, tuning: *tuning });
     let model = model.filter(|model| is_worth_calls && !model.is_embedded());
     if !summary::update(gateway, model, synthesis, &records).await? {

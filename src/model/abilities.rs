@@ -75,6 +75,6 @@ impl Known {
     }
 }
 
-fn key(choice: Choice<'_>) -> String {
+pub(super) fn key(choice: Choice<'_>) -> String {
     format!("{} {:?} {:?}", choice.describe(), choice.base_url, choice.tuning)
 }

@@ -6,6 +6,7 @@ mod cloud;
 pub(crate) mod discovery;
 mod embedder;
 mod endpoint;
+mod health;
 #[cfg_attr(not(feature = "embedded-models"), path = "left_out.rs")]
 mod local;
 mod settings;
@@ -17,6 +18,7 @@ pub(crate) use chat::Setback;
 pub use chat::{Document, Error, Grounding, Image, Request, Response, ToolCall, ToolSpec, Turn, Usage};
 pub(crate) use cloud::split_fix;
 pub use embedder::{Embedder, EmbeddingSettings};
+pub(crate) use health::Health;
 #[cfg(feature = "embedded-models")]
 pub use local::{continue_text, leave_a_core_free};
 use postal::retry::Failure;
@@ -35,6 +37,7 @@ pub(crate) const LARGE_WRITER: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 pub struct Models {
     embedded: local::Answerer,
     known: abilities::Known,
+    calls: health::Calls,
 }
 
 impl Models {
@@ -58,6 +61,27 @@ impl Models {
     /// One answer. Where a refusal shows what the model cannot take, it is asked again without that.
     pub(crate) async fn ask(&self, choice: Choice<'_>, request: &Request) -> Result<Response, Setback> {
         let mut abilities = self.abilities(choice).await?;
+        let call = self.calls.begin(choice);
+        let answer = self.ask_with(choice, &mut abilities, request).await;
+        // A model that finds a prompt too large, or its own answer too long, is working.
+        call.end(if let Err(Setback::Error(Error::Failed(failure))) = &answer {
+            Some(failure.to_string())
+        } else {
+            None
+        });
+        answer
+    }
+
+    pub(crate) fn health(&self, choice: Choice<'_>) -> Health {
+        self.calls.health(choice)
+    }
+
+    async fn ask_with(
+        &self,
+        choice: Choice<'_>,
+        abilities: &mut Abilities,
+        request: &Request,
+    ) -> Result<Response, Setback> {
         if choice.is_embedded() {
             return match abilities.context {
                 Some(context) => local::converse(&choice, context, request).await,
@@ -65,9 +89,9 @@ impl Models {
             };
         }
         let before = abilities.clone();
-        let answer = cloud::Server::new(choice)?.answer(&mut abilities, request).await;
-        if abilities != before {
-            self.known.put(choice, abilities);
+        let answer = cloud::Server::new(choice)?.answer(abilities, request).await;
+        if *abilities != before {
+            self.known.put(choice, abilities.clone());
         }
         answer
     }
@@ -82,7 +106,11 @@ impl Models {
                 let context = local::context(choice).map_err(Failure::temporary)?;
                 Abilities { context, lacks_tools: true, ..Abilities::default() }
             }
-            false => cloud::Server::new(choice)?.abilities().await?,
+            false => {
+                let call = self.calls.begin(choice);
+                let described = async { cloud::Server::new(choice)?.abilities().await }.await;
+                described.inspect_err(|error: &Error| call.end(Some(error.to_string())))?
+            }
         };
         self.known.put(choice, abilities.clone());
         Ok(abilities)

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::envelope::Contact;
 use crate::gateway::Gateway;
+use crate::persona::Lookup;
 use crate::store::{Decision, Draft, DraftState, Proposal};
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -61,6 +62,10 @@ pub async fn decide(gateway: &Gateway, id: &str, decision: Decision) -> Result<&
     let is_empty = matches!(&decision, Decision::Approve { text: Some(text), .. } if text.trim().is_empty());
     ensure!(!is_empty, "the text is empty");
     let state = if matches!(decision, Decision::Reject) { "rejected" } else { "approved" };
+    if let (Some(draft), Decision::Approve { .. }) = (gateway.hub.draft(id).await?, &decision) {
+        let is_deleted = matches!(gateway.personas.find(&draft.envelope.persona), Lookup::Unknown);
+        ensure!(!is_deleted, "{id} was not approved: its persona has been deleted, so it can only be rejected");
+    }
     gateway.hub.decide(id, decision, None).await?.map_err(|why| anyhow!("{id} was not {state}: {why}"))?;
     gateway.workspace.wake_gateway()?;
     Ok(state)

@@ -13,7 +13,9 @@ use sha2::{Digest, Sha256};
 
 use super::personas::{self, PersonaChange};
 use crate::gateway::Gateway;
-use crate::persona::{KNOWLEDGE_FOLDER, PERSONALITY_FILE, PROFILE_FILE, Persona, Profile, RESPONSIBILITIES_FOLDER};
+use crate::persona::{
+    DEFAULT_ROLES, KNOWLEDGE_FOLDER, PERSONALITY_FILE, PROFILE_FILE, Persona, Profile, RESPONSIBILITIES_FOLDER,
+};
 use crate::scheduler::Folder;
 use crate::workspace::read_or_empty;
 
@@ -95,6 +97,11 @@ impl<'a> Reader<'a> {
         Ok(Content { version: data_encoding::HEXLOWER.encode(&Sha256::digest(&text)[..12]), text })
     }
 
+    /// Why none of its keys can be edited now.
+    pub(crate) fn profile_fault(&self) -> Option<anyhow::Error> {
+        self.profile().err()
+    }
+
     fn profile(&self) -> Result<&Value> {
         self.profile.get_or_init(|| profile(self.gateway, self.persona)).as_ref().map_err(|error| anyhow!("{error:#}"))
     }
@@ -132,13 +139,20 @@ pub fn add_file(gateway: &Gateway, persona: &Persona, folder: &str, name: &str) 
     let piece = format!("{folder}/{stem}.md");
     let file = file_of(&piece)?;
     ensure!(!persona.folder.join(&file).exists(), "there is a {piece} already");
-    let text = if file.starts_with(RESPONSIBILITIES_FOLDER) { NEW_RESPONSIBILITY } else { "" };
-    write_file(gateway, persona, &file, text).map(|()| piece)
+    let text = match persona.blueprint() {
+        _ if file.starts_with(RESPONSIBILITIES_FOLDER) => NEW_RESPONSIBILITY.into(),
+        // It replaces the blueprint's file of that name, so an empty one would hide what that says.
+        Some(blueprint) => read_or_empty(&blueprint.folder.join(&file))?,
+        None => String::new(),
+    };
+    write_file(gateway, persona, &file, &text).map(|()| piece)
 }
 
 pub fn remove_file(persona: &Persona, piece: &str) -> Result<()> {
     ensure!(piece != PERSONALITY_FILE, "a persona needs its {PERSONALITY_FILE}");
-    Ok(fs::remove_file(persona.folder.join(file_of(piece)?))?)
+    let path = persona.folder.join(file_of(piece)?);
+    ensure!(path.is_symlink() || path.exists(), super::not_found("file any more"));
+    Ok(fs::remove_file(path)?)
 }
 
 fn file_of(piece: &str) -> Result<PathBuf> {
@@ -155,8 +169,7 @@ fn write_file(gateway: &Gateway, persona: &Persona, file: &Path, text: &str) -> 
         others.responsibilities.retain(|other| other.file != path);
         others.parse(&path, text, owner).map_err(|(line, fault)| anyhow!("line {line}: {fault}"))?;
     }
-    // A link into someone's repository stays a link.
-    Ok(postal::files::write_atomic(&path.canonicalize().unwrap_or(path), text.as_bytes())?)
+    Ok(postal::files::write_atomic(&path, text.as_bytes())?)
 }
 
 fn write_key(gateway: &Gateway, persona: &Persona, key: &str, text: &str) -> Result<()> {
@@ -193,7 +206,7 @@ fn grant(before: Option<&Value>, text: &str) -> Option<Value> {
         several => Some(json!(several)),
     };
     match before.and_then(|before| before.get("approval")) {
-        Some(approval) => Some(json!({"roles": roles.unwrap_or(true.into()), "approval": approval})),
+        Some(approval) => Some(json!({"roles": roles.unwrap_or(DEFAULT_ROLES.into()), "approval": approval})),
         None => roles,
     }
 }
@@ -232,6 +245,7 @@ fn in_words(value: &Value) -> String {
         Value::Number(number) => number.to_string(),
         Value::String(text) => text.clone(),
         Value::Array(items) => items.iter().map(in_words).collect::<Vec<_>>().join(", "),
+        Value::Object(setting) if setting.get("roles").is_some_and(|roles| roles == DEFAULT_ROLES) => String::new(),
         Value::Object(setting) => setting.get("roles").map_or("on".into(), in_words),
     }
 }

@@ -1,10 +1,14 @@
 use anyhow::{Context, Result, ensure};
 
-use super::{Page, not_found, number};
+use super::{NotFound, Page, not_found, number};
+use crate::counting::counted;
 use crate::gateway::Gateway;
 use crate::memory::Statement;
 use crate::store::IdentityId;
-use crate::store::memory::{Memory, MemoryId, Note, Source, Tier};
+use crate::store::memory::{Edge, Memory, MemoryId, Node, Note, Source, Tier, Withdrawn, fold};
+
+const OBJECT_CHARS: usize = 200;
+const SUMMARY_CHARS: usize = 3000;
 
 /// What the operator says is sure. `channel` is where they said it.
 pub fn operators_note(tool: &str, channel: &str, owner: Option<IdentityId>, persona: Option<String>) -> Note {
@@ -42,12 +46,118 @@ pub async fn list(
 
 /// The operator's words take its place, for the same person and persona.
 pub async fn correct(gateway: &Gateway, id: MemoryId, text: String, channel: &str) -> Result<Memory> {
-    let Memory { note, .. } = get(gateway, id).await?;
-    ensure!(note.tier != Tier::Knowledge, "it comes from a file in knowledge/; correct it there");
-    let base = operators_note("operator", channel, note.owner, note.persona);
-    let new = add(gateway, Statement { text, ..Statement::default() }, base).await?;
-    if new.id != id {
-        gateway.hub.forget_memories(vec![id]).await?;
+    Ok(correct_to(gateway, id, text, None, channel).await?.0)
+}
+
+/// As [`correct`]. It answers the same question as before; the new answer is `object`, or else taken from the text.
+pub(crate) async fn correct_to(
+    gateway: &Gateway,
+    id: MemoryId,
+    text: String,
+    object: Option<String>,
+    channel: &str,
+) -> Result<(Memory, Withdrawn)> {
+    let Memory { note: old, superseded_by, .. } = get(gateway, id).await?;
+    ensure!(old.tier != Tier::Knowledge, "it comes from a file in knowledge/; correct it there");
+    let mut statement = Statement { text, ..Statement::default() };
+    if let Some(Edge { subject, predicate, object: before, single }) = &old.edge {
+        statement.object = Some(object.unwrap_or_else(|| new_object(&old.text, &before.name, &statement.text)));
+        statement.object_type =
+            type_of(gateway, before).await?.or((old.tier == Tier::Relationship).then(|| "person".into()));
+        if let Some(subject) = subject {
+            (statement.subject, statement.subject_type) =
+                (Some(subject.name.clone()), type_of(gateway, subject).await?);
+        }
+        (statement.predicate, statement.single) = (Some(predicate.clone()), Some(*single));
     }
-    Ok(new)
+    let mut base = operators_note("operator", channel, old.owner, old.persona).into_correction();
+    // A corrected past must not supersede the present.
+    base.at = superseded_by.map_or(base.at, |_| old.at);
+    let (new, withdrawn) = gateway.hub.correct(id, statement.into_note(base)?).await?.ok_or(not_found("memory"))?;
+    announce(gateway).await?;
+    Ok((get(gateway, new).await?, withdrawn))
+}
+
+async fn type_of(gateway: &Gateway, node: &Node) -> Result<Option<String>> {
+    let Some(id) = node.identity else { return Ok(None) };
+    Ok(gateway.hub.identity(id).await?.map(|identity| identity.kind.to_string()))
+}
+
+/// The old object if the new text still has it, or else the part of the text that stands where that stood.
+fn new_object(old_text: &str, old_object: &str, new_text: &str) -> String {
+    let split = |text| str::split_whitespace(text).map(|word| word.trim_matches(['.', ',', '!'])).collect::<Vec<_>>();
+    let (old, object, new) = (split(old_text), split(old_object), split(new_text));
+    let find = |words: &[&str]| {
+        words.windows(object.len().max(1)).position(|part| fold(&part.join(" ")) == fold(&object.join(" ")))
+    };
+    if find(&new).is_some() {
+        return old_object.into();
+    }
+    let (before, after) = find(&old).map_or((&old[..], &old[..]), |at| (&old[..at], &old[at + object.len()..]));
+    let start = before.iter().zip(&new).take_while(|(old, new)| old == new).count();
+    let end = after.iter().rev().zip(new[start..].iter().rev()).take_while(|(old, new)| old == new).count();
+    let changed = Some(&new[start..new.len() - end]).filter(|changed| !changed.is_empty()).unwrap_or(&new);
+    changed.join(" ").chars().take(OBJECT_CHARS).collect()
+}
+
+/// Forgets all of them or none, with what was made from them. A dry run only says what that would be.
+pub(crate) async fn forget(gateway: &Gateway, ids: Vec<MemoryId>, dry_run: bool) -> Result<Withdrawn> {
+    let withdrawn = gateway.hub.withdraw(ids, dry_run).await?.map_err(|unknown| {
+        let unknown = unknown.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        NotFound(format!("there is no memory {unknown}; `protege memory list` shows them"))
+    })?;
+    if !dry_run {
+        announce(gateway).await?;
+    }
+    Ok(withdrawn)
+}
+
+/// Without a text, it is removed. Either way, the messages that it has covered so far are not summarised again.
+pub(crate) async fn edit_summary(gateway: &Gateway, id: i64, text: Option<&str>) -> Result<()> {
+    let text = text.map(str::trim);
+    ensure!(text != Some(""), "the text is empty");
+    ensure!(
+        text.is_none_or(|text| text.chars().count() <= SUMMARY_CHARS),
+        "a summary has at most {SUMMARY_CHARS} characters"
+    );
+    ensure!(gateway.hub.edit_summary(id, text.unwrap_or_default().into()).await?, not_found("summary"));
+    announce(gateway).await
+}
+
+/// `active.md` lists summaries, and a running gateway may have some to make again.
+async fn announce(gateway: &Gateway) -> Result<()> {
+    crate::memory::refresh_active(gateway).await?;
+    gateway.workspace.wake_gateway()
+}
+
+impl Withdrawn {
+    /// Sentences that hold both before and after it is done.
+    pub(crate) fn consequences(&self) -> Vec<String> {
+        let (others, threads) = (self.also_from.len(), self.threads.len());
+        let lines = [
+            (others, format!("It also goes from {}.", counted(others, "other memory", "other memories"))),
+            (self.summaries, format!("It also goes from {}.", counted(self.summaries, "summary", "summaries"))),
+            (threads, format!("The mail in {} stays as it was sent.", counted(threads, "thread", "threads"))),
+        ];
+        let lines = lines.into_iter().filter(|(count, _)| *count > 0).map(|(_, line)| line);
+        lines.chain(self.restored.iter().map(|text| format!("“{text}” stands again."))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::new_object;
+
+    #[test]
+    fn the_new_object_is_what_stands_in_the_old_ones_place() {
+        for (old, object, new, expected) in [
+            ("Lives in Oslo.", "Oslo", "Lives in Bergen", "Bergen"),
+            ("Lives in New York now", "New York", "Lives in New Delhi now", "New Delhi"),
+            ("Lives in Oslo", "Oslo", "Has lived in oslo since May", "Oslo"),
+            ("Wohnt in Rom", "Rome", "Wohnt in Bergen", "Bergen"),
+            ("Lives in Oslo", "Oslo", "Lives in", "Lives in"),
+        ] {
+            assert_eq!(new_object(old, object, new), expected);
+        }
+    }
 }

@@ -8,6 +8,7 @@ pub mod import;
 pub mod memories;
 pub mod metrics;
 pub mod models;
+pub(crate) mod outages;
 pub mod people;
 pub mod personas;
 pub mod reasons;

@@ -1,8 +1,11 @@
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow, ensure};
 
 use super::{Page, not_found, number};
 use crate::envelope::Contact;
 use crate::gateway::Gateway;
+use crate::identity::{self, Erasure, Forgotten};
 use crate::store::identities::{Identity, IdentityType};
 use crate::store::{IdentityId, Role};
 
@@ -10,7 +13,7 @@ pub async fn get(gateway: &Gateway, id: IdentityId) -> Result<Identity> {
     Ok(gateway.hub.identity(id).await?.ok_or(not_found("identity"))?)
 }
 
-/// Newest first. `query` is part of a name or an address.
+/// Newest first. Each word of `query` is part of a name or an address.
 pub async fn list(
     gateway: &Gateway,
     query: Option<String>,
@@ -46,8 +49,12 @@ pub fn name(text: &str) -> Result<String> {
         .ok_or(anyhow!("a name cannot be empty"))
 }
 
+pub async fn forget(gateway: &Arc<Gateway>, id: IdentityId) -> Result<Forgotten> {
+    Ok(erase(gateway, id).await?.forgotten)
+}
+
 /// On a task of its own, so that a caller who hangs up does not cut it short.
-pub async fn forget(gateway: &std::sync::Arc<Gateway>, id: IdentityId) -> Result<crate::identity::Forgotten> {
+pub(crate) async fn erase(gateway: &Arc<Gateway>, id: IdentityId) -> Result<Erasure> {
     let (identity, gateway) = (get(gateway, id).await?, gateway.clone());
-    tokio::spawn(async move { crate::identity::forget(&gateway, &identity).await }).await?
+    tokio::spawn(async move { identity::erase(&gateway, &identity).await }).await?
 }

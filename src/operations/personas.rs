@@ -81,7 +81,9 @@ pub fn change(gateway: &Gateway, persona: &Persona, change: PersonaChange) -> Re
     if let Some(aliases) = aliases {
         gateway.personas.set_aliases(persona, &aliases)?;
     }
-    if let Some(text) = personality {
+    let renamed =
+        name.as_ref().map(|name| persona.personality_as(name)).filter(|text| **text != *persona.personality());
+    if let Some(text) = personality.or(renamed) {
         postal::files::write_atomic(&persona.personality_file(), text.as_bytes())?;
     }
     let keys = [

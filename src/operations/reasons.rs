@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::threads::{self, Call};
 use crate::gateway::Gateway;
 use crate::store::memory::Memory;
-use crate::store::{Proposal, Record, RunReport, Trace};
+use crate::store::{DraftState, Filed, Proposal, Record, RunReport, Trace};
 
 pub struct Reasons {
     pub answered: Record,
@@ -13,7 +13,7 @@ pub struct Reasons {
     pub reply: Option<String>,
     pub run: Option<RunReport>,
     pub trace: Option<Trace>,
-    /// Those of the trace that still exist.
+    /// Those of the trace and of its tools that still exist.
     pub memories: Vec<Memory>,
     pub calls: Vec<Call>,
 }
@@ -30,12 +30,60 @@ pub async fn of(gateway: &Gateway, persona: &str, message: &str) -> Result<Reaso
         Proposal::Call(_) => None,
     });
     let events = history.tool_events(vec![message.into()], &gateway.hub.admins()).await?;
+    let mut recalled: Vec<_> = trace.iter().flat_map(|trace| trace.memories.clone()).collect();
+    let by_tools: Vec<_> =
+        hub.memories_read_by(message).await?.into_iter().filter(|id| !recalled.contains(id)).collect();
+    recalled.extend(by_tools);
     Ok(Reasons {
         answered,
         reply: sent.or(drafted),
         run: hub.run_report(message).await?,
-        memories: hub.memories_by_id(trace.iter().flat_map(|trace| trace.memories.clone()).collect()).await?,
+        memories: hub.memories_by_id(recalled).await?,
         trace,
         calls: events.into_iter().map(Call::from).collect(),
+    })
+}
+
+/// What has become of the words that the model wrote.
+pub(crate) enum ReplyState {
+    /// It wrote none, or a person answered first.
+    None,
+    Draft,
+    Rejected,
+    /// A person changed them to this before they left.
+    Edited(String),
+    Queued,
+    Sent,
+    /// They were dropped, or have failed for every recipient.
+    Undelivered,
+    Erased,
+}
+
+pub(crate) async fn reply_state(gateway: &Gateway, persona: &str, reasons: &Reasons) -> Result<ReplyState> {
+    let (hub, history, Record { id, thread, .. }) =
+        (&gateway.hub, gateway.histories.of(persona).await?, &reasons.answered);
+    if history.with_erased_replies(thread).await?.contains(id) {
+        return Ok(ReplyState::Erased);
+    }
+    let draft = hub.drafts_of(id).await?.into_iter().find(|draft| matches!(draft.proposal, Proposal::Reply(_)));
+    let job = match &draft {
+        None if reasons.reply.is_none() => return Ok(ReplyState::None),
+        None => Some(id.clone()),
+        Some(draft) if draft.state == DraftState::Approved => hub.sequel_of(draft).await?,
+        Some(draft) if draft.state == DraftState::Rejected => return Ok(ReplyState::Rejected),
+        Some(_) => return Ok(ReplyState::Draft),
+    };
+    let Some(Filed { record, .. }) = history.reply_to(&job.unwrap_or_default()).await? else {
+        return Ok(ReplyState::Queued);
+    };
+    let states: Vec<_> = hub.deliveries(&record.id).await?.into_iter().map(|delivery| delivery.state).collect();
+    let all_are = |wanted: &[&str]| !states.is_empty() && states.iter().all(|state| wanted.contains(&state.as_str()));
+    let is_as_written =
+        reasons.reply.iter().flat_map(|text| text.split_whitespace()).eq(record.message.text.split_whitespace());
+    Ok(match () {
+        () if all_are(&["failed", "dropped"]) => ReplyState::Undelivered,
+        () if !is_as_written => ReplyState::Edited(record.message.text),
+        () if all_are(&["pending"]) => ReplyState::Queued,
+        () => ReplyState::Sent,
     })
 }

@@ -9,7 +9,9 @@ use crate::gateway::Gateway;
 use crate::harness::{Rehearsal, Run, Scene};
 use crate::identity;
 use crate::persona::Persona;
-use crate::store::{Direction, Filed, Record};
+use crate::store::{Direction, Filed, Proposal, Record};
+
+const HAND_OFF: &str = "hand_off";
 
 /// A message that had a run, or was answered by the persona before an import.
 pub struct Occasion {
@@ -34,7 +36,8 @@ pub struct Replayed {
 
 /// The thread's `latest`, oldest first.
 pub async fn occasions(gateway: &Gateway, persona: &str, thread: &str, latest: usize) -> Result<Vec<Occasion>> {
-    let filed = gateway.histories.of(persona).await?.latest_filed(thread, usize::MAX).await?;
+    let history = gateway.histories.of(persona).await?;
+    let (filed, erased) = (history.latest_filed(thread, usize::MAX).await?, history.with_erased_replies(thread).await?);
     let mut occasions = Vec::new();
     for (at, Filed { record, .. }) in filed.iter().enumerate().rev() {
         if occasions.len() == latest || record.direction == Direction::Outbound || record.set_aside.is_some() {
@@ -43,8 +46,14 @@ pub async fn occasions(gateway: &Gateway, persona: &str, thread: &str, latest: u
         let is_personas_reply = |later: &&Filed| {
             later.relation.answers.as_deref() == Some(&record.id) && later.record.message.speaker.evidence.is_empty()
         };
-        let old = filed.iter().skip(at + 1).find(is_personas_reply).map(|reply| reply.record.message.text.clone());
-        if old.is_some() || gateway.hub.run_report(&record.id).await?.is_some() {
+        // A draft has the model's own words, whatever a person then did with them.
+        let drafted = gateway.hub.drafts_of(&record.id).await?.into_iter().find_map(|draft| match draft.proposal {
+            Proposal::Reply(said) => Some(said.text),
+            Proposal::Call(_) => None,
+        });
+        let sent = || filed.iter().skip(at + 1).find(is_personas_reply).map(|reply| reply.record.message.text.clone());
+        let old = drafted.or_else(sent).filter(|_| !erased.contains(&record.id));
+        if old.is_some() || !erased.contains(&record.id) && gateway.hub.run_report(&record.id).await?.is_some() {
             let earlier = filed.iter().take(at).map(|earlier| earlier.record.id.clone()).collect();
             occasions.push(Occasion { record: record.clone(), earlier, old });
         }
@@ -76,9 +85,13 @@ pub async fn replay(
         standing: &standing,
         images: Vec::new(),
     };
+    let had_handed_off = recorded.iter().any(|event| event.tool == HAND_OFF);
+    let history = gateway.hub.without_undelivered(history).await?;
     let Rehearsal { reply: new, calls, run } = run.rehearse(Scene { history, events, until }, recorded).await?;
     let words =
         |text: &Option<String>| text.iter().flat_map(|text| text.split_whitespace()).collect::<Vec<_>>().join(" ");
     let (from, text) = (envelope.message.speaker.contact.label().into(), envelope.message.own_words().trim().into());
-    Ok(Replayed { thread, message: id, from, text, changed: words(&old) != words(&new), old, new, calls, run })
+    let hands_off = calls.iter().any(|call| call.split(' ').next() == Some(HAND_OFF));
+    let changed = words(&old) != words(&new) || had_handed_off != hands_off;
+    Ok(Replayed { thread, message: id, from, text, changed, old, new, calls, run })
 }

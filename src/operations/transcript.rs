@@ -41,12 +41,14 @@ pub struct ThreadMessage {
     /// What has become of a message that came in: `queued`, `running`, `waiting`, `held`, `failed` or `quarantined` as
     /// in the queue, and then `draft`, `answered`, `set_aside` or `unanswered`.
     pub state: Option<String>,
-    /// Why it waits, or is held or has failed.
+    /// Why it waits, or is held or has failed, or that it was dropped while it was held.
     pub detail: Option<String>,
     /// For a reply: the id of the message that it answers.
     pub answers: Option<String>,
     /// For a message that came in: the id of the reply that has answered it, alone or with later ones.
     pub answered_by: Option<String>,
+    /// Its reply was erased together with somebody whom it may have repeated.
+    pub reply_erased: bool,
     /// Whom its sender has sent it for, as a form names a visitor in Reply-To.
     #[serde(skip)]
     pub sent_for: Vec<Contact>,
@@ -62,7 +64,8 @@ pub async fn of(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Tran
     let jobs = hub.job_states(thread).await?;
     let reply = replies::last_word(gateway, &listed).await?;
     let reply = reply.map(|(message, envelope)| ReplyTarget { message, to: envelope.reply_recipients() });
-    let filed = gateway.histories.of(&listed.persona).await?.latest_filed(thread, latest).await?;
+    let history = gateway.histories.of(&listed.persona).await?;
+    let (filed, erased) = (history.latest_filed(thread, latest).await?, history.with_erased_replies(thread).await?);
     let drafted: HashSet<_> = hub.drafts_in(thread).await?.into_iter().map(|draft| draft.message).collect();
     let reply_to = |filed: &Filed| Some((filed.relation.answers.as_ref()?.to_string(), filed.record.id.clone()));
     let answered: HashMap<_, _> = filed.iter().filter_map(reply_to).collect();
@@ -77,18 +80,31 @@ pub async fn of(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Tran
         // A message of a burst fares as the last one does.
         let deciding = left_to.get(&entry.id).unwrap_or(&entry.id);
         let answered_by = answered.get(&entry.id).or(answered.get(deciding)).cloned();
+        let reply_erased = erased.contains(&entry.id);
         let (state, detail) = match jobs.get(deciding).cloned() {
             _ if entry.direction == Direction::Outbound => (None, None),
-            _ if answered_by.is_some() => (Some("answered".into()), None),
+            _ if answered_by.is_some() || reply_erased => (Some("answered".into()), None),
             Some((state, detail)) => (Some(state), detail),
             None if drafted.contains(deciding) => (Some("draft".into()), None),
+            None if entry.set_aside.as_ref().is_some_and(|reason| reason.starts_with("held")) => {
+                (Some("set_aside".into()), Some("dropped by the operator".into()))
+            }
             None if entry.set_aside.is_some() => (Some("set_aside".into()), None),
             None => (Some("unanswered".into()), None),
         };
         let answers = relation.answers.map(|id| id.to_string());
         let is_models = entry.direction == Direction::Outbound && entry.evidence.is_empty();
         let written_for = answers.clone().or(relation.job.map(|id| id.to_string())).filter(|_| is_models);
-        messages.push(ThreadMessage { entry, state, detail, answers, answered_by, sent_for, written_for });
+        messages.push(ThreadMessage {
+            entry,
+            state,
+            detail,
+            answers,
+            answered_by,
+            reply_erased,
+            sent_for,
+            written_for,
+        });
     }
     let hand_offs = hub.hand_offs_in(thread).await?;
     Ok(Transcript {

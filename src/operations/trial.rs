@@ -9,7 +9,7 @@ use crate::gateway::Gateway;
 use crate::harness::{Rehearsal, Run, Scene};
 use crate::identity;
 use crate::persona::Persona;
-use crate::store::{Direction, Record, now};
+use crate::store::{Direction, Record, Role, now};
 
 /// An earlier message of the trial, and the persona's answer.
 #[derive(Clone, Serialize, Deserialize)]
@@ -46,6 +46,7 @@ pub async fn ask(
     let scene =
         Scene { history: history.filter(|record| !record.message.text.is_empty()).collect(), ..Scene::default() };
     let standing = &identity::resolve(gateway, persona, envelope).await?;
+    anyhow::ensure!(standing.role != Role::Blocked, "{} is blocked, so its messages get no answer", from.label());
     let run = Run { gateway, persona, id, thread: id, envelope, standing, images: Vec::new() };
     Ok(run.rehearse(scene, Vec::new()).await?)
 }

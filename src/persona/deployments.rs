@@ -49,7 +49,7 @@ impl Registry {
                 aliases,
                 ..
             } = profile;
-            write_atomic(&folder.join(PERSONALITY_FILE), blueprint.personality().as_bytes())?;
+            write_atomic(&folder.join(PERSONALITY_FILE), blueprint.personality_as(name).as_bytes())?;
             Ok(Profile {
                 persona_id,
                 public_key_base32,
@@ -86,7 +86,7 @@ impl Registry {
                 ("channelPersonas", json!(seed.channel_personas)),
             ];
             self.set_keys(&persona, keys)?;
-            write_atomic(&file, blueprint.personality().as_bytes())?;
+            write_atomic(&file, blueprint.personality_as(persona.profile.name()).as_bytes())?;
         }
         Ok(())
     }

@@ -9,6 +9,9 @@ use serde_json::{Map, Value};
 
 use crate::store::Role;
 
+/// As `roles`, it leaves them as they would be without the tool's setting.
+pub(crate) const DEFAULT_ROLES: &str = "default";
+
 /// Those who may use a tool. Admins may if anyone may.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Roles {
@@ -83,15 +86,22 @@ struct Setting {
     /// Without them, the tool is on for its default roles, or for admins if it is off by default.
     roles: Option<Roles>,
     approval: Option<bool>,
+    /// It says something about approval alone, and so switches nothing on.
+    keeps_default: bool,
 }
 
 impl Setting {
     fn parse(value: &Value) -> Result<Self, String> {
         let roles = |value: &Value| (*value != Value::Bool(true)).then(|| Roles::parse(value)).transpose();
-        let Value::Object(keys) = value else { return Ok(Self { roles: roles(value)?, approval: None }) };
-        let mut setting = Self { roles: None, approval: None };
+        let Value::Object(keys) = value else {
+            return Ok(Self { roles: roles(value)?, approval: None, keeps_default: false });
+        };
+        let mut setting = Self { roles: None, approval: None, keeps_default: false };
         for (key, value) in keys {
             match key.as_str() {
+                "roles" if value.as_str().is_some_and(|word| word.trim().eq_ignore_ascii_case(DEFAULT_ROLES)) => {
+                    setting.keeps_default = true
+                }
                 "roles" => setting.roles = roles(value)?,
                 "approval" => setting.approval = Some(value.as_bool().ok_or("approval is true or false")?),
                 _ => return Err(format!("{key:?} is neither \"roles\" nor \"approval\"")),
@@ -136,7 +146,12 @@ impl Grants {
 
     /// These settings, and those of `base` for other tools and groups.
     pub(super) fn over(&self, base: &Self) -> Self {
-        Self { settings: base.settings.clone().into_iter().chain(self.settings.clone()).collect(), ..self.clone() }
+        let mut settings = base.settings.clone();
+        for (name, own) in &self.settings {
+            let roles_from = settings.get(name).filter(|_| own.keeps_default).unwrap_or(own).clone();
+            settings.insert(name.clone(), Setting { approval: own.approval, ..roles_from });
+        }
+        Self { settings, ..self.clone() }
     }
 
     /// The tools and groups that have a setting, in lower case.
@@ -160,7 +175,7 @@ impl Grants {
     }
 
     fn is_switched_on(&self, tool: &str, group: Option<&str>) -> bool {
-        self.of(tool, group).next().is_some_and(|setting| setting.roles.is_none())
+        self.of(tool, group).find(|setting| !setting.keeps_default).is_some_and(|setting| setting.roles.is_none())
     }
 
     /// False if the persona lets the tool act on somebody else's text without approval.
@@ -180,6 +195,7 @@ mod tests {
         for (tools, default, expected) in [
             (json!({}), Roles::Nobody, "nobody"),
             (json!({"a": true}), Roles::Nobody, "admin"),
+            (json!({"a": {"roles": "default", "approval": false}}), Roles::Nobody, "nobody"),
             (json!({"a": true}), Roles::Anyone, "anyone"),
             (json!({" A ": [" Family"]}), Roles::Anyone, "admin, family"),
             (json!({"a": [], "group": "anyone"}), Roles::Admins, "nobody"),

@@ -23,6 +23,7 @@ use postal::key::{Passport, PublicKey};
 
 pub(crate) use self::additions::Additions;
 pub use self::alias::POSTMASTER;
+pub(crate) use self::grants::DEFAULT_ROLES;
 pub use self::grants::{Grants, Roles};
 pub use self::profile::{Approval, MemorySharing, Profile};
 pub use self::registry::{Lookup, Problem, Registry};
@@ -151,6 +152,15 @@ impl Persona {
     /// `PERSONA.md`.
     pub fn personality(&self) -> Arc<str> {
         self.texts.read(&self.personality_file()).unwrap_or_default()
+    }
+
+    /// `PERSONA.md` for a persona of another name. Templates begin with "You are" and the name.
+    pub(crate) fn personality_as(&self, name: &str) -> String {
+        let (text, opening) = (self.personality(), format!("You are {}", self.profile.name()));
+        match text.strip_prefix(&opening).filter(|rest| rest.starts_with([',', '.'])) {
+            Some(rest) => format!("You are {}{rest}", name.trim()),
+            None => text.to_string(),
+        }
     }
 
     /// Every text file under `knowledge/`, `CONTENT.md` first, with those of its blueprint that it does not replace.

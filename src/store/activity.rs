@@ -32,6 +32,33 @@ impl Hub {
             |period| found.iter().find(|(at, _)| *at as usize == period).map(|(_, sums)| *sums).unwrap_or_default();
         Ok((0..count).map(of).collect())
     }
+
+    /// For the same periods: how many messages got their first reply, and how long they had waited for it in all.
+    pub(crate) async fn waits(&self, start: i64, hours: i64, count: usize) -> Result<Vec<(i64, i64)>> {
+        let sql = "SELECT (hour - ?1) / ?2, sum(replies), sum(wait_millis) FROM activity WHERE hour >= ?1 GROUP BY 1";
+        let found: Vec<(u32, i64, i64)> =
+            self.db.read(move |db| db.rows(sql, [start / HOUR, hours], |row| row.try_into())).await?;
+        let of = |period| found.iter().find(|(at, ..)| *at as usize == period).map(|(_, count, sum)| (*count, *sum));
+        Ok((0..count).map(|period| of(period).unwrap_or_default()).collect())
+    }
+}
+
+/// For calls that belong to no run.
+pub(super) fn count_tokens(db: &Connection, input: u32, output: u32) -> rusqlite::Result<()> {
+    let sql = "INSERT INTO activity (hour, input_tokens, output_tokens) VALUES (?1, ?2, ?3)
+        ON CONFLICT DO UPDATE SET input_tokens = input_tokens + ?2, output_tokens = output_tokens + ?3";
+    db.run(sql, params![now() / HOUR, input, output]).map(drop)
+}
+
+/// The job is about to queue a reply. That ends a wait if it is the first to a message that came in.
+pub(super) fn count_reply(db: &Connection, job: &str) -> rusqlite::Result<()> {
+    let sql = "INSERT INTO activity (hour, replies, wait_millis)
+        SELECT ?1, 1, max(?2 - received_at, 0) FROM messages asked
+        WHERE id = (SELECT coalesce(answers, id) FROM messages WHERE id = ?3) AND route IS NOT NULL AND NOT EXISTS (
+            SELECT 1 FROM outbox WHERE purpose = 'reply'
+            AND job IN (SELECT asked.id UNION ALL SELECT id FROM messages WHERE answers = asked.id))
+        ON CONFLICT DO UPDATE SET replies = replies + 1, wait_millis = wait_millis + excluded.wait_millis";
+    db.run(sql, params![now() / HOUR, now(), job]).map(drop)
 }
 
 pub(super) fn count_message(db: &Connection) -> rusqlite::Result<()> {
@@ -45,7 +72,8 @@ pub(super) fn count_failure(db: &Connection) -> rusqlite::Result<()> {
 }
 
 pub(super) fn count_run(db: &Connection, message: &str, report: &RunReport) -> rusqlite::Result<()> {
-    let sql = "INSERT INTO activity SELECT ?1, 0, 1, max(?2 - received_at, 0), ?3, ?4, 0 FROM messages WHERE id = ?5
+    let sql = "INSERT INTO activity (hour, runs, reply_millis, input_tokens, output_tokens)
+        SELECT ?1, 1, max(?2 - received_at, 0), ?3, ?4 FROM messages WHERE id = ?5
         ON CONFLICT DO UPDATE SET runs = runs + 1, reply_millis = reply_millis + excluded.reply_millis,
         input_tokens = input_tokens + ?3, output_tokens = output_tokens + ?4";
     db.run(sql, params![now() / HOUR, now(), report.input_tokens, report.output_tokens, message]).map(drop)

@@ -5,7 +5,7 @@ use rusqlite::{Connection, Result, params};
 use serde_json::{Value, json};
 
 use super::sql::{Name, Sql};
-use super::{Outcome, RunReport, activity, hook_calls, now};
+use super::{Outcome, RunReport, activity, hook_calls, now, undelivered};
 use crate::config::Event;
 use crate::envelope::{Contact, Envelope, new_id};
 
@@ -91,7 +91,10 @@ pub(super) fn handed_off(db: &Connection, id: &str, colleague: &Contact) -> Resu
 
 /// One recipient's copy has been handed over or, with a `failure`, has failed for good.
 pub(super) fn delivery_ended(db: &Connection, parcel: &str, recipient: &Contact, failure: Option<&str>) -> Result<()> {
-    failure.map_or(Ok(()), |_| activity::count_failure(db))?;
+    if failure.is_some() {
+        activity::count_failure(db)?;
+        undelivered::leave_out_of_summaries(db, parcel)?;
+    }
     // A notice that a hook is failing must not become an event for it.
     if db.value::<bool>("SELECT purpose = 'notice' FROM outbox WHERE id = ?", [parcel])? == Some(true) {
         return Ok(());

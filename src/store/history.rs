@@ -236,11 +236,13 @@ fn file(db: &Connection, record: &Record, relation: &Relation, pending: bool) ->
             participants.push(party.clone());
         }
     }
+    let writer = message.speaker.name.as_deref().filter(|_| *direction == Direction::Inbound);
     let names_thread = set_aside.is_none() && *direction != Direction::Outbound;
     db.run(
-        "INSERT INTO threads VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?7) ON CONFLICT DO UPDATE
-         SET subject = iif(?6, ?3, subject), participants = ?4, updated_at = max(updated_at, ?5), shelf = min(shelf, ?7)",
-        params![thread, message.channel, message.subject, Json(participants), at, names_thread, Shelf::of(record) as u8],
+        "INSERT INTO threads VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?7, ?8) ON CONFLICT DO UPDATE
+         SET subject = iif(?6, ?3, subject), participants = ?4, updated_at = max(updated_at, ?5), shelf = min(shelf, ?7),
+             writers = iif(instr(writers, ?8), writers, substr(?8 || char(10) || writers, 1, 2000))",
+        params![thread, message.channel, message.subject, Json(participants), at, names_thread, Shelf::of(record) as u8, writer.unwrap_or_default()],
     )?;
     let seq: Option<i64> = db.value(
         "INSERT INTO messages (id, thread, direction, at, set_aside, content, job, answers, pending)

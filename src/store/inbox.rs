@@ -1,10 +1,13 @@
 //! For the operator: a persona's threads, filtered and a page at a time.
 
+use std::collections::{HashMap, HashSet};
+
 use rusqlite::{Connection, Row, named_params};
 use serde::{Deserialize, Serialize};
 
 use super::history::{THREAD, thread};
 use super::mail_search::all_of;
+use super::people_search::PeopleSearch;
 use super::sql::{self, Json, Sql};
 use super::{Direction, History, Record, Result, Thread, is_spam};
 use crate::envelope::Contact;
@@ -16,7 +19,7 @@ const MATCHES: u32 = 2000;
 #[derive(Clone, Default)]
 pub struct ThreadFilter {
     pub channel: Option<String>,
-    /// All of these words in one message, or part of a participant's address.
+    /// Each word is part of a participant's name or address, or stands with the others in one message.
     pub query: Option<String>,
     pub ids: Option<Vec<String>>,
     /// One of them was party to a message in it.
@@ -60,6 +63,13 @@ impl History {
         self.shelved(filter, None, limit).await
     }
 
+    /// Whether more messages have all of these words than a search looks at.
+    pub(crate) async fn is_search_cut(&self, query: &str) -> Result<bool> {
+        let Some(terms) = all_of(query) else { return Ok(false) };
+        let sql = "SELECT 1 FROM mail_index WHERE mail_index MATCH ? LIMIT 1 OFFSET ?";
+        Ok(self.db.read(move |db| db.value::<bool>(sql, (terms, MATCHES))).await?.is_some())
+    }
+
     /// As [`Self::inbox`], of one shelf or of all.
     pub(crate) async fn shelved(
         &self,
@@ -71,10 +81,9 @@ impl History {
             self.index_all().await?;
         }
         let ThreadFilter { channel, query, ids, with, after } = filter;
-        let terms = query.as_deref().and_then(all_of);
         let conditions = [
             (shelf.is_some(), "shelf = :shelf", ":shelf IS NULL"),
-            (ids.is_some(), "id IN (SELECT value FROM json_each(:ids))", ":ids IS NULL"),
+            (ids.is_some() || query.is_some(), "id IN (SELECT value FROM json_each(:ids))", ":ids IS NULL"),
             (
                 with.is_some(),
                 "id IN (SELECT thread FROM json_each(:with) CROSS JOIN message_parties ON contact = value
@@ -95,23 +104,45 @@ impl History {
             FROM (
                 SELECT * FROM threads
                 WHERE {conditions} AND (updated_at, id) < (:at, :id) AND channel = coalesce(:channel, channel)
-                    AND (:query IS NULL OR instr(participants, :query) OR :terms IS NOT NULL AND id IN (
-                        SELECT thread FROM messages WHERE seq IN (
-                            SELECT rowid FROM mail_index WHERE mail_index MATCH :terms ORDER BY rowid DESC LIMIT {MATCHES})))
                 ORDER BY updated_at DESC, id DESC LIMIT :limit
             ) threads ORDER BY updated_at DESC, id DESC"
         );
         let read = move |db: &Connection| {
             let (at, id) = after.unwrap_or((i64::MAX, String::new()));
+            let ids = match query {
+                Some(query) => Some(search(db, &query, ids.map(HashSet::from_iter))?),
+                None => ids,
+            };
             let values = named_params! {
                 ":ids": ids.map(Json), ":with": with.map(Json), ":at": at, ":id": id, ":channel": channel,
-                ":query": query.map(|query| query.trim().to_lowercase()), ":terms": terms, ":limit": limit,
+                ":limit": limit,
                 ":shelf": shelf.map(|shelf| shelf as u8),
             };
             db.rows(&sql, values, |row| Ok((thread(row)?, preview(row)?)))
         };
         self.db.read(read).await
     }
+}
+
+/// The threads in which each part of `query` is in a name or an address, or else with the other such parts in one message.
+fn search(db: &Connection, query: &str, among: Option<HashSet<String>>) -> rusqlite::Result<Vec<String>> {
+    let (search, mut with_words) = (PeopleSearch::parse(query), HashMap::<String, HashSet<String>>::new());
+    let holding = |words: &str| {
+        let sql = "SELECT thread FROM messages WHERE seq IN (
+                       SELECT rowid FROM mail_index WHERE mail_index MATCH ? ORDER BY rowid DESC LIMIT ?)";
+        let threads = all_of(words).map(|terms| db.rows(sql, (terms, MATCHES), |row| row.get::<_, String>(0)));
+        threads.transpose().map(|threads| threads.into_iter().flatten().collect())
+    };
+    let found = db.rows("SELECT id, writers, participants FROM threads", [], |row| {
+        let (id, contacts) = (row.get::<_, String>(0)?, row.get_ref(2)?.as_str()?);
+        let words = search.unmatched(row.get_ref(1)?.as_str()?, contacts.split('"').skip(1).step_by(2)).join(" ");
+        if !words.is_empty() && !with_words.contains_key(&words) {
+            with_words.insert(words.clone(), holding(&words)?);
+        }
+        let is_found = with_words.get(&words).is_none_or(|threads| threads.contains(&id));
+        Ok((is_found && among.as_ref().is_none_or(|among| among.contains(&id))).then_some(id))
+    })?;
+    Ok(found.into_iter().flatten().collect())
 }
 
 fn preview(row: &Row) -> rusqlite::Result<Preview> {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::memory::{self, Aftermath};
 use super::sql::{self, Json, Sql};
 use super::{
-    Handing, Hub, Parcel, Proposal, Record, Result, TokenBudget, Trace, activity, drafts, events, hand_offs, jobs, now,
-    outbox, token_use, traces,
+    Handing, Hub, Parcel, Proposal, Purpose, Record, Result, TokenBudget, Trace, activity, drafts, events, hand_offs,
+    jobs, now, outbox, token_use, traces,
 };
 use crate::ticket::Ticket;
 
@@ -84,7 +84,13 @@ impl Commit {
             activity::count_run(db, job, report)?;
             events::run_finished(db, job, &self.outcome, report)?;
         }
-        self.trace.take().map_or(Ok(()), |trace| traces::record(db, job, trace))?;
+        if let Some(trace) = self.trace.take() {
+            memory::sources::record_prompt(db, job, &trace)?;
+            traces::record(db, job, trace)?;
+        }
+        if self.parcels.iter().any(|parcel| parcel.purpose == Purpose::Reply) {
+            activity::count_reply(db, job)?;
+        }
         if let Some(aftermath) = &self.aftermath {
             memory::queue(db, job, aftermath, &self.token_budgets)?;
         }

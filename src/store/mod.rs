@@ -30,6 +30,8 @@ mod messages;
 mod notices;
 mod outbox;
 mod overtaking;
+mod people_search;
+mod piece_versions;
 mod queue;
 mod responsibilities;
 mod retention;
@@ -43,6 +45,7 @@ mod token_use;
 mod tokens;
 mod tool_events;
 mod traces;
+mod undelivered;
 mod unfiled;
 mod work;
 
@@ -105,11 +108,13 @@ const HUB_MIGRATIONS: &[&str] = &[
     include_str!("migrations/hub_9_conversations.sql"),
     include_str!("migrations/hub_10_providers.sql"),
     include_str!("migrations/hub_11_junk.sql"),
+    include_str!("migrations/hub_12_corrections.sql"),
 ];
 const TEMPORAL_MIGRATIONS: &[&str] = &[
     include_str!("migrations/temporal_1_history.sql"),
     include_str!("migrations/temporal_2_relations.sql"),
     include_str!("migrations/temporal_3_shelves.sql"),
+    include_str!("migrations/temporal_4_corrections.sql"),
 ];
 
 #[derive(Clone)]

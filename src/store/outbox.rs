@@ -117,8 +117,9 @@ impl Hub {
     /// Records a relay's final word on one copy; `failure` is `None` if it was delivered. True if that is news.
     pub async fn settle_relayed(&self, id: &str, recipient: Contact, failure: Option<String>) -> Result<bool> {
         let (state, id) = (if failure.is_some() { "failed" } else { "sent" }, id.to_owned());
-        let sql = "UPDATE deliveries SET state = ?, detail = ?
-                   WHERE parcel = ? AND recipient = ? AND state IN ('pending', 'relayed')";
+        // A relay reports in words, which quote the reply code of a server that has refused the mail.
+        let sql = "UPDATE deliveries SET state = ?1, detail = ?2, refused = coalesce(?2 GLOB '*5[0-5][0-9] *', 0)
+                   WHERE parcel = ?3 AND recipient = ?4 AND state IN ('pending', 'relayed')";
         let settle = move |db: &Connection| {
             let was = "SELECT state = 'relayed' FROM deliveries WHERE parcel = ? AND recipient = ?";
             let counted_as_sent = db.value(was, params![id, recipient])? == Some(true);
@@ -197,7 +198,7 @@ pub(super) fn enqueue_for(db: &Connection, parcel: &Parcel, job: Option<&str>) -
         ],
     )?;
     for recipient in &parcel.recipients {
-        db.run("INSERT OR IGNORE INTO deliveries VALUES (?, ?, 'pending', NULL)", params![parcel.id, recipient])?;
+        db.run("INSERT OR IGNORE INTO deliveries VALUES (?, ?, 'pending', NULL, 0)", params![parcel.id, recipient])?;
     }
     threading::enter_recipients(db, parcel)
 }
@@ -252,6 +253,7 @@ fn settle(
     };
     let (mut delay, mut failed) = (None, Vec::new());
     for (recipient, progress) in results {
+        let is_refused = matches!(&progress, Progress::Failed(failure) if failure.is_permanent());
         let (state, detail) = match progress {
             Progress::Sent => ("sent", None),
             Progress::Relayed => ("relayed", None),
@@ -261,9 +263,8 @@ fn settle(
                 (if next.is_some() { "pending" } else { "failed" }, Some(failure.to_string()))
             }
         };
-        let sql =
-            "UPDATE deliveries SET state = ?, detail = ? WHERE parcel = ? AND recipient = ? AND state = 'pending'";
-        if db.run(sql, params![state, detail, id, recipient])? == 0 || state == "pending" {
+        let sql = "UPDATE deliveries SET state = ?, detail = ?, refused = ? WHERE parcel = ? AND recipient = ? AND state = 'pending'";
+        if db.run(sql, params![state, detail, is_refused, id, recipient])? == 0 || state == "pending" {
             continue;
         }
         events::delivery_ended(db, id, &recipient, detail.as_deref())?;
@@ -295,8 +296,8 @@ pub(super) fn record_bounce(db: &Connection, persona: &str, bounce: &Bounce) -> 
         // An only recipient may have been forwarded to the address that failed.
         let Some((parcel, recipient)) = named.or(copies.first().filter(|_| copies.len() == 1)) else { continue };
         let detail = format!("bounced: {}", failure.diagnostic);
-        let sql = "UPDATE deliveries SET state = 'failed', detail = ? WHERE parcel = ? AND recipient = ?";
-        db.run(sql, params![detail, parcel, recipient])?;
+        let sql = "UPDATE deliveries SET state = 'failed', detail = ?, refused = ? WHERE parcel = ? AND recipient = ?";
+        db.run(sql, params![detail, failure.permanent, parcel, recipient])?;
         events::delivery_ended(db, parcel, recipient, Some(&detail))?;
         if failure.permanent && named.is_some() {
             db.run(

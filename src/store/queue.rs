@@ -7,7 +7,7 @@ use rusqlite::{Connection, Row, params};
 use serde::Serialize;
 
 use super::sql::{self, Json, Sql};
-use super::{Direction, Hub, Result, hook_calls, jobs, now};
+use super::{Direction, Hub, Result, hook_calls, jobs, now, undelivered};
 use crate::envelope::{Contact, Handling};
 use crate::work::Work;
 
@@ -109,6 +109,20 @@ impl Hub {
         Ok(self.db.read(move |db| db.rows(sql, [text], |row| row.try_into())).await?.pop())
     }
 
+    /// How many of those that go this way wait after a failed attempt or for a budget, and the commonest reason.
+    pub(crate) async fn stalled(&self, direction: Direction) -> Result<Option<(u32, String)>> {
+        let waiting = match direction {
+            Direction::Outbound => {
+                "SELECT detail FROM deliveries INDEXED BY deliveries_open
+                 WHERE state IN ('pending', 'relayed', 'failed') AND state = 'pending' AND detail IS NOT NULL"
+            }
+            _ => "SELECT detail FROM jobs WHERE state = 'waiting' AND attempts > 0",
+        };
+        let sql =
+            format!("SELECT sum(count(*)) OVER (), detail FROM ({waiting}) GROUP BY 2 ORDER BY count(*) DESC LIMIT 1");
+        Ok(self.db.read(move |db| db.rows(&sql, [], |row| row.try_into())).await?.pop())
+    }
+
     /// The state and its reason of each job in the thread, by id.
     pub(crate) async fn job_states(&self, thread: &str) -> Result<HashMap<String, (String, Option<String>)>> {
         let sql = "SELECT id, iif(state IN ('behind', 'ready'), 'queued', state), detail FROM jobs WHERE thread = ?";
@@ -136,9 +150,20 @@ impl Hub {
 
     /// Makes it due now, with a fresh five days; a held message is let through. False if there is nothing to retry.
     pub async fn retry(&self, id: &str) -> Result<bool> {
+        self.retry_with(id, true).await
+    }
+
+    /// As [`Self::retry`], for one of many: a copy that its recipient's server has refused for good stays failed.
+    pub(crate) async fn retry_unless_refused(&self, id: &str) -> Result<bool> {
+        self.retry_with(id, false).await
+    }
+
+    async fn retry_with(&self, id: &str, even_refused: bool) -> Result<bool> {
         let id = id.to_owned();
         let retry = move |db: &Connection| {
-            Ok(requeue_job(db, &id, &Handling::Run)? || retry_parcel(db, &id)? || hook_calls::retry(db, &id)?)
+            Ok(requeue_job(db, &id, &Handling::Run)?
+                || retry_parcel(db, &id, even_refused)?
+                || hook_calls::retry(db, &id)?)
         };
         let retried = self.db.write(retry).await?;
         self.new_work.notify_one();
@@ -161,6 +186,7 @@ impl Hub {
         };
         let dropped = self.db.write(give_up).await?;
         self.new_work.notify_one();
+        self.new_syntheses.notify_one();
         Ok(dropped)
     }
 }
@@ -205,11 +231,13 @@ pub(super) fn restart_job(db: &Connection, id: &str) -> rusqlite::Result<bool> {
     jobs::advance_lines(db, id).map(|()| restarted)
 }
 
-fn retry_parcel(db: &Connection, id: &str) -> rusqlite::Result<bool> {
+fn retry_parcel(db: &Connection, id: &str, even_refused: bool) -> rusqlite::Result<bool> {
     let not_sending = "EXISTS (SELECT 1 FROM outbox WHERE id = ?1 AND outbox.state != 'sending')";
-    let sql =
-        format!("UPDATE deliveries SET state = 'pending' WHERE parcel = ?1 AND state = 'failed' AND {not_sending}");
-    let revived = db.run(&sql, [id])? > 0;
+    let sql = format!(
+        "UPDATE deliveries SET state = 'pending', refused = 0
+         WHERE parcel = ?1 AND state = 'failed' AND (?2 OR NOT refused) AND {not_sending}"
+    );
+    let revived = db.run(&sql, params![id, even_refused])? > 0;
     let sql =
         "UPDATE outbox SET state = 'waiting', queued_at = ?1, due_at = ?1, attempts = 0, generation = generation + ?2
                WHERE id = ?3 AND (state = 'waiting' OR ?2)";
@@ -221,5 +249,6 @@ fn drop_parcel(db: &Connection, id: &str) -> rusqlite::Result<bool> {
         return Ok(false);
     }
     let sql = "UPDATE deliveries SET state = 'dropped' WHERE parcel = ? AND state IN ('pending', 'relayed', 'failed')";
-    Ok(db.run(sql, [id])? > 0)
+    let dropped = db.run(sql, [id])? > 0;
+    undelivered::leave_out_of_summaries(db, id).map(|()| dropped)
 }

@@ -27,6 +27,7 @@ impl Hub {
         if expired > 0 {
             let tidy = |db: &Connection| {
                 threading::drop_empty_threads(db, None)?;
+                super::memory::withdrawals::drop_needless(db)?;
                 traces::drop_unused_layers(db)
             };
             self.db.write(tidy).await?;

@@ -11,12 +11,14 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
+use crate::support::http::fetch;
 use crate::support::{Gateway, Process, holds, until};
 
 pub struct Browser {
     client: Client,
     runtime: Runtime,
     driver: Process,
+    port: u16,
     origin: String,
 }
 
@@ -48,7 +50,7 @@ impl Browser {
         let (mut builder, url) = (ClientBuilder::new(HttpConnector::new()), format!("http://127.0.0.1:{port}"));
         let client = runtime.block_on(builder.capabilities(capabilities).connect(&url)).unwrap();
         runtime.block_on(client.goto(&gateway.login_link())).unwrap();
-        Some(Self { client, runtime, driver, origin: gateway.url("") })
+        Some(Self { client, runtime, driver, port, origin: gateway.url("") })
     }
 
     pub fn go(&self, path: &str) {
@@ -57,6 +59,17 @@ impl Browser {
 
     pub fn evaluate(&self, expression: &str) -> Value {
         self.runtime.block_on(self.client.execute(&format!("return {expression}"), Vec::new())).unwrap_or_default()
+    }
+
+    /// As a reader in that time zone, on a screen of that width.
+    pub fn emulate(&self, zone: &str, width: u32) {
+        let session = self.runtime.block_on(self.client.session_id()).unwrap().unwrap();
+        let url = format!("http://127.0.0.1:{}/session/{session}/goog/cdp/execute", self.port);
+        let screen = json!({"width": width, "height": 640, "deviceScaleFactor": 1, "mobile": true});
+        for (setting, params) in [("Timezone", json!({"timezoneId": zone})), ("DeviceMetrics", screen)] {
+            let command = json!({"cmd": format!("Emulation.set{setting}Override"), "params": params});
+            assert_eq!(fetch("POST", &url, &[], command.to_string()).status, 200);
+        }
     }
 
     pub fn text(&self) -> String {

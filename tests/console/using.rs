@@ -125,7 +125,8 @@ fn two_people_are_merged_after_a_preview_and_then_forgotten() {
     assert!(drawn.as_str().unwrap().contains("Ann Archer lives in Leeds"), "{drawn}");
 
     browser.click("Forget");
-    browser.agree();
+    browser.sees("1 memory of theirs");
+    browser.click("Erase for good");
     browser.sees("Erased Ann Archer");
     assert_eq!(g.files_holding(&secret), [""; 0]);
 }

@@ -1,11 +1,11 @@
 use super::*;
 
 /// The learner finds `lives_in` and `works_at` in "I live in X" and "I work at X".
-fn with_learner(g: Gateway) -> Gateway {
+pub fn with_learner(g: Gateway) -> Gateway {
     g.model.script(|request| {
         let input = request["messages"][1]["content"].as_str().filter(|_| is_learner(request))?;
         let fact = |message: &Value| {
-            let (verb, object) = message["text"].as_str()?.strip_prefix("I ")?.rsplit_once(' ')?;
+            let (verb, object) = message["text"].as_str()?.split('.').next()?.strip_prefix("I ")?.rsplit_once(' ')?;
             let (predicate, kind) = if verb == "live in" { ("lives_in", "place") } else { ("works_at", "org") };
             let (number, text) = (&message["message"], format!("{predicate} {object}"));
             Some(json!({"message": number, "text": text, "predicate": predicate, "object": object, "objectType": kind}))
@@ -16,12 +16,12 @@ fn with_learner(g: Gateway) -> Gateway {
     g
 }
 
-fn tell(g: &Gateway, letter: Letter) {
+pub fn tell(g: &Gateway, letter: Letter) {
     g.ask(&letter);
     g.synthesised();
 }
 
-fn learned(g: &Gateway) -> Vec<Value> {
+pub fn learned(g: &Gateway) -> Vec<Value> {
     g.list(&["memory", "list"]).into_iter().filter(|memory| memory["source"]["tool"] == "learner").collect()
 }
 

@@ -4,10 +4,11 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use super::show::describe;
-use crate::cli::output::{Output, listed};
+use crate::cli::output::{Output, listed, local_time};
 use crate::gateway::Gateway;
 use crate::identity::{self, describe_conflict, select};
 use crate::store::identities::{Conflict, FormLink, Identity, Merged};
+use crate::store::memory::Memory;
 
 pub async fn merge(gateway: &Gateway, primary: &str, secondary: &str, dry_run: bool, out: Output) -> Result<()> {
     let (primary, secondary) = (select(gateway, primary).await?, select(gateway, secondary).await?);
@@ -48,15 +49,17 @@ pub async fn conflicts(gateway: &Gateway, with_dismissed: bool, out: Output) -> 
     let (conflicts, links) =
         (gateway.hub.conflicts(with_dismissed).await?, gateway.hub.form_links(with_dismissed).await?);
     let all: Vec<_> = links.iter().map(link_as_json).chain(conflicts.iter().map(|conflict| json!(conflict))).collect();
+    let facts =
+        gateway.hub.memories_by_id(conflicts.iter().flat_map(|it| &it.facts).map(|fact| fact.id).collect()).await?;
     out.show(&all, || match all.as_slice() {
         [] => "No conflicts.".into(),
-        _ => links.iter().map(link_line).chain(conflicts.iter().map(line)).collect(),
+        _ => links.iter().map(link_line).chain(conflicts.iter().map(|conflict| line(conflict, &facts))).collect(),
     })
 }
 
 pub async fn dismiss(gateway: &Gateway, number: i64, out: Output) -> Result<()> {
     if let Some(conflict) = gateway.hub.dismiss_conflict(number).await? {
-        return out.show(&conflict, || line(&conflict));
+        return out.show(&conflict, || line(&conflict, &[]));
     }
     let link = gateway.hub.form_links(true).await?.into_iter().find(|link| link.id == number);
     let link =
@@ -79,8 +82,13 @@ fn link_line(link: &FormLink) -> String {
     format!("#{} {}{advice}\n", link.id, identity::describe_form_link(link))
 }
 
-fn line(conflict: &Conflict) -> String {
-    let facts: String = conflict.facts.iter().map(|fact| format!("    {}  {}\n", fact.id, fact.text)).collect();
+/// With those of `facts` that it is about.
+fn line(conflict: &Conflict, facts: &[Memory]) -> String {
+    let own = conflict.facts.iter().filter_map(|fact| facts.iter().find(|memory| memory.id == fact.id));
+    let row = |Memory { id, note, .. }: &Memory| {
+        format!("    {id}  {}  ({}, {})\n", note.text, local_time(note.at), note.source.tool)
+    };
+    let facts: String = own.map(row).collect();
     let dismissed = if conflict.dismissed { " (dismissed)" } else { "" };
     format!("#{} {}{dismissed}\n{facts}", conflict.id, describe_conflict(conflict))
 }

@@ -1,5 +1,7 @@
 //! Earlier messages of any thread, as far as this run's audience was party to them.
 
+use std::collections::BTreeSet;
+
 use chrono::{DateTime, Local, NaiveDate};
 use serde::Deserialize;
 
@@ -12,6 +14,7 @@ const USUAL_RESULTS: u32 = 10;
 const MOST_RESULTS: u32 = 30;
 /// What a result's tags and header lines take.
 const HEADING_TOKENS: usize = 90;
+const OUTDATED: &str = "Your operator has since corrected or withdrawn some of this. Where it differs from your memory, go by your memory.\n\n";
 
 pub const TOOL: Builtin = Builtin {
     parameters: &[
@@ -55,7 +58,7 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
         limit: limit.unwrap_or(USUAL_RESULTS).clamp(1, MOST_RESULTS),
     };
     let found = run.search_mail(search).await?;
-    let text = match found.as_slice() {
+    let mut text = match found.as_slice() {
         [] => return Ok(Done::text("Nothing was found.")),
         [only] if id.is_some() => page(call, &show(only, usize::MAX, usize::MAX), offset),
         _ => {
@@ -63,6 +66,12 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
             found.iter().map(|record| show(record, share.max(HEADING_TOKENS / 3), 0)).collect()
         }
     };
+    for thread in found.iter().map(|record| &record.thread).collect::<BTreeSet<_>>() {
+        if run.corrections(thread).await?.is_some() {
+            text.insert_str(0, OUTDATED);
+            break;
+        }
+    }
     let mut done = Done::text(text).private();
     // A reply may repeat anything that its run had read.
     if !found

@@ -7,6 +7,7 @@ use rusqlite::{Connection, params};
 use super::Traces;
 use crate::envelope::Contact;
 use crate::store::history::{FILED, filed};
+use crate::store::memory::Wording;
 use crate::store::sql::{self, Json, Sql};
 use crate::store::{Direction, Filed, History, Record, Result};
 
@@ -20,7 +21,9 @@ pub struct Plan {
     /// Attachments of the redacted ones that go.
     pub files: Vec<String>,
     /// Messages whose tool calls or results show them.
-    runs: Vec<String>,
+    pub(crate) runs: Vec<String>,
+    /// The threads of messages that stay and hold a part of their name, which may be somebody else's too.
+    pub(crate) naming: BTreeSet<String>,
 }
 
 impl History {
@@ -49,6 +52,12 @@ impl History {
         self.db.write(move |db| erase(db, &traces, &plan)).await
     }
 
+    /// The thread's messages whose replies have been erased.
+    pub(crate) async fn with_erased_replies(&self, thread: &str) -> Result<HashSet<String>> {
+        let (sql, thread) = ("SELECT id FROM messages WHERE thread = ? AND reply_erased", thread.to_owned());
+        Ok(self.db.read(move |db| db.rows(sql, [thread], |row| row.get(0))).await?.into_iter().collect())
+    }
+
     /// Rewrites the file, so that nothing deleted is left in it or in its log.
     pub async fn rebuild(&self) -> Result<()> {
         self.db.rebuild().await
@@ -62,14 +71,15 @@ fn plan(
     parents: &HashMap<String, String>,
 ) -> rusqlite::Result<Plan> {
     traces.teach(db)?;
-    let runs: Vec<String> =
-        db.rows("SELECT DISTINCT message FROM thread_tool_events WHERE mentions(payload)", [], |row| row.get(0))?;
+    let runs = runs_showing(db, traces)?;
     let withdrawn: HashSet<String> =
         db.rows("SELECT id FROM withdrawn_jobs", [], |row| row.get(0))?.into_iter().collect();
     let tainted: HashSet<_> = runs.iter().chain(&withdrawn).cloned().collect();
     let mut plan = Plan { runs, ..Plan::default() };
     // For each thread and its branches, who has read what they wrote there.
     let mut readers = HashMap::<String, HashSet<Contact>>::new();
+    // For each thread that has heard of them, the words of theirs that nobody has written there.
+    let mut unsaid = HashMap::<String, Wording>::new();
     let mut statement = db.prepare(&format!("SELECT {FILED}, mentions(content) FROM messages ORDER BY seq"))?;
     for row in statement.query_map([], |row| Ok((filed(row)?, row.get::<_, bool>("mentions(content)")?)))? {
         let (Filed { mut record, relation }, mentioned) = row?;
@@ -83,7 +93,15 @@ fn plan(
         let may_repeat_them = readers
             .get(&root)
             .is_some_and(|readers| before_admin || message.parties.iter().any(|party| readers.contains(party)));
-        if traces.wrote(message) {
+        let mut repeats_hearsay = false;
+        if let Some(words) = traces.heard_in(&record.thread) {
+            let words = unsaid.entry(record.thread.clone()).or_insert_with(|| words.clone());
+            match record.direction {
+                Direction::Outbound => repeats_hearsay = relation.job.is_some() && words.is_in(&message.text),
+                _ => *words = words.without(&Wording::of(message.own_words())),
+            }
+        }
+        if traces.wrote(message) || repeats_hearsay {
             readers.entry(root).or_default().extend(message.parties.iter().cloned());
             plan.erased.push(record);
         } else if record.direction == Direction::Outbound {
@@ -92,20 +110,40 @@ fn plan(
             let is_tainted = relation.answers.is_some() && relation.job.is_some_and(|job| tainted.contains(&*job));
             if is_about_them || may_repeat_them || is_tainted {
                 plan.erased.push(record);
+            } else if traces.may_be_named_in(&message.text) {
+                plan.naming.insert(record.thread);
             }
         } else if withdrawn.contains(&record.id) {
             plan.erased.push(record);
         } else if mentioned || may_repeat_them {
             plan.files.extend(traces.redact(&mut record.message).into_iter().filter_map(|file| file.file));
+            plan.naming.extend(traces.may_be_named_in(&record.message.text).then(|| record.thread.clone()));
             plan.redacted.push(record);
+        } else if traces.may_be_named_in(&message.text) {
+            plan.naming.insert(record.thread);
         }
     }
     Ok(plan)
 }
 
+/// The messages whose tool calls or results hold their address, or their words as memory or a search gave them.
+fn runs_showing(db: &Connection, traces: &Traces) -> rusqlite::Result<Vec<String>> {
+    let sql = "SELECT message, thread, mentions(payload),
+                   iif(tool IN ('recall', 'search_email', 'remember'), coalesce(payload ->> 'text', ''), '')
+               FROM thread_tool_events";
+    let showing = |row: &rusqlite::Row| {
+        let (message, thread, mentioned, text): (String, String, bool, String) = row.try_into()?;
+        Ok((mentioned || traces.heard_in(&thread).is_some_and(|words| words.is_in(&text))).then_some(message))
+    };
+    let mut runs: Vec<_> = db.rows(sql, [], showing)?.into_iter().flatten().collect();
+    runs.dedup();
+    Ok(runs)
+}
+
 fn erase(db: &Connection, traces: &Traces, plan: &Plan) -> rusqlite::Result<()> {
     traces.teach(db)?;
     for Record { id, .. } in &plan.erased {
+        db.run("UPDATE messages SET reply_erased = 1 WHERE id = (SELECT answers FROM messages WHERE id = ?)", [id])?;
         db.run("DELETE FROM messages WHERE id = ?", [id])?;
     }
     for Record { id, message, .. } in &plan.redacted {
@@ -134,7 +172,11 @@ fn mend_thread(db: &Connection, traces: &Traces, thread: &str) -> rusqlite::Resu
     };
     participants.retain(|contact| !traces.contacts.contains(contact));
     db.run(
-        "UPDATE threads SET subject = ?, participants = ? WHERE id = ?",
+        "UPDATE threads SET subject = ?, participants = ?, writers = coalesce((
+             SELECT group_concat(name, char(10)) FROM (
+                 SELECT DISTINCT content ->> '$.speaker.name' AS name FROM messages
+                 WHERE thread = threads.id AND direction = 'inbound')), '')
+         WHERE id = ?",
         params![subject, Json(participants), thread],
     )
     .map(drop)

@@ -21,6 +21,7 @@ const MENTIONS: &[(&str, &[&str])] = &[
     ("handed_messages", &["colleague", "envelope"]),
     ("hook_calls", &["payload", "detail"]),
     ("notices", &["topic", "subject"]),
+    ("piece_versions", &["text"]),
     ("prompt_layers", &["text"]),
     ("run_traces", &["trace"]),
     ("spam_rulings", &["contact"]),

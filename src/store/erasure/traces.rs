@@ -1,6 +1,8 @@
 //! How a person shows in stored text, and how another's message reads without them.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Arc;
 
 use regex::bytes::Regex;
 use rusqlite::Connection;
@@ -8,8 +10,11 @@ use rusqlite::functions::FunctionFlags;
 
 use crate::envelope::{AttachedFile, Contact, EMAIL, Message};
 use crate::store::identities::{Identity, name_words};
+use crate::store::memory::Wording;
 
 const BLANK: &[u8] = b"[forgotten]";
+/// In bytes. Anything shorter is an initial or a particle.
+const SHORTEST_NAME: usize = 3;
 
 #[derive(Clone)]
 pub struct Traces {
@@ -17,6 +22,10 @@ pub struct Traces {
     addresses: Option<Regex>,
     /// Others may bear them too, so alone they mark nothing as theirs.
     names: Option<Regex>,
+    /// Each word of their names, which is even less sure to mean them.
+    name_parts: Option<Regex>,
+    /// The threads whose runs have read something of theirs, and the words that show where a reply repeats it.
+    hearsay: Arc<(BTreeSet<String>, Wording)>,
 }
 
 impl Traces {
@@ -24,11 +33,30 @@ impl Traces {
         let contacts = identity.contacts();
         let addresses = contacts.iter().map(|it| if it.channel() == EMAIL { it.address() } else { it.as_str() });
         let names = identity.full_name.iter().chain([&identity.name]).filter(|name| name_words(name).len() > 1);
+        let given = identity.full_name.iter().chain([&identity.name]).filter(|name| !name.contains('@'));
+        let parts = given.flat_map(|name| name.split(|c: char| !c.is_alphanumeric()));
         Ok(Self {
+            name_parts: any_of(parts.filter(|part| part.len() >= SHORTEST_NAME), name_pattern)?,
+            hearsay: Arc::default(),
             addresses: any_of(addresses, address_pattern)?,
             names: any_of(names.map(String::as_str), name_pattern)?,
             contacts,
         })
+    }
+
+    pub(crate) fn with_hearsay(self, threads: BTreeSet<String>, words: Wording) -> Self {
+        Self { hearsay: Arc::new((threads, words)), ..self }
+    }
+
+    /// The words of theirs that a reply in this thread may have got from memory or from a search.
+    pub(super) fn heard_in(&self, thread: &str) -> Option<&Wording> {
+        let (threads, words) = &*self.hearsay;
+        threads.contains(thread).then_some(words)
+    }
+
+    /// Whether it holds any part of their name.
+    pub(super) fn may_be_named_in(&self, text: &str) -> bool {
+        places(&self.name_parts, text.as_bytes()).next().is_some()
     }
 
     /// Whether they sent it, or a form sent it for them.
@@ -130,8 +158,8 @@ mod tests {
     #[test]
     fn only_the_whole_address_counts() {
         let addresses = any_of(["ann@example.org", "telegram:42", "kim@a.test"].into_iter(), address_pattern).unwrap();
-        let traces =
-            Traces { contacts: Vec::new(), addresses, names: any_of(["Zoë Doe"].into_iter(), name_pattern).unwrap() };
+        let names = any_of(["Zoë Doe"].into_iter(), name_pattern).unwrap();
+        let traces = Traces { contacts: Vec::new(), addresses, names, name_parts: None, hearsay: Arc::default() };
         for text in ["<ANN@Example.org>", "to ann@example.org.", r"a\nann@example.org", "\"telegram:42\""] {
             assert!(traces.are_in(text), "{text}");
         }

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Result, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Identity, get, of_agent};
+use super::{Identity, existing, get, of_agent};
 use crate::envelope::Contact;
 use crate::store::sql::{self, Name, Sql};
 use crate::store::{self, Hub, IdentityId, now};
@@ -57,6 +57,12 @@ pub fn operator_contact() -> Contact {
     Contact::new("local", "operator")
 }
 
+/// The provisional links that are not listed as conflicts yet.
+pub(super) const FRESH_LINKS: &str =
+    "identity_links link JOIN identity_channels channel USING (contact) WHERE NOT EXISTS (
+    SELECT 1 FROM identity_conflicts conflict WHERE state != 'dismissed'
+    AND conflict.identity = min(channel.identity, claims) AND other = max(channel.identity, claims))";
+
 impl Hub {
     /// The identity of each, in order, from one snapshot.
     pub async fn identities_at(&self, wanted: Vec<Known>) -> store::Result<Vec<Option<Identity>>> {
@@ -75,6 +81,13 @@ impl Hub {
             _ => bind(db, &contact, identity, Basis::Operator).map(|()| None),
         };
         self.db.write(link).await
+    }
+
+    /// The oldest of [`FRESH_LINKS`]: who makes the claim, and whom they claim to be.
+    pub(crate) async fn provisional_links(&self, limit: u32) -> store::Result<Vec<(Identity, Identity)>> {
+        let sql = format!("SELECT channel.identity, claims FROM {FRESH_LINKS} ORDER BY link.created_at LIMIT ?");
+        let link = |db: &Connection, row: &rusqlite::Row| Ok((existing(db, row.get(0)?)?, existing(db, row.get(1)?)?));
+        self.db.read(move |db| db.rows(&sql, [limit], |row| link(db, row))).await
     }
 
     pub async fn unlink(&self, contact: Contact) -> store::Result<()> {

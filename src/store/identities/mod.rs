@@ -12,6 +12,7 @@ mod names;
 mod news;
 
 use chrono::{DateTime, Utc};
+use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -28,6 +29,7 @@ pub use self::merge::Merged;
 pub use self::mirror::Agent;
 pub use self::names::{name_key, name_words, tidy_name};
 pub use self::news::{IdentityCounts, Newcomer, News};
+use super::people_search::PeopleSearch;
 use super::sql::{self, Json, Name, Sql};
 use super::{Hub, IdentityId, Result, Role, now};
 use crate::envelope::Contact;
@@ -88,6 +90,15 @@ impl Identity {
         self.channels.iter().map(|binding| binding.contact.clone()).collect()
     }
 
+    /// False for a persona, an organisation, a place or a project, whose memories only admins are told.
+    pub(crate) fn gets_replies(&self) -> bool {
+        self.agent_id.is_none() && (!self.is_thing() || !self.channels.is_empty())
+    }
+
+    pub(crate) fn is_thing(&self) -> bool {
+        matches!(self.kind, IdentityType::Org | IdentityType::Place | IdentityType::Project)
+    }
+
     /// It is the configured owner, or whoever sits at the local console.
     pub fn is_operator(&self) -> bool {
         self.channels.iter().any(|binding| binding.basis == Basis::Owner)
@@ -117,7 +128,7 @@ impl Hub {
         self.db.read(move |db| db.rows(&sql, (kind.map(Name), role.map(Name), limit), |row| read(db, row))).await
     }
 
-    /// Newest first. `query` is part of a name or an address.
+    /// Newest first. Each word of `query` is part of a name or an address.
     pub async fn identities_before(
         &self,
         query: Option<String>,
@@ -126,13 +137,19 @@ impl Hub {
         limit: u32,
     ) -> Result<Vec<Identity>> {
         let sql = format!(
-            "{SELECT} WHERE id < ?3 AND role = coalesce(?2, role) AND (?1 = '' OR instr(lower(name), ?1) OR instr(name_key, ?1)
-                OR instr(full_name_key, ?1) OR id IN (SELECT identity FROM identity_channels WHERE instr(contact, ?1)))
-            ORDER BY id DESC LIMIT ?4"
+            "{SELECT} WHERE id < ?1 AND role = coalesce(?2, role) AND is_sought(concat_ws(' ', name, full_name), (
+                 SELECT coalesce(group_concat(contact, ' '), '') FROM identity_channels WHERE identity = id))
+             ORDER BY id DESC LIMIT ?3"
         );
-        let values =
-            (query.unwrap_or_default().trim().to_lowercase(), role.map(Name), before.unwrap_or(i64::MAX), limit);
-        self.db.read(move |db| db.rows(&sql, values, |row| read(db, row))).await
+        let (search, values) =
+            (PeopleSearch::parse(&query.unwrap_or_default()), (before.unwrap_or(i64::MAX), role.map(Name), limit));
+        let find = move |db: &Connection| {
+            db.create_scalar_function("is_sought", 2, FunctionFlags::SQLITE_UTF8, move |call| {
+                Ok(search.unmatched(&call.get::<String>(0)?, call.get::<String>(1)?.split(' ')).is_empty())
+            })?;
+            db.rows(&sql, values, |row| read(db, row))
+        };
+        self.db.read(find).await
     }
 
     pub async fn identities_named(&self, name: &str) -> Result<Vec<Identity>> {

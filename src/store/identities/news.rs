@@ -5,6 +5,7 @@ use std::time::Duration;
 use rusqlite::{Connection, Row};
 use serde::Serialize;
 
+use super::bindings::FRESH_LINKS;
 use super::{Basis, Conflict, Identity, conflicts, existing, get};
 use crate::envelope::Contact;
 use crate::store::sql::{self, Sql, elapsed};
@@ -75,6 +76,14 @@ impl Hub {
     /// Since the owner last heard of `topic`.
     pub async fn since_notice(&self, topic: &'static str) -> Result<Option<Duration>> {
         Ok(self.db.read(move |db| db.value("SELECT at FROM notices WHERE topic = ?", [topic])).await?.map(elapsed))
+    }
+
+    /// Conflicts, and the provisional links that are not among them yet.
+    pub(crate) async fn undecided_identities(&self) -> Result<u32> {
+        let sql = format!(
+            "SELECT count(*) + (SELECT count(*) FROM {FRESH_LINKS}) FROM identity_conflicts WHERE state != 'dismissed'"
+        );
+        Ok(self.db.read(move |db| db.value(&sql, [])).await?.unwrap_or(0))
     }
 
     pub async fn identity_counts(&self) -> Result<IdentityCounts> {

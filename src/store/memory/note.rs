@@ -84,6 +84,18 @@ pub struct Note {
     pub edge: Option<Edge>,
 }
 
+const CORRECTION: &str = "correction";
+
+impl Note {
+    pub(crate) fn into_correction(self) -> Self {
+        Self { reference: Some(CORRECTION.into()), ..self }
+    }
+
+    pub(crate) fn is_correction(&self) -> bool {
+        self.source.tool == "operator" && self.reference.as_ref().is_some_and(|reference| reference == CORRECTION)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Memory {

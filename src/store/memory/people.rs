@@ -4,7 +4,7 @@ use rusqlite::{Connection, Row, params};
 use serde::Serialize;
 
 use super::note::{MEMORY, memory};
-use super::scope::KNOWLEDGE_SHELF;
+use super::scope::{KNOWLEDGE_SHELF, PUBLIC_SHELF};
 use super::{Memory, MemoryId};
 use crate::envelope::Contact;
 use crate::store::sql::{Json, Sql};
@@ -62,6 +62,15 @@ impl Hub {
             .await
     }
 
+    /// For the operator: those that the persona may tell anyone, newest first.
+    pub(crate) async fn public_memories(&self, persona: &str, limit: u32) -> Result<Vec<Memory>> {
+        let sql = format!(
+            "SELECT {MEMORY} FROM memories WHERE shelf = {PUBLIC_SHELF} AND (persona = ?) IS NOT FALSE ORDER BY id DESC LIMIT ?"
+        );
+        let values = (persona.to_owned(), limit);
+        self.db.read(move |db| db.rows(&sql, values, memory)).await
+    }
+
     /// For the operator: the current edges that are an identity's or touch it, newest first.
     pub async fn edges_at(&self, identity: IdentityId, limit: u32) -> Result<Vec<Memory>> {
         let sql = format!(
@@ -101,7 +110,7 @@ impl Hub {
 
     pub async fn memory_counts(&self, model: &str) -> Result<MemoryCounts> {
         let model = model.to_owned();
-        let sql = "SELECT (SELECT count(*) FROM memories WHERE shelf > ?2), (SELECT count(*) FROM summaries),
+        let sql = "SELECT (SELECT count(*) FROM memories WHERE shelf > ?2), (SELECT count(*) FROM summaries WHERE text != ''),
                           (SELECT count(*) FROM syntheses),
                           (SELECT count(*) FROM memories WHERE vector_model < ?1 OR vector_model > ?1),
                           coalesce((SELECT CAST(value AS INTEGER) FROM state WHERE key = 'learner.dropped'), 0)";
@@ -124,6 +133,7 @@ pub fn merge(db: &Connection, primary: IdentityId, secondary: IdentityId) -> rus
     db.run("UPDATE memories SET subject_entity = ?1 WHERE subject_entity = ?2", ids)?;
     db.run("UPDATE memories SET object_entity = ?1 WHERE object_entity = ?2", ids)?;
     db.run("UPDATE synthesis_messages SET owner = ?1 WHERE owner = ?2", ids)?;
+    db.run("UPDATE withdrawals SET owner = ?1 WHERE owner = ?2", ids)?;
     db.run("DELETE FROM learned_entities WHERE id = ?", [primary])?;
     db.run("UPDATE memories SET owner = ?1, speaker = iif(speaker = ?2, ?1, speaker) WHERE owner = ?2", ids)
 }
@@ -146,6 +156,11 @@ pub fn erase(db: &Connection, identity: IdentityId, contacts: &[Contact], thread
              SELECT 1 FROM json_each(readers) WHERE value IN (SELECT value FROM json_each(?)))",
         [Json(contacts)],
     )?;
+    void_syntheses(db)
+}
+
+/// Those under way may have read what has just been taken away, so they begin again.
+pub(super) fn void_syntheses(db: &Connection) -> rusqlite::Result<()> {
     count(db, "erasures", 1)
 }
 

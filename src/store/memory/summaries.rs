@@ -3,10 +3,12 @@
 use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Row, named_params, params};
 use serde::Serialize;
+use unicode_segmentation::UnicodeSegmentation;
 
+use super::{Wording, people};
 use crate::envelope::Contact;
 use crate::store::sql::{Json, Sql, json, time};
-use crate::store::{Audience, Hub, Member, Result};
+use crate::store::{Audience, Hub, IdentityId, Member, Result, now};
 
 /// One thread among one set of people.
 #[derive(Clone, Debug, Serialize)]
@@ -41,6 +43,21 @@ pub struct Summary {
     pub unproven: bool,
 }
 
+/// A summary as the operator handles it.
+#[derive(Serialize)]
+pub(crate) struct StoredSummary {
+    pub id: i64,
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub edited: bool,
+}
+
+/// The operator's own text. It stands for all messages up to its time, which are not summarised again.
+pub(crate) struct Edit {
+    pub text: String,
+    pub through: i64,
+}
+
 const SUMMARY: &str = "persona, thread, readers, subject, text, covers, at, unproven,
     (SELECT json_group_array(contact) FROM summary_parties WHERE summary = summaries.id AND wrote)";
 
@@ -65,12 +82,13 @@ impl Hub {
         let near = match audience.members() {
             [] => {
                 "SELECT id FROM summaries WHERE thread = :thread UNION ALL
-                 SELECT * FROM (SELECT id FROM summaries WHERE persona = :persona ORDER BY at DESC LIMIT :limit)"
+                 SELECT * FROM (SELECT id FROM summaries WHERE persona = :persona AND text != '' ORDER BY at DESC LIMIT :limit)"
             }
             _ => "SELECT summary FROM json_each(:members, '$[0]') CROSS JOIN summary_parties ON contact = value",
         };
         let sql = format!(
-            "SELECT {SUMMARY} FROM summaries NOT INDEXED WHERE id IN ({near}) AND persona = :persona AND {ALL_READ}
+            "SELECT {SUMMARY} FROM summaries NOT INDEXED WHERE id IN ({near}) AND persona = :persona
+             AND text != '' AND {ALL_READ}
              ORDER BY thread = :thread DESC, at DESC LIMIT :limit"
         );
         let read = move |db: &Connection| {
@@ -82,20 +100,100 @@ impl Hub {
 
     /// For the operator: the summaries of the conversations that one of `contacts` is in.
     pub async fn summaries_read_by(&self, contacts: Vec<Contact>) -> Result<Vec<Summary>> {
-        let sql = format!(
-            "SELECT {SUMMARY} FROM summaries WHERE id IN (
-                 SELECT summary FROM summary_parties WHERE reads AND contact IN (SELECT value FROM json_each(?)))
-             ORDER BY at"
-        );
-        self.db.read(move |db| db.rows(&sql, [Json(contacts)], summary)).await
+        let stored = self.stored_summaries(Some(contacts), None, u32::MAX).await?;
+        Ok(stored.into_iter().rev().map(|stored| stored.summary).collect())
     }
+
+    /// For the operator, newest first: all, or those that one of `readers` is in, or those of one thread.
+    pub(crate) async fn stored_summaries(
+        &self,
+        readers: Option<Vec<Contact>>,
+        thread: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<StoredSummary>> {
+        let read_by =
+            "id IN (SELECT summary FROM summary_parties WHERE reads AND contact IN (SELECT value FROM json_each(?1)))";
+        let sql = format!(
+            "SELECT {SUMMARY}, id, edit IS NOT NULL FROM summaries WHERE {} AND {} AND text != '' ORDER BY at DESC LIMIT ?3",
+            if readers.is_some() { read_by } else { "?1 IS NULL" },
+            if thread.is_some() { "thread = ?2" } else { "?2 IS NULL" },
+        );
+        let stored = |row: &Row| Ok(StoredSummary { summary: summary(row)?, id: row.get(9)?, edited: row.get(10)? });
+        self.db.read(move |db| db.rows(&sql, params![readers.map(Json), thread, limit], stored)).await
+    }
+
+    /// An empty text removes it. False if there is no such summary.
+    pub(crate) async fn edit_summary(&self, id: i64, text: String) -> Result<bool> {
+        let sql = "UPDATE summaries SET text = ?1, edit = ?1, edited_through = at, subject = iif(?1 = '', '', subject)
+                   WHERE id = ?2 AND text != ''";
+        let edit = move |db: &Connection| {
+            let exists = db.run(sql, params![text, id])? > 0;
+            people::void_syntheses(db).map(|()| exists)
+        };
+        let exists = self.db.write(edit).await?;
+        self.db.scrub().await.map(|()| exists)
+    }
+}
+
+/// Leaves the `rest` of each of the thread's summaries at once, and has those that change made again. Counts those.
+pub(super) fn cut_down(db: &Connection, thread: &str, rest: impl Fn(&str) -> String) -> rusqlite::Result<usize> {
+    let sql = "SELECT id, subject, text, edit FROM summaries WHERE thread = ?";
+    let mut changed = 0;
+    for (id, subject, text, edit) in
+        db.rows(sql, [thread], |row| <(i64, String, String, Option<String>)>::try_from(row))?
+    {
+        let left = (rest(&subject), rest(&text));
+        if (left.0.as_str(), left.1.as_str()) != (subject.trim(), text.trim()) {
+            let sql = "UPDATE summaries SET subject = ?, text = ?, edit = ? WHERE id = ?";
+            db.run(sql, params![left.0, left.1, edit.map(|edit| rest(&edit)), id])?;
+            make_again(db, id)?;
+            changed += 1;
+        }
+    }
+    Ok(changed)
+}
+
+/// For a reply that turns out to have reached nobody: the summaries from `since` on are made again without it.
+pub(in crate::store) fn take_back(db: &Connection, thread: &str, since: i64) -> rusqlite::Result<()> {
+    let due = "SELECT 1 FROM syntheses WHERE thread = ? AND due_at <= ?";
+    let is_being_made = db.value::<bool>(due, params![thread, now()])?.is_some();
+    let sql = "UPDATE summaries SET text = coalesce(edit, '') WHERE thread = ? AND at >= ? RETURNING id";
+    db.rows(sql, params![thread, since], |row| row.get(0))?.into_iter().try_for_each(|id| make_again(db, id))?;
+    if is_being_made { people::void_syntheses(db) } else { Ok(()) }
+}
+
+/// It then covers nothing, so its next synthesis reads the whole conversation.
+fn make_again(db: &Connection, id: i64) -> rusqlite::Result<()> {
+    db.run("UPDATE summaries SET covers = '' WHERE id = ?", [id])?;
+    let sql = "INSERT OR IGNORE INTO syntheses (persona, thread, readers, queued_at, due_at, budgets)
+               SELECT persona, thread, readers, ?2, ?2, '[]' FROM summaries WHERE id = ?1";
+    db.run(sql, [id, now()]).map(drop)
+}
+
+/// The threads in which a summary that `reader` is shown says much the same.
+pub(super) fn threads_repeating(
+    db: &Connection,
+    reader: Option<IdentityId>,
+    wording: &Wording,
+) -> rusqlite::Result<Vec<String>> {
+    let sql = "SELECT thread, text FROM identity_channels JOIN summary_parties USING (contact)
+               JOIN summaries ON id = summary WHERE identity = ? AND reads";
+    let summaries = db.rows(sql, [reader], |row| <(String, String)>::try_from(row))?.into_iter();
+    let repeats = |text: &str| text.unicode_sentences().any(|sentence| wording.is_repeated_by(sentence));
+    Ok(summaries.filter(|(_, text)| repeats(text)).map(|(thread, _)| thread).collect())
+}
+
+pub(super) fn edit_of(db: &Connection, conversation: &Conversation) -> rusqlite::Result<Option<Edit>> {
+    let sql = "SELECT edit, edited_through FROM summaries WHERE thread = ? AND readers = ? AND edit IS NOT NULL";
+    let edit = |row: &Row| Ok(Edit { text: row.get(0)?, through: row.get(1)? });
+    Ok(db.rows(sql, params![conversation.thread, Json(&conversation.readers)], edit)?.pop())
 }
 
 pub fn save(db: &Connection, summary: Summary, parties: &[Contact]) -> rusqlite::Result<()> {
     let Summary { conversation, subject, text, covers, at, writers, unproven } = summary;
     let Conversation { persona, thread, readers } = conversation;
     let id: Option<i64> = db.value(
-        "INSERT INTO summaries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE
+        "INSERT INTO summaries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, NULL, NULL) ON CONFLICT DO UPDATE
          SET covers = ?4, at = ?5, unproven = unproven OR ?6, subject = ?7, text = ?8 RETURNING id",
         params![persona, thread, Json(&readers), covers, at.timestamp_millis(), unproven, subject, text],
     )?;

@@ -9,7 +9,7 @@ use super::summaries::{self, conversation, summary_of};
 use super::{Conversation, Note, Summary, people, write};
 use crate::envelope::Contact;
 use crate::store::sql::{Json, Sql, after, elapsed, json, remaining};
-use crate::store::{Hub, IdentityId, Result, TokenBudget, now, token_use};
+use crate::store::{Hub, IdentityId, Result, TokenBudget, activity, now, token_use};
 
 /// A conversation that never goes quiet is still summarised this often, in milliseconds.
 const LONGEST_WAIT: i64 = 10 * 60 * 1000;
@@ -31,6 +31,7 @@ pub struct Synthesis {
     pub messages: BTreeMap<String, Option<IdentityId>>,
     pub attempts: u32,
     pub age: Duration,
+    pub(crate) edit: Option<summaries::Edit>,
     budgets: Vec<String>,
     /// How many erasures there had been when it began.
     erasures: i64,
@@ -105,9 +106,18 @@ impl Hub {
 
     /// Charges a model call to the budgets of the run that queued it.
     pub async fn charge_synthesis(&self, synthesis: &Synthesis, tokens: u32) -> Result<()> {
+        self.charge_synthesis_for(synthesis, tokens, 0).await
+    }
+
+    /// As [`Self::charge_synthesis`], with the tokens that went in and came out.
+    pub(crate) async fn charge_synthesis_for(&self, synthesis: &Synthesis, input: u32, output: u32) -> Result<()> {
         let budgets: Vec<_> =
             synthesis.budgets.iter().map(|name| TokenBudget { name: name.clone(), per_day: 0 }).collect();
-        self.db.write(move |db| token_use::charge(db, &budgets, tokens)).await
+        let charge = move |db: &Connection| {
+            activity::count_tokens(db, input, output)?;
+            token_use::charge(db, &budgets, input.saturating_add(output))
+        };
+        self.db.write(charge).await
     }
 
     pub async fn postpone_synthesis(&self, id: i64, delay: Duration) -> Result<()> {
@@ -138,6 +148,7 @@ fn load(db: &Connection, row: &rusqlite::Row) -> rusqlite::Result<Synthesis> {
     Ok(Synthesis {
         id,
         previous: summary_of(db, &conversation)?,
+        edit: summaries::edit_of(db, &conversation)?,
         conversation,
         messages: db.rows(sql, [id], |row| <(String, Option<IdentityId>)>::try_from(row))?.into_iter().collect(),
         attempts: row.get(4)?,

@@ -1,12 +1,21 @@
 //! How text is indexed. FTS5 only ever sees hashes, so no query can be a syntax error and no word lingers in it.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use rust_stemmers::{Algorithm, Stemmer};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use unicode_normalization::UnicodeNormalization;
 
 const LONGEST_VOICE: usize = 40;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+const STOP_WORDS: &str = "a about after all also am an and any are as at be because been before being both but by can \
+    could d did do does doing for from had has have having he her here hers him his how i if in into is it its just ll \
+    m me more most my no not of on or our re s she should so some such t than that the their them then there these they \
+    this those to too us ve very was we were what when where which while who whom whose why will with would you your";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Term(u64);
 
 impl Term {
@@ -24,7 +33,7 @@ impl Term {
         Self(digest(text) as u64 >> 16)
     }
 
-    pub(super) fn on(self, shelf: impl std::fmt::Display) -> String {
+    pub(in crate::store) fn on(self, shelf: impl std::fmt::Display) -> String {
         format!("{:012x}_{shelf}", self.0)
     }
 }
@@ -33,12 +42,25 @@ pub(super) fn digest(text: &str) -> i64 {
     i64::from_be_bytes(Sha256::digest(text).first_chunk().copied().unwrap_or_default())
 }
 
+/// In lower case and without accents.
+pub(crate) fn fold(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    let is_accent = |c: &char| matches!(c, '\u{300}'..='\u{36f}');
+    text.nfkd().filter(|c| !is_accent(c)).nfc().flat_map(char::to_lowercase).collect::<String>().replace('ß', "ss")
+}
+
+/// Whether one of [`words`] is too common in English to say what a text is about.
+pub(crate) fn is_stop_word(word: &str) -> bool {
+    static SET: LazyLock<HashSet<&str>> = LazyLock::new(|| STOP_WORDS.split(' ').collect());
+    SET.contains(word)
+}
+
 /// In lower case and without accents. Scripts that use no spaces give each character and each pair.
 pub fn words(text: &str) -> Vec<String> {
-    let is_accent = |c: &char| matches!(c, '\u{300}'..='\u{36f}');
-    let folded: String = text.nfkd().filter(|c| !is_accent(c)).nfc().flat_map(char::to_lowercase).collect();
     let (mut words, mut word, mut previous) = (Vec::new(), String::new(), None);
-    for c in folded.replace('ß', "ss").chars().chain([' ']) {
+    for c in fold(text).chars().chain([' ']) {
         let unspaced = c.is_alphanumeric() && is_unspaced(c);
         if c.is_alphanumeric() && !unspaced {
             word.push(c);
@@ -55,7 +77,7 @@ pub fn words(text: &str) -> Vec<String> {
 }
 
 /// Thai, Lao, Burmese, Khmer, Japanese and Chinese, and Korean, whose particles join their word.
-fn is_unspaced(c: char) -> bool {
+pub(super) fn is_unspaced(c: char) -> bool {
     matches!(c as u32, 0xe00..=0xeff | 0x1000..=0x109f | 0x1780..=0x17ff | 0x3040..=0x9fff | 0xac00..=0xd7af | 0x20000..)
 }
 

@@ -1,4 +1,4 @@
-//! Storing and forgetting memories.
+//! Storing memories.
 
 use rusqlite::{Connection, named_params, params};
 
@@ -28,17 +28,7 @@ impl Hub {
 
     /// Forgets all of them and returns nothing, or forgets none and returns the ids that do not exist.
     pub async fn forget_memories(&self, ids: Vec<MemoryId>) -> Result<Vec<MemoryId>> {
-        let forget = move |db: &Connection| {
-            let sql = "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT id FROM memories)";
-            let unknown = db.rows(sql, [Json(&ids)], |row| row.get(0))?;
-            if unknown.is_empty() {
-                db.run("DELETE FROM memories WHERE id IN (SELECT value FROM json_each(?))", [Json(&ids)])?;
-            }
-            Ok(unknown)
-        };
-        let unknown = self.db.write(forget).await?;
-        self.db.scrub().await?;
-        Ok(unknown)
+        Ok(self.withdraw(ids, false).await?.err().unwrap_or_default())
     }
 
     /// Makes `passages` the persona's searchable knowledge. Those that it has already keep their vectors.
@@ -104,7 +94,7 @@ pub fn insert(db: &Connection, note: &Note) -> rusqlite::Result<Option<MemoryId>
 }
 
 /// Of the memories that answer one question, the newest sure one stands. They may arrive in any order.
-fn supersede(db: &Connection, id: MemoryId, note: &Note, edge: &Edge) -> rusqlite::Result<()> {
+pub(super) fn supersede(db: &Connection, id: MemoryId, note: &Note, edge: &Edge) -> rusqlite::Result<()> {
     let subject = edge.subject.as_ref().map(|node| &node.name);
     let rivals: Vec<(MemoryId, i64, f64)> = db.rows(
         "SELECT id, at, confidence FROM memories

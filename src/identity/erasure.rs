@@ -1,0 +1,127 @@
+//! What an erasure takes and what it leaves, for its preview and for its result.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::counting::counted;
+use crate::gateway::Gateway;
+use crate::store::erasure::{MemoriesAbout, Plan, Traces};
+use crate::store::identities::Identity;
+use crate::store::memory::MemoryId;
+use crate::store::{Direction, Record};
+
+#[derive(Default, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Forgotten {
+    pub messages_erased: usize,
+    /// Others' messages, which keep their writers' own words.
+    pub messages_redacted: usize,
+    /// Mail for others that showed the person, and had not left yet.
+    pub unsent_withdrawn: usize,
+    /// Files that people or tools wrote, and that still hold their name or address.
+    #[schema(value_type = Vec<String>)]
+    pub still_mentioned_in: Vec<PathBuf>,
+}
+
+impl Forgotten {
+    pub fn describe(&self, who: &str) -> String {
+        let Self { messages_erased, messages_redacted, unsent_withdrawn, still_mentioned_in } = self;
+        let mut lines = vec![format!(
+            "Erased {who} and {messages_erased} messages, and took them out of {messages_redacted} messages by others."
+        )];
+        if *unsent_withdrawn > 0 {
+            lines.push(format!("{unsent_withdrawn} mails for others showed them, and will not be sent."));
+        }
+        let review = |file: &PathBuf| format!("Still named in {}; review it yourself.", file.display());
+        lines.extend(still_mentioned_in.iter().map(review));
+        lines.join("\n")
+    }
+}
+
+/// As [`Forgotten`], with what it has no fields for.
+#[derive(Default, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Erasure {
+    #[serde(flatten)]
+    pub forgotten: Forgotten,
+    /// Of `messagesErased`, the replies that went to other people and may repeat them. Each leaves a mark.
+    pub replies_to_others: usize,
+    /// The threads of those replies.
+    pub threads_marked: BTreeSet<String>,
+    pub memories_erased: usize,
+    /// Other people's memories that hold one of their addresses, or are facts about this organisation or place.
+    pub others_memories_erased: usize,
+    /// How many people those belong to.
+    pub others_affected: usize,
+    /// Threads that stay and hold a part of their name, which may be somebody else's too.
+    pub still_named_in_threads: BTreeSet<String>,
+    /// Memories that stay and hold a part of their name.
+    #[schema(value_type = Vec<i64>)]
+    pub still_named_in_memories: Vec<MemoryId>,
+}
+
+impl Erasure {
+    /// A line for each kind of thing that goes.
+    pub fn losses(&self) -> Vec<String> {
+        let Forgotten { messages_erased, messages_redacted, unsent_withdrawn, .. } = self.forgotten;
+        let (replies, others) = (self.replies_to_others, self.others_memories_erased);
+        let threads = counted(self.threads_marked.len(), "thread", "threads");
+        let owners = counted(self.others_affected, "other person", "other people");
+        let lines = [
+            (messages_erased - replies, "message from or to them", "messages from or to them", String::new()),
+            (self.memories_erased, "memory of theirs", "memories of theirs", String::new()),
+            (others, "memory about them", "memories about them", format!(", public or remembered for {owners}")),
+            (
+                replies,
+                "reply",
+                "replies",
+                format!(" to other people that may repeat them, in {threads}; each leaves a mark"),
+            ),
+            (
+                messages_redacted,
+                "message",
+                "messages",
+                " by others: only the quotes, and their name and address".into(),
+            ),
+            (unsent_withdrawn, "mail", "mails", " for others that showed them, and will not be sent".into()),
+        ];
+        let lines = lines.into_iter().filter(|(count, ..)| *count > 0);
+        lines.map(|(count, one, many, rest)| counted(count, one, many) + &rest).collect()
+    }
+
+    /// A line for each kind of place that may still name them.
+    pub fn leftovers(&self) -> Vec<String> {
+        let threads = self.still_named_in_threads.iter().cloned().collect::<Vec<_>>();
+        let memories = self.still_named_in_memories.iter().map(ToString::to_string).collect();
+        let files = self.forgotten.still_mentioned_in.iter().map(|file| file.display().to_string()).collect();
+        let lists = [("Threads", threads), ("Memories", memories), ("Files", files)].into_iter();
+        lists.filter(|(_, list)| !list.is_empty()).map(|(what, list)| format!("{what}: {}", list.join(", "))).collect()
+    }
+}
+
+pub(super) async fn report(
+    gateway: &Gateway,
+    identity: &Identity,
+    traces: &Traces,
+    plans: &[(String, Plan)],
+) -> Result<Erasure> {
+    let MemoriesAbout { own, others, owners, naming } = gateway.hub.memories_about(identity.id, traces).await?;
+    let erased = || plans.iter().flat_map(|(_, plan)| &plan.erased);
+    let went_to_others = |record: &&Record| {
+        record.direction == Direction::Outbound && !record.message.parties.iter().all(|to| traces.contacts.contains(to))
+    };
+    let messages_redacted = plans.iter().map(|(_, plan)| plan.redacted.len()).sum();
+    Ok(Erasure {
+        forgotten: Forgotten { messages_erased: erased().count(), messages_redacted, ..Forgotten::default() },
+        replies_to_others: erased().filter(went_to_others).count(),
+        threads_marked: erased().filter(went_to_others).map(|record| record.thread.clone()).collect(),
+        memories_erased: own,
+        others_memories_erased: others,
+        others_affected: owners,
+        still_named_in_threads: plans.iter().flat_map(|(_, plan)| plan.naming.clone()).collect(),
+        still_named_in_memories: naming,
+    })
+}

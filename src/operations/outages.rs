@@ -1,0 +1,44 @@
+//! What keeps mail from being answered or delivered right now.
+
+use super::models;
+use crate::channels::relay;
+use crate::counting::counted;
+use crate::gateway::Gateway;
+use crate::model::{Choice, Health};
+use crate::store::{self, Direction};
+
+/// `None` while it answers, or has not been called. Only the process that calls it knows.
+pub fn of_model(gateway: &Gateway, model: Choice<'_>) -> Option<String> {
+    match gateway.models.health(model) {
+        Health::NotCalledYet | Health::Answering(_) => model.check().err(),
+        Health::Hanging => Some("it has been asked, and is not answering".into()),
+        Health::Failing(words) => Some(words),
+    }
+}
+
+/// What waits to be tried again in this direction, and the commonest reason.
+pub async fn in_queue(gateway: &Gateway, direction: Direction) -> store::Result<Option<String>> {
+    let goal = if direction == Direction::Outbound { "to be delivered" } else { "for an answer" };
+    let describe = |(count, why)| format!("{} {goal}: {why}", counted(count, "message waits", "messages wait"));
+    Ok(gateway.hub.stalled(direction).await?.map(describe))
+}
+
+/// One sentence for each.
+pub async fn all(gateway: &Gateway) -> store::Result<Vec<String>> {
+    let mut found = Vec::from_iter(in_queue(gateway, Direction::Inbound).await?);
+    if found.is_empty() {
+        let is_hanging = |persona: &_| matches!(gateway.models.health(gateway.choice_of(persona)), Health::Hanging);
+        let hanging = models::users(gateway).into_iter().filter(|persona| is_hanging(persona));
+        found.extend(
+            hanging.map(|persona| format!("The model {} is not answering.", gateway.model_of(&persona).describe())),
+        );
+    }
+    found.extend(in_queue(gateway, Direction::Outbound).await?);
+    if relay::Standing::read(gateway).await?.is_some_and(|relay| !relay.connected) {
+        found.push("The relay is not connected, so mail waits there.".into());
+    }
+    if !gateway.hub.is_writable().await {
+        found.push("The store cannot commit, so senders are told to try later.".into());
+    }
+    Ok(found)
+}

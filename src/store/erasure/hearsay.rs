@@ -1,0 +1,80 @@
+//! What memory holds of a person beyond their own conversations.
+
+use std::collections::{BTreeSet, HashSet};
+
+use rusqlite::{Connection, Row, params};
+
+use super::Traces;
+use crate::store::memory::{MemoryId, Wording, sources};
+use crate::store::sql::{Json, Sql};
+use crate::store::{Hub, IdentityId, Result};
+
+/// A word that this many other people have used says nothing about any one of them.
+const COMMON_AMONG: usize = 3;
+
+#[derive(Default)]
+pub(crate) struct MemoriesAbout {
+    pub own: usize,
+    /// Others' memories that go too, since they hold one of the addresses or are facts about this organisation or place.
+    pub others: usize,
+    /// How many people those belong to.
+    pub owners: usize,
+    /// Those that stay, and hold a part of the name.
+    pub naming: Vec<MemoryId>,
+}
+
+impl Hub {
+    pub(crate) async fn memories_about(&self, id: IdentityId, traces: &Traces) -> Result<MemoriesAbout> {
+        let traces = traces.clone();
+        let sql = "SELECT id, owner, ?1 IS subject_entity OR ?1 IS object_entity, concat_ws(' ', text, subject, object)
+                   FROM memories WHERE tier != 'knowledge'";
+        let count = move |db: &Connection| {
+            let (mut about, mut owners) = (MemoriesAbout::default(), HashSet::new());
+            db.rows(sql, [id], |row: &Row| {
+                let (memory, owner, is_about_it, text): (MemoryId, Option<IdentityId>, bool, String) =
+                    row.try_into()?;
+                if owner == Some(id) {
+                    about.own += 1;
+                } else if is_about_it || traces.are_in(&text) {
+                    about.others += 1;
+                    owners.extend(owner);
+                } else if traces.may_be_named_in(&text) {
+                    about.naming.push(memory);
+                }
+                Ok(())
+            })?;
+            Ok(MemoriesAbout { owners: owners.len(), ..about })
+        };
+        self.db.read(count).await
+    }
+
+    /// The threads whose runs have read their memories or one of `own_threads`, directly or through other threads, and
+    /// the words of theirs that are rare enough to show it. `words` are those of their mail.
+    pub(crate) async fn hearsay(
+        &self,
+        id: IdentityId,
+        own_threads: BTreeSet<String>,
+        mut words: Wording,
+    ) -> Result<(BTreeSet<String>, Wording)> {
+        let read = move |db: &Connection| {
+            let memories: Vec<(MemoryId, String)> =
+                db.rows("SELECT id, text FROM memories WHERE owner = ?", [id], |row| row.try_into())?;
+            let ids: Vec<_> = memories.iter().map(|(id, _)| *id).collect();
+            let mut threads = &sources::threads_reached(db, &ids, own_threads.clone())? - &own_threads;
+            // An erasure that was cut short may have deleted the way to them.
+            let earlier = db.value::<Json<Vec<String>>>("SELECT reached FROM erasures WHERE identity = ?", [id])?;
+            threads.extend(earlier.into_iter().flat_map(|Json(threads)| threads));
+            if threads.is_empty() {
+                return Ok(Default::default());
+            }
+            memories.iter().for_each(|(_, text)| words.add(text));
+            let sql = "SELECT DISTINCT term FROM memory_terms WHERE term BETWEEN ? AND ? AND term != ? LIMIT ?";
+            words.retain(|term| {
+                let values = params![term.on('1'), term.on(':'), term.on(id), COMMON_AMONG as i64];
+                db.rows(sql, values, |_| Ok(())).map(|shelves| shelves.len() < COMMON_AMONG)
+            })?;
+            Ok((threads, words))
+        };
+        self.db.read(read).await
+    }
+}

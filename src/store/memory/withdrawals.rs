@@ -1,0 +1,64 @@
+//! What has been withdrawn from a thread. Its mail still says it, so prompts and later summaries have to be told.
+
+use std::collections::HashMap;
+
+use rusqlite::{Connection, Row, params};
+
+use super::{MemoryId, RunSource, Wording};
+use crate::store::sql::{Json, Sql, json};
+use crate::store::{Hub, IdentityId, Result, now};
+
+pub(crate) struct Withdrawal {
+    pub wording: Wording,
+    pub correction: Option<MemoryId>,
+    /// The messages in which somebody stated it, by id.
+    pub stated_in: HashMap<String, Stated>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stated {
+    InItsWords,
+    /// So no part of the message can be told apart from it.
+    InOtherWords,
+}
+
+impl Hub {
+    /// Newest first.
+    pub(crate) async fn withdrawals_from(&self, thread: &str) -> Result<Vec<Withdrawal>> {
+        let sql = "SELECT wording, correction, (
+                       SELECT json_group_object(substr(source, instr(source, ':') + 1), json(iif(source LIKE 'whole:%', 'true', 'false')))
+                       FROM withdrawn_sources WHERE withdrawal = id AND (source LIKE 'message:%' OR source LIKE 'whole:%'))
+                   FROM withdrawn_sources CROSS JOIN withdrawals ON id = withdrawal WHERE source = ? ORDER BY id DESC";
+        let read = |row: &Row| {
+            let how = |(id, is_whole)| (id, if is_whole { Stated::InOtherWords } else { Stated::InItsWords });
+            let stated_in = json::<HashMap<String, bool>>(row, 2)?.into_iter().map(how).collect();
+            Ok(Withdrawal { wording: json(row, 0)?, correction: row.get(1)?, stated_in })
+        };
+        self.db.look_up(|db| db.rows(sql, [RunSource::Mail(thread.into())], read)).await
+    }
+}
+
+pub(super) fn record(
+    db: &Connection,
+    owner: Option<IdentityId>,
+    Withdrawal { wording, correction, stated_in }: &Withdrawal,
+    sources: Vec<RunSource>,
+) -> rusqlite::Result<()> {
+    db.run("INSERT INTO withdrawals VALUES (NULL, ?, ?, ?, ?)", params![owner, correction, Json(wording), now()])?;
+    let stated = stated_in.iter().map(|(id, how)| match how {
+        Stated::InItsWords => format!("message:{id}"),
+        Stated::InOtherWords => format!("whole:{id}"),
+    });
+    let sources: Vec<_> = sources.iter().map(ToString::to_string).chain(stated).collect();
+    let sql = "INSERT OR IGNORE INTO withdrawn_sources SELECT value, ? FROM json_each(?)";
+    db.run(sql, params![db.last_insert_rowid(), Json(sources)]).map(drop)
+}
+
+/// Deletes those that no stored mail tells any more, and that no run under way can have read.
+pub(in crate::store) fn drop_needless(db: &Connection) -> rusqlite::Result<()> {
+    let sql = "DELETE FROM withdrawals WHERE id NOT IN (
+                   SELECT withdrawal FROM withdrawn_sources WHERE source LIKE 'mail:%'
+                   AND substr(source, 6) IN (SELECT thread FROM messages))
+               AND NOT EXISTS (SELECT 1 FROM jobs WHERE state = 'running')";
+    db.run(sql, []).map(drop)
+}

@@ -1,0 +1,197 @@
+//! Forgetting and correcting a memory, together with what was made from it, in one transaction.
+//!
+//! The record of sources says where to look, and the memory's words say which sentences go there.
+
+use std::collections::{BTreeSet, HashMap};
+
+use rusqlite::{Connection, params};
+use serde::Serialize;
+
+use super::note::{MEMORY, memory};
+use super::wording::without_sentences;
+use super::{
+    Memory, MemoryId, Note, RunSource, Stated, Tier, Withdrawal, Wording, people, sources, summaries, withdrawals,
+    write,
+};
+use crate::store::sql::{Json, Sql};
+use crate::store::{Hub, Result};
+
+/// What went together with the memories that were named.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Withdrawn {
+    /// The texts of other memories that said the same. An episode loses only those sentences.
+    pub also_from: Vec<String>,
+    /// Summaries that lose sentences, and are then made again.
+    pub summaries: usize,
+    /// The texts of superseded facts that stand again.
+    pub restored: Vec<String>,
+    /// Threads whose mail may still say it.
+    pub threads: BTreeSet<String>,
+}
+
+impl Hub {
+    /// Forgets all of them, or else none and gives the ids that do not exist. A dry run is the same, rolled back.
+    pub(crate) async fn withdraw(
+        &self,
+        ids: Vec<MemoryId>,
+        dry_run: bool,
+    ) -> Result<std::result::Result<Withdrawn, Vec<MemoryId>>> {
+        let forget = move |db: &Connection| {
+            let sql = "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT id FROM memories)";
+            let unknown = db.rows(sql, [Json(&ids)], |row| row.get(0))?;
+            if !unknown.is_empty() {
+                return Ok(Err(unknown));
+            }
+            // Read first, since one of them may take another along.
+            let (named, mut withdrawn) = (select(db, NAMED, [Json(&ids)])?, Withdrawn::default());
+            db.execute_batch("SAVEPOINT withdraw")?;
+            named.iter().try_for_each(|old| withdraw(db, old, None, &mut withdrawn))?;
+            db.execute_batch(if dry_run { "ROLLBACK TO withdraw; RELEASE withdraw" } else { "RELEASE withdraw" })?;
+            let is_named = |text: &String| named.iter().any(|old| old.note.text == *text);
+            withdrawn.restored.retain(|text| !is_named(text));
+            Ok(Ok(withdrawn))
+        };
+        let withdrawn = self.db.write(forget).await?;
+        if !dry_run {
+            self.after_withdrawal().await?;
+        }
+        Ok(withdrawn)
+    }
+
+    /// Puts `new` in the place of the memory `id`, and gives its id. `None` if that memory is gone.
+    pub(crate) async fn correct(&self, id: MemoryId, new: Note) -> Result<Option<(MemoryId, Withdrawn)>> {
+        let correct = move |db: &Connection| {
+            let Some(old) = select(db, NAMED, [Json([id])])?.pop() else { return Ok(None) };
+            let Some(new_id) = write::insert(db, &new)? else { return Ok(None) };
+            let mut withdrawn = Withdrawn::default();
+            if new_id != id {
+                db.run("UPDATE withdrawals SET correction = ? WHERE correction = ?", [new_id, id])?;
+                withdraw(db, &old, Some((new_id, &new.text)), &mut withdrawn)?;
+            }
+            Ok(Some((new_id, withdrawn)))
+        };
+        let corrected = self.db.write(correct).await?;
+        self.after_withdrawal().await.map(|()| corrected)
+    }
+
+    async fn after_withdrawal(&self) -> Result<()> {
+        self.new_memories.notify_one();
+        self.new_syntheses.notify_one();
+        self.db.scrub().await
+    }
+}
+
+const NAMED: &str = "id IN (SELECT value FROM json_each(?))";
+
+fn select(db: &Connection, condition: &str, values: impl rusqlite::Params) -> rusqlite::Result<Vec<Memory>> {
+    db.rows(&format!("SELECT {MEMORY} FROM memories WHERE {condition} ORDER BY id"), values, memory)
+}
+
+/// A statement that is being withdrawn.
+struct Retraction<'a> {
+    old: &'a Memory,
+    /// All of its words but its owner's name.
+    whole: Wording,
+    /// Those that a correction has not kept.
+    withdrawn: Wording,
+}
+
+impl Retraction<'_> {
+    /// What is left of another memory of the same owner, if it tells the statement too.
+    fn rest_of(&self, Memory { note, .. }: &Memory) -> Option<String> {
+        let old = &self.old.note;
+        let is_from_its_message = old.source.message.is_some() && note.source.message == old.source.message;
+        let repeats = |text: &str| self.withdrawn.is_in(text) && self.whole.is_repeated_by(text);
+        let rest = match note.tier {
+            Tier::Episode if is_from_its_message && old.tier != Tier::Episode => self.withdrawn.strip(&note.text),
+            Tier::Episode => without_sentences(&note.text, repeats),
+            // What the operator has entered stays until they say otherwise.
+            _ if note.source.speaker_id.is_none() => return None,
+            _ if is_from_its_message && old.tier == Tier::Episode && self.withdrawn.is_in(&note.text) => String::new(),
+            _ if repeats(&note.text) || self.has_same_answer(note) => String::new(),
+            _ => return None,
+        };
+        (rest != note.text.trim()).then_some(rest)
+    }
+
+    /// Such a fact would stand again, and say the same.
+    fn has_same_answer(&self, note: &Note) -> bool {
+        let answer = |note: &Note| {
+            let edge = note.edge.as_ref()?;
+            let subject = edge.subject.as_ref().map(|node| node.name.to_lowercase());
+            Some((subject, edge.predicate.clone(), edge.object.name.to_lowercase()))
+        };
+        answer(note).is_some_and(|own| Some(&own) == answer(&self.old.note).as_ref() && self.withdrawn.is_in(&own.2))
+    }
+}
+
+fn withdraw(
+    db: &Connection,
+    old: &Memory,
+    correction: Option<(MemoryId, &str)>,
+    report: &mut Withdrawn,
+) -> rusqlite::Result<()> {
+    let (Note { owner, persona, source, .. }, (new_id, new_text)) = (&old.note, correction.unzip());
+    let whole = Wording::of(&old.note.text).apart_from(&Wording::of(old.owner_name.as_deref().unwrap_or_default()));
+    let retraction = Retraction { old, withdrawn: whole.apart_from(&Wording::of(new_text.unwrap_or_default())), whole };
+    let others = "owner = ?1 AND id != ?2 AND id IS NOT ?3 AND (persona = ?4) IS NOT FALSE";
+    let others = select(db, others, params![owner, old.id, new_id, persona])?;
+
+    // The learner may have translated or reworded what the message said.
+    let is_its_episode =
+        |other: &&Memory| other.note.tier == Tier::Episode && other.note.source.message == source.message;
+    let mut episodes = others.iter().filter(is_its_episode).peekable();
+    let is_reworded = source.tool == "learner"
+        && episodes.peek().is_some()
+        && episodes.all(|episode| !retraction.whole.is_in(&episode.note.text));
+    let how = if is_reworded { Stated::InOtherWords } else { Stated::InItsWords };
+    let (mut gone, mut stated_in) = (vec![old.id], HashMap::from_iter(source.message.clone().map(|id| (id, how))));
+    for other in &others {
+        let rest = if is_reworded && is_its_episode(&other) { Some(String::new()) } else { retraction.rest_of(other) };
+        let Some(text) = rest else { continue };
+        if !text.is_empty() {
+            write::insert(db, &Note { text, ..other.note.clone() })?;
+        }
+        gone.push(other.id);
+        report.also_from.push(other.note.text.clone());
+        if let Some(message) = other.note.source.message.clone() {
+            stated_in.entry(message).or_insert(Stated::InItsWords);
+        }
+    }
+    delete(db, &gone, report)?;
+
+    let sql = "SELECT thread FROM messages WHERE id IN (SELECT value FROM json_each(?))";
+    let stated_threads: Vec<String> = db.rows(sql, [Json(Vec::from_iter(stated_in.keys()))], |row| row.get(0))?;
+    // Retention may have deleted the record of where an old summary came from.
+    let repeating = summaries::threads_repeating(db, *owner, &retraction.whole)?;
+    let threads = sources::threads_reached(db, &gone, stated_threads.iter().cloned().chain(repeating))?;
+    for thread in &threads {
+        let is_lost = is_reworded && stated_threads.contains(thread);
+        let rest = |text: &str| if is_lost { String::new() } else { retraction.withdrawn.strip(text) };
+        report.summaries += summaries::cut_down(db, thread, rest)?;
+    }
+
+    let of_thread = |thread: &String| [RunSource::Summary(thread.clone()), RunSource::Mail(thread.clone())];
+    let sources = gone.into_iter().map(RunSource::Memory).chain(threads.iter().flat_map(of_thread)).collect();
+    let is_being_read = db.value::<bool>("SELECT 1 FROM jobs WHERE state = 'running'", [])?.is_some();
+    if !threads.is_empty() || is_being_read {
+        let withdrawal = Withdrawal { wording: retraction.withdrawn, correction: new_id, stated_in };
+        withdrawals::record(db, *owner, &withdrawal, sources)?;
+    }
+    report.threads.extend(threads);
+    people::void_syntheses(db)
+}
+
+/// A trigger lets what they had superseded stand again. Of several such facts, the newest does.
+fn delete(db: &Connection, ids: &[MemoryId], report: &mut Withdrawn) -> rusqlite::Result<()> {
+    let sql = "SELECT id FROM memories WHERE superseded_by IN (SELECT value FROM json_each(?))";
+    let superseded = Json(db.rows(sql, [Json(ids)], |row| row.get::<_, MemoryId>(0))?);
+    db.run(&format!("DELETE FROM memories WHERE {NAMED}"), [Json(ids)])?;
+    let standing = || select(db, &format!("{NAMED} AND superseded_by IS NULL"), [&superseded]);
+    for Memory { id, note, .. } in standing()? {
+        note.edge.iter().try_for_each(|edge| write::supersede(db, id, &note, edge))?;
+    }
+    report.restored.extend(standing()?.into_iter().map(|fact| fact.note.text));
+    Ok(())
+}
