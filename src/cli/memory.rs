@@ -18,7 +18,7 @@ use crate::memory::{self, Hit, Statement};
 use crate::model::estimate_tokens;
 use crate::operations::memories;
 use crate::store::identities::Identity;
-use crate::store::memory::{Memory, MemoryId, Note, Scope, Source, Tier};
+use crate::store::memory::{Change, Memory, MemoryId, Note, Scope, Source, Tier};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -154,7 +154,9 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
         Command::Forget { ids, dry_run } => {
             let withdrawn = memories::forget(gateway, ids.clone(), dry_run).await?;
             let verb = if dry_run { "Nothing has changed. This would forget" } else { "Forgot" };
-            let lines = [vec![format!("{verb} {}.", listed(&ids))], withdrawn.consequences()].concat();
+            let mut lines = [vec![format!("{verb} {}.", listed(&ids))], withdrawn.consequences()].concat();
+            let changes = withdrawn.also_from.iter().chain(&withdrawn.summaries).filter(|_| dry_run);
+            lines.extend(changes.map(|Change { before, after }| format!("\nNow:  {before}\nThen: {after}")));
             out.show(&json!({"forgotten": ids, "dryRun": dry_run, "withdrawn": withdrawn}), || lines.join("\n"))
         }
         Command::Summary(command) => summary::run(command, gateway, out).await,

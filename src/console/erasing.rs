@@ -15,7 +15,7 @@ use super::{facts, inbox};
 use crate::gateway::Gateway;
 use crate::identity;
 use crate::operations::{memories, people, threads};
-use crate::store::memory::MemoryId;
+use crate::store::memory::{Change, MemoryId};
 use crate::store::{IdentityId, ThreadFilter};
 
 pub fn routes() -> Router {
@@ -36,11 +36,14 @@ async fn preview_memory(visit: Visit, Path(id): Path<MemoryId>, headers: HeaderM
         h2 { "What goes" }
         div.card.rows {
             div.row { b { (plain(&note.text)) } }
-            @for text in &withdrawn.also_from {
-                div.row { div.grow { (plain(text)) div.muted.small { "Another memory, as far as it says the same" } } }
-            }
-            @if withdrawn.summaries > 0 {
-                p.row { "What " (counted(withdrawn.summaries, "summary says", "summaries say")) " of it" }
+            @for (what, changes) in [("Another memory", &withdrawn.also_from), ("A summary", &withdrawn.summaries)] {
+                @for Change { before, after } in changes.iter().take(PAGE as usize) {
+                    div.row { div.grow {
+                        div.muted.small { (what) @if after.is_empty() { " goes" } @else { " changes" } }
+                        div.superseded { (plain(before)) } (plain(after))
+                    } }
+                }
+                (and_more(changes.len().saturating_sub(PAGE as usize), "are not shown."))
             }
         }
         @if !withdrawn.restored.is_empty() {
@@ -94,6 +97,7 @@ async fn preview_person(visit: Visit, Path(id): Path<IdentityId>) -> Result<Mark
         div.card.rows { p.row { "The name, addresses and role" } @for loss in erasure.losses() { p.row { (loss) } } }
         (thread_list(gateway, "Threads that lose replies", &erasure.threads_marked).await?)
         (thread_list(gateway, "Threads that stay, and may name them", &erasure.still_named_in_threads).await?)
+        (thread_list(gateway, "Threads whose summaries stay, and may name them", &erasure.still_named_in_summaries).await?)
         @if !naming.is_empty() {
             h2 { "Memories that stay, and may name them" }
             div.card.rows {

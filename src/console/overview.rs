@@ -87,7 +87,7 @@ fn plots(activity: &[Activity], waits: &[(i64, i64)]) -> [Plot; 4] {
             is_trouble: false,
         },
         sums("Tokens", |it| it.input_tokens + it.output_tokens),
-        Plot { is_trouble: true, ..sums("Failures", |it| it.failures) },
+        Plot { is_trouble: true, ..sums("Failures for good", |it| it.failures) },
     ]
 }
 

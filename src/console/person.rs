@@ -157,7 +157,7 @@ fn controls(person: &Identity, path: &str) -> Markup {
     html! {
         h2 { "Manage" }
         div.card.padded.stack {
-            form.field method="post" action={ (path) "/role" } {
+            form.field method="post" action={ (path) "/role" } hidden[!person.gets_replies()] {
                 label for="role" { "Role" }
                 div.line {
                     select.grow #role name="role" { (super::people::roles(&person.role.to_string())) } button { "Set" }
@@ -165,7 +165,7 @@ fn controls(person: &Identity, path: &str) -> Markup {
                 p.muted.small { "It counts only when the channel proves who is writing." }
             }
             form.field action="/merge" {
-                label for="absorb" { "The same person as" }
+                label for="absorb" { @if person.is_thing() { "The same as" } @else { "The same person as" } }
                 input type="hidden" name="keep" value=(person.id);
                 div.line {
                     input.grow #absorb name="absorb" required placeholder="Address or name"; button { "Find" }

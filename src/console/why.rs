@@ -22,7 +22,7 @@ pub fn routes() -> Router {
 
 async fn page(visit: Visit, Path((persona, id)): Path<(String, String)>) -> Result<Markup> {
     let reasons = reasons::of(&visit.gateway, &persona, &id).await?;
-    let state = reasons::reply_state(&visit.gateway, &persona, &reasons).await?;
+    let (state, edited) = reasons::reply_state(&visit.gateway, &persona, &reasons).await?;
     let Reasons { answered, reply, run, trace, memories, calls } = reasons;
     let Trace { memories: recalled, summaries: threads, .. } = trace.clone().unwrap_or_default();
     let gone = recalled.iter().filter(|id| memories.iter().all(|memory| memory.id != **id)).count();
@@ -39,7 +39,7 @@ async fn page(visit: Visit, Path((persona, id)): Path<(String, String)>) -> Resu
             section.card.padded.stack {
                 h3 { (answered.message.speaker.contact.label()) " wrote" } (plain(answered.message.own_words()))
             }
-            section.card.padded.stack.ours { (outcome(&name, reply.as_deref(), &state)) }
+            section.card.padded.stack.ours { (outcome(&name, reply.as_deref(), &state, edited.as_deref())) }
         }
         h2 { "Memories recalled" }
         div.card.rows #memories data-live {
@@ -68,23 +68,22 @@ async fn page(visit: Visit, Path((persona, id)): Path<(String, String)>) -> Resu
     visit.page(Section::Inbox, "Why this reply", content).await
 }
 
-fn outcome(name: &str, reply: Option<&str>, state: &ReplyState) -> Markup {
+fn outcome(name: &str, reply: Option<&str>, state: &ReplyState, edited: Option<&str>) -> Markup {
     let mark = match state {
         ReplyState::Sent | ReplyState::None | ReplyState::Erased => None,
         ReplyState::Queued => Some(badge(Tone::Warn, "Not delivered yet")),
         ReplyState::Draft => Some(badge(Tone::Warn, "Waits for approval")),
-        ReplyState::Edited(_) => Some(badge(Tone::Warn, "Edited before it was sent")),
         ReplyState::Rejected => Some(badge(Tone::Bad, "Rejected, and never sent")),
         ReplyState::Undelivered => Some(badge(Tone::Bad, "Never delivered")),
     };
     html! {
-        div.line.wrap { h3 { (name) @if mark.is_some() { " wrote" } @else { " answered" } } (mark.unwrap_or_default()) }
+        div.line.wrap { h3 { (name) @if mark.is_some() || edited.is_some() { " wrote" } @else { " answered" } } (mark.unwrap_or_default()) }
         @match (state, reply) {
             (ReplyState::Erased, _) => p.muted { "Its reply was erased when somebody was forgotten." },
             (_, Some(reply)) => (markdown(reply)),
             (_, None) => p.muted { "It sent no reply." },
         }
-        @if let ReplyState::Edited(sent) = state { h3 { "What was sent" } (markdown(sent)) }
+        @if let Some(edited) = edited { h3 { "A person changed it to" } (markdown(edited)) }
     }
 }
 

@@ -58,6 +58,8 @@ pub(crate) struct Erasure {
     pub others_affected: usize,
     /// Threads that stay and hold a part of their name, which may be somebody else's too.
     pub still_named_in_threads: BTreeSet<String>,
+    /// The threads of summaries that stay and hold a part of their name.
+    pub still_named_in_summaries: BTreeSet<String>,
     /// Memories that stay and hold a part of their name.
     #[schema(value_type = Vec<i64>)]
     pub still_named_in_memories: Vec<MemoryId>,
@@ -95,9 +97,12 @@ impl Erasure {
     /// A line for each kind of place that may still name them.
     pub fn leftovers(&self) -> Vec<String> {
         let threads = self.still_named_in_threads.iter().cloned().collect::<Vec<_>>();
+        let summaries = self.still_named_in_summaries.iter().cloned().collect();
         let memories = self.still_named_in_memories.iter().map(ToString::to_string).collect();
         let files = self.forgotten.still_mentioned_in.iter().map(|file| file.display().to_string()).collect();
-        let lists = [("Threads", threads), ("Memories", memories), ("Files", files)].into_iter();
+        let lists =
+            [("Threads", threads), ("The summaries of threads", summaries), ("Memories", memories), ("Files", files)]
+                .into_iter();
         lists.filter(|(_, list)| !list.is_empty()).map(|(what, list)| format!("{what}: {}", list.join(", "))).collect()
     }
 }
@@ -108,11 +113,15 @@ pub(super) async fn report(
     traces: &Traces,
     plans: &[(String, Plan)],
 ) -> Result<Erasure> {
-    let MemoriesAbout { own, others, owners, naming } = gateway.hub.memories_about(identity.id, traces).await?;
+    let MemoriesAbout { own, others, owners, naming, naming_summaries } =
+        gateway.hub.memories_about(identity.id, traces).await?;
     let erased = || plans.iter().flat_map(|(_, plan)| &plan.erased);
     let went_to_others = |record: &&Record| {
         record.direction == Direction::Outbound && !record.message.parties.iter().all(|to| traces.contacts.contains(to))
     };
+    let changed: BTreeSet<_> =
+        erased().chain(plans.iter().flat_map(|(_, plan)| &plan.redacted)).map(|it| &it.thread).collect();
+    let is_changed = |thread: &String| changed.contains(thread);
     let messages_redacted = plans.iter().map(|(_, plan)| plan.redacted.len()).sum();
     Ok(Erasure {
         forgotten: Forgotten { messages_erased: erased().count(), messages_redacted, ..Forgotten::default() },
@@ -122,6 +131,7 @@ pub(super) async fn report(
         others_memories_erased: others,
         others_affected: owners,
         still_named_in_threads: plans.iter().flat_map(|(_, plan)| plan.naming.clone()).collect(),
+        still_named_in_summaries: naming_summaries.into_iter().filter(|thread| !is_changed(thread)).collect(),
         still_named_in_memories: naming,
     })
 }

@@ -29,19 +29,10 @@ pub(crate) async fn preview_erasure(gateway: &Gateway, identity: &Identity) -> R
     gateway.hub.file_accepted(&gateway.histories, None).await?;
     let (traces, _) = trace(gateway, identity).await?;
     let mut erasure = report(gateway, identity, &traces, &plan(gateway, &traces).await?).await?;
-    // These lose the person together with the databases.
-    let is_cleaned = |file: &PathBuf| {
-        let Some(persona) =
-            gateway.histories.personas().into_iter().find(|id| file.starts_with(gateway.workspace.memory_of(id)))
-        else {
-            return false;
-        };
-        let notes = memory::notes(&gateway.workspace, &persona).unwrap_or_default();
-        file.starts_with(gateway.workspace.attachments_of(&persona))
-            || file.ends_with("active.md") && !traces.are_in(&notes) && !traces.name_is_in(&notes)
-    };
+    let folders: Vec<_> = gateway.histories.personas().iter().map(|id| gateway.workspace.attachments_of(id)).collect();
     erasure.forgotten.still_mentioned_in = mentions(&gateway.workspace, &traces);
-    erasure.forgotten.still_mentioned_in.retain(|file| !is_cleaned(file));
+    // An attachment goes or stays with its message.
+    erasure.forgotten.still_mentioned_in.retain(|file| !folders.iter().any(|folder| file.starts_with(folder)));
     Ok(erasure)
 }
 
@@ -184,7 +175,15 @@ fn mentions(workspace: &Workspace, traces: &Traces) -> Vec<PathBuf> {
         let is_database = file.extension().is_some_and(|extension| extension.to_string_lossy().starts_with("db"));
         !is_database && file.metadata().is_ok_and(|file| file.len() <= LARGEST_FILE_SEARCHED)
     };
-    let shows_them = |file: &PathBuf| fs::read(file).is_ok_and(|text| traces.are_in(&text) || traces.name_is_in(&text));
+    // The list in active.md follows the summaries, so only the notes there count.
+    let read = |file: &Path| match file
+        .parent()
+        .and_then(|folder| folder.strip_prefix(workspace.memory()).ok()?.to_str())
+    {
+        Some(persona) if file.ends_with("active.md") => memory::notes(workspace, persona).ok().map(String::into_bytes),
+        _ => fs::read(file).ok(),
+    };
+    let shows_them = |file: &PathBuf| read(file).is_some_and(|text| traces.are_in(&text) || traces.name_is_in(&text));
     let places = [workspace.config_file(), workspace.personas(), workspace.memory()];
     places.iter().flat_map(|place| files(place)).filter(is_searched).filter(shows_them).collect()
 }

@@ -96,7 +96,8 @@ fn new_object(old_text: &str, old_object: &str, new_text: &str) -> String {
     let (before, after) = find(&old).map_or((&old[..], &old[..]), |at| (&old[..at], &old[at + object.len()..]));
     let start = before.iter().zip(&new).take_while(|(old, new)| old == new).count();
     let end = after.iter().rev().zip(new[start..].iter().rev()).take_while(|(old, new)| old == new).count();
-    let changed = Some(&new[start..new.len() - end]).filter(|changed| !changed.is_empty()).unwrap_or(&new);
+    let last_word = &new[new.len().saturating_sub(1)..];
+    let changed = Some(&new[start..new.len() - end]).filter(|changed| !changed.is_empty()).unwrap_or(last_word);
     changed.join(" ").chars().take(OBJECT_CHARS).collect()
 }
 
@@ -133,10 +134,10 @@ async fn announce(gateway: &Gateway) -> Result<()> {
 impl Withdrawn {
     /// Sentences that hold both before and after it is done.
     pub(crate) fn consequences(&self) -> Vec<String> {
-        let (others, threads) = (self.also_from.len(), self.threads.len());
+        let (others, summaries, threads) = (self.also_from.len(), self.summaries.len(), self.threads.len());
         let lines = [
             (others, format!("It also goes from {}.", counted(others, "other memory", "other memories"))),
-            (self.summaries, format!("It also goes from {}.", counted(self.summaries, "summary", "summaries"))),
+            (summaries, format!("It also goes from {}.", counted(summaries, "summary", "summaries"))),
             (threads, format!("The mail in {} stays as it was sent.", counted(threads, "thread", "threads"))),
         ];
         let lines = lines.into_iter().filter(|(count, _)| *count > 0).map(|(_, line)| line);
@@ -155,7 +156,7 @@ mod tests {
             ("Lives in New York now", "New York", "Lives in New Delhi now", "New Delhi"),
             ("Lives in Oslo", "Oslo", "Has lived in oslo since May", "Oslo"),
             ("Wohnt in Rom", "Rome", "Wohnt in Bergen", "Bergen"),
-            ("Lives in Oslo", "Oslo", "Lives in", "Lives in"),
+            ("Is not allergic to gluten.", "none", "Is allergic to gluten.", "gluten"),
         ] {
             assert_eq!(new_object(old, object, new), expected);
         }

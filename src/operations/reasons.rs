@@ -50,8 +50,6 @@ pub(crate) enum ReplyState {
     None,
     Draft,
     Rejected,
-    /// A person changed them to this before they left.
-    Edited(String),
     Queued,
     Sent,
     /// They were dropped, or have failed for every recipient.
@@ -59,31 +57,36 @@ pub(crate) enum ReplyState {
     Erased,
 }
 
-pub(crate) async fn reply_state(gateway: &Gateway, persona: &str, reasons: &Reasons) -> Result<ReplyState> {
+/// With the text that a person has made of them, if that is another.
+pub(crate) async fn reply_state(
+    gateway: &Gateway,
+    persona: &str,
+    reasons: &Reasons,
+) -> Result<(ReplyState, Option<String>)> {
     let (hub, history, Record { id, thread, .. }) =
         (&gateway.hub, gateway.histories.of(persona).await?, &reasons.answered);
     if history.with_erased_replies(thread).await?.contains(id) {
-        return Ok(ReplyState::Erased);
+        return Ok((ReplyState::Erased, None));
     }
     let draft = hub.drafts_of(id).await?.into_iter().find(|draft| matches!(draft.proposal, Proposal::Reply(_)));
     let job = match &draft {
-        None if reasons.reply.is_none() => return Ok(ReplyState::None),
+        None if reasons.reply.is_none() => return Ok((ReplyState::None, None)),
         None => Some(id.clone()),
         Some(draft) if draft.state == DraftState::Approved => hub.sequel_of(draft).await?,
-        Some(draft) if draft.state == DraftState::Rejected => return Ok(ReplyState::Rejected),
-        Some(_) => return Ok(ReplyState::Draft),
+        Some(draft) if draft.state == DraftState::Rejected => return Ok((ReplyState::Rejected, None)),
+        Some(_) => return Ok((ReplyState::Draft, None)),
     };
     let Some(Filed { record, .. }) = history.reply_to(&job.unwrap_or_default()).await? else {
-        return Ok(ReplyState::Queued);
+        return Ok((ReplyState::Queued, None));
     };
     let states: Vec<_> = hub.deliveries(&record.id).await?.into_iter().map(|delivery| delivery.state).collect();
     let all_are = |wanted: &[&str]| !states.is_empty() && states.iter().all(|state| wanted.contains(&state.as_str()));
     let is_as_written =
         reasons.reply.iter().flat_map(|text| text.split_whitespace()).eq(record.message.text.split_whitespace());
-    Ok(match () {
+    let state = match () {
         () if all_are(&["failed", "dropped"]) => ReplyState::Undelivered,
-        () if !is_as_written => ReplyState::Edited(record.message.text),
         () if all_are(&["pending"]) => ReplyState::Queued,
         () => ReplyState::Sent,
-    })
+    };
+    Ok((state, (!is_as_written).then_some(record.message.text)))
 }

@@ -82,7 +82,7 @@ fn why_this_reply_and_replay_say_what_became_of_a_draft() {
     g.settle();
     assert!(session.get(&g.thread_path()).text.contains(&format!("{its_run}\">Why this reply")));
     let page = session.get(&its_run).text;
-    assert!(page.contains("Edited before it was sent") && page.contains("In my own words") && page.contains("Seen: "));
+    assert!(page.contains("A person changed it to") && page.contains("In my own words") && page.contains("Seen: "));
 
     draft_for(&g, &Letter::new(BOB, "CALL hand_off {}"));
     let replayed = g.run(&["replay"]);

@@ -191,3 +191,25 @@ fn no_sequence_brings_a_withdrawn_word_back() {
         assert!(withdrawn.len() > 3);
     }
 }
+
+#[test]
+fn what_else_a_mail_or_the_operator_has_said_is_kept() {
+    let g = remembering();
+    let facts = ["Lives in Oslo", "Is allergic to almonds", "Is allergic to eggs"].map(|text| json!({"text": text}));
+    g.model.script(move |request| is_learner(request).then(|| saying(json!({"facts": facts})))?);
+    let g = g.start();
+    let text =
+        "I live in Oslo and am allergic to almonds. I am allergic to eggs too. Send the cake to the Oslo office.";
+    tell(&g, Letter::new(ANN, text));
+    let summary = g.list(&["memory", "summary", "list"])[0]["id"].to_string();
+    g.run(&["memory", "summary", "edit", &summary, "The Oslo cake is paid in full."]);
+    g.run(&["memory", "correct", &learned_id(&g, "Oslo"), "Lives in Bergen"]);
+    g.run(&["memory", "forget", &learned_id(&g, "almonds")]);
+    g.synthesised();
+    let prompt = g.prompt_for(ANN, "My cake");
+    assert!(
+        ["allergic to eggs too", "the […] office", "cake is paid in full"].iter().all(|kept| prompt.contains(kept)),
+        "{prompt}"
+    );
+    assert!(!prompt.contains("Oslo") && !prompt.contains("almond"), "{prompt}");
+}

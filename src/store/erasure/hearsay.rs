@@ -21,6 +21,8 @@ pub(crate) struct MemoriesAbout {
     pub owners: usize,
     /// Those that stay, and hold a part of the name.
     pub naming: Vec<MemoryId>,
+    /// The threads of the summaries that do, apart from those that they are party to.
+    pub naming_summaries: Vec<String>,
 }
 
 impl Hub {
@@ -43,6 +45,11 @@ impl Hub {
                 }
                 Ok(())
             })?;
+            let summaries = "SELECT thread, subject || ' ' || text FROM summaries WHERE id NOT IN (
+                SELECT summary FROM summary_parties WHERE contact IN (SELECT value FROM json_each(?)))";
+            let summaries = db.rows(summaries, [Json(&traces.contacts)], |row| <(String, String)>::try_from(row))?;
+            let naming = summaries.into_iter().filter(|(_, text)| traces.may_be_named_in(text) && !traces.are_in(text));
+            about.naming_summaries = naming.map(|(thread, _)| thread).collect();
             Ok(MemoriesAbout { owners: owners.len(), ..about })
         };
         self.db.read(count).await

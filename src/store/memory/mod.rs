@@ -28,4 +28,4 @@ pub use self::terms::{Term, split_voice, words};
 pub(crate) use self::terms::{fold, is_stop_word};
 pub(crate) use self::withdrawals::{Stated, Withdrawal};
 pub(crate) use self::withdrawing::Withdrawn;
-pub(crate) use self::wording::Wording;
+pub(crate) use self::wording::{Change, Redaction, Wording};

@@ -5,7 +5,7 @@ use rusqlite::{Connection, Row, named_params, params};
 use serde::Serialize;
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Wording, people};
+use super::{Change, Redaction, Wording, people};
 use crate::envelope::Contact;
 use crate::store::sql::{Json, Sql, json, time};
 use crate::store::{Audience, Hub, IdentityId, Member, Result, now};
@@ -135,22 +135,28 @@ impl Hub {
     }
 }
 
-/// Leaves the `rest` of each of the thread's summaries at once, and has those that change made again. Counts those.
-pub(super) fn cut_down(db: &Connection, thread: &str, rest: impl Fn(&str) -> String) -> rusqlite::Result<usize> {
-    let sql = "SELECT id, subject, text, edit FROM summaries WHERE thread = ?";
-    let mut changed = 0;
-    for (id, subject, text, edit) in
+/// Redacts the thread's summaries at once, and has those that change made again. With `is_lost`, nothing is left of them
+/// meanwhile but what the operator wrote.
+pub(super) fn redact(
+    db: &Connection,
+    thread: &str,
+    redaction: &Redaction,
+    is_lost: bool,
+) -> rusqlite::Result<Vec<Change>> {
+    let (sql, mut changes) = ("SELECT id, subject, text, edit FROM summaries WHERE thread = ?", Vec::new());
+    for (id, subject, before, edit) in
         db.rows(sql, [thread], |row| <(i64, String, String, Option<String>)>::try_from(row))?
     {
-        let left = (rest(&subject), rest(&text));
-        if (left.0.as_str(), left.1.as_str()) != (subject.trim(), text.trim()) {
+        let (new_subject, edit) = (redaction.apply(&subject), edit.map(|edit| redaction.apply(&edit)));
+        let after = if is_lost { edit.clone().unwrap_or_default() } else { redaction.apply(&before) };
+        if (new_subject.as_str(), after.as_str()) != (subject.trim(), before.trim()) {
             let sql = "UPDATE summaries SET subject = ?, text = ?, edit = ? WHERE id = ?";
-            db.run(sql, params![left.0, left.1, edit.map(|edit| rest(&edit)), id])?;
+            db.run(sql, params![new_subject, after, edit, id])?;
             make_again(db, id)?;
-            changed += 1;
+            changes.push(Change { before, after });
         }
     }
-    Ok(changed)
+    Ok(changes)
 }
 
 /// For a reply that turns out to have reached nobody: the summaries from `since` on are made again without it.

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use rusqlite::{Connection, Row, params};
 
-use super::{MemoryId, RunSource, Wording};
+use super::{MemoryId, Redaction, RunSource};
 use crate::store::sql::{Json, Sql, json};
 use crate::store::{Hub, IdentityId, Result, now};
 
 pub(crate) struct Withdrawal {
-    pub wording: Wording,
+    pub redaction: Redaction,
     pub correction: Option<MemoryId>,
     /// The messages in which somebody stated it, by id.
     pub stated_in: HashMap<String, Stated>,
@@ -25,26 +25,31 @@ pub(crate) enum Stated {
 impl Hub {
     /// Newest first.
     pub(crate) async fn withdrawals_from(&self, thread: &str) -> Result<Vec<Withdrawal>> {
-        let sql = "SELECT wording, correction, (
+        let sql = "SELECT redaction, correction, (
                        SELECT json_group_object(substr(source, instr(source, ':') + 1), json(iif(source LIKE 'whole:%', 'true', 'false')))
                        FROM withdrawn_sources WHERE withdrawal = id AND (source LIKE 'message:%' OR source LIKE 'whole:%'))
                    FROM withdrawn_sources CROSS JOIN withdrawals ON id = withdrawal WHERE source = ? ORDER BY id DESC";
         let read = |row: &Row| {
             let how = |(id, is_whole)| (id, if is_whole { Stated::InOtherWords } else { Stated::InItsWords });
             let stated_in = json::<HashMap<String, bool>>(row, 2)?.into_iter().map(how).collect();
-            Ok(Withdrawal { wording: json(row, 0)?, correction: row.get(1)?, stated_in })
+            Ok(Withdrawal { redaction: json(row, 0)?, correction: row.get(1)?, stated_in })
         };
         self.db.look_up(|db| db.rows(sql, [RunSource::Mail(thread.into())], read)).await
     }
 }
 
+/// Whether an earlier withdrawal has taken words out of the message's episodes.
+pub(super) fn has_touched(db: &Connection, message: &Option<String>) -> rusqlite::Result<bool> {
+    Ok(db.value::<bool>("SELECT 1 FROM withdrawn_sources WHERE source = 'message:' || ?", [message])?.is_some())
+}
+
 pub(super) fn record(
     db: &Connection,
     owner: Option<IdentityId>,
-    Withdrawal { wording, correction, stated_in }: &Withdrawal,
+    Withdrawal { redaction, correction, stated_in }: &Withdrawal,
     sources: Vec<RunSource>,
 ) -> rusqlite::Result<()> {
-    db.run("INSERT INTO withdrawals VALUES (NULL, ?, ?, ?, ?)", params![owner, correction, Json(wording), now()])?;
+    db.run("INSERT INTO withdrawals VALUES (NULL, ?, ?, ?, ?)", params![owner, correction, Json(redaction), now()])?;
     let stated = stated_in.iter().map(|(id, how)| match how {
         Stated::InItsWords => format!("message:{id}"),
         Stated::InOtherWords => format!("whole:{id}"),

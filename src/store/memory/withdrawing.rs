@@ -1,6 +1,6 @@
 //! Forgetting and correcting a memory, together with what was made from it, in one transaction.
 //!
-//! The record of sources says where to look, and the memory's words say which sentences go there.
+//! The record of sources says where to look, and the memory's words say what goes there.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -8,10 +8,10 @@ use rusqlite::{Connection, params};
 use serde::Serialize;
 
 use super::note::{MEMORY, memory};
-use super::wording::without_sentences;
+use super::wording::Change;
 use super::{
-    Memory, MemoryId, Note, RunSource, Stated, Tier, Withdrawal, Wording, people, sources, summaries, withdrawals,
-    write,
+    Memory, MemoryId, Note, Redaction, RunSource, Stated, Tier, Withdrawal, Wording, people, sources, summaries,
+    withdrawals, write,
 };
 use crate::store::sql::{Json, Sql};
 use crate::store::{Hub, Result};
@@ -20,10 +20,10 @@ use crate::store::{Hub, Result};
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Withdrawn {
-    /// The texts of other memories that said the same. An episode loses only those sentences.
-    pub also_from: Vec<String>,
-    /// Summaries that lose sentences, and are then made again.
-    pub summaries: usize,
+    /// Other memories that said the same.
+    pub also_from: Vec<Change>,
+    /// They are then made again.
+    pub summaries: Vec<Change>,
     /// The texts of superseded facts that stand again.
     pub restored: Vec<String>,
     /// Threads whose mail may still say it.
@@ -93,22 +93,36 @@ struct Retraction<'a> {
     old: &'a Memory,
     /// All of its words but its owner's name.
     whole: Wording,
-    /// Those that a correction has not kept.
-    withdrawn: Wording,
+    redaction: Redaction,
 }
 
-impl Retraction<'_> {
+impl<'a> Retraction<'a> {
+    /// The words that go are those that neither the correction nor another of the owner's facts still has.
+    fn new(old: &'a Memory, correction: Option<&str>, others: &[Memory]) -> Self {
+        let (said, name) = (Wording::of(&old.note.text), Wording::of(old.owner_name.as_deref().unwrap_or_default()));
+        let whole = said.apart_from(&name);
+        let words = whole.apart_from(&Wording::of(correction.unwrap_or_default()));
+        let mut this = Self { old, whole, redaction: Redaction { words, context: said.with(&name) } };
+        let mut still_true = Wording::default();
+        let facts = others.iter().filter(|other| other.note.tier != Tier::Episode && other.superseded_by.is_none());
+        facts.filter(|fact| this.rest_of(fact).is_none()).for_each(|fact| still_true.add(&fact.note.text));
+        this.redaction.words = this.redaction.words.apart_from(&still_true);
+        this
+    }
+
     /// What is left of another memory of the same owner, if it tells the statement too.
     fn rest_of(&self, Memory { note, .. }: &Memory) -> Option<String> {
         let old = &self.old.note;
         let is_from_its_message = old.source.message.is_some() && note.source.message == old.source.message;
-        let repeats = |text: &str| self.withdrawn.is_in(text) && self.whole.is_repeated_by(text);
+        let repeats = |text: &str| self.redaction.words.is_in(text) && self.whole.is_repeated_by(text);
         let rest = match note.tier {
-            Tier::Episode if is_from_its_message && old.tier != Tier::Episode => self.withdrawn.strip(&note.text),
-            Tier::Episode => without_sentences(&note.text, repeats),
+            Tier::Episode if is_from_its_message && old.tier != Tier::Episode => self.redaction.apply(&note.text),
+            Tier::Episode => self.redaction.apply_where(&note.text, repeats),
             // What the operator has entered stays until they say otherwise.
             _ if note.source.speaker_id.is_none() => return None,
-            _ if is_from_its_message && old.tier == Tier::Episode && self.withdrawn.is_in(&note.text) => String::new(),
+            _ if is_from_its_message && old.tier == Tier::Episode && self.redaction.words.is_in(&note.text) => {
+                String::new()
+            }
             _ if repeats(&note.text) || self.has_same_answer(note) => String::new(),
             _ => return None,
         };
@@ -122,7 +136,8 @@ impl Retraction<'_> {
             let subject = edge.subject.as_ref().map(|node| node.name.to_lowercase());
             Some((subject, edge.predicate.clone(), edge.object.name.to_lowercase()))
         };
-        answer(note).is_some_and(|own| Some(&own) == answer(&self.old.note).as_ref() && self.withdrawn.is_in(&own.2))
+        answer(note)
+            .is_some_and(|own| Some(&own) == answer(&self.old.note).as_ref() && self.redaction.words.is_in(&own.2))
     }
 }
 
@@ -133,10 +148,9 @@ fn withdraw(
     report: &mut Withdrawn,
 ) -> rusqlite::Result<()> {
     let (Note { owner, persona, source, .. }, (new_id, new_text)) = (&old.note, correction.unzip());
-    let whole = Wording::of(&old.note.text).apart_from(&Wording::of(old.owner_name.as_deref().unwrap_or_default()));
-    let retraction = Retraction { old, withdrawn: whole.apart_from(&Wording::of(new_text.unwrap_or_default())), whole };
     let others = "owner = ?1 AND id != ?2 AND id IS NOT ?3 AND (persona = ?4) IS NOT FALSE";
     let others = select(db, others, params![owner, old.id, new_id, persona])?;
+    let retraction = Retraction::new(old, new_text, &others);
 
     // The learner may have translated or reworded what the message said.
     let is_its_episode =
@@ -144,17 +158,18 @@ fn withdraw(
     let mut episodes = others.iter().filter(is_its_episode).peekable();
     let is_reworded = source.tool == "learner"
         && episodes.peek().is_some()
-        && episodes.all(|episode| !retraction.whole.is_in(&episode.note.text));
+        && episodes.all(|episode| !retraction.whole.is_in(&episode.note.text))
+        && !withdrawals::has_touched(db, &source.message)?;
     let how = if is_reworded { Stated::InOtherWords } else { Stated::InItsWords };
     let (mut gone, mut stated_in) = (vec![old.id], HashMap::from_iter(source.message.clone().map(|id| (id, how))));
     for other in &others {
         let rest = if is_reworded && is_its_episode(&other) { Some(String::new()) } else { retraction.rest_of(other) };
         let Some(text) = rest else { continue };
+        report.also_from.push(Change { before: other.note.text.clone(), after: text.clone() });
         if !text.is_empty() {
             write::insert(db, &Note { text, ..other.note.clone() })?;
         }
         gone.push(other.id);
-        report.also_from.push(other.note.text.clone());
         if let Some(message) = other.note.source.message.clone() {
             stated_in.entry(message).or_insert(Stated::InItsWords);
         }
@@ -168,15 +183,14 @@ fn withdraw(
     let threads = sources::threads_reached(db, &gone, stated_threads.iter().cloned().chain(repeating))?;
     for thread in &threads {
         let is_lost = is_reworded && stated_threads.contains(thread);
-        let rest = |text: &str| if is_lost { String::new() } else { retraction.withdrawn.strip(text) };
-        report.summaries += summaries::cut_down(db, thread, rest)?;
+        report.summaries.extend(summaries::redact(db, thread, &retraction.redaction, is_lost)?);
     }
 
     let of_thread = |thread: &String| [RunSource::Summary(thread.clone()), RunSource::Mail(thread.clone())];
     let sources = gone.into_iter().map(RunSource::Memory).chain(threads.iter().flat_map(of_thread)).collect();
     let is_being_read = db.value::<bool>("SELECT 1 FROM jobs WHERE state = 'running'", [])?.is_some();
     if !threads.is_empty() || is_being_read {
-        let withdrawal = Withdrawal { wording: retraction.withdrawn, correction: new_id, stated_in };
+        let withdrawal = Withdrawal { redaction: retraction.redaction, correction: new_id, stated_in };
         withdrawals::record(db, *owner, &withdrawal, sources)?;
     }
     report.threads.extend(threads);

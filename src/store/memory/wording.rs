@@ -7,6 +7,8 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::terms::{Term, is_stop_word, is_unspaced, words};
 
+const GAP: &str = "[…]";
+
 /// It holds hashes, so storing it keeps no readable copy of what was forgotten.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Wording(HashSet<Term>);
@@ -23,6 +25,10 @@ impl Wording {
     /// As [`Self::without`], unless that leaves nothing to recognise it by.
     pub fn apart_from(&self, other: &Self) -> Self {
         Some(self.without(other)).filter(|rest| !rest.is_empty()).unwrap_or_else(|| self.clone())
+    }
+
+    pub fn with(&self, other: &Self) -> Self {
+        Self(&self.0 | &other.0)
     }
 
     pub fn add(&mut self, text: &str) {
@@ -43,11 +49,6 @@ impl Wording {
         3 * Self::of(text).0.intersection(&self.0).count() > 2 * self.0.len()
     }
 
-    /// `text` without the sentences that have one of its words.
-    pub fn strip(&self, text: &str) -> String {
-        without_sentences(text, |sentence| self.is_in(sentence))
-    }
-
     pub(in crate::store) fn retain<E>(&mut self, mut keeps: impl FnMut(Term) -> Result<bool, E>) -> Result<(), E> {
         for term in std::mem::take(&mut self.0) {
             self.0.extend(keeps(term)?.then_some(term));
@@ -56,38 +57,86 @@ impl Wording {
     }
 }
 
-pub(super) fn without_sentences(text: &str, goes: impl Fn(&str) -> bool) -> String {
-    text.split_sentence_bounds().filter(|sentence| !goes(sentence)).collect::<String>().trim().into()
+/// What the operator has taken back of a statement.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Redaction {
+    pub words: Wording,
+    /// All words of the statement, and its owner's name.
+    pub context: Wording,
 }
 
-/// In a script without spaces one character is seldom a word, so only pairs count.
+/// A text, and what is left of it.
+#[derive(Serialize)]
+pub(crate) struct Change {
+    pub before: String,
+    pub after: String,
+}
+
+impl Redaction {
+    /// `text` with a gap for each of the words. A sentence that then says next to nothing else goes whole.
+    pub fn apply(&self, text: &str) -> String {
+        self.apply_where(text, |_| true)
+    }
+
+    pub fn apply_where(&self, text: &str, is_concerned: impl Fn(&str) -> bool) -> String {
+        let redact = |sentence: &str| match self.words.is_in(sentence) && is_concerned(sentence) {
+            true => self.rest_of(sentence).unwrap_or_default(),
+            false => sentence.to_owned(),
+        };
+        text.split_sentence_bounds().map(redact).collect::<String>().trim().into()
+    }
+
+    fn rest_of(&self, sentence: &str) -> Option<String> {
+        // "7" is an age in one sentence and an hour in the next.
+        let is_small_number = |word: &str| word.len() <= 2 && word.bytes().all(|byte| byte.is_ascii_digit());
+        let own = sentence.split_word_bounds().filter(|word| self.context.is_in(word));
+        if matches!(own.collect::<Vec<_>>()[..], [only] if is_small_number(only)) {
+            return Some(sentence.into());
+        }
+        let rest: String =
+            sentence.split_word_bounds().map(|word| if self.words.is_in(word) { GAP } else { word }).collect();
+        (!self.words.is_in(&rest) && Wording::of(&rest).without(&self.context).0.len() > 1).then_some(rest)
+    }
+}
+
+/// In a script without spaces one character is seldom a word, so only pairs count. A number that is written in
+/// groups is also a term as a whole.
 fn terms(text: &str) -> impl Iterator<Item = Term> {
+    let (mut words, is_number) = (words(text), |word: &String| word.bytes().all(|byte| byte.is_ascii_digit()));
+    let groups = words.chunk_by(|a, b| is_number(a) && is_number(b)).filter(|groups| groups.len() > 1);
+    words.extend(groups.map(<[String]>::concat).collect::<Vec<_>>());
     let is_lone_character = |word: &str| word.chars().count() == 1 && word.chars().all(is_unspaced);
-    words(text)
-        .into_iter()
-        .filter(move |word| !is_stop_word(word) && !is_lone_character(word))
-        .map(|word| Term::word(&word))
+    words.into_iter().filter(move |word| !is_stop_word(word) && !is_lone_character(word)).map(|word| Term::word(&word))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn only_the_sentences_that_tell_it_go() {
-        let changed = Wording::of("Lives in Oslo").apart_from(&Wording::of("Lives in Bergen"));
-        assert_eq!(
-            changed.strip("I live here. It is OSLO, you know!\nMy order is 12."),
-            "I live here. My order is 12."
-        );
-        assert_eq!(Wording::of("東京に住む").strip("東京です。注文は京都から。"), "注文は京都から。");
+    fn corrected(old: &str, new: &str, text: &str) -> String {
+        Redaction { words: Wording::of(old).apart_from(&Wording::of(new)), context: Wording::of(old) }.apply(text)
     }
 
     #[test]
-    fn a_denial_withdraws_all_of_it_and_a_question_repeats_nothing() {
-        assert!(
-            Wording::of("Allergic to nuts").apart_from(&Wording::of("Not allergic to nuts")).is_in("No nut, please")
-        );
+    fn a_sentence_goes_or_keeps_what_else_it_says() {
+        let text = "I live in OSLO now.\nSend the cake to the Oslo office. Thanks!";
+        assert_eq!(corrected("Lives in Oslo", "Lives in Bergen", text), "Send the cake to the […] office. Thanks!");
+        assert_eq!(corrected("Leo is 7", "Leo is 8", "Leo is 7. Pickup is at 7 am."), "Pickup is at 7 am.");
+        assert_eq!(corrected("東京に住む", "", "東京です。注文は京都から。"), "注文は京都から。");
+        assert_eq!(corrected("Allergic to nuts", "Not allergic to nuts", "No nut, please."), "");
+    }
+
+    #[test]
+    fn a_number_is_known_however_it_is_grouped() {
+        for (fact, text) in
+            [("555 0142", "Call 5550142."), ("5550142", "Call 555-0142."), ("06 12 34", "Call 06 12 34.")]
+        {
+            assert_eq!(corrected(&format!("Phone {fact}"), "", text), "", "{text}");
+        }
+    }
+
+    #[test]
+    fn a_question_repeats_nothing() {
         let code = Wording::of("The locker code is 4711");
         assert!(code.is_repeated_by("my locker code: 4711") && !code.is_repeated_by("What is my locker code?"));
     }

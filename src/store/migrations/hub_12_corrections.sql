@@ -16,8 +16,8 @@ CREATE TABLE withdrawals (
     owner INTEGER REFERENCES identities ON DELETE CASCADE,
     -- The memory that has taken its place.
     correction INTEGER,
-    -- The hashes of its words, as a JSON array.
-    wording TEXT NOT NULL,
+    -- The hashes of its words, as JSON.
+    redaction TEXT NOT NULL,
     at INTEGER NOT NULL
 );
 CREATE INDEX withdrawals_by_owner ON withdrawals (owner);
