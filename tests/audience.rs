@@ -69,9 +69,13 @@ fn a_subject_alone_makes_no_thread() {
 #[test]
 fn a_quote_is_cut_only_when_the_thread_is_shown() {
     let (g, quoted) = (Gateway::started(), word());
-    ann_tells(&g);
-    let body = format!("Thanks.\r\n\r\nOn Fri, 1 May 2026 at 10:00, Support <{SUPPORT}> wrote:\r\n> {quoted}");
-    let asked = |from: &str, parent: &str| g.ask(&Letter::new(from, &body).header("In-Reply-To", parent)).text();
+    let said = format!("My parcel {quoted} has not come.");
+    g.ask(&Letter::new(ANN, &said).header("Message-ID", "<root@example.org>"));
+    let body = format!("Thanks.\r\n\r\nOn Fri, 1 May 2026 at 10:00, Ann <{ANN}> wrote:\r\n> {said}");
+    let asked = |from: &str, parent: &str| {
+        g.ask(&Letter::new(from, &body).header("In-Reply-To", parent));
+        g.model.requests().pop().unwrap()["messages"].as_array().unwrap().last().unwrap().to_string()
+    };
     assert!(!asked(ANN, "<root@example.org>").contains(&quoted));
     assert!(asked(BOB, "<root@example.org>").contains(&quoted), "withheld");
     assert!(asked(EVE, "<unknown@example.org>").contains(&quoted), "missing");

@@ -3,6 +3,7 @@
 mod browser;
 mod editing;
 mod guards;
+mod knowledge;
 mod people;
 mod truth;
 mod using;

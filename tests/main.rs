@@ -12,6 +12,7 @@ mod hand_off;
 mod hooks;
 mod identities;
 mod junk;
+mod knowledge;
 mod machines;
 mod memory;
 mod models;

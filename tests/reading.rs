@@ -1,9 +1,12 @@
 //! Mail as people and machines send it, and as we write it.
 
 mod attachments;
+mod in_threads;
 mod limits;
 mod machines;
+mod meaning;
 mod quotes;
+pub mod samples;
 mod writing;
 
 use protege::mail::{self, Mail};
@@ -59,14 +62,14 @@ fn addresses_stay_structured() {
 }
 
 #[test]
-fn any_charset_is_decoded_or_read_lossily() {
+fn any_charset_is_decoded_whatever_its_label() {
     let cases: [(&str, &[u8], &str); 6] = [
         ("ks_c_5601-1987", b"\xC1\xD6\xB9\xAE", "주문"),
         ("\"ISO-8859-1\"", b"Gr\xF6\xDFe \x80", "Größe €"),
         ("iso-2022-jp", b"\x1B$BCmJ8\x1B(B", "注文"),
         ("utf-7", b"Gr+APY-sse", "Grösse"),
         ("us-ascii", "Zoë".as_bytes(), "Zoë"),
-        ("x-unheard-of", b"order \xFF 7", "order \u{FFFD} 7"),
+        ("x-unheard-of", b"Die Gr\xF6\xDFe f\xFCr J\xF6rg", "Die Größe für Jörg"),
     ];
     for (label, body, text) in cases {
         let head = format!("{HEAD}Content-Type: text/plain; charset={label}\n\n");

@@ -3,6 +3,7 @@
 mod access;
 mod drafts;
 mod identities;
+mod knowledge;
 mod memories;
 mod messages;
 mod personas;
@@ -61,6 +62,7 @@ fn operations() -> (Router, openapi::OpenApi) {
         drafts::routes(),
         identities::routes(),
         memories::routes(),
+        knowledge::routes(),
     ];
     parts.into_iter().fold(OpenApiRouter::with_openapi(Document::openapi()), OpenApiRouter::merge).split_for_parts()
 }

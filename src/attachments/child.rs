@@ -11,52 +11,55 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
-use super::{MAX_TEXT_BYTES, docx, image};
+use super::{image, ocr};
+use crate::documents::{self, Unreadable};
 
 const MAX_CPU_SECONDS: u64 = 15;
 const MAX_WAIT: Duration = Duration::from_secs(60);
 const MAX_MEMORY_BYTES: u64 = 512 * 1024 * 1024;
-const TOO_COSTLY: &str = "it takes too much time or memory to read";
 
 static CHILDREN: Semaphore = Semaphore::const_new(2);
 
 #[derive(Clone, Copy)]
-pub enum Format {
-    Pdf,
-    Docx,
+pub enum Task {
+    /// Its input is the file's name on a line, and then the file.
+    Document,
+    Scan,
     Jpeg,
     Png,
 }
 
-impl Format {
+impl Task {
     fn as_str(self) -> &'static str {
         match self {
-            Self::Pdf => "pdf",
-            Self::Docx => "docx",
+            Self::Document => "document",
+            Self::Scan => "scan",
             Self::Jpeg => "jpeg",
             Self::Png => "png",
         }
     }
 }
 
-/// What `protege extract FORMAT` makes of `input`, or why it made nothing.
-pub async fn run(format: Format, input: &[u8]) -> Result<Vec<u8>, &'static str> {
+/// What `protege extract TASK` makes of `input`, or why it made nothing.
+pub async fn run(task: Task, input: &[&[u8]]) -> Result<Vec<u8>, Unreadable> {
     let _turn = CHILDREN.acquire().await;
-    match tokio::time::timeout(MAX_WAIT, converse(format, input)).await {
+    match tokio::time::timeout(MAX_WAIT, converse(task, input)).await {
         Ok(Ok(output)) if output.status.success() => Ok(output.stdout),
-        Ok(Ok(output)) if output.status.code().is_some() => Err("it is damaged or protected by a password"),
-        Ok(Ok(_)) | Err(_) => Err(TOO_COSTLY),
+        Ok(Ok(output)) if output.status.code().is_some() => Err(Unreadable::Damaged),
+        Ok(Ok(_)) | Err(_) => Err(Unreadable::TooCostly),
         Ok(Err(error)) => {
             tracing::warn!(%error, "cannot start the process that reads attachments");
-            Err("it could not be read just now")
+            Err(Unreadable::NotNow)
         }
     }
 }
 
-async fn converse(format: Format, input: &[u8]) -> io::Result<std::process::Output> {
+async fn converse(task: Task, input: &[&[u8]]) -> io::Result<std::process::Output> {
+    let for_tesseract = ["PATH", "TESSDATA_PREFIX"].map(|name| Some((name, std::env::var_os(name)?)));
     let mut child = Command::new(own_binary()?)
-        .args(["extract", format.as_str()])
+        .args(["extract", task.as_str()])
         .env_clear()
+        .envs(for_tesseract.into_iter().flatten())
         // By default the allocator reserves a gigabyte at the start, which no later limit could take back.
         .env("MIMALLOC_ARENA_RESERVE", "32MiB")
         .current_dir("/")
@@ -69,8 +72,13 @@ async fn converse(format: Format, input: &[u8]) -> io::Result<std::process::Outp
         .spawn()?;
     let mut stdin = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
     // A failed write means that the child has ended, and its status says why.
-    let (_, output) = tokio::join!(async move { stdin.write_all(input).await }, child.wait_with_output());
-    output
+    let write = async move {
+        for piece in input {
+            stdin.write_all(piece).await?;
+        }
+        io::Result::Ok(())
+    };
+    tokio::join!(write, child.wait_with_output()).1
 }
 
 /// On Linux, this works even after an upgrade has replaced the file.
@@ -85,16 +93,25 @@ pub fn extract_in_child(format: &str) -> anyhow::Result<()> {
     if cfg!(target_os = "linux") {
         limit(Resource::Data, MAX_MEMORY_BYTES)?;
     }
+    confine(&if format == "scan" { ocr::files_needed() } else { Vec::new() });
     let mut input = Vec::new();
     io::stdin().read_to_end(&mut input)?;
-    let mut output = match format {
-        "pdf" => pdf_text(&input)?.into_bytes(),
-        "docx" => docx::text(&input)?.into_bytes(),
+    let output = match format {
+        "document" => {
+            let name: Vec<_> = input.drain(..memchr::memchr(b'\n', &input).map_or(0, |end| end + 1)).collect();
+            let mut file = documents::named(String::from_utf8_lossy(&name).trim_end(), input);
+            // Only the label can have said that this is a rich format, and the bytes do not agree.
+            if documents::Format::of(&file).is_none() {
+                file.media_type = "application/pdf".into();
+            }
+            serde_json::to_vec(&documents::read(&file))?
+        }
+        "pdf" | "docx" => documents::read(&documents::named(&format!("input.{format}"), input))?.text.into_bytes(),
+        "scan" => ocr::read(&input)?,
         "jpeg" => image::shrink_jpeg(&input)?,
         "png" => image::shrink_png(&input)?,
-        _ => bail!("{format:?} is not one of pdf, docx, jpeg and png"),
+        _ => bail!("{format:?} is not one of document, pdf, docx, scan, jpeg and png"),
     };
-    output.truncate(MAX_TEXT_BYTES);
     let mut stdout = io::stdout();
     stdout.write_all(&output)?;
     Ok(stdout.flush()?)
@@ -105,7 +122,14 @@ pub fn limit(resource: Resource, value: u64) -> anyhow::Result<()> {
     setrlimit(resource, Rlimit { current: Some(value), maximum: Some(value) }).context("cannot limit the process")
 }
 
-fn pdf_text(pdf: &[u8]) -> anyhow::Result<String> {
-    let text = pdf_extract::extract_text_from_mem(pdf)?;
-    Ok(text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n"))
+/// No network, no file written, and none read but `readable`. Where the system cannot enforce that, files are still
+/// read, within the limits on time and memory.
+#[cfg(target_os = "linux")]
+fn confine(readable: &[PathBuf]) {
+    let _ = crate::sandbox::restrict_files(readable, &[]);
+    let _ = crate::sandbox::restrict_calls(false);
+    let _ = caps::clear(None, caps::CapSet::Permitted);
 }
+
+#[cfg(not(target_os = "linux"))]
+fn confine(_: &[PathBuf]) {}

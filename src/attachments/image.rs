@@ -13,15 +13,9 @@ const MAX_SIDE: usize = 8_000;
 const USEFUL_SIDE: usize = 2_100;
 const USEFUL_BYTES: usize = 1_000_000;
 
-/// The bytes decide, because a provider refuses an image whose label is wrong.
-pub fn sniff(bytes: &[u8]) -> Option<&'static str> {
-    match bytes {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
-    }
+/// None for what is no image.
+pub(crate) fn pixels(bytes: &[u8]) -> usize {
+    imagesize::blob_size(bytes).map_or(0, |size| size.width.saturating_mul(size.height))
 }
 
 pub fn fits(bytes: &[u8]) -> bool {

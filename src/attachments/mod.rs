@@ -1,20 +1,19 @@
-//! Attachments as a model can take them. A broken or huge one costs only itself.
+//! Files as a model can take them. A broken or huge one costs only itself.
 
-mod calendar;
 mod child;
-mod docx;
 mod image;
+mod ocr;
 
-use self::child::Format;
+use self::child::Task;
 pub use self::child::{extract_in_child, limit, own_binary};
-use crate::mail::{self, Attachment};
+pub(crate) use self::image::pixels;
+pub(crate) use self::ocr::is_installed as reads_scans;
+use crate::documents::{self, Format, Reading, Unreadable};
+use crate::mail::Attachment;
+use crate::model::Image;
 
-/// Of a longer text, only this much is looked at.
-const MAX_TEXT_BYTES: usize = 4 * 1024 * 1024;
-const TEXT_TYPES: &[&str] = &["json", "xml", "yaml", "x-yaml", "toml", "csv", "sql", "x-sh", "javascript"];
-/// Clients label these at will: Outlook calls a CSV file `application/vnd.ms-excel`.
-const TEXT_EXTENSIONS: &[&str] =
-    &["txt", "text", "csv", "tsv", "log", "md", "json", "xml", "yaml", "yml", "toml", "ini", "conf", "vcf", "sql"];
+/// Smaller images are logos and icons, whose words are not worth reading.
+const SCAN_PIXELS: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Content {
@@ -33,58 +32,87 @@ pub enum Content {
     },
 }
 
+/// Scans are read with `tesseract`, where that is installed.
 pub async fn extract(attachment: &Attachment, max_chars: usize) -> Content {
-    open(attachment, max_chars).await.unwrap_or_else(|why| Content::Unreadable { why: why.into() })
+    let content = match documents::image_type(&attachment.bytes) {
+        Some(_) => fitted(&attachment.bytes).await.map(|(media_type, bytes)| Content::Image { media_type, bytes }),
+        None => text_of(attachment).await.map(|reading| {
+            let (text, truncated) = beginning(&reading, max_chars);
+            Content::Text { text, truncated }
+        }),
+    };
+    content.unwrap_or_else(|why| Content::Unreadable { why: why.to_string() })
 }
 
-async fn open(attachment: &Attachment, max_chars: usize) -> Result<Content, &'static str> {
-    let Attachment { name, media_type, bytes, .. } = attachment;
-    let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).unwrap_or_default();
-    let (kind, subtype) = media_type.split_once('/').unwrap_or_default();
-    if bytes.is_empty() {
-        return Err("it is empty");
-    }
-    if let Some(media_type) = image::sniff(bytes) {
-        let format =
-            [("image/jpeg", Format::Jpeg), ("image/png", Format::Png)].into_iter().find(|(it, _)| *it == media_type);
-        let smaller = match format.filter(|_| image::is_larger_than_useful(bytes)) {
-            Some((_, format)) => child::run(format, bytes).await,
-            None => Err("the image is too large"),
-        };
-        return match smaller {
-            Ok(bytes) => Ok(Content::Image { media_type: "image/jpeg", bytes }),
-            Err(_) if image::fits(bytes) => Ok(Content::Image { media_type, bytes: bytes.clone() }),
-            Err(_) if media_type == "image/png" => Err("the image is too large"),
-            Err(why) => Err(why),
-        };
-    }
+/// The start of the text, and whether there is more.
+pub(crate) fn beginning(reading: &Reading, max_chars: usize) -> (String, bool) {
+    let mut rest = reading.text.chars();
+    (rest.by_ref().take(max_chars).collect(), reading.is_partial || rest.next().is_some())
+}
 
-    let document = if bytes.starts_with(b"%PDF-") || subtype == "pdf" || extension == "pdf" {
-        Some(Format::Pdf)
-    } else {
-        (extension == "docx" || subtype.ends_with("wordprocessingml.document")).then_some(Format::Docx)
-    };
-    let start = &bytes[..bytes.len().min(MAX_TEXT_BYTES)];
-    let decoded = || mail::decode_text(start, attachment.charset.as_deref());
-    let (text, is_partial) = if let Some(format) = document {
-        let output = child::run(format, bytes).await?;
-        (String::from_utf8_lossy(&output).into_owned(), output.len() >= MAX_TEXT_BYTES)
-    } else if media_type == "message/rfc822" {
-        ("This is the attached message that is shown with the mail's text.".into(), false)
-    } else if subtype == "html" || matches!(&*extension, "html" | "htm") {
-        (mail::html_to_text(&decoded()), start.len() < bytes.len())
-    } else if matches!(subtype, "calendar" | "ics") || extension == "ics" {
-        (calendar::describe(&decoded()), start.len() < bytes.len())
-    } else if kind == "text" || TEXT_TYPES.contains(&subtype) || TEXT_EXTENSIONS.contains(&&*extension) {
-        (decoded(), start.len() < bytes.len())
-    } else {
-        return Err("this type of file is not supported");
-    };
+pub(crate) async fn read(file: &Attachment) -> Result<Reading, Unreadable> {
+    let subtype = file.media_type.split_once('/').map_or("", |(_, subtype)| subtype);
+    match (subtype, Format::of(file)) {
+        _ if documents::image_type(&file.bytes).is_some() => {
+            Ok(Reading { pictures: vec![file.clone()], ..Reading::default() })
+        }
+        ("rfc822", _) => Ok(String::from("This is the attached message that is shown with the mail's text.").into()),
+        (_, Some(format)) if format.is_rich() && !file.bytes.is_empty() => {
+            let output =
+                child::run(Task::Document, &[format!("{}\n", file.name.replace('\n', " ")).as_bytes(), &file.bytes])
+                    .await?;
+            serde_json::from_slice(&output).unwrap_or(Err(Unreadable::Damaged))
+        }
+        (_, None) if crate::mail::is_opened_wrapper(&file.bytes) => {
+            Ok(String::from("This only wraps the text and the files that are shown with it.").into())
+        }
+        ("pkcs7-mime" | "x-pkcs7-mime", None) => Err(Unreadable::Encrypted),
+        _ => {
+            let file = file.clone();
+            tokio::task::spawn_blocking(move || documents::read(&file)).await.unwrap_or(Err(Unreadable::NotNow))
+        }
+    }
+}
 
-    let mut rest = text.trim().chars();
-    let text: String = rest.by_ref().take(max_chars).collect();
-    match rest.next() {
-        None if text.is_empty() => Err("it holds no text, as is the case with a scan"),
-        next => Ok(Content::Text { text, truncated: is_partial || next.is_some() }),
+/// All the words of a file, with those that can be made out in its pictures.
+pub(crate) async fn text_of(file: &Attachment) -> Result<Reading, Unreadable> {
+    let mut reading = read(file).await?;
+    transcribe(&mut reading).await;
+    if reading.text.is_empty() { Err(Unreadable::NoText) } else { Ok(reading) }
+}
+
+/// Turns the pictures that are left into text.
+pub(crate) async fn transcribe(reading: &mut Reading) {
+    let mut unread = Vec::new();
+    for Attachment { name, bytes, .. } in std::mem::take(&mut reading.pictures) {
+        let is_worth_it = ocr::is_installed() && pixels(&bytes) >= SCAN_PIXELS;
+        let words = if is_worth_it { child::run(Task::Scan, &[&bytes]).await.unwrap_or_default() } else { Vec::new() };
+        match String::from_utf8_lossy(&words).trim() {
+            "" => unread.push(name),
+            words => reading.text += &format!("\n\n[Read by machine from {name}, perhaps with mistakes:]\n{words}"),
+        }
+    }
+    if !reading.text.is_empty() && !unread.is_empty() {
+        reading.text += &format!("\n\n[No text could be read from: {}]", unread.join(", "));
+    }
+    reading.text = reading.text.trim_start().into();
+}
+
+pub(crate) async fn image(bytes: &[u8]) -> Result<Image, Unreadable> {
+    fitted(bytes).await.map(|(media_type, bytes)| Image { media_type: media_type.into(), bytes })
+}
+
+async fn fitted(bytes: &[u8]) -> Result<(&'static str, Vec<u8>), Unreadable> {
+    let media_type = documents::image_type(bytes).ok_or(Unreadable::Unsupported)?;
+    let task = [("image/jpeg", Task::Jpeg), ("image/png", Task::Png)].into_iter().find(|(it, _)| *it == media_type);
+    let smaller = match task.filter(|_| image::is_larger_than_useful(bytes)) {
+        Some((_, task)) => child::run(task, &[bytes]).await,
+        None => Err(Unreadable::ImageTooLarge),
+    };
+    match smaller {
+        Ok(bytes) => Ok(("image/jpeg", bytes)),
+        Err(_) if image::fits(bytes) => Ok((media_type, bytes.into())),
+        Err(_) if media_type == "image/png" => Err(Unreadable::ImageTooLarge),
+        Err(why) => Err(why),
     }
 }

@@ -63,6 +63,25 @@ pub(crate) async fn check_with(
     }
 }
 
+/// Gives `take` the latest mails in the Sent folder of the persona's mailbox of that name or address.
+pub(crate) async fn read_sent(
+    gateway: &Arc<Gateway>,
+    persona: &Persona,
+    mailbox: &str,
+    limit: usize,
+    take: impl FnMut(&[u8]),
+) -> Result<()> {
+    for (name, channel) in &persona.profile.channels {
+        if let Channel::Imap(account) = channel
+            && [name, account.address.as_str()].iter().any(|it| it.eq_ignore_ascii_case(mailbox.trim()))
+        {
+            let link = Link::new(gateway, persona.id(), "", channel, persona.options_of(name));
+            return Ok(imap::read_sent(&link, account, limit, take).await?);
+        }
+    }
+    anyhow::bail!("it has no mailbox {mailbox:?}; `protege channel list` shows those that are bound")
+}
+
 /// Marks what is there now as the backlog, which is not answered.
 pub async fn skip_backlog(gateway: &Arc<Gateway>, persona: &Persona, channel: &Channel) -> Result<()> {
     match channel {

@@ -37,6 +37,9 @@ async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
         report.warn("config", "no owner, so notices reach only the log and `status`", "set `owner` in protege.toml");
     }
     check_personas(report, gateway);
+    for persona in gateway.personas.all() {
+        super::knowledge::check(report, gateway, &persona).await;
+    }
     report.judge("store", check_store(gateway).await, "stop the gateway and restore that file from a backup");
     network::check_models(report, gateway).await;
     report.judge("replies", check_way_out(gateway).await, "correct [outbound] in protege.toml");
@@ -91,8 +94,9 @@ fn check_persona(report: &mut Report, gateway: &Gateway, persona: &Persona) {
         report.fault("personas", error, "restore the key from a backup, or create a new persona");
     }
     check_mode(report, "personas", &persona.passport_file());
-    for file in persona.unreadable_files() {
-        report.fault("personas", file, "save it as plain text, or move it away");
+    if let Err(error) = postal::files::read_text(&persona.personality_file()) {
+        let file = persona.personality_file();
+        report.fault("personas", format!("{}: {error}", file.display()), "save it as plain text");
     }
     for overrun in crate::harness::overruns(gateway, persona) {
         report.warn("personas", format!("{label}: {overrun}"), "shorten it, or raise that budget in protege.toml");

@@ -14,8 +14,8 @@ pub use self::health::{check, counts, describe};
 use super::output::{Output, listed, local_time};
 use crate::gateway::Gateway;
 use crate::identity;
+use crate::knowledge::Knowledge;
 use crate::memory::{self, Hit, Statement};
-use crate::model::estimate_tokens;
 use crate::operations::memories;
 use crate::store::identities::Identity;
 use crate::store::memory::{Change, Memory, MemoryId, Note, Scope, Source, Tier};
@@ -163,14 +163,12 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
         Command::Import { file, owner } => import::run(&file, owner.note(gateway, "import").await?, gateway, out).await,
         Command::Search { query, filter, limit } => search(gateway, query, filter, limit, out).await,
         Command::Index => {
+            let (mut embedded, bar) = (0, super::output::progress("Indexing"));
             for persona in gateway.personas.all() {
-                let documents = persona.knowledge();
-                if documents.iter().map(|it| estimate_tokens(&it.text)).sum::<usize>() > gateway.config.prompt.knowledge
-                {
-                    memory::index_knowledge(gateway, persona.id(), &documents).await?;
-                }
+                embedded += Knowledge::complete(gateway, &persona, &bar).await.embed(gateway, &bar).await?;
             }
-            let embedded = memory::catch_up(gateway, None).await?;
+            embedded += memory::catch_up(gateway, None).await?;
+            drop(bar);
             out.show(&json!({"embedded": embedded}), || format!("Embedded {embedded}."))
         }
     }

@@ -7,6 +7,7 @@ mod daemon;
 mod doctor;
 mod draft;
 mod identity;
+mod knowledge;
 mod logs;
 mod mail;
 mod mcp;
@@ -87,6 +88,8 @@ enum Command {
     /// Add, find and delete what personas remember
     #[command(subcommand)]
     Memory(memory::Command),
+    /// Give a persona files, sites and articles to answer from
+    Knowledge(knowledge::Arguments),
     /// Show the prompt that a sender would get, by layer
     Prompt(prompt::Arguments),
     /// Answer past messages again, with no effect, and show old and new side by side
@@ -216,6 +219,7 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Persona(command) => persona::run(command, &*open()?, out).await,
         Command::Identity(command) => identity::run(command, &*open()?, out).await,
         Command::Memory(command) => memory::run(command, &*open()?, out).await,
+        Command::Knowledge(arguments) => knowledge::run(arguments, &open()?, out).await,
         Command::Prompt(arguments) => prompt::run(arguments, &*open()?, out).await,
         Command::Scheduler(arguments) => scheduler::run(arguments, &*open()?, out).await,
         Command::Thread(command) => thread::run(command, &*open()?, out).await,

@@ -14,6 +14,8 @@ use super::process;
 use crate::channels::relay::allowance;
 use crate::config::RelayUrl;
 use crate::gateway::Gateway;
+use crate::knowledge::language;
+use crate::model::MULTILINGUAL_ENCODER;
 use crate::operations::settings::{Settings, add_secret};
 use crate::persona::templates::{self, Template};
 use crate::server::{self, Instance};
@@ -45,6 +47,9 @@ pub struct Arguments {
     template: &'static Template,
     #[command(flatten)]
     model: model::Arguments,
+    /// Search with an embedding model that knows 50 languages. It is a download of 470 MB
+    #[arg(long)]
+    multilingual: bool,
     /// Who gets notices, and is the admin
     #[arg(long, value_name = "ADDRESS")]
     owner: Option<String>,
@@ -116,6 +121,18 @@ impl Wizard {
     }
 }
 
+/// It is offered where there is a sign of another language: in the persona's mail or articles, or in the locale.
+fn offer_multilingual(wizard: &Wizard, finding: Option<String>) -> Result<bool> {
+    let is_foreign = |locale: String| locale.contains('_') && !locale.starts_with("en");
+    let by_locale = || std::env::var("LANG").is_ok_and(is_foreign).then(|| "Your mail may not be English".into());
+    let Some(sign) = finding.or_else(by_locale) else { return Ok(false) };
+    if wizard.0.is_none() {
+        eprintln!("{sign}. `protege setup --multilingual` chooses an embedding model that knows more than English.");
+    }
+    let question = format!("{sign}. Search with the multilingual model, a download of 470 MB? yes or no");
+    Ok(wizard.ask(None, &question, "no", |answer| Ok(answer.to_lowercase().starts_with('y')))?.unwrap_or(false))
+}
+
 pub async fn setup(arguments: Arguments, workspace: &Workspace, out: Output) -> Result<()> {
     let wizard = Wizard((!arguments.yes && !out.json && std::io::stdin().is_terminal()).then(Term::stderr));
     let (text, mut settings) = (|text: &str| Ok(text.to_owned()), Settings::read(workspace)?);
@@ -136,6 +153,13 @@ pub async fn setup(arguments: Arguments, workspace: &Workspace, out: Output) -> 
         term.write_str(&format!("{variable}, to be kept in .secrets (not shown): "))?;
         std::io::Result::Ok((variable, term.read_secure_line()?))
     });
+    let finding = match &known {
+        Some(persona) => language::other_than_english(&before, persona).await,
+        None => None,
+    };
+    if arguments.multilingual || offer_multilingual(&wizard, finding)? {
+        settings.set(language::SETTING, MULTILINGUAL_ENCODER)?;
+    }
     let usual_owner = before.config.owner_contact.as_ref().map_or("none", |owner| owner.label());
     let with_owner = |owner: &str| {
         let mut changed = settings.clone();

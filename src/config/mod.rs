@@ -3,6 +3,7 @@
 mod channels;
 mod hooks;
 mod identities;
+mod knowledge;
 mod limits;
 mod mailbox;
 mod memory;
@@ -26,6 +27,7 @@ use serde::{Deserialize, Deserializer};
 pub use self::channels::{Account, Bot, Channel};
 pub use self::hooks::{Event, Hook, HookTarget};
 pub use self::identities::Identities;
+pub(crate) use self::knowledge::KnowledgeSettings;
 pub use self::limits::Limits;
 pub(crate) use self::mailbox::{MailProvider, MailboxOptions};
 pub(crate) use self::memory::Cheaper;
@@ -77,6 +79,7 @@ pub(crate) struct Additions {
     pub limits: limits::FloodLimits,
     pub senders: Carriers,
     pub spam: postal::spam::Filter,
+    pub knowledge: KnowledgeSettings,
 }
 
 /// `protege.toml` as it is written.
@@ -102,9 +105,11 @@ struct File {
     tools: Tools,
     hooks: BTreeMap<String, Hook>,
     retention: Retention,
-    /// It is checked here, and used from [`Additions`].
+    /// These two are checked here, and used from [`Additions`].
     #[serde(rename = "spam")]
     _spam: postal::spam::Filter,
+    #[serde(rename = "knowledge")]
+    _knowledge: KnowledgeSettings,
 }
 
 impl From<File> for Config {

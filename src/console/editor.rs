@@ -19,6 +19,7 @@ use super::{personas, try_it};
 use crate::gateway::Gateway;
 use crate::harness::tools::overview;
 use crate::harness::{self, Overrun};
+use crate::knowledge::sites;
 use crate::operations::editing::{self, Reader};
 use crate::operations::not_found;
 use crate::persona::{KNOWLEDGE_FOLDER, PERSONALITY_FILE, Persona, RESPONSIBILITIES_FOLDER};
@@ -47,6 +48,7 @@ const APPROVAL: &[(&str, &str)] = &[
     ("strangers", "Replies to strangers"),
     ("all", "Replies to everyone"),
 ];
+const MAX_TABS: usize = 40;
 const COMMON_GRANTS: [&str; 6] = ["nobody", "admin", "family, friend", "customer", "proven", "anyone"];
 
 pub fn routes() -> Router {
@@ -187,15 +189,29 @@ impl Editor<'_> {
     }
 
     fn knowledge(&self, opened: Option<String>) -> Markup {
-        let pieces: Vec<_> = self.persona.knowledge_files().iter().map(|file| self.piece_of(file)).collect();
+        // What is not typed by hand, or is too much for tabs, is on the page of sources.
+        let copies: Vec<_> =
+            sites::all(self.persona).iter().map(|site| format!("{KNOWLEDGE_FOLDER}/{}/", site.folder)).collect();
+        let is_typed = |piece: &String| {
+            let is_text =
+                mime_guess::from_path(piece).first().is_none_or(|it| it.type_() == "text" && it.subtype() != "html");
+            is_text && !copies.iter().any(|folder| piece.starts_with(folder))
+        };
+        let files = self.persona.knowledge_files();
+        let typed = files.iter().map(|file| self.piece_of(file)).filter(is_typed).enumerate();
+        let pieces: Vec<_> = typed
+            .filter(|(n, piece)| *n < MAX_TABS || Some(piece) == opened.as_ref())
+            .map(|(_, piece)| piece)
+            .collect();
         let opened = pieces.iter().find(|piece| Some(*piece) == opened.as_ref()).or(pieces.first());
         html! {
             p.muted {
-                "Anyone who writes may be told what these files say."
+                "Anyone who writes may be told what these files say, unless their folder is limited."
                 @if self.persona.blueprint().is_some() {
                     " It has its blueprint's too, unless one here has the same name."
                 }
             }
+            p { a href={ (self.path) "/knowledge" } { "Add documents and sites, and see what was read" } }
             div.stack #knowledge-files data-live {
                 nav.tabs.wrap aria-label="Files" {
                     @for piece in &pieces {
@@ -222,7 +238,7 @@ impl Editor<'_> {
         let Some(blueprint) = self.persona.blueprint() else { return html! {} };
         let files = blueprint.knowledge_files();
         html! {
-            @for file in files.iter().filter_map(|file| file.strip_prefix(&blueprint.folder).ok()) {
+            @for file in files.iter().take(MAX_TABS).filter_map(|file| file.strip_prefix(&blueprint.folder).ok()) {
                 @let piece = file.display().to_string();
                 div.line.wrap {
                     a href={ (link(&format!("/personas/{}", blueprint.id()), &[("file", &piece)])) "#knowledge" } { (piece) }

@@ -10,6 +10,7 @@ mod fields;
 mod frame;
 mod graph;
 mod inbox;
+mod knowledge;
 mod live;
 mod merging;
 mod originals;
@@ -59,6 +60,7 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         facts::routes(),
         fields::routes(),
         inbox::routes(),
+        knowledge::routes(),
         live::routes(),
         merging::routes(),
         originals::routes(),

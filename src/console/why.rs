@@ -30,6 +30,7 @@ async fn page(visit: Visit, Path((persona, id)): Path<(String, String)>) -> Resu
     for thread in threads.into_iter().collect::<BTreeSet<_>>() {
         summaries.extend(visit.gateway.hub.stored_summaries(None, Some(thread), u32::MAX).await?);
     }
+    let sources = trace.as_ref().map(crate::harness::sources::shown_in).unwrap_or_default();
     let name = visit.gateway.personas.name_of(&persona);
     let content = html! {
         (back(&format!("{}#{id}", thread_path(&persona, &answered.thread)), "Thread"))
@@ -40,6 +41,17 @@ async fn page(visit: Visit, Path((persona, id)): Path<(String, String)>) -> Resu
                 h3 { (answered.message.speaker.contact.label()) " wrote" } (plain(answered.message.own_words()))
             }
             section.card.padded.stack.ours { (outcome(&name, reply.as_deref(), &state, edited.as_deref())) }
+        }
+        h2 { "Sources" }
+        div.card.padded.stack #sources {
+            @for source in &sources {
+                details.fold {
+                    summary { (source.name) }
+                    pre { (source.text) }
+                    a.small href=(super::knowledge::file_path(&persona, &source.name)) { "The file as it is now" }
+                }
+            }
+            @if sources.is_empty() { p.muted { "Its prompt had nothing from its knowledge." } }
         }
         h2 { "Memories recalled" }
         div.card.rows #memories data-live {

@@ -1,6 +1,7 @@
 //! All that a run and its tools can reach. The gateway is private here, and each read is bound to the run's audience.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
@@ -8,10 +9,11 @@ use super::Run;
 use crate::config::Config;
 use crate::envelope::{Contact, Envelope, Message, Trust};
 use crate::gateway::{Gateway, Notice};
-use crate::identity::Standing;
+use crate::identity::{self, Standing};
 use crate::ids::{MessageId, ThreadId};
+use crate::knowledge::{Excerpts, Knowledge, Question};
 use crate::memory::{self, Hit};
-use crate::model::{self, Document, Image, Request, Response};
+use crate::model::{self, Image, Request, Response};
 use crate::oversight;
 use crate::persona::Persona;
 use crate::store::memory::{Memory, Note, RunSource, Scope};
@@ -113,6 +115,19 @@ impl Context<'_> {
         Ok((records, events))
     }
 
+    /// `history` is what [`Self::earlier`] gave.
+    pub async fn earlier_photos(&self, history: &[Record]) -> Vec<(String, Image)> {
+        if !self.gateway.model_of(self.persona).takes_images() {
+            return Vec::new();
+        }
+        super::files::earlier_photos(
+            &self.gateway.workspace.attachments_of(self.persona.id()),
+            history,
+            self.images.len(),
+        )
+        .await
+    }
+
     /// How many of the speaker's earlier messages this run is to answer too.
     pub async fn unanswered(&self) -> Result<u32> {
         if self.persona.additions().answer_together { self.gateway.hub.left_to(&self.id).await } else { Ok(0) }
@@ -149,8 +164,32 @@ impl Context<'_> {
         self.gateway.hub.record_sources(&self.id, sources).await.map(|()| hits)
     }
 
-    pub async fn search_knowledge(&self, documents: &[Document], query: &str) -> Result<Vec<Document>> {
-        memory::search_knowledge(self.gateway, self.persona.id(), documents, query).await
+    /// Without the folders that are limited to roles which some reader lacks.
+    pub async fn knowledge(&self) -> Result<Knowledge> {
+        let knowledge = Knowledge::current(self.gateway, self.persona).await;
+        if !knowledge.has_limits() {
+            return Ok(knowledge);
+        }
+        // Whoever sent the message, a reply reaches only those who really have its other addresses.
+        let others = identity::roles_of_other_readers(self.gateway, self.envelope).await?;
+        let readers = others.into_iter().map(|role| (role, true)).chain([(self.standing.role, self.is_proven())]);
+        Ok(knowledge.for_readers(&readers.collect::<Vec<_>>()))
+    }
+
+    pub fn has_knowledge_to_search(&self) -> bool {
+        let knowledge = Knowledge::at_hand(self.gateway, self.persona);
+        knowledge.has_several_articles() || knowledge.whole(self.config.prompt.knowledge).is_none()
+    }
+
+    /// `knowledge` is what [`Self::knowledge`] gave.
+    pub async fn search_knowledge(
+        &self,
+        knowledge: &Arc<Knowledge>,
+        question: Question,
+        tokens: usize,
+        except: Option<&str>,
+    ) -> Vec<Excerpts> {
+        knowledge.search(self.gateway, question, tokens, except).await
     }
 
     /// The hand-written part of `active.md`, which is for anyone.

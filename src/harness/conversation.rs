@@ -1,5 +1,6 @@
 //! Messages as the model reads them: marked as their senders' words, and within budget.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt::Write;
 
@@ -11,6 +12,8 @@ use crate::model::{Image, ToolCall, Turn, estimate_tokens};
 use crate::store::{Direction, Record, ToolEvent};
 
 const HEADER_TOKENS: usize = 200;
+/// A mail quotes its parent, and that holds most of what is quoted further down.
+const QUOTED_MESSAGES: usize = 4;
 
 /// As much of `history` and its tool calls as fits, newest first, and then `current`.
 pub fn turns(
@@ -23,25 +26,31 @@ pub fn turns(
     // No one earlier message may crowd out the others, and nor may the calls.
     let each = budgets.history / 2;
     let (mut pairs, spent) = pairs(events, each);
+    // A message without files of its own may ask about the latest ones, which then have its budget too.
+    let has_files = |message: &Message| message.attachments.iter().any(|file| file.text.is_some());
+    let latest_files = history.iter().rfind(|record| has_files(&record.message)).filter(|_| !has_files(current));
+    let spare = |record: &Record| latest_files.filter(|it| it.id == record.id).map_or(0, |_| budgets.attachments);
     let earlier = |record: &Record, shown: &[Record]| match record.direction {
         Direction::Outbound => fit(&record.message.text, each),
-        _ => render(&record.message, text_beside(&record.message, shown), each / 2, each / 2),
+        _ => render(&record.message, &text_beside(&record.message, shown), each / 2, each / 2 + spare(record)),
     };
     let mut room = budgets.history - spent;
-    let mut fitting = history.iter().rev().take_while(|record| {
-        room.checked_sub(estimate_tokens(&earlier(record, history))).map(|left| room = left).is_some()
+    let mut fitting = history.iter().enumerate().rev().take_while(|(n, record)| {
+        let tokens = estimate_tokens(&earlier(record, &history[..*n]));
+        let beyond_share = tokens.saturating_sub(each).min(spare(record));
+        room.checked_sub(tokens - beyond_share).map(|left| room = left).is_some()
     });
     let shown = history.split_at(history.len() - fitting.by_ref().count()).1;
 
     let mut turns = Vec::new();
-    for record in shown {
+    for (n, record) in shown.iter().enumerate() {
         turns.push(match record.direction {
-            Direction::Outbound => Turn::Assistant { text: earlier(record, shown), calls: Vec::new() },
-            _ => Turn::User { text: earlier(record, shown), images: Vec::new() },
+            Direction::Outbound => Turn::Assistant { text: earlier(record, &[]), calls: Vec::new() },
+            _ => Turn::User { text: earlier(record, &shown[..n]), images: Vec::new() },
         });
         turns.extend(pairs.remove(record.id.as_str()).into_iter().flatten().rev().flatten());
     }
-    let text = render(current, text_beside(current, shown), budgets.message, budgets.attachments);
+    let text = render(current, &text_beside(current, shown), budgets.message, budgets.attachments);
     turns.push(Turn::User { text, images });
     turns
 }
@@ -68,11 +77,17 @@ fn pairs(events: &[ToolEvent], budget: usize) -> (HashMap<&str, Vec<[Turn; 2]>>,
     (pairs, spent)
 }
 
-/// Its quote is dropped only if the model is shown the message that it answers.
-pub fn text_beside<'a>(message: &'a Message, shown: &[Record]) -> &'a str {
+/// Its text without the quotes of what the model is shown anyway.
+pub fn text_beside<'a>(message: &'a Message, shown: &[Record]) -> Cow<'a, str> {
     let is_parent =
         |record: &Record| record.message.external_id.is_some() && record.message.external_id == message.in_reply_to;
-    if shown.iter().any(is_parent) { message.own_words() } else { &message.text }
+    let Some(parent) = shown.iter().rposition(is_parent) else { return Cow::Borrowed(&message.text) };
+    // A chat says itself which part of a message is the quote.
+    if !message.external_id.as_ref().is_none_or(|id| id.starts_with('<')) {
+        return message.own_words().into();
+    }
+    let quoted = shown[..=parent].iter().rev().take(QUOTED_MESSAGES).map(|record| &*record.message.text);
+    crate::mail::without_held(&message.text, quoted).into()
 }
 
 pub fn render(message: &Message, text: &str, text_tokens: usize, attachment_tokens: usize) -> String {

@@ -1,17 +1,26 @@
 //! Stores a message's attachments under generated names, and reads what it can of them.
 
+use std::path::Path;
+
 use postal::retry::Failure;
 
-use crate::attachments::{self, Content};
+use crate::attachments;
+use crate::documents::{self, Unreadable};
 use crate::envelope::AttachedFile;
 use crate::gateway::Gateway;
 use crate::mail::{self, Attachment};
 use crate::model::Image;
+use crate::store::Record;
 
 const MAX_IMAGES: usize = 5;
 /// Each may take a child process its full time limit.
 const MAX_READ: usize = 20;
 const CHARS_PER_TOKEN: usize = 4;
+/// An image of no more pixels than this, beside a larger one, is an icon in a signature.
+const ICON_PIXELS: usize = 64 * 64;
+/// Of the conversation's earlier images, this many come again with a later message, if they are more than logos.
+const RECALLED_IMAGES: usize = 2;
+const PHOTO_PIXELS: usize = 100_000;
 
 /// Fills in `files`. `reader` is absent if no run follows, and otherwise says whether its model takes images.
 pub async fn store_attachments(
@@ -43,34 +52,82 @@ pub async fn store_attachments(
         return Err(Failure::permanent("its message has been erased"));
     }
 
-    let mut room = gateway.config.prompt.attachments.saturating_mul(CHARS_PER_TOKEN);
-    let mut images = Vec::new();
-    let mut unread = stored.len().min(MAX_READ);
-    for (file, (name, attachment)) in files.iter_mut().zip(stored) {
+    let name = |(file, (name, attachment)): (&mut AttachedFile, (String, Attachment))| {
         file.file = Some(name);
-        let Some(takes_images) = reader else { continue };
-        if unread == 0 {
+        attachment
+    };
+    let attachments: Vec<_> = files.iter_mut().zip(stored).map(name).collect();
+    let room = gateway.config.prompt.attachments.saturating_mul(CHARS_PER_TOKEN);
+    let Some(takes_images) = reader else { return Ok(Vec::new()) };
+    Ok(open(files.iter_mut().zip(attachments).collect(), room, if takes_images { MAX_IMAGES } else { 0 }).await)
+}
+
+/// Documents come first and then the largest images, so that a signature's icons crowd out nothing.
+async fn open(mut files: Vec<(&mut AttachedFile, Attachment)>, mut room: usize, max_images: usize) -> Vec<Image> {
+    let pixels = |it: &Attachment| documents::image_type(&it.bytes).map(|_| attachments::pixels(&it.bytes));
+    files.sort_by_cached_key(|(_, attachment)| pixels(attachment).map(std::cmp::Reverse));
+    let has_more_than_icons = files.iter().any(|(_, attachment)| pixels(attachment) > Some(ICON_PIXELS));
+    let mut texts_to_come = files.iter().take(MAX_READ).filter(|(_, attachment)| pixels(attachment).is_none()).count();
+    let mut shown = Vec::new();
+    for (n, (file, attachment)) in files.into_iter().enumerate() {
+        let is_image = pixels(&attachment).is_some();
+        if has_more_than_icons && pixels(&attachment).is_some_and(|pixels| pixels <= ICON_PIXELS) {
+            file.note = Some("not shown: an icon".into());
+            continue;
+        }
+        if n >= MAX_READ {
             file.note = Some("not opened: there are too many attachments".into());
             continue;
         }
         // An even share of what is left, so that one long file does not hide the next.
-        let content = attachments::extract(&attachment, room / unread).await;
-        unread -= 1;
-        file.note = match content {
-            Content::Text { text, truncated } => {
-                room = room.saturating_sub(text.chars().count());
-                file.text = Some(text);
-                truncated.then(|| "only its beginning is shown".into())
+        let share = room / texts_to_come.max(1);
+        texts_to_come = texts_to_come.saturating_sub(1);
+        let before = shown.len();
+        let read = async {
+            let mut reading = attachments::read(&attachment).await?;
+            let fitting = reading.pictures.len().min(max_images - before);
+            for picture in reading.pictures.drain(..fitting).collect::<Vec<_>>() {
+                match attachments::image(&picture.bytes).await {
+                    Ok(image) => shown.push(image),
+                    Err(why) if is_image => return Err(why),
+                    Err(_) => reading.pictures.push(picture),
+                }
             }
-            Content::Image { media_type, bytes } if takes_images && images.len() < MAX_IMAGES => {
-                images.push(Image { media_type: media_type.into(), bytes });
-                None
-            }
-            Content::Image { .. } => Some("cannot be opened: an image that you are not shown".into()),
-            Content::Unreadable { why } => Some(format!("cannot be opened: {why}")),
+            attachments::transcribe(&mut reading).await;
+            Ok::<_, Unreadable>(attachments::beginning(&reading, share))
         };
+        let (read, pictures) = (read.await, shown.len() - before);
+        file.note = match &read {
+            Err(why) => Some(format!("cannot be opened: {why}")),
+            Ok(_) if is_image && pictures > 0 => None,
+            Ok((_, true)) => Some("only its beginning is shown".into()),
+            Ok(_) if pictures > 0 => Some(format!("{pictures} of this message's images are its scans or pictures")),
+            Ok((text, _)) if !text.is_empty() || share == 0 => None,
+            Ok(_) if is_image => Some("cannot be opened: an image that you are not shown".into()),
+            Ok(_) => Some(format!("cannot be opened: {}", Unreadable::NoText)),
+        };
+        file.text = read.ok().map(|(text, _)| text).filter(|text| !text.is_empty());
+        room = room.saturating_sub(file.text.as_ref().map_or(0, |text| text.chars().count()));
     }
-    Ok(images)
+    shown
+}
+
+/// The latest photos in `history` with their names, as far as there is room beside the message's `own` images.
+pub(super) async fn earlier_photos(folder: &Path, history: &[Record], own: usize) -> Vec<(String, Image)> {
+    let files = history.iter().rev().flat_map(|record| &record.message.attachments);
+    let was_shown = |file: &&AttachedFile| file.note.is_none() && file.text.is_none();
+    let mut photos = Vec::new();
+    for file in files.filter(was_shown).take(MAX_READ) {
+        if photos.len() >= RECALLED_IMAGES.min(MAX_IMAGES.saturating_sub(own)) {
+            break;
+        }
+        let Some(stored) = &file.file else { continue };
+        let bytes = tokio::fs::read(folder.join(stored)).await.unwrap_or_default();
+        if attachments::pixels(&bytes) >= PHOTO_PIXELS {
+            photos.extend(attachments::image(&bytes).await.map(|image| (file.name.clone(), image)));
+        }
+    }
+    photos
 }
 
 /// The only part of the sender's name for the file that reaches the disk.

@@ -4,10 +4,12 @@ use serde::Serialize;
 
 use super::Context;
 use super::budget::fit;
+use super::sources::Sources;
 use crate::config::Budgets;
+use crate::identity;
 use crate::model::{Document, estimate_tokens};
-use crate::{identity, store};
 
+pub const KNOWLEDGE: &str = "knowledge";
 pub const PASSAGES: &str = "passages";
 pub const MEMORY: &str = "memory";
 const DIRECTIVES: &str = include_str!("directives.md");
@@ -28,35 +30,9 @@ impl Layer {
     }
 }
 
-/// What one run is shown of `knowledge/`.
-pub struct Knowledge {
-    /// All of it if it fits; otherwise its first file, if that leaves half of the budget.
-    pub whole: Vec<Document>,
-    /// Those of the other files that bear on the message.
-    pub passages: Vec<Document>,
-}
-
-impl Knowledge {
-    pub async fn select(run: &Context<'_>, query: &str, budget: usize) -> store::Result<Self> {
-        let mut whole = run.persona.knowledge();
-        if whole.iter().map(tokens).sum::<usize>() <= budget {
-            return Ok(Self { whole, passages: Vec::new() });
-        }
-        let mut passages = run.search_knowledge(&whole, query).await?;
-        whole.truncate(1);
-        whole.retain(|first| tokens(first) <= budget / 2);
-        let mut room = budget - whole.iter().map(tokens).sum::<usize>();
-        passages.retain(|passage| {
-            whole.iter().all(|shown| shown.name != passage.name)
-                && room.checked_sub(tokens(passage)).map(|left| room = left).is_some()
-        });
-        Ok(Self { whole, passages })
-    }
-}
-
 pub fn compile(
     run: &Context<'_>,
-    knowledge: &Knowledge,
+    sources: &Sources,
     recollection: &str,
     unanswered: u32,
     budgets: &Budgets,
@@ -69,15 +45,14 @@ pub fn compile(
     });
     let traits = identity::persona_guidance(profile);
     let personality = fit(&persona.personality(), budgets.persona.saturating_sub(estimate_tokens(&traits) + 1));
-    let all = |documents: &[Document]| documents.iter().map(wrap).collect::<String>();
     let layers = [
         Layer::new("directives", &DIRECTIVES.replace("{name}", profile.name()), budgets.directives, true),
         Layer::new("persona", &format!("{personality}\n\n{traits}"), budgets.persona, true),
-        Layer::new("files", &all(&persona.extra_files()), budgets.files, true),
-        Layer::new("knowledge", &all(&knowledge.whole), budgets.knowledge, true),
+        Layer::new("files", &persona.extra_files().iter().map(wrap).collect::<String>(), budgets.files, true),
+        Layer::new(KNOWLEDGE, &sources.stable, budgets.knowledge, true),
         Layer::new("notes", &notes, budgets.notes, true),
         Layer::new("channel", overlay, budgets.channel, true),
-        Layer::new(PASSAGES, &all(&knowledge.passages), budgets.knowledge, false),
+        Layer::new(PASSAGES, &sources.chosen, budgets.knowledge.saturating_add(budgets.directives), false),
         Layer::new(MEMORY, recollection, budgets.memory, false),
         Layer::new("speaker", &run.standing().guidance, budgets.directives, false),
         Layer::new("situation", &situation(run, unanswered), budgets.directives, false),
@@ -87,10 +62,6 @@ pub fn compile(
 
 pub(super) fn wrap(Document { name, text }: &Document) -> String {
     format!("<knowledge file={name:?}>\n{}\n</knowledge>\n\n", text.trim())
-}
-
-fn tokens(document: &Document) -> usize {
-    estimate_tokens(&wrap(document))
 }
 
 /// Holds nothing that a sender chose.

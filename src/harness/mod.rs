@@ -13,6 +13,7 @@ mod overruns;
 mod prompt;
 mod recollection;
 mod rehearsal;
+pub(crate) mod sources;
 pub mod tools;
 mod turns;
 

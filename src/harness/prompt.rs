@@ -2,8 +2,9 @@
 
 use chrono::{DateTime, Utc};
 
-use super::layers::{self, Knowledge, Layer};
+use super::layers::{self, Layer};
 use super::recollection::Recollection;
+use super::sources::Sources;
 use super::{Context, Run, conversation, tools};
 use crate::config::Budgets;
 use crate::model::{Grounding, Request, Turn, estimate_tokens};
@@ -54,26 +55,36 @@ impl Prompt {
         let message = &run.envelope.message;
         let events: Vec<_> = events.iter().filter(|event| tools::is_visible(run, event)).cloned().collect();
         let images = if with_images { run.images.to_vec() } else { Vec::new() };
-        let turns = conversation::turns(history, &events, message, images, budgets);
+        let mut turns = conversation::turns(history, &events, message, images, budgets);
+        if let Some(Turn::User { text, images }) = turns.last_mut().filter(|_| with_images) {
+            for (name, photo) in run.earlier_photos(history).await {
+                images.push(photo);
+                *text += &format!(
+                    "\n[Image {} is {:?}, from an earlier message.]",
+                    images.len(),
+                    conversation::defuse(&name)
+                );
+            }
+        }
 
         let words = message.own_words().trim();
         let query = format!("{words}\n{}", message.subject);
-        let knowledge = Knowledge::select(run, &query, budgets.knowledge).await?;
+        let sources = Sources::select(run, history, budgets.knowledge).await?;
         let recollection = Recollection::gather(run, &query, &turns, budgets.memory, *until).await?;
         let is_foreign =
             |record: &Record| record.direction == Direction::Inbound && !run.is_by_speaker(&record.message);
         Ok(Self {
-            layers: layers::compile(run, &knowledge, &recollection.text, run.unanswered().await?, budgets),
+            layers: layers::compile(run, &sources, &recollection.text, run.unanswered().await?, budgets),
             turns,
             exposure: Exposure {
-                private: recollection.private || !history.is_empty(),
+                private: recollection.private || sources.is_private || !history.is_empty(),
                 foreign: recollection.foreign || history.iter().any(is_foreign),
             },
             memories: recollection.memories,
             summaries: recollection.summaries,
             grounding: Grounding {
                 question: if words.is_empty() { &message.subject } else { words }.into(),
-                documents: knowledge.whole.into_iter().chain(knowledge.passages).chain(recollection.facts).collect(),
+                documents: sources.documents.into_iter().chain(recollection.facts).collect(),
             },
         })
     }

@@ -10,6 +10,8 @@ use walkdir::WalkDir;
 
 use super::erasure::{Erasure, Forgotten, report};
 use crate::gateway::Gateway;
+use crate::knowledge::Knowledge;
+use crate::persona::KNOWLEDGE_FOLDER;
 use crate::store::Record;
 use crate::store::erasure::{Found, Plan, Traces};
 use crate::store::identities::Identity;
@@ -30,7 +32,7 @@ pub(crate) async fn preview_erasure(gateway: &Gateway, identity: &Identity) -> R
     let (traces, _) = trace(gateway, identity).await?;
     let mut erasure = report(gateway, identity, &traces, &plan(gateway, &traces).await?).await?;
     let folders: Vec<_> = gateway.histories.personas().iter().map(|id| gateway.workspace.attachments_of(id)).collect();
-    erasure.forgotten.still_mentioned_in = mentions(&gateway.workspace, &traces);
+    erasure.forgotten.still_mentioned_in = mentions(gateway, &traces).await;
     // An attachment goes or stays with its message.
     erasure.forgotten.still_mentioned_in.retain(|file| !folders.iter().any(|folder| file.starts_with(folder)));
     Ok(erasure)
@@ -66,7 +68,7 @@ pub(crate) async fn erase(gateway: &Gateway, identity: &Identity) -> Result<Eras
     hub.erase_identity(identity.id, &traces, changed).await?;
     finish_erasures(gateway).await?;
     (erasure.forgotten.unsent_withdrawn, erasure.forgotten.still_mentioned_in) =
-        (swept.unsent, mentions(workspace, &traces));
+        (swept.unsent, mentions(gateway, &traces).await);
     Ok(erasure)
 }
 
@@ -170,7 +172,21 @@ fn remove_files(gateway: &Gateway, traces: &Traces, named: &HashSet<String>) -> 
     Ok(())
 }
 
-fn mentions(workspace: &Workspace, traces: &Traces) -> Vec<PathBuf> {
+async fn mentions(gateway: &Gateway, traces: &Traces) -> Vec<PathBuf> {
+    let mut files = plain_mentions(&gateway.workspace, traces);
+    // The words of a PDF or a Word file are not among its bytes.
+    for persona in gateway.personas.all() {
+        let articles =
+            Knowledge::current(gateway, &persona).await.statuses().into_iter().filter_map(|file| file.article);
+        let naming = articles.filter(|it| traces.are_in(it.text.as_bytes()) || traces.name_is_in(it.text.as_bytes()));
+        files.extend(naming.map(|article| persona.folder.join(KNOWLEDGE_FOLDER).join(&article.name)));
+    }
+    files.sort();
+    files.dedup();
+    files
+}
+
+fn plain_mentions(workspace: &Workspace, traces: &Traces) -> Vec<PathBuf> {
     let is_searched = |file: &PathBuf| {
         let is_database = file.extension().is_some_and(|extension| extension.to_string_lossy().starts_with("db"));
         !is_database && file.metadata().is_ok_and(|file| file.len() <= LARGEST_FILE_SEARCHED)

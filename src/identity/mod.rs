@@ -26,6 +26,7 @@ pub use self::linking::answer_link;
 pub(crate) use self::linking::is_link_command;
 pub use self::merge::merge;
 pub use self::notices::describe_conflict;
+pub(crate) use self::resolver::roles_of_other_readers;
 pub(crate) use self::resolver::{Settled, known, settle};
 pub use self::resolver::{audience_of, resolve};
 pub(crate) use self::select::select_writer;

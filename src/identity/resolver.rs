@@ -92,6 +92,11 @@ async fn written_for(gateway: &Gateway, envelope: &Envelope, sender: &Person) ->
     })
 }
 
+pub(crate) async fn roles_of_other_readers(gateway: &Gateway, envelope: &Envelope) -> store::Result<Vec<Role>> {
+    let others = envelope.readers().into_iter().filter(|reader| *reader != envelope.message.speaker.contact);
+    Ok(look_up(gateway, others.collect()).await?.into_iter().map(|person| person.role).collect())
+}
+
 /// This identity alone, as a member even if it is an admin: what is theirs, not all that they may read.
 pub fn audience_of(identity: &Identity) -> Audience {
     Audience::among(vec![member(identity)])

@@ -1,15 +1,20 @@
 //! Sorts the parts of a mail into text, attached mails, reports and attachments.
 
-use super::head::Head;
-use super::mime::{self, Part};
-use super::{Attachment, html_to_text, text};
+use std::collections::HashSet;
 
-/// Each level of attached mail in a transfer encoding needs a decoded copy.
+use super::head::Head;
+use super::html::{self, Purpose};
+use super::mime::{self, Part};
+use super::{Attachment, text, wrappers};
+
 pub const ENCLOSED_MARK: &str = "---------- Attached message ----------";
+/// Each level of attached mail in a transfer encoding needs a decoded copy.
 const MAX_ENCODED_DEPTH: usize = 2;
 const MAX_NAME_CHARS: usize = 255;
 /// A plain alternative this short may only say that the real text is in the HTML one.
-const STUB_BYTES: usize = 400;
+const STUB_BYTES: usize = 2_000;
+/// With fewer words of its own than this, an HTML alternative says nothing that the plain one does not.
+const OWN_WORDS: usize = 4;
 
 #[derive(Default)]
 pub struct Body {
@@ -30,11 +35,16 @@ struct Reader {
     mail_depth: usize,
     encoded_depth: usize,
     encoded_parts: usize,
+    /// Files from inside wrappers. They are listed last, so that the others keep the places that a mail client shows.
+    unwrapped: Vec<Attachment>,
+    /// Of the HTML that has been read for the latest alternatives.
+    has_markup_with_meaning: bool,
 }
 
 pub fn read(root: &Part) -> Body {
     let mut reader = Reader::default();
     reader.body.own = reader.text_of(root);
+    reader.body.attachments.append(&mut reader.unwrapped);
     reader.body
 }
 
@@ -49,44 +59,85 @@ impl Reader {
             part.children.iter().for_each(|child| text::append(&mut all, &self.text_of(child)));
             // Some mailers give the body a file name.
             let named_body = part.children.first().filter(|first| all.is_empty() && is_shown(first));
-            return named_body.map_or(all, render);
+            return named_body.map_or(all, |part| self.render(part));
         }
         if part.is_mail() || part.name.as_ref().is_some_and(|name| name.to_ascii_lowercase().ends_with(".eml")) {
             self.enclose(part);
         } else if is_report(&part.media_type) {
             return self.report(part);
         } else if is_shown(part) && (part.name.is_none() || part.head.raw("From").is_some()) {
-            return render(part);
+            return self.render(part);
         } else {
             self.attach(part, &part.media_type);
+            return self.unwrap_last();
         }
         String::new()
+    }
+
+    /// The text inside the last attachment, if that is a wrapper.
+    fn unwrap_last(&mut self) -> String {
+        let Some(Attachment { name, media_type, bytes, .. }) = self.body.attachments.last() else {
+            return String::new();
+        };
+        self.unwrapped.extend(wrappers::tnef_files(bytes).into_iter().map(|(name, bytes)| {
+            let media_type = mime_guess::from_path(&name).first_or_octet_stream().to_string();
+            let name = safe_name(&name).unwrap_or("attachment.bin".into());
+            Attachment { name, media_type, charset: None, bytes: bytes.into() }
+        }));
+        let may_be_signed = media_type.ends_with("pkcs7-mime") || name.to_ascii_lowercase().ends_with(".p7m");
+        let content =
+            (may_be_signed && self.encoded_depth < MAX_ENCODED_DEPTH).then(|| wrappers::signed_content(bytes));
+        let Some(content) = content.flatten() else { return String::new() };
+        let entity = mime::parse_decoded(&content, &mut self.encoded_parts).ok();
+        let Some(entity) = entity.filter(|entity| !entity.head.fields.is_empty()) else {
+            // A signed file, such as `invoice.pdf.p7m`.
+            let name = name.rsplit_once('.').map_or(&**name, |(stem, _)| stem).to_owned();
+            let media_type = mime_guess::from_path(&name).first_or_octet_stream().to_string();
+            self.unwrapped.push(Attachment { name, media_type, charset: None, bytes: content });
+            return String::new();
+        };
+        let listed = self.body.attachments.len();
+        self.encoded_depth += 1;
+        let text = self.text_of(&entity);
+        self.encoded_depth -= 1;
+        self.unwrapped.extend(self.body.attachments.drain(listed..));
+        text
     }
 
     fn best_alternative(&mut self, part: &Part) -> String {
         let (mut plain, mut rich) = (String::new(), Vec::new());
         for child in &part.children {
             match child.media_type.as_str() {
-                "text/plain" if plain.is_empty() && !child.is_attachment => plain = render(child),
+                "text/plain" if plain.is_empty() && !child.is_attachment => plain = self.render(child),
                 "text/x-amp-html" | "text/watch-html" | "text/enriched" => {}
                 _ => rich.push(child),
             }
         }
-        let may_be_stub = plain.len() < STUB_BYTES && plain.to_ascii_lowercase().contains("html");
         let mut other = String::new();
+        self.has_markup_with_meaning = false;
         for child in rich {
             if child.media_type == "text/html" && is_shown(child) {
-                if plain.is_empty() || may_be_stub {
-                    other = render(child);
-                }
+                other = self.render(child);
             } else {
                 text::append(&mut other, &self.text_of(child));
             }
         }
-        if plain.is_empty() || (may_be_stub && !other.is_empty() && !other.to_ascii_lowercase().contains("html")) {
-            return other;
+        if plain.is_empty() || self.has_markup_with_meaning || is_stub(&plain, &other) { other } else { plain }
+    }
+
+    fn render(&mut self, part: &Part) -> String {
+        let is = |name, value: &str| part.parameter(name).is_some_and(|found| found.eq_ignore_ascii_case(value));
+        let mut content = text::decode(&part.bytes(), part.parameter("charset"));
+        if part.media_type == "text/html" {
+            let html = html::convert(&content, Purpose::Mail, None);
+            self.has_markup_with_meaning |= html.has_markup_with_meaning;
+            content = html.text;
+        } else if is("format", "flowed") {
+            content = text::unflow(&content, is("delsp", "yes"));
         }
-        plain
+        content.truncate(content.trim_end().len());
+        content.drain(..content.len() - content.trim_start_matches('\n').len());
+        content
     }
 
     fn report(&mut self, part: &Part) -> String {
@@ -142,11 +193,9 @@ impl Reader {
     }
 
     fn attach(&mut self, part: &Part, media_type: &str) {
-        let given = part.name.as_deref().and_then(|name| name.rsplit(['/', '\\']).next()).map(text::one_line);
-        let name = match given.filter(|name| !name.trim_matches('.').is_empty()) {
-            Some(name) => text::shortened(&name, MAX_NAME_CHARS),
-            None => format!("attachment-{}.{}", self.body.attachments.len() + 1, extension(media_type)),
-        };
+        let name = part.name.as_deref().and_then(safe_name);
+        let numbered = || format!("attachment-{}.{}", self.body.attachments.len() + 1, extension(media_type));
+        let name = name.unwrap_or_else(numbered);
         self.body.attachments.push(Attachment {
             name,
             media_type: text::shortened(&text::one_line(media_type), MAX_NAME_CHARS),
@@ -154,6 +203,27 @@ impl Reader {
             bytes: part.bytes().into_owned(),
         });
     }
+}
+
+fn safe_name(given: &str) -> Option<String> {
+    let name = text::one_line(given.rsplit(['/', '\\']).next()?);
+    (!name.trim_matches('.').is_empty()).then(|| text::shortened(&name, MAX_NAME_CHARS))
+}
+
+/// Whether `plain` only points elsewhere: it speaks of HTML, or lacks most of what `rich` says.
+fn is_stub(plain: &str, rich: &str) -> bool {
+    fn words(text: &str) -> HashSet<&str> {
+        let pieces = text.split_whitespace().filter(|piece| !piece.contains("://"));
+        let words = pieces.flat_map(|piece| piece.split(|c: char| !c.is_alphanumeric()));
+        words.flat_map(|word| word.split_inclusive(|c| c >= '\u{2E80}')).collect()
+    }
+    if plain.len() >= STUB_BYTES || rich.is_empty() {
+        return false;
+    }
+    let (plain, rich) = (words(plain), words(rich));
+    let names_html = |words: &HashSet<&str>| words.iter().any(|word| word.eq_ignore_ascii_case("html"));
+    let own = rich.difference(&plain).count();
+    names_html(&plain) && !names_html(&rich) || own >= OWN_WORDS && 2 * own > rich.len()
 }
 
 fn is_shown(part: &Part) -> bool {
@@ -164,19 +234,6 @@ fn is_report(media_type: &str) -> bool {
     let endings = ["delivery-status", "disposition-notification", "feedback-report", "-headers"];
     (media_type.starts_with("message/") || media_type.starts_with("text/"))
         && endings.iter().any(|ending| media_type.ends_with(ending))
-}
-
-fn render(part: &Part) -> String {
-    let is = |name, value: &str| part.parameter(name).is_some_and(|found| found.eq_ignore_ascii_case(value));
-    let mut content = text::decode(&part.bytes(), part.parameter("charset"));
-    if part.media_type == "text/html" {
-        content = html_to_text(&content);
-    } else if is("format", "flowed") {
-        content = text::unflow(&content, is("delsp", "yes"));
-    }
-    content.truncate(content.trim_end().len());
-    content.drain(..content.len() - content.trim_start_matches('\n').len());
-    content
 }
 
 fn extension(media_type: &str) -> &str {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use chrono::{DateTime, Utc};
 use mail_parser::parsers::MessageStream;
 
-use super::{Mailbox, Refusal, text};
+use super::{Mailbox, Refusal, encoded_words, text};
 
 pub const MAX_BYTES: usize = 1024 * 1024;
 pub const MAX_FIELDS: usize = 1_000;
@@ -142,7 +142,7 @@ pub fn date(value: &[u8]) -> Option<DateTime<Utc>> {
 
 /// The field parsers drop a value that does not end its line.
 pub fn terminated(value: &[u8]) -> Vec<u8> {
-    [value.trim_ascii_end(), b"\n"].concat()
+    [&*encoded_words::joined(value.trim_ascii_end()), b"\n"].concat()
 }
 
 /// Drops a source route, and whatever follows an address without a comma.

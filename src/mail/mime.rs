@@ -145,7 +145,7 @@ fn sections<'a>(body: &'a [u8], boundary: &str) -> Vec<&'a [u8]> {
 }
 
 /// Characters outside the alphabet are ignored (RFC 2045 §6.8), and missing padding is made up.
-fn from_base64(body: &[u8]) -> Vec<u8> {
+pub fn from_base64(body: &[u8]) -> Vec<u8> {
     let is_padded = body.trim_ascii_end().ends_with(b"=");
     is_padded.then(|| base64_decode(body)).flatten().unwrap_or_else(|| {
         let mut clean = Vec::with_capacity(body.len() + 1);
@@ -156,7 +156,7 @@ fn from_base64(body: &[u8]) -> Vec<u8> {
 }
 
 /// A stray `=` stays as it is (RFC 2045 §6.7, note 2).
-fn from_quoted_printable(mut body: &[u8]) -> Vec<u8> {
+pub fn from_quoted_printable(mut body: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(body.len());
     while let Some(at) = memchr::memchr(b'=', body) {
         bytes.extend(&body[..at]);

@@ -2,16 +2,19 @@
 
 mod body;
 mod compose;
+mod encoded_words;
 mod fingerprint;
 mod head;
-mod html;
+pub(crate) mod html;
 mod machines;
 mod markdown;
 mod mime;
 mod quotes;
 mod subject;
+pub(crate) mod table;
 mod text;
 mod transit;
+mod wrappers;
 
 use chrono::{DateTime, Utc};
 use data_encoding::BASE64;
@@ -25,9 +28,11 @@ pub(crate) use self::machines::is_no_reply;
 pub use self::machines::{Bounce, BouncedRecipient, Kind};
 pub use self::markdown::to_fragment as markdown_to_html;
 pub use self::quotes::unquoted;
+pub(crate) use self::quotes::without_held;
 pub use self::subject::reply_subject;
 pub use self::text::decode as decode_text;
 pub(crate) use self::transit::Transit;
+pub(crate) use self::wrappers::is_opened as is_opened_wrapper;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mailbox {

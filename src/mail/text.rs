@@ -2,11 +2,13 @@
 
 use charset::Charset;
 
-/// Text with `\n` line ends. A label that is missing, unknown or ASCII is read as UTF-8, lossily.
+/// Text with `\n` line ends. With a label that is missing, unknown or ASCII, the bytes themselves say what they are.
 pub fn decode(bytes: &[u8], label: Option<&str>) -> String {
     let label = label.filter(|label| !label.eq_ignore_ascii_case("us-ascii")).unwrap_or_default();
-    let charset = Charset::for_label_no_replacement(label.as_bytes());
-    let (text, ..) = charset.unwrap_or(Charset::for_encoding(encoding_rs::UTF_8)).decode(bytes);
+    let text = match Charset::for_label_no_replacement(label.as_bytes()) {
+        Some(charset) => charset.decode(bytes).0,
+        None => auto_encoder::auto_encode_bytes(bytes).into(),
+    };
     let text = text.replace("\r\n", "\n");
     if text.contains(['\r', '\0']) { text.replace('\r', "\n").replace('\0', "") } else { text }
 }

@@ -24,13 +24,13 @@ pub async fn catch_up(gateway: &Gateway, scope: Option<&Scope>) -> Result<usize,
             return Ok(done);
         }
         done += ids.len();
-        let vectors = embed(&embedder, texts).await?;
+        let vectors = embed_all(&embedder, texts).await?;
         gateway.hub.set_vectors(&model, ids.into_iter().zip(vectors).collect()).await?;
     }
 }
 
 /// A text that a working model refuses gets an empty vector, so that it does not hold up the rest.
-async fn embed(embedder: &Embedder, texts: Vec<String>) -> Result<Vec<Vec<f32>>, Failure> {
+pub(crate) async fn embed_all(embedder: &Embedder, texts: Vec<String>) -> Result<Vec<Vec<f32>>, Failure> {
     match embedder.embed(texts.clone()).await {
         Err(Failure::Permanent { .. }) if embedder.check().await.is_ok() => {}
         result => return result,

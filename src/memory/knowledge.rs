@@ -1,4 +1,6 @@
-//! A `knowledge/` folder too large for the prompt is cut into passages and searched as memories are.
+//! Public functions of release 0.1.0, which search any documents as memories are searched. No run uses them.
+
+#![expect(deprecated)]
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -11,6 +13,7 @@ use crate::store::memory::{Note, Scope, Source, Tier};
 const PASSAGES_FOUND: usize = 24;
 
 /// The passages that bear on `question`, best first, each named after its file.
+#[deprecated = "a persona's knowledge is indexed by file, and searched for each run"]
 pub async fn search_knowledge(
     gateway: &Gateway,
     persona: &str,
@@ -29,6 +32,7 @@ pub async fn search_knowledge(
 }
 
 /// Brings the index in step with the files, if they have changed.
+#[deprecated = "a persona's knowledge is indexed by file, and searched for each run"]
 pub async fn index_knowledge(gateway: &Gateway, persona: &str, documents: &[Document]) -> Result<()> {
     let mut hasher = DefaultHasher::new();
     documents.iter().for_each(|Document { name, text }| (name, text).hash(&mut hasher));

@@ -19,9 +19,12 @@ use chrono::{DateTime, Utc};
 
 pub use self::active::{notes, refresh_active};
 pub use self::context::{Context, Line};
+pub(crate) use self::index::embed_all;
 pub use self::index::{catch_up, keep_indexed};
+#[expect(deprecated)]
 pub use self::knowledge::{index_knowledge, search_knowledge};
 pub use self::mail_index::keep_mail_indexed;
+pub(crate) use self::search::embed_in_time;
 pub use self::search::{Hit, PATIENCE, search, search_with};
 pub use self::statement::Statement;
 pub(crate) use self::synthesis::aftermath_of_send;

@@ -65,10 +65,14 @@ async fn embed(embedder: Embedder, text: String, patience: Duration) -> Option<V
     if text.trim().is_empty() {
         return None;
     }
+    embed_in_time(embedder, vec![text], patience).await?.pop()
+}
+
+pub(crate) async fn embed_in_time(embedder: Embedder, texts: Vec<String>, patience: Duration) -> Option<Vec<Vec<f32>>> {
     // A task of its own, so that a model that is still loading is there for the next search.
-    let embedding = tokio::spawn(async move { embedder.embed(vec![text]).await });
+    let embedding = tokio::spawn(async move { embedder.embed(texts).await });
     let fault = match tokio::time::timeout(patience, embedding).await {
-        Ok(Ok(Ok(mut vectors))) => return vectors.pop(),
+        Ok(Ok(Ok(vectors))) => return Some(vectors),
         Ok(Ok(Err(failure))) => failure.to_string(),
         _ => "the embedding model did not answer in time".into(),
     };

@@ -24,11 +24,13 @@ pub use local::{continue_text, leave_a_core_free};
 use postal::retry::Failure;
 pub use settings::{Provider, Settings};
 pub use text::{estimate_tokens, passages};
+pub(crate) use text::{pieces, sections};
 pub(crate) use tuning::{Choice, Tuning};
 
 /// The embedded models that are used unless another is named.
 const WRITER: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 const ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
+pub(crate) const MULTILINGUAL_ENCODER: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
 /// The embedded model that is large enough to be given the real prompt.
 pub(crate) const LARGE_WRITER: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 

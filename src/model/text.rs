@@ -18,16 +18,22 @@ pub fn passages(text: &str) -> Vec<String> {
     let mut passages = Vec::new();
     for (heading, body) in sections(text) {
         let heading: String = heading.trim().chars().take(HEADING_CHARS).collect();
-        let mut pieces = Vec::new();
-        cut(body, &["\n\n", "\n", ". ", "。", " "], &mut pieces);
+        let pieces = pieces(body, estimate_tokens);
         let pieces = pieces.iter().map(|piece| piece.trim()).filter(|piece| piece.contains(char::is_alphanumeric));
         passages.extend(pieces.map(|piece| format!("{heading}\n{piece}").trim_start().to_owned()));
     }
     passages
 }
 
+/// `text` in pieces that are each as long as a passage may be, by the measure of `size`.
+pub(crate) fn pieces(text: &str, size: fn(&str) -> usize) -> Vec<String> {
+    let mut pieces = Vec::new();
+    cut(text, &["\n\n", "\n", ". ", "。", " "], size, &mut pieces);
+    pieces
+}
+
 /// Each heading with the text up to the next. Front matter is left out.
-fn sections(text: &str) -> Vec<(&str, &str)> {
+pub(crate) fn sections(text: &str) -> Vec<(&str, &str)> {
     use pulldown_cmark::{Event, Options, Parser, Tag};
 
     let (mut sections, mut heading, mut start) = (Vec::new(), "", 0);
@@ -50,17 +56,17 @@ fn sections(text: &str) -> Vec<(&str, &str)> {
 }
 
 /// Fills pieces up to the limit, breaking at the first of `breaks` that will do.
-fn cut(text: &str, breaks: &[&str], pieces: &mut Vec<String>) {
+fn cut(text: &str, breaks: &[&str], measure: fn(&str) -> usize, pieces: &mut Vec<String>) {
     let Some((first, finer)) = breaks.split_first() else {
         let characters: Vec<char> = text.chars().collect();
         return pieces.extend(characters.chunks(PASSAGE_TOKENS / 2).map(String::from_iter));
     };
     let mut room = 0;
     for part in text.split_inclusive(first) {
-        let size = estimate_tokens(part);
+        let size = measure(part);
         match pieces.last_mut() {
             Some(last) if size <= room => last.push_str(part),
-            _ if size > PASSAGE_TOKENS => cut(part, finer, pieces),
+            _ if size > PASSAGE_TOKENS => cut(part, finer, measure, pieces),
             _ => {
                 pieces.push(part.to_owned());
                 room = PASSAGE_TOKENS;

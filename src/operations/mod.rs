@@ -5,6 +5,7 @@ pub mod channels;
 pub mod drafts;
 pub mod editing;
 pub mod import;
+pub(crate) mod knowledge;
 pub mod memories;
 pub mod metrics;
 pub mod models;

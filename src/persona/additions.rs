@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Profile;
+use super::knowledge_access::KnowledgeAccess;
 use crate::config::MailboxOptions;
 use crate::model::Tuning;
 
@@ -17,6 +18,9 @@ pub(crate) struct Additions {
     /// Mails that wait together get one answer.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub answer_together: bool,
+    /// It is written from [`Profile::unknown`], as it was typed.
+    #[serde(skip_serializing)]
+    pub knowledge_access: KnowledgeAccess,
     pub model: Option<Tuning>,
     /// By the channel's name.
     pub channels: BTreeMap<String, MailboxOptions>,
@@ -24,7 +28,7 @@ pub(crate) struct Additions {
 
 impl Additions {
     /// Those at the top of the file, which [`Profile::unknown`] holds too.
-    pub const KEYS: [&str; 1] = ["answerTogether"];
+    pub const KEYS: [&str; 2] = ["answerTogether", "knowledgeAccess"];
 
     pub fn load(path: &Path) -> Result<Self> {
         Ok(serde_json::from_str(&postal::files::read_text(path)?)?)

@@ -50,7 +50,11 @@ impl Registry {
                 ..
             } = profile;
             write_atomic(&folder.join(PERSONALITY_FILE), blueprint.personality_as(name).as_bytes())?;
+            // Limits on folders are inherited as they are at any time, like the folders.
+            let mut unknown = blueprint.profile.unknown.clone();
+            unknown.retain(|key, _| key != "knowledgeAccess");
             Ok(Profile {
+                unknown,
                 persona_id,
                 public_key_base32,
                 email_local_part,

@@ -42,7 +42,7 @@ impl Roles {
         }
     }
 
-    fn parse(value: &Value) -> Result<Self, String> {
+    pub(crate) fn parse(value: &Value) -> Result<Self, String> {
         let role = |name: &Value| {
             let known = name.as_str().and_then(|name| Role::from_str(name.trim(), true).ok());
             known.filter(|role| *role != Role::Blocked).ok_or_else(|| {

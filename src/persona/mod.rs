@@ -8,6 +8,7 @@ mod deployments;
 mod edit;
 mod extra_files;
 mod grants;
+mod knowledge_access;
 mod profile;
 mod registry;
 mod select;
@@ -25,9 +26,11 @@ pub(crate) use self::additions::Additions;
 pub use self::alias::POSTMASTER;
 pub(crate) use self::grants::DEFAULT_ROLES;
 pub use self::grants::{Grants, Roles};
+pub(crate) use self::knowledge_access::folder_key;
 pub use self::profile::{Approval, MemorySharing, Profile};
 pub use self::registry::{Lookup, Problem, Registry};
 use self::texts::Texts;
+pub(crate) use self::texts::{Stamp, files_under, is_plain_path};
 use crate::model::Document;
 
 pub const PROFILE_FILE: &str = "persona.json";
@@ -164,6 +167,7 @@ impl Persona {
     }
 
     /// Every text file under `knowledge/`, `CONTENT.md` first, with those of its blueprint that it does not replace.
+    #[deprecated = "it reads only plain text, and heeds no limit to roles; a run's prompt has its knowledge"]
     pub fn knowledge(&self) -> Vec<Document> {
         let mut documents = self.blueprint().map(|blueprint| blueprint.own_knowledge()).unwrap_or_default();
         documents.retain(|inherited| !self.folder.join(KNOWLEDGE_FOLDER).join(&inherited.name).exists());

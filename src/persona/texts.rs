@@ -51,11 +51,20 @@ impl Texts {
 
 /// In name order, without hidden files and editors' backups.
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let wanted = |entry: &walkdir::DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        !name.starts_with(['.', '#']) && !name.ends_with('~')
-    };
+    let wanted = |entry: &walkdir::DirEntry| is_listed(&entry.file_name().to_string_lossy());
     let walk = walkdir::WalkDir::new(folder).follow_links(true).max_depth(DEEPEST_FOLDER).sort_by_file_name();
     let entries = walk.into_iter().filter_entry(wanted).flatten();
     entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
+}
+
+/// Whether [`files_under`] would find a file at this relative path.
+pub fn is_plain_path(path: &str) -> bool {
+    let is_plain = |name: &str| (1..=255).contains(&name.len()) && is_listed(name) && !name.contains(char::is_control);
+    path.split('/').count() <= DEEPEST_FOLDER && path.split('/').all(is_plain)
+}
+
+/// Word keeps `~$name.docx` beside a document that is open, and Windows `Thumbs.db` in a folder.
+fn is_listed(name: &str) -> bool {
+    let is_litter = name.starts_with("~$") || ["Thumbs.db", "desktop.ini"].contains(&name);
+    !name.starts_with(['.', '#']) && !name.ends_with('~') && !is_litter
 }

@@ -23,7 +23,7 @@ use crate::gateway::Gateway;
 use crate::hooks::Hooks;
 pub use crate::instance::Instance;
 use crate::persona::{Problem, templates};
-use crate::{courier, identity, instance, memory, retention, scheduler, worker};
+use crate::{courier, identity, instance, knowledge, memory, retention, scheduler, worker};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ports {
@@ -109,6 +109,7 @@ impl Server {
         inward.start(|stop| memory::synthesise(gateway.clone(), stop));
         inward.start(|stop| memory::keep_indexed(gateway.clone(), stop));
         inward.start(|stop| memory::keep_mail_indexed(gateway.clone(), stop));
+        inward.start(|stop| knowledge::keep_current(gateway.clone(), stop));
         inward.start(|stop| retention::run(gateway.clone(), stop));
         outward.start(|stop| hooks.run(stop));
         outward.start(|stop| courier::run(gateway.clone(), carrier, stop));

@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::gateway::{Gateway, Notice};
+use crate::knowledge;
 use crate::outgoing::verbatim;
 
 /// An editor's save is several events.
@@ -25,9 +26,12 @@ pub fn start(gateway: Arc<Gateway>) -> Result<Watching> {
     let changed = Arc::new(Notify::new());
     let signal = changed.clone();
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
-        if !event.is_ok_and(|event| event.kind.is_access()) {
-            signal.notify_one();
+        match event {
+            Ok(event) if event.kind.is_access() => return,
+            Ok(event) if !event.need_rescan() => event.paths.iter().for_each(|path| knowledge::mark_stale(Some(path))),
+            _ => knowledge::mark_stale(None),
         }
+        signal.notify_one();
     })?;
     gateway.workspace.wake_gateway()?;
     watcher.watch(&gateway.workspace.wake_file(), RecursiveMode::NonRecursive)?;
@@ -41,6 +45,8 @@ impl Watching {
         if let Err(error) = tokio::task::block_in_place(|| self.watcher.watch(&personas, RecursiveMode::Recursive)) {
             tracing::warn!(%error, "cannot watch personas/; a hand edit of persona.json may apply late");
         }
+        // What has changed before the watch began.
+        knowledge::mark_stale(None);
         let mut reported = HashSet::new();
         loop {
             let gateway = self.gateway.clone();

@@ -229,3 +229,26 @@ fn only_a_manager_of_every_persona_rules_on_spam() {
     g.settle();
     assert_eq!((rule(&manager, "spam"), is_spam()), (200, true));
 }
+
+#[test]
+fn knowledge_is_added_searched_and_removed_with_the_right_to_manage() {
+    let (g, fact) = (Gateway::started().with("memory.vectors", false), word());
+    let (admin, reader) =
+        (Program::new(&g, &["admin", "--right", "manage"]), Program::new(&g, &["reader", "--right", "read"]));
+    let at = |rest: &str| format!("/v1/personas/{}/knowledge{rest}", g.persona);
+    let add =
+        |program: &Program, name: &str| program.call("POST", &at(&format!("/files?name={name}")), json!(fact)).status;
+    assert_eq!(
+        [add(&reader, "a.md"), add(&admin, "../a.md"), add(&admin, "a.pdf"), add(&admin, "a.md")],
+        [403, 422, 422, 201]
+    );
+    assert_eq!(reader.get(&at(&format!("/search?query={fact}"))).json()["items"][0]["file"], "a.md");
+    assert_eq!(reader.get(&at("")).json()["items"][1]["state"], "read");
+
+    let site =
+        crate::support::http::Served::start(axum::Router::new().route("/", axum::routing::get(async || "A page")));
+    assert_eq!(admin.call("POST", &at("/sites"), json!({"url": site.url()})).status, 202);
+    until("the site", || holds(reader.get(&at("")).json()["items"][0]["words"] == 2));
+    let remove = || admin.call("DELETE", &at("?name=a.md"), Value::Null).status;
+    assert_eq!([remove(), remove()], [204, 404]);
+}

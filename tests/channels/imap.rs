@@ -188,3 +188,16 @@ fn a_certificate_that_nobody_vouches_for_gets_no_password() {
     assert_eq!(bound["account"], Value::Null);
     g.start().await_status("invalid peer certificate");
 }
+
+#[test]
+fn the_sent_folder_is_learnt_from() {
+    let Some((g, dovecot)) = mailbox() else { return };
+    let (question, marks) = (word(), [word(), word()]);
+    let answer = format!("Within 30 days.\r\n\r\nOn 3 Mar 2025, Ann wrote:\r\n> May I return it? {question}");
+    dovecot.colleague_sends(&Letter::new(ADDRESS, answer).to(&[ANN]).header("In-Reply-To", "<asked@example.org>"));
+    bind(&g, &dovecot);
+    crate::knowledge::proposing(&g, marks.each_ref());
+    assert_eq!(g.json(&["knowledge", "learn", "--mailbox", ADDRESS])["conversationsRead"], 1);
+    assert!(g.model.prompt_with(&question).unwrap().contains("Within 30 days."));
+    assert!(g.run(&["knowledge", "proposals"]).contains(&marks[0]));
+}

@@ -115,7 +115,9 @@ fn held_mail_is_let_through_or_dropped_all_at_once() {
     let g = Gateway::new().with("senders.unproven", "hold").start();
     let session = Session::of(&g);
     let hold_two = |from| {
-        (0..2).for_each(|_| drop(g.send(&Letter::new(from, "Hello").forged())));
+        for _ in 0..2 {
+            g.send(&Letter::new(from, "Hello").forged());
+        }
         until("both to be held", || holds(g.json(&["status"])["queue"]["held"] == 2));
     };
     hold_two(ANN);

@@ -1,13 +1,13 @@
 //! Through `protege mail inspect`, since documents are read by a child of the real binary.
 
-use std::io::{Cursor, Write};
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{HEAD, multipart};
+use super::HEAD;
+use super::samples::{docx, paragraph, pdf, with_files};
 
-fn inspect(mails: &[&str]) -> Value {
+pub fn inspect(mails: &[&str]) -> Value {
     let folder = tempfile::tempdir().unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_protege"));
     command.current_dir(&folder).args(["mail", "inspect", "--json"]);
@@ -21,38 +21,8 @@ fn inspect(mails: &[&str]) -> Value {
 }
 
 /// What is made of each file, when the mail calls them all `application/octet-stream`.
-fn open(files: &[(&str, &[u8])]) -> Value {
-    let head = "Content-Transfer-Encoding: base64\nContent-Type: application/octet-stream";
-    let part =
-        |(name, bytes): &(&str, &[u8])| format!("{head}; name={name}\n\n{}", data_encoding::BASE64.encode(bytes));
-    let parts: Vec<String> = files.iter().map(part).collect();
-    let body = multipart("mixed", &parts.iter().map(String::as_str).collect::<Vec<_>>());
-    inspect(&[&format!("{HEAD}{body}")])[0]["attachment_contents"].take()
-}
-
-/// One page, which is also the form `/Page` that it may draw.
-fn pdf(content: &str) -> Vec<u8> {
-    let resources = "/Resources<</Font<</F 5 0 R>>/XObject<</Page 4 0 R>>>>";
-    let objects = [
-        "<</Type/Catalog/Pages 2 0 R>>".to_owned(),
-        "<</Type/Pages/Kids[3 0 R]/Count 1>>".to_owned(),
-        format!("<</Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]/Contents 4 0 R{resources}>>"),
-        format!("<</Subtype/Form/Length {}>>\nstream\n{content}\nendstream", content.len()),
-        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>".to_owned(),
-    ];
-    let (mut file, mut index) = (String::from("%PDF-1.4\n"), String::from("xref\n0 6\n0000000000 65535 f \n"));
-    for (n, object) in objects.iter().enumerate() {
-        index += &format!("{:010} 00000 n \n", file.len());
-        file += &format!("{} 0 obj\n{object}\nendobj\n", n + 1);
-    }
-    format!("{file}{index}trailer\n<</Size 6/Root 1 0 R>>\nstartxref\n{}\n%%EOF", file.len()).into()
-}
-
-fn docx(body: &str) -> Vec<u8> {
-    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    zip.start_file("word/document.xml", zip::write::SimpleFileOptions::default()).unwrap();
-    zip.write_all(format!("<w:document><w:body>{body}</w:body></w:document>").as_bytes()).unwrap();
-    zip.finish().unwrap().into_inner()
+pub fn open(files: &[(&str, &[u8])]) -> Value {
+    inspect(&[&format!("{HEAD}{}", with_files("", files))])[0]["attachment_contents"].take()
 }
 
 #[test]
@@ -99,7 +69,6 @@ fn an_invitation_says_what_when_where_and_who() {
 
 #[test]
 fn documents_are_read_and_a_bad_one_costs_only_itself() {
-    let paragraph = |text: &str| format!("<w:p><w:r><w:t>{text}</w:t></w:r></w:p>");
     let table =
         format!("<w:tbl><w:tr><w:tc>{}</w:tc><w:tc>{}</w:tc></w:tr></w:tbl>", paragraph("lamp"), paragraph("2"));
     let contents = open(&[
@@ -115,7 +84,7 @@ fn documents_are_read_and_a_bad_one_costs_only_itself() {
         assert!(contents[n]["unreadable"].as_str().unwrap().contains(why), "{}", contents[n]);
     }
     assert_eq!(contents[4]["truncated"], true);
-    assert_eq!([&contents[5]["text"], &contents[6]["text"]], ["Invoice 7", "Fish & café\nlamp | 2 |"]);
+    assert_eq!([&contents[5]["text"], &contents[6]["text"]], ["Invoice 7", "Fish & café\n\n| lamp | 2 |\n|---|---|"]);
 }
 
 #[test]

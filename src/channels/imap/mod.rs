@@ -71,6 +71,25 @@ pub(crate) async fn count_copies(gateway: &Gateway, account: &Account) -> store:
     Ok(gateway.hub.copies(&folder::key(account, "")).await?.len())
 }
 
+/// Changes nothing there.
+pub(crate) async fn read_sent(
+    link: &Link,
+    account: &Account,
+    limit: usize,
+    mut take: impl FnMut(&[u8]),
+) -> Result<(), Trouble> {
+    let mut session = connect::log_in(link, account).await?;
+    let name = roles::sent(&mut session, account).await?;
+    connect::within(session.examine(name)).await?;
+    let search = format!("UNDELETED SMALLER {}", link.gateway.config.smtp.max_message_size);
+    let mut uids = Vec::from_iter(connect::within(session.uid_search(search)).await?);
+    uids.sort_unstable();
+    for uid in uids.into_iter().rev().take(limit) {
+        take(&folder::fetch(&mut session, uid, true).await?);
+    }
+    Ok(())
+}
+
 pub async fn submit(link: &Link, parcel: &Parcel) -> Vec<(Contact, Progress)> {
     let Channel::Imap(account) = &link.channel else { return Vec::new() };
     let to: Vec<Address> = parcel.recipients.iter().filter_map(|contact| contact.address().parse().ok()).collect();

@@ -21,7 +21,7 @@ const all = (root, selector) => [...root.querySelectorAll(selector)].filter((it)
 /** @type {(html: string) => Document} */
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 
-/** @type {(url: string, body: URLSearchParams) => Promise<Response>} */
+/** @type {(url: string, body: URLSearchParams | File) => Promise<Response>} */
 const post = (url, body) =>
     fetch(url, { method: "POST", body, headers: { "X-CSRF-Token": document.body.dataset.csrf ?? "" } }).catch(
         () => new Response(UNREACHABLE, { status: 503 }),
@@ -313,6 +313,7 @@ async function submit(event) {
     form.dataset.attempt ||= crypto.getRandomValues(new Uint32Array(4)).join("");
     const body = new URLSearchParams({ attempt: form.dataset.attempt });
     for (const [name, value] of new FormData(form)) body.append(name, String(value));
+    if ("inFolder" in form.dataset) for (const [name, value] of placement()) body.set(name, value);
     form.ariaBusy = "true";
     await Promise.all(fields.map((field) => field.save()));
     const response = await post(event.submitter?.getAttribute("formaction") ?? form.action, body);
@@ -351,6 +352,46 @@ function conclude(form, sent, { say, go, html }) {
     clearSent(form, sent);
     form.closest("details")?.removeAttribute("open");
     refresh();
+}
+
+/** @type {() => string[][]} The folder that files and sites are added to, and the roles that it is limited to. */
+const placement = () =>
+    [...document.querySelectorAll("input#folder, input#roles")].flatMap((box) =>
+        box instanceof HTMLInputElement ? [[box.name, box.value]] : [],
+    );
+
+/** @type {(zone: HTMLElement, files: File[]) => Promise<void>} One at a time, so that a bad one costs no other. */
+async function upload(zone, files) {
+    const [place, outcomes] = [placement(), /** @type {string[]} */ ([])];
+    let hasFailed = false;
+    for (const [n, file] of files.entries()) {
+        for (const status of all(zone, "#uploading"))
+            write(status, `Reading ${file.name}, ${n + 1} of ${files.length}…`);
+        const isTooLarge = file.size > Number(zone.dataset.maxBytes);
+        const response = isTooLarge
+            ? new Response("it is too large", { status: 413 })
+            : await post(`${zone.dataset.upload}?${new URLSearchParams([...place, ["name", file.name]])}`, file);
+        hasFailed ||= !response.ok;
+        outcomes.push(
+            response.ok ? (await response.json()).say : `Not added: ${file.name}, since ${await response.text()}.`,
+        );
+        refresh();
+    }
+    for (const status of all(zone, "#uploading")) write(status, "");
+    toast(outcomes.join("\n"), hasFailed);
+}
+
+for (const zone of all(document, "[data-upload]")) {
+    zone.ondragover = (event) => event.preventDefault();
+    zone.ondrop = (event) => {
+        event.preventDefault();
+        upload(zone, [...(event.dataTransfer?.files ?? [])]);
+    };
+    zone.onchange = ({ target }) => {
+        if (!(target instanceof HTMLInputElement)) return;
+        upload(zone, [...(target.files ?? [])]);
+        target.value = "";
+    };
 }
 
 /** @type {(event: MouseEvent) => void} Choosing another message to answer loads a page, and keeps what was typed. */

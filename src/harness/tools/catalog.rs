@@ -16,6 +16,7 @@ pub static BUILTIN: &[&Builtin] = &[
     &super::hand_off::TOOL,
     &super::follow_up::TOOL,
     &super::search_email::TOOL,
+    &super::search_knowledge::TOOL,
     &super::memory::REMEMBER,
     &super::memory::RECALL,
     &super::web::search::TOOL,

@@ -15,6 +15,7 @@ pub mod overview;
 mod page;
 mod released;
 mod search_email;
+mod search_knowledge;
 mod send_email;
 mod session;
 mod shell;

@@ -1,8 +1,10 @@
 //! Cuts trailing quoted history. Losing a word is worse than keeping a quote, so in doubt nothing is cut.
 
+mod held;
 mod intro;
 mod words;
 
+pub(crate) use self::held::without_held;
 use self::intro::Intro;
 
 const MAX_BYTES: usize = 1024 * 1024;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use crate::model::{ENCODER, LARGE_WRITER, WRITER};
+use crate::model::{ENCODER, LARGE_WRITER, MULTILINGUAL_ENCODER, WRITER};
 
 pub const CONFIG: &str = "config.json";
 pub const TOKENIZER: &str = "tokenizer.json";
@@ -55,13 +55,22 @@ pub static WRITERS: [Pinned; 3] = [
     },
 ];
 
-pub static ENCODERS: [Pinned; 1] = [Pinned {
-    name: ENCODER,
-    revision: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
-    config: file(CONFIG, 612, "953f9c0d463486b10a6871cc2fd59f223b2c70184f49815e7efbcab5d8908b41"),
-    tokenizer: file(TOKENIZER, 466_247, "be50c3628f2bf5bb5e3a7f17b1f74611b2561a3a27eeab05e5aa30f411572037"),
-    weights: file(WEIGHTS, 90_868_376, "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db"),
-}];
+pub static ENCODERS: [Pinned; 2] = [
+    Pinned {
+        name: ENCODER,
+        revision: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+        config: file(CONFIG, 612, "953f9c0d463486b10a6871cc2fd59f223b2c70184f49815e7efbcab5d8908b41"),
+        tokenizer: file(TOKENIZER, 466_247, "be50c3628f2bf5bb5e3a7f17b1f74611b2561a3a27eeab05e5aa30f411572037"),
+        weights: file(WEIGHTS, 90_868_376, "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db"),
+    },
+    Pinned {
+        name: MULTILINGUAL_ENCODER,
+        revision: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+        config: file(CONFIG, 645, "6300193cb75e01cf80c96decef7187dfb33094d97cc1490b7ead6ff134476e4e"),
+        tokenizer: file(TOKENIZER, 9_081_518, "2c3387be76557bd40970cec13153b3bbf80407865484b209e655e5e4729076b8"),
+        weights: file(WEIGHTS, 470_641_600, "eaa086f0ffee582aeb45b36e34cdd1fe2d6de2bef61f8a559a1bbc9bd955917b"),
+    },
+];
 
 pub enum Source {
     Hub(&'static Pinned),

@@ -26,6 +26,7 @@ pub(super) use self::syntheses::queue;
 pub use self::syntheses::{Aftermath, Synthesis};
 pub use self::terms::{Term, split_voice, words};
 pub(crate) use self::terms::{fold, is_stop_word};
+pub(crate) use self::vectors::{cosine, pack};
 pub(crate) use self::withdrawals::{Stated, Withdrawal};
 pub(crate) use self::withdrawing::Withdrawn;
 pub(crate) use self::wording::{Change, Redaction, Wording};

@@ -29,6 +29,10 @@ impl Term {
         Self::of(&format!("@{word}"))
     }
 
+    pub(crate) fn short(self) -> u32 {
+        self.0 as u32
+    }
+
     fn of(text: &str) -> Self {
         Self(digest(text) as u64 >> 16)
     }

@@ -53,7 +53,10 @@ pub fn pack(vector: &[f32]) -> Vec<u8> {
 
 pub fn cosine(a: &[u8], b: &[u8]) -> Option<f32> {
     let ((a_scale, a), (b_scale, b)) = (a.split_first_chunk()?, b.split_first_chunk()?);
-    let dot: i32 = a.iter().zip(b).map(|(a, b)| i32::from(*a as i8) * i32::from(*b as i8)).sum();
+    let dot = |a: &[u8], b: &[u8]| a.iter().zip(b).map(|(a, b)| i32::from(*a as i8) * i32::from(*b as i8)).sum::<i32>();
+    // Over blocks of a fixed size, the compiler's vector code is twice as fast.
+    let ((a_blocks, a_rest), (b_blocks, b_rest)) = (a.as_chunks::<32>(), b.as_chunks::<32>());
+    let dot = a_blocks.iter().zip(b_blocks).map(|(a, b)| dot(a, b)).sum::<i32>() + dot(a_rest, b_rest);
     (a.len() == b.len()).then(|| dot as f32 * f32::from_le_bytes(*a_scale) * f32::from_le_bytes(*b_scale))
 }
 

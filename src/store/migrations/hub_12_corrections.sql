@@ -76,3 +76,7 @@ UPDATE activity SET replies = runs, wait_millis = reply_millis;
 -- The recipient's server has refused it for good, so another attempt would only harm the sender's reputation.
 ALTER TABLE deliveries ADD COLUMN refused INTEGER NOT NULL DEFAULT 0;
 UPDATE deliveries SET refused = 1 WHERE state = 'failed' AND (detail LIKE 'bounced:%' OR detail GLOB '*5[0-5][0-9] *');
+
+-- Knowledge has an index of its own.
+DELETE FROM memories WHERE tier = 'knowledge';
+DELETE FROM state WHERE key LIKE 'knowledge.%';

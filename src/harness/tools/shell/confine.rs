@@ -4,45 +4,14 @@ use std::io::{self, Write};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, anyhow};
-use landlock::{
-    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules,
-};
 use rustix::process::{Resource, Signal, kill_current_process_group, setsid};
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
-};
 
 use super::Confinement;
 use crate::attachments::limit;
+use crate::sandbox::{restrict_calls, restrict_files};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 const MAX_MEMORY_BYTES: u64 = 2 << 30;
-
-/// What Landlock does not govern: leaving the process group, other ways to sockets and keys, and the mode and owner
-/// of a file that cannot be opened.
-const DENIED_CALLS: &[i64] = &[
-    libc::SYS_setsid,
-    libc::SYS_setpgid,
-    libc::SYS_io_uring_setup,
-    libc::SYS_keyctl,
-    libc::SYS_fchmodat,
-    libc::SYS_fchownat,
-    libc::SYS_setxattr,
-    libc::SYS_lsetxattr,
-    FCHMODAT2,
-    SETXATTRAT,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_chmod,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_chown,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_lchown,
-];
-/// These two have one number on every architecture, and libc does not name them on all.
-const FCHMODAT2: i64 = 452;
-const SETXATTRAT: i64 = 463;
-/// x86-64 may take each call under a second number.
-const X32: i64 = 0x4000_0000;
 
 /// The command's output goes to standard output, and how it ended to standard error.
 pub fn confine(confinement: &Confinement) -> Result<()> {
@@ -63,7 +32,7 @@ pub fn confine(confinement: &Confinement) -> Result<()> {
 }
 
 fn start(confinement: &Confinement) -> Result<Child> {
-    restrict_files(confinement)
+    restrict_files(&confinement.read, &confinement.write)
         .context("commands cannot be confined here: Landlock of Linux 6.2 or later is needed")?;
     restrict_calls(confinement.network).context("commands cannot be confined here: seccomp is needed")?;
     // With no new privileges, which Landlock has set, not even root gets them back.
@@ -71,30 +40,4 @@ fn start(confinement: &Confinement) -> Result<Child> {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", "--", &confinement.command]).stdin(Stdio::null()).stderr(io::stdout());
     shell.spawn().context("cannot start /bin/sh")
-}
-
-fn restrict_files(Confinement { read, write, .. }: &Confinement) -> Result<()> {
-    Ruleset::default()
-        .set_compatibility(CompatLevel::HardRequirement)
-        .handle_access(AccessFs::from_all(ABI::V3))?
-        .set_compatibility(CompatLevel::BestEffort)
-        .scope(Scope::from_all(ABI::V6))?
-        .create()?
-        .add_rules(path_beneath_rules(read, AccessFs::from_read(ABI::V3)))?
-        .add_rules(path_beneath_rules(write, AccessFs::from_all(ABI::V3)))?
-        .restrict_self()?;
-    Ok(())
-}
-
-fn restrict_calls(network: bool) -> Result<()> {
-    let family_is_not =
-        |family: i32| SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family as u64);
-    let not_internet = SeccompRule::new(vec![family_is_not(libc::AF_INET)?, family_is_not(libc::AF_INET6)?])?;
-    // A call with no rules is denied whatever its arguments.
-    let sockets = (libc::SYS_socket, Vec::from_iter(network.then_some(not_internet)));
-    let denied = DENIED_CALLS.iter().map(|call| (*call, Vec::new())).chain([sockets]);
-    let denied = denied.flat_map(|(call, rules)| [(call | X32, rules.clone()), (call, rules)]).collect();
-    let (refuse, architecture) = (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH.try_into()?);
-    let program: BpfProgram = SeccompFilter::new(denied, SeccompAction::Allow, refuse, architecture)?.try_into()?;
-    Ok(seccompiler::apply_filter(&program)?)
 }

@@ -34,7 +34,7 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     let url = if url.contains("://") { url } else { format!("https://{}", url.trim()) };
     let mut url: Url = url.parse().map_err(Error::refused)?;
     url.set_fragment(None);
-    if !links::is_given(call, &url) {
+    if !links::is_given(call, &url).await {
         return Err(Error::refused(
             "only a URL that stands whole in the sender's message, your files or an earlier result can be fetched.",
         ));

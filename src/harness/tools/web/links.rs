@@ -5,9 +5,10 @@ use serde_json::Value;
 use url::{Position, Url};
 
 use crate::harness::tools::Invocation;
+use crate::knowledge::Article;
 use crate::store::{CallStatus, ToolEvent};
 
-pub fn is_given(call: &Invocation<'_>, url: &Url) -> bool {
+pub async fn is_given(call: &Invocation<'_>, url: &Url) -> bool {
     let persona = call.run.persona;
     let in_message = call.background.speakers_messages(call.run).any(|message| {
         let attached = message.attachments.iter().filter_map(|file| file.text.as_ref());
@@ -16,7 +17,11 @@ pub fn is_given(call: &Invocation<'_>, url: &Url) -> bool {
     in_message
         || in_results(&call.background.events, url)
         || stands_in(&persona.personality(), url, true)
-        || persona.knowledge().iter().any(|document| stands_in(&document.text, url, true))
+        || call.run.knowledge().await.is_ok_and(|knowledge| knowledge.any(|article| is_named_by(article, url)))
+}
+
+fn is_named_by(article: &Article, url: &Url) -> bool {
+    article.url.as_ref() == Some(url) || stands_in(&article.text, url, true)
 }
 
 /// A result that only hands back what the model had put into a call does not count.

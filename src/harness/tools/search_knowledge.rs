@@ -1,0 +1,57 @@
+//! Another search of the persona's knowledge, or one article whole, as far as this run's readers may be told it.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::page::{OFFSET, page};
+use super::{Builtin, Done, Error, Invocation, Parameter, Roles};
+use crate::harness::sources::{joined, tagged};
+use crate::knowledge::Question;
+
+const RESULT_TOKENS: usize = 2_000;
+
+pub const TOOL: Builtin = Builtin {
+    parameters: &[
+        Parameter::text("query", "What to look for, best in the language of the articles.").optional(),
+        Parameter::text("file", "Read this one article whole.").optional(),
+        OFFSET,
+    ],
+    grant: Roles::Anyone,
+    is_of_use: |run| run.has_knowledge_to_search(),
+    ..Builtin::new("search_knowledge", "Search your knowledge, or read one of its articles.", |call| {
+        Box::pin(run(call))
+    })
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Arguments {
+    query: String,
+    file: String,
+    offset: usize,
+}
+
+async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
+    let (Arguments { query, file, offset }, run) = (call.arguments()?, call.run);
+    let knowledge = Arc::new(run.knowledge().await?);
+    let shown = match (file.trim(), query.trim()) {
+        ("", "") => return Err(Error::refused("give a query or a file.")),
+        ("", query) => {
+            let tokens = RESULT_TOKENS.min(run.config.tools.result_tokens);
+            let found = run.search_knowledge(&knowledge, Question::plain(query), tokens, None).await;
+            found.into_iter().map(|excerpts| (joined(&excerpts), excerpts.article)).collect()
+        }
+        (file, _) => {
+            let article = knowledge.article(file).or_else(|| knowledge.article(file.strip_prefix("knowledge/")?));
+            let article =
+                article.ok_or(Error::refused("there is no such file; a search names those that there are."))?;
+            vec![(page(call, &article.text, offset), article)]
+        }
+    };
+    if shown.is_empty() {
+        return Ok(Done::text("Nothing was found."));
+    }
+    let done = Done::text(shown.iter().map(|(text, article)| tagged(article, text)).collect::<String>());
+    Ok(if shown.iter().all(|(_, it)| knowledge.roles_for(&it.name).is_empty()) { done } else { done.private() })
+}
