@@ -33,6 +33,7 @@ mod sandbox;
 pub mod scheduler;
 pub mod server;
 pub mod store;
+mod team;
 pub mod ticket;
 mod web_client;
 mod work;

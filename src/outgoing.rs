@@ -20,14 +20,15 @@ const TICKET_SUBJECT_CHARS: usize = 150;
 
 /// What the job `id` sends, rendered for each place that it goes to.
 pub(crate) fn render(persona: &Persona, id: &MessageId, thread: &str, outbound: Outbound) -> Answer {
-    let Outbound { prompted_by, route, also, said, .. } = outbound;
+    let Outbound { prompted_by, route, also, bcc, said, .. } = outbound;
     let mut answer = Answer::default();
     let copies = also.into_iter().enumerate().map(|(n, route)| (Output::ReplyCopy(n), Route::Chat(route)));
     if route.is_none() {
         answer.records.push(for_nobody(persona, id.name(Output::Reply), thread, &prompted_by, said.text.clone()));
     }
     for (output, route) in copies.chain(route.map(|route| (Output::Reply, route))) {
-        let (parcel, record) = along(persona, id.name(output), thread, &prompted_by, &route, said.clone());
+        let (mut parcel, record) = along(persona, id.name(output), thread, &prompted_by, &route, said.clone());
+        parcel.recipients.extend(bcc.iter().filter(|_| matches!(route, Route::Mail(_))).cloned());
         answer.parcels.push(parcel);
         answer.records.push(record);
     }
@@ -196,9 +197,20 @@ pub fn with_ticket(
     text: String,
     attachments: Vec<Attachment>,
 ) -> Parcel {
+    with_ticket_to_all(persona, std::slice::from_ref(to), ticket, subject, text, attachments)
+}
+
+pub(crate) fn with_ticket_to_all(
+    persona: &Persona,
+    to: &[Address],
+    ticket: &Ticket,
+    subject: &str,
+    text: String,
+    attachments: Vec<Attachment>,
+) -> Parcel {
     let subject: String = subject.chars().take(TICKET_SUBJECT_CHARS).collect();
     let outgoing = Outgoing {
-        to: vec![to.clone().into()],
+        to: to.iter().cloned().map(Into::into).collect(),
         message_id: format!("<{ticket}@{}>", persona.sender().domain()),
         attachments,
         ..letter(persona, persona.sender(), format!("[protege] {subject} [{ticket}]"), text)

@@ -25,6 +25,9 @@ pub(crate) struct Outbound {
     pub prompted_by: Prompting,
     pub route: Option<Route>,
     pub also: Vec<ChatRoute>,
+    /// They get the mail too, without being named in it or party to it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bcc: Vec<Contact>,
     pub said: Said,
     /// Another agent's text waits as a draft where the persona's own would. This is the message that it answers,
     /// which decides that and is shown to the approver.
@@ -64,6 +67,7 @@ impl Outbound {
             prompted_by: Prompting::from(&envelope.message),
             route: envelope.route.clone(),
             also: envelope.also.clone(),
+            bcc: Vec::new(),
             said,
             review: None,
         }

@@ -26,7 +26,7 @@ const ANN_ID: i64 = 4242;
 const BOB_ID: i64 = 5151;
 
 impl Gateway {
-    fn set_secret(&self, name: &str, value: &str) {
+    pub fn set_secret(&self, name: &str, value: &str) {
         let others = fs::read_to_string(self.dir.join(".secrets")).unwrap_or_default();
         postal::files::write_secret(&self.dir.join(".secrets"), format!("{others}{name}={value}\n").as_bytes())
             .unwrap();

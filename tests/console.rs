@@ -5,6 +5,7 @@ mod editing;
 mod guards;
 mod knowledge;
 mod people;
+mod team;
 mod truth;
 mod using;
 
@@ -28,7 +29,11 @@ struct Session<'a> {
 
 impl<'a> Session<'a> {
     fn of(gateway: &'a Gateway) -> Self {
-        let answer = fetch("GET", &gateway.login_link(), &[], String::new());
+        Self::by(gateway, &gateway.login_link())
+    }
+
+    fn by(gateway: &'a Gateway, link: &str) -> Self {
+        let answer = fetch("GET", link, &[], String::new());
         Self { gateway, cookie: answer.header("Set-Cookie").split(';').next().unwrap().into() }
     }
 

@@ -28,5 +28,6 @@ mod scheduling;
 mod senders;
 mod speakers;
 mod support;
+mod team;
 mod tools;
 mod uplink;

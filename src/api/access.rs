@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Request, State};
+use axum::extract::{FromRequestParts, MatchedPath, Request, State};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::middleware::Next;
@@ -12,7 +12,7 @@ use super::{Problem, Result};
 use crate::contact::{API, Contact};
 use crate::gateway::Gateway;
 use crate::persona::Persona;
-use crate::store::{Right, Token};
+use crate::store::{Right, Teammate, Token};
 
 #[derive(Clone)]
 pub struct Caller {
@@ -27,8 +27,25 @@ pub async fn authenticate(State(gateway): State<Arc<Gateway>>, mut request: Requ
     let Some(token) = gateway.hub.token(secret.unwrap_or_default()).await? else {
         return Ok(([(header::WWW_AUTHENTICATE, "Bearer")], unauthorised()).into_response());
     };
-    request.extensions_mut().insert(Caller { gateway, token });
-    Ok(next.run(request).await)
+    let (caller, action) = (Caller { gateway, token }, logged_as(&request));
+    let in_path =
+        request.uri().path().strip_prefix("/v1/threads/").and_then(|rest| rest.split('/').next()).map(String::from);
+    request.extensions_mut().insert(caller.clone());
+    let response = next.run(request).await;
+    if let Some(action) = action.filter(|_| response.status().is_success()) {
+        let recorded = caller.gateway.hub.record_action(&caller.actor().address, &action, in_path.as_deref()).await;
+        recorded.unwrap_or_else(|error| tracing::warn!(%error, action, "cannot write to the audit log"));
+    }
+    Ok(response)
+}
+
+/// What the audit log says of a request that changes something and does not log that itself. The route stands for its
+/// path, which can hold a customer's address.
+fn logged_as(request: &Request) -> Option<String> {
+    let route = request.extensions().get::<MatchedPath>()?.as_str();
+    let is_exempt = ["/v1/messages", "/v1/drafts"].iter().any(|start| route.starts_with(start))
+        || ["/v1/threads/{id}", "/v1/threads/{id}/notes"].contains(&route);
+    (!request.method().is_safe() && !is_exempt).then(|| format!("used {} {route}", request.method()))
 }
 
 fn unauthorised() -> Problem {
@@ -61,6 +78,10 @@ impl Caller {
             true => self.with(right),
             false => Err(Problem::new(StatusCode::FORBIDDEN, "this needs a token for all personas")),
         }
+    }
+
+    pub fn actor(&self) -> Teammate {
+        Teammate::program(&self.token.name)
     }
 
     /// Empty for all of them.

@@ -7,7 +7,7 @@ use utoipa_axum::routes;
 
 use super::{Caller, Paging, Problem, Result};
 use crate::operations::Page;
-use crate::operations::drafts::{self, Entry};
+use crate::operations::drafts::{self, Entry, TeamDraft};
 use crate::store::{Decision, Right};
 
 pub fn routes() -> OpenApiRouter {
@@ -27,13 +27,20 @@ struct Approve {
     stale: bool,
 }
 
-async fn find(caller: &Caller, right: Right, id: &str) -> Result<Entry> {
+async fn find(caller: &Caller, right: Right, id: &str) -> Result<TeamDraft> {
     let draft = caller.with(right)?.hub.draft(id).await?.map(Entry::from);
-    draft.filter(|draft| caller.sees(&draft.persona)).ok_or(Problem::missing("draft"))
+    let seen = draft.filter(|draft| caller.sees(&draft.persona)).into_iter().collect();
+    drafts::with_settlers(caller.with(right)?, seen).await?.pop().ok_or(Problem::missing("draft"))
 }
 
-async fn decide(caller: &Caller, id: &str, decision: Decision) -> Result<Json<Entry>> {
-    drafts::decide(caller.with(Right::Manage)?, &find(caller, Right::Manage, id).await?.id, decision).await?;
+async fn decide(caller: &Caller, id: &str, decision: Decision) -> Result<Json<TeamDraft>> {
+    drafts::settle(
+        caller.with(Right::Manage)?,
+        &caller.actor(),
+        &find(caller, Right::Manage, id).await?.entry.id,
+        decision,
+    )
+    .await?;
     Ok(Json(find(caller, Right::Manage, id).await?))
 }
 
@@ -46,21 +53,21 @@ async fn list_drafts(caller: Caller, Query(paging): Query<Paging>) -> Result<Jso
 }
 
 /// Get a draft
-#[utoipa::path(get, path = "/v1/drafts/{id}", tag = "drafts", responses((status = 200, body = Entry, description = "It")))]
-async fn get_draft(caller: Caller, Path(id): Path<String>) -> Result<Json<Entry>> {
+#[utoipa::path(get, path = "/v1/drafts/{id}", tag = "drafts", responses((status = 200, body = TeamDraft, description = "It")))]
+async fn get_draft(caller: Caller, Path(id): Path<String>) -> Result<Json<TeamDraft>> {
     Ok(Json(find(&caller, Right::Read, &id).await?))
 }
 
 /// Send the reply, or make the call
 #[utoipa::path(post, path = "/v1/drafts/{id}/approve", tag = "drafts", request_body = Option<Approve>,
-    responses((status = 200, body = Entry, description = "Approved")))]
-async fn approve_draft(caller: Caller, Path(id): Path<String>, body: Option<Json<Approve>>) -> Result<Json<Entry>> {
+    responses((status = 200, body = TeamDraft, description = "Approved")))]
+async fn approve_draft(caller: Caller, Path(id): Path<String>, body: Option<Json<Approve>>) -> Result<Json<TeamDraft>> {
     let Json(Approve { text, stale }) = body.unwrap_or_default();
     decide(&caller, &id, Decision::Approve { text, even_if_stale: stale }).await
 }
 
 /// Drop a draft
-#[utoipa::path(post, path = "/v1/drafts/{id}/reject", tag = "drafts", responses((status = 200, body = Entry, description = "Rejected")))]
-async fn reject_draft(caller: Caller, Path(id): Path<String>) -> Result<Json<Entry>> {
+#[utoipa::path(post, path = "/v1/drafts/{id}/reject", tag = "drafts", responses((status = 200, body = TeamDraft, description = "Rejected")))]
+async fn reject_draft(caller: Caller, Path(id): Path<String>) -> Result<Json<TeamDraft>> {
     decide(&caller, &id, Decision::Reject).await
 }

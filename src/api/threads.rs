@@ -10,16 +10,17 @@ use super::messages::idempotency_key;
 use super::{Caller, Paging, Result};
 use crate::contact::Contact;
 use crate::operations::Page;
+use crate::operations::desk::{self, Change, DeskThread, DeskTranscript, View};
 use crate::operations::replies::{self, Author, Sent};
 use crate::operations::spam::{self, SpamRuling};
 use crate::operations::threads::{self, Listed};
-use crate::operations::transcript::{self, Transcript};
-use crate::store::{Right, Shelf, ThreadFilter};
+use crate::store::{DeskState, Right, Shelf, Status, ThreadFilter};
 
 pub fn routes() -> OpenApiRouter {
-    let router = OpenApiRouter::new().routes(routes!(list_threads)).routes(routes!(get_thread));
+    let router = OpenApiRouter::new().routes(routes!(list_threads)).routes(routes!(get_thread, change_thread));
     router
         .routes(routes!(reply_in_thread))
+        .routes(routes!(add_note))
         .routes(routes!(answer_anyway))
         .routes(routes!(mark_spam))
         .routes(routes!(mark_not_spam))
@@ -38,6 +39,11 @@ struct Filter {
     /// Only conversations with people, only bulk and machine mail, or only spam.
     #[param(inline)]
     shelf: Option<Shelf>,
+    #[param(inline)]
+    status: Option<Status>,
+    /// A member's address, or `nobody`.
+    assignee: Option<String>,
+    label: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -74,25 +80,49 @@ async fn find(caller: &Caller, right: Right, id: &str) -> Result<Listed> {
 
 /// List threads, newest first
 #[utoipa::path(get, path = "/v1/threads", tag = "threads", params(Filter, Paging),
-    responses((status = 200, body = Page<Listed>, description = "A page")))]
+    responses((status = 200, body = Page<DeskThread>, description = "A page")))]
 async fn list_threads(
     caller: Caller,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Page<Listed>>> {
+) -> Result<Json<Page<DeskThread>>> {
     let (gateway, mut personas) = (caller.with(Right::Read)?, caller.histories().await?);
     if let Some(persona) = filter.persona.map(|selector| caller.persona(&selector)).transpose()? {
         personas.retain(|id| id == persona.id());
     }
-    let shelf = filter.shelf;
-    let filter = ThreadFilter { channel: filter.channel, query: filter.q, ..ThreadFilter::default() };
-    Ok(Json(threads::list_shelf(gateway, &personas, filter, shelf, paging.cursor.as_deref(), paging.limit()).await?))
+    let (shelf, statuses) = (filter.shelf, filter.status.into_iter().collect());
+    let desk = desk::filter(gateway, statuses, filter.assignee.as_deref(), filter.label.as_deref()).await?;
+    let threads = ThreadFilter { channel: filter.channel, query: filter.q, ..ThreadFilter::default() };
+    Ok(Json(
+        desk::list(gateway, &personas, View { threads, shelf, desk }, paging.cursor.as_deref(), paging.limit()).await?,
+    ))
 }
 
 /// Get a thread with its messages
-#[utoipa::path(get, path = "/v1/threads/{id}", tag = "threads", responses((status = 200, body = Transcript, description = "It")))]
-async fn get_thread(caller: Caller, Path(id): Path<String>) -> Result<Json<Transcript>> {
-    Ok(Json(transcript::of(caller.with(Right::Read)?, find(&caller, Right::Read, &id).await?, usize::MAX).await?))
+#[utoipa::path(get, path = "/v1/threads/{id}", tag = "threads", responses((status = 200, body = DeskTranscript, description = "It")))]
+async fn get_thread(caller: Caller, Path(id): Path<String>) -> Result<Json<DeskTranscript>> {
+    Ok(Json(desk::show(caller.with(Right::Read)?, find(&caller, Right::Read, &id).await?, usize::MAX).await?))
+}
+
+/// Change a thread's status, assignee, priority or labels
+#[utoipa::path(patch, path = "/v1/threads/{id}", tag = "threads", responses((status = 200, body = DeskState, description = "Changed")))]
+async fn change_thread(caller: Caller, Path(id): Path<String>, Json(change): Json<Change>) -> Result<Json<DeskState>> {
+    let thread = find(&caller, Right::Manage, &id).await?;
+    Ok(Json(desk::change(caller.with(Right::Manage)?, &caller.actor(), &thread, change).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewNote {
+    text: String,
+}
+
+/// Add a note for the team, which no persona reads
+#[utoipa::path(post, path = "/v1/threads/{id}/notes", tag = "threads", responses((status = 204, description = "Noted")))]
+async fn add_note(caller: Caller, Path(id): Path<String>, Json(note): Json<NewNote>) -> Result<StatusCode> {
+    desk::note(caller.with(Right::Manage)?, &caller.actor(), &find(&caller, Right::Manage, &id).await?, &note.text)
+        .await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Answer a message of the thread in the persona's name

@@ -11,6 +11,7 @@ use super::output::Output;
 use super::process;
 use crate::gateway::Gateway;
 use crate::instance::{Instance, Order};
+use crate::operations::members;
 use crate::workspace::Workspace;
 
 /// Runs get 8 s to end, and deliveries 5 s.
@@ -72,13 +73,16 @@ async fn wait<T>(otherwise: &str, mut check: impl FnMut() -> Result<Option<T>>) 
     bail!("{otherwise}")
 }
 
-pub async fn console(gateway: &Gateway, log_out: bool, out: Output) -> Result<()> {
+pub async fn console(gateway: &Gateway, member: Option<String>, log_out: bool, out: Output) -> Result<()> {
     if log_out {
         gateway.hub.end_sessions(None).await?;
         return out.show(&json!({"loggedOut": true}), || "Every session and link has ended.".into());
     }
     let instance = Instance::running(&gateway.workspace)
         .context("the gateway is not running; `protege serve` starts it and prints a link")?;
-    let link = crate::console::login_link(gateway, &instance).await?;
+    let link = match member {
+        Some(member) => members::login_link(gateway, &members::find(gateway, &member).await?).await?,
+        None => crate::console::login_link(gateway, &instance).await?,
+    };
     out.show(&json!({"url": link}), || link.clone())
 }

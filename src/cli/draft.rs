@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::output::{Output, listed, local_time};
 use crate::gateway::Gateway;
-use crate::operations::drafts::{self, Entry};
+use crate::operations::drafts::{self, Entry, TeamDraft};
 use crate::outgoing::verbatim;
 use crate::store::{Decision, DraftState};
 
@@ -41,7 +41,11 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
         Command::Show { id } => {
             let draft = gateway.hub.draft(&id.trim().to_lowercase()).await?;
             let entry = Entry::from(draft.context("there is no such draft; `protege draft list` shows them")?);
-            out.show(&entry, || describe(&entry))
+            let shown = drafts::with_settlers(gateway, vec![entry]).await?;
+            let by = |draft: &TeamDraft| {
+                draft.settled_by.as_ref().map(|who| format!("Settled by {who}\n")).unwrap_or_default()
+            };
+            out.show(&shown.first(), || shown.iter().map(|draft| describe(&draft.entry) + &by(draft)).collect())
         }
         Command::Approve { id, text, stale } => {
             decide(gateway, &id, Decision::Approve { text, even_if_stale: stale }, out).await
@@ -54,10 +58,15 @@ async fn list(gateway: &Gateway, persona: Option<String>, all: bool, out: Output
     let persona = persona.map(|selector| gateway.personas.select(&selector)).transpose()?;
     let mut entries = drafts::list(gateway, all).await?;
     entries.retain(|entry| persona.as_ref().is_none_or(|persona| persona.id() == entry.persona));
-    out.table(&entries, "No draft is waiting.", ["Draft", "Made", "State", "Asked by", "Proposed"], |entry| {
-        let state = format!("{:?} {}", entry.state, entry.kind).to_lowercase();
-        [entry.id.clone(), local_time(entry.created_at), state, entry.from.clone(), entry.text.clone()]
-    })
+    out.table(
+        &drafts::with_settlers(gateway, entries).await?,
+        "No draft is waiting.",
+        ["Draft", "Made", "State", "Asked by", "Proposed"],
+        |TeamDraft { entry, .. }| {
+            let state = format!("{:?} {}", entry.state, entry.kind).to_lowercase();
+            [entry.id.clone(), local_time(entry.created_at), state, entry.from.clone(), entry.text.clone()]
+        },
+    )
 }
 
 fn describe(entry: &Entry) -> String {

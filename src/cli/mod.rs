@@ -11,6 +11,7 @@ mod knowledge;
 mod logs;
 mod mail;
 mod mcp;
+mod member;
 mod memory;
 mod moving;
 mod output;
@@ -33,7 +34,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::output::Output;
 use crate::gateway::Gateway;
@@ -64,6 +65,9 @@ enum Command {
     Serve,
     /// Print a link that logs in to the web console, once
     Console {
+        /// For this member, and not for the owner
+        #[arg(long = "as", value_name = "ADDRESS", conflicts_with = "log_out")]
+        member: Option<String>,
         /// End every session instead
         #[arg(long)]
         log_out: bool,
@@ -96,7 +100,16 @@ enum Command {
     Replay(replay::Arguments),
     /// See and run responsibilities and follow-ups
     Scheduler(scheduler::Arguments),
-    /// Read conversations
+    /// Manage the team that works the personas' threads
+    #[command(subcommand)]
+    Member(member::Command),
+    /// Show who did what, newest first
+    Audit {
+        /// At most this many
+        #[arg(long)]
+        limit: Option<u32>,
+    },
+    /// Read conversations, and work them
     #[command(subcommand)]
     Thread(thread::Command),
     /// See and settle what is waiting, held or failed
@@ -157,7 +170,8 @@ pub fn command() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    let matches = Cli::command().get_matches();
+    match run(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()), member::logged_as(&matches)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -167,7 +181,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(Cli { workspace, json, command }: Cli) -> Result<()> {
+fn run(Cli { workspace, json, command }: Cli, action: Option<String>) -> Result<()> {
     match &command {
         Command::Extract { format } => return crate::attachments::extract_in_child(format),
         Command::Confine(confinement) => return crate::harness::tools::confine(confinement),
@@ -195,7 +209,13 @@ fn run(Cli { workspace, json, command }: Cli) -> Result<()> {
         crate::model::leave_a_core_free();
     }
     let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(dispatch(command, workspace, Output { json }));
+    let result = runtime.block_on(async {
+        dispatch(command, workspace.clone(), Output { json }).await?;
+        let Some((action, gateway)) = action.and_then(|it| Some((it, Gateway::open(workspace).ok()?))) else {
+            return Ok(());
+        };
+        Ok(gateway.hub.record_action(&crate::team::owner(&gateway).address, &action, None).await?)
+    });
     // Everything that matters is committed; a model that is still generating need not finish.
     runtime.shutdown_background();
     result
@@ -223,13 +243,15 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Prompt(arguments) => prompt::run(arguments, &*open()?, out).await,
         Command::Scheduler(arguments) => scheduler::run(arguments, &*open()?, out).await,
         Command::Thread(command) => thread::run(command, &*open()?, out).await,
+        Command::Member(command) => member::run(command, &*open()?, out).await,
+        Command::Audit { limit } => member::audit(&*open()?, limit, out).await,
         Command::Queue(command) => queue::run(command, &*open()?, out).await,
         Command::Draft(command) => draft::run(command, &*open()?, out).await,
         Command::Mail(command) => mail::run(command, out.json).await,
         Command::Relay(command) => relay::run(command, &workspace, out).await,
         Command::Init => setup::init(&workspace, out),
         Command::Setup(arguments) => setup::setup(arguments, &workspace, out).await,
-        Command::Console { log_out } => control::console(&*open()?, log_out, out).await,
+        Command::Console { member, log_out } => control::console(&*open()?, member, log_out, out).await,
         Command::Gateway(GatewayCommand::Stop) => control::stop(&workspace, out).await,
         Command::Gateway(GatewayCommand::Restart) => control::restart(&workspace, out).await,
         Command::Replay(arguments) => replay::run(arguments, &*open()?, out).await,

@@ -1,3 +1,5 @@
+mod desk;
+
 use std::fmt::Write;
 
 use anyhow::Result;
@@ -7,14 +9,15 @@ use serde_json::json;
 use super::output::{Output, listed, local_time};
 use crate::envelope::Contact;
 use crate::gateway::Gateway;
+use crate::operations::desk::{DeskThread, View};
 use crate::operations::replies::{self, Author, Sent};
-use crate::operations::spam;
 use crate::operations::threads::{self, Call, Listed};
-use crate::operations::transcript::{self, ThreadMessage};
+use crate::operations::transcript::ThreadMessage;
+use crate::operations::{self, spam};
 use crate::outgoing::verbatim;
 use crate::server::Instance;
 use crate::store::identities::operator_contact;
-use crate::store::{Delivery, Direction, HandOffRow, RunReport, Shelf, ThreadFilter};
+use crate::store::{Delivery, Direction, HandOffRow, RunReport, Shelf, Status, ThreadFilter};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -35,7 +38,18 @@ pub enum Command {
         /// Only conversations with people, only bulk and machine mail, or only spam
         #[arg(long, ignore_case = true)]
         shelf: Option<Shelf>,
+        /// Only those with one of these
+        #[arg(long, ignore_case = true, value_delimiter = ',')]
+        status: Vec<Status>,
+        /// A member's address, or `nobody`
+        #[arg(long)]
+        assignee: Option<String>,
+        /// Only those with this label
+        #[arg(long)]
+        label: Option<String>,
     },
+    #[command(flatten)]
+    Desk(desk::Command),
     /// Show a thread's messages, with sender proof and delivery state
     Show {
         /// An id from `thread list`, or a unique prefix of it
@@ -102,14 +116,17 @@ async fn judge(
     as_spam: bool,
     out: Output,
 ) -> Result<()> {
-    let ruling = spam::rule(gateway, &select(gateway, persona, &thread).await?, message.as_deref(), as_spam).await?;
+    let listed = select(gateway, persona, &thread).await?;
+    let ruling = spam::rule(gateway, &listed, message.as_deref(), as_spam).await?;
+    record(gateway, &listed, if as_spam { "marked a sender as spam" } else { "cleared a sender of spam" }).await?;
     out.show(&ruling, || ruling.describe())
 }
 
 pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()> {
     match command {
-        Command::List { persona, limit, channel, search, shelf } => {
-            let none = match search.is_some() || channel.is_some() || shelf.is_some() {
+        Command::List { persona, limit, channel, search, shelf, status, assignee, label } => {
+            let desk = operations::desk::filter(gateway, status, assignee.as_deref(), label.as_deref()).await?;
+            let none = match search.is_some() || channel.is_some() || shelf.is_some() || !desk.is_empty() {
                 true => "No thread matches.",
                 false => "No threads yet. `protege send ADDRESS TEXT` starts one.",
             };
@@ -118,18 +135,13 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
                 query: search,
                 ..ThreadFilter::default()
             };
-            let threads = threads::list_shelf(
-                gateway,
-                &threads::current_histories(gateway, persona.as_deref()).await?,
-                filter,
-                shelf,
-                None,
-                limit,
-            )
-            .await?
-            .items;
-            let header = ["Thread", "Persona", "Updated", "Messages", "With", "Subject"];
-            out.table(&threads, none, header, |Listed { persona, thread, .. }| {
+            let personas = threads::current_histories(gateway, persona.as_deref()).await?;
+            let threads =
+                operations::desk::list(gateway, &personas, View { threads: filter, shelf, desk }, None, limit)
+                    .await?
+                    .items;
+            let header = ["Thread", "Persona", "Updated", "Messages", "With", "Subject", "Status"];
+            out.table(&threads, none, header, |DeskThread { listed: Listed { persona, thread, .. }, desk }| {
                 [
                     thread.id.clone(),
                     gateway.personas.name_of(persona),
@@ -137,18 +149,22 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
                     thread.message_count.to_string(),
                     listed(thread.participants.iter().map(Contact::label)),
                     thread.subject.clone(),
+                    desk::described(desk),
                 ]
             })
         }
+        Command::Desk(command) => desk::run(command, gateway, out).await,
         Command::Show { thread, persona } => show(gateway, select(gateway, persona, &thread).await?, out).await,
         Command::Reply { thread, text, message, persona } => {
             let (listed, author) = (select(gateway, persona, &thread).await?, Author::Person(operator_contact()));
             let Sent { id, to } = replies::reply_in(gateway, &listed, message.as_deref(), &text, author, None).await?;
+            record(gateway, &listed, "replied").await?;
             out.show(&json!({"queued": id, "to": to}), || format!("Queued for {}.{}", labels(&to), when(gateway)))
         }
         Command::Answer { thread, message, persona } => {
             let listed = select(gateway, persona, &thread).await?;
             let Sent { id, to } = replies::answer_anyway(gateway, &listed, message.as_deref()).await?;
+            record(gateway, &listed, "had the persona answer a message").await?;
             out.show(&json!({"queued": id, "to": to}), || {
                 format!("{id} gets a run, whose reply goes to {}.{}", labels(&to), when(gateway))
             })
@@ -158,6 +174,7 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
         Command::TakeOver { thread, persona } => {
             let listed = select(gateway, persona, &thread).await?;
             replies::take_over(gateway, &listed).await?;
+            record(gateway, &listed, "took over").await?;
             out.show(&json!({"takenOver": listed.thread.id}), || {
                 "The persona is silent there until `protege thread resume`.".into()
             })
@@ -165,6 +182,7 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
         Command::Resume { thread, persona } => {
             let listed = select(gateway, persona, &thread).await?;
             replies::resume(gateway, &listed).await?;
+            record(gateway, &listed, "gave it back to the persona").await?;
             out.show(&json!({"resumed": listed.thread.id}), || "The persona answers the next message.".into())
         }
     }
@@ -172,6 +190,10 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
 
 pub async fn select(gateway: &Gateway, persona: Option<String>, prefix: &str) -> Result<Listed> {
     threads::find(gateway, &threads::current_histories(gateway, persona.as_deref()).await?, prefix).await
+}
+
+async fn record(gateway: &Gateway, listed: &Listed, action: &str) -> Result<()> {
+    Ok(gateway.hub.record_action(&crate::team::owner(gateway).address, action, Some(&listed.thread.id)).await?)
 }
 
 fn labels(contacts: &[Contact]) -> String {
@@ -183,14 +205,22 @@ fn when(gateway: &Gateway) -> &'static str {
 }
 
 async fn show(gateway: &Gateway, listed: Listed, out: Output) -> Result<()> {
-    let shown = transcript::of(gateway, listed, usize::MAX).await?;
+    let whole = operations::desk::show(gateway, listed, usize::MAX).await?;
+    let (shown, state) = (&whole.transcript, [format!("It is {}.\n", desk::described(&whole.desk))]);
+    let notes =
+        whole.notes.iter().map(|it| format!("Note by {}, {}:\n{}", it.author, local_time(it.at), verbatim(&it.text)));
+    let team = notes
+        .chain(whole.actions.iter().map(|it| format!("{}  {} {}\n", local_time(it.at), it.actor, it.action)))
+        .chain(state);
     let branch = shown.branched_from.iter().map(|parent| format!("It began as an answer to thread {parent}.\n\n"));
     let handed = shown.hand_offs.iter().map(|HandOffRow { to, only_from }| match only_from {
         Some(writer) => format!("One conversation here, with {}, is handed off to {}.\n", writer.label(), to.address()),
         None => format!("Handed off to {}.\n", to.address()),
     });
     let reply = shown.reply.iter().map(|it| format!("A reply answers {}, and goes to {}.", it.message, labels(&it.to)));
-    out.show(&shown, || branch.chain(shown.messages.iter().map(describe)).chain(handed).chain(reply).collect())
+    out.show(&whole, || {
+        branch.chain(shown.messages.iter().map(describe)).chain(team).chain(handed).chain(reply).collect()
+    })
 }
 
 fn describe(ThreadMessage { entry, state, detail, answered_by, reply_erased, .. }: &ThreadMessage) -> String {

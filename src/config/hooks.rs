@@ -24,6 +24,22 @@ pub enum Event {
     HandOff,
 }
 
+/// [`Event`] can gain no variant, since programs match on it.
+pub(crate) const THREAD_UPDATED: &str = "thread.updated";
+
+/// A hook's table again, for the events that [`Event`] lacks.
+#[derive(Deserialize)]
+pub(crate) struct LaterEvents {
+    #[serde(default)]
+    events: Vec<String>,
+}
+
+impl LaterEvents {
+    pub fn has_thread_updated(&self) -> bool {
+        self.events.iter().any(|event| event.trim().eq_ignore_ascii_case(THREAD_UPDATED))
+    }
+}
+
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "Table")]
 pub struct Hook {
@@ -41,8 +57,7 @@ pub enum HookTarget {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Table {
-    #[serde(deserialize_with = "postal::settings::keyword")]
-    events: Vec<Event>,
+    events: Vec<String>,
     command: Option<Vec<String>>,
     url: Option<Url>,
     secret_env: Option<String>,
@@ -51,7 +66,7 @@ struct Table {
 }
 
 impl TryFrom<Table> for Hook {
-    type Error = &'static str;
+    type Error = String;
 
     fn try_from(Table { events, command, url, secret_env, timeout }: Table) -> Result<Self, Self::Error> {
         let target = match (command.as_deref(), url, secret_env) {
@@ -59,14 +74,23 @@ impl TryFrom<Table> for Hook {
                 HookTarget::Command { program: program.clone(), arguments: arguments.into() }
             }
             (None, Some(url), _) if !["http", "https"].contains(&url.scheme()) => {
-                return Err("a hook's url starts with https:// or http://");
+                return Err("a hook's url starts with https:// or http://".into());
             }
             (None, Some(url), Some(secret_env)) => HookTarget::Webhook { url, secret_env },
-            _ => return Err("a hook has either command = [\"program\", \"argument\"…], or both url and secret_env"),
+            _ => {
+                return Err(
+                    "a hook has either command = [\"program\", \"argument\"…], or both url and secret_env".into()
+                );
+            }
         };
         if events.is_empty() {
-            return Err("a hook needs at least one event");
+            return Err("a hook needs at least one event".into());
         }
+        let names = events.iter().map(|name| name.trim().to_lowercase()).filter(|name| name != THREAD_UPDATED);
+        let event = |name: String| {
+            serde_json::from_value(name.into()).map_err(|error| format!("{error}, or `{THREAD_UPDATED}`"))
+        };
+        let events = names.map(event).collect::<Result<_, _>>()?;
         Ok(Self { events, target, timeout: timeout.unwrap_or(DEFAULT_TIMEOUT) })
     }
 }

@@ -1,6 +1,7 @@
 //! `protege.toml`. Every key has a default, and an unknown key is an error.
 
 mod channels;
+mod desk;
 mod hooks;
 mod identities;
 mod knowledge;
@@ -25,6 +26,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 pub use self::channels::{Account, Bot, Channel};
+pub(crate) use self::desk::SignIn;
+pub(crate) use self::hooks::THREAD_UPDATED;
 pub use self::hooks::{Event, Hook, HookTarget};
 pub use self::identities::Identities;
 pub(crate) use self::knowledge::KnowledgeSettings;
@@ -80,6 +83,8 @@ pub(crate) struct Additions {
     pub senders: Carriers,
     pub spam: postal::spam::Filter,
     pub knowledge: KnowledgeSettings,
+    pub desk: desk::DeskSettings,
+    pub hooks: BTreeMap<String, hooks::LaterEvents>,
 }
 
 /// `protege.toml` as it is written.
@@ -105,11 +110,13 @@ struct File {
     tools: Tools,
     hooks: BTreeMap<String, Hook>,
     retention: Retention,
-    /// These two are checked here, and used from [`Additions`].
+    /// These are checked here, and used from [`Additions`].
     #[serde(rename = "spam")]
     _spam: postal::spam::Filter,
     #[serde(rename = "knowledge")]
     _knowledge: KnowledgeSettings,
+    #[serde(rename = "desk")]
+    _desk: desk::DeskSettings,
 }
 
 impl From<File> for Config {

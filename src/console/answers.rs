@@ -53,7 +53,7 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
         let error = error.into();
         let blame = Blame::of(&error);
         let opening = if blame == Blame::Gateway { "The gateway could not use its files: " } else { "" };
-        Self(blame.status(), for_people(&format!("{opening}{error:#}")))
+        Self(Blame::status_of(&error), for_people(&format!("{opening}{error:#}")))
     }
 }
 

@@ -12,17 +12,21 @@ use super::frame::Section;
 use super::parts::*;
 use crate::gateway::Gateway;
 use crate::operations::drafts::{self, Entry};
-use crate::store::{Decision, DraftState};
+use crate::operations::not_found;
+use crate::store::{Decision, Draft, DraftState, Proposal};
+use crate::team::Need;
 
 pub fn routes() -> Router {
     Router::new()
         .route("/drafts", get(page))
         .route("/drafts/{id}/approve", post(approve))
+        .route("/drafts/{id}/files/{number}", get(file))
         .route("/drafts/{id}/reject", post(reject))
 }
 
 async fn page(visit: Visit) -> Result<Markup> {
-    let mut waiting = drafts::list(&visit.gateway, false).await?;
+    let mut waiting = visit.gateway.hub.drafts(false).await?;
+    waiting.retain(|draft| visit.member.may(Need::See, &draft.envelope.persona));
     waiting.sort_by_key(|draft| draft.state == DraftState::Stale);
     let content = html! {
         (heading("Drafts", "Nothing here is sent or done until you approve it.", html! {}))
@@ -45,11 +49,12 @@ async fn page(visit: Visit) -> Result<Markup> {
 }
 
 /// In its own thread, the message that it answers is in sight already.
-pub fn card(gateway: &Gateway, draft: &Entry, with_message: bool) -> Markup {
+pub fn card(gateway: &Gateway, stored: &Draft, with_message: bool) -> Markup {
+    let (draft, their_files) = (Entry::from(stored.clone()), &stored.envelope.message.attachments);
     let (is_reply, is_stale) = (draft.kind == "reply", draft.state == DraftState::Stale);
     let (name, field) = (gateway.personas.name_of(&draft.persona), format!("draft-{}", draft.id));
     html! {
-        form.card.padded.stack.draft method="post" action={ "/drafts/" (draft.id) "/approve" } {
+        form.card.padded.stack.draft method="post" action={ "/drafts/" (draft.id) "/approve" } data-undo data-steady=(draft.id) data-leaves[!with_message] {
             @if with_message {
                 header.line {
                     (avatar(&draft.from))
@@ -62,6 +67,13 @@ pub fn card(gateway: &Gateway, draft: &Entry, with_message: bool) -> Markup {
                     span.muted.when { (time(draft.created_at)) }
                 }
                 blockquote.excerpt { (plain(&draft.message)) }
+                @if !their_files.is_empty() {
+                    div.line.wrap {
+                        @for (n, file) in their_files.iter().enumerate() {
+                            a.file href={ "/messages/" (draft.persona) "/" (stored.message) "/files/" (n) } download { bdi.cut { (file.name) } }
+                        }
+                    }
+                }
             }
             @if is_stale {
                 p.notice { "The thread has moved on since this was written." }
@@ -69,22 +81,31 @@ pub fn card(gateway: &Gateway, draft: &Entry, with_message: bool) -> Markup {
             }
             @if is_reply {
                 label for=(field) { b { (name) " would reply" } span.muted { " to " (draft.to.join(", ")) } }
-                textarea id=(field) name="text" rows="5" required dir="auto" { (editable(&draft.text)) }
+                textarea id=(field) name="text" rows="5" required dir="auto" data-kept { (editable(&draft.text)) }
             } @else {
                 b { (name) " asks to use a tool" }
                 pre { (draft.text) }
             }
             @if !draft.attachments.is_empty() {
-                div.line.wrap { @for file in &draft.attachments { bdi.file { (file) } } }
+                div.line.wrap { @for (n, file) in draft.attachments.iter().enumerate() { a.file href={ "/drafts/" (draft.id) "/files/" (n) } download { bdi.cut { (file) } } } }
             }
             div.line {
                 button.primary {
                     @if is_stale { "Send anyway" } @else if is_reply { "Approve and send" } @else { "Approve" }
                 }
-                button formaction={ "/drafts/" (draft.id) "/reject" } formnovalidate { "Reject" }
+                button formaction={ "/drafts/" (draft.id) "/reject" } formnovalidate data-at-once { "Reject" }
             }
         }
     }
+}
+
+async fn file(
+    Visit { gateway, .. }: Visit,
+    Path((id, number)): Path<(String, usize)>,
+) -> Result<axum::response::Response> {
+    let proposal = gateway.hub.draft(&id).await?.map(|draft| draft.proposal);
+    let file = if let Some(Proposal::Reply(said)) = proposal { said.attachments.into_iter().nth(number) } else { None };
+    Ok(file.map(|file| super::originals::download(&file.name, file.bytes)).ok_or(not_found("attachment"))?)
 }
 
 #[derive(Deserialize)]
@@ -94,12 +115,16 @@ struct Approval {
     stale: bool,
 }
 
-async fn approve(Visit { gateway, .. }: Visit, Path(id): Path<String>, Form(form): Form<Approval>) -> Result<Done> {
-    drafts::decide(&gateway, &id, Decision::Approve { text: form.text, even_if_stale: form.stale }).await?;
+async fn approve(
+    Visit { gateway, member, .. }: Visit,
+    Path(id): Path<String>,
+    Form(form): Form<Approval>,
+) -> Result<Done> {
+    drafts::settle(&gateway, &member, &id, Decision::Approve { text: form.text, even_if_stale: form.stale }).await?;
     Ok(Done::say("Approved."))
 }
 
-async fn reject(Visit { gateway, .. }: Visit, Path(id): Path<String>) -> Result<Done> {
-    drafts::decide(&gateway, &id, Decision::Reject).await?;
+async fn reject(Visit { gateway, member, .. }: Visit, Path(id): Path<String>) -> Result<Done> {
+    drafts::settle(&gateway, &member, &id, Decision::Reject).await?;
     Ok(Done::say("Rejected."))
 }

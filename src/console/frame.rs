@@ -1,6 +1,6 @@
 //! What surrounds every page.
 
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -10,7 +10,7 @@ use super::access::Visit;
 use super::answers::Result;
 use super::parts::{explanation, with_code};
 use crate::operations::outages;
-use crate::store::QueueCounts;
+use crate::store::{DeskFilter, QueueCounts};
 
 const HEADERS: [(&str, &str); 6] = [
     (
@@ -33,16 +33,22 @@ pub enum Section {
     People,
     Personas,
     Overview,
+    Team,
 }
 
 /// Each with its path, and the strokes of its icon on a grid of 20.
-const SECTIONS: [(Section, &str, &str); 6] = [
+const SECTIONS: [(Section, &str, &str); 7] = [
     (Section::Inbox, "/", "M3 11l2-7h10l2 7v5H3zM3 11h4l1 2h4l1-2h4"),
     (Section::Drafts, "/drafts", "M3.5 16.5l1-4 9-9 3 3-9 9zM11.5 5.5l3 3"),
     (Section::Queue, "/queue", "M10 3a7 7 0 100 14 7 7 0 000-14zM10 6v4l3 2"),
     (Section::People, "/people", "M10 3a3 3 0 100 6 3 3 0 000-6zM4 17c0-7 12-7 12 0"),
     (Section::Personas, "/personas", "M3 4h14v10H9l-4 3v-3H3zM7.5 8v1.5M12.5 8v1.5"),
     (Section::Overview, "/overview", "M4 17v-6M8 17V4M12 17V9M16 17V6"),
+    (
+        Section::Team,
+        "/team",
+        "M7 4a2.5 2.5 0 100 5 2.5 2.5 0 000-5zM2 16c0-6 10-6 10 0M13 4.5a2.3 2.3 0 010 4.5M14 11.5c2.5 .5 4 2 4 4.5",
+    ),
 ];
 
 impl Visit {
@@ -60,21 +66,34 @@ impl Visit {
         content: Markup,
     ) -> Result<Markup> {
         let hub = &self.gateway.hub;
-        let (drafts, undecided) = tokio::try_join!(hub.pending_drafts(), hub.undecided_identities())?;
-        let outages = outages::all(&self.gateway).await?;
+        let (mut drafts, undecided) = tokio::try_join!(hub.pending_drafts(), hub.undecided_identities())?;
+        let (is_admin, has_all) = (self.member.is_admin(), self.member.personas.is_empty());
+        if !has_all {
+            drafts = hub
+                .desk_count(DeskFilter {
+                    has_draft: true,
+                    personas: self.member.personas.clone(),
+                    ..DeskFilter::default()
+                })
+                .await?;
+        }
+        let outages = if is_admin { outages::all(&self.gateway).await? } else { Vec::new() };
+        let is_theirs = |(section, ..): &(Section, _, _)| {
+            is_admin || [Section::Inbox, Section::Drafts, Section::Queue].contains(section)
+        };
         let waiting = |section| match section {
             Section::Drafts => drafts,
-            Section::Queue => queue.held + queue.failed,
+            Section::Queue if has_all => queue.held + queue.failed,
             Section::People => undecided,
             _ => 0,
         };
         let body = html! {
-            body data-csrf=(self.csrf_token()) {
+            body data-csrf=(self.csrf_token()) data-role=(format!("{:?}", self.member.role).to_lowercase()) {
                 a.skip href="#main" { "Skip to the content" }
                 header.side {
                     (brand())
                     nav #sections aria-label="Sections" data-live {
-                        @for (each, path, icon) in SECTIONS {
+                        @for (each, path, icon) in SECTIONS.into_iter().filter(is_theirs) {
                             a href=(path) aria-current=[(each == section).then_some("page")] {
                                 svg viewBox="0 0 20 20" aria-hidden="true" { path d=(icon) {} }
                                 span { (format!("{each:?}")) }
@@ -82,7 +101,7 @@ impl Visit {
                             }
                         }
                     }
-                    form.logout method="post" action="/logout" { button.quiet { "Log out" } }
+                    form.logout method="post" action="/logout" { span.muted.small.cut.wide-only { (self.member.name) } button.quiet { "Log out" } }
                 }
                 main #main tabindex="-1" {
                     noscript { p.notice { "Changing anything here needs JavaScript." } }
@@ -125,7 +144,7 @@ fn document(title: &str, body: Markup) -> Markup {
 }
 
 /// Adds the headers that confine a page. A failure stays text for the script, and becomes a page for a person.
-pub async fn dress(request: Request, next: Next) -> Response {
+pub async fn dress(State(has_provider): State<bool>, request: Request, next: Next) -> Response {
     let is_page = request.method().is_safe();
     let mut response = next.run(request).await;
     let status = response.status();
@@ -138,7 +157,7 @@ pub async fn dress(request: Request, next: Next) -> Response {
             }
             _ => (status, String::from_utf8_lossy(&text)),
         };
-        response = (status, failure_page(status, &text)).into_response();
+        response = (status, failure_page(status, &text, has_provider)).into_response();
     }
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
@@ -147,23 +166,28 @@ pub async fn dress(request: Request, next: Next) -> Response {
     response
 }
 
-fn failure_page(status: StatusCode, text: &str) -> Markup {
+fn failure_page(status: StatusCode, text: &str, has_provider: bool) -> Markup {
     let title = match status {
         StatusCode::UNAUTHORIZED => "Log in with a link",
         StatusCode::NOT_FOUND => "Not found",
         _ => "That did not work",
     };
-    let body = html! {
-        body.alone {
-            main.card {
-                (brand())
-                h1 { (title) }
-                p.sentence { (with_code(text)) }
-                @if ![StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&status) {
-                    p { a href="/" { "Back to the inbox" } }
-                }
+    let content = html! {
+        p.sentence { (with_code(text)) }
+        @if status == StatusCode::UNAUTHORIZED {
+            form.line.wrap method="post" action="/login" {
+                input.grow type="email" name="email" required placeholder="Your mail address" aria-label="Your mail address";
+                button.primary { "Mail me a link" }
             }
+            @if has_provider { p { a.button href="/login/openid" { "Log in with single sign-on" } } }
+        } @else {
+            p { a href="/" { "Back to the inbox" } }
         }
     };
-    document(title, body)
+    lone_page(title, content)
+}
+
+/// For somebody who may not be logged in.
+pub fn lone_page(title: &str, content: Markup) -> Markup {
+    document(title, html! { body.alone { main.card { (brand()) h1 { (title) } (content) } } })
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use axum::Router;
 use axum::extract::Query;
 use axum::routing::get;
+use clap::ValueEnum;
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -14,9 +15,11 @@ use super::frame::Section;
 use super::parts::*;
 use crate::contact::{API, DISCORD, EMAIL, LOCAL, SCHEDULE, TELEGRAM};
 use crate::gateway::Gateway;
-use crate::identity;
+use crate::operations::desk::{DeskThread, View};
 use crate::operations::threads::{self, Listed};
-use crate::store::{Direction, Shelf, ThreadFilter};
+use crate::store::{DeskFilter, Direction, Shelf, Status, Teammate, ThreadFilter};
+use crate::team::{self, Need, Scope};
+use crate::{identity, operations};
 
 pub const CHANNELS: [(&str, &str); 6] = [
     (EMAIL, "Email"),
@@ -27,9 +30,14 @@ pub const CHANNELS: [(&str, &str); 6] = [
     (SCHEDULE, "Schedule"),
 ];
 
-const STATES: [(&str, &str); 5] = [
+const VIEWS: [(&str, &str); 5] =
+    [("", "All"), ("mine", "Mine"), ("unassigned", "Unassigned"), ("open", "Needs a person"), ("drafted", "Drafts")];
+
+const STATES: [(&str, &str); 7] = [
     ("", "Conversations"),
-    ("drafted", "With a draft"),
+    ("waiting", "Waiting for the customer"),
+    ("snoozed", "Snoozed"),
+    ("resolved", "Resolved"),
     ("handed", "Taken over"),
     ("machines", "Bulk and machines"),
     ("spam", "Spam"),
@@ -50,22 +58,33 @@ struct Filter {
     persona: String,
     channel: String,
     state: String,
+    view: String,
     cursor: Option<String>,
 }
 
-async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor }): Query<Filter>) -> Result<Markup> {
+async fn page(
+    visit: Visit,
+    Query(Filter { q, persona, channel, state, view, cursor }): Query<Filter>,
+) -> Result<Markup> {
     let (gateway, hub) = (&*visit.gateway, &visit.gateway.hub);
     let (handed, drafted) = tokio::try_join!(hub.handed_threads(), hub.threads_with_drafts())?;
     let ids = match state.as_str() {
         "handed" => Some(handed.iter().cloned().collect()),
-        "drafted" => Some(drafted.iter().cloned().collect()),
         _ => None,
     };
+    let (member, view) = (&visit.member, if state == "drafted" { "drafted".into() } else { view });
+    let mut desk = in_view(&view, member);
+    desk.statuses =
+        Status::from_str(&state, true).ok().filter(|it| *it != Status::Spam).map_or(desk.statuses, |it| vec![it]);
+    let mut counts = Vec::new();
+    for (name, _) in VIEWS {
+        counts.push(if name.is_empty() { 0 } else { hub.desk_count(in_view(name, member)).await? });
+    }
     let shelf = match state.as_str() {
         "spam" => Some(Shelf::Spam),
         "machines" => Some(Shelf::Machines),
         // Whoever searches wants the mail wherever it is.
-        _ => given(&q).is_none().then_some(Shelf::Conversations),
+        _ => (given(&q).is_none() && desk.is_empty()).then_some(Shelf::Conversations),
     };
     let filter = ThreadFilter {
         channel: given(&channel).map(Into::into),
@@ -73,22 +92,35 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
         ids,
         ..ThreadFilter::default()
     };
-    let histories = threads::current_histories(gateway, given(&persona)).await?;
-    let forms = identity::undeclared_forms(gateway).await?;
-    let found = threads::list_shelf(gateway, &histories, filter, shelf, cursor.as_deref(), PAGE).await?;
+    let mut histories = threads::current_histories(gateway, given(&persona)).await?;
+    histories.retain(|persona| member.may(Need::See, persona));
+    let forms = if member.is_admin() { identity::undeclared_forms(gateway).await? } else { Vec::new() };
+    let found =
+        operations::desk::list(gateway, &histories, View { threads: filter, shelf, desk }, cursor.as_deref(), PAGE)
+            .await?;
     let mut is_search_cut = false;
     for persona in histories.iter().filter(|_| found.next.is_none() && given(&q).is_some()) {
         is_search_cut |= gateway.histories.of(persona).await?.is_search_cut(&q).await?;
     }
-    let (personas, queue) = (gateway.personas.all(), hub.queue_counts().await?);
-    let chosen = [("q", &*q), ("persona", &persona), ("channel", &channel), ("state", &state)];
+    let (mut personas, queue, team) = (gateway.personas.all(), hub.queue_counts().await?, team::all(gateway).await?);
+    personas.retain(|persona| member.may(Need::See, persona.id()));
+    let may_work = member.permit(Need::Work, Scope::Theirs).is_ok();
+    let chosen = [("q", &*q), ("persona", &persona), ("channel", &channel), ("state", &state), ("view", &view)];
     let content = html! {
-        (heading("Inbox", "Every conversation, on every channel.", html! {}))
+        (heading("Inbox", "Every conversation, on every channel.", html! { @if may_work { a.button href="/compose" { "New mail" } } }))
         @for form in forms.iter().take(FORMS_SHOWN) {
             p.notice { span { (identity::describe_form(form)) ". " (with_code(FORM_ADVICE)) } }
         }
         (and_more(forms.len().saturating_sub(FORMS_SHOWN), "such forms are listed by the doctor command."))
+        nav.tabs.views #views aria-label="Views" data-live {
+            @for ((name, label), count) in VIEWS.into_iter().zip(counts) {
+                a href=(link("/", &[("view", name), ("persona", &persona)])) aria-current=[(name == view).then_some("true")] {
+                    (label) @if count > 0 { " " b { (count) } }
+                }
+            }
+        }
         form.filters role="search" action="/" {
+            @if !view.is_empty() { input type="hidden" name="view" value=(view); }
             input type="search" name="q" value=(q) placeholder="Search a name, an address or words" aria-label="Search";
             select name="persona" aria-label="Persona" {
                 option value="" { "All personas" }
@@ -101,12 +133,29 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
                 (options(&state, STATES))
             }
         }
+        @if may_work {
+            form.line.bulk #bulk method="post" action="/threads/change" {
+                span.muted.small.grow { "Ticked threads:" }
+                button name="do" value="mine" data-shortcut="a" { "Assign to me" }
+                button name="do" value="resolved" data-shortcut="e" { "Resolve" }
+            }
+        }
         div.card.rows #threads data-live {
-            @if queue.to_answer > 0 {
+            @if queue.to_answer > 0 && member.personas.is_empty() {
                 a.more href="/queue" { (counted(queue.to_answer, "message is", "messages are")) " waiting for an answer" }
             }
-            @for listed in &found.items { (row(gateway, listed, marks(listed, &handed, &drafted))) }
-            @if found.items.is_empty() && chosen.iter().any(|(_, value)| !value.is_empty()) {
+            @for DeskThread { listed, desk } in &found.items {
+                div.pick {
+                    @if may_work {
+                        input type="checkbox" form="bulk" name="thread" id={ "pick-" (listed.thread.id) } value={ (listed.persona) "/" (listed.thread.id) }
+                            aria-label={ "Tick " (subject(&listed.thread.subject)) };
+                    }
+                    (row(gateway, listed, html! { (marks(listed, &handed, &drafted)) (super::desk::marks(desk, &team)) }))
+                }
+            }
+            @if found.items.is_empty() && !view.is_empty() && given(&q).is_none() {
+                (empty("Nothing here", "Threads appear in this view as soon as they belong in it."))
+            } @else if found.items.is_empty() && chosen.iter().any(|(_, value)| !value.is_empty()) {
                 (empty("Nothing matches", "A search finds part of a name or an address, and whole words of one message."))
             } @else if found.items.is_empty() {
                 @let address = personas.first().map_or("ADDRESS", |persona| persona.sender().as_str());
@@ -122,6 +171,16 @@ async fn page(visit: Visit, Query(Filter { q, persona, channel, state, cursor })
         }
     };
     visit.page_with(queue, Section::Inbox, "Inbox", content).await
+}
+
+fn in_view(view: &str, member: &Teammate) -> DeskFilter {
+    let (statuses, assignee) = match view {
+        "mine" => (vec![Status::Open, Status::Waiting], Some(member.address.clone())),
+        "unassigned" => (vec![Status::Open], Some(String::new())),
+        "open" => (vec![Status::Open], None),
+        _ => (Vec::new(), None),
+    };
+    DeskFilter { statuses, assignee, label: None, has_draft: view == "drafted", personas: member.personas.clone() }
 }
 
 fn marks(Listed { thread, .. }: &Listed, handed: &HashSet<String>, drafted: &HashSet<String>) -> Markup {

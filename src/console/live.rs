@@ -20,20 +20,21 @@ pub fn routes() -> Router {
     Router::new().route("/events", get(events))
 }
 
-async fn events(Visit { gateway, .. }: Visit) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
-    let sources = (gateway.hub.changes(), gateway.woken.subscribe(), gateway, Vec::new());
-    let changes = stream::unfold(sources, async |(mut store, mut files, gateway, mut troubles)| {
+async fn events(visit: Visit) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
+    let sources = (visit.gateway.hub.changes(), visit.gateway.woken.subscribe(), visit, Vec::new());
+    let changes = stream::unfold(sources, async |(mut store, mut files, visit, mut troubles)| {
         tokio::time::sleep(PACE).await;
         let has_changed = tokio::select! {
             changed = store.changed() => changed.ok().map(|()| true)?,
             changed = files.changed() => changed.ok().map(|()| true)?,
             // A model that begins to hang changes nothing in the store.
             () = tokio::time::sleep(HEARTBEAT) => {
-                let now = outages::all(&gateway).await.unwrap_or_default();
+                let now = outages::all(&visit.gateway).await.unwrap_or_default();
                 std::mem::replace(&mut troubles, now) != troubles
             }
         };
-        Some((if has_changed { "changed" } else { "alive" }, (store, files, gateway, troubles)))
+        let news = if has_changed { "changed" } else { "alive" };
+        visit.is_still_valid().await.then_some((news, (store, files, visit, troubles)))
     });
     // The first is for what happened before the page was listening.
     Sse::new(stream::once(async { "changed" }).chain(changes).map(|news| Ok(Event::default().data(news))))

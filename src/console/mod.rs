@@ -2,12 +2,15 @@
 
 mod access;
 mod answers;
+mod composer;
+mod desk;
 mod drafts;
 mod editor;
 mod erasing;
 mod facts;
 mod fields;
 mod frame;
+mod gate;
 mod graph;
 mod inbox;
 mod knowledge;
@@ -22,6 +25,7 @@ mod personas;
 mod plot;
 mod queue;
 mod summaries;
+mod team;
 mod thread;
 mod try_it;
 mod versions;
@@ -54,6 +58,8 @@ const ASSETS: [(&str, &str, &str); 3] = [
 
 pub fn routes(gateway: &Arc<Gateway>) -> Router {
     let pages = [
+        composer::routes(gateway),
+        desk::routes(),
         drafts::routes(),
         editor::routes(),
         erasing::routes(),
@@ -70,6 +76,7 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         personas::routes(),
         queue::routes(),
         summaries::routes(),
+        team::routes(),
         thread::routes(),
         try_it::routes(),
         versions::routes(),
@@ -87,5 +94,5 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         .merge(assets)
         .route_layer(middleware::from_fn_with_state(gateway.clone(), access::guard))
         .fallback(async || Failure::from(not_found("page")))
-        .layer(middleware::from_fn(frame::dress))
+        .layer(middleware::from_fn_with_state(gateway.additions().desk.sign_in.is_some(), frame::dress))
 }

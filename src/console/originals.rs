@@ -63,7 +63,8 @@ fn sanitised(html: &str) -> Option<String> {
     is_small.then(|| cleaner.clean(html).to_string())
 }
 
-async fn source(visit: Visit, Path((_, id)): Path<(String, String)>) -> Result<Response> {
+async fn source(visit: Visit, Path((persona, id)): Path<(String, String)>) -> Result<Response> {
+    threads::message(&visit.gateway, &persona, &id).await?;
     Ok(download(&format!("{id}.eml"), raw(&visit, &id).await?))
 }
 

@@ -12,8 +12,11 @@ use super::frame::Section;
 use super::parts::*;
 use crate::gateway::Gateway;
 use crate::store::{self, Direction, QueueCounts, QueueEntry};
+use crate::team::Need;
 
 const SHOWN: u32 = 200;
+/// For a member of some personas only, this many of the most urgent are looked through.
+const SEARCHED: u32 = 5_000;
 
 pub fn routes() -> Router {
     Router::new()
@@ -27,18 +30,23 @@ pub fn routes() -> Router {
 
 async fn page(visit: Visit) -> Result<Markup> {
     let hub = &visit.gateway.hub;
-    let (entries, counts) = tokio::try_join!(hub.queue_by_urgency(SHOWN), hub.queue_counts())?;
+    let (member, has_all) = (&visit.member, visit.member.personas.is_empty());
+    let (mut entries, counts) =
+        tokio::try_join!(hub.queue_by_urgency(if has_all { SHOWN } else { SEARCHED }), hub.queue_counts())?;
+    entries.retain(|entry| member.may(Need::See, &entry.persona));
+    entries.truncate(SHOWN as usize);
     let mut in_threads = Vec::new();
     for entry in &entries {
-        in_threads.push(hub.message_behind(&entry.id).await?.is_some());
+        in_threads.push((hub.message_behind(&entry.id).await?.is_some(), hub.subject_of(&entry.id).await?));
     }
     let QueueCounts { to_answer, to_send, held, failed } = counts;
     let about = format!("{to_answer} to answer, {to_send} to send, {held} held, {failed} failed.");
+    let about = if has_all { about } else { "What waits for your personas.".into() };
     let content = html! {
         div #summary data-live {
             (heading("Queue", about, html! {
-                @if entries.iter().any(QueueEntry::has_stumbled) { (action("/queue/retry", "Retry all")) }
-                @if held > 1 {
+                @if member.is_admin() && entries.iter().any(QueueEntry::has_stumbled) { (action("/queue/retry", "Retry all")) }
+                @if member.is_admin() && held > 1 {
                     (confirmed_action("/held/release", "Let all held through", "Answer all of it? Its senders may be forged."))
                     (confirmed_action("/held/drop", "Drop all held", "Give up on all of it? The messages stay stored."))
                 }
@@ -58,12 +66,13 @@ async fn page(visit: Visit) -> Result<Markup> {
     visit.page_with(counts, Section::Queue, "Queue", content).await
 }
 
-fn row(gateway: &Gateway, entry: &QueueEntry, is_in_a_thread: bool) -> Markup {
+fn row(gateway: &Gateway, entry: &QueueEntry, (is_in_a_thread, subject): (bool, Option<String>)) -> Markup {
     let way = if entry.direction == Direction::Outbound { "To " } else { "From " };
     html! {
-        div.row.wrap {
+        div.row.wrap data-steady={ (entry.id) (entry.contact.as_str()) } {
             div.grow {
                 div.line.wrap { b { (way) (entry.contact.label()) } (state(&entry.state)) }
+                @if let Some(subject) = subject { div.cut { bdi { (subject) } } }
                 @if let Some(detail) = &entry.detail { div.plain { (explanation(detail)) } }
                 div.muted.small {
                     (gateway.personas.name_of(&entry.persona)) " · since " (time(entry.queued_at))

@@ -4,22 +4,26 @@ use axum::extract::{Path, Query};
 use axum::response::Redirect;
 use axum::routing::{get, post};
 use axum::{Form, Router};
+use chrono::{DateTime, Utc};
 use indicatif::HumanCount;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::access::Visit;
 use super::answers::{Done, Result};
+use super::desk;
 use super::frame::Section;
 use super::inbox::channel_name;
 use super::parts::*;
 use crate::contact::{Contact, EMAIL};
+use crate::operations::desk::DeskTranscript;
 use crate::operations::replies::{self, Author};
 use crate::operations::threads::{self, Listed};
-use crate::operations::transcript::{self, ReplyTarget, ThreadMessage, Transcript};
-use crate::operations::{drafts, not_found, spam};
+use crate::operations::transcript::{ReplyTarget, ThreadMessage, Transcript};
+use crate::operations::{self, not_found, spam};
 use crate::store::identities::operator_contact;
 use crate::store::{Direction, HandOffRow, is_spam};
+use crate::team::{self, Need};
 
 const LATEST: usize = 100;
 
@@ -35,9 +39,9 @@ pub fn routes() -> Router {
         .route("/find/{message}", get(find_message))
 }
 
-type Place = Path<(String, String)>;
+pub type Place = Path<(String, String)>;
 
-async fn find(Visit { gateway, .. }: &Visit, Path((persona, thread)): &Place) -> Result<Listed> {
+pub async fn find(Visit { gateway, .. }: &Visit, Path((persona, thread)): &Place) -> Result<Listed> {
     Ok(threads::find(gateway, &threads::current_histories(gateway, Some(persona)).await?, thread).await?)
 }
 
@@ -56,37 +60,60 @@ async fn page(visit: Visit, place: Place, Query(Extent { latest, answer }): Quer
         let (message, envelope) = replies::addressed(gateway, &listed.persona, record).await?;
         chosen = Some(ReplyTarget { message, to: envelope.reply_recipients() });
     }
-    let summaries = gateway.hub.stored_summaries(None, Some(listed.thread.id.clone()), u32::MAX).await?;
-    let waiting = drafts::in_thread(gateway, &listed.thread.id).await?;
+    let (may_work, is_admin) = (visit.member.may(Need::Work, &listed.persona), visit.member.is_admin());
+    let summaries =
+        gateway.hub.stored_summaries(None, Some(listed.thread.id.clone()), if is_admin { u32::MAX } else { 0 }).await?;
+    let waiting = gateway.hub.drafts_in(&listed.thread.id).await?;
+    let DeskTranscript { transcript, desk: standing, notes, actions } =
+        operations::desk::show(gateway, listed, latest).await?;
     let Transcript { listed: Listed { persona, thread, .. }, hand_offs, reply, branched_from, messages, .. } =
-        transcript::of(gateway, listed, latest).await?;
-    let reply = chosen.or(reply);
+        transcript;
+    let (reply, team) = (chosen.or(reply).filter(|_| may_work), team::all(gateway).await?);
+    let able = team::responsible(gateway, &persona, None).await?;
+    // What the team did after each message and before the next.
+    let after = |n: usize| {
+        let since = if n == 0 && thread.message_count as usize == messages.len() {
+            DateTime::<Utc>::MIN_UTC
+        } else {
+            messages[n].entry.at
+        };
+        desk::between(
+            &notes,
+            &actions,
+            &team,
+            (since, messages.get(n + 1).map_or(DateTime::<Utc>::MAX_UTC, |next| next.entry.at)),
+        )
+    };
     let is_silent = hand_offs.iter().any(|hand_off| hand_off.only_from.is_none());
     let (name, path) = (gateway.personas.name_of(&persona), thread_path(&persona, &thread.id));
     let title = given(&thread.subject).map_or_else(|| format!("{} chat", channel_name(&thread.channel)), Into::into);
     let about = html! {
-        a href={ "/personas/" (persona) } { (name) }
+        @if is_admin { a href={ "/personas/" (persona) } { (name) } } @else { (name) }
         " · " (channel_name(&thread.channel)) " · " (counted(thread.message_count, "message", "messages"))
         @if let Some(parent) = &branched_from { " · " a href=(thread_path(&persona, parent)) { "In answer to another thread" } }
     };
     let content = html! {
         (back("/", "Inbox"))
-        div.stack #conversation data-live {
+        div #title data-live {
             (heading(&title, about, html! {
                 @if !is_silent && reply.is_some() { (action(&format!("{path}/take-over"), "Take over")) }
             }))
+        }
+        (desk::bar(&path, &standing, &able, may_work))
+        div.stack #conversation data-live {
             @if thread.message_count as usize > messages.len() {
                 a.more href={ "?latest=" (latest.saturating_add(LATEST)) } { "Show earlier messages" }
             }
-            @for shown @ ThreadMessage { entry, .. } in &messages {
+            @for (n, shown @ ThreadMessage { entry, .. }) in messages.iter().enumerate() {
                 (message(&persona, &path, shown, &messages, reply.as_ref()))
                 @if !entry.calls.is_empty() { div.stack.calls { @for call in &entry.calls { (tool_call(call)) } } }
+                (after(n))
             }
             @for draft in &waiting { (super::drafts::card(gateway, draft, false)) }
             @for HandOffRow { to: colleague, only_from } in &hand_offs {
                 div.notice {
                     span {
-                        @if *colleague == operator_contact() { "You have" } @else { (colleague.label()) " has" }
+                        @if *colleague == operator_contact() { (if team.len() > 1 { "The team has" } else { "You have" }) } @else { (colleague.label()) " has" }
                         @if let Some(writer) = only_from {
                             " taken over one conversation here, with " (writer.label()) ". " (name) " answers the others."
                         } @else {
@@ -97,16 +124,12 @@ async fn page(visit: Visit, place: Place, Query(Extent { latest, answer }): Quer
                 }
             }
         }
+        p.muted.small #presence role="status" data-presence={ (path) "/presence" } {}
         // New mail may have other recipients, who must not get what was typed for the earlier ones.
         div #composer data-live="until-typed" {
-            @if let Some(ReplyTarget { message: answered, to: readers }) = &reply {
-                form.card.padded.stack method="post" action={ "/messages/" (persona) "/" (answered) "/reply" } {
-                    label for="reply" { b { "Reply as " (name) } span.muted { " to " (labels(readers)) } }
-                    textarea #reply name="text" rows="4" required dir="auto" {}
-                    div.line { button.primary { "Send" } span.muted.wide-only { "Markdown works. Ctrl+Enter sends." } }
-                }
-            }
+            @if let Some((persona, reply)) = gateway.personas.get(&persona).zip(reply.as_ref()) { (super::composer::reply_form(&persona, reply)) }
         }
+        @if may_work { (desk::note_form(&path)) }
         div #summaries data-live {
             @if !summaries.is_empty() {
                 h2 { "What " (name) " remembers of it" }
@@ -117,7 +140,7 @@ async fn page(visit: Visit, place: Place, Query(Extent { latest, answer }): Quer
     visit.page(Section::Inbox, &title, content).await
 }
 
-fn labels(contacts: &[Contact]) -> String {
+pub fn labels(contacts: &[Contact]) -> String {
     contacts.iter().map(Contact::label).collect::<Vec<_>>().join(", ")
 }
 
@@ -203,7 +226,7 @@ fn message(
                     span { (state(waits)) @if let (Some(detail), None) = (detail, &entry.set_aside) { span.muted { " " (explanation(detail)) } } }
                 }
                 @if is_heard && reply.is_some_and(|reply| reply.message != entry.id) {
-                    a data-retarget href={ "?answer=" (entry.id) "#composer" } { "Reply to this" }
+                    a href={ "?answer=" (entry.id) "#composer" } { "Reply to this" }
                 }
                 @if is_heard && entry.contact.channel() == EMAIL { a href={ (path) "/original" } { "Original" } }
                 @if is_heard && entry.contact.channel() == EMAIL && !is_spam(entry.set_aside.as_deref()) {
@@ -230,7 +253,9 @@ async fn reply(
     Path((persona, message)): Place,
     Form(Reply { text, attempt }): Form<Reply>,
 ) -> Result<Done> {
-    let author = Author::Person(operator_contact());
+    let author = Author::Person(visit.member.as_author(&visit.gateway));
+    // Another text is another reply, even if the answer to the first was lost.
+    let attempt = attempt.map(|attempt| format!("{attempt} {text}"));
     let sent = replies::reply_to_message(&visit.gateway, &persona, &message, &text, author, attempt.as_deref()).await?;
     Ok(Done::say(format!("Your reply is on its way to {}.", labels(&sent.to))))
 }

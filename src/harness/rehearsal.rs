@@ -23,9 +23,20 @@ pub struct Rehearsal {
 impl Run<'_> {
     /// A tool that was called for this message before gives its `recorded` result again.
     pub async fn rehearse(&self, scene: Scene, recorded: Vec<ToolEvent>) -> Result<Rehearsal, Failure> {
+        self.rehearse_with(scene, recorded, None).await
+    }
+
+    /// A member's `brief` follows the message, outside its tags.
+    pub(crate) async fn rehearse_with(
+        &self,
+        scene: Scene,
+        recorded: Vec<ToolEvent>,
+        brief: Option<String>,
+    ) -> Result<Rehearsal, Failure> {
         let run = &Context::from(self);
         let (began, model, is_past) = (Instant::now(), run.model(), scene.until.is_some());
         let mut exchange = Exchange::open(run, scene, false).await?;
+        brief.into_iter().for_each(|text| exchange.push(Turn::User { text, images: Vec::new() }));
         let mut stand_in = StandIn::new(exchange.exposure, recorded, is_past);
         let mut rehearsal =
             Rehearsal { run: RunReport { model: model.describe(), ..RunReport::default() }, ..Rehearsal::default() };

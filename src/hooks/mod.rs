@@ -44,8 +44,12 @@ impl Hooks {
         let hooks = &gateway.config.hooks;
         let receivers = hooks.iter().map(|(name, hook)| Receiver::new(name, hook, &gateway.workspace));
         let receivers = receivers.collect::<Result<_>>()?;
-        let wanted = hooks.iter().flat_map(|(name, hook)| hook.events.iter().map(|event| (name.clone(), *event)));
-        gateway.hub.subscribe_hooks(wanted.collect()).await?;
+        let wanted = hooks
+            .iter()
+            .flat_map(|(name, hook)| hook.events.iter().map(|event| (name.clone(), serde_json::json!(event))));
+        let later = gateway.additions().hooks.iter().filter(|(_, events)| events.has_thread_updated());
+        let later = later.map(|(name, _)| (name.clone(), crate::config::THREAD_UPDATED.into()));
+        gateway.hub.subscribe_hooks_by_name(wanted.chain(later).collect()).await?;
         Ok(Self { gateway, receivers })
     }
 

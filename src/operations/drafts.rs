@@ -1,11 +1,12 @@
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, bail, ensure};
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use crate::envelope::Contact;
 use crate::gateway::Gateway;
 use crate::persona::Lookup;
-use crate::store::{Decision, Draft, DraftState, Proposal};
+use crate::store::{Decision, Draft, DraftState, Proposal, Settler, Teammate};
+use crate::team::{self, Need, Scope};
 
 #[derive(Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -57,16 +58,40 @@ pub async fn in_thread(gateway: &Gateway, thread: &str) -> Result<Vec<Entry>> {
     Ok(gateway.hub.drafts_in(thread).await?.into_iter().map(Entry::from).collect())
 }
 
-/// Returns its new state, as a word.
+#[derive(Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct TeamDraft {
+    #[serde(flatten)]
+    pub entry: Entry,
+    /// The address of whoever has approved or rejected it.
+    pub settled_by: Option<String>,
+}
+
+pub(crate) async fn with_settlers(gateway: &Gateway, entries: Vec<Entry>) -> Result<Vec<TeamDraft>> {
+    let mut settlers = gateway.hub.settlers(entries.iter().map(|entry| entry.id.clone()).collect()).await?;
+    Ok(entries.into_iter().map(|entry| TeamDraft { settled_by: settlers.remove(&entry.id), entry }).collect())
+}
+
+/// As the owner. Returns its new state, as a word.
 pub async fn decide(gateway: &Gateway, id: &str, decision: Decision) -> Result<&'static str> {
+    settle(gateway, &team::owner(gateway), id, decision).await
+}
+
+pub(crate) async fn settle(gateway: &Gateway, actor: &Teammate, id: &str, decision: Decision) -> Result<&'static str> {
+    let draft = gateway.hub.draft(id).await?;
+    draft.iter().try_for_each(|draft| actor.permit(Need::Work, Scope::Persona(&draft.envelope.persona)))?;
     let is_empty = matches!(&decision, Decision::Approve { text: Some(text), .. } if text.trim().is_empty());
     ensure!(!is_empty, "the text is empty");
     let state = if matches!(decision, Decision::Reject) { "rejected" } else { "approved" };
-    if let (Some(draft), Decision::Approve { .. }) = (gateway.hub.draft(id).await?, &decision) {
+    if let (Some(draft), Decision::Approve { .. }) = (draft, &decision) {
         let is_deleted = matches!(gateway.personas.find(&draft.envelope.persona), Lookup::Unknown);
         ensure!(!is_deleted, "{id} was not approved: its persona has been deleted, so it can only be rejected");
     }
-    gateway.hub.decide(id, decision, None).await?.map_err(|why| anyhow!("{id} was not {state}: {why}"))?;
+    let settler = Settler { who: Some(actor.address.clone()), ..Settler::default() };
+    if let Err(why) = gateway.hub.settle_draft(id, decision, settler).await? {
+        let by = gateway.hub.settlers(vec![id.into()]).await?.remove(id).map(|who| format!(", by {who}"));
+        bail!("{id} was not {state}: {why}{}", by.unwrap_or_default());
+    }
     gateway.workspace.wake_gateway()?;
     Ok(state)
 }

@@ -2,10 +2,13 @@
 
 pub mod backup;
 pub mod channels;
+pub(crate) mod compose;
+pub(crate) mod desk;
 pub mod drafts;
 pub mod editing;
 pub mod import;
 pub(crate) mod knowledge;
+pub(crate) mod members;
 pub mod memories;
 pub mod metrics;
 pub mod models;
@@ -55,6 +58,11 @@ impl Blame {
             () if error.is::<NotFound>() => Self::Missing,
             () => Self::Request,
         }
+    }
+
+    /// As [`Self::status`], and 403 for what a member may not do.
+    pub(crate) fn status_of(error: &anyhow::Error) -> StatusCode {
+        if error.is::<crate::team::Forbidden>() { StatusCode::FORBIDDEN } else { Self::of(error).status() }
     }
 
     pub fn status(self) -> StatusCode {

@@ -118,16 +118,23 @@ pub(crate) async fn list_shelf(
     filter.after = number(at)?.zip(id.map(Into::into));
     filter.query = filter.query.filter(|query| !query.trim().is_empty());
     gateway.hub.file_accepted(&gateway.histories, None).await?;
-    let mut threads = Vec::new();
-    for persona in personas {
+    let (activity, mut threads) = (gateway.hub.latest_activity().await?, Vec::<Listed>::new());
+    let mut personas: Vec<_> = personas.iter().map(|id| (activity.get(id).copied().unwrap_or(i64::MAX), id)).collect();
+    personas.sort_unstable_by(|a, b| b.cmp(a));
+    for (latest, persona) in personas {
+        // The page is full of later threads than this persona, or any after it, can have.
+        if threads.get(limit as usize).is_some_and(|last| last.thread.updated_at.timestamp_millis() > latest) {
+            break;
+        }
         let own = gateway.histories.of(persona).await?.shelved(filter.clone(), shelf, limit.saturating_add(1)).await?;
         threads.extend(own.into_iter().map(|(thread, latest)| Listed {
             persona: persona.clone(),
             thread,
             latest: Some(latest),
         }));
+        threads.sort_by(|a, b| (b.thread.updated_at, &b.thread.id).cmp(&(a.thread.updated_at, &a.thread.id)));
+        threads.truncate(limit as usize + 1);
     }
-    threads.sort_by(|a, b| (b.thread.updated_at, &b.thread.id).cmp(&(a.thread.updated_at, &a.thread.id)));
     Ok(Page::of(threads, limit, |Listed { thread, .. }| {
         format!("{}.{}", thread.updated_at.timestamp_millis(), thread.id)
     }))
@@ -136,9 +143,10 @@ pub(crate) async fn list_shelf(
 /// By its id, or a unique prefix of it.
 pub async fn find(gateway: &Gateway, personas: &[String], prefix: &str) -> Result<Listed> {
     gateway.hub.file_accepted(&gateway.histories, None).await?;
-    let mut found = Vec::new();
-    for persona in personas {
-        let own = gateway.histories.of(persona).await?.threads(&prefix.trim().to_lowercase(), 10).await?;
+    let (mut found, id) = (Vec::new(), prefix.trim().to_lowercase());
+    let known = gateway.hub.desk_rows(vec![id.clone()]).await?.remove(&id).map(|row| row.persona);
+    for persona in personas.iter().filter(|persona| known.as_ref().is_none_or(|known| known == *persona)) {
+        let own = gateway.histories.of(persona).await?.threads(&id, 10).await?;
         found.extend(own.into_iter().map(|thread| Listed { persona: persona.clone(), thread, latest: None }));
     }
     match found.len() {

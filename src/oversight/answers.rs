@@ -9,11 +9,14 @@ use crate::identity;
 use crate::ids::MessageId;
 use crate::outgoing::verbatim;
 use crate::persona::Persona;
-use crate::store::{self, Decision, Draft, Handed, Job};
+use crate::store::{self, Decision, Draft, Handed, Job, Settler, Teammate};
+use crate::team::{self, Need, Scope};
 use crate::ticket::Ticket;
 use crate::work::Outbound;
 
 const QUOTE_IN_THE_WAY: &str = "your words could not be told from the quoted mail; write again without the quote";
+const NOT_PROVEN: &str = "A mail in your name answered a draft or a hand-off. Nothing was done, because it did not pass \
+    SPF or DKIM for your domain. Use the console, or ask whoever runs your mail to set those up.";
 
 pub enum Verdict {
     /// What was done.
@@ -27,24 +30,41 @@ pub enum Verdict {
 /// `None` if the job's message answers no ticket of ours.
 pub async fn act_on(gateway: &Gateway, persona: &Persona, job: &Job) -> store::Result<Option<Verdict>> {
     let Some(ticket) = Ticket::answered_by(&job.envelope.message) else { return Ok(None) };
+    let speaker = &job.envelope.message.speaker;
+    let claimed = team::writing_as(gateway, &speaker.contact).await?;
+    let member = claimed.as_ref().filter(|_| speaker.trust >= Trust::Proven);
     let verdict = if let Some(draft) = gateway.hub.draft_with(ticket.clone()).await? {
-        on_draft(gateway, persona, job, &draft).await?
+        on_draft(gateway, persona, job, member, &draft).await?
     } else if let Some((answered, handed)) = gateway.hub.handed_message(ticket).await? {
-        on_handed(gateway, job, answered, handed).await?
+        on_handed(gateway, job, member, answered, handed).await?
     } else {
         return Ok(None);
     };
     if matches!(verdict, Verdict::Unauthorised) {
         gateway.notify(unauthorised(job)).await?;
+        // It goes to their known address, and not to wherever a forger would have the answer go.
+        if let Some(claimed) = claimed.filter(|it| it.address != team::owner(gateway).address) {
+            let (topic, subject) = (format!("unproven answer {}", claimed.address), "Your answer was not acted on");
+            let parcel = team::mail::notice(gateway, persona, &claimed, subject, NOT_PROVEN.into());
+            gateway.hub.notice(topic, Duration::from_secs(3600), subject.into(), parcel).await?;
+        }
     }
     Ok(Some(verdict))
 }
 
-async fn on_draft(gateway: &Gateway, persona: &Persona, job: &Job, draft: &Draft) -> store::Result<Verdict> {
-    // Only the owner has the ticket, so it does not matter where a reply to their mail would go.
+async fn on_draft(
+    gateway: &Gateway,
+    persona: &Persona,
+    job: &Job,
+    member: Option<&Teammate>,
+    draft: &Draft,
+) -> store::Result<Verdict> {
+    // Only the team has the ticket, so it does not matter where a reply to their mail would go.
     let unanswerable = Envelope { route: None, ..job.envelope.clone() };
-    if !identity::resolve(gateway, persona, &unanswerable).await?.is_admin() {
-        return Ok(Verdict::Unauthorised);
+    if !identity::resolve(gateway, persona, &unanswerable).await?.is_admin()
+        && let Some(refusal) = refusal_for(member, &draft.envelope.persona)
+    {
+        return Ok(refusal);
     }
     let approve = |text| Decision::Approve { text, even_if_stale: false };
     let (word, rest) = first_line(job.envelope.message.own_words());
@@ -56,18 +76,34 @@ async fn on_draft(gateway: &Gateway, persona: &Persona, job: &Job, draft: &Draft
         "edit" => (approve(Some(rest.into())), "it edited and approved a draft"),
         _ => return Ok(Verdict::NotDone("the first line must be `approve`, `reject` or `edit`, alone".into())),
     };
-    let decided = gateway.hub.decide(&draft.id, decision, Some(job.id.clone())).await?;
+    let attachments = if word == "edit" { hand_off::attachments(gateway, job).await? } else { Vec::new() };
+    let settler = Settler {
+        who: Some(job.envelope.message.speaker.contact.label().to_lowercase()),
+        mail: Some(job.id.clone()),
+        attachments,
+    };
+    let decided = gateway.hub.settle_draft(&draft.id, decision, settler).await?;
     Ok(decided.map_or_else(|why| Verdict::NotDone(why.to_string()), |()| Verdict::Done(done)))
 }
 
-async fn on_handed(gateway: &Gateway, job: &Job, answered: MessageId, handed: Handed) -> store::Result<Verdict> {
+async fn on_handed(
+    gateway: &Gateway,
+    job: &Job,
+    member: Option<&Teammate>,
+    answered: MessageId,
+    handed: Handed,
+) -> store::Result<Verdict> {
     let message = &job.envelope.message;
-    if message.speaker.trust < Trust::Proven || message.speaker.contact != handed.colleague {
-        return Ok(Verdict::Unauthorised);
+    let is_colleague = message.speaker.trust >= Trust::Proven && message.speaker.contact == handed.colleague;
+    if let Some(refusal) = refusal_for(member, &handed.envelope.persona).filter(|_| !is_colleague) {
+        return Ok(refusal);
     }
+    let record =
+        async |action| gateway.hub.record_action(message.speaker.contact.label(), action, Some(&handed.thread)).await;
     let text = message.own_words().trim();
     if first_line(text).0 == "resume" {
         gateway.hub.resume_conversation(answered).await?;
+        record("gave it back to the persona").await?;
         return Ok(Verdict::Done("it handed a thread back"));
     }
     let attachments = hand_off::attachments(gateway, job).await?;
@@ -76,13 +112,24 @@ async fn on_handed(gateway: &Gateway, job: &Job, answered: MessageId, handed: Ha
         () if text.is_empty() && attachments.is_empty() => "it has no text",
         () if Ticket::within(text).is_some() => QUOTE_IN_THE_WAY,
         () => {
-            let said = Said { text: text.into(), attachments, author: Some(handed.colleague.clone()) };
+            let said = Said { text: text.into(), attachments, author: Some(message.speaker.contact.clone()) };
             let outbound = Outbound::answering(Some(answered), &handed.envelope, said);
             gateway.hub.send(outbound, Some(handed.thread.as_str().into()), job.id.clone()).await?;
+            record("replied by mail").await?;
             return Ok(Verdict::Done("it was passed on as a colleague's answer"));
         }
     };
     Ok(Verdict::NotDone(obstacle.into()))
+}
+
+/// `member` is the one whom the writer is proven to be.
+fn refusal_for(member: Option<&Teammate>, persona: &str) -> Option<Verdict> {
+    match member {
+        Some(member) => {
+            member.permit(Need::Work, Scope::Persona(persona)).err().map(|why| Verdict::NotDone(why.to_string()))
+        }
+        None => Some(Verdict::Unauthorised),
+    }
 }
 
 /// The first line as a bare lower-case word, and what follows it.

@@ -1,29 +1,53 @@
-//! The mail that asks the owner about a draft.
+//! The mail that asks the team about a draft.
 
 use crate::envelope::{Contact, Envelope, Message, Said};
 use crate::gateway::Gateway;
 use crate::ids::{self, MessageId, Output};
 use crate::outgoing::{self, verbatim};
 use crate::persona::Persona;
-use crate::store::{Answer, Parcel, Proposal, Purpose};
+use crate::store::{self, Answer, Parcel, Proposal, Purpose, Teammate};
+use crate::team;
 use crate::ticket::Ticket;
 
 /// The reply that the job `id` has for `envelope`, as a draft, with the mail that asks about it.
-pub(crate) fn hold(gateway: &Gateway, persona: &Persona, id: &MessageId, envelope: &Envelope, said: Said) -> Answer {
+pub(crate) fn hold(
+    gateway: &Gateway,
+    persona: &Persona,
+    readers: &[Teammate],
+    id: &MessageId,
+    envelope: &Envelope,
+    said: Said,
+) -> Answer {
     let (id, ticket, proposal) = (id.name(Output::Draft), Ticket::generate(), Proposal::Reply(said));
-    let parcels = Vec::from_iter(request(gateway, persona, (&id, &ticket), envelope, &proposal));
+    let parcels = requests(gateway, persona, readers, (&id, &ticket), envelope, &proposal);
     Answer { parcels, records: Vec::new(), draft: Some((id, ticket, proposal)) }
 }
 
-/// `None` without an owner; `draft list` shows it either way.
+/// Those who are asked about the thread's drafts.
+pub(crate) async fn readers(gateway: &Gateway, persona: &Persona, thread: &str) -> store::Result<Vec<Teammate>> {
+    team::responsible(gateway, persona.id(), gateway.hub.desk_state(thread).await?.assignee.as_deref()).await
+}
+
+/// For the owner alone. `None` without one; `draft list` shows it either way.
 pub fn request(
     gateway: &Gateway,
     persona: &Persona,
-    (id, ticket): (&str, &Ticket),
+    draft: (&str, &Ticket),
     envelope: &Envelope,
     proposal: &Proposal,
 ) -> Option<Parcel> {
-    let what = if gateway.config.owner.is_some() { "mail" } else { "message" };
+    requests(gateway, persona, &[team::owner(gateway)], draft, envelope, proposal).pop()
+}
+
+/// One mail to all of `readers`, and a message for an owner who is reached by chat.
+pub(crate) fn requests(
+    gateway: &Gateway,
+    persona: &Persona,
+    readers: &[Teammate],
+    (id, ticket): (&str, &Ticket),
+    envelope: &Envelope,
+    proposal: &Proposal,
+) -> Vec<Parcel> {
     let (heading, how, proposed, attachments) = match proposal {
         Proposal::Reply(said) => {
             let recipients = envelope.reply_recipients();
@@ -33,15 +57,24 @@ pub fn request(
         }
         Proposal::Call(call) => ("Action", "`approve` or `reject`", call.description.clone(), Vec::new()),
     };
-    let text = format!(
-        "{ticket}: answer this {what} with {how} as the first line. `protege draft approve {id}` works too.\n\n\
+    let text = |what: &str| {
+        format!(
+            "{ticket}: answer this {what} with {how} as the first line. `protege draft approve {id}` works too.\n\n\
          Proposed:\n\n{}\nIn answer to:\n\n{}",
-        verbatim(&proposed),
-        quoted(&envelope.message),
-    );
+            verbatim(&proposed),
+            quoted(&envelope.message),
+        )
+    };
     let subject = format!("{heading} to approve: {}", envelope.message.subject);
-    let parcel = outgoing::to_owner(&gateway.config, persona, Some(ticket), &subject, text, attachments)?;
-    Some(Parcel { id: ids::request_for(id), purpose: Purpose::Notice, ..parcel })
+    let addresses: Vec<_> = readers.iter().filter_map(|reader| team::mail::address_of(gateway, reader)).collect();
+    let by_mail = (!addresses.is_empty()).then(|| {
+        outgoing::with_ticket_to_all(persona, &addresses, ticket, &subject, text("mail"), attachments.clone())
+    });
+    let by_chat = (addresses.len() < readers.len())
+        .then(|| outgoing::to_owner(&gateway.config, persona, Some(ticket), &subject, text("message"), attachments));
+    let ids = [ids::request_for(id), ids::request_for(&ids::request_for(id))];
+    let parcels = by_mail.into_iter().chain(by_chat.flatten()).zip(ids);
+    parcels.map(|(parcel, id)| Parcel { id, purpose: Purpose::Notice, ..parcel }).collect()
 }
 
 pub(super) fn quoted(message: &Message) -> String {

@@ -12,6 +12,7 @@ use crate::mail::{self, Attachment};
 use crate::outgoing::{self, verbatim};
 use crate::persona::Persona;
 use crate::store::{self, Handing, Job, Parcel};
+use crate::team;
 use crate::ticket::Ticket;
 
 const OWNER: &str = "owner";
@@ -60,9 +61,26 @@ pub async fn pass_on(
         }
     }
     let subject = format!("Handed to you: {}", message.subject);
-    let parcel = outgoing::with_ticket(persona, colleague, &ticket, &subject, text, attachments(gateway, job).await?);
+    let to = readers(gateway, persona, &job.thread, colleague).await?;
+    let parcel = outgoing::with_ticket_to_all(persona, &to, &ticket, &subject, text, attachments(gateway, job).await?);
     let handing = Handing { colleague: Contact::email(colleague), ticket, begins: note.is_some() };
     Ok((handing, Parcel { id: MessageId::from(&*job.id).name(Output::HandOff), ..parcel }))
+}
+
+/// The thread's assignee, or else the colleague. The owner stands for the persona's members.
+async fn readers(
+    gateway: &Gateway,
+    persona: &Persona,
+    thread: &str,
+    colleague: &Address,
+) -> store::Result<Vec<Address>> {
+    let assignee = gateway.hub.desk_state(thread).await?.assignee;
+    let mut members = team::responsible(gateway, persona.id(), assignee.as_deref()).await?;
+    members.retain(|member| {
+        Some(&member.address) == assignee.as_ref() || gateway.config.owner.as_ref() == Some(colleague)
+    });
+    let addresses: Vec<_> = members.iter().filter_map(|member| team::mail::address_of(gateway, member)).collect();
+    Ok(if addresses.is_empty() { vec![colleague.clone()] } else { addresses })
 }
 
 pub(super) async fn attachments(gateway: &Gateway, job: &Job) -> store::Result<Vec<Attachment>> {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Profile;
+use super::business_hours::BusinessHours;
 use super::knowledge_access::KnowledgeAccess;
 use crate::config::MailboxOptions;
 use crate::model::Tuning;
@@ -18,9 +19,17 @@ pub(crate) struct Additions {
     /// Mails that wait together get one answer.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub answer_together: bool,
-    /// It is written from [`Profile::unknown`], as it was typed.
+    /// These three are written from [`Profile::unknown`], as they were typed.
     #[serde(skip_serializing)]
     pub knowledge_access: KnowledgeAccess,
+    #[serde(skip_serializing)]
+    pub business_hours: Option<BusinessHours>,
+    /// What each colleague handles, by their name.
+    #[serde(skip_serializing)]
+    pub hand_off_topics: BTreeMap<String, String>,
+    /// Below what members write. `{name}` is the writer's.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub signature: String,
     pub model: Option<Tuning>,
     /// By the channel's name.
     pub channels: BTreeMap<String, MailboxOptions>,
@@ -28,7 +37,7 @@ pub(crate) struct Additions {
 
 impl Additions {
     /// Those at the top of the file, which [`Profile::unknown`] holds too.
-    pub const KEYS: [&str; 2] = ["answerTogether", "knowledgeAccess"];
+    pub const KEYS: [&str; 5] = ["answerTogether", "knowledgeAccess", "businessHours", "handOffTopics", "signature"];
 
     pub fn load(path: &Path) -> Result<Self> {
         Ok(serde_json::from_str(&postal::files::read_text(path)?)?)

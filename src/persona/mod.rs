@@ -3,6 +3,7 @@
 mod additions;
 mod adopt;
 mod alias;
+mod business_hours;
 mod channels;
 mod deployments;
 mod edit;

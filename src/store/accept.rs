@@ -8,8 +8,8 @@ use super::messages::keep_original;
 use super::sql::{Json, Sql};
 use super::threading::{self, People, Place};
 use super::{
-    Hub, Network, Result, activity, bridges, budgets, events, given_ids, hand_offs, jobs, lanes, mailbox_drafts, now,
-    outbox, overtaking, spam, work,
+    Hub, Network, Result, activity, bridges, budgets, desk, events, given_ids, hand_offs, jobs, lanes, mailbox_drafts,
+    now, outbox, overtaking, spam, work,
 };
 use crate::config::Limits;
 use crate::envelope::{Arrival, Contact, Envelope, Handling, Trust};
@@ -156,7 +156,11 @@ impl Intake {
             };
             budgets::charge(db, &mut envelope, &payer, &self.limits)?;
         }
-        jobs::enqueue_message(db, &id, &place, &envelope, needs_model(db, &envelope, &place)?)?;
+        let (answers_ticket, is_handed_off) =
+            (answers_ticket(db, &envelope)?, hand_offs::colleague_in(db, &place)?.is_some());
+        // A person's answer to a ticket is acted on without a model, and so is a message for a colleague who has taken over.
+        let needs_model = envelope.handling == Handling::Run && !answers_ticket && !is_handed_off;
+        jobs::enqueue_message(db, &id, &place, &envelope, needs_model)?;
         if let Some(draft) = &self.circumstances.sent_draft {
             mailbox_drafts::settle(db, draft, &id)?;
         } else if let Handling::TakeOver(colleague) = &envelope.handling {
@@ -165,9 +169,16 @@ impl Intake {
             activity::count_message(db)?;
             events::message_received(db, &id, &envelope)?;
         }
-        if *place.thread != *id {
+        let is_first = *place.thread == *id;
+        if !is_first {
             overtaking::mark_stale(db, &place.thread)?;
         }
+        desk::arrived(
+            db,
+            &place.thread,
+            &envelope,
+            desk::Arrived { is_first, is_spam, answers_ticket, is_handed_off },
+        )?;
         Ok(Accepted { id: id.to_string(), persona, duplicate: false })
     }
 
@@ -197,14 +208,12 @@ impl Intake {
     }
 }
 
-/// A person's answer to a ticket is acted on without a model, and so is a message for a colleague who has taken over.
-fn needs_model(db: &Connection, envelope: &Envelope, place: &Place) -> rusqlite::Result<bool> {
+fn answers_ticket(db: &Connection, envelope: &Envelope) -> rusqlite::Result<bool> {
     let is_ours = "SELECT 1 FROM drafts WHERE ticket = ?1 UNION ALL SELECT 1 FROM handed_messages WHERE ticket = ?1";
-    let answers_ticket = match Ticket::answered_by(&envelope.message) {
-        Some(ticket) => db.value::<bool>(is_ours, [ticket.to_string()])?.is_some(),
-        None => false,
-    };
-    Ok(envelope.handling == Handling::Run && !answers_ticket && hand_offs::colleague_in(db, place)?.is_none())
+    match Ticket::answered_by(&envelope.message) {
+        Some(ticket) => Ok(db.value::<bool>(is_ours, [ticket.to_string()])?.is_some()),
+        None => Ok(false),
+    }
 }
 
 pub(super) fn dedupe_key(fingerprint: &[u8], envelope: &Envelope) -> [u8; 32] {

@@ -3,14 +3,15 @@
 use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Params, Row, params};
 use serde::{Deserialize, Serialize};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::accept::dedupe_key;
 use super::overtaking::mark_stale;
 use super::sql::{self, Json, Name, Sql};
-use super::{Hub, Result, now, work};
+use super::{Hub, Result, Status, desk, members, now, work};
 use crate::envelope::{Envelope, HeldCall, Said};
 use crate::ids::{MessageId, Output};
+use crate::mail::Attachment;
 use crate::ticket::Ticket;
 use crate::work::{ApprovedCall, Outbound, Work};
 
@@ -52,6 +53,16 @@ pub enum Decision {
         even_if_stale: bool,
     },
     Reject,
+}
+
+/// Who decides about a draft, and how.
+#[derive(Default)]
+pub(crate) struct Settler {
+    pub who: Option<String>,
+    /// The id of the mail by which they do.
+    pub mail: Option<String>,
+    /// What they add to the reply.
+    pub attachments: Vec<Attachment>,
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -136,8 +147,29 @@ impl Hub {
         decision: Decision,
         by: Option<String>,
     ) -> Result<std::result::Result<(), Undecided>> {
+        self.settle_draft(id, decision, Settler { mail: by, ..Settler::default() }).await
+    }
+
+    /// By the ids of the drafts.
+    pub(crate) async fn settlers(&self, drafts: Vec<String>) -> Result<HashMap<String, String>> {
+        let sql =
+            "SELECT id, settled_by FROM drafts WHERE id IN (SELECT value FROM json_each(?)) AND settled_by NOT NULL";
+        Ok(self
+            .db
+            .read(move |db| db.rows(sql, [Json(drafts)], |row| <(String, String)>::try_from(row)))
+            .await?
+            .into_iter()
+            .collect())
+    }
+
+    pub(crate) async fn settle_draft(
+        &self,
+        id: &str,
+        decision: Decision,
+        settler: Settler,
+    ) -> Result<std::result::Result<(), Undecided>> {
         let id = id.to_owned();
-        let decided = self.db.write(move |db| decide(db, &id, decision, by)).await?;
+        let decided = self.db.write(move |db| decide(db, &id, decision, settler)).await?;
         self.new_work.notify_one();
         Ok(decided)
     }
@@ -169,18 +201,20 @@ pub(super) fn insert(
 ) -> rusqlite::Result<()> {
     let thread: Option<String> = db.value(
         "INSERT OR IGNORE INTO drafts SELECT ?, id, thread, ?, 'pending',
-             coalesce(envelope -> '$.outbound.review', envelope), ?, ?, NULL
+             coalesce(envelope -> '$.outbound.review', envelope), ?, ?, NULL, NULL
          FROM jobs JOIN job_contents USING (id) WHERE id = ? RETURNING thread",
         params![id, Name(ticket), Json(proposal), now(), job],
     )?;
-    thread.map_or(Ok(()), |thread| mark_stale(db, &thread))
+    let Some(thread) = thread else { return Ok(()) };
+    mark_stale(db, &thread)?;
+    desk::set_status(db, &thread, Status::Open)
 }
 
 fn decide(
     db: &Connection,
     id: &str,
     decision: Decision,
-    by: Option<String>,
+    Settler { who, mail: by, attachments }: Settler,
 ) -> rusqlite::Result<std::result::Result<(), Undecided>> {
     if db.value::<bool>("SELECT 1 FROM drafts WHERE id = ? AND decided_by = ?", params![id, by])?.is_some() {
         return Ok(Ok(()));
@@ -189,6 +223,7 @@ fn decide(
     // Another agent's draft was made by a job of its own, which knows the message that it answers.
     let sql = "SELECT coalesce(answers, id) FROM messages WHERE id = ?";
     let (message, envelope) = (db.value(sql, [&draft.message])?, draft.envelope);
+    let mut action = if matches!(draft.proposal, Proposal::Call(_)) { "a tool call" } else { "a draft" };
     let approved = match (draft.state, decision, draft.proposal) {
         (DraftState::Approved, ..) => return Ok(Err(Undecided::Approved)),
         (DraftState::Rejected, ..) => return Ok(Err(Undecided::Rejected)),
@@ -199,12 +234,25 @@ fn decide(
             Some(Work::Call(ApprovedCall { message, envelope, call }))
         }
         (_, Decision::Approve { text, .. }, Proposal::Reply(said)) => {
-            let said = Said { text: text.unwrap_or(said.text), ..said };
+            if text.as_ref().is_some_and(|text| !text.split_whitespace().eq(said.text.split_whitespace())) {
+                action = "a draft, with changes";
+            }
+            let said =
+                Said { text: text.unwrap_or(said.text), attachments: [said.attachments, attachments].concat(), ..said };
             Some(Work::Outbound(Outbound::answering(message, &envelope, said)))
         }
     };
     let state = if approved.is_some() { DraftState::Approved } else { DraftState::Rejected };
-    db.run("UPDATE drafts SET state = ?, decided_by = ? WHERE id = ?", params![Name(state), by, id])?;
+    db.run(
+        "UPDATE drafts SET state = ?, decided_by = ?, settled_by = ? WHERE id = ?",
+        params![Name(state), by, who, id],
+    )?;
+    if let Some(who) = &who {
+        members::record(db, who, &format!("{state:?} {action}").to_lowercase(), Some(&draft.thread))?;
+    }
+    if matches!(approved, Some(Work::Call(_))) {
+        desk::answered(db, &draft.thread)?;
+    }
     if let Some(approved) = approved {
         work::queue(db, approved, Some(draft.thread.as_str().into()), id.as_bytes())?;
     }

@@ -5,8 +5,8 @@ use rusqlite::{Connection, Result, params};
 use serde_json::{Value, json};
 
 use super::sql::{Name, Sql};
-use super::{Outcome, RunReport, activity, hook_calls, now, undelivered};
-use crate::config::Event;
+use super::{DeskState, Outcome, RunReport, activity, hook_calls, now, undelivered};
+use crate::config::{Event, THREAD_UPDATED};
 use crate::envelope::{Contact, Envelope, new_id};
 
 /// Standard Webhooks asks for small payloads.
@@ -17,16 +17,28 @@ const TEXT_BYTES: usize = 16 << 10;
 enum About<'a> {
     Message(&'a str),
     Parcel(&'a str),
+    /// By its latest message.
+    Thread(&'a str),
 }
 
 /// The payload's data is the row's id, persona and thread, and the fields of the object that `details` gives.
-fn raise(db: &Connection, event: Event, about: About, details: impl FnOnce() -> Result<Value>) -> Result<()> {
+fn raise(
+    db: &Connection,
+    event: impl serde::Serialize + Copy,
+    about: About,
+    details: impl FnOnce() -> Result<Value>,
+) -> Result<()> {
     let sql = "SELECT hook FROM hook_subscriptions WHERE event = ?";
     let hooks = db.rows(sql, [Name(event)], |row| row.get::<_, String>(0))?;
     if hooks.is_empty() {
         return Ok(());
     }
+    let latest: Option<String>;
     let (message, parcel, sql) = match about {
+        About::Thread(thread) => {
+            latest = db.value("SELECT last_message FROM desk WHERE thread = ?", [thread])?;
+            (latest.as_deref(), None, "SELECT persona, thread FROM messages WHERE id = ?")
+        }
         About::Message(id) => (Some(id), None, "SELECT persona, thread FROM messages WHERE id = ?"),
         About::Parcel(id) => (
             None,
@@ -87,6 +99,20 @@ pub(super) fn run_failed(db: &Connection, id: &str, detail: &str) -> Result<()> 
 
 pub(super) fn handed_off(db: &Connection, id: &str, colleague: &Contact) -> Result<()> {
     raise(db, Event::HandOff, About::Message(id), || Ok(json!({"to": colleague})))
+}
+
+/// `by` is absent if mail, a run or time has changed it.
+pub(super) fn thread_updated(
+    db: &Connection,
+    thread: &str,
+    by: Option<&str>,
+    state: impl FnOnce() -> Result<DeskState>,
+) -> Result<()> {
+    raise(db, THREAD_UPDATED, About::Thread(thread), || {
+        let mut details = json!(state()?);
+        details["by"] = by.into();
+        Ok(details)
+    })
 }
 
 /// One recipient's copy has been handed over or, with a `failure`, has failed for good.

@@ -139,6 +139,7 @@ pub(super) fn record(db: &Connection, job: &str, handing: &Handing) -> rusqlite:
         begin(db, &place, job, colleague)?;
         events::handed_off(db, job, colleague)?;
     }
+    super::desk::set_status_by(db, job, super::Status::Open)?;
     let sql = "INSERT OR REPLACE INTO handed_messages SELECT id, ?, ?, envelope FROM job_contents WHERE id = ?";
     db.run(sql, params![Name(ticket), colleague, job]).map(drop)
 }

@@ -32,6 +32,13 @@ pub enum HookClaim {
 impl Hub {
     /// Replaces what each hook is subscribed to. Calls for a hook that is gone are left to the operator.
     pub async fn subscribe_hooks(&self, subscriptions: Vec<(String, Event)>) -> Result<()> {
+        self.subscribe_hooks_by_name(
+            subscriptions.into_iter().map(|(hook, event)| (hook, serde_json::json!(event))).collect(),
+        )
+        .await
+    }
+
+    pub(crate) async fn subscribe_hooks_by_name(&self, subscriptions: Vec<(String, serde_json::Value)>) -> Result<()> {
         let replace = move |db: &Connection| {
             db.run("DELETE FROM hook_subscriptions", [])?;
             for (hook, event) in &subscriptions {

@@ -325,6 +325,7 @@ pub(super) fn remove(db: &Connection, id: &str) -> rusqlite::Result<bool> {
 
 fn park(db: &Connection, id: &str, state: Parked, detail: &str) -> rusqlite::Result<()> {
     db.run("UPDATE jobs SET state = ?, detail = ?, due_at = NULL WHERE id = ?", params![Name(state), detail, id])?;
+    super::desk::set_status_by(db, id, super::Status::Open)?;
     if !matches!(state, Parked::Held) {
         events::run_failed(db, id, detail)?;
     }

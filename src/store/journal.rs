@@ -162,6 +162,9 @@ impl Hub {
             if let Some(answer) = answer
                 && !jobs::is_overtaken(db, &job)?
             {
+                if answer.draft.is_none() && commit.handing.is_none() && !answer.records.is_empty() {
+                    super::desk::answered(db, &answer.records[0].thread)?;
+                }
                 commit.add(answer);
             }
             commit.write(db, &job).map(|()| commit.outcome)

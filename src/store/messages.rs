@@ -30,6 +30,20 @@ impl Hub {
         Ok(self.db.read(move |db| db.rows(sql, [message], read)).await?.pop())
     }
 
+    pub(crate) async fn persona_of_parcel(&self, id: &str) -> Result<Option<String>> {
+        self.db.look_up(|db| db.value("SELECT persona FROM outbox WHERE id = ?", [id])).await
+    }
+
+    /// Of a job's message, or of a mail that is to be sent.
+    pub(crate) async fn subject_of(&self, id: &str) -> Result<Option<String>> {
+        let of_job = "SELECT envelope ->> '$.message.subject' FROM job_contents WHERE id = ?";
+        let of_parcel =
+            "SELECT substr(raw, 1, 16384) FROM outbox JOIN originals ON originals.id = original WHERE outbox.id = ?";
+        let read = |db: &Connection| Ok((db.value::<String>(of_job, [id])?, db.value::<Vec<u8>>(of_parcel, [id])?));
+        let (subject, start) = self.db.look_up(read).await?;
+        Ok(subject.or_else(|| Some(crate::mail::read(&start?).ok()?.subject)).filter(|subject| !subject.is_empty()))
+    }
+
     /// The message that a job or parcel is shown beside: itself, or the one that it was sent for or about.
     pub(crate) async fn message_behind(&self, id: &str) -> Result<Option<String>> {
         let sql = "SELECT coalesce(answers, id) FROM messages WHERE id = coalesce((SELECT job FROM outbox WHERE id = ?1), ?1)";

@@ -7,6 +7,7 @@ mod bridges;
 mod budgets;
 mod bursts;
 mod console_keys;
+mod desk;
 mod drafts;
 pub mod erasure;
 mod events;
@@ -26,6 +27,7 @@ mod knowledge_cache;
 mod lanes;
 mod mail_search;
 mod mailbox_drafts;
+mod members;
 pub mod memory;
 mod messages;
 mod notices;
@@ -65,6 +67,8 @@ pub(crate) use self::accept::Circumstances;
 pub use self::activity::{Activity, HOUR};
 pub use self::audience::{Audience, IdentityId, Member};
 pub use self::bridges::SentCopy;
+pub(crate) use self::desk::{DeskFilter, DeskRow, DeskState, Priority, Status, TeamNote};
+pub(crate) use self::drafts::Settler;
 pub use self::drafts::{Decision, Draft, DraftState, Proposal, Undecided};
 pub use self::follow_ups::FollowUp;
 pub(crate) use self::hand_offs::HandOffRow;
@@ -83,6 +87,7 @@ pub(crate) use self::knowledge_cache::{Conversion, KnowledgeCache, Vectors};
 pub(crate) use self::lanes::{Lane, Network};
 pub use self::mail_search::MailSearch;
 pub(crate) use self::mailbox_drafts::DraftCopy;
+pub(crate) use self::members::{AuditEntry, TeamRole, Teammate};
 pub use self::notices::NoticeRow;
 pub use self::outbox::{Attempt, Delivery, Parcel, Progress, Purpose};
 pub use self::queue::{QueueCounts, QueueEntry};
@@ -111,6 +116,7 @@ const HUB_MIGRATIONS: &[&str] = &[
     include_str!("migrations/hub_10_providers.sql"),
     include_str!("migrations/hub_11_junk.sql"),
     include_str!("migrations/hub_12_corrections.sql"),
+    include_str!("migrations/hub_13_team.sql"),
 ];
 const TEMPORAL_MIGRATIONS: &[&str] = &[
     include_str!("migrations/temporal_1_history.sql"),

@@ -69,6 +69,15 @@ impl Hub {
             for kind in [proven].into_iter().chain((proven == is_spam).then_some(!proven)) {
                 db.run("INSERT OR REPLACE INTO spam_rulings VALUES (?, ?, ?)", params![writer, kind, is_spam])?;
             }
+            // A thread that somebody else has begun is no spam.
+            let is_theirs = "SELECT id FROM messages WHERE id = thread AND id IN (SELECT value FROM json_each(?))";
+            for thread in db.rows(is_theirs, [Json(&messages)], |row| row.get::<_, String>(0))? {
+                super::desk::set_status(
+                    db,
+                    &thread,
+                    if is_spam { super::Status::Spam } else { super::Status::Waiting },
+                )?;
+            }
             if !is_spam {
                 return db.run(&format!("DELETE FROM spam WHERE message {these}"), [Json(&messages)]).map(|_| messages);
             }

@@ -67,6 +67,7 @@ pub(super) fn queue(db: &Connection, work: Work, thread: Option<ThreadId>, cause
     )?;
     if let Work::Outbound(outbound @ Outbound { review: None, .. }) = &work {
         overtaking::answered(db, &place, outbound)?;
+        super::desk::answered(db, &place.thread)?;
     }
     jobs::enqueue_work(db, &id, &place, &work)?;
     Ok(Accepted { id: id.to_string(), persona, duplicate: false })

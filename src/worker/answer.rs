@@ -148,7 +148,10 @@ async fn run(
         ending = ending.with_held_calls().await?;
     }
     let reply = answer.reply.map(|Reply { text, attachments, .. }| Said { attachments, ..text.into() });
-    let reply = reply.map(|said| ending.reply_or_draft(&standing, said));
+    let reply = match reply {
+        Some(said) => Some(ending.reply_or_draft(&standing, said).await?),
+        None => None,
+    };
     let commit = Commit { report: Some(report), trace: Some(answer.trace), token_budgets, ..ending.commit };
     Ok(Next::Commit(commit.into(), reply))
 }
@@ -197,12 +200,13 @@ impl<'a> Ending<'a> {
         outgoing::render(self.persona, &MessageId::from(&**id), thread, Outbound::answering(None, envelope, said))
     }
 
-    fn reply_or_draft(&self, standing: &Standing, said: Said) -> Answer {
-        let Self { gateway, persona, job: Job { id, envelope, .. }, .. } = self;
-        match oversight::needs_approval(gateway, persona, standing, &envelope.reply_recipients()) {
-            true => drafts::hold(gateway, persona, &MessageId::from(&**id), envelope, said),
-            false => self.reply(said),
+    async fn reply_or_draft(&self, standing: &Standing, said: Said) -> Result<Answer, Failure> {
+        let Self { gateway, persona, job: Job { id, thread, envelope, .. }, .. } = self;
+        if !oversight::needs_approval(gateway, persona, standing, &envelope.reply_recipients()) {
+            return Ok(self.reply(said));
         }
+        let readers = drafts::readers(gateway, persona, thread).await?;
+        Ok(drafts::hold(gateway, persona, &readers, &MessageId::from(&**id), envelope, said))
     }
 
     /// The message's words are remembered for `speaker`, if they have just written them.
@@ -215,7 +219,15 @@ impl<'a> Ending<'a> {
     async fn with_held_calls(mut self) -> Result<Self, Failure> {
         let Self { gateway, persona, job, .. } = self;
         for draft in gateway.hub.drafts_of(&job.id).await? {
-            let request = drafts::request(gateway, persona, (&draft.id, &draft.ticket), &job.envelope, &draft.proposal);
+            let readers = drafts::readers(gateway, persona, &job.thread).await?;
+            let request = drafts::requests(
+                gateway,
+                persona,
+                &readers,
+                (&draft.id, &draft.ticket),
+                &job.envelope,
+                &draft.proposal,
+            );
             self.commit.parcels.extend(request);
         }
         Ok(self)

@@ -24,7 +24,8 @@ async fn send(gateway: &Gateway, persona: &Persona, task: &Task, outbound: Outbo
     if let Some(envelope) = &outbound.review {
         let standing = identity::resolve(gateway, persona, envelope).await?;
         if oversight::needs_approval(gateway, persona, &standing, &outbound.recipients()) {
-            commit.add(drafts::hold(gateway, persona, &task.id, envelope, outbound.said));
+            let readers = drafts::readers(gateway, persona, &task.thread).await?;
+            commit.add(drafts::hold(gateway, persona, &readers, &task.id, envelope, outbound.said));
             return Ok(commit);
         }
     }

@@ -57,6 +57,10 @@ impl Browser {
         self.runtime.block_on(self.client.goto(&format!("{}{path}", self.origin))).unwrap();
     }
 
+    pub fn forget_cookies(&self) {
+        self.runtime.block_on(self.client.delete_all_cookies()).unwrap();
+    }
+
     pub fn evaluate(&self, expression: &str) -> Value {
         self.runtime.block_on(self.client.execute(&format!("return {expression}"), Vec::new())).unwrap_or_default()
     }
@@ -93,7 +97,7 @@ impl Browser {
     pub fn click(&self, text: &str) {
         let path = format!(
             "//main//*[self::a or self::button or self::summary][contains(., '{text}')]\
-             [not(ancestor::form/ancestor::details[not(@open)])]"
+             [not(ancestor::form/ancestor::details[not(@open)] or ancestor::*[@data-gone])]"
         );
         self.with(Locator::XPath(&path), async |element| element.click().await);
     }

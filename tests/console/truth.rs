@@ -153,7 +153,7 @@ fn a_page_tells_its_readers_time_fits_a_phone_and_notices_that_the_gateway_is_go
     let tooltip = browser.evaluate("document.querySelector('.plot rect title').textContent").to_string();
     assert!(tooltip.contains(&format!(" {hour}")) || tooltip.contains(&format!(" {earlier}")), "{tooltip}");
     let lines = browser.evaluate("[...document.querySelectorAll('#sections span')].map((it) => it.offsetHeight < 20)");
-    assert_eq!(lines, json!([true; 6].to_vec()));
+    assert_eq!(lines, json!([true; 7].to_vec()));
     let _g = g.kill();
     browser.sees("this page may be out of date");
 }

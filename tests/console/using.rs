@@ -72,7 +72,7 @@ fn a_draft_is_edited_and_approved_and_another_rejected() {
 
     browser.click("Approve and send");
     assert_eq!(g.mailbox.wait_for(ANN, 1).text().trim(), edited);
-    until("the draft to go", || holds(!browser.text().contains("refund")));
+    browser.sees("Settled.");
     browser.click("Reject");
     browser.sees("No drafts wait");
     g.settle();

@@ -3,6 +3,8 @@
 const TYPING_PAUSE_MS = 700;
 const TOAST_MS = 4000;
 const RETRY_MS = 3000;
+const PRESENCE_MS = 3000;
+const UNDO_MS = 4000;
 /** The gateway sends an event at least every five seconds. */
 const SILENCE_MS = 15000;
 const UNREACHABLE = "The gateway cannot be reached.";
@@ -21,7 +23,7 @@ const all = (root, selector) => [...root.querySelectorAll(selector)].filter((it)
 /** @type {(html: string) => Document} */
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 
-/** @type {(url: string, body: URLSearchParams | File) => Promise<Response>} */
+/** @type {(url: string, body: URLSearchParams | FormData | File) => Promise<Response>} */
 const post = (url, body) =>
     fetch(url, { method: "POST", body, headers: { "X-CSRF-Token": document.body.dataset.csrf ?? "" } }).catch(
         () => new Response(UNREACHABLE, { status: 503 }),
@@ -68,11 +70,41 @@ const served = new WeakMap();
 /** @type {(child: Element) => string} A child with a key looks after its own contents, and stays while the key does. */
 const identify = (child) => child.getAttribute("data-key") ?? child.outerHTML;
 
+/** @type {(child: Element) => string | null} */
+const steadyId = (child) => child.getAttribute("data-steady");
+
+/**
+ * Keeps each card with buttons in its place, so that a second click cannot land on another. One that has been settled
+ * stays without its buttons, and new ones go below.
+ * @type {(old: Element[], wanted: Element[]) => void}
+ */
+function steady(old, wanted) {
+    const isEdited = (/** @type {Element} */ card) =>
+        [...card.querySelectorAll("textarea")].some((box) => box.value !== box.defaultValue);
+    const cards = old.filter(steadyId).flatMap((card) => {
+        const successor = wanted.find((child) => steadyId(child) === steadyId(card));
+        const isLost = isEdited(card) && !card.hasAttribute("data-sent");
+        if (successor || (card.hasAttribute("data-leaves") && !isLost)) return successor ?? [];
+        if (!card.hasAttribute("data-gone")) {
+            const textContent = isLost ? "Somebody else has settled this. Your edit was not sent." : "Settled.";
+            card.append(Object.assign(document.createElement("p"), { role: "status", textContent }));
+            card.toggleAttribute("data-gone");
+            for (const box of card.querySelectorAll("textarea")) box.readOnly = true;
+        }
+        return card;
+    });
+    if (cards.length === 0) return;
+    const first = wanted.findIndex(steadyId);
+    const at = first >= 0 ? first : cards[0].hasAttribute("data-leaves") ? wanted.length : 0;
+    wanted.splice(at, Infinity, ...cards, ...wanted.slice(at).filter((child) => !cards.includes(child)));
+}
+
 /** @type {(region: Element, fresh: Element) => void} What has not changed stays, with whatever is open or typed in it. */
 function patch(region, fresh) {
     const focused = document.activeElement;
     const typed = [...region.querySelectorAll("textarea")].filter((it) => it.id && it.value !== it.defaultValue);
-    if (typed.length > 0 && region.matches("[data-live=until-typed]")) return;
+    const isInUse = typed.length > 0 || [...region.querySelectorAll("input")].some((box) => box.value);
+    if (isInUse && region.matches("[data-live=until-typed]")) return;
     const unused = [...region.children];
     const wanted = [...fresh.children].map((child) => {
         const same = unused.findIndex((old) => served.get(old) === identify(child));
@@ -83,13 +115,18 @@ function patch(region, fresh) {
         localiseTimes(copy);
         return copy;
     });
-    for (const child of unused) {
+    const ticked = all(region, "input[id]:checked").map((box) => box.id);
+    steady([...region.children], wanted);
+    for (const child of unused.filter((old) => !wanted.includes(old))) {
         if (fields.some((field) => field.isDirty && child.contains(field.box))) wanted.push(child);
         else child.remove();
     }
     wanted.forEach((child, n) => {
         if (region.children[n] !== child) region.insertBefore(child, region.children[n] ?? null);
     });
+    for (const box of ticked.map((id) => document.getElementById(id))) {
+        if (box instanceof HTMLInputElement) box.checked = true;
+    }
     for (const old of typed) {
         const successor = document.getElementById(old.id);
         if (successor instanceof HTMLTextAreaElement && successor !== old) successor.value = old.value;
@@ -308,26 +345,95 @@ async function submit(event) {
     if (form.method !== "post") return;
     event.preventDefault();
     const question = event.submitter?.dataset.confirm ?? form.dataset.confirm;
-    if (form.ariaBusy || (question && !confirm(question))) return;
+    if (form.ariaBusy || form.closest("[data-gone]") || (question && !confirm(question))) return;
     // Sending a form again after a failure must not send a reply twice.
     form.dataset.attempt ||= crypto.getRandomValues(new Uint32Array(4)).join("");
-    const body = new URLSearchParams({ attempt: form.dataset.attempt });
-    for (const [name, value] of new FormData(form)) body.append(name, String(value));
-    if ("inFolder" in form.dataset) for (const [name, value] of placement()) body.set(name, value);
+    const data = new FormData(form, event.submitter);
+    data.set("attempt", form.dataset.attempt);
+    if ("inFolder" in form.dataset) for (const [name, value] of placement()) data.set(name, value);
+    const sent = new URLSearchParams([...data].map(([name, value]) => [name, String(value)]));
+    const { suggests, atOnce } = event.submitter?.dataset ?? {};
     form.ariaBusy = "true";
+    if ("undo" in form.dataset && suggests === undefined && atOnce === undefined && (await isUndone())) {
+        form.ariaBusy = null;
+        return toast("Nothing was sent.");
+    }
+    form.toggleAttribute("data-sent", true);
     await Promise.all(fields.map((field) => field.save()));
+    const body = form.enctype === "multipart/form-data" ? data : sent;
     const response = await post(event.submitter?.getAttribute("formaction") ?? form.action, body);
     form.ariaBusy = null;
+    form.toggleAttribute("data-sent", response.ok);
+    const destination = leavingFor;
+    leavingFor = "";
     if (!response.ok) return toast(await response.text(), true);
     delete form.dataset.attempt;
-    conclude(form, body, await response.json());
+    /** @type {Done} */
+    const done = await response.json();
+    if (suggests !== undefined) return insert(form, done.say);
+    conclude(form, sent, { ...done, go: done.go ?? (destination || null) });
+}
+
+/** @type {(() => void) | undefined} Ends the time for undoing, while a send waits. */
+let sendNow;
+/** The link that was clicked meanwhile. It is followed once the send has succeeded. */
+let leavingFor = "";
+
+/** @type {() => Promise<boolean>} */
+function isUndone() {
+    sendNow?.();
+    return new Promise((resolve) => {
+        const end = (/** @type {boolean} */ undone) => {
+            clearTimeout(timer);
+            sendNow = undefined;
+            toast("");
+            resolve(undone);
+        };
+        const timer = setTimeout(() => end(false), UNDO_MS);
+        sendNow = () => end(false);
+        toast("Sending in a moment.");
+        for (const box of all(document, "#toast")) {
+            box.onclick = null;
+            const undo = Object.assign(document.createElement("button"), { textContent: "Undo" });
+            undo.onclick = (event) => {
+                // Otherwise the same click would dismiss the message that confirms it.
+                event.stopPropagation();
+                end(true);
+            };
+            box.append(undo);
+        }
+    });
+}
+
+/** @type {(event: MouseEvent) => void} */
+function sendBeforeLeaving(event) {
+    const link = event.target instanceof Element && event.target.closest("a[href]:not([download])");
+    if (!sendNow || !link) return;
+    event.preventDefault();
+    leavingFor = link.getAttribute("href") ?? "";
+    sendNow();
+}
+
+/** @type {(form: HTMLFormElement, text: string) => void} It goes below whatever has been typed. */
+function insert(form, text) {
+    const box = form.querySelector("textarea");
+    if (!box || !text) return;
+    box.value = box.value.trim() ? `${box.value.trimEnd()}\n\n${text}` : text;
+    box.dispatchEvent(new Event("input", { bubbles: true }));
+    box.focus();
 }
 
 /** @type {(form: HTMLFormElement, sent: URLSearchParams) => void} What was typed while the form was on its way stays. */
 function clearSent(form, sent) {
+    if (form.enctype === "multipart/form-data") {
+        for (const box of form.querySelectorAll("input")) box.value = "";
+        for (const box of form.querySelectorAll("select")) box.selectedIndex = 0;
+    }
     for (const box of form.querySelectorAll("textarea, input[name=text]")) {
         if (!(box instanceof HTMLTextAreaElement || box instanceof HTMLInputElement)) continue;
         const text = sent.get(box.name) ?? "";
+        sessionStorage.removeItem(keyOf(box));
+        if (form.hasAttribute("data-steady")) continue;
         if (box.value === text) box.value = box.defaultValue;
         else if (!box.defaultValue && box.value.startsWith(text)) box.setRangeText("", 0, text.length);
     }
@@ -335,6 +441,7 @@ function clearSent(form, sent) {
 
 /** @type {(form: HTMLFormElement, sent: URLSearchParams, done: Done) => void} */
 function conclude(form, sent, { say, go, html }) {
+    clearSent(form, sent);
     if (go) {
         sessionStorage.setItem("toast", say);
         // To this same page, a browser would only scroll.
@@ -349,7 +456,6 @@ function conclude(form, sent, { say, go, html }) {
         document.getElementById(fragment.id)?.replaceWith(fragment);
         fragment.scrollTop = fragment.scrollHeight;
     }
-    clearSent(form, sent);
     form.closest("details")?.removeAttribute("open");
     refresh();
 }
@@ -394,20 +500,60 @@ for (const zone of all(document, "[data-upload]")) {
     };
 }
 
-/** @type {(event: MouseEvent) => void} Choosing another message to answer loads a page, and keeps what was typed. */
-function keepTyped(event) {
-    const box = document.getElementById("reply");
-    const isRetargeting = event.target instanceof Element && event.target.closest("[data-retarget]");
-    if (isRetargeting && box instanceof HTMLTextAreaElement) sessionStorage.setItem(location.pathname, box.value);
+/** @type {(box: Element) => string} What is typed into a box is kept under this, until it is sent or the tab closes. */
+const keyOf = (box) => `${location.pathname}#${box.id}`;
+
+let typedAt = 0;
+
+/** @type {(event: Event) => void} */
+function keepTyped({ target }) {
+    if (!(target instanceof HTMLTextAreaElement && "kept" in target.dataset)) return;
+    sessionStorage.setItem(keyOf(target), target.value);
+    typedAt = Date.now();
+}
+
+/** @type {(box: HTMLElement) => Promise<void>} */
+async function reportPresence(box) {
+    if (document.hidden) return;
+    const typing = String(Date.now() - typedAt < 2 * PRESENCE_MS);
+    const response = await post(box.dataset.presence ?? "", new URLSearchParams({ typing }));
+    const others = response.ok ? (await response.json()).say : "";
+    if (box.textContent !== others) box.textContent = others;
+}
+
+/** A thread opens at its newest message, or at the one that the link names, however old that is. */
+function openThread() {
+    const messages = all(document, "#conversation > article");
+    const isMissing = /^#[0-9a-f]{8}/.test(location.hash) && !document.getElementById(location.hash.slice(1));
+    const [earlier] = all(document, "#conversation > a.more");
+    if (isMissing && earlier) location.replace(`?latest=${10 * messages.length}${location.hash}`);
+    else if (!location.hash && !location.search && messages.length > 2) messages.at(-1)?.scrollIntoView();
+    if (location.pathname === "/") sessionStorage.setItem("inbox", location.search);
+    for (const back of all(document, 'main > a[href="/"]')) {
+        back.setAttribute("href", `/${sessionStorage.getItem("inbox") ?? ""}`);
+    }
 }
 
 /** @type {(event: KeyboardEvent) => void} */
 function shortcut(event) {
     const target = /** @type {HTMLElement} */ (event.target);
+    if (event.key === "Escape") all(document, "#toast button")[0]?.click();
     if (event.key === "Escape") toast("");
+    // Enter in a field for addresses must not send the mail, and in the line of guidance it asks for a draft.
+    if (
+        event.key === "Enter" &&
+        !event.ctrlKey &&
+        !event.metaKey &&
+        target.matches("[data-undo] input:not([type=file])")
+    ) {
+        event.preventDefault();
+        if (target.matches("[name=guidance]")) all(document, "[data-suggests]")[0]?.click();
+    }
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) target.closest("form")?.requestSubmit();
     if (target.matches("input, textarea, select") || event.ctrlKey || event.metaKey || event.altKey) return;
     const rows = all(document, "main a.row");
+    if (event.key === "x") target.closest(".pick")?.querySelector("input")?.click();
+    if (/^[a-z]$/.test(event.key)) all(document, `[data-shortcut=${event.key}]`)[0]?.click();
     const next = {
         "/": all(document, "input[type=search]")[0],
         j: rows[rows.indexOf(target) + 1],
@@ -424,15 +570,28 @@ for (const box of all(document, ".scrolls")) box.scrollLeft = (box.scrollWidth -
 localiseTimes(document);
 toast(sessionStorage.getItem("toast") ?? "");
 sessionStorage.removeItem("toast");
-for (const box of all(document, "#reply")) {
-    if (box instanceof HTMLTextAreaElement) box.value ||= sessionStorage.getItem(location.pathname) ?? "";
+for (const box of document.querySelectorAll("textarea")) {
+    if ("kept" in box.dataset) box.value = sessionStorage.getItem(keyOf(box)) ?? box.value;
 }
-sessionStorage.removeItem(location.pathname);
+for (const box of all(document, "[data-presence]")) {
+    reportPresence(box);
+    setInterval(() => reportPresence(box), PRESENCE_MS);
+}
+openThread();
 listen();
-document.addEventListener("click", keepTyped);
+document.addEventListener("input", keepTyped);
+document.addEventListener("change", ({ target }) => {
+    if (!(target instanceof HTMLSelectElement && target.form)) return;
+    if ("submits" in target.dataset) target.form.requestSubmit();
+    if ("inserts" in target.dataset) {
+        insert(target.form, target.value);
+        target.selectedIndex = 0;
+    }
+});
+document.addEventListener("click", sendBeforeLeaving);
 document.addEventListener("visibilitychange", listen);
 document.addEventListener("submit", submit);
 document.addEventListener("keydown", shortcut);
 addEventListener("beforeunload", (event) => {
-    if (fields.some((field) => field.isDirty || field.theirs)) event.preventDefault();
+    if (sendNow || fields.some((field) => field.isDirty || field.theirs)) event.preventDefault();
 });

@@ -33,7 +33,15 @@ struct Arguments {
 }
 
 fn choices(config: &Config, persona: &Persona) -> String {
-    format!("Colleagues: {}.", colleagues_of(config, persona).map(|(name, _)| name).collect::<Vec<_>>().join(", "))
+    let with_topic = |name: &str| {
+        let topic =
+            persona.additions().hand_off_topics.iter().find(|(whose, _)| whose.trim().eq_ignore_ascii_case(name));
+        topic.map_or(name.into(), |(_, topic)| format!("{name} ({})", topic.trim()))
+    };
+    format!(
+        "Colleagues: {}.",
+        colleagues_of(config, persona).map(|(name, _)| with_topic(name)).collect::<Vec<_>>().join(", ")
+    )
 }
 
 async fn run(call: &Invocation<'_>) -> Result<Done, Error> {

@@ -26,6 +26,7 @@ const MENTIONS: &[(&str, &[&str])] = &[
     ("run_traces", &["trace"]),
     ("spam_rulings", &["contact"]),
     ("suppressions", &["contact", "detail"]),
+    ("team_notes", &["text"]),
     ("thread_ids", &["external_id"]),
     ("thread_members", &["contact"]),
 ];
@@ -148,6 +149,7 @@ fn erase_mail(db: &Connection, traces: &Traces, found: &Found, originals: &[i64]
         db.run(&sql, [Json(&found.external_ids)])?;
     }
     threading::drop_empty_threads(db, Some(&messages))?;
+    db.run("UPDATE desk SET labels = '[]' WHERE mentions(labels)", [])?;
     db.run("UPDATE messages SET forwarder = NULL WHERE mentions(forwarder)", [])?;
     db.run("UPDATE messages SET source = NULL WHERE mentions(source)", [])?;
     db.run("UPDATE messages SET route = NULL WHERE mentions(route)", [])?;
