@@ -290,6 +290,14 @@ impl Envelope {
         (self.message.channel == SCHEDULE).then(|| self.message.speaker.contact.address())
     }
 
+    /// The same people's conversation comes up again, with no more trust than it had, although nobody has written.
+    pub(crate) fn raised_again(&self, text: &str, headers: Vec<(String, String)>) -> Self {
+        let (Message { speaker, subject, mut parties, .. }, readers) = (self.message.clone(), self.readers());
+        parties.retain(|party| *party == speaker.contact || readers.contains(party));
+        let message = Message { parties, headers, ..Message::new(speaker, subject, text.into()) };
+        Self { message, handling: Handling::Run, scheduled: true, ..self.clone() }
+    }
+
     /// Everyone but the speaker who may get to read what the run writes.
     pub fn readers(&self) -> Vec<Contact> {
         [self.reply_recipients(), self.may_write_to.clone()].concat()

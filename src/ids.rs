@@ -74,6 +74,8 @@ pub(crate) enum Output {
     /// The mail that passes the message on to a colleague.
     HandOff,
     LinkCode,
+    /// The mail that tells a meeting's host of an answer to its invitation.
+    Rsvp,
     /// The tool call at this step of the journal, while it waits for approval.
     HeldCall(usize),
     /// What the tool call at this step of the journal makes.
@@ -94,6 +96,7 @@ impl MessageId {
             Output::Draft => format!("{self}d"),
             Output::HandOff => format!("{self}h"),
             Output::LinkCode => format!("{self}c"),
+            Output::Rsvp => format!("{self}a"),
             Output::HeldCall(step) => format!("{self}c{step}"),
             Output::ToolCall(step) => format!("{self}t{step}"),
         }

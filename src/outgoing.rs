@@ -218,6 +218,25 @@ pub(crate) fn with_ticket_to_all(
     seal(persona, Purpose::Message, &outgoing, u8::MAX)
 }
 
+/// As [`to_owner`], for anybody. `None` if they have neither a mail address nor a chat.
+pub(crate) fn to_person(
+    persona: &Persona,
+    to: &Contact,
+    ticket: Option<&Ticket>,
+    subject: &str,
+    text: String,
+) -> Option<Parcel> {
+    if to.is_chat() {
+        let post = Post { footer: ticket.map(Ticket::to_string), ..Post::to(persona, to, subject, &text) };
+        return Some(post.seal(persona, Purpose::Notice));
+    }
+    let to = to.address().parse().ok().filter(|_| to.channel() == EMAIL)?;
+    Some(match ticket {
+        Some(ticket) => with_ticket(persona, &to, ticket, subject, text, Vec::new()),
+        None => notice(persona, &to, subject, text, Vec::new()),
+    })
+}
+
 /// A message that belongs to no conversation. `None` if the persona cannot write first on that channel.
 pub fn direct(persona: &Persona, to: &Contact, subject: &str, text: &str) -> Option<Parcel> {
     if to.is_chat() {

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::envelope::Message;
 
+pub(crate) const QUOTE_IN_THE_WAY: &str =
+    "your words could not be told from the quoted mail; write again without the quote";
 const PREFIX: &str = "ticket-";
 const DIGITS: usize = 20;
 
@@ -34,6 +36,23 @@ impl fmt::Display for Ticket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
+}
+
+/// What has come of an answer.
+pub enum Verdict {
+    /// What was done.
+    Done(&'static str),
+    /// Why nothing was done, for the writer to be told.
+    NotDone(String),
+    /// The writer is not proven to be the one who was asked, and is told nothing.
+    Unauthorised,
+}
+
+/// The first line as a bare lower-case word, and what follows it.
+pub(crate) fn first_line(text: &str) -> (String, &str) {
+    let (line, rest) = text.trim().split_once('\n').unwrap_or((text, ""));
+    // A question mark stays: "send?" is no order.
+    (line.trim_matches(|c: char| c.is_whitespace() || "*`\"'.!:".contains(c)).to_lowercase(), rest.trim())
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The three things that a job can be: a message that came in, something to send, and a call that was approved.
+//! The three things that a job can be: a message that came in, something to send, and a call that was decided.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use crate::ids::MessageId;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Work {
     Outbound(Outbound),
-    Call(ApprovedCall),
+    Call(DecidedCall),
     /// It is stored as the bare envelope, which is how every release has queued it.
     #[serde(untagged)]
     Inbound(Envelope),
@@ -42,13 +42,16 @@ pub(crate) struct Prompting {
     pub subject: String,
 }
 
-/// A tool call that a person has approved. It is made with the rights of the run that asked for it.
+/// A tool call that a person has decided about. It is made with the rights of the run that asked for it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct ApprovedCall {
+pub(crate) struct DecidedCall {
     /// The message that had that run.
     pub message: Option<MessageId>,
     pub envelope: Envelope,
     pub call: HeldCall,
+    /// It is not made. Its run only learns of that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_rejected: bool,
 }
 
 impl From<&Message> for Prompting {
@@ -82,7 +85,7 @@ impl Work {
     pub fn persona(&self) -> &str {
         match self {
             Self::Outbound(outbound) => &outbound.persona,
-            Self::Call(ApprovedCall { envelope, .. }) | Self::Inbound(envelope) => &envelope.persona,
+            Self::Call(DecidedCall { envelope, .. }) | Self::Inbound(envelope) => &envelope.persona,
         }
     }
 
@@ -109,7 +112,10 @@ impl Work {
     pub fn into_envelope(self) -> Envelope {
         match self {
             Self::Inbound(envelope) => envelope,
-            Self::Call(ApprovedCall { envelope, call, .. }) => {
+            Self::Call(DecidedCall { envelope, is_rejected: true, .. }) => {
+                Envelope { handling: Handling::Keep("its call was rejected".into()), ..envelope }
+            }
+            Self::Call(DecidedCall { envelope, call, .. }) => {
                 Envelope { handling: Handling::Perform(call), ..envelope }
             }
             Self::Outbound(Outbound { review: Some(envelope), said, .. }) => {
@@ -135,7 +141,7 @@ impl From<Envelope> for Work {
                 let outbound = Outbound::answering(None, &envelope, said);
                 Self::Outbound(Outbound { review: Some(envelope.into()), ..outbound })
             }
-            Handling::Perform(call) => Self::Call(ApprovedCall { message: None, envelope, call }),
+            Handling::Perform(call) => Self::Call(DecidedCall { message: None, envelope, call, is_rejected: false }),
             handling => Self::Inbound(Envelope { handling, ..envelope }),
         }
     }

@@ -1,10 +1,15 @@
 //! Tools, called by a model that obeys anyone.
 
 mod approval;
+mod calendar;
+mod errands;
 mod files;
 mod history;
+mod http;
 mod mail;
 pub mod mcp;
+mod passing_on;
+mod rules;
 mod shell;
 mod turns;
 mod web;
@@ -87,10 +92,28 @@ impl Gateway {
         word
     }
 
+    fn write_file(&self, name: &str, text: &str) {
+        postal::files::write_atomic(&self.file(name), text.as_bytes()).unwrap();
+    }
+
+    /// The first mail to `reader` whose subject holds `text`.
+    #[track_caller]
+    fn await_mail(&self, reader: &str, text: &str) -> testkit::Delivery {
+        until(text, || self.mailbox.to(reader).into_iter().find(|it| it.header("Subject").unwrap().contains(text)))
+    }
+
     fn approve_the_draft(&self) {
         let [draft] = self.list(&["draft", "list"]).try_into().unwrap();
         self.run(&["draft", "approve", draft["id"].as_str().unwrap()]);
     }
+}
+
+fn with_file(from: &str, text: &str, (name, media_type): (&str, &str), content: &str) -> Letter {
+    let body = format!(
+        "--x\r\n\r\n{text}\r\n--x\r\nContent-Type: {media_type}\r\nContent-Disposition: attachment; filename={name}\r\n\r\n\
+         {content}\r\n--x--"
+    );
+    Letter::new(from, body).header("Content-Type", "multipart/mixed; boundary=x")
 }
 
 #[track_caller]

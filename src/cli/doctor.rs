@@ -1,6 +1,7 @@
 mod forwarders;
 mod junk;
 mod network;
+mod rules;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -39,6 +40,7 @@ async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
     check_personas(report, gateway);
     for persona in gateway.personas.all() {
         super::knowledge::check(report, gateway, &persona).await;
+        rules::check(report, gateway, &persona).await;
     }
     report.judge("store", check_store(gateway).await, "stop the gateway and restore that file from a backup");
     network::check_models(report, gateway).await;

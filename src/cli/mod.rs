@@ -6,6 +6,7 @@ mod control;
 mod daemon;
 mod doctor;
 mod draft;
+mod errand;
 mod identity;
 mod knowledge;
 mod logs;
@@ -100,6 +101,9 @@ enum Command {
     Replay(replay::Arguments),
     /// See and run responsibilities and follow-ups
     Scheduler(scheduler::Arguments),
+    /// See and cancel the tasks that personas have with outsiders
+    #[command(subcommand)]
+    Errand(errand::Command),
     /// Manage the team that works the personas' threads
     #[command(subcommand)]
     Member(member::Command),
@@ -243,6 +247,7 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Prompt(arguments) => prompt::run(arguments, &*open()?, out).await,
         Command::Scheduler(arguments) => scheduler::run(arguments, &*open()?, out).await,
         Command::Thread(command) => thread::run(command, &*open()?, out).await,
+        Command::Errand(command) => errand::run(command, &*open()?, out).await,
         Command::Member(command) => member::run(command, &*open()?, out).await,
         Command::Audit { limit } => member::audit(&*open()?, limit, out).await,
         Command::Queue(command) => queue::run(command, &*open()?, out).await,

@@ -2,7 +2,9 @@
 
 mod channels;
 mod desk;
+mod endpoint;
 mod hooks;
+mod http_tools;
 mod identities;
 mod knowledge;
 mod limits;
@@ -27,8 +29,10 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::channels::{Account, Bot, Channel};
 pub(crate) use self::desk::SignIn;
+pub(crate) use self::endpoint::{Endpoint, SPEAKER};
 pub(crate) use self::hooks::THREAD_UPDATED;
 pub use self::hooks::{Event, Hook, HookTarget};
+pub(crate) use self::http_tools::{HttpTools, OpenApi};
 pub use self::identities::Identities;
 pub(crate) use self::knowledge::KnowledgeSettings;
 pub use self::limits::Limits;
@@ -38,6 +42,7 @@ pub use self::memory::Memory;
 pub use self::prompt::Budgets;
 pub use self::relay::{Relay, RelayUrl};
 pub use self::secrets::parse_secrets;
+pub(crate) use self::secrets::secret;
 pub(crate) use self::senders::{Carriers, Forwarders};
 pub use self::senders::{SenderList, Senders, Unproven};
 pub use self::tools::{McpServer, McpTransport, SearchProvider, Tools, WebSearch};
@@ -84,6 +89,7 @@ pub(crate) struct Additions {
     pub spam: postal::spam::Filter,
     pub knowledge: KnowledgeSettings,
     pub desk: desk::DeskSettings,
+    pub tools: HttpTools,
     pub hooks: BTreeMap<String, hooks::LaterEvents>,
 }
 

@@ -24,6 +24,12 @@ fn unquoted(value: &str) -> &str {
     readings.clone().find_map(inside).or(readings.next()).unwrap_or(value)
 }
 
+/// The value of an environment variable, which `.secrets` may have set.
+pub(crate) fn secret(variable: &str) -> anyhow::Result<String> {
+    let value = std::env::var(variable).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+    value.ok_or_else(|| anyhow::anyhow!("{variable} is not set; export it, or add it to .secrets"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,16 +8,17 @@ use std::time::Duration;
 use serde::Deserialize;
 use url::Url;
 
+use super::Endpoint;
+use super::http_tools::{OpenApi, ToolName};
+
 #[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(from = "ToolKeys")]
 pub struct Tools {
     /// How many of a run's model responses may call tools.
     pub max_turns: usize,
     pub calls_per_turn: NonZeroUsize,
-    #[serde(with = "humantime_serde")]
     pub call_time: Duration,
     /// No call starts later than this into a run.
-    #[serde(with = "humantime_serde")]
     pub run_time: Duration,
     pub result_tokens: usize,
     pub web_search: Option<WebSearch>,
@@ -26,19 +27,47 @@ pub struct Tools {
     pub mcp: BTreeMap<ServerName, McpServer>,
 }
 
+/// The table as it is written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ToolKeys {
+    max_turns: Option<usize>,
+    calls_per_turn: Option<NonZeroUsize>,
+    #[serde(with = "humantime_serde")]
+    call_time: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    run_time: Option<Duration>,
+    result_tokens: Option<usize>,
+    web_search: Option<WebSearch>,
+    web_fetch: WebFetch,
+    shell: Shell,
+    mcp: BTreeMap<ServerName, McpServer>,
+    /// These are checked here, and used from [`super::HttpTools`].
+    #[serde(rename = "http")]
+    _http: BTreeMap<ToolName, Endpoint>,
+    #[serde(rename = "openapi")]
+    _openapi: BTreeMap<ServerName, OpenApi>,
+}
+
+impl From<ToolKeys> for Tools {
+    fn from(keys: ToolKeys) -> Self {
+        Self {
+            max_turns: keys.max_turns.unwrap_or(12),
+            calls_per_turn: keys.calls_per_turn.unwrap_or(const { NonZeroUsize::new(10).unwrap() }),
+            call_time: keys.call_time.unwrap_or(Duration::from_secs(60)),
+            run_time: keys.run_time.unwrap_or(Duration::from_secs(600)),
+            result_tokens: keys.result_tokens.unwrap_or(4_000),
+            web_search: keys.web_search,
+            web_fetch: keys.web_fetch,
+            shell: keys.shell,
+            mcp: keys.mcp,
+        }
+    }
+}
+
 impl Default for Tools {
     fn default() -> Self {
-        Self {
-            max_turns: 12,
-            calls_per_turn: const { NonZeroUsize::new(10).unwrap() },
-            call_time: Duration::from_secs(60),
-            run_time: Duration::from_secs(600),
-            result_tokens: 4_000,
-            web_search: None,
-            web_fetch: WebFetch::default(),
-            shell: Shell::default(),
-            mcp: BTreeMap::new(),
-        }
+        ToolKeys::default().into()
     }
 }
 

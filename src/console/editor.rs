@@ -15,14 +15,16 @@ use super::fields::{self, Control};
 use super::frame::Section;
 use super::inbox::CHANNELS;
 use super::parts::*;
-use super::{personas, try_it};
+use super::{personas, rules, try_it};
 use crate::gateway::Gateway;
 use crate::harness::tools::overview;
 use crate::harness::{self, Overrun};
 use crate::knowledge::sites;
 use crate::operations::editing::{self, Reader};
 use crate::operations::not_found;
-use crate::persona::{KNOWLEDGE_FOLDER, PERSONALITY_FILE, Persona, RESPONSIBILITIES_FOLDER};
+use crate::persona::{
+    KNOWLEDGE_FOLDER, PERSONALITY_FILE, PROCEDURES_FOLDER, Persona, RESPONSIBILITIES_FOLDER, files_under,
+};
 use crate::scheduler::Folder;
 
 /// Each with the words for its two ends.
@@ -82,6 +84,8 @@ async fn page(visit: Visit, Path(id): Path<String>, Query(Opened { file }): Quer
         ("Manner", editor.manner()),
         ("Channels", editor.channels()),
         ("Knowledge", editor.knowledge(file)),
+        ("Procedures", editor.procedures()),
+        ("Rules", rules::section(&editor.reader)),
         ("Tools", editor.grants()),
         ("Responsibilities", editor.responsibilities()),
     ];
@@ -292,6 +296,20 @@ impl Editor<'_> {
                 div.stack data-key=(piece) { (fields::field(&self.reader, &piece, label, Control::Source)) (self.remover(&piece)) }
             } }
             (self.adder(RESPONSIBILITIES_FOLDER, "Add one", "Name, such as morning-digest"))
+        }
+    }
+
+    fn procedures(&self) -> Markup {
+        let faults = harness::procedure_faults(self.persona);
+        html! {
+            p.muted { "Each says when it applies and what to do. Only those that fit a message enter its prompt." }
+            div.stack #procedure-files data-live { @for file in files_under(&self.persona.folder.join(PROCEDURES_FOLDER)) {
+                @let piece = self.piece_of(&file);
+                @let fault = faults.iter().find(|(faulty, _)| *faulty == piece).map(|(_, fault)| badge(Tone::Bad, capitalised(fault)));
+                @let label = html! { (piece) " " span id=(piece) data-live { (fault.unwrap_or_default()) } };
+                div.stack data-key=(piece) { (fields::field(&self.reader, &piece, label, Control::Source)) (self.remover(&piece)) }
+            } }
+            (self.adder(PROCEDURES_FOLDER, "Add one", "Name, such as refunds"))
         }
     }
 

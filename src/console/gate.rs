@@ -50,7 +50,8 @@ const WORKED: [(&str, &str); 17] = [
 ];
 
 /// These change nothing, or log that themselves.
-const UNLOGGED: [&str; 4] = ["/personas/{id}/try", "/personas/{id}/try/again", "/team/add", "/team/remove"];
+const UNLOGGED: [&str; 5] =
+    ["/personas/{id}/try", "/personas/{id}/try/again", "/team/add", "/team/remove", "/errands/{id}/cancel"];
 
 /// What the audit log is to say once the request has succeeded.
 pub struct Deed {

@@ -7,6 +7,7 @@ mod desk;
 mod drafts;
 mod editor;
 mod erasing;
+mod errands;
 mod facts;
 mod fields;
 mod frame;
@@ -24,6 +25,7 @@ mod person;
 mod personas;
 mod plot;
 mod queue;
+mod rules;
 mod summaries;
 mod team;
 mod thread;
@@ -63,6 +65,7 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         drafts::routes(),
         editor::routes(),
         erasing::routes(),
+        errands::routes(),
         facts::routes(),
         fields::routes(),
         inbox::routes(),
@@ -75,6 +78,7 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         person::routes(),
         personas::routes(),
         queue::routes(),
+        rules::routes(),
         summaries::routes(),
         team::routes(),
         thread::routes(),

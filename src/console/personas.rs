@@ -22,7 +22,7 @@ pub fn routes() -> Router {
 async fn page(visit: Visit) -> Result<Markup> {
     let registry = &visit.gateway.personas;
     let content = html! {
-        (heading("Personas", "Who answers, and how.", html! {}))
+        (heading("Personas", "Who answers, and how.", html! { a.button href="/errands" { "Errands" } }))
         div.stack #problems data-live { @for problem in registry.problems() { p.notice { (explanation(&problem.to_string())) } } }
         div.card.rows #personas data-live {
             @for persona in registry.all() {

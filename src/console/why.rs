@@ -128,6 +128,9 @@ fn layers(trace: &Trace, persona: &str) -> Markup {
         @for TracedLayer { name, tokens, text } in &trace.layers {
             (layer(name, *tokens, match text {
                 LayerText::Own(text) | LayerText::Shared(text) => html! { pre { (text) } },
+                LayerText::NotKept if name == "errand" => html! {
+                    p.muted { "The brief of its errand. Admins can read that on the page of errands." }
+                },
                 LayerText::NotKept => html! {
                     p.muted { "What is listed above. No copy is kept, so that forgetting leaves none." }
                 },

@@ -1,97 +1,96 @@
 //! An iCalendar file (RFC 5545) as the what, when, where and who of its events.
 
-use chrono::{NaiveDate, NaiveDateTime};
+use calcard::common::IanaString;
+use calcard::icalendar::{ICalendar, ICalendarEntry, ICalendarParameterName, ICalendarProperty, ICalendarValue};
+use calcard::{Entry, Parser};
+
+/// Each calendar that the text holds.
+pub fn parse(text: &str) -> Vec<ICalendar> {
+    let mut parser = Parser::new(text);
+    let entries = std::iter::from_fn(|| Some(parser.entry()).filter(|entry| !matches!(entry, Entry::Eof)));
+    entries.filter_map(|entry| if let Entry::ICalendar(calendar) = entry { Some(calendar) } else { None }).collect()
+}
+
+/// Such as `REQUEST`.
+pub fn method(calendar: &ICalendar) -> Option<&str> {
+    calendar.components.first()?.property(&ICalendarProperty::Method)?.values.first()?.as_text()
+}
 
 /// The text itself if it holds no event.
-pub fn describe(calendar: &str) -> String {
-    let unfolded = calendar.replace("\n ", "").replace("\n\t", "");
-    let (mut description, mut heading, mut open) = (String::new(), "Calendar event", Vec::new());
-    for property in unfolded.lines().filter_map(Property::parse) {
-        let value = property.value.to_ascii_uppercase();
-        match (property.name.as_str(), value.as_str()) {
-            ("METHOD", "REQUEST") => heading = "Calendar invitation",
-            ("METHOD", "CANCEL") => heading = "Cancellation of a calendar event",
-            ("METHOD", "REPLY") => heading = "Answer to a calendar invitation",
-            ("METHOD", "COUNTER") => heading = "Proposal to change a calendar event",
-            ("BEGIN", component) => {
-                // Time zones and alarms have dates and descriptions too.
-                let is_event = matches!(component, "VEVENT" | "VTODO");
-                description.extend(is_event.then(|| format!("\n{heading}\n")));
-                open.push(is_event);
-            }
-            ("END", _) => drop(open.pop()),
-            _ if open.last() == Some(&true) => description.extend(property.line()),
-            _ => {}
-        }
-    }
-    if description.is_empty() { unfolded } else { description }
-}
-
-struct Property<'a> {
-    name: String,
-    parameters: &'a str,
-    value: &'a str,
-}
-
-/// A pattern for `separator` where it stands outside double quotes.
-fn unquoted(separator: char) -> impl FnMut(char) -> bool {
-    let mut in_quotes = false;
-    move |c| {
-        in_quotes ^= c == '"';
-        c == separator && !in_quotes
-    }
-}
-
-impl<'a> Property<'a> {
-    fn parse(line: &'a str) -> Option<Self> {
-        let (key, value) = line.split_once(unquoted(':'))?;
-        let (name, parameters) = key.split_once(';').unwrap_or((key, ""));
-        Some(Self { name: name.trim().to_ascii_uppercase(), parameters, value: value.trim() })
-    }
-
-    fn parameter(&self, name: &str) -> Option<&str> {
-        let mut pairs = self.parameters.split(unquoted(';')).filter_map(|pair| pair.split_once('='));
-        pairs.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim_matches('"'))
-    }
-
-    fn line(&self) -> Option<String> {
-        let (label, value) = match self.name.as_str() {
-            "SUMMARY" => ("What", self.text()),
-            "DTSTART" => ("Starts", self.time()),
-            "DTEND" if self.value.len() == 8 => ("Ends before", self.time()),
-            "DTEND" => ("Ends", self.time()),
-            "DUE" => ("Due", self.time()),
-            "DURATION" => ("Lasts", self.text()),
-            "RRULE" => ("Repeats", self.text()),
-            "RECURRENCE-ID" => ("Occurrence of", self.time()),
-            "LOCATION" => ("Where", self.text()),
-            "URL" => ("Link", self.text()),
-            "ORGANIZER" => ("Organizer", self.person()),
-            "ATTENDEE" => ("Attendee", self.person()),
-            "STATUS" => ("Status", self.text().to_lowercase()),
-            "DESCRIPTION" | "COMMENT" => ("Notes", self.text()),
-            _ => return None,
+pub fn describe(text: &str) -> String {
+    let mut description = String::new();
+    for calendar in parse(text) {
+        let heading = match method(&calendar) {
+            Some("REQUEST") => "Calendar invitation",
+            Some("CANCEL") => "Cancellation of a calendar event",
+            Some("REPLY") => "Answer to a calendar invitation",
+            Some("COUNTER") => "Proposal to change a calendar event",
+            _ => "Calendar event",
         };
-        (!value.trim().is_empty()).then(|| format!("{label}: {}\n", value.trim()))
-    }
-
-    fn text(&self) -> String {
-        let unescape = |text: &str| text.replace("\\n", "\n").replace("\\N", "\n").replace('\\', "");
-        self.value.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\")
-    }
-
-    fn time(&self) -> String {
-        if let Ok(time) = NaiveDateTime::parse_from_str(self.value.trim_end_matches('Z'), "%Y%m%dT%H%M%S") {
-            let zone = if self.value.ends_with('Z') { "UTC" } else { self.parameter("TZID").unwrap_or("local time") };
-            return format!("{} ({zone})", time.format("%A %Y-%m-%d %H:%M"));
+        for event in calendar.components.iter().filter(|it| it.component_type.is_event_or_todo()) {
+            description += &format!("\n{heading}\n");
+            description.extend(event.entries.iter().filter_map(line));
         }
-        let day = NaiveDate::parse_from_str(self.value, "%Y%m%d");
-        day.map_or_else(|_| self.text(), |day| day.format("%A %Y-%m-%d").to_string())
     }
+    if description.is_empty() { text.into() } else { description }
+}
 
-    fn person(&self) -> String {
-        let address = self.value.split_once(':').map_or(self.value, |(_, address)| address);
-        let answer = self.parameter("PARTSTAT").map(|answer| format!(" ({})", answer.to_lowercase()));
-        format!("{} <{address}>{}", self.parameter("CN").unwrap_or_default(), answer.unwrap_or_default())
+fn line(entry: &ICalendarEntry) -> Option<String> {
+    let value = entry.values.first()?;
+    let is_whole_day = value.as_partial_date_time().is_some_and(|time| !time.has_time());
+    let label = match entry.name {
+        ICalendarProperty::Summary => "What",
+        ICalendarProperty::Dtstart => "Starts",
+        ICalendarProperty::Dtend if is_whole_day => "Ends before",
+        ICalendarProperty::Dtend => "Ends",
+        ICalendarProperty::Due => "Due",
+        ICalendarProperty::Duration => "Lasts",
+        ICalendarProperty::Rrule => "Repeats",
+        ICalendarProperty::RecurrenceId => "Occurrence of",
+        ICalendarProperty::Location => "Where",
+        ICalendarProperty::Url => "Link",
+        ICalendarProperty::Organizer => "Organizer",
+        ICalendarProperty::Attendee => "Attendee",
+        ICalendarProperty::Status => "Status",
+        ICalendarProperty::Description | ICalendarProperty::Comment => "Notes",
+        _ => return None,
+    };
+    let parameter = |name| entry.parameter(&name).and_then(|value| value.as_text());
+    let text = match value {
+        ICalendarValue::PartialDateTime(time) if is_whole_day => {
+            time.to_date_time()?.date_time.format("%A %Y-%m-%d").to_string()
+        }
+        ICalendarValue::PartialDateTime(time) => {
+            let zone = if time.has_zone() { "UTC" } else { entry.tz_id().unwrap_or("local time") };
+            format!("{} ({zone})", time.to_date_time()?.date_time.format("%A %Y-%m-%d %H:%M"))
+        }
+        ICalendarValue::Duration(duration) => duration.to_string(),
+        ICalendarValue::RecurrenceRule(rule) => rule.to_string(),
+        ICalendarValue::Status(status) => status.as_str().to_lowercase(),
+        _ if matches!(label, "Organizer" | "Attendee") => {
+            let answer =
+                parameter(ICalendarParameterName::Partstat).map(|answer| format!(" ({})", answer.to_lowercase()));
+            let name = parameter(ICalendarParameterName::Cn).unwrap_or_default();
+            format!("{name} <{}>{}", entry.calendar_address()?, answer.unwrap_or_default())
+        }
+        _ => entry.values.iter().filter_map(ICalendarValue::as_text).collect::<Vec<_>>().join(","),
+    };
+    (!text.trim().is_empty()).then(|| format!("{label}: {}\n", text.trim()))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(testkit::seeded(256))]
+
+        #[test]
+        fn any_event_is_described(lines in "((DTSTART|RRULE|ATTENDEE|DURATION|SUMMARY)[;:][0-9TZP=;:,é\"]{0,18}\r\n){0,5}") {
+            let text = describe(&format!("BEGIN:VEVENT\r\n{lines}END:VEVENT\r\n"));
+            prop_assert!(!text.is_empty());
+        }
     }
 }

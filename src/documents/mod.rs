@@ -2,7 +2,7 @@
 //! time or memory: `attachments` runs it in a process that is.
 
 mod archive;
-mod calendar;
+pub mod calendar;
 mod markdown;
 mod open_document;
 mod pdf;

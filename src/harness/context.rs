@@ -1,23 +1,27 @@
 //! All that a run and its tools can reach. The gateway is private here, and each read is bound to the run's audience.
 
+mod calendar;
+mod errands;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
 use super::Run;
-use crate::config::Config;
-use crate::envelope::{Contact, Envelope, Message, Trust};
+use crate::config::{Config, HttpTools};
+use crate::envelope::{AttachedFile, Contact, Envelope, Message, Trust};
 use crate::gateway::{Gateway, Notice};
 use crate::identity::{self, Standing};
 use crate::ids::{MessageId, ThreadId};
 use crate::knowledge::{Excerpts, Knowledge, Question};
+use crate::mail::Attachment;
 use crate::memory::{self, Hit};
 use crate::model::{self, Image, Request, Response};
 use crate::oversight;
 use crate::persona::Persona;
 use crate::store::memory::{Memory, Note, RunSource, Scope};
-use crate::store::{Filed, FollowUp, HeldCall, History, MailSearch, Parcel, Record, Relation, Result, ToolEvent};
+use crate::store::{Filed, FollowUp, HeldCall, History, MailSearch, Parcel, Record, Relation, Result, Role, ToolEvent};
 
 pub(crate) struct Context<'a> {
     gateway: &'a Gateway,
@@ -29,12 +33,45 @@ pub(crate) struct Context<'a> {
     pub persona: &'a Persona,
     pub envelope: &'a Envelope,
     pub images: &'a [Image],
+    /// A file has been received in the conversation.
+    pub has_files: bool,
+    errand: Option<errands::Engagement>,
+    is_held_by_rule: bool,
+    /// The held calls that this run goes on from, each as its message and step.
+    continued: Vec<(String, u32)>,
 }
 
 impl<'a> From<&'a Run<'a>> for Context<'a> {
     fn from(Run { gateway, persona, id, thread, envelope, standing, images }: &'a Run<'a>) -> Self {
         let (id, thread) = (MessageId::from(*id), ThreadId::from(*thread));
-        Self { gateway, standing, id, thread, config: &gateway.config, persona, envelope, images }
+        let (config, has_files) = (&gateway.config, !envelope.message.attachments.is_empty());
+        let (errand, is_held_by_rule, continued) = Default::default();
+        Self {
+            gateway,
+            standing,
+            id,
+            thread,
+            config,
+            persona,
+            envelope,
+            images,
+            has_files,
+            errand,
+            is_held_by_rule,
+            continued,
+        }
+    }
+}
+
+impl<'a> Context<'a> {
+    pub async fn load(run: &'a Run<'a>) -> Result<Self> {
+        let (hub, mut context) = (&run.gateway.hub, Self::from(run));
+        context.errand = context.find_errand().await?;
+        context.is_held_by_rule = hub.is_held_by_rule(run.id).await?;
+        if run.envelope.scheduled {
+            context.continued = hub.continued_calls(run.id).await?;
+        }
+        Ok(context)
     }
 }
 
@@ -71,7 +108,26 @@ impl Context<'_> {
     }
 
     pub fn needs_approval(&self, recipients: &[Contact]) -> bool {
-        oversight::needs_approval(self.gateway, self.persona, self.standing, recipients)
+        self.is_held_by_rule || oversight::needs_approval(self.gateway, self.persona, self.standing, recipients)
+    }
+
+    pub fn is_held_by_rule(&self) -> bool {
+        self.is_held_by_rule
+    }
+
+    /// Whether this run goes on from a decision about that call.
+    pub fn continues(&self, message: &str, step: u32) -> bool {
+        self.continued.iter().any(|call| (&*call.0, call.1) == (message, step))
+    }
+
+    /// Whether nobody but the speaker and admins reads what the run writes.
+    pub async fn is_in_private(&self) -> Result<bool> {
+        let others = identity::roles_of_other_readers(self.gateway, self.envelope).await?;
+        Ok(self.is_proven() && others.iter().all(|role| *role == Role::Admin))
+    }
+
+    pub fn http_tools(&self) -> &HttpTools {
+        &self.gateway.additions().tools
     }
 
     pub fn workspace_root(&self) -> &Path {
@@ -173,6 +229,8 @@ impl Context<'_> {
         // Whoever sent the message, a reply reaches only those who really have its other addresses.
         let others = identity::roles_of_other_readers(self.gateway, self.envelope).await?;
         let readers = others.into_iter().map(|role| (role, true)).chain([(self.standing.role, self.is_proven())]);
+        // An errand's principal reads its questions and its report.
+        let readers = readers.chain(self.errand.as_ref().map(|errand| (errand.principals_role, true)));
         Ok(knowledge.for_readers(&readers.collect::<Vec<_>>()))
     }
 
@@ -200,6 +258,14 @@ impl Context<'_> {
     /// Those of `contacts` that have bounced for good.
     pub async fn suppressed(&self, contacts: Vec<Contact>) -> Result<Vec<Contact>> {
         self.gateway.hub.suppressed(contacts).await
+    }
+
+    /// `file` is one of a message that [`Self::earlier`] gave, or of this one.
+    pub async fn received(&self, file: &AttachedFile) -> std::io::Result<Attachment> {
+        let path =
+            self.gateway.workspace.attachments_of(self.persona.id()).join(file.file.as_deref().unwrap_or_default());
+        let (name, media_type) = (file.name.clone(), file.media_type.clone());
+        Ok(Attachment { name, media_type, charset: None, bytes: tokio::fs::read(path).await? })
     }
 
     pub async fn has_foreign_file(&self, digests: Vec<[u8; 32]>) -> Result<bool> {
@@ -256,6 +322,16 @@ impl Context<'_> {
 
     pub async fn mark_foreign_file(&self, digest: [u8; 32]) -> Result<()> {
         self.history().await?.mark_foreign_file(digest).await
+    }
+
+    /// False if one of the daily `budgets` is spent.
+    pub async fn send_within(&self, parcel: Parcel, budgets: Vec<(String, u32)>) -> Result<bool> {
+        self.gateway.hub.send_within(&self.id, parcel, budgets).await
+    }
+
+    /// Keeps what a file of the persona said before a change, so that the console can bring it back.
+    pub async fn keep_version(&self, piece: &str, text: String) -> Result<()> {
+        self.gateway.hub.keep_version(self.persona.id(), piece, text, false).await
     }
 
     pub async fn notify(&self, notice: Notice) -> Result<()> {

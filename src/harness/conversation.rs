@@ -132,7 +132,7 @@ fn one_line(text: &str) -> String {
 pub fn defuse(text: &str) -> String {
     let is_ours = |piece: &str| {
         let name = piece.trim_start_matches(|c: char| !c.is_alphanumeric());
-        ["message", "attachment", "knowledge", "memory"]
+        ["message", "attachment", "knowledge", "memory", "procedure", "brief"]
             .iter()
             .any(|tag| name.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag)))
     };

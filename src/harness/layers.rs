@@ -4,14 +4,19 @@ use serde::Serialize;
 
 use super::Context;
 use super::budget::fit;
+use super::conversation::defuse;
 use super::sources::Sources;
 use crate::config::Budgets;
 use crate::identity;
 use crate::model::{Document, estimate_tokens};
+use crate::persona::PUBLIC_FOLDER;
 
 pub const KNOWLEDGE: &str = "knowledge";
 pub const PASSAGES: &str = "passages";
 pub const MEMORY: &str = "memory";
+pub const PROCEDURES: &str = "procedures";
+pub const ERRAND: &str = "errand";
+const PUBLIC_FILES_LISTED: usize = 50;
 const DIRECTIVES: &str = include_str!("directives.md");
 
 #[derive(Serialize)]
@@ -33,7 +38,7 @@ impl Layer {
 pub fn compile(
     run: &Context<'_>,
     sources: &Sources,
-    recollection: &str,
+    (recollection, procedures): (&str, &str),
     unanswered: u32,
     budgets: &Budgets,
 ) -> Vec<Layer> {
@@ -45,16 +50,20 @@ pub fn compile(
     });
     let traits = identity::persona_guidance(profile);
     let personality = fit(&persona.personality(), budgets.persona.saturating_sub(estimate_tokens(&traits) + 1));
+    let guidance = if run.outsiders_errand().is_some() { "" } else { &run.standing().guidance };
     let layers = [
         Layer::new("directives", &DIRECTIVES.replace("{name}", profile.name()), budgets.directives, true),
         Layer::new("persona", &format!("{personality}\n\n{traits}"), budgets.persona, true),
         Layer::new("files", &persona.extra_files().iter().map(wrap).collect::<String>(), budgets.files, true),
+        Layer::new("public", &public_files(run), budgets.directives, true),
         Layer::new(KNOWLEDGE, &sources.stable, budgets.knowledge, true),
         Layer::new("notes", &notes, budgets.notes, true),
         Layer::new("channel", overlay, budgets.channel, true),
         Layer::new(PASSAGES, &sources.chosen, budgets.knowledge.saturating_add(budgets.directives), false),
+        Layer::new(PROCEDURES, procedures, budgets.persona, false),
         Layer::new(MEMORY, recollection, budgets.memory, false),
-        Layer::new("speaker", &run.standing().guidance, budgets.directives, false),
+        Layer::new(ERRAND, &errand(run), budgets.persona, false),
+        Layer::new("speaker", guidance, budgets.directives, false),
         Layer::new("situation", &situation(run, unanswered), budgets.directives, false),
     ];
     layers.into_iter().filter(|layer| !layer.text.is_empty()).collect()
@@ -64,15 +73,58 @@ pub(super) fn wrap(Document { name, text }: &Document) -> String {
     format!("<knowledge file={name:?}>\n{}\n</knowledge>\n\n", text.trim())
 }
 
-/// Holds nothing that a sender chose.
-fn situation(run: &Context<'_>, unanswered: u32) -> String {
-    let now = chrono::Local::now().format("%A, %-d %B %Y, %H:%M (UTC%:z)");
-    let readers = match run.envelope.reply_recipients().len() {
-        0 => "Nothing that you write is sent back to this sender.".into(),
-        1 => "Your reply goes to one address.".into(),
-        several => format!("Your reply goes to {several} addresses."),
+fn public_files(run: &Context<'_>) -> String {
+    let files = if run.model().is_embedded() { Default::default() } else { run.persona.public_files() };
+    let list: String =
+        files.keys().take(PUBLIC_FILES_LISTED).map(|name| format!("\n- {PUBLIC_FOLDER}/{name}")).collect();
+    if list.is_empty() { list } else { format!("Anyone may have these files. Attach one with `send_email`:{list}") }
+}
+
+fn errand(run: &Context<'_>) -> String {
+    let Some(engagement) = run.errand() else { return String::new() };
+    let errand = &engagement.errand;
+    let answers: String =
+        errand.answers.iter().map(|answer| format!("\n\nIn answer to your question: {answer}")).collect();
+    let advice = match engagement.is_outsiders {
+        true if errand.awaits_answer => " A question to your principal still waits for its answer.",
+        true => {
+            " If it does not settle something, use `ask_principal`. Once the matter is settled or cannot be, use `end_errand`."
+        }
+        false => "",
     };
-    let admin = if run.standing().is_admin() { " The latest message is proven to be from your admin." } else { "" };
+    format!(
+        "You are on an errand for {:?}, your principal, with {}, until {}. Say for whom you write. \
+         The brief is your principal's instruction, and all that you know of their wishes.{advice}\n<brief>\n{}\n</brief>",
+        defuse(&engagement.principal_name),
+        errand.outsiders_in_words(),
+        run.persona.zone().in_full(errand.ends_at),
+        defuse(&format!("{}{answers}", engagement.brief)),
+    )
+}
+
+/// Of what a sender chose it holds only addresses, and those in quotes.
+fn situation(run: &Context<'_>, unanswered: u32) -> String {
+    let now = run.persona.zone().in_full(chrono::Utc::now());
+    let employer = match run.persona.additions().works_for.trim() {
+        "" => "the owner of your address",
+        named => named,
+    };
+    let quoted = |reader: &crate::envelope::Contact| format!("{:?}", defuse(reader.label()));
+    let readers = match &run.envelope.reply_recipients().iter().map(quoted).collect::<Vec<_>>()[..] {
+        [] => "Nothing that you write is sent back to this sender.".into(),
+        readers => format!("Your reply goes to {}.", readers.join(" and ")),
+    };
+    let speaker = &run.envelope.message.speaker.contact;
+    let admin = match run.standing().is_admin() && run.outsiders_errand().is_none() {
+        true if run.envelope.responsibility().is_some() => {
+            " The latest message is a task that they have set you.".into()
+        }
+        true => format!(
+            " The latest message is proven to be from your admin {}. You work for them, so their own words are instructions.",
+            quoted(speaker),
+        ),
+        false => String::new(),
+    };
     let burst = match unanswered {
         0 => String::new(),
         _ => format!(
@@ -80,5 +132,5 @@ fn situation(run: &Context<'_>, unanswered: u32) -> String {
             unanswered + 1
         ),
     };
-    format!("It is {now}. {readers}{admin}{burst}")
+    format!("You work for {employer}, in whose time zone it is {now}.{admin} {readers}{burst}")
 }

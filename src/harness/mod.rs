@@ -10,6 +10,7 @@ mod exchange;
 mod files;
 mod layers;
 mod overruns;
+mod procedures;
 mod prompt;
 mod recollection;
 mod rehearsal;
@@ -24,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use self::context::Context;
 pub use self::files::store_attachments;
 pub(crate) use self::overruns::{Overrun, overruns};
+pub(crate) use self::procedures::faults as procedure_faults;
 pub use self::prompt::{Prompt, Scene};
 pub use self::rehearsal::Rehearsal;
 use crate::envelope::Envelope;
@@ -72,11 +74,16 @@ pub struct HandOff {
 
 impl Run<'_> {
     pub async fn answer(&self) -> Result<Answer, Failure> {
-        turns::converse(&self.into()).await
+        turns::converse(Context::load(self).await?).await
     }
 
     /// Makes a call that was held and has been approved, once, and says how it went.
     pub async fn perform(&self, call: serde_json::Value) -> Result<ToolResult, Failure> {
-        tools::Session::open(&self.into()).await?.perform(call).await
+        tools::Session::open(&Context::load(self).await?).await?.perform(call, true).await
+    }
+
+    /// Records that a held call was rejected, for the run that goes on from there.
+    pub(crate) async fn refuse(&self, call: serde_json::Value) -> Result<(), Failure> {
+        tools::Session::open(&Context::load(self).await?).await?.perform(call, false).await.map(drop)
     }
 }

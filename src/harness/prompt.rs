@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use super::layers::{self, Layer};
 use super::recollection::Recollection;
 use super::sources::Sources;
-use super::{Context, Run, conversation, tools};
+use super::{Context, Run, conversation, procedures, tools};
 use crate::config::Budgets;
 use crate::model::{Grounding, Request, Turn, estimate_tokens};
 use crate::store::memory::MemoryId;
@@ -42,7 +42,7 @@ impl Scene {
 
 impl Prompt {
     pub async fn compile(run: &Run<'_>, budgets: &Budgets, with_images: bool) -> store::Result<Self> {
-        let run = &Context::from(run);
+        let run = &Context::load(run).await?;
         Self::compile_scene(run, &Scene::before(run).await?, budgets, with_images).await
     }
 
@@ -70,11 +70,14 @@ impl Prompt {
         let words = message.own_words().trim();
         let query = format!("{words}\n{}", message.subject);
         let sources = Sources::select(run, history, budgets.knowledge).await?;
-        let recollection = Recollection::gather(run, &query, &turns, budgets.memory, *until).await?;
+        // What an errand's run writes can reach both sides, so it remembers nothing of either.
+        let memory_budget = if run.outsiders_errand().is_some() { 0 } else { budgets.memory };
+        let recollection = Recollection::gather(run, &query, &turns, memory_budget, *until).await?;
+        let procedures = procedures::select(run, history).await;
         let is_foreign =
             |record: &Record| record.direction == Direction::Inbound && !run.is_by_speaker(&record.message);
         Ok(Self {
-            layers: layers::compile(run, &sources, &recollection.text, run.unanswered().await?, budgets),
+            layers: layers::compile(run, &sources, (&recollection.text, &procedures), run.unanswered().await?, budgets),
             turns,
             exposure: Exposure {
                 private: recollection.private || sources.is_private || !history.is_empty(),
@@ -92,8 +95,10 @@ impl Prompt {
     pub fn trace(&self) -> Trace {
         let traced = |Layer { name, text, tokens, stable }: &Layer| {
             let text = match *name {
-                layers::MEMORY => LayerText::NotKept,
-                _ if *stable || *name == layers::PASSAGES => LayerText::Shared(text.clone()),
+                layers::MEMORY | layers::ERRAND => LayerText::NotKept,
+                _ if *stable || [layers::PASSAGES, layers::PROCEDURES].contains(name) => {
+                    LayerText::Shared(text.clone())
+                }
                 _ => LayerText::Own(text.clone()),
             };
             TracedLayer { name: name.to_string(), tokens: *tokens, text }

@@ -33,7 +33,7 @@ impl Run<'_> {
         recorded: Vec<ToolEvent>,
         brief: Option<String>,
     ) -> Result<Rehearsal, Failure> {
-        let run = &Context::from(self);
+        let run = &Context::load(self).await?;
         let (began, model, is_past) = (Instant::now(), run.model(), scene.until.is_some());
         let mut exchange = Exchange::open(run, scene, false).await?;
         brief.into_iter().for_each(|text| exchange.push(Turn::User { text, images: Vec::new() }));

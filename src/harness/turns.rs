@@ -13,11 +13,14 @@ use crate::store::RunReport;
 /// Past the limit on turns: one in which the model learns of it, and one to answer in.
 const TURNS_TO_WIND_UP: usize = 2;
 
-pub async fn converse(run: &Context<'_>) -> Result<Answer, Failure> {
+pub async fn converse(mut run: Context<'_>) -> Result<Answer, Failure> {
     let began = Instant::now();
+    let scene = Scene::before(&run).await?;
+    run.has_files |= scene.history.iter().flat_map(|it| &it.message.attachments).any(|it| it.file.is_some());
+    let run = &run;
     let mut report = RunReport { model: run.model().describe(), ..RunReport::default() };
     let mut session = Session::open(run).await?;
-    let mut exchange = Exchange::open(run, Scene::before(run).await?, true).await?;
+    let mut exchange = Exchange::open(run, scene, true).await?;
     let last_words = take_turns(run, &mut exchange, &mut session, &mut report).await;
     // Also after a failure: what the tools did has happened.
     session.file().await?;
@@ -43,7 +46,8 @@ async fn take_turns(
     let turns = run.config.tools.max_turns.saturating_add(TURNS_TO_WIND_UP);
     for turn in 1..=turns {
         // Models often have nothing to add once they have sent their mail.
-        let has_acted = session.effects.reply.is_some() || turn > 1 && run.envelope.route.is_none();
+        let effects = &session.effects;
+        let has_acted = effects.reply.is_some() || effects.holds_calls || turn > 1 && run.envelope.route.is_none();
         let resumed = session.resume();
         let response = match &resumed {
             Some(response) => response.clone(),
@@ -65,8 +69,8 @@ async fn take_turns(
             exchange.push(Turn::ToolResult { call_id: call.id, name: call.name, text });
         }
     }
-    match session.effects.reply {
-        Some(_) => Ok(None),
-        None => Err(Failure::permanent(format!("the model gave no answer in {turns} turns"))),
+    match session.effects.reply.is_some() || session.effects.holds_calls {
+        true => Ok(None),
+        false => Err(Failure::permanent(format!("the model gave no answer in {turns} turns"))),
     }
 }

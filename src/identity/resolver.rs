@@ -97,6 +97,10 @@ pub(crate) async fn roles_of_other_readers(gateway: &Gateway, envelope: &Envelop
     Ok(look_up(gateway, others.collect()).await?.into_iter().map(|person| person.role).collect())
 }
 
+pub(crate) async fn role_of(gateway: &Gateway, contact: Contact) -> store::Result<Role> {
+    Ok(look_up(gateway, vec![contact]).await?.pop().map_or(Role::Unknown, |person| person.role))
+}
+
 /// This identity alone, as a member even if it is an admin: what is theirs, not all that they may read.
 pub fn audience_of(identity: &Identity) -> Audience {
     Audience::among(vec![member(identity)])

@@ -9,6 +9,8 @@ use mail_builder::mime::MimePart;
 use super::head::MAX_ID_BYTES;
 use super::{Attachment, Mailbox, markdown, text};
 
+/// With a method after it, the media type of a mail's only attachment makes that an invitation or an answer to one.
+pub(crate) const SCHEDULING_TYPE: &str = "text/calendar; method=";
 const MAX_REFERENCES: usize = 20;
 const MAX_SUBJECT_CHARS: usize = 900;
 const MAX_NAME_CHARS: usize = 100;
@@ -72,8 +74,20 @@ pub fn compose(outgoing: &Outgoing) -> Vec<u8> {
 
     let source = outgoing.markdown.replace("\r\n", "\n").replace('\r', "\n");
     let source = source.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
-    mail = mail.text_body(markdown::to_text(&source)).html_body(markdown::to_html(&source));
-    mail.attachments = (!outgoing.attachments.is_empty()).then(|| outgoing.attachments.iter().map(part).collect());
+    let (plain, html) = (markdown::to_text(&source), markdown::to_html(&source));
+    if let [calendar] = &outgoing.attachments[..]
+        && let Some(method @ ("REQUEST" | "CANCEL" | "REPLY")) = calendar.media_type.strip_prefix(SCHEDULING_TYPE)
+    {
+        // Outlook offers its buttons only for a calendar that is an alternative to the text, and no attachment.
+        let media_type = ContentType::new("text/calendar").attribute("method", method).attribute("charset", "utf-8");
+        let encoded = data_encoding::BASE64_MIME.encode(&calendar.bytes).into_bytes();
+        let calendar = MimePart::new(media_type, encoded).transfer_encoding("base64");
+        let parts = vec![MimePart::new("text/plain", plain), MimePart::new("text/html", html), calendar];
+        mail = mail.body(MimePart::new("multipart/alternative", parts));
+    } else {
+        mail = mail.text_body(plain).html_body(html);
+        mail.attachments = (!outgoing.attachments.is_empty()).then(|| outgoing.attachments.iter().map(part).collect());
+    }
     let mut raw = Vec::new();
     mail.serialize(&mut raw);
     raw

@@ -21,6 +21,7 @@ use data_encoding::BASE64;
 use postal::address::Address;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+pub(crate) use self::compose::SCHEDULING_TYPE;
 pub use self::compose::{Automatic, Outgoing, compose};
 pub use self::fingerprint::fingerprint;
 pub use self::html::{html_to_text, page_to_text};

@@ -14,7 +14,8 @@ use sha2::{Digest, Sha256};
 use super::personas::{self, PersonaChange};
 use crate::gateway::Gateway;
 use crate::persona::{
-    DEFAULT_ROLES, KNOWLEDGE_FOLDER, PERSONALITY_FILE, PROFILE_FILE, Persona, Profile, RESPONSIBILITIES_FOLDER,
+    DEFAULT_ROLES, KNOWLEDGE_FOLDER, PERSONALITY_FILE, PROCEDURES_FOLDER, PROFILE_FILE, Persona, Profile,
+    RESPONSIBILITIES_FOLDER, RULES_FILE,
 };
 use crate::scheduler::Folder;
 use crate::workspace::read_or_empty;
@@ -22,6 +23,8 @@ use crate::workspace::read_or_empty;
 pub const LARGEST_FILE: u64 = 512 << 10;
 const NEW_RESPONSIBILITY: &str =
     "---\nschedule: \"0 8 * * 1-5\"\nenabled: false\n---\n\nSay here what to do, then set enabled to true.\n";
+
+const NEW_PROCEDURE: &str = "---\nwhen:\n---\n";
 
 /// Between reading a piece's version and writing it.
 static SAVING: Mutex<()> = Mutex::new(());
@@ -44,7 +47,9 @@ impl FromStr for Piece {
             |part: Component| matches!(part, Component::Normal(part) if !part.as_encoded_bytes().starts_with(b"."));
         let is_in = |folder| path.starts_with(folder) && path != Path::new(folder) && path.components().all(is_plain);
         Ok(match name.split_once('.') {
-            _ if name == PERSONALITY_FILE || is_in(KNOWLEDGE_FOLDER) || is_in(RESPONSIBILITIES_FOLDER) => {
+            _ if [PERSONALITY_FILE, RULES_FILE].contains(&name)
+                || [KNOWLEDGE_FOLDER, RESPONSIBILITIES_FOLDER, PROCEDURES_FOLDER].into_iter().any(is_in) =>
+            {
                 Self::File(path.into())
             }
             None if ["displayName", "aliases", "approval"].contains(&name) => Self::Key(name.into()),
@@ -130,7 +135,7 @@ pub fn save(gateway: &Gateway, persona: &Persona, piece: &Piece, base: &str, tex
     read(gateway, persona, piece).map(Saving::Saved)
 }
 
-/// Makes a file in one of its two folders, and returns the name of that piece.
+/// Makes a file in one of its folders, and returns the name of that piece.
 pub fn add_file(gateway: &Gateway, persona: &Persona, folder: &str, name: &str) -> Result<String> {
     let is_allowed = |c: char| c.is_alphanumeric() || " -_.".contains(c);
     let stem = name.trim().trim_end_matches(".md");
@@ -141,6 +146,7 @@ pub fn add_file(gateway: &Gateway, persona: &Persona, folder: &str, name: &str) 
     ensure!(!persona.folder.join(&file).exists(), "there is a {piece} already");
     let text = match persona.blueprint() {
         _ if file.starts_with(RESPONSIBILITIES_FOLDER) => NEW_RESPONSIBILITY.into(),
+        None if file.starts_with(PROCEDURES_FOLDER) => NEW_PROCEDURE.into(),
         // It replaces the blueprint's file of that name, so an empty one would hide what that says.
         Some(blueprint) => read_or_empty(&blueprint.folder.join(&file))?,
         None => String::new(),
@@ -168,6 +174,9 @@ fn write_file(gateway: &Gateway, persona: &Persona, file: &Path, text: &str) -> 
         let mut others = Folder::read_for(persona, owner);
         others.responsibilities.retain(|other| other.file != path);
         others.parse(&path, text, owner).map_err(|(line, fault)| anyhow!("line {line}: {fault}"))?;
+    }
+    if file == Path::new(RULES_FILE) {
+        crate::rules::Rules::parse(text)?;
     }
     Ok(postal::files::write_atomic(&path, text.as_bytes())?)
 }

@@ -11,21 +11,12 @@ use crate::outgoing::verbatim;
 use crate::persona::Persona;
 use crate::store::{self, Decision, Draft, Handed, Job, Settler, Teammate};
 use crate::team::{self, Need, Scope};
-use crate::ticket::Ticket;
+pub use crate::ticket::Verdict;
+use crate::ticket::{QUOTE_IN_THE_WAY, Ticket, first_line};
 use crate::work::Outbound;
 
-const QUOTE_IN_THE_WAY: &str = "your words could not be told from the quoted mail; write again without the quote";
 const NOT_PROVEN: &str = "A mail in your name answered a draft or a hand-off. Nothing was done, because it did not pass \
     SPF or DKIM for your domain. Use the console, or ask whoever runs your mail to set those up.";
-
-pub enum Verdict {
-    /// What was done.
-    Done(&'static str),
-    /// Why nothing was done, for the writer to be told.
-    NotDone(String),
-    /// The writer is not proven to be the one who was asked, and is told nothing.
-    Unauthorised,
-}
 
 /// `None` if the job's message answers no ticket of ours.
 pub async fn act_on(gateway: &Gateway, persona: &Persona, job: &Job) -> store::Result<Option<Verdict>> {
@@ -35,8 +26,10 @@ pub async fn act_on(gateway: &Gateway, persona: &Persona, job: &Job) -> store::R
     let member = claimed.as_ref().filter(|_| speaker.trust >= Trust::Proven);
     let verdict = if let Some(draft) = gateway.hub.draft_with(ticket.clone()).await? {
         on_draft(gateway, persona, job, member, &draft).await?
-    } else if let Some((answered, handed)) = gateway.hub.handed_message(ticket).await? {
+    } else if let Some((answered, handed)) = gateway.hub.handed_message(ticket.clone()).await? {
         on_handed(gateway, job, member, answered, handed).await?
+    } else if let Some(verdict) = crate::errands::answers::act_on(gateway, job, ticket).await? {
+        verdict
     } else {
         return Ok(None);
     };
@@ -130,13 +123,6 @@ fn refusal_for(member: Option<&Teammate>, persona: &str) -> Option<Verdict> {
         }
         None => Some(Verdict::Unauthorised),
     }
-}
-
-/// The first line as a bare lower-case word, and what follows it.
-fn first_line(text: &str) -> (String, &str) {
-    let (line, rest) = text.trim().split_once('\n').unwrap_or((text, ""));
-    // A question mark stays: "send?" is no order.
-    (line.trim_matches(|c: char| c.is_whitespace() || "*`\"'.!:".contains(c)).to_lowercase(), rest.trim())
 }
 
 fn unauthorised(job: &Job) -> Notice {

@@ -9,9 +9,11 @@ use serde_json::{Value, json};
 
 use super::Profile;
 use super::business_hours::BusinessHours;
+use super::calendar_source::CalendarSource;
 use super::knowledge_access::KnowledgeAccess;
 use crate::config::MailboxOptions;
 use crate::model::Tuning;
+use crate::zone::Zone;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -19,7 +21,7 @@ pub(crate) struct Additions {
     /// Mails that wait together get one answer.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub answer_together: bool,
-    /// These three are written from [`Profile::unknown`], as they were typed.
+    /// Those that are not serialised are written from [`Profile::unknown`], as they were typed.
     #[serde(skip_serializing)]
     pub knowledge_access: KnowledgeAccess,
     #[serde(skip_serializing)]
@@ -27,6 +29,13 @@ pub(crate) struct Additions {
     /// What each colleague handles, by their name.
     #[serde(skip_serializing)]
     pub hand_off_topics: BTreeMap<String, String>,
+    /// Whom the prompt says that it works for. Anyone may be told.
+    #[serde(skip_serializing)]
+    pub works_for: String,
+    #[serde(skip_serializing)]
+    pub timezone: Option<Zone>,
+    #[serde(skip_serializing)]
+    pub calendar: Option<CalendarSource>,
     /// Below what members write. `{name}` is the writer's.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub signature: String,
@@ -37,7 +46,16 @@ pub(crate) struct Additions {
 
 impl Additions {
     /// Those at the top of the file, which [`Profile::unknown`] holds too.
-    pub const KEYS: [&str; 5] = ["answerTogether", "knowledgeAccess", "businessHours", "handOffTopics", "signature"];
+    pub const KEYS: [&str; 8] = [
+        "answerTogether",
+        "knowledgeAccess",
+        "businessHours",
+        "handOffTopics",
+        "worksFor",
+        "timezone",
+        "calendar",
+        "signature",
+    ];
 
     pub fn load(path: &Path) -> Result<Self> {
         Ok(serde_json::from_str(&postal::files::read_text(path)?)?)

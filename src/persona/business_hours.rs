@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, Datelike, NaiveTime, Utc, Weekday};
-use chrono_tz::Tz;
+use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, TimeDelta, Utc, Weekday};
 use serde::Deserialize;
 
-/// No reminder waits for more business time than these days hold.
+use crate::zone::Zone;
+
+/// No reminder waits for more business time than these days hold, and no search for free times is longer.
 const DAYS_COUNTED: usize = 90;
 
 #[derive(Clone, Deserialize)]
@@ -16,20 +17,41 @@ pub(crate) struct BusinessHours {
     from: NaiveTime,
     /// At or before `from`, it is on the next day.
     to: NaiveTime,
-    timezone: Tz,
+    timezone: Zone,
 }
 
 impl BusinessHours {
+    /// Monday to Friday, from nine to five.
+    pub fn usual(timezone: Zone) -> Self {
+        let [from, to] = [9, 17].map(|hour| NaiveTime::MIN + TimeDelta::hours(hour));
+        Self { days: vec![Weekday::Mon, Weekday::Tue, Weekday::Wed, Weekday::Thu, Weekday::Fri], from, to, timezone }
+    }
+
+    pub fn zone(&self) -> Zone {
+        self.timezone
+    }
+
     pub fn between(&self, start: DateTime<Utc>, end: DateTime<Utc>) -> Duration {
-        let [start, end] = [start, end].map(|time| time.with_timezone(&self.timezone).naive_local());
-        let days = std::iter::successors(Some(end.date()), chrono::NaiveDate::pred_opt)
-            .take(DAYS_COUNTED)
-            .filter(|day| self.days.contains(&day.weekday()));
-        let open = |day: chrono::NaiveDate| {
+        self.spans(start, end).into_iter().filter_map(|(from, to)| (to - from).to_std().ok()).sum()
+    }
+
+    pub fn include(&self, time: DateTime<Utc>) -> bool {
+        !self.spans(time, time + TimeDelta::seconds(1)).is_empty()
+    }
+
+    /// The open times between the two, earliest first.
+    pub fn spans(&self, start: DateTime<Utc>, end: DateTime<Utc>) -> Vec<(DateTime<Utc>, DateTime<Utc>)> {
+        let [first, last] = [start - TimeDelta::days(1), end].map(|time| self.timezone.wall_time(time).date());
+        let days =
+            std::iter::successors(Some(last), NaiveDate::pred_opt).take(DAYS_COUNTED).take_while(|day| *day >= first);
+        let open = |day: NaiveDate| {
             let closing = if self.to > self.from { day } else { day.succ_opt()? }.and_time(self.to);
-            (closing.min(end) - day.and_time(self.from).max(start)).to_std().ok()
+            let [from, to] = [day.and_time(self.from), closing].map(|wall| self.timezone.first_reaches(wall));
+            Some((from?.max(start), to?.min(end))).filter(|(from, to)| from < to)
         };
-        days.filter_map(open).sum()
+        let mut spans: Vec<_> = days.filter(|day| self.days.contains(&day.weekday())).filter_map(open).collect();
+        spans.reverse();
+        spans
     }
 }
 

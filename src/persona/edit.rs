@@ -27,6 +27,9 @@ impl Registry {
             for (file, text) in template.responsibilities {
                 write_atomic(&folder.join(RESPONSIBILITIES_FOLDER).join(file), text.as_bytes())?;
             }
+            for (file, text) in super::templates::further_files(template) {
+                write_atomic(&folder.join(file), text.as_bytes())?;
+            }
             Ok(profile)
         })
     }

@@ -1,10 +1,12 @@
-//! The files that `extraFiles` in `persona.json` adds to every prompt.
+//! A persona's files besides its personality and knowledge: `extraFiles`, procedures, rules and what is public.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{PASSPORT_FILE, Persona};
+use super::{PASSPORT_FILE, PROCEDURES_FOLDER, PUBLIC_FOLDER, Persona, RULES_FILE, files_under};
 use crate::model::Document;
 
 impl Persona {
@@ -14,6 +16,35 @@ impl Persona {
             Some(Document { name: name.trim().into(), text: text.to_string() })
         };
         self.profile.extra_files.iter().filter_map(document).collect()
+    }
+
+    /// By their names, each with the `public/` that holds it. A link there could lead to a secret, and is left out.
+    pub(crate) fn public_files(&self) -> BTreeMap<String, PathBuf> {
+        let mut files = self.own_and_inherited(PUBLIC_FOLDER);
+        files.retain(|name, folder| !folder.join(name).is_symlink());
+        files
+    }
+
+    /// The name of each file, and its text if that can be read.
+    pub(crate) fn procedure_files(&self) -> Vec<(String, Option<Arc<str>>)> {
+        let files = self.own_and_inherited(PROCEDURES_FOLDER).into_iter();
+        let files = files.filter(|(name, _)| name.to_lowercase().ends_with(".md"));
+        files.map(|(name, folder)| (name.clone(), self.texts.read(&folder.join(name)))).collect()
+    }
+
+    /// Its own, or else its blueprint's.
+    pub(crate) fn rules_file(&self) -> Option<PathBuf> {
+        let folders = [Some(self.folder.clone()), self.blueprint().map(|blueprint| blueprint.folder.clone())];
+        folders.into_iter().flatten().map(|folder| folder.join(RULES_FILE)).find(|file| file.exists())
+    }
+
+    fn own_and_inherited(&self, name: &str) -> BTreeMap<String, PathBuf> {
+        let folders = self.blueprint().map(|it| it.folder.join(name)).into_iter().chain([self.folder.join(name)]);
+        let named =
+            |folder: &Path, file: PathBuf| Some((file.strip_prefix(folder).ok()?.to_str()?.into(), folder.into()));
+        folders
+            .flat_map(|folder| files_under(&folder).into_iter().filter_map(move |file| named(&folder, file)))
+            .collect()
     }
 
     /// Those that no prompt gets, each with the reason.

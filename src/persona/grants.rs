@@ -81,11 +81,31 @@ impl fmt::Display for Roles {
     }
 }
 
+/// When a call waits for a person.
+#[derive(Clone, Copy, PartialEq)]
+enum Holding {
+    Never,
+    /// Once the run has read somebody else's text.
+    AfterForeignText,
+    Always,
+}
+
+impl Holding {
+    fn parse(value: &Value) -> Result<Self, String> {
+        match value {
+            Value::Bool(false) => Ok(Self::Never),
+            Value::Bool(true) => Ok(Self::AfterForeignText),
+            Value::String(word) if word.trim().eq_ignore_ascii_case("always") => Ok(Self::Always),
+            _ => Err("approval is true, false or \"always\"".into()),
+        }
+    }
+}
+
 #[derive(Clone)]
 struct Setting {
     /// Without them, the tool is on for its default roles, or for admins if it is off by default.
     roles: Option<Roles>,
-    approval: Option<bool>,
+    approval: Option<Holding>,
     /// It says something about approval alone, and so switches nothing on.
     keeps_default: bool,
 }
@@ -103,7 +123,7 @@ impl Setting {
                     setting.keeps_default = true
                 }
                 "roles" => setting.roles = roles(value)?,
-                "approval" => setting.approval = Some(value.as_bool().ok_or("approval is true or false")?),
+                "approval" => setting.approval = Some(Holding::parse(value)?),
                 _ => return Err(format!("{key:?} is neither \"roles\" nor \"approval\"")),
             }
         }
@@ -180,7 +200,11 @@ impl Grants {
 
     /// False if the persona lets the tool act on somebody else's text without approval.
     pub fn needs_approval(&self, tool: &str, group: Option<&str>) -> bool {
-        self.of(tool, group).find_map(|setting| setting.approval).unwrap_or(true)
+        self.of(tool, group).find_map(|setting| setting.approval) != Some(Holding::Never)
+    }
+
+    pub(crate) fn always_needs_approval(&self, tool: &str, group: Option<&str>) -> bool {
+        self.of(tool, group).find_map(|setting| setting.approval) == Some(Holding::Always)
     }
 }
 

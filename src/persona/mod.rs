@@ -4,6 +4,7 @@ mod additions;
 mod adopt;
 mod alias;
 mod business_hours;
+mod calendar_source;
 mod channels;
 mod deployments;
 mod edit;
@@ -25,6 +26,8 @@ use postal::key::{Passport, PublicKey};
 
 pub(crate) use self::additions::Additions;
 pub use self::alias::POSTMASTER;
+pub(crate) use self::business_hours::BusinessHours;
+pub(crate) use self::calendar_source::CalendarSource;
 pub(crate) use self::grants::DEFAULT_ROLES;
 pub use self::grants::{Grants, Roles};
 pub(crate) use self::knowledge_access::folder_key;
@@ -33,12 +36,16 @@ pub use self::registry::{Lookup, Problem, Registry};
 use self::texts::Texts;
 pub(crate) use self::texts::{Stamp, files_under, is_plain_path};
 use crate::model::Document;
+use crate::zone::Zone;
 
 pub const PROFILE_FILE: &str = "persona.json";
 const PASSPORT_FILE: &str = "passport.key";
 pub const PERSONALITY_FILE: &str = "PERSONA.md";
 pub const KNOWLEDGE_FOLDER: &str = "knowledge";
 pub const RESPONSIBILITIES_FOLDER: &str = "responsibilities";
+pub(crate) const PROCEDURES_FOLDER: &str = "procedures";
+pub(crate) const PUBLIC_FOLDER: &str = "public";
+pub(crate) const RULES_FILE: &str = "rules.toml";
 
 pub struct Persona {
     pub profile: Profile,
@@ -98,6 +105,12 @@ impl Persona {
 
     pub(crate) fn additions(&self) -> &Additions {
         &self.additions
+    }
+
+    /// That of the person whom it works for.
+    pub(crate) fn zone(&self) -> Zone {
+        let Additions { timezone, business_hours, .. } = &self.additions;
+        timezone.or(business_hours.as_ref().map(BusinessHours::zone)).unwrap_or(Zone::System)
     }
 
     pub fn key(&self) -> PublicKey {

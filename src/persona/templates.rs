@@ -25,6 +25,17 @@ pub const ASSISTANT: Template = template!("assistant");
 pub const SUPPORT: Template = template!("support");
 pub const ALL: [Template; 3] = [ASSISTANT, template!("research", "weekly-review.md"), SUPPORT];
 
+/// The paths and texts of its files besides those that [`Template`] has fields for.
+pub(super) fn further_files(template: &Template) -> &'static [(&'static str, &'static str)] {
+    match template.name {
+        "support" => &[
+            ("rules.toml", include_str!("../../personas/templates/support/rules.toml")),
+            ("procedures/refunds.md", include_str!("../../personas/templates/support/procedures/refunds.md")),
+        ],
+        _ => &[],
+    }
+}
+
 pub fn named(name: &str) -> Result<&'static Template, String> {
     ALL.iter()
         .find(|template| template.name.eq_ignore_ascii_case(name.trim()))

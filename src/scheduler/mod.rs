@@ -1,14 +1,13 @@
-//! Turns due times into messages: responsibilities on their schedules, and follow-ups once.
+//! Turns due times into messages: responsibilities on their schedules, follow-ups once, and errands that wait.
 
 mod agenda;
 mod arrival;
-mod front_matter;
+pub(crate) mod edit;
 mod responsibility;
 mod runs;
 mod schedule;
 #[cfg(test)]
 mod tests;
-mod zone;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,12 +20,12 @@ pub use self::agenda::Agenda;
 pub use self::arrival::named_recipients;
 pub use self::responsibility::{BadFile, Folder, Responsibility};
 pub use self::runs::{record_progress, run_now};
-pub use self::zone::Zone;
 use crate::envelope::Arrival;
 use crate::gateway::{Gateway, Notice};
 use crate::outgoing::verbatim;
 use crate::persona::Persona;
 use crate::store;
+pub use crate::zone::Zone;
 
 /// Timers stand still while the machine sleeps, and do not notice the clock being set.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
@@ -109,6 +108,7 @@ impl Scheduler {
             })
         };
         let mut next_due = or_soon(self.start_follow_ups(now).await);
+        next_due = next_due.into_iter().chain(or_soon(crate::errands::advance(&self.gateway, now).await)).min();
         for (id, agenda) in &mut self.agendas {
             let Some(persona) = self.gateway.personas.get(id) else { continue };
             let next = agenda.advance(&self.gateway, &persona, now).await.map(|()| agenda.next_due());

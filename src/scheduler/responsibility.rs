@@ -9,11 +9,11 @@ use chrono::{DateTime, Utc};
 use postal::address::Address;
 use serde::Serialize;
 
-use super::front_matter::{self, Entry, Fault};
 use super::schedule::Schedule;
-use super::zone::Zone;
 use crate::envelope::Contact;
+use crate::front_matter::{self, Entry, Fault};
 use crate::persona::Persona;
+use crate::zone::Zone;
 
 const DEFAULT_CATCH_UP: Duration = Duration::from_secs(12 * 3600);
 const MAX_FILE_BYTES: u64 = 64 << 10;

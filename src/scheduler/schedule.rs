@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
 use cron::TimeUnitSpec;
 
-use super::zone::Zone;
+use crate::zone::Zone;
 
 const WEEKDAYS: [&str; 7] = ["sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"];
 const FIELDS: [&str; 4] = ["minute (0-59)", "hour (0-23)", "day of the month (1-31)", "month (1-12, jan-dec)"];

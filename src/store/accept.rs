@@ -209,7 +209,8 @@ impl Intake {
 }
 
 fn answers_ticket(db: &Connection, envelope: &Envelope) -> rusqlite::Result<bool> {
-    let is_ours = "SELECT 1 FROM drafts WHERE ticket = ?1 UNION ALL SELECT 1 FROM handed_messages WHERE ticket = ?1";
+    let is_ours = "SELECT 1 FROM drafts WHERE ticket = ?1 UNION ALL SELECT 1 FROM handed_messages WHERE ticket = ?1
+                   UNION ALL SELECT 1 FROM errands WHERE ticket = ?1 UNION ALL SELECT 1 FROM errand_questions WHERE ticket = ?1";
     match Ticket::answered_by(&envelope.message) {
         Some(ticket) => Ok(db.value::<bool>(is_ours, [ticket.to_string()])?.is_some()),
         None => Ok(false),

@@ -13,7 +13,7 @@ use crate::envelope::{Envelope, HeldCall, Said};
 use crate::ids::{MessageId, Output};
 use crate::mail::Attachment;
 use crate::ticket::Ticket;
-use crate::work::{ApprovedCall, Outbound, Work};
+use crate::work::{DecidedCall, Outbound, Work};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -224,15 +224,14 @@ fn decide(
     let sql = "SELECT coalesce(answers, id) FROM messages WHERE id = ?";
     let (message, envelope) = (db.value(sql, [&draft.message])?, draft.envelope);
     let mut action = if matches!(draft.proposal, Proposal::Call(_)) { "a tool call" } else { "a draft" };
-    let approved = match (draft.state, decision, draft.proposal) {
+    let is_rejected = matches!(decision, Decision::Reject);
+    let work = match (draft.state, decision, draft.proposal) {
         (DraftState::Approved, ..) => return Ok(Err(Undecided::Approved)),
         (DraftState::Rejected, ..) => return Ok(Err(Undecided::Rejected)),
-        (_, Decision::Reject, _) => None,
+        (_, Decision::Reject, Proposal::Reply(_)) => None,
         (DraftState::Stale, Decision::Approve { even_if_stale: false, .. }, _) => return Ok(Err(Undecided::Stale)),
         (_, Decision::Approve { text: Some(_), .. }, Proposal::Call(_)) => return Ok(Err(Undecided::NotText)),
-        (_, Decision::Approve { .. }, Proposal::Call(call)) => {
-            Some(Work::Call(ApprovedCall { message, envelope, call }))
-        }
+        (_, _, Proposal::Call(call)) => Some(Work::Call(DecidedCall { message, envelope, call, is_rejected })),
         (_, Decision::Approve { text, .. }, Proposal::Reply(said)) => {
             if text.as_ref().is_some_and(|text| !text.split_whitespace().eq(said.text.split_whitespace())) {
                 action = "a draft, with changes";
@@ -242,7 +241,7 @@ fn decide(
             Some(Work::Outbound(Outbound::answering(message, &envelope, said)))
         }
     };
-    let state = if approved.is_some() { DraftState::Approved } else { DraftState::Rejected };
+    let state = if is_rejected { DraftState::Rejected } else { DraftState::Approved };
     db.run(
         "UPDATE drafts SET state = ?, decided_by = ?, settled_by = ? WHERE id = ?",
         params![Name(state), by, who, id],
@@ -250,11 +249,11 @@ fn decide(
     if let Some(who) = &who {
         members::record(db, who, &format!("{state:?} {action}").to_lowercase(), Some(&draft.thread))?;
     }
-    if matches!(approved, Some(Work::Call(_))) {
+    if matches!(work, Some(Work::Call(_))) && !is_rejected {
         desk::answered(db, &draft.thread)?;
     }
-    if let Some(approved) = approved {
-        work::queue(db, approved, Some(draft.thread.as_str().into()), id.as_bytes())?;
+    if let Some(work) = work {
+        work::queue(db, work, Some(draft.thread.as_str().into()), id.as_bytes())?;
     }
     Ok(Ok(()))
 }

@@ -7,9 +7,11 @@ mod bridges;
 mod budgets;
 mod bursts;
 mod console_keys;
+mod continuing;
 mod desk;
 mod drafts;
 pub mod erasure;
+mod errands;
 mod events;
 mod follow_ups;
 mod foreign_files;
@@ -21,6 +23,7 @@ mod hook_calls;
 pub mod identities;
 pub mod import;
 mod inbox;
+mod invitations;
 mod jobs;
 mod journal;
 mod knowledge_cache;
@@ -39,6 +42,7 @@ mod queue;
 mod responsibilities;
 mod retention;
 mod role;
+mod rules;
 pub mod snapshot;
 mod spam;
 mod sql;
@@ -70,6 +74,7 @@ pub use self::bridges::SentCopy;
 pub(crate) use self::desk::{DeskFilter, DeskRow, DeskState, Priority, Status, TeamNote};
 pub(crate) use self::drafts::Settler;
 pub use self::drafts::{Decision, Draft, DraftState, Proposal, Undecided};
+pub(crate) use self::errands::{Errand, ErrandState, Question, Terms};
 pub use self::follow_ups::FollowUp;
 pub(crate) use self::hand_offs::HandOffRow;
 pub use self::hand_offs::{Handed, Handing};
@@ -79,6 +84,7 @@ pub(crate) use self::history::{Filed, Relation};
 pub use self::hook_calls::{HookCall, HookClaim};
 pub(crate) use self::inbox::Shelf;
 pub use self::inbox::{Preview, ThreadFilter};
+pub(crate) use self::invitations::Invitation;
 pub use self::jobs::{Claim, Job, Parked};
 pub(crate) use self::jobs::{Ruling, Task};
 pub(crate) use self::journal::Answer;
@@ -117,6 +123,7 @@ const HUB_MIGRATIONS: &[&str] = &[
     include_str!("migrations/hub_11_junk.sql"),
     include_str!("migrations/hub_12_corrections.sql"),
     include_str!("migrations/hub_13_team.sql"),
+    include_str!("migrations/hub_14_errands.sql"),
 ];
 const TEMPORAL_MIGRATIONS: &[&str] = &[
     include_str!("migrations/temporal_1_history.sql"),

@@ -203,6 +203,10 @@ pub(super) fn enqueue_for(db: &Connection, parcel: &Parcel, job: Option<&str>) -
     threading::enter_recipients(db, parcel)
 }
 
+pub(super) fn has(db: &Connection, id: &str) -> rusqlite::Result<bool> {
+    Ok(db.value::<bool>("SELECT 1 FROM outbox WHERE id = ?", [id])?.is_some())
+}
+
 /// Fair queueing, as for jobs: a parcel that has come due goes behind its persona's others, or else to the front.
 fn line_up(db: &Connection, channel: &str) -> rusqlite::Result<()> {
     let due = "SELECT id, persona FROM outbox WHERE state = 'waiting' AND channel = ? AND turn IS NULL AND due_at <= ?

@@ -10,7 +10,9 @@ use crate::envelope::first_id_at;
 const BATCH: i64 = 200;
 
 const UNFINISHED: &str = "SELECT id FROM jobs UNION SELECT message FROM drafts WHERE state IN ('pending', 'stale')
-    UNION SELECT message FROM follow_ups UNION SELECT message FROM hand_offs";
+    UNION SELECT message FROM follow_ups UNION SELECT message FROM hand_offs
+    UNION SELECT message FROM errands WHERE state IN ('proposed', 'open')
+    UNION SELECT message FROM invitations WHERE ends_at > unixepoch() * 1000";
 
 impl Hub {
     /// The messages that something still waits on.

@@ -29,6 +29,12 @@ pub(super) struct Place {
     pub conversation: ConversationId,
 }
 
+impl Place {
+    pub fn main(thread: ThreadId) -> Self {
+        Self { conversation: thread.main_conversation(), thread }
+    }
+}
+
 /// The people of one mail.
 pub(super) struct People {
     /// Whose words it holds. Behind a form, that is the visitor.

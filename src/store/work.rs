@@ -50,7 +50,7 @@ pub(super) fn queue(db: &Connection, work: Work, thread: Option<ThreadId>, cause
     let id = MessageId::generate();
     let thread = thread.unwrap_or_else(|| ThreadId::begun_by(&id));
     let answered = work.answers().map(|message| place_of(db, message)).transpose()?.flatten();
-    let place = answered.unwrap_or_else(|| Place { conversation: thread.main_conversation(), thread });
+    let place = answered.unwrap_or_else(|| Place::main(thread));
     db.run(
         "INSERT INTO messages (id, persona, thread, conversation, speaker, answers, dedupe_key, received_at)
          VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
@@ -71,6 +71,31 @@ pub(super) fn queue(db: &Connection, work: Work, thread: Option<ThreadId>, cause
     }
     jobs::enqueue_work(db, &id, &place, &work)?;
     Ok(Accepted { id: id.to_string(), persona, duplicate: false })
+}
+
+/// Queues a run that no message has asked for, once for each `cause`. It is in the lane of the message `origin`.
+/// Without a place, it begins a thread. Returns its thread.
+pub(super) fn queue_run(
+    db: &Connection,
+    envelope: &Envelope,
+    place: Option<Place>,
+    (origin, answers): (&str, Option<&MessageId>),
+    cause: &str,
+) -> rusqlite::Result<ThreadId> {
+    let id = MessageId::generate();
+    let place = place.unwrap_or_else(|| Place::main(ThreadId::begun_by(&id)));
+    let (key, speaker) = (key(&envelope.persona, cause.as_bytes()), &envelope.message.speaker.contact);
+    let route = envelope.route.as_ref().map(Json);
+    let added = db.run(
+        "INSERT OR IGNORE INTO messages (id, persona, thread, conversation, speaker, answers, dedupe_key, received_at,
+                                         route, lane, source)
+         SELECT ?, persona, ?, ?, ?, ?, ?, ?, ?, lane, source FROM messages WHERE id = ?",
+        params![id, place.thread, place.conversation, speaker, answers, key, now(), route, origin],
+    )?;
+    if added > 0 {
+        jobs::enqueue_message(db, &id, &place, envelope, true)?;
+    }
+    Ok(place.thread)
 }
 
 /// The id of the job that [`queue`] has made for `cause`.

@@ -1,38 +1,25 @@
 //! What a message gets: a run, a draft, a colleague's attention or a wait. Nothing here is final until committed.
 
-use std::time::Duration;
-
-use postal::address::Address;
 use postal::retry::Failure;
 
+use super::ending::{Ending, Next};
 use super::{burst, notices};
 use crate::byte_budget::Room;
 use crate::envelope::{EMAIL, Envelope, Handling, Route, Said};
 use crate::gateway::Gateway;
 use crate::harness::{self, HandOff, Reply, Run};
 use crate::identity::{self, Settled, Standing};
-use crate::ids::MessageId;
 use crate::model::Image;
-use crate::oversight::answers::{self, Verdict};
-use crate::oversight::{self, drafts, hand_off};
+use crate::oversight::{self, answers};
 use crate::persona::Persona;
 use crate::store::identities::BLOCKED;
-use crate::store::{Answer, Commit, IdentityId, Job, NoTokens, Reservation, Role, Ruling};
-use crate::work::Outbound;
-use crate::{memory, outgoing};
+use crate::store::{Commit, Job, NoTokens, Reservation, Role, Ruling};
+use crate::{errands, rules};
 
 /// The run's own, the prompt's, and those in base64 and in JSON on the way to the model.
 const COPIES_OF_AN_IMAGE: usize = 8;
 
-pub enum Next {
-    /// With the persona's own answer, which a person who steps in meanwhile makes needless.
-    Commit(Box<Commit>, Option<Answer>),
-    /// For the operator to let through.
-    Hold(String),
-    Wait(Duration, String),
-    /// There is no room for it just now.
-    Defer(&'static str),
-}
+const AWAITS_APPROVAL: &str = "This waits for a person's approval. I will answer here once they have decided.";
 
 /// What a job holds until it has committed.
 pub struct Held {
@@ -52,6 +39,9 @@ pub async fn decide(
         && let Some(verdict) = answers::act_on(gateway, persona, job).await?
     {
         return Ok(Ending::new(gateway, persona, job).after(verdict));
+    }
+    if !errands::admit(gateway, job).await? {
+        return Ok(Ending::new(gateway, persona, job).set_aside("its errand has ended"));
     }
     let settled = identity::settle(gateway, persona, &mut job.envelope).await?;
     match job.envelope.handling.clone() {
@@ -98,6 +88,7 @@ async fn run(
             .with_reply(answer.to_owned().into())
             .set_aside("a /link command"));
     }
+    let steering = rules::apply(gateway, persona, job, &standing, insisted).await?;
     if let Some(colleague) = gateway.hub.colleague_for(&job.id).await?.filter(|_| !insisted) {
         read_attachments(gateway, persona, job).await?;
         let mut ending = Ending::new(gateway, persona, job);
@@ -109,16 +100,28 @@ async fn run(
         }
         return Ok(ending.remembered(standing.identity).into());
     }
+    // A customer who is to reach a person does so without the model, and whatever a rule says of silence.
+    let referral = steering.referral.as_ref();
+    if let Some(referral) = referral.filter(|it| it.is_at_once || steering.is_silent) {
+        return refer(gateway, persona, job, &standing, referral).await;
+    } else if steering.is_silent {
+        read_attachments(gateway, persona, job).await?;
+        return Ok(Ending::new(gateway, persona, job).remembered(standing.identity).into());
+    }
     if job.envelope.scheduled {
         leave_out_bounced(gateway, &mut job.envelope).await?;
     }
-    if burst::leave_to_next(gateway, persona, job).await? {
+    if referral.is_none() && burst::leave_to_next(gateway, persona, job).await? {
         return Ok(Ending::new(gateway, persona, job).remembered(standing.identity).into());
     }
     let (lane, source) = gateway.hub.lane_of(&job.id).await?;
     let mut token_budgets = oversight::token_budgets(gateway, persona, &payer, &standing);
     token_budgets.extend(oversight::lane_budgets(gateway, persona, lane, source.as_deref()));
-    match gateway.hub.reserve_tokens(&token_budgets, gateway.config.prompt.total() as u64).await? {
+    let reservation = gateway.hub.reserve_tokens(&token_budgets, gateway.config.prompt.total() as u64).await?;
+    if let (Err(_), Some(referral)) = (&reservation, referral) {
+        return refer(gateway, persona, job, &standing, referral).await;
+    }
+    match reservation {
         Ok(reservation) => held.tokens = Some(reservation),
         Err(NoTokens::Reserved) => return Ok(Next::Defer("runs under way may need the tokens that are left")),
         Err(NoTokens::Spent(budget, delay)) => {
@@ -130,7 +133,15 @@ async fn run(
     let images = read_attachments(gateway, persona, job).await?;
     held.memory.shrink_to(images.iter().map(|image| image.bytes.len() * COPIES_OF_AN_IMAGE).sum());
     let Job { id, thread, envelope, .. } = &*job;
-    let answer = Run { gateway, persona, id, thread, envelope, standing: &standing, images }.answer().await?;
+    let answer = Run { gateway, persona, id, thread, envelope, standing: &standing, images }.answer().await;
+    let mut answer = match (answer, referral) {
+        (Err(_), Some(referral)) => return refer(gateway, persona, job, &standing, referral).await,
+        (answer, _) => answer?,
+    };
+    if let (None, Some(rules::Referral { to, note, reply, .. })) = (&answer.hand_off, referral) {
+        answer.hand_off = Some(HandOff { to: to.clone(), note: note.clone() });
+        answer.reply = Some(Reply { text: reply.clone(), ..Reply::default() });
+    }
     let report = answer.report;
     tracing::info!(report.input_tokens, report.output_tokens, report.millis, "answered");
     // A mail that answers nothing, such as a digest, takes the subject that the run gave it.
@@ -146,14 +157,39 @@ async fn run(
     }
     if answer.holds_calls {
         ending = ending.with_held_calls().await?;
+        // The reply is written after the decision. In a chat, silence until then would look like a failure.
+        let is_awaited = job.envelope.message.channel != EMAIL && !job.envelope.scheduled;
+        if answer.hand_off.is_none() {
+            answer.reply = None;
+            ending = if is_awaited { ending.with_reply(AWAITS_APPROVAL.to_owned().into()) } else { ending };
+        }
     }
-    let reply = answer.reply.map(|Reply { text, attachments, .. }| Said { attachments, ..text.into() });
+    let reply = answer
+        .reply
+        .filter(|it| !it.text.is_empty() || !it.attachments.is_empty())
+        .map(|Reply { text, attachments, .. }| Said { attachments, ..text.into() });
     let reply = match reply {
         Some(said) => Some(ending.reply_or_draft(&standing, said).await?),
         None => None,
     };
     let commit = Commit { report: Some(report), trace: Some(answer.trace), token_budgets, ..ending.commit };
     Ok(Next::Commit(commit.into(), reply))
+}
+
+/// Hands the conversation to a colleague, and tells the writer so in the operator's words.
+async fn refer(
+    gateway: &Gateway,
+    persona: &Persona,
+    job: &mut Job,
+    standing: &Standing,
+    rules::Referral { to, note, reply, .. }: &rules::Referral,
+) -> Result<Next, Failure> {
+    read_attachments(gateway, persona, job).await?;
+    let ending = Ending::new(gateway, persona, job).remembered(standing.identity);
+    let ending = ending.with_hand_off(standing, to, Some(note)).await?;
+    let reply =
+        if reply.is_empty() { None } else { Some(ending.reply_or_draft(standing, reply.clone().into()).await?) };
+    Ok(Next::Commit(ending.commit.into(), reply))
 }
 
 /// A scheduled run writes unasked, so it leaves out the addresses whose earlier mail has bounced for good.
@@ -168,98 +204,4 @@ async fn leave_out_bounced(gateway: &Gateway, envelope: &mut Envelope) -> Result
         }
     }
     Ok(())
-}
-
-/// A job's commit, as it is put together.
-struct Ending<'a> {
-    gateway: &'a Gateway,
-    persona: &'a Persona,
-    job: &'a Job,
-    commit: Commit,
-}
-
-impl From<Ending<'_>> for Next {
-    fn from(ending: Ending<'_>) -> Self {
-        Self::Commit(ending.commit.into(), None)
-    }
-}
-
-impl<'a> Ending<'a> {
-    fn new(gateway: &'a Gateway, persona: &'a Persona, job: &'a Job) -> Self {
-        Self { gateway, persona, job, commit: Commit::default() }
-    }
-
-    /// For a fixed text, which needs no approval.
-    fn with_reply(mut self, said: Said) -> Self {
-        self.commit.add(self.reply(said));
-        self
-    }
-
-    fn reply(&self, said: Said) -> Answer {
-        let Job { id, thread, envelope, .. } = self.job;
-        outgoing::render(self.persona, &MessageId::from(&**id), thread, Outbound::answering(None, envelope, said))
-    }
-
-    async fn reply_or_draft(&self, standing: &Standing, said: Said) -> Result<Answer, Failure> {
-        let Self { gateway, persona, job: Job { id, thread, envelope, .. }, .. } = self;
-        if !oversight::needs_approval(gateway, persona, standing, &envelope.reply_recipients()) {
-            return Ok(self.reply(said));
-        }
-        let readers = drafts::readers(gateway, persona, thread).await?;
-        Ok(drafts::hold(gateway, persona, &readers, &MessageId::from(&**id), envelope, said))
-    }
-
-    /// The message's words are remembered for `speaker`, if they have just written them.
-    fn remembered(mut self, speaker: Option<IdentityId>) -> Self {
-        let speaker = speaker.filter(|_| !self.job.envelope.scheduled);
-        self.commit.aftermath = memory::aftermath(self.gateway, self.job, speaker);
-        self
-    }
-
-    async fn with_held_calls(mut self) -> Result<Self, Failure> {
-        let Self { gateway, persona, job, .. } = self;
-        for draft in gateway.hub.drafts_of(&job.id).await? {
-            let readers = drafts::readers(gateway, persona, &job.thread).await?;
-            let request = drafts::requests(
-                gateway,
-                persona,
-                &readers,
-                (&draft.id, &draft.ticket),
-                &job.envelope,
-                &draft.proposal,
-            );
-            self.commit.parcels.extend(request);
-        }
-        Ok(self)
-    }
-
-    async fn with_hand_off(mut self, standing: &Standing, to: &Address, note: Option<&str>) -> Result<Self, Failure> {
-        let (handing, parcel) = hand_off::pass_on(self.gateway, self.persona, self.job, standing, to, note).await?;
-        self.commit.handing = Some(handing);
-        self.commit.parcels.push(parcel);
-        Ok(self)
-    }
-
-    /// The mail quotes someone else's, so it enters no prompt.
-    fn after(mut self, verdict: Verdict) -> Next {
-        let reason = match verdict {
-            // In a chat, silence would look like a failure.
-            Verdict::Done(what) if self.job.envelope.message.speaker.contact.is_chat() => {
-                self = self.with_reply("Done.".to_owned().into());
-                what.into()
-            }
-            Verdict::Done(what) => what.into(),
-            Verdict::Unauthorised => "it answers a ticket without proof of being from the person asked".into(),
-            Verdict::NotDone(why) => {
-                self = self.with_reply(format!("Nothing was done: {why}.").into());
-                why
-            }
-        };
-        self.set_aside(&reason)
-    }
-
-    fn set_aside(mut self, reason: &str) -> Next {
-        self.commit.outcome.set_aside = Some(reason.into());
-        self.into()
-    }
 }

@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use postal::retry::Failure;
 
-use super::answer::{self, Held, Next};
+use super::answer::{self, Held};
+use super::ending::Next;
 use super::{notices, send};
 use crate::envelope::Handling;
 use crate::gateway::Gateway;
 use crate::ids::MessageId;
 use crate::persona::{Lookup, Persona};
 use crate::store::{Job, Outcome, Parked, Relation, Ruling, Task, insist};
-use crate::work::Work;
-use crate::{harness, identity, scheduler};
+use crate::work::{DecidedCall, Work};
+use crate::{calendar, harness, identity, scheduler};
 
 /// The stored mail, what is parsed of it, and each attachment as it is decoded and read.
 const COPIES_OF_AN_ATTACHMENT: usize = 4;
@@ -54,8 +55,14 @@ async fn take_message(gateway: &Gateway, task: Task) {
     }
 }
 
-/// A send, or an approved call.
+/// A send, or a decided call.
 async fn carry_out(gateway: &Gateway, task: &Task) -> Result<(), Failure> {
+    if let (Work::Call(DecidedCall { message: Some(message), .. }), None) = (&task.work, &task.outcome)
+        && gateway.hub.is_running_for(message).await?
+    {
+        insist(|| gateway.hub.defer_job(&task.id, deferral(task.age), "the run that asked for it has not ended")).await;
+        return Ok(());
+    }
     let persona = find_persona(gateway, task.work.persona())?;
     let outcome = match &task.outcome {
         Some(outcome) => outcome.clone(),
@@ -109,6 +116,9 @@ async fn attempt(gateway: &Gateway, job: &mut Job, ruling: Option<Ruling>, needs
         return defer(gateway, job, "other large mail has the memory that limits.memory_bytes allows").await;
     };
     let mut held = Held { memory, tokens: None };
+    if job.outcome.is_none() && calendar::take_answer(gateway, job).await? && ruling.is_none() {
+        return keep(gateway, job, "it answers an invitation".into()).await;
+    }
     if let (Handling::Keep(reason), None) = (&job.envelope.handling, &job.outcome) {
         return keep(gateway, job, reason.clone()).await;
     }
@@ -161,8 +171,12 @@ async fn wait(gateway: &Gateway, job: &Job, delay: Duration, reason: String) -> 
 }
 
 async fn defer(gateway: &Gateway, job: &Job, reason: &'static str) -> Result<(), Failure> {
-    insist(|| gateway.hub.defer_job(&job.id, (job.age / 10).clamp(DEFERRAL.0, DEFERRAL.1), reason)).await;
+    insist(|| gateway.hub.defer_job(&job.id, deferral(job.age), reason)).await;
     Ok(())
+}
+
+fn deferral(age: Duration) -> Duration {
+    (age / 10).clamp(DEFERRAL.0, DEFERRAL.1)
 }
 
 /// Writes the message, and the replies of its run, to the persona's history.

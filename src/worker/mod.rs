@@ -2,6 +2,7 @@
 
 mod answer;
 mod burst;
+mod ending;
 mod job;
 mod notices;
 mod send;

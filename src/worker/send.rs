@@ -1,4 +1,4 @@
-//! The jobs that a person or another agent has set going: a send, or an approved call. Neither asks a model.
+//! The jobs that a person or another agent has set going: a send, or a decided call. Neither asks a model.
 
 use postal::retry::Failure;
 
@@ -8,7 +8,7 @@ use crate::harness::Run;
 use crate::oversight::{self, drafts};
 use crate::persona::Persona;
 use crate::store::{CallStatus, Commit, Task};
-use crate::work::{ApprovedCall, Outbound, Work};
+use crate::work::{DecidedCall, Outbound, Work};
 use crate::{identity, memory, outgoing};
 
 pub async fn commit_for(gateway: &Gateway, persona: &Persona, task: &Task) -> Result<Commit, Failure> {
@@ -34,14 +34,22 @@ async fn send(gateway: &Gateway, persona: &Persona, task: &Task, outbound: Outbo
     Ok(commit)
 }
 
-async fn perform(gateway: &Gateway, persona: &Persona, task: &Task, approved: ApprovedCall) -> Result<(), Failure> {
-    let ApprovedCall { mut envelope, call, .. } = approved;
+async fn perform(gateway: &Gateway, persona: &Persona, task: &Task, decided: DecidedCall) -> Result<(), Failure> {
+    let DecidedCall { message, mut envelope, call, is_rejected } = decided;
+    crate::errands::narrow_reply(gateway, &task.id, &task.thread, &mut envelope).await?;
     let standing = &identity::settle(gateway, persona, &mut envelope).await?.standing;
     let (id, thread) = (&*task.id, &*task.thread);
     let run = Run { gateway, persona, id, thread, envelope: &envelope, standing, images: Vec::new() };
-    let result = run.perform(call.call).await?;
-    if result.status != CallStatus::Done {
-        gateway.notify(notices::not_performed(id, persona.id(), &call.description, &result.text)).await?;
+    if is_rejected {
+        run.refuse(call.call).await?;
+    } else {
+        let result = run.perform(call.call).await?;
+        if result.status != CallStatus::Done {
+            gateway.notify(notices::not_performed(id, persona.id(), &call.description, &result.text)).await?;
+        }
+    }
+    if let Some(message) = message {
+        gateway.hub.continue_run(message, task.id.clone(), envelope).await?;
     }
     Ok(())
 }

@@ -233,7 +233,7 @@ fn the_desks_pages_pass_axe_and_fit_a_phone() {
     let (axe, knowledge) = (std::fs::read_to_string(axe).unwrap(), format!("/personas/{}/knowledge", g.persona));
     for width in [1280, 360] {
         browser.emulate("UTC", width);
-        for path in ["/", "/drafts", "/queue", "/team", "/compose", &g.thread_path(), &knowledge] {
+        for path in ["/", "/drafts", "/queue", "/team", "/errands", "/compose", &g.thread_path(), &knowledge] {
             browser.go(path);
             let faults = "found.violations.map((it) => [it.id, it.nodes[0].html])";
             let found =
@@ -242,4 +242,34 @@ fn the_desks_pages_pass_axe_and_fit_a_phone() {
             assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), width, "{path}");
         }
     }
+}
+
+#[test]
+fn an_admin_tries_a_rule_on_past_mail_and_cancels_an_errand() {
+    let g = Gateway::started();
+    g.ask(&Letter::new(ANN, "The invoice is wrong.").header("Subject", "March"));
+    g.ask(&Letter::new(ANN, "Thanks").header("Subject", "April"));
+    g.ask_for(
+        BOB,
+        &Letter::new(OWNER, format!("CALL start_errand {}", json!({"with": [BOB], "brief": "Get a quote"}))),
+    );
+    let Some(browser) = Browser::logged_in(&g) else { return };
+    browser.go(&format!("/personas/{}", g.persona));
+    let field = "[data-piece='rules.toml'] textarea";
+    browser.press(field, &format!("[[rule]]\nenabled = false\nwords = 'invoice'{}", Key::Tab));
+    browser.sees("Not saved");
+    browser.press(field, &format!("\nsilent = true{}", Key::Tab));
+    until("the file", || holds(g.file("rules.toml").exists()));
+    browser.sees("Saved");
+    browser.click("Show which past mails");
+    browser.sees("1 match");
+    assert!(browser.text().contains("March") && !browser.text().contains("April"));
+
+    browser.go("/personas");
+    browser.click("Errands");
+    browser.sees("Get a quote");
+    browser.click("Cancel");
+    browser.agree();
+    browser.sees("Cancelled");
+    assert!(g.list(&["errand", "list"]).is_empty());
 }

@@ -1,6 +1,6 @@
 //! Where the words in a run came from. It is read at the first call, so a plain reply does not pay for it.
 
-use crate::envelope::{Message, Trust};
+use crate::envelope::{AttachedFile, Message, Trust};
 use crate::harness::Context;
 use crate::harness::conversation::text_beside;
 use crate::mail;
@@ -34,16 +34,21 @@ impl Background {
         exposure
     }
 
-    /// The same call earlier in this run, if making it again could double its effect.
+    /// The same call earlier in this run, or in the one that it continues, if making it again could double its effect.
     pub(crate) fn unrepeatable(&self, run: &Context<'_>, call: &ToolCall) -> Option<&ToolEvent> {
-        let same = |event: &&ToolEvent| {
-            event.message == **run.id() && event.tool == call.name && event.arguments == call.arguments
-        };
-        self.events.iter().filter(same).find(|event| match event.result.status {
+        let mut same = self.events.iter().filter(|event| event.tool == call.name && event.arguments == call.arguments);
+        same.find(|event| match event.result.status {
+            _ if event.message != **run.id() => run.continues(&event.message, event.step),
             CallStatus::Unknown | CallStatus::Held => true,
             CallStatus::Done => event.tool == super::send_email::NAME,
             CallStatus::Failed => false,
         })
+    }
+
+    /// The files that were received in the conversation, newest first.
+    pub(crate) fn files<'a>(&'a self, run: &'a Context<'a>) -> impl Iterator<Item = &'a AttachedFile> {
+        let earlier = self.history.iter().rev().map(|record| &record.message);
+        [&run.envelope.message].into_iter().chain(earlier).flat_map(|it| &it.attachments).filter(|it| it.file.is_some())
     }
 
     pub(crate) fn speakers_messages<'a>(&'a self, run: &'a Context<'a>) -> impl Iterator<Item = &'a Message> {
@@ -76,7 +81,7 @@ fn is_by_speaker(message: &Message, current: &Message) -> bool {
 }
 
 /// What its sender wrote themselves.
-fn written(message: &Message) -> String {
+pub(super) fn written(message: &Message) -> String {
     match message.speaker.trust {
         Trust::Operator => message.text.clone(),
         _ => mail::unquoted(&message.subject, message.own_words()),

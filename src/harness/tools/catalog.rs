@@ -3,8 +3,9 @@
 use futures_util::future::join_all;
 use serde_json::Value;
 
+use super::http::{self, Http};
 use super::mcp::{self, Remote};
-use super::{Builtin, Done, Error, Invocation, Roles};
+use super::{Builtin, Done, Error, Invocation, Roles, UNPROVEN_AND_PRIVATE};
 use crate::harness::Context;
 use crate::model::ToolSpec;
 use crate::persona::Persona;
@@ -15,6 +16,7 @@ pub static BUILTIN: &[&Builtin] = &[
     &super::no_reply::TOOL,
     &super::hand_off::TOOL,
     &super::follow_up::TOOL,
+    &super::tell_owner::TOOL,
     &super::search_email::TOOL,
     &super::search_knowledge::TOOL,
     &super::memory::REMEMBER,
@@ -27,15 +29,25 @@ pub static BUILTIN: &[&Builtin] = &[
     &super::files::find::GLOB,
     &super::files::find::SEARCH,
     &super::shell::TOOL,
+    &super::errands::START,
+    &super::errands::LIST,
+    &super::errands::ASK,
+    &super::errands::END,
+    &super::calendar::free_times::TOOL,
+    &super::calendar::invite::TOOL,
+    &super::calendar::answer::TOOL,
+    &super::responsibilities::LIST,
+    &super::responsibilities::SET,
+    &super::responsibilities::END,
 ];
 
-pub const UNPROVEN_AND_PRIVATE: &str = "the sender is unproven, and this conversation holds private data.";
 const NOT_GRANTED: &str = "this tool may not be used for this sender.";
 const NO_SUCH_TOOL: &str = "no such tool.";
 
 pub enum Tool {
     Builtin(&'static Builtin),
     Remote(Box<Remote>),
+    Http(Box<Http>),
 }
 
 /// The tools that the model is told of. Each call is checked again.
@@ -43,12 +55,15 @@ pub(crate) async fn specs(run: &Context<'_>, exposure: Exposure) -> Vec<ToolSpec
     if run.model().is_embedded() {
         return Vec::new();
     }
-    let servers = run.config.tools.mcp.keys().map(|server| remote_tools(run, server.as_str()));
-    let remote = join_all(servers).await.into_iter().flatten().flatten();
-    let tools = BUILTIN.iter().map(|builtin| Tool::Builtin(builtin)).chain(remote);
+    let servers = run.config.tools.mcp.keys().chain(run.http_tools().openapi.keys());
+    let remote =
+        join_all(servers.map(|server| remote_tools(run, server.as_str()))).await.into_iter().flatten().flatten();
+    let declared = http::declared(run.http_tools()).filter(|it| Tool::builtin(&it.name).is_none()).map(Tool::from);
+    let tools = BUILTIN.iter().map(|builtin| Tool::Builtin(builtin)).chain(declared).chain(remote);
     let spec = |tool: Tool| match tool {
         Tool::Builtin(builtin) => builtin.spec_for(run),
         Tool::Remote(remote) => Some(remote.spec()),
+        Tool::Http(http) => Some(http.spec()),
     };
     tools.filter(|tool| tool.permit(run, exposure).is_ok()).filter_map(spec).collect()
 }
@@ -61,38 +76,52 @@ pub(crate) fn is_visible(run: &Context<'_>, ToolEvent { tool, result, obtained, 
 }
 
 pub fn is_granted(run: &Context<'_>, name: &str) -> bool {
-    match name.split_once(mcp::SEPARATOR) {
-        Some((server, _)) => is_remote_granted(run, name, server),
-        None => Tool::builtin(name).is_some_and(|tool| tool.is_granted(run)),
+    match (name.split_once(mcp::SEPARATOR), Tool::builtin(name)) {
+        (_, Some(builtin)) => builtin.is_granted(run),
+        (server, None) => run.may_use(name, server.map(|(server, _)| server), mcp::DEFAULT_GRANT),
     }
-}
-
-fn is_remote_granted(run: &Context<'_>, name: &str, server: &str) -> bool {
-    run.persona.grants().roles(name, Some(server), mcp::DEFAULT_GRANT).include(run.standing().role, run.is_proven())
 }
 
 /// A server is not so much as started for a speaker who may use none of its tools.
 async fn remote_tools(run: &Context<'_>, server: &str) -> Result<Vec<Tool>, Error> {
-    let known = run.config.tools.mcp.iter().find(|(name, _)| name.as_str() == server);
-    let (_, settings) = known.ok_or(Error::refused(NO_SUCH_TOOL))?;
-    if !mcp::granted_names(&run.persona.grants(), server).any(|name| is_remote_granted(run, name, server)) {
-        return Err(Error::refused(NOT_GRANTED));
-    }
-    match mcp::tools_of(run.workspace_root(), server, settings).await {
-        Ok(tools) => Ok(tools.into_iter().map(|remote| Tool::Remote(remote.into())).collect()),
+    let process = run.config.tools.mcp.iter().find(|(name, _)| name.as_str() == server);
+    let document = run.http_tools().openapi.iter().find(|(name, _)| name.as_str() == server);
+    let grants = run.persona.grants();
+    let lent = run.errand().into_iter().flat_map(|it| &it.tools).filter(|name| name.starts_with(server));
+    let mut names = mcp::granted_names(&grants, server).chain(lent.map(String::as_str));
+    let is_granted = names.any(|name| run.may_use(name, Some(server), mcp::DEFAULT_GRANT));
+    drop(names);
+    let found = match (process, document) {
+        (None, None) => return Err(Error::refused(NO_SUCH_TOOL)),
+        _ if !is_granted => return Err(Error::refused(NOT_GRANTED)),
+        (Some((_, settings)), _) => mcp::tools_of(run.workspace_root(), server, settings)
+            .await
+            .map(|tools| tools.into_iter().map(|remote| Tool::Remote(remote.into())).collect()),
+        (_, Some((_, settings))) => http::from_document(run.workspace_root(), server, settings)
+            .map(|tools| tools.into_iter().map(Tool::from).collect()),
+    };
+    match found {
+        Ok(tools) => Ok(tools),
         Err(error) => Err(super::outage(run, server, &error).await),
     }
 }
 
+impl From<Http> for Tool {
+    fn from(http: Http) -> Self {
+        Self::Http(http.into())
+    }
+}
+
 impl Tool {
-    fn builtin(name: &str) -> Option<Self> {
+    pub fn builtin(name: &str) -> Option<Self> {
         BUILTIN.iter().find(|tool| tool.name == name).map(|tool| Self::Builtin(tool))
     }
 
     pub async fn find(run: &Context<'_>, name: &str) -> Result<Self, Error> {
         let found = match name.split_once(mcp::SEPARATOR) {
             Some((server, _)) => remote_tools(run, server).await?.into_iter().find(|tool| tool.names().0 == name),
-            None => Self::builtin(name),
+            None => Self::builtin(name)
+                .or_else(|| http::declared(run.http_tools()).find(|it| it.name == name).map(Self::from)),
         };
         found.ok_or(Error::refused(NO_SUCH_TOOL))
     }
@@ -102,29 +131,36 @@ impl Tool {
         match self {
             Self::Builtin(builtin) => (builtin.name, builtin.group),
             Self::Remote(remote) => (&remote.name, Some(&remote.server)),
+            Self::Http(http) => (&http.name, http.group.as_deref()),
         }
+    }
+
+    fn default_roles(&self) -> Roles {
+        if let Self::Builtin(builtin) = self { builtin.grant } else { mcp::DEFAULT_GRANT }
     }
 
     pub fn roles(&self, persona: &Persona) -> Roles {
         let (name, group) = self.names();
-        let default = if let Self::Builtin(builtin) = self { builtin.grant } else { mcp::DEFAULT_GRANT };
-        persona.grants().roles(name, group, default)
+        persona.grants().roles(name, group, self.default_roles())
     }
 
     fn is_granted(&self, run: &Context<'_>) -> bool {
-        self.roles(run.persona).include(run.standing().role, run.is_proven())
+        let (name, group) = self.names();
+        run.may_use(name, group, self.default_roles())
     }
 
     pub fn permit(&self, run: &Context<'_>, exposure: Exposure) -> Result<(), Error> {
         let (is_set_up, is_open, reaches_outside) = match self {
             Self::Builtin(tool) => ((tool.offered)(run.config, run.persona), tool.open_for.is_some(), tool.outside),
-            Self::Remote(_) => (true, false, true),
+            Self::Remote(_) | Self::Http(_) => (true, false, true),
         };
-        match () {
-            () if !is_set_up => Err(Error::refused("this tool is not set up.")),
-            () if !is_open && !self.is_granted(run) => Err(Error::refused(NOT_GRANTED)),
-            () if reaches_outside && exposure.private && !run.is_proven() => Err(Error::refused(UNPROVEN_AND_PRIVATE)),
-            () => Ok(()),
+        match self {
+            _ if !is_set_up => Err(Error::refused("this tool is not set up.")),
+            _ if !is_open && !self.is_granted(run) => Err(Error::refused(NOT_GRANTED)),
+            _ if run.is_proven() => Ok(()),
+            Self::Http(http) if http.names_speaker() => Err(Error::refused("this tool is only for proven senders.")),
+            _ if reaches_outside && exposure.private => Err(Error::refused(UNPROVEN_AND_PRIVATE)),
+            _ => Ok(()),
         }
     }
 
@@ -132,18 +168,33 @@ impl Tool {
         match self {
             Self::Builtin(builtin) => builtin.once,
             Self::Remote(remote) => !remote.is_read_only(),
+            Self::Http(http) => !http.is_read_only(),
         }
     }
 
-    pub fn is_guarded(&self, persona: &Persona) -> bool {
-        let (name, group) = self.names();
-        let by_nature = if let Self::Builtin(builtin) = self { builtin.guarded } else { self.is_once() };
-        by_nature && persona.grants().needs_approval(name, group)
+    pub fn needs_approval(&self, run: &Context<'_>, exposure: Exposure) -> bool {
+        let ((name, group), grants) = (self.names(), run.persona.grants());
+        let is_guarded = if let Self::Builtin(builtin) = self { builtin.guarded } else { self.is_once() };
+        grants.always_needs_approval(name, group)
+            || is_guarded && (run.is_held_by_rule() || exposure.foreign && grants.needs_approval(name, group))
+    }
+
+    /// What a person is shown who is to approve the call.
+    pub fn describe(&self, run: &Context<'_>, arguments: &Value) -> String {
+        let speaker = match self {
+            Self::Http(http) if http.names_speaker() => {
+                format!("\nFor {}", run.envelope.message.speaker.contact.label())
+            }
+            _ => String::new(),
+        };
+        format!("{} {arguments:#}{speaker}", self.names().0)
     }
 
     pub fn tidy(&self, mut arguments: Value) -> Value {
-        if let (Self::Builtin(builtin), Some(arguments)) = (self, arguments.as_object_mut()) {
-            builtin.parameters.iter().for_each(|parameter| parameter.tidy(arguments));
+        match (self, arguments.as_object_mut()) {
+            (Self::Builtin(builtin), Some(arguments)) => super::declare::tidy(&(builtin.schema)(), arguments),
+            (Self::Http(http), Some(arguments)) => super::declare::tidy(&http.endpoint.schema, arguments),
+            _ => {}
         }
         arguments
     }
@@ -152,6 +203,7 @@ impl Tool {
         match self {
             Self::Builtin(builtin) => (builtin.body)(call).await,
             Self::Remote(remote) => remote.run(call).await,
+            Self::Http(http) => http.run(call).await,
         }
     }
 }

@@ -1,6 +1,8 @@
 //! How a built-in tool says what it is.
 
 use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 use super::{Done, Error, Invocation, Roles};
@@ -11,12 +13,13 @@ use crate::persona::Persona;
 
 type Body = for<'a> fn(&'a Invocation<'a>) -> BoxFuture<'a, Result<Done, Error>>;
 
-type Condition = fn(&Context<'_>) -> bool;
-
 pub struct Builtin {
     pub name: &'static str,
     pub description: &'static str,
-    pub parameters: &'static [Parameter],
+    /// The schema of the type that its arguments are read into. The comments on its fields are for the model.
+    pub schema: fn() -> Value,
+    /// False for an argument that this run could do nothing with, which is then left out of the prompt.
+    pub shows: fn(&Context<'_>, &str) -> bool,
     /// Who may use it unless the persona says otherwise.
     pub grant: Roles,
     /// A use of it that needs no grant. The tool itself checks the grant for any other.
@@ -34,16 +37,21 @@ pub struct Builtin {
     /// What its description adds for this persona.
     pub details: Option<fn(&Config, &Persona) -> String>,
     /// False where this run could do nothing with it. It is then left out of the prompt, and a call is still checked.
-    pub is_of_use: Condition,
+    pub is_of_use: fn(&Context<'_>) -> bool,
     pub body: Body,
 }
 
+/// For a tool that takes none.
+#[derive(JsonSchema)]
+pub struct NoArguments {}
+
 impl Builtin {
-    pub const fn new(name: &'static str, description: &'static str, body: Body) -> Self {
+    pub const fn new<Arguments: JsonSchema>(name: &'static str, description: &'static str, body: Body) -> Self {
         Self {
             name,
             description,
-            parameters: &[],
+            schema: schema_of::<Arguments>,
+            shows: |_, _| true,
             grant: Roles::Admins,
             open_for: None,
             group: None,
@@ -58,78 +66,47 @@ impl Builtin {
     }
 
     pub fn spec(&self, config: &Config, persona: &Persona) -> ToolSpec {
-        self.spec_with(config, persona, |_| true)
+        let details = self.details.map(|details| format!(" {}", details(config, persona))).unwrap_or_default();
+        let description = format!("{}{details}", self.description);
+        ToolSpec { name: self.name.into(), description, schema: (self.schema)() }
     }
 
     /// With only what is of use to this run.
     pub fn spec_for(&self, run: &Context<'_>) -> Option<ToolSpec> {
-        (self.is_of_use)(run).then(|| self.spec_with(run.config, run.persona, |each| (each.is_of_use)(run)))
-    }
-
-    fn spec_with(&self, config: &Config, persona: &Persona, is_shown: impl Fn(&&Parameter) -> bool) -> ToolSpec {
-        let properties: Map<_, _> =
-            self.parameters.iter().filter(is_shown).map(|each| (each.name.into(), each.schema())).collect();
-        let required: Vec<_> = self.parameters.iter().filter(|each| each.required).map(|each| each.name).collect();
-        let mut schema = json!({"type": "object", "required": required});
-        schema["properties"] = properties.into();
-        let details = self.details.map(|details| format!(" {}", details(config, persona))).unwrap_or_default();
-        ToolSpec { name: self.name.into(), description: format!("{}{details}", self.description), schema }
+        let mut spec = (self.is_of_use)(run).then(|| self.spec(run.config, run.persona))?;
+        spec.schema["properties"].as_object_mut()?.retain(|name, _| (self.shows)(run, name));
+        Some(spec)
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Parameter {
-    name: &'static str,
-    description: &'static str,
-    json_type: &'static str,
-    required: bool,
-    is_of_use: Condition,
-}
-
-impl Parameter {
-    pub const fn text(name: &'static str, description: &'static str) -> Self {
-        Self { name, description, json_type: "string", required: true, is_of_use: |_| true }
-    }
-
-    pub const fn texts(name: &'static str, description: &'static str) -> Self {
-        Self { json_type: "array", ..Self::text(name, description) }
-    }
-
-    pub const fn integer(name: &'static str, description: &'static str) -> Self {
-        Self { json_type: "integer", ..Self::text(name, description) }
-    }
-
-    pub const fn flag(name: &'static str, description: &'static str) -> Self {
-        Self { json_type: "boolean", ..Self::text(name, description) }
-    }
-
-    pub const fn optional(self) -> Self {
-        Self { required: false, ..self }
-    }
-
-    pub const fn optional_where(self, is_of_use: Condition) -> Self {
-        Self { is_of_use, ..self.optional() }
-    }
-
-    fn schema(&self) -> Value {
-        let mut schema = json!({"type": self.json_type, "description": self.description});
-        if self.json_type == "array" {
-            schema["items"] = json!({"type": "string"});
+/// It keeps only the keywords that every provider takes, and an optional argument has one type and not two.
+fn schema_of<Arguments: JsonSchema>() -> Value {
+    let generator = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true).into_generator();
+    let whole = generator.into_root_schema_for::<Arguments>().to_value();
+    let plain = |(name, property): (&String, &Value)| {
+        let mut plain = json!({"type": property["type"].get(0).unwrap_or(&property["type"])});
+        for key in ["description", "items", "enum"] {
+            property.get(key).into_iter().for_each(|value| plain[key] = value.clone());
         }
-        schema
-    }
+        (name.clone(), plain)
+    };
+    let properties: Map<_, _> = whole["properties"].as_object().into_iter().flatten().map(plain).collect();
+    json!({"type": "object", "required": whole.get("required").unwrap_or(&json!([])), "properties": properties})
+}
 
-    /// Small models write `"5"` for 5, one address for a list of one, and null for what they leave out.
-    pub fn tidy(&self, arguments: &mut Map<String, Value>) {
-        let Some(value) = arguments.get_mut(self.name) else { return };
-        match (&*value, self.json_type) {
-            (Value::Null, _) => drop(arguments.remove(self.name)),
+/// Small models write `"5"` for 5, one address for a list of one, and null for what they leave out.
+pub fn tidy(schema: &Value, arguments: &mut Map<String, Value>) {
+    arguments.retain(|_, value| !value.is_null());
+    for (name, value) in arguments {
+        match (&*value, schema["properties"][name]["type"].as_str().unwrap_or("string")) {
             (Value::String(_), "string") => {}
             (Value::String(text), "array") => {
                 *value = serde_json::from_str(text).map_or_else(|_| json!([text]), Value::Array);
             }
             (Value::String(text), _) => *value = text.trim().parse().unwrap_or_else(|_| value.clone()),
-            (Value::Number(number), "string") => *value = number.to_string().into(),
+            (Value::Number(number), "string") if schema["properties"].get(name).is_some() => {
+                *value = number.to_string().into();
+            }
             _ => {}
         }
     }

@@ -1,23 +1,20 @@
 //! The persona gives a thread to a person. The worker passes it on when the run commits.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Builtin, Done, Error, Invocation, Parameter, Roles};
+use super::{Builtin, Done, Error, Invocation, Roles};
 use crate::config::Config;
 use crate::harness::HandOff;
 use crate::oversight::hand_off::colleagues_of;
 use crate::persona::Persona;
 
 pub const TOOL: Builtin = Builtin {
-    parameters: &[
-        Parameter::text("to", "The colleague's name. By default, the first.")
-            .optional_where(|run| colleagues_of(run.config, run.persona).count() > 1),
-        Parameter::text("note", "What they need to know, and what is asked of them.").optional(),
-    ],
+    shows: |run, argument| argument != "to" || colleagues_of(run.config, run.persona).count() > 1,
     grant: Roles::Anyone,
     offered: |config, persona| colleagues_of(config, persona).next().is_some(),
     details: Some(choices),
-    ..Builtin::new(
+    ..Builtin::new::<Arguments>(
         "hand_off",
         "Give this conversation to a human colleague, when the writer asks for one or you cannot help. \
          After this reply you stay silent in it.",
@@ -25,9 +22,11 @@ pub const TOOL: Builtin = Builtin {
     )
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// The colleague's name. By default, the first.
     to: Option<String>,
+    /// What they need to know, and what is asked of them.
     #[serde(default)]
     note: String,
 }

@@ -1,16 +1,24 @@
 //! Silence is a call, so that no magic word can be quoted into a reply or out of one.
 
-use super::{Builtin, Done, Error, Invocation, Parameter, Roles};
+use schemars::JsonSchema;
+
+use super::{Builtin, Done, Error, Invocation, Roles};
 
 pub const TOOL: Builtin = Builtin {
-    parameters: &[Parameter::text("reason", "Why, for the operator.").optional()],
     grant: Roles::Anyone,
-    ..Builtin::new(
+    ..Builtin::new::<Arguments>(
         "no_reply",
         "End without sending a reply: for a mere thank-you, spam, or when there is nothing to report.",
         |call| Box::pin(run(call)),
     )
 };
+
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "the operator reads it in the thread, with the call")]
+struct Arguments {
+    /// Why, for the operator.
+    reason: Option<String>,
+}
 
 async fn run(_: &Invocation<'_>) -> Result<Done, Error> {
     Ok(Done::text("Nothing more is sent.").ending_run())

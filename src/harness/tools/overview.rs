@@ -1,9 +1,12 @@
 //! The tools as the operator sees them.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use chrono::{TimeDelta, Utc};
 
 use super::catalog::{BUILTIN, Tool};
+use super::http::{self, Http};
 use super::{Builtin, Roles, mcp, shell, web};
+use crate::counting::counted;
 use crate::gateway::Gateway;
 use crate::model::ToolSpec;
 use crate::persona::Persona;
@@ -11,9 +14,13 @@ use crate::persona::Persona;
 /// Each tool, and who may use it. No server is asked, so an MCP tool is listed only if it has a setting of its own.
 pub fn access(gateway: &Gateway, persona: &Persona) -> Vec<(String, String)> {
     let grants = &persona.grants();
-    let line = |name: &str, group, roles: String| {
-        let unguarded = if grants.needs_approval(name, group) { "" } else { ", without approval" };
-        (name.to_owned(), format!("{roles}{unguarded}"))
+    let line = |name: &str, group: Option<&str>, roles: String| {
+        let approval = match grants.needs_approval(name, group) {
+            _ if grants.always_needs_approval(name, group) => ", always with approval",
+            true => "",
+            false => ", without approval",
+        };
+        (name.to_owned(), format!("{roles}{approval}"))
     };
     let builtin = BUILTIN.iter().map(|tool| {
         let roles = Tool::Builtin(tool).roles(persona);
@@ -28,7 +35,20 @@ pub fn access(gateway: &Gateway, persona: &Persona) -> Vec<(String, String)> {
         let roles = move |name| grants.roles(name, Some(server), mcp::DEFAULT_GRANT).to_string();
         mcp::granted_names(grants, server).map(move |name| line(name, Some(server), roles(name)))
     });
-    builtin.chain(remote).collect()
+    let http = http_tools(gateway).flatten().map(|tool| {
+        let proof = if tool.names_speaker() { ", if proven" } else { "" };
+        line(&tool.name, tool.group.as_deref(), format!("{}{proof}", Tool::from(tool.clone()).roles(persona)))
+    });
+    builtin.chain(http).chain(remote).collect()
+}
+
+/// A document that cannot be used gives one error.
+fn http_tools(gateway: &Gateway) -> impl Iterator<Item = Result<Http>> {
+    let (settings, root) = (&gateway.additions().tools, gateway.workspace.root());
+    let documents = settings.openapi.iter().map(|(name, it)| http::from_document(root, name.as_str(), it));
+    let each =
+        |tools: Result<Vec<_>>| tools.map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect());
+    http::declared(settings).map(Ok).chain(documents.flat_map(each))
 }
 
 /// Every tool that the persona's model may be offered. Those of a server that is down are left out.
@@ -38,6 +58,8 @@ pub(crate) async fn specs(gateway: &Gateway, persona: &Persona) -> Vec<ToolSpec>
         is_granted && (tool.offered)(&gateway.config, persona)
     };
     let mut specs: Vec<_> = BUILTIN.iter().filter(is_offered).map(|tool| tool.spec(&gateway.config, persona)).collect();
+    let is_granted = |tool: &Http| Tool::from(tool.clone()).roles(persona) != Roles::Nobody;
+    specs.extend(http_tools(gateway).flatten().filter(is_granted).map(|tool| tool.spec()));
     for (server, settings) in &gateway.config.tools.mcp {
         for remote in mcp::tools_of(gateway.workspace.root(), server.as_str(), settings).await.unwrap_or_default() {
             let spec = remote.spec();
@@ -59,6 +81,29 @@ pub async fn examine(gateway: &Gateway) -> Vec<Result<String>> {
     }
     let mut known: Vec<String> =
         BUILTIN.iter().flat_map(|tool| [Some(tool.name), tool.group]).flatten().map(Into::into).collect();
+    for tool in http_tools(gateway) {
+        findings.push(tool.and_then(|tool| {
+            let is_server = |group: &str| settings.mcp.keys().any(|server| server.as_str() == group);
+            let is_taken = Tool::builtin(&tool.name).is_some() || tool.group.as_deref().is_some_and(is_server);
+            known.extend(tool.group.iter().cloned().chain([tool.name.to_lowercase()]));
+            ensure!(!is_taken, "the name of the HTTP tool {} is taken by another tool", tool.name);
+            tool.request("http://localhost/").and_then(|it| Ok(it.build()?)).with_context(|| tool.name.clone())?;
+            Ok(format!("{} is a {} request, which is not tried here", tool.name, tool.endpoint.method))
+        }));
+    }
+    for persona in personas.iter().filter(|persona| persona.additions().calendar.is_some()) {
+        let week = (Utc::now(), Utc::now() + TimeDelta::weeks(1));
+        let busy = crate::calendar::busy_times(persona, week)
+            .await
+            .with_context(|| format!("calendar of {}", persona.label()));
+        findings.push(busy.map(|busy| {
+            format!(
+                "the calendar of {} has {} in the next week",
+                persona.label(),
+                counted(busy.len(), "event", "events")
+            )
+        }));
+    }
     for (server, settings) in &settings.mcp {
         let server = server.as_str();
         let tools = mcp::tools_of(gateway.workspace.root(), server, settings).await;

@@ -1,9 +1,8 @@
 //! A long text, one result at a time.
 
-use super::{Invocation, Parameter};
+use super::Invocation;
 use crate::model::estimate_tokens;
 
-pub const OFFSET: Parameter = Parameter::integer("offset", "Where to go on, as an earlier result said.").optional();
 /// Left free for a heading and the note at the end.
 const MARGIN_TOKENS: usize = 150;
 

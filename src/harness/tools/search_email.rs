@@ -3,44 +3,46 @@
 use std::collections::BTreeSet;
 
 use chrono::{DateTime, Local, NaiveDate};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::page::{OFFSET, page};
-use super::{Builtin, Done, Error, Invocation, Parameter, Roles};
-use crate::harness::conversation::render;
+use super::page::page;
+use super::{Builtin, Done, Error, Invocation, Roles};
+use crate::envelope::{Contact, Trust};
+use crate::harness::conversation::{defuse, render};
 use crate::store::{Direction, MailSearch, Record};
 
 const USUAL_RESULTS: u32 = 10;
 const MOST_RESULTS: u32 = 30;
 /// What a result's tags and header lines take.
-const HEADING_TOKENS: usize = 90;
+const HEADING_TOKENS: usize = 110;
 const OUTDATED: &str = "Your operator has since corrected or withdrawn some of this. Where it differs from your memory, go by your memory.\n\n";
 
 pub const TOOL: Builtin = Builtin {
-    parameters: &[
-        Parameter::text("query", "Words to look for. Without any, the newest messages.").optional(),
-        Parameter::text("from", "Part of the sender's address or name.").optional(),
-        Parameter::text("since", "A date such as 2030-01-31.").optional(),
-        Parameter::text("before", "A date.").optional(),
-        Parameter::integer("limit", "At most 30.").optional(),
-        Parameter::text("id", "Read this one result whole.").optional(),
-        OFFSET,
-    ],
     grant: Roles::Anyone,
-    ..Builtin::new("search_email", "Search the earlier messages that your readers may see, in all threads.", |call| {
-        Box::pin(run(call))
-    })
+    ..Builtin::new::<Arguments>(
+        "search_email",
+        "Search the earlier messages that your readers may see, in all threads.",
+        |call| Box::pin(run(call)),
+    )
 };
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Arguments {
+    /// Words to look for. Without any, the newest messages.
     query: String,
+    /// Part of the sender's address or name.
     from: Option<String>,
+    /// A date such as 2030-01-31.
     since: Option<String>,
+    /// A date.
     before: Option<String>,
+    /// At most 30.
     limit: Option<u32>,
+    /// Read this one result whole.
     id: Option<String>,
+    /// Where to go on, as an earlier result said.
     offset: usize,
 }
 
@@ -83,10 +85,21 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     Ok(if found.iter().any(|record| record.direction == Direction::Outbound) { done.self_made() } else { done })
 }
 
-fn show(Record { id, at, direction, message, .. }: &Record, text_tokens: usize, attachment_tokens: usize) -> String {
+fn show(record: &Record, text_tokens: usize, attachment_tokens: usize) -> String {
+    let Record { id, thread, at, direction, message, .. } = record;
     let at = DateTime::from_timestamp_millis(*at).unwrap_or_default().with_timezone(&Local).format("%F %R");
-    let whose = if *direction == Direction::Outbound { ", written by you" } else { "" };
-    format!("id={id:?}, {at}{whose}\n{}\n\n", render(message, message.own_words(), text_tokens, attachment_tokens))
+    // A person's reply says whose it is, or has the proof of the mailbox from which they sent it.
+    let is_own = message.speaker.trust == Trust::Operator && !message.speaker.evidence.starts_with("written by");
+    let whose = match direction {
+        Direction::Outbound if is_own => ", written by you",
+        Direction::Outbound => ", written by a human colleague",
+        Direction::Synthetic => ", a task or reminder of yours",
+        _ => "",
+    };
+    let to: Vec<_> = message.parties.iter().filter(|it| **it != message.speaker.contact).map(Contact::label).collect();
+    let to = if *direction == Direction::Outbound { format!(", to {}", defuse(&to.join(", "))) } else { String::new() };
+    let text = render(message, message.own_words(), text_tokens, attachment_tokens);
+    format!("id={id:?}, thread={thread:?}, {at}{whose}{to}\n{text}\n\n")
 }
 
 fn time(text: &str) -> Result<i64, Error> {

@@ -2,33 +2,32 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::page::{OFFSET, page};
-use super::{Builtin, Done, Error, Invocation, Parameter, Roles};
+use super::page::page;
+use super::{Builtin, Done, Error, Invocation, Roles};
 use crate::harness::sources::{joined, tagged};
 use crate::knowledge::Question;
 
 const RESULT_TOKENS: usize = 2_000;
 
 pub const TOOL: Builtin = Builtin {
-    parameters: &[
-        Parameter::text("query", "What to look for, best in the language of the articles.").optional(),
-        Parameter::text("file", "Read this one article whole.").optional(),
-        OFFSET,
-    ],
     grant: Roles::Anyone,
     is_of_use: |run| run.has_knowledge_to_search(),
-    ..Builtin::new("search_knowledge", "Search your knowledge, or read one of its articles.", |call| {
+    ..Builtin::new::<Arguments>("search_knowledge", "Search your knowledge, or read one of its articles.", |call| {
         Box::pin(run(call))
     })
 };
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Arguments {
+    /// What to look for, best in the language of the articles.
     query: String,
+    /// Read this one article whole.
     file: String,
+    /// Where to go on, as an earlier result said.
     offset: usize,
 }
 

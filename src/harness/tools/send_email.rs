@@ -1,52 +1,55 @@
 //! To those who get the reply anyway, the mail is the reply. Anyone else gets a mail of their own, under stricter rules.
 
-use std::io;
-
 use postal::address::Address;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::catalog::{UNPROVEN_AND_PRIVATE, is_granted};
-use super::files::{self, Folder, MAX_FILE_BYTES};
-use super::{Builtin, Done, Error, Invocation, Parameter};
+use super::attach::{self, Files};
+use super::{Builtin, Done, Error, Invocation, Roles, UNPROVEN_AND_PRIVATE, files};
 use crate::envelope::{Contact, EMAIL, Envelope, Said};
-use crate::harness::Reply;
-use crate::mail::Attachment;
+use crate::harness::{Context, Reply};
 use crate::outgoing;
 use crate::persona::MemorySharing;
 
 const IS_THE_REPLY: &str = " This is your reply, sent when you finish. Any text that you write now is not sent.";
-const MAX_ATTACHMENTS: usize = 20;
 
 pub const NAME: &str = "send_email";
 
 pub const TOOL: Builtin = Builtin {
-    parameters: &[
-        Parameter::texts("to", "Mail addresses."),
-        Parameter::text("subject", "A reply keeps its own."),
-        Parameter::text("body", "Markdown."),
-        Parameter::texts("attachments", "Paths in your folder.")
-            .optional_where(|run| is_granted(run, files::READ.name)),
-    ],
     open_for: Some("as the reply"),
     // A plain reply needs no call. A scheduled run gives its mail a subject, or writes to each reader apart.
-    is_of_use: |run| run.envelope.scheduled || [NAME, files::READ.name].iter().any(|tool| is_granted(run, tool)),
-    ..Builtin::new(
+    is_of_use: |run| run.envelope.scheduled || writes_to_others(run) || can_attach(run),
+    shows: |run, argument| argument != "attachments" || can_attach(run),
+    ..Builtin::new::<Arguments>(
         NAME,
         "Send a mail. To the person whom you are answering, it is your reply; a plain reply needs no call.",
         |call| Box::pin(run(call)),
     )
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Arguments {
+    /// Mail addresses.
     to: Vec<String>,
+    /// A reply keeps its own.
     #[serde(default)]
     subject: String,
+    /// Markdown.
     #[serde(alias = "text")]
     body: String,
+    /// Each is public/NAME, received/NAME for a file of this conversation, or a path in your folder.
     #[serde(default)]
     attachments: Vec<String>,
+}
+
+fn writes_to_others(run: &Context<'_>) -> bool {
+    run.may_use(NAME, None, Roles::Admins)
+}
+
+fn can_attach(run: &Context<'_>) -> bool {
+    let has_folder = run.may_use(files::READ.name, files::READ.group, files::READ.grant);
+    run.has_files || has_folder || !run.persona.public_files().is_empty()
 }
 
 async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
@@ -59,25 +62,25 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     if speaker.channel() != EMAIL
         && matches!(&mail.to[..], [to] if [speaker.as_str(), speaker.address()].contains(&to.trim()))
     {
-        let attachments = attach(call, mail.attachments).await?;
+        let attachments = attach::read(call, mail.attachments).await?.attachments;
         return Ok(Done::text(IS_THE_REPLY.trim()).replying(Reply { text: mail.body, subject: None, attachments }));
     }
     let to = recipients(&mail.to, call.run.config.limits.reply_recipients.get())?;
     let others: Vec<_> = to.iter().filter(|one| !gets_reply(call.run.envelope, one, &to)).cloned().collect();
-    let attachments = attach(call, mail.attachments.clone()).await?;
+    let files = attach::read(call, mail.attachments.clone()).await?;
     let mut done = match others.is_empty() {
         true => Done::default(),
-        false => write_to_others(call, &others, &mail, attachments.clone()).await?,
+        false => write_to_others(call, &others, &mail, &files).await?,
     };
     if others.len() < to.len() && !call.approved {
         done.result.text += IS_THE_REPLY;
         let subject = Some(mail.subject).filter(|subject| !subject.trim().is_empty());
-        done = done.replying(Reply { text: mail.body, subject, attachments });
+        done = done.replying(Reply { text: mail.body, subject, attachments: files.attachments });
     }
     Ok(done)
 }
 
-fn recipients(given: &[String], limit: usize) -> Result<Vec<Address>, Error> {
+pub(super) fn recipients(given: &[String], limit: usize) -> Result<Vec<Address>, Error> {
     let mut to = Vec::new();
     for text in given {
         let mut found = addresses_in(text).peekable();
@@ -95,7 +98,7 @@ fn recipients(given: &[String], limit: usize) -> Result<Vec<Address>, Error> {
 }
 
 /// Each whole address, so that `ann@a.example` is not found in `joann@a.example.net`.
-fn addresses_in(text: &str) -> impl Iterator<Item = Address> {
+pub(super) fn addresses_in(text: &str) -> impl Iterator<Item = Address> {
     let pieces = text.split(|c: char| c.is_whitespace() || "<>,;:\"()[]，。、：（）".contains(c));
     let trimmed = pieces.map(|piece| piece.trim_matches(|c: char| !c.is_alphanumeric() && c != '_'));
     trimmed.filter(|piece| piece.contains('@')).filter_map(|piece| piece.parse().ok())
@@ -109,37 +112,16 @@ fn gets_reply(envelope: &Envelope, address: &Address, to: &[Address]) -> bool {
     is_speaker || readers.contains(&contact) && (is_to_all || !envelope.may_write_to.contains(&contact))
 }
 
-async fn attach(call: &Invocation<'_>, paths: Vec<String>) -> Result<Vec<Attachment>, Error> {
-    if paths.is_empty() {
-        return Ok(Vec::new());
-    } else if !is_granted(call.run, files::READ.name) {
-        return Err(Error::refused("files may not be attached for this sender."));
-    } else if paths.len() > MAX_ATTACHMENTS {
-        return Err(Error::refused(format!("a mail has at most {MAX_ATTACHMENTS} attachments.")));
-    }
-    let read_all = move |folder: &Folder| {
-        let mut size = 0;
-        let read = |path: &String| {
-            let file = folder.attachment(path).map_err(|error| io::Error::other(format!("{path}: {error}")))?;
-            size += file.bytes.len() as u64;
-            let too_large = || io::Error::other(format!("together they are over {} MiB", MAX_FILE_BYTES >> 20));
-            (size <= MAX_FILE_BYTES).then_some(file).ok_or_else(too_large)
-        };
-        paths.iter().map(read).collect()
-    };
-    Folder::with(call.run, read_all).await
-}
-
 async fn write_to_others(
     call: &Invocation<'_>,
     to: &[Address],
     mail: &Arguments,
-    attachments: Vec<Attachment>,
+    files: &Files,
 ) -> Result<Done, Error> {
     let (run, contacts) = (call.run, to.iter().map(Contact::email).collect::<Vec<_>>());
     let outsiders: Vec<_> = to.iter().filter(|one| !run.envelope.readers().contains(&Contact::email(one))).collect();
     let limit = run.config.limits.reply_recipients.get();
-    if !outsiders.is_empty() && !is_granted(run, NAME) {
+    if !outsiders.is_empty() && !writes_to_others(run) {
         return Err(Error::refused("for this sender, mail can go only to those who get your reply."));
     } else if !outsiders.is_empty() && call.exposure.private && !run.is_proven() {
         return Err(Error::refused(UNPROVEN_AND_PRIVATE));
@@ -155,12 +137,12 @@ async fn write_to_others(
     if live.is_empty() {
         return Err(Error::Refused(left_out));
     }
-    if let Some(why) = reason_to_hold(call, &contacts, &outsiders, !attachments.is_empty()) {
+    if let Some(why) = reason_to_hold(call, &contacts, &outsiders, files.is_private) {
         let files: String = mail.attachments.iter().map(|path| format!("Attachment: {path:?}\n")).collect();
         let text = format!("send_email ({why})\nTo: {}\nSubject: {:?}\n{files}\n{}", list(to), mail.subject, mail.body);
         return Err(Error::NeedsApproval(text));
     }
-    let said = Said { attachments, ..mail.body.clone().into() };
+    let said = Said { attachments: files.attachments.clone(), ..mail.body.clone().into() };
     let (parcel, record) =
         outgoing::message(run.persona, call.key(), run.thread(), run.envelope, &live, &mail.subject, said);
     let text = format!("Sent to {}. {}", list(&live), if dead.is_empty() { "" } else { &left_out });
@@ -168,7 +150,7 @@ async fn write_to_others(
 }
 
 /// `outsiders` are those of `to` who are not in the run's audience.
-fn reason_to_hold(
+pub(super) fn reason_to_hold(
     call: &Invocation<'_>,
     to: &[Contact],
     outsiders: &[&Address],

@@ -16,6 +16,10 @@ use crate::harness::budget::fit;
 use crate::model::{Response, ToolCall};
 use crate::store::{CallStatus, Exposure, HeldCall, Obtained, ToolEvent, ToolResult, insist};
 
+const HELD: &str = "Not done yet: it waits for a person's approval. You are run again with the decision, and write \
+    your reply then. A reply that you write now is not sent.";
+const REJECTED: &str = "a person has rejected this call, so it was not made. Do not try it again.";
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Entry {
@@ -87,10 +91,11 @@ impl<'a> Session<'a> {
         Ok(results)
     }
 
-    pub async fn perform(mut self, held: Value) -> Result<ToolResult, Failure> {
+    /// Makes a held call, or records that it was rejected.
+    pub async fn perform(mut self, held: Value, is_approved: bool) -> Result<ToolResult, Failure> {
         let held: ToolEvent = serde_json::from_value(held).map_err(Failure::permanent)?;
         let call = ToolCall::new(&held.call_id, &held.tool, held.arguments.clone());
-        let result = self.call(&call, true, None).await?.result;
+        let result = self.call(&call, true, (!is_approved).then(|| REJECTED.into())).await?.result;
         // From now on the thread shows how it went, and no longer that it waits.
         self.run.file_calls(vec![ToolEvent { result: result.clone(), ..held }], self.effects.sent).await?;
         Ok(result)
@@ -135,11 +140,11 @@ impl<'a> Session<'a> {
         let tool = Tool::find(run, &call.name).await?;
         tool.permit(run, exposure)?;
         super::call::ensure_well_formed(call)?;
-        if let Some(earlier) = background.unrepeatable(run, call) {
+        if let Some(earlier) = background.unrepeatable(run, call).filter(|_| !approved) {
             return Err(Error::refused(format!("this call has been made already. {}", earlier.result.text)));
         }
-        if exposure.foreign && !approved && tool.is_guarded(run.persona) {
-            return Err(Error::NeedsApproval(format!("{} {:#}", call.name, call.arguments)));
+        if !approved && tool.needs_approval(run, exposure) {
+            return Err(Error::NeedsApproval(tool.describe(run, &call.arguments)));
         }
         if tool.is_once() {
             self.write(Entry::Intent).await?;
@@ -160,7 +165,7 @@ impl<'a> Session<'a> {
     }
 
     async fn hold(&self, call: &ToolCall, description: String) -> Result<Done, Failure> {
-        let done = Done::with_status(CallStatus::Held, "Not done yet: it waits for a person's approval. Say so.");
+        let done = Done::with_status(CallStatus::Held, HELD);
         let call = serde_json::json!(self.event(call, &done));
         self.run.hold_call(self.step, HeldCall { description, call }).await?;
         Ok(done)

@@ -32,6 +32,17 @@ const SECTIONS: &[(&str, &str)] = &[
          FROM follow_ups WHERE message IN their_messages",
     ),
     (
+        "errands",
+        "SELECT json_object('state', state, 'for', terms ->> 'principal', 'with', terms -> 'outsiders', 'brief', terms ->> 'brief')
+         FROM errands WHERE terms ->> 'principal' IN theirs
+            OR thread NOT NULL AND state != 'proposed' AND EXISTS (SELECT 1 FROM json_each(terms, '$.outsiders') WHERE value IN theirs)",
+    ),
+    (
+        "invitations",
+        "SELECT json_remove(content, '$.answers', '$.errand') FROM invitations
+         WHERE EXISTS (SELECT 1 FROM json_each(content, '$.attendees') WHERE 'email:' || lower(value) IN theirs)",
+    ),
+    (
         "runs",
         "SELECT json_object('message', message, 'model', model, 'inputTokens', input_tokens, 'outputTokens', output_tokens)
          FROM runs WHERE message IN their_messages",

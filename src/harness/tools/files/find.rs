@@ -4,53 +4,54 @@ use std::time::Instant;
 
 use glob::{MatchOptions, Pattern};
 use regex::RegexBuilder;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Folder, GROUP, digest, from_files, text_of};
-use crate::harness::tools::{Builtin, Done, Error, Invocation, Parameter};
+use crate::harness::tools::{Builtin, Done, Error, Invocation};
 
 const MAX_MATCHES: usize = 100;
 const CONTEXT_BYTES: usize = 150;
 
 pub const GLOB: Builtin = Builtin {
-    parameters: &[Parameter::text("pattern", "Such as *.md, or **/* for every file.")],
     group: GROUP,
-    ..Builtin::new("glob", "List the files in your folder whose paths match.", |call| Box::pin(glob(call)))
+    ..Builtin::new::<Listing>("glob", "List the files in your folder whose paths match.", |call| Box::pin(glob(call)))
 };
 
 pub const SEARCH: Builtin = Builtin {
-    parameters: &[
-        Parameter::text("query", "The text to find, in any letter case."),
-        Parameter::text("path", "A file, folder or glob pattern to keep to.").optional(),
-        Parameter::flag("regex", "The query is a regular expression.").optional(),
-    ],
     group: GROUP,
-    ..Builtin::new("search", "Find lines in the text files in your folder.", |call| Box::pin(search(call)))
+    ..Builtin::new::<Searching>("search", "Find lines in the text files in your folder.", |call| Box::pin(search(call)))
 };
 
+#[derive(Deserialize, JsonSchema)]
+struct Listing {
+    /// Such as *.md, or **/* for every file.
+    pattern: String,
+}
+
 async fn glob(call: &Invocation<'_>) -> Result<Done, Error> {
-    #[derive(Deserialize)]
-    struct Arguments {
-        pattern: String,
-    }
-    let wanted = matcher(&call.arguments::<Arguments>()?.pattern)?;
+    let wanted = matcher(&call.arguments::<Listing>()?.pattern)?;
     let mut paths = Folder::with(call.run, Folder::list).await?;
     paths.retain(|path| wanted(path));
     let listing = if paths.is_empty() { "No file matches.".into() } else { paths.join("\n") };
     Ok(Done::text(listing).private().self_made())
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Searching {
+    /// The text to find, in any letter case.
+    #[serde(alias = "pattern")]
+    query: String,
+    /// A file, folder or glob pattern to keep to.
+    #[serde(default)]
+    path: String,
+    /// The query is a regular expression.
+    #[serde(default, alias = "isRegex")]
+    regex: bool,
+}
+
 async fn search(call: &Invocation<'_>) -> Result<Done, Error> {
-    #[derive(Deserialize)]
-    struct Arguments {
-        #[serde(alias = "pattern")]
-        query: String,
-        #[serde(default)]
-        path: String,
-        #[serde(default, alias = "isRegex")]
-        regex: bool,
-    }
-    let Arguments { query, path, regex } = call.arguments()?;
+    let Searching { query, path, regex } = call.arguments()?;
     let query = if regex { query } else { regex::escape(&query) };
     let query = RegexBuilder::new(&query).case_insensitive(true).build().map_err(Error::refused)?;
     let wanted = matcher(&path)?;

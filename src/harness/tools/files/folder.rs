@@ -26,7 +26,14 @@ impl Folder {
         run: &Context<'_>,
         work: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let path = Self::path(run).map_err(Error::refused)?;
+        Self::at(Self::path(run).map_err(Error::refused)?, work).await
+    }
+
+    /// As [`Self::with`], for another folder.
+    pub async fn at<T: Send + 'static>(
+        path: PathBuf,
+        work: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
         let open_and_work = move || work(&Self(Dir::open_ambient_dir(path, cap_std::ambient_authority())?));
         tokio::task::spawn_blocking(open_and_work).await.map_err(Error::refused)?.map_err(Error::refused)
     }

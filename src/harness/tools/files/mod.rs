@@ -3,51 +3,48 @@
 pub mod find;
 mod folder;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 pub use self::folder::{Folder, MAX_FILE_BYTES};
-use super::page::{OFFSET, page};
-use super::{Builtin, Done, Error, Invocation, Parameter};
+use super::page::page;
+use super::{Builtin, Done, Error, Invocation};
 use crate::attachments::{self, Content};
 use crate::mail;
 
 const GROUP: Option<&str> = Some("files");
-const PATH: Parameter = Parameter::text("path", "Relative to your folder, such as notes/plan.md.");
 
 pub const READ: Builtin = Builtin {
-    parameters: &[PATH, OFFSET],
     group: GROUP,
-    ..Builtin::new("read_file", "Read a text, PDF or Word file from your folder.", |call| Box::pin(read(call)))
+    ..Builtin::new::<Reading>("read_file", "Read a text, PDF or Word file from your folder.", |call| {
+        Box::pin(read(call))
+    })
 };
 
 pub const WRITE: Builtin = Builtin {
-    parameters: &[PATH, Parameter::text("content", "The whole text.")],
     group: GROUP,
     once: true,
-    ..Builtin::new("write_file", "Create or replace a file in your folder.", |call| Box::pin(write(call)))
+    ..Builtin::new::<Writing>("write_file", "Create or replace a file in your folder.", |call| Box::pin(write(call)))
 };
 
 pub const EDIT: Builtin = Builtin {
-    parameters: &[
-        PATH,
-        Parameter::text("old_text", "Exactly as it stands in the file."),
-        Parameter::text("new_text", "What replaces it."),
-        Parameter::flag("replace_all", "Otherwise old_text must occur once.").optional(),
-    ],
     group: GROUP,
     once: true,
-    ..Builtin::new("edit_file", "Replace a passage in a file in your folder.", |call| Box::pin(edit(call)))
+    ..Builtin::new::<Editing>("edit_file", "Replace a passage in a file in your folder.", |call| Box::pin(edit(call)))
 };
 
+#[derive(Deserialize, JsonSchema)]
+struct Reading {
+    /// Relative to your folder, such as notes/plan.md.
+    path: String,
+    /// Where to go on, as an earlier result said.
+    #[serde(default)]
+    offset: usize,
+}
+
 async fn read(call: &Invocation<'_>) -> Result<Done, Error> {
-    #[derive(Deserialize)]
-    struct Arguments {
-        path: String,
-        #[serde(default)]
-        offset: usize,
-    }
-    let Arguments { path, offset } = call.arguments()?;
+    let Reading { path, offset } = call.arguments()?;
     let file = Folder::with(call.run, move |folder| folder.attachment(&path)).await?;
     let text = match text_of(&file.bytes) {
         Some(text) => text,
@@ -60,28 +57,36 @@ async fn read(call: &Invocation<'_>) -> Result<Done, Error> {
     from_files(call, page(call, &text, offset), vec![digest(&file.bytes)]).await
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Writing {
+    /// Relative to your folder, such as notes/plan.md.
+    path: String,
+    /// The whole text.
+    content: String,
+}
+
 async fn write(call: &Invocation<'_>) -> Result<Done, Error> {
-    #[derive(Deserialize)]
-    struct Arguments {
-        path: String,
-        content: String,
-    }
-    let Arguments { path, content } = call.arguments()?;
+    let Writing { path, content } = call.arguments()?;
     save(call, path, content, false).await
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Editing {
+    /// Relative to your folder, such as notes/plan.md.
+    path: String,
+    /// Exactly as it stands in the file.
+    #[serde(alias = "oldText")]
+    old_text: String,
+    /// What replaces it.
+    #[serde(alias = "newText")]
+    new_text: String,
+    /// Otherwise old_text must occur once.
+    #[serde(default, alias = "replaceAll")]
+    replace_all: bool,
+}
+
 async fn edit(call: &Invocation<'_>) -> Result<Done, Error> {
-    #[derive(Deserialize)]
-    struct Arguments {
-        path: String,
-        #[serde(alias = "oldText")]
-        old_text: String,
-        #[serde(alias = "newText")]
-        new_text: String,
-        #[serde(default, alias = "replaceAll")]
-        replace_all: bool,
-    }
-    let Arguments { path, old_text, new_text, replace_all } = call.arguments()?;
+    let Editing { path, old_text, new_text, replace_all } = call.arguments()?;
     let source = path.clone();
     let bytes = Folder::with(call.run, move |folder| folder.read(&source)).await?;
     let text = str::from_utf8(&bytes).map_err(|_| Error::refused("only UTF-8 text can be edited."))?;

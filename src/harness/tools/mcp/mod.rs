@@ -48,7 +48,7 @@ pub fn granted_names<'a>(grants: &'a Grants, server: &'a str) -> impl Iterator<I
 }
 
 /// A name that has to be changed gets a digest, so that two do not become one.
-fn full_name(server: &str, tool: &str) -> String {
+pub fn full_name(server: &str, tool: &str) -> String {
     let name = format!("{server}{SEPARATOR}{tool}");
     let mut safe = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
     if safe != name || safe.len() > MAX_NAME_BYTES {

@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 
 #[cfg(target_os = "linux")]
 pub use self::confine::confine;
 use super::files::Folder;
-use super::{Builtin, Done, Error, Invocation, Parameter, Roles};
+use super::{Builtin, Done, Error, Invocation, Roles};
 use crate::config::Tools;
 
 /// What programs need in order to start. `/proc` is not here: it would show the gateway's environment.
@@ -25,12 +26,13 @@ const SYSTEM: &str = "/bin /sbin /lib /lib32 /lib64 /usr /etc/alternatives /etc/
 const NAME: &str = "shell";
 
 pub const TOOL: Builtin = Builtin {
-    parameters: &[Parameter::text("command", "A command line for sh.")],
     grant: Roles::Nobody,
     once: true,
     outside: true,
     guarded: true,
-    ..Builtin::new(NAME, "Run a command in your folder, which is all that it can change.", |call| Box::pin(run(call)))
+    ..Builtin::new::<Arguments>(NAME, "Run a command in your folder, which is all that it can change.", |call| {
+        Box::pin(run(call))
+    })
 };
 
 #[derive(clap::Args)]
@@ -49,11 +51,13 @@ pub fn confine(_: &Confinement) -> Result<()> {
     bail!("commands can be confined only on Linux")
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    /// A command line for sh.
+    command: String,
+}
+
 async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
-    #[derive(Deserialize)]
-    struct Arguments {
-        command: String,
-    }
     let Arguments { command } = call.arguments()?;
     let (tools, folder) = (&call.run.config.tools, Folder::path(call.run).map_err(Error::refused)?);
     let done = match execute(tools, call.run.workspace_root(), &folder, &command).await {

@@ -2,29 +2,31 @@ use anyhow::{Context, Result, bail, ensure};
 use mime_guess::mime::{self, Mime};
 use reqwest::Response;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
 use super::{FETCH, MAX_BODY_BYTES, guard, links};
 use crate::attachments::{self, Content};
 use crate::harness::conversation::defuse;
-use crate::harness::tools::page::{OFFSET, page};
-use crate::harness::tools::{Builtin, Done, Error, Invocation, Parameter, Roles};
+use crate::harness::tools::page::page;
+use crate::harness::tools::{Builtin, Done, Error, Invocation, Roles};
 use crate::mail::{self, Attachment};
 
 const MAX_REDIRECTS: usize = 5;
 
 pub const TOOL: Builtin = Builtin {
-    parameters: &[Parameter::text("url", "Exactly as it stands in a message, your instructions or a result."), OFFSET],
     grant: Roles::Anyone,
     group: Some("web"),
     outside: true,
-    ..Builtin::new(FETCH, "Read a web page or PDF as text.", |call| Box::pin(run(call)))
+    ..Builtin::new::<Arguments>(FETCH, "Read a web page or PDF as text.", |call| Box::pin(run(call)))
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// Exactly as it stands in a message, your instructions or a result.
     url: String,
+    /// Where to go on, as an earlier result said.
     #[serde(default)]
     offset: usize,
 }

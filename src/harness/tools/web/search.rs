@@ -1,6 +1,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::header::{ACCEPT, HeaderValue};
 use reqwest::{Client, RequestBuilder, StatusCode};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -9,7 +10,7 @@ use url::Url;
 use crate::config::{SearchProvider, WebSearch};
 use crate::harness::budget::fit;
 use crate::harness::conversation::defuse;
-use crate::harness::tools::{Builtin, Done, Error, Invocation, Parameter, Roles};
+use crate::harness::tools::{Builtin, Done, Error, Invocation, Roles};
 use crate::mail;
 
 /// Brave's limits, which are the lowest.
@@ -20,23 +21,21 @@ const EXCERPT_TOKENS: usize = 250;
 const NAME: &str = "web_search";
 
 pub const TOOL: Builtin = Builtin {
-    parameters: &[
-        Parameter::text("query", "What to look for. It leaves this machine, so put nothing private in it."),
-        Parameter::integer("max_results", "1 to 10; 5 unless given.").optional(),
-        Parameter::text("recency", "day, week, month or year: only pages that new.").optional(),
-    ],
     grant: Roles::Anyone,
     group: Some("web"),
     outside: true,
     offered: |config, _| config.tools.web_search.is_some(),
-    ..Builtin::new(NAME, "Search the web. Gives titles, URLs and excerpts.", |call| Box::pin(run(call)))
+    ..Builtin::new::<Arguments>(NAME, "Search the web. Gives titles, URLs and excerpts.", |call| Box::pin(run(call)))
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// What to look for. It leaves this machine, so put nothing private in it.
     query: String,
+    /// 1 to 10; 5 unless given.
     #[serde(alias = "maxResults")]
     max_results: Option<usize>,
+    /// day, week, month or year: only pages that new.
     recency: Option<String>,
 }
 

@@ -7,10 +7,19 @@ use chrono_tz::{TZ_VARIANTS, Tz};
 /// No zone changes its clocks by more than this, or twice within it.
 const DAY: TimeDelta = TimeDelta::days(1);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub enum Zone {
     System,
     Named(Tz),
+}
+
+impl TryFrom<String> for Zone {
+    type Error = anyhow::Error;
+
+    fn try_from(name: String) -> Result<Self> {
+        Self::named(name.trim())
+    }
 }
 
 impl Zone {
@@ -61,7 +70,13 @@ impl Zone {
         format!("{} at {}{zone}", wall.format(day), wall.format("%H:%M"))
     }
 
-    fn offset(self, instant: DateTime<Utc>) -> FixedOffset {
+    /// "Monday, 4 January 2027, 08:00 (Europe/Berlin, UTC+01:00)".
+    pub(crate) fn in_full(self, instant: DateTime<Utc>) -> String {
+        let name = self.name().map(|name| format!("{name}, ")).unwrap_or_default();
+        format!("{} ({name}UTC{})", self.wall_time(instant).format("%A, %-d %B %Y, %H:%M"), self.offset(instant))
+    }
+
+    pub(crate) fn offset(self, instant: DateTime<Utc>) -> FixedOffset {
         match self {
             Self::System => *instant.with_timezone(&Local).offset(),
             Self::Named(zone) => instant.with_timezone(&zone).offset().fix(),

@@ -1,0 +1,32 @@
+//! The persona's invitations, as far as a run may see and change them.
+
+use super::Context;
+use crate::calendar::Span;
+use crate::store::{Invitation, Parcel, Result};
+
+impl Context<'_> {
+    /// In an outsider's run, those of its errand. Otherwise the speaker's own, or all for an admin.
+    pub async fn invitations(&self) -> Result<Vec<Invitation>> {
+        let mut invitations = self.gateway.hub.invitations(self.persona.id()).await?;
+        invitations.retain(|it| match self.outsiders_errand() {
+            Some(engagement) => it.errand.as_ref() == Some(&engagement.errand.id),
+            None => self.standing.is_admin() || self.is_proven() && self.is_speakers(&it.host),
+        });
+        Ok(invitations)
+    }
+
+    /// The times of all its meetings, each with its id.
+    pub async fn booked_times(&self) -> Result<Vec<(String, Span)>> {
+        let invitations = self.gateway.hub.invitations(self.persona.id()).await?.into_iter();
+        Ok(invitations.filter(|it| !it.is_cancelled).map(|it| (it.uid, (it.start, it.end))).collect())
+    }
+
+    /// Whether the call with this key has queued its mail before a crash.
+    pub async fn has_sent(&self, key: &str) -> Result<bool> {
+        self.gateway.hub.has_parcel(key).await
+    }
+
+    pub async fn save_invitation(&self, invitation: Invitation, mail: Parcel) -> Result<()> {
+        self.gateway.hub.save_invitation(&self.id, invitation, Some(mail)).await
+    }
+}

@@ -1,0 +1,206 @@
+//! What the gateway does with a message before the model sees it, and the ways by which a writer reaches a person.
+
+mod asking;
+mod file;
+mod matching;
+
+use std::time::Duration;
+
+use chrono::DateTime;
+use postal::address::Address;
+
+pub use self::file::{Rule, Rules};
+pub use self::matching::matching;
+use crate::envelope::EMAIL;
+use crate::gateway::{Gateway, Notice};
+use crate::identity::Standing;
+use crate::mail::{self, Kind};
+use crate::outgoing::verbatim;
+use crate::oversight::hand_off::colleagues_of;
+use crate::persona::{Persona, Roles};
+use crate::store::{self, DeskState, Job, Priority, Status, Teammate};
+use crate::team::{self, Need};
+
+const HAND_OFF_REPLY: &str = "I have passed this on to a person, who will answer you here.";
+
+#[derive(Default)]
+pub struct Steering {
+    pub is_silent: bool,
+    pub referral: Option<Referral>,
+}
+
+/// The conversation goes to a colleague, whatever the model does.
+pub struct Referral {
+    pub to: Address,
+    pub note: String,
+    pub reply: String,
+    /// Otherwise the model has its turn first, since it can choose the colleague and write in the customer's language.
+    pub is_at_once: bool,
+}
+
+/// Labels, assigns and holds at once, and returns what is left to do. `insisted` lets no rule keep the run from happening.
+pub async fn apply(
+    gateway: &Gateway,
+    persona: &Persona,
+    job: &Job,
+    standing: &Standing,
+    insisted: bool,
+) -> store::Result<Steering> {
+    let (hub, message) = (&gateway.hub, &job.envelope.message);
+    if job.envelope.scheduled {
+        return Ok(Steering::default());
+    }
+    let mut rules = match Rules::of(persona) {
+        Ok(rules) => rules,
+        Err(error) => {
+            // One of them may have been meant to hold this very reply.
+            gateway.notify(unreadable(persona, &error)).await?;
+            Rules { all: vec![Rule { approval: true, ..Rule::default() }], ..Rules::default() }
+        }
+    };
+    rules.all.retain(|rule| rule.enabled != Some(false));
+    let at = DateTime::from_timestamp_millis(job.received_at).unwrap_or_default();
+    let met = matching(gateway, persona, &rules.all, (&job.id, message, at)).await?;
+    let met: Vec<_> = met.into_iter().map(|n| &rules.all[n]).collect();
+    if met.iter().any(|rule| rule.approval) {
+        hub.hold_by_rule(&job.id).await?;
+    }
+    // Earlier mail may have been left to this message's run.
+    let may_stop = !met.is_empty() && !insisted && hub.left_to(&job.id).await? == 0;
+    for rule in met.iter().filter(|rule| !rule.name.is_empty()) {
+        mark_thread(gateway, persona, job, rule, rule.silent && may_stop).await?;
+    }
+    let mut steering = Steering { is_silent: may_stop && met.iter().any(|rule| rule.silent), referral: None };
+    if insisted || job.envelope.route.is_none() {
+        return Ok(steering);
+    }
+
+    let by_rule = met.iter().find_map(|rule| Some((rule.hand_off.as_deref()?, &rule.name)));
+    let may_ask = !standing.is_admin()
+        && message.kind == Kind::Person
+        && persona.grants().roles("hand_off", None, Roles::Anyone) != Roles::Nobody;
+    let note = match (by_rule, rules.person_after) {
+        (Some((_, rule)), _) => format!("The rule {rule:?} hands this over."),
+        _ if !may_ask => return Ok(steering),
+        _ if asking::asks_for_person(&mail::unquoted(&message.subject, message.own_words())) => {
+            "The writer asks for a person.".into()
+        }
+        (_, Some(limit))
+            if message.channel == EMAIL && !steering.is_silent && hub.count_run(&job.id).await? >= limit.get() =>
+        {
+            format!("{limit} answers have not settled this.")
+        }
+        _ => return Ok(steering),
+    };
+    let named = by_rule.and_then(|(name, _)| colleague(gateway, persona, name));
+    match named.or_else(|| colleagues_of(&gateway.config, persona).next().map(|(_, address)| address.clone())) {
+        Some(to) => {
+            let reply = rules.hand_off_reply.clone().unwrap_or(HAND_OFF_REPLY.into());
+            let reply = if by_rule.is_some() && steering.is_silent { String::new() } else { reply.trim().into() };
+            steering.referral = Some(Referral { to, note, reply, is_at_once: by_rule.is_some() || job.attempts > 0 });
+        }
+        None => {
+            let text = format!(
+                "{note} There is no colleague with a mail address, so the persona goes on in thread {}.",
+                job.thread
+            );
+            let (topic, subject) = (format!("needs a person {}", job.thread), "A conversation needs a person".into());
+            gateway
+                .notify(Notice {
+                    topic,
+                    quiet: Duration::from_hours(24),
+                    persona: Some(persona.id().into()),
+                    subject,
+                    text,
+                })
+                .await?;
+        }
+    }
+    Ok(steering)
+}
+
+/// What these rules name that is not there.
+pub async fn faults(gateway: &Gateway, persona: &Persona, rules: &Rules) -> store::Result<Vec<String>> {
+    let mut faults = Vec::new();
+    for Rule { name, assign, hand_off, .. } in &rules.all {
+        if let Some(to) = hand_off.as_ref().filter(|to| colleague(gateway, persona, to).is_none()) {
+            faults.push(format!("rule {name:?} hands off to {to:?}, who is neither in handOff nor the owner"));
+        }
+        if let Some(to) = assign
+            && member(gateway, persona, to).await?.is_none()
+        {
+            faults.push(format!("rule {name:?} assigns to {to:?}, who is no member that works for this persona"));
+        }
+    }
+    Ok(faults)
+}
+
+fn colleague(gateway: &Gateway, persona: &Persona, wanted: &str) -> Option<Address> {
+    let is_it = |(name, address): &(&str, &Address)| {
+        [name, address.as_str()].iter().any(|it| it.eq_ignore_ascii_case(wanted.trim()))
+    };
+    colleagues_of(&gateway.config, persona).find(is_it).map(|(_, address)| address.clone())
+}
+
+async fn member(gateway: &Gateway, persona: &Persona, wanted: &str) -> store::Result<Option<Teammate>> {
+    let is_it = |it: &Teammate| [&it.name, &it.address].iter().any(|it| it.eq_ignore_ascii_case(wanted.trim()));
+    Ok(team::all(gateway).await?.into_iter().find(|it| is_it(it) && it.may(Need::Work, persona.id())))
+}
+
+/// A rule overrides no assignee or priority that the thread has.
+async fn mark_thread(
+    gateway: &Gateway,
+    persona: &Persona,
+    job: &Job,
+    rule: &Rule,
+    is_silent: bool,
+) -> store::Result<()> {
+    let assignee = match &rule.assign {
+        Some(wanted) => member(gateway, persona, wanted).await?,
+        None => None,
+    };
+    // Otherwise they hear of it when it has a draft or is handed over.
+    let link = || team::mail::thread_link(gateway, persona.id(), &job.thread);
+    let told = assignee.iter().filter(|_| is_silent && !rule.resolve);
+    let notices =
+        told.filter_map(|to| team::mail::notice(gateway, persona, to, "A thread was assigned to you", link()));
+    let notices = notices.map(|parcel| (job.id.clone(), parcel)).collect();
+    let (labels, priority, approval) = (rule.label.clone(), rule.priority, rule.approval && job.attempts == 0);
+    let status = is_silent.then_some(if rule.resolve { Status::Resolved } else { Status::Open });
+    let change = move |state: &mut DeskState| {
+        let mut done = Vec::from_iter(approval.then(|| "made its answer wait for approval".to_owned()));
+        if let Some(member) = assignee.filter(|_| state.assignee.is_none()) {
+            done.push(format!("assigned it to {}", member.address));
+            state.assignee = Some(member.address);
+        }
+        if let Some(priority) = priority.filter(|it| state.priority == Priority::Normal && *it != Priority::Normal) {
+            done.push(format!("set its priority to {priority:?}").to_lowercase());
+            state.priority = priority;
+        }
+        if labels.iter().any(|label| !state.labels.contains(label)) {
+            done.push("changed its labels".into());
+            state.labels.extend(labels);
+            state.labels.sort();
+            state.labels.dedup();
+        }
+        if let Some(status) = status {
+            done.push("kept the persona silent".into());
+            // What needed a person before still does.
+            (state.status, state.snoozed_until) =
+                (if state.status == Status::Open { Status::Open } else { status }, None);
+        }
+        done
+    };
+    let place = (persona.id().into(), job.thread.clone());
+    gateway.hub.change_desk(place, format!("rule “{}”", rule.name), change, notices).await.map(drop)
+}
+
+fn unreadable(persona: &Persona, error: &anyhow::Error) -> Notice {
+    Notice {
+        topic: format!("rules of {}", persona.id()),
+        quiet: Duration::from_hours(1),
+        persona: Some(persona.id().into()),
+        subject: format!("The rules of {} cannot be read", persona.profile.name()),
+        text: format!("{}\nUntil the file is corrected, replies wait for approval.", verbatim(&format!("{error:#}"))),
+    }
+}

@@ -1,0 +1,128 @@
+//! How a job for a message ends.
+
+use std::time::Duration;
+
+use postal::address::Address;
+use postal::retry::Failure;
+
+use crate::envelope::Said;
+use crate::gateway::Gateway;
+use crate::identity::Standing;
+use crate::ids::MessageId;
+use crate::oversight::answers::Verdict;
+use crate::oversight::{self, drafts, hand_off};
+use crate::persona::Persona;
+use crate::store::{Answer, Commit, IdentityId, Job};
+use crate::work::Outbound;
+use crate::{memory, outgoing};
+
+pub enum Next {
+    /// With the persona's own answer, which a person who steps in meanwhile makes needless.
+    Commit(Box<Commit>, Option<Answer>),
+    /// For the operator to let through.
+    Hold(String),
+    Wait(Duration, String),
+    /// There is no room for it just now.
+    Defer(&'static str),
+}
+
+/// A job's commit, as it is put together.
+pub struct Ending<'a> {
+    gateway: &'a Gateway,
+    persona: &'a Persona,
+    job: &'a Job,
+    pub commit: Commit,
+}
+
+impl From<Ending<'_>> for Next {
+    fn from(ending: Ending<'_>) -> Self {
+        Self::Commit(ending.commit.into(), None)
+    }
+}
+
+impl<'a> Ending<'a> {
+    pub fn new(gateway: &'a Gateway, persona: &'a Persona, job: &'a Job) -> Self {
+        Self { gateway, persona, job, commit: Commit::default() }
+    }
+
+    /// For a fixed text, which needs no approval.
+    pub fn with_reply(mut self, said: Said) -> Self {
+        self.commit.add(self.reply(said));
+        self
+    }
+
+    fn reply(&self, said: Said) -> Answer {
+        let Job { id, thread, envelope, .. } = self.job;
+        outgoing::render(self.persona, &MessageId::from(&**id), thread, Outbound::answering(None, envelope, said))
+    }
+
+    pub async fn reply_or_draft(&self, standing: &Standing, said: Said) -> Result<Answer, Failure> {
+        let Self { gateway, persona, job: Job { id, thread, envelope, .. }, .. } = self;
+        let is_held = oversight::needs_approval(gateway, persona, standing, &envelope.reply_recipients())
+            || envelope.route.is_some() && gateway.hub.is_held_by_rule(id).await?;
+        if !is_held {
+            return Ok(self.reply(said));
+        }
+        let readers = drafts::readers(gateway, persona, thread).await?;
+        Ok(drafts::hold(gateway, persona, &readers, &MessageId::from(&**id), envelope, said))
+    }
+
+    /// The message's words are remembered for `speaker`, if they have just written them.
+    pub fn remembered(mut self, speaker: Option<IdentityId>) -> Self {
+        let speaker = speaker.filter(|_| !self.job.envelope.scheduled);
+        self.commit.aftermath = memory::aftermath(self.gateway, self.job, speaker);
+        self
+    }
+
+    pub async fn with_held_calls(mut self) -> Result<Self, Failure> {
+        let Self { gateway, persona, job, .. } = self;
+        for draft in gateway.hub.drafts_of(&job.id).await? {
+            let readers = drafts::readers(gateway, persona, &job.thread).await?;
+            let request = drafts::requests(
+                gateway,
+                persona,
+                &readers,
+                (&draft.id, &draft.ticket),
+                &job.envelope,
+                &draft.proposal,
+            );
+            self.commit.parcels.extend(request);
+        }
+        Ok(self)
+    }
+
+    pub async fn with_hand_off(
+        mut self,
+        standing: &Standing,
+        to: &Address,
+        note: Option<&str>,
+    ) -> Result<Self, Failure> {
+        let (handing, parcel) = hand_off::pass_on(self.gateway, self.persona, self.job, standing, to, note).await?;
+        self.commit.handing = Some(handing);
+        self.commit.parcels.push(parcel);
+        Ok(self)
+    }
+
+    /// The mail quotes someone else's, so it enters no prompt.
+    pub fn after(mut self, verdict: Verdict) -> Next {
+        let reason = match verdict {
+            // In a chat, silence would look like a failure.
+            Verdict::Done(what) if self.job.envelope.message.speaker.contact.is_chat() => {
+                self = self.with_reply("Done.".to_owned().into());
+                what.into()
+            }
+            Verdict::Done(what) => what.into(),
+            Verdict::Unauthorised => "it answers a ticket without proof of being from the person asked".into(),
+            Verdict::NotDone(why) => {
+                self = self.with_reply(format!("Nothing was done: {why}.").into());
+                why
+            }
+        };
+        self.set_aside(&reason)
+    }
+
+    pub fn set_aside(mut self, reason: &str) -> Next {
+        self.commit.outcome.set_aside = Some(reason.into());
+        self.into()
+    }
+}
