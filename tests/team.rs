@@ -151,3 +151,21 @@ fn time_resolves_wakes_and_reminds() {
     );
     until("the hook", || holds(std::fs::read_to_string(g.dir.join("updates")).ok()?.contains(r#""status":"open""#)));
 }
+
+#[test]
+fn a_draft_outlives_its_assignee_and_a_condition_and_a_failed_reply_leave_the_thread_open() {
+    let g = approving().start();
+    g.ask_for(BEA, &Letter::new(ANN, "A refund, please."));
+    let thread = g.await_desk_status("open");
+    g.run(&["thread", "assign", &thread, CARL]);
+    g.settle();
+    g.run(&["member", "remove", CARL]);
+    let request = g.mailbox.wait_for(BEA, 2);
+    let answer = |text: &str| Letter::new(BEA, text).answering(&request);
+    assert!(g.ask(&answer("ok\r\nBut only half.")).text().contains("Nothing was done"));
+
+    g.mailbox.refuse(ANN, 550);
+    g.send(&answer("ok\r\n\r\nBea"));
+    g.mail_about(OWNER, "could not be delivered");
+    assert_eq!(g.latest_thread()["status"], "open");
+}

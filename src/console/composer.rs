@@ -32,11 +32,18 @@ pub fn routes(gateway: &Gateway) -> Router {
 
 pub fn reply_form(persona: &Persona, ReplyTarget { message, to }: &ReplyTarget) -> Markup {
     let (path, is_mail) = (format!("/messages/{}/{message}", persona.id()), to.iter().all(|it| it.channel() == EMAIL));
+    let (first, others) = to.split_at(to.len().min(1));
+    let manner = if others.is_empty() { "reply" } else { "all" };
     html! {
         form.card.padded.stack.composer method="post" enctype="multipart/form-data" action={ (path) "/compose" } data-undo {
             div.line.wrap {
-                label.grow for="reply" { b { "Reply as " (persona.profile.name()) } span.muted.unless-forward { " to " (labels(to)) } }
-                @if is_mail { select name="manner" aria-label="Kind of mail" { (options("", MANNERS)) } }
+                label.grow for="reply" {
+                    b { span.unless-forward { "Reply" } span.if-forward { "Forward, with its attachments," } " as " (persona.profile.name()) }
+                    span.muted.unless-forward {
+                        " to " (labels(first)) @if !others.is_empty() { span.unless-sender-only { ", " (labels(others)) } }
+                    }
+                }
+                @if is_mail { select name="manner" aria-label="Kind of mail" { (options(manner, MANNERS)) } }
             }
             @if is_mail { input.if-forward name="to" placeholder="Forward to" aria-label="Forward to"; }
             (body(persona, is_mail))

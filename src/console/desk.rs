@@ -102,6 +102,10 @@ pub fn between(
     });
     let actions = actions.iter().filter(|entry| entry.action != "added a note").map(
         |AuditEntry { at, actor, action, .. }| {
+            let action = match action.strip_prefix(crate::operations::compose::FORWARDED) {
+                Some(thread) => html! { a href={ "/find/" (thread) } { "forwarded a message" } },
+                None => html! { (action) },
+            };
             (*at, html! { p.muted.small.deed { b { (name_of(team, actor)) } " " (action) " · " (time(*at)) } })
         },
     );

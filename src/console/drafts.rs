@@ -90,7 +90,7 @@ pub fn card(gateway: &Gateway, stored: &Draft, with_message: bool) -> Markup {
                 div.line.wrap { @for (n, file) in draft.attachments.iter().enumerate() { a.file href={ "/drafts/" (draft.id) "/files/" (n) } download { bdi.cut { (file) } } } }
             }
             div.line {
-                button.primary {
+                button.primary[!is_stale] {
                     @if is_stale { "Send anyway" } @else if is_reply { "Approve and send" } @else { "Approve" }
                 }
                 button formaction={ "/drafts/" (draft.id) "/reject" } formnovalidate data-at-once { "Reject" }

@@ -67,7 +67,7 @@ async fn page(
     Query(Filter { q, persona, channel, state, view, cursor }): Query<Filter>,
 ) -> Result<Markup> {
     let (gateway, hub) = (&*visit.gateway, &visit.gateway.hub);
-    let (handed, drafted) = tokio::try_join!(hub.handed_threads(), hub.threads_with_drafts())?;
+    let (handed, drafted) = tokio::try_join!(hub.handed_threads(), hub.threads_with_pending_drafts())?;
     let ids = match state.as_str() {
         "handed" => Some(handed.iter().cloned().collect()),
         _ => None,
@@ -201,7 +201,7 @@ pub fn row(gateway: &Gateway, Listed { persona, thread, latest }: &Listed, marks
         a.row href=(thread_path(persona, &thread.id)) {
             (avatar(who))
             div.grow {
-                div.line {
+                div.line.head {
                     b.cut title=[address] dir="auto" { (who) }
                     @if thread.message_count > 1 { span.muted title="Messages" { (thread.message_count) } }
                     (marks)

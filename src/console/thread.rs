@@ -216,7 +216,8 @@ fn message(
                 @for delivery in &entry.deliveries {
                     span {
                         (state(&delivery.state))
-                        span.muted { " to " (delivery.recipient.label()) }
+                        @let is_blind = !entry.parties.iter().any(|it| it.as_str().eq_ignore_ascii_case(delivery.recipient.as_str()));
+                        span.muted { " to " (delivery.recipient.label()) @if is_blind { " (Bcc)" } }
                         @if let (true, Some(detail)) = (delivery.state != "sent", &delivery.detail) {
                             span.muted { ": " (explanation(detail)) }
                         }

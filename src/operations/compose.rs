@@ -13,10 +13,12 @@ use crate::identity;
 use crate::mail::{Attachment, Mailbox};
 use crate::outgoing::verbatim;
 use crate::persona::{Persona, files_under};
-use crate::store::{Record, Teammate};
+use crate::store::{DeskState, Record, Teammate};
 use crate::team::{Need, Scope};
 use crate::work::Outbound;
 
+/// What the audit log says of a forward, before the id of its thread.
+pub(crate) const FORWARDED: &str = "forwarded a message in thread ";
 const SAVED_REPLIES_FOLDER: &str = "replies";
 const HISTORY_MESSAGES: u32 = 60;
 
@@ -74,6 +76,10 @@ async fn addressed(
             Envelope::new(persona.id(), Message::new(replies::operator(), subject, String::new()), Some(route))
         }
     };
+    if let (Some(Route::Mail(route)), Some(_), Manner::Reply) = (&mut envelope.route, about, composed.manner) {
+        route.to.truncate(1);
+        route.cc.clear();
+    }
     let (mut copies, mut blind) = (addresses(&composed.cc)?, addresses(&composed.bcc)?);
     if let Some(Record { message, .. }) = about.filter(|_| composed.manner == Manner::ReplyToAll) {
         let is_ours = |party: &Contact| {
@@ -145,9 +151,21 @@ pub(crate) async fn send(
         ..Outbound::answering(answered.map(|it| it.id.as_str().into()), &envelope, said)
     };
     let id = gateway.hub.send(outbound, answered.map(|it| it.thread.as_str().into()), cause).await?;
-    let action =
-        about.as_ref().map_or("wrote a new mail", |_| if is_reply { "replied" } else { "forwarded a message" });
-    gateway.hub.record_action(&actor.address, action, Some(about.as_ref().map_or(&id, |it| &it.thread))).await?;
+    let action = match &about {
+        None => "wrote a new mail".into(),
+        Some(_) if is_reply => "replied".into(),
+        Some(_) => format!("{FORWARDED}{id}"),
+    };
+    gateway.hub.record_action(&actor.address, &action, Some(about.as_ref().map_or(&id, |it| &it.thread))).await?;
+    if !is_reply {
+        // Whoever has begun a thread is the one to hear of its drafts and hand-offs.
+        let (place, writer) = ((persona.id().into(), id.to_string()), actor.address.clone());
+        let assign = move |state: &mut DeskState| {
+            state.assignee.get_or_insert(writer);
+            Vec::new()
+        };
+        gateway.hub.change_desk(place, actor.address.clone(), assign, Vec::new()).await?;
+    }
     gateway.workspace.wake_gateway().map(|()| Sent { id, to: readers })
 }
 

@@ -10,7 +10,6 @@ use utoipa::ToSchema;
 use super::threads::{self, Listed};
 use super::transcript::{self, Transcript};
 use super::{Page, members, number};
-use crate::envelope::new_id;
 use crate::gateway::Gateway;
 use crate::oversight;
 use crate::store::{
@@ -192,7 +191,8 @@ pub(crate) async fn change(gateway: &Gateway, actor: &Teammate, listed: &Listed,
             state.assignee = new;
         }
         if let Some(status) = status.filter(|it| (*it, change.snooze_until) != (state.status, state.snoozed_until)) {
-            done.push(format!("set it to {status:?}").to_lowercase());
+            let until = change.snooze_until.map(|until| until.format(" until %F %R UTC").to_string());
+            done.push(format!("set it to {status:?}").to_lowercase() + &until.unwrap_or_default());
             (state.status, state.snoozed_until) = (status, change.snooze_until);
         }
         if let Some(priority) = change.priority.filter(|it| *it != state.priority) {
@@ -216,21 +216,8 @@ pub(crate) async fn change(gateway: &Gateway, actor: &Teammate, listed: &Listed,
 /// The thread's waiting drafts for its new assignee, or else word that it is theirs.
 async fn requests_for(gateway: &Gateway, listed: &Listed, member: &Teammate) -> Result<Vec<(String, Parcel)>> {
     let Some(persona) = gateway.personas.get(&listed.persona) else { return Ok(Vec::new()) };
-    let (thread, mut requests) = (&listed.thread.id, Vec::new());
-    for draft in
-        gateway.hub.drafts_in(thread).await?.iter().filter(|draft| draft.state == crate::store::DraftState::Pending)
-    {
-        let to = std::slice::from_ref(member);
-        let parcels = oversight::drafts::requests(
-            gateway,
-            &persona,
-            to,
-            (&draft.id, &draft.ticket),
-            &draft.envelope,
-            &draft.proposal,
-        );
-        requests.extend(parcels.into_iter().map(|parcel| (draft.message.clone(), Parcel { id: new_id(), ..parcel })));
-    }
+    let thread = &listed.thread.id;
+    let mut requests = oversight::drafts::ask_again(gateway, &persona, thread, std::slice::from_ref(member)).await?;
     if requests.is_empty() {
         let notice = mail::notice(
             gateway,

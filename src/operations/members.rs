@@ -7,7 +7,8 @@ use postal::address::Address;
 
 use super::not_found;
 use crate::gateway::Gateway;
-use crate::store::{TeamRole, Teammate};
+use crate::oversight::drafts;
+use crate::store::{DeskFilter, DeskState, Status, TeamRole, Teammate};
 use crate::team::{self, Need, Scope, mail};
 
 pub(crate) const LINK_LIFETIME: Duration = Duration::from_mins(15);
@@ -66,10 +67,28 @@ pub(crate) async fn find(gateway: &Gateway, selector: &str) -> Result<Teammate> 
 pub(crate) async fn remove(gateway: &Gateway, actor: &Teammate, selector: &str) -> Result<Teammate> {
     actor.permit(Need::Administer, Scope::AllPersonas)?;
     let member = find(gateway, selector).await?;
-    let was_member = gateway.hub.remove_teammate(member.address.clone()).await?;
-    ensure!(was_member, "that is the owner, who is set in protege.toml");
+    ensure!(member.address != team::owner(gateway).address, "that is the owner, who is set in protege.toml");
+    give_back_threads(gateway, actor, &member).await?;
+    gateway.hub.remove_teammate(member.address.clone()).await?;
     gateway.hub.record_action(&actor.address, &format!("removed {} from the team", member.address), None).await?;
     gateway.workspace.wake_gateway().map(|()| member)
+}
+
+/// Only they were asked about the drafts there, so the rest of the team is asked now.
+async fn give_back_threads(gateway: &Gateway, actor: &Teammate, member: &Teammate) -> Result<()> {
+    let (statuses, assignee) = (vec![Status::Open, Status::Snoozed], Some(member.address.clone()));
+    for row in
+        gateway.hub.desk_list(DeskFilter { statuses, assignee, ..DeskFilter::default() }, i64::MAX, u32::MAX).await?
+    {
+        let Some(persona) = gateway.personas.get(&row.persona) else { continue };
+        let mut others = team::responsible(gateway, persona.id(), None).await?;
+        others.retain(|other| other.address != member.address);
+        let requests = drafts::ask_again(gateway, &persona, &row.thread, &others).await?;
+        let unassign =
+            |state: &mut DeskState| Vec::from_iter(state.assignee.take().map(|_| "assigned it to nobody".into()));
+        gateway.hub.change_desk((row.persona, row.thread), actor.address.clone(), unassign, requests).await?;
+    }
+    Ok(())
 }
 
 /// The link is the member's own, or without one the owner's.

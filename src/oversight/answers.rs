@@ -61,7 +61,15 @@ async fn on_draft(
     }
     let approve = |text| Decision::Approve { text, even_if_stale: false };
     let (word, rest) = first_line(job.envelope.message.own_words());
+    let next_word = rest.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default().to_lowercase();
+    let has_condition = ["but", "however", "except", "only", "if", "unless", "change"].contains(&&*next_word);
     let (decision, done) = match word.as_str() {
+        // Other words below it are taken for a signature.
+        "approve" | "approved" | "yes" | "ok" | "send" if has_condition => {
+            return Ok(Verdict::NotDone(
+                "there seems to be a condition below your answer; use `edit` to change the text".into(),
+            ));
+        }
         "approve" | "approved" | "yes" | "ok" | "send" => (approve(None), "it approved a draft"),
         "reject" | "rejected" | "no" => (Decision::Reject, "it rejected a draft"),
         "edit" if rest.is_empty() => return Ok(Verdict::NotDone("there is no text below `edit`".into())),
@@ -132,7 +140,7 @@ fn unauthorised(job: &Job) -> Notice {
         persona: Some(job.envelope.persona.clone()),
         subject: "An answer to a draft or hand-off was not acted on".into(),
         text: format!(
-            "{}\nIt must come from the person who was asked, and pass aligned SPF or DKIM. \
+            "{}\nIt must come from the person who was asked or from a current member of the team, and pass aligned SPF or DKIM. \
              `protege draft` works without that.",
             verbatim(&format!("From: {}", job.envelope.message.speaker.describe()))
         ),

@@ -1,11 +1,11 @@
 //! The mail that asks the team about a draft.
 
-use crate::envelope::{Contact, Envelope, Message, Said};
+use crate::envelope::{Contact, Envelope, Message, Said, new_id};
 use crate::gateway::Gateway;
 use crate::ids::{self, MessageId, Output};
 use crate::outgoing::{self, verbatim};
 use crate::persona::Persona;
-use crate::store::{self, Answer, Parcel, Proposal, Purpose, Teammate};
+use crate::store::{self, Answer, DraftState, Parcel, Proposal, Purpose, Teammate};
 use crate::team;
 use crate::ticket::Ticket;
 
@@ -26,6 +26,21 @@ pub(crate) fn hold(
 /// Those who are asked about the thread's drafts.
 pub(crate) async fn readers(gateway: &Gateway, persona: &Persona, thread: &str) -> store::Result<Vec<Teammate>> {
     team::responsible(gateway, persona.id(), gateway.hub.desk_state(thread).await?.assignee.as_deref()).await
+}
+
+/// New mails about the thread's waiting drafts, each with the message that it quotes.
+pub(crate) async fn ask_again(
+    gateway: &Gateway,
+    persona: &Persona,
+    thread: &str,
+    readers: &[Teammate],
+) -> store::Result<Vec<(String, Parcel)>> {
+    let mut mails = Vec::new();
+    for draft in gateway.hub.drafts_in(thread).await?.iter().filter(|draft| draft.state == DraftState::Pending) {
+        let parcels = requests(gateway, persona, readers, (&draft.id, &draft.ticket), &draft.envelope, &draft.proposal);
+        mails.extend(parcels.into_iter().map(|parcel| (draft.message.clone(), Parcel { id: new_id(), ..parcel })));
+    }
+    Ok(mails)
 }
 
 /// For the owner alone. `None` without one; `draft list` shows it either way.
@@ -57,9 +72,12 @@ pub(crate) fn requests(
         }
         Proposal::Call(call) => ("Action", "`approve` or `reject`", call.description.clone(), Vec::new()),
     };
+    // Only this address is sure to work on another machine.
+    let console = gateway.config.http.url.as_ref().and_then(|url| url.join("/drafts").ok());
+    let console = console.map(|url| format!(" So does the console: <{url}>")).unwrap_or_default();
     let text = |what: &str| {
         format!(
-            "{ticket}: answer this {what} with {how} as the first line. `protege draft approve {id}` works too.\n\n\
+            "{ticket}: answer this {what} with {how} as the first line. `protege draft approve {id}` works too.{console}\n\n\
          Proposed:\n\n{}\nIn answer to:\n\n{}",
             verbatim(&proposed),
             quoted(&envelope.message),

@@ -1,6 +1,6 @@
 //! Where each thread stands with the team: its status, assignee, priority, labels and notes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Row, named_params, params};
@@ -12,6 +12,9 @@ use super::{Hub, Parcel, Result, events, members, now, outbox};
 use crate::envelope::{Envelope, Handling};
 
 const BATCH: u32 = 500;
+/// A stale draft waits for nobody. The condition names both states so that their index is used.
+const HAS_DRAFT: &str =
+    "thread IN (SELECT thread FROM drafts WHERE state IN ('pending', 'stale') AND state = 'pending')";
 const COLUMNS: &str = "thread, persona, updated_at, status, status_at, assignee, priority, labels, reminded";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum, ToSchema)]
@@ -100,7 +103,7 @@ impl DeskFilter {
             ),
             (self.assignee.is_some(), "assignee IS nullif(:assignee, '')", ":assignee IS NULL"),
             (self.label.is_some(), ":label IN (SELECT value FROM json_each(labels))", ":label IS NULL"),
-            (self.has_draft, "thread IN (SELECT thread FROM drafts WHERE state IN ('pending', 'stale'))", "true"),
+            (self.has_draft, HAS_DRAFT, "true"),
             (!self.personas.is_empty(), "persona IN (SELECT value FROM json_each(:personas))", ":personas NOT NULL"),
         ];
         let conditions = conditions.map(|(applies, condition, otherwise)| if applies { condition } else { otherwise });
@@ -147,6 +150,11 @@ impl Hub {
     pub(crate) async fn desk_list(&self, filter: DeskFilter, until: i64, limit: u32) -> Result<Vec<DeskRow>> {
         let tail = format!("AND updated_at <= {until} ORDER BY updated_at DESC, thread DESC LIMIT {limit}");
         self.db.read(move |db| filter.select(db, COLUMNS, &tail, desk_row)).await
+    }
+
+    pub(crate) async fn threads_with_pending_drafts(&self) -> Result<HashSet<String>> {
+        let sql = format!("SELECT thread FROM desk WHERE {HAS_DRAFT}");
+        Ok(self.db.read(move |db| db.rows(&sql, [], |row| row.get(0))).await?.into_iter().collect())
     }
 
     pub(crate) async fn desk_count(&self, filter: DeskFilter) -> Result<u32> {
@@ -275,8 +283,11 @@ pub(super) fn set_status_by(db: &Connection, message: &str, status: Status) -> r
     thread.map_or(Ok(()), |thread| set_status(db, &thread, status))
 }
 
-/// Somebody has answered. That settles the thread, unless a draft still waits there.
+/// Somebody has answered. That settles the thread, unless a draft still waits there or it is snoozed.
 pub(super) fn answered(db: &Connection, thread: &str) -> rusqlite::Result<()> {
+    if db.value::<bool>("SELECT 1 FROM desk WHERE thread = ? AND status = 'snoozed'", [thread])?.is_some() {
+        return Ok(());
+    }
     let sql = "SELECT 1 FROM drafts WHERE thread = ? AND state IN ('pending', 'stale') AND state = 'pending'";
     set_status(db, thread, if db.value::<bool>(sql, [thread])?.is_some() { Status::Open } else { Status::Waiting })
 }

@@ -125,7 +125,7 @@ impl Hub {
             let counted_as_sent = db.value(was, params![id, recipient])? == Some(true);
             let is_news = db.run(sql, params![state, failure, id, recipient])? > 0;
             if is_news && (failure.is_some() || !counted_as_sent) {
-                events::delivery_ended(db, &id, &recipient, failure.as_deref())?;
+                end_delivery(db, &id, &recipient, failure.as_deref())?;
             }
             Ok(is_news)
         };
@@ -271,7 +271,7 @@ fn settle(
         if db.run(sql, params![state, detail, is_refused, id, recipient])? == 0 || state == "pending" {
             continue;
         }
-        events::delivery_ended(db, id, &recipient, detail.as_deref())?;
+        end_delivery(db, id, &recipient, detail.as_deref())?;
         if state == "failed" {
             failed.push(Delivery { recipient, state: state.into(), detail });
         }
@@ -283,6 +283,17 @@ fn settle(
         params![id, after(delay.unwrap_or_default()), now()],
     )?;
     Ok(failed)
+}
+
+/// A customer whose reply has not arrived still needs an answer, so the thread opens again.
+fn end_delivery(db: &Connection, parcel: &str, recipient: &Contact, failure: Option<&str>) -> rusqlite::Result<()> {
+    let sql = "SELECT job FROM outbox WHERE id = ? AND purpose = 'reply'";
+    if failure.is_some()
+        && let Some(job) = db.value::<String>(sql, [parcel])?
+    {
+        super::desk::set_status_by(db, &job, super::Status::Open)?;
+    }
+    events::delivery_ended(db, parcel, recipient, failure)
 }
 
 /// Believed only if it cites a Message-ID of ours, which nobody but the recipients knows.
@@ -302,7 +313,7 @@ pub(super) fn record_bounce(db: &Connection, persona: &str, bounce: &Bounce) -> 
         let detail = format!("bounced: {}", failure.diagnostic);
         let sql = "UPDATE deliveries SET state = 'failed', detail = ?, refused = ? WHERE parcel = ? AND recipient = ?";
         db.run(sql, params![detail, failure.permanent, parcel, recipient])?;
-        events::delivery_ended(db, parcel, recipient, Some(&detail))?;
+        end_delivery(db, parcel, recipient, Some(&detail))?;
         if failure.permanent && named.is_some() {
             db.run(
                 "INSERT OR REPLACE INTO suppressions VALUES (?, ?, ?)",

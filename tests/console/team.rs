@@ -180,8 +180,11 @@ fn two_members_share_a_day() {
     assert!(sent.header("Bcc").is_none() && sent.header("To").unwrap().contains(BOB) && !sent.text().contains(&note));
     assert_eq!(sent.message().attachment(0).unwrap().contents(), attached.as_bytes());
     bea.sees("Carl replied");
+    bea.press("#reply", &format!("That is all.{}{}", Key::Control, Key::Enter));
     bea.click("Resolve");
     carl.sees("Bea Berg set it to resolved");
+    g.settle();
+    assert_eq!((g.mailbox.to(BOB).len(), &g.latest_thread()["status"]), (2, &json!("resolved")));
 }
 
 #[test]
@@ -199,6 +202,12 @@ fn a_forward_and_a_new_mail_begin_threads_and_a_draft_for_more_readers_knows_les
     bea.click("Draft it for me");
     let suggested = until("the suggestion", || Some(bea.value("#reply")).filter(|text| text.contains(&latest)));
     assert!(!suggested.contains(&earlier), "Bob was not party to that");
+
+    bea.evaluate("document.querySelector('[name=manner]').value = 'reply'");
+    bea.replace("#reply", "For you alone.");
+    bea.click("Send");
+    assert_eq!(g.mailbox.wait_for(ANN, 3).recipients, [ANN]);
+    bea.sees("Bea Berg replied");
 
     bea.press("[name=manner]", "Forward");
     bea.press("[name=to]", EVE);

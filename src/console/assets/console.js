@@ -160,7 +160,10 @@ async function fetchPage() {
     isRefreshQueued = false;
     const versions = new Map(fields.map((field) => [field, field.version]));
     const response = await fetch(location.href);
-    if (response.status === 401) toast("You have been logged out.", true);
+    if (response.status === 401) {
+        for (const notice of all(document, "#offline")) notice.remove();
+        toast("You have been logged out.", true);
+    }
     if (!response.ok) return;
     const fresh = parse(await response.text());
     // Every setting's field depends on whether persona.json can be read.
@@ -339,8 +342,18 @@ function bindFields() {
 
 // Forms
 
-/** @type {(event: SubmitEvent) => Promise<void>} */
-async function submit(event) {
+/** The latest send that has a time for undoing. */
+let sending = Promise.resolve();
+
+/** @type {(event: SubmitEvent) => void} */
+function submitInOrder(event) {
+    const isWaiting = sendNow;
+    const submitted = submit(event, sending).catch(() => {});
+    if (sendNow && sendNow !== isWaiting) sending = submitted;
+}
+
+/** @type {(event: SubmitEvent, earlier: Promise<void>) => Promise<void>} */
+async function submit(event, earlier) {
     const form = /** @type {HTMLFormElement} */ (event.target);
     if (form.method !== "post") return;
     event.preventDefault();
@@ -358,6 +371,9 @@ async function submit(event) {
         form.ariaBusy = null;
         return toast("Nothing was sent.");
     }
+    // A reply that still waits goes first, or it would undo the Resolve that was clicked after it.
+    if (!("undo" in form.dataset)) sendNow?.();
+    await earlier;
     form.toggleAttribute("data-sent", true);
     await Promise.all(fields.map((field) => field.save()));
     const body = form.enctype === "multipart/form-data" ? data : sent;
@@ -590,7 +606,7 @@ document.addEventListener("change", ({ target }) => {
 });
 document.addEventListener("click", sendBeforeLeaving);
 document.addEventListener("visibilitychange", listen);
-document.addEventListener("submit", submit);
+document.addEventListener("submit", submitInOrder);
 document.addEventListener("keydown", shortcut);
 addEventListener("beforeunload", (event) => {
     if (sendNow || fields.some((field) => field.isDirty || field.theirs)) event.preventDefault();
