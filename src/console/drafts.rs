@@ -91,7 +91,7 @@ pub fn card(gateway: &Gateway, stored: &Draft, with_message: bool) -> Markup {
             }
             div.line {
                 button.primary[!is_stale] {
-                    @if is_stale { "Send anyway" } @else if is_reply { "Approve and send" } @else { "Approve" }
+                    @if is_stale && !is_reply { "Approve anyway" } @else if is_stale { "Send anyway" } @else if is_reply { "Approve and send" } @else { "Approve" }
                 }
                 button formaction={ "/drafts/" (draft.id) "/reject" } formnovalidate data-at-once { "Reject" }
             }

@@ -159,6 +159,15 @@ fn message(
     let (is_ours, is_heard) = (entry.direction == Direction::Outbound, entry.direction == Direction::Inbound);
     let (who, path) =
         (entry.name.as_deref().unwrap_or(entry.contact.label()), format!("/messages/{persona}/{}", entry.id));
+    if entry.direction == Direction::Synthetic && entry.contact.channel() == EMAIL {
+        return html! {
+            p.muted.small.deed id=(entry.id) {
+                "The gateway told the persona: " (entry.text.trim_matches(['(', ')'])) " · " (time(entry.at))
+                @if let Some(waits) = in_queue { " " (state(waits)) }
+                @if has_silent_run { " · " a href={ (path) "/why" } { "Why it sent nothing" } }
+            }
+        };
+    }
     let others: Vec<_> =
         entry.parties.iter().filter(|party| **party != entry.contact && !sent_for.contains(party)).cloned().collect();
     html! {

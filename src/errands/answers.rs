@@ -14,7 +14,8 @@ pub async fn act_on(gateway: &Gateway, job: &Job, ticket: Ticket) -> store::Resu
     let (errands, is_question) = hub.errands_with(&ticket).await?;
     let Some(errand) = errands.first() else { return Ok(None) };
     let not_done = |why: &str| Verdict::NotDone(why.into());
-    let text = mail::unquoted("", message.own_words()).trim().to_owned();
+    let text = mail::unquoted("", message.own_words());
+    let text = text.lines().take_while(|line| line.trim() != "--").collect::<Vec<_>>().join("\n").trim().to_owned();
     Ok(Some(match (errand.state, is_question, first_line(&text).0.as_str()) {
         _ if message.speaker.trust < Trust::Proven || message.speaker.contact != errand.terms.principal => {
             Verdict::Unauthorised
@@ -24,10 +25,10 @@ pub async fn act_on(gateway: &Gateway, job: &Job, ticket: Ticket) -> store::Resu
         (_, true, _) if !(1..=ANSWER_CHARS).contains(&text.chars().count()) => {
             not_done(&format!("an answer has 1 to {ANSWER_CHARS} characters"))
         }
-        (_, true, _) => match hub.answer_question(ticket, text, job.id.clone()).await? {
-            true => Verdict::Done("it answered an errand's question"),
-            false => not_done("that question has had its answer"),
-        },
+        (_, true, _) => hub
+            .answer_question(ticket, text, job.id.clone())
+            .await
+            .map(|()| Verdict::Done("it answered an errand's question"))?,
         (_, _, "yes" | "ok" | "confirm" | "confirmed" | "approve") => {
             hub.confirm_errands(ticket).await.map(|()| Verdict::Done("it confirmed an errand"))?
         }

@@ -55,7 +55,7 @@ pub async fn advance(gateway: &Gateway, now: DateTime<Utc>) -> store::Result<Opt
             gateway.hub.chase(errand).await?;
         } else {
             let report = gateway.personas.get(&errand.persona).and_then(|persona| letters::expiry(&persona, &errand));
-            gateway.hub.end_errand(errand.id, (ErrandState::Expired, None), None, report).await?;
+            gateway.hub.end_errand(errand.id, (ErrandState::Expired, errand.outcome), None, report).await?;
         }
     }
     Ok(None)

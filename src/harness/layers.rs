@@ -83,8 +83,7 @@ fn public_files(run: &Context<'_>) -> String {
 fn errand(run: &Context<'_>) -> String {
     let Some(engagement) = run.errand() else { return String::new() };
     let errand = &engagement.errand;
-    let answers: String =
-        errand.answers.iter().map(|answer| format!("\n\nIn answer to your question: {answer}")).collect();
+    let answers: String = errand.answers.iter().map(|answer| format!("\n\n{answer}")).collect();
     let advice = match engagement.is_outsiders {
         true if errand.awaits_answer => " A question to your principal still waits for its answer.",
         true => {
@@ -124,6 +123,12 @@ fn situation(run: &Context<'_>, unanswered: u32) -> String {
             quoted(speaker),
         ),
         false => String::new(),
+    };
+    let admin = match run.envelope.scheduled && run.envelope.responsibility().is_none() {
+        true => {
+            " The latest message is the server's own note to you, whoever it names as its sender: do as it says.".into()
+        }
+        false => admin,
     };
     let burst = match unanswered {
         0 => String::new(),

@@ -63,6 +63,7 @@ impl Entry {
             ErrandState::Open => "Open",
             ErrandState::Done => "Done",
             ErrandState::Cancelled => "Cancelled",
+            ErrandState::Expired if self.outcome.is_some() => "Failed",
             ErrandState::Expired => "Out of time",
         }
     }

@@ -28,8 +28,11 @@ pub async fn act_on(gateway: &Gateway, persona: &Persona, job: &Job) -> store::R
         on_draft(gateway, persona, job, member, &draft).await?
     } else if let Some((answered, handed)) = gateway.hub.handed_message(ticket.clone()).await? {
         on_handed(gateway, job, member, answered, handed).await?
-    } else if let Some(verdict) = crate::errands::answers::act_on(gateway, job, ticket).await? {
+    } else if let Some(verdict) = crate::errands::answers::act_on(gateway, job, ticket.clone()).await? {
         verdict
+    } else if job.envelope.message.in_reply_to == Some(format!("<{ticket}@{}>", persona.sender().domain())) {
+        // A model would take a bare "approve" for an order, and might say that it had been carried out.
+        Verdict::NotDone("what you were asked about has been erased or has expired".into())
     } else {
         return Ok(None);
     };

@@ -56,7 +56,9 @@ pub async fn pass_on(
         let history = gateway.histories.of(persona.id()).await?;
         let threads = gateway.hub.related_threads(&job.thread).await?;
         let earlier = history.turns_in(threads, &standing.audience, EARLIER_MESSAGES).await?;
-        for record in earlier.iter().rev().map(|filed| &filed.record).filter(|record| record.id != job.id) {
+        for record in
+            earlier.iter().rev().map(|filed| &filed.record).filter(|it| it.id != job.id && !it.is_prompted_by_gateway())
+        {
             text += &format!("Before that:\n\n{}\n", quoted(&record.message));
         }
     }

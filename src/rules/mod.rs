@@ -65,8 +65,12 @@ pub async fn apply(
     if met.iter().any(|rule| rule.approval) {
         hub.hold_by_rule(&job.id).await?;
     }
+    let may_ask = !standing.is_admin()
+        && message.kind == Kind::Person
+        && persona.grants().roles("hand_off", None, Roles::Anyone) != Roles::Nobody;
+    let is_asking = may_ask && asking::asks_for_person(&mail::unquoted(&message.subject, message.own_words()));
     // Earlier mail may have been left to this message's run.
-    let may_stop = !met.is_empty() && !insisted && hub.left_to(&job.id).await? == 0;
+    let may_stop = !met.is_empty() && !insisted && !is_asking && hub.left_to(&job.id).await? == 0;
     for rule in met.iter().filter(|rule| !rule.name.is_empty()) {
         mark_thread(gateway, persona, job, rule, rule.silent && may_stop).await?;
     }
@@ -76,15 +80,10 @@ pub async fn apply(
     }
 
     let by_rule = met.iter().find_map(|rule| Some((rule.hand_off.as_deref()?, &rule.name)));
-    let may_ask = !standing.is_admin()
-        && message.kind == Kind::Person
-        && persona.grants().roles("hand_off", None, Roles::Anyone) != Roles::Nobody;
     let note = match (by_rule, rules.person_after) {
         (Some((_, rule)), _) => format!("The rule {rule:?} hands this over."),
         _ if !may_ask => return Ok(steering),
-        _ if asking::asks_for_person(&mail::unquoted(&message.subject, message.own_words())) => {
-            "The writer asks for a person.".into()
-        }
+        _ if is_asking => "The writer asks for a person.".into(),
         (_, Some(limit))
             if message.channel == EMAIL && !steering.is_silent && hub.count_run(&job.id).await? >= limit.get() =>
         {

@@ -43,15 +43,16 @@ fn continue_run(db: &Connection, message: &MessageId, job: &MessageId, envelope:
     let Some(place) = place_of(db, message)? else { return Ok(()) };
     // A person who has answered by hand has seen the whole thread, so the persona adds nothing.
     let obstacles = format!(
-        "SELECT 1 FROM drafts WHERE message IN {RUNS} AND state = 'pending' AND proposal -> '$.call' NOT NULL
+        "SELECT 1 FROM drafts WHERE message IN {RUNS} AND state IN ('pending', 'stale') AND proposal -> '$.call' NOT NULL
          UNION ALL SELECT 1 FROM jobs JOIN job_contents USING (id) WHERE id IN {RUNS} AND id != ?2
              AND outcome IS NULL AND state NOT IN ('failed', 'quarantined')
          UNION ALL SELECT 1 FROM outbox WHERE job IN {RUNS} AND job != ?1 AND purpose = 'reply'
              AND job NOT IN (SELECT message FROM runs WHERE message IN {RUNS})"
     );
-    if db.value::<bool>(&obstacles, params![message, job])?.is_some() || hand_offs::colleague_in(db, &place)?.is_some()
-    {
+    if hand_offs::colleague_in(db, &place)?.is_some() {
         return Ok(());
+    } else if db.value::<bool>(&obstacles, params![message, job])?.is_some() {
+        return super::desk::answered(db, &place.thread);
     }
     let decisions = format!(
         "SELECT 'Your call of ' || coalesce(proposal ->> '$.call.call.tool', 'a tool'), state FROM drafts

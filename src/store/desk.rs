@@ -12,9 +12,9 @@ use super::{Hub, Parcel, Result, events, members, now, outbox};
 use crate::envelope::{Envelope, Handling};
 
 const BATCH: u32 = 500;
-/// A stale draft waits for nobody. The condition names both states so that their index is used.
-const HAS_DRAFT: &str =
-    "thread IN (SELECT thread FROM drafts WHERE state IN ('pending', 'stale') AND state = 'pending')";
+/// A stale reply has been replaced, but a stale call still needs a decision.
+const HAS_DRAFT: &str = "thread IN (SELECT thread FROM drafts WHERE state IN ('pending', 'stale')
+    AND (state = 'pending' OR proposal -> '$.call' NOT NULL))";
 const COLUMNS: &str = "thread, persona, updated_at, status, status_at, assignee, priority, labels, reminded";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum, ToSchema)]
@@ -288,7 +288,8 @@ pub(super) fn answered(db: &Connection, thread: &str) -> rusqlite::Result<()> {
     if db.value::<bool>("SELECT 1 FROM desk WHERE thread = ? AND status = 'snoozed'", [thread])?.is_some() {
         return Ok(());
     }
-    let sql = "SELECT 1 FROM drafts WHERE thread = ? AND state IN ('pending', 'stale') AND state = 'pending'";
+    let sql = "SELECT 1 FROM drafts WHERE thread = ? AND state IN ('pending', 'stale')
+               AND (state = 'pending' OR proposal -> '$.call' NOT NULL)";
     set_status(db, thread, if db.value::<bool>(sql, [thread])?.is_some() { Status::Open } else { Status::Waiting })
 }
 

@@ -249,9 +249,6 @@ fn decide(
     if let Some(who) = &who {
         members::record(db, who, &format!("{state:?} {action}").to_lowercase(), Some(&draft.thread))?;
     }
-    if matches!(work, Some(Work::Call(_))) && !is_rejected {
-        desk::answered(db, &draft.thread)?;
-    }
     if let Some(work) = work {
         work::queue(db, work, Some(draft.thread.as_str().into()), id.as_bytes())?;
     }

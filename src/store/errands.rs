@@ -20,6 +20,9 @@ const BY_ERRAND: &str = "set going by an errand";
 const BEGIN: &str = "(They have not written. Your errand begins: write your first mail to them now.)";
 const CHASE: &str = "(They have written nothing new. Remind them kindly, unless you wait for nothing from them.)";
 const ANSWERED: &str = "(They have written nothing new. Your principal has answered your question. Go on with that.)";
+/// Among several outsiders, a question may hold what one of them wrote alone.
+const QUESTION: &str = "iif(json_array_length(terms, '$.outsiders') = 1,
+    'Question: ' || (envelope ->> '$.message.headers[0][1]') || char(10), '')";
 const IS_LIVE: &str = "state IN ('proposed', 'open')";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -196,18 +199,18 @@ impl Hub {
         self.change_errands(ask).await
     }
 
-    /// `by` is the principal's message. False if another has answered the question before.
-    pub(crate) async fn answer_question(&self, ticket: Ticket, answer: String, by: String) -> Result<bool> {
+    /// `by` is the principal's message. A further answer is added as a correction.
+    pub(crate) async fn answer_question(&self, ticket: Ticket, answer: String, by: String) -> Result<()> {
         let record = move |db: &Connection| {
-            let sql = "UPDATE errand_questions SET answer = ?1, answered_by = ?2
-                       WHERE ticket = ?3 AND coalesce(answered_by, ?2) = ?2 RETURNING errand, message, envelope";
+            let sql = "UPDATE errand_questions SET answer = coalesce(answer || char(10) || 'Corrected later: ', '') || ?1,
+                       answered_by = ?2 WHERE ticket = ?3 AND answered_by IS NOT ?2 RETURNING errand, message, envelope";
             let read = |row: &Row| Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?, sql::json(row, 2)?));
             let Some((errand, message, envelope)) = db.rows(sql, params![answer, by, Name(&ticket)], read)?.pop()
             else {
-                return Ok(false);
+                return Ok(());
             };
-            work::queue_run(db, &envelope, place_of(db, &message)?, (&message, None), &ticket.to_string())?;
-            await_outsiders(db, &errand, 0).map(|()| true)
+            work::queue_run(db, &envelope, place_of(db, &message)?, (&message, None), &format!("answer {by}"))?;
+            await_outsiders(db, &errand, 0)
         };
         self.change_errands(record).await
     }
@@ -250,7 +253,8 @@ impl Hub {
 fn select(db: &Connection, filter: &str, values: impl Params) -> rusqlite::Result<Vec<Errand>> {
     let sql = format!(
         "SELECT id, message, persona, thread, state, terms, ends_at, outcome,
-             (SELECT json_group_array(answer) FROM errand_questions WHERE errand = errands.id AND answer NOT NULL),
+             (SELECT json_group_array({QUESTION} || 'Answer: ' || answer) FROM errand_questions
+              WHERE errand = errands.id AND answer NOT NULL),
              EXISTS (SELECT 1 FROM errand_questions WHERE errand = errands.id AND answer IS NULL)
          FROM errands WHERE {filter} ORDER BY id DESC"
     );
@@ -287,6 +291,14 @@ fn set_going(db: &Connection, errand: &Errand, text: &str, cause: &str) -> rusql
     let Some(envelope) = errand.envelope(route, text) else { return Ok(None) };
     let place = errand.thread.as_deref().map(|thread| Place::main(thread.into()));
     Ok(Some(work::queue_run(db, &envelope, place, (&errand.message, None), cause)?.to_string()))
+}
+
+/// An errand whose only outsider cannot be reached is due to end now.
+pub(super) fn give_up_on(db: &Connection, job: &str, outsider: &Contact) -> rusqlite::Result<()> {
+    let sql = "UPDATE errands SET ends_at = ?1, due_at = ?1, outcome = 'Mail to them could not be delivered.'
+               WHERE thread = (SELECT thread FROM messages WHERE id = ?2) AND state = 'open'
+               AND terms -> 'outsiders' = json_array(lower(?3))";
+    db.run(sql, params![now(), job, outsider]).map(drop)
 }
 
 fn await_outsiders(db: &Connection, id: &str, chases: u32) -> rusqlite::Result<()> {

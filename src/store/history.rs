@@ -62,6 +62,13 @@ pub(crate) struct Filed {
     pub relation: Relation,
 }
 
+impl Record {
+    /// Such as a follow-up that is due. It bears its conversation's speaker, who has not written it.
+    pub(crate) fn is_prompted_by_gateway(&self) -> bool {
+        self.direction == Direction::Synthetic && self.message.speaker.trust != crate::envelope::Trust::Operator
+    }
+}
+
 #[derive(Clone)]
 pub struct History {
     pub(super) db: Database,

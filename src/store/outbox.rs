@@ -292,6 +292,7 @@ fn end_delivery(db: &Connection, parcel: &str, recipient: &Contact, failure: Opt
         && let Some(job) = db.value::<String>(sql, [parcel])?
     {
         super::desk::set_status_by(db, &job, super::Status::Open)?;
+        super::errands::give_up_on(db, &job, recipient)?;
     }
     events::delivery_ended(db, parcel, recipient, failure)
 }

@@ -100,9 +100,8 @@ async fn run(
         }
         return Ok(ending.remembered(standing.identity).into());
     }
-    // A customer who is to reach a person does so without the model, and whatever a rule says of silence.
     let referral = steering.referral.as_ref();
-    if let Some(referral) = referral.filter(|it| it.is_at_once || steering.is_silent) {
+    if let Some(referral) = referral.filter(|it| it.is_at_once) {
         return refer(gateway, persona, job, &standing, referral).await;
     } else if steering.is_silent {
         read_attachments(gateway, persona, job).await?;
@@ -153,7 +152,12 @@ async fn run(
     }
     let mut ending = Ending::new(gateway, persona, job).remembered(standing.identity);
     if let Some(HandOff { to, note }) = &answer.hand_off {
-        ending = ending.with_hand_off(&standing, to, Some(note)).await?;
+        let waiting = if answer.holds_calls {
+            "\nAn action for this waits for approval. You will hear if it is made."
+        } else {
+            ""
+        };
+        ending = ending.with_hand_off(&standing, to, Some(&format!("{note}{waiting}"))).await?;
     }
     if answer.holds_calls {
         ending = ending.with_held_calls().await?;

@@ -66,13 +66,17 @@ pub fn unanswered(job: &Job, detail: &str) -> Notice {
     }
 }
 
-pub fn not_performed(job: &str, persona: &str, call: &str, result: &str) -> Notice {
+pub fn not_performed(job: &str, persona: &str, call: &str, result: &crate::store::ToolResult) -> Notice {
+    let is_unknown = result.status == crate::store::CallStatus::Unknown;
     Notice {
         topic: format!("not performed {job}"),
         quiet: HOURS * 24,
         persona: Some(persona.into()),
-        subject: "An approved action did not succeed".into(),
-        text: format!("{}\nIts result:\n\n{}", verbatim(call), verbatim(result)),
+        subject: format!(
+            "An approved action {}",
+            if is_unknown { "may or may not have been made" } else { "did not succeed" }
+        ),
+        text: format!("{}\nIts result:\n\n{}", verbatim(call), verbatim(&result.text)),
     }
 }
 

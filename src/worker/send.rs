@@ -5,9 +5,11 @@ use postal::retry::Failure;
 use super::notices;
 use crate::gateway::Gateway;
 use crate::harness::Run;
+use crate::ids::Output;
+use crate::outgoing::verbatim;
 use crate::oversight::{self, drafts};
 use crate::persona::Persona;
-use crate::store::{CallStatus, Commit, Task};
+use crate::store::{CallStatus, Commit, Parcel, Task};
 use crate::work::{DecidedCall, Outbound, Work};
 use crate::{identity, memory, outgoing};
 
@@ -45,7 +47,19 @@ async fn perform(gateway: &Gateway, persona: &Persona, task: &Task, decided: Dec
     } else {
         let result = run.perform(call.call).await?;
         if result.status != CallStatus::Done {
-            gateway.notify(notices::not_performed(id, persona.id(), &call.description, &result.text)).await?;
+            gateway.notify(notices::not_performed(id, persona.id(), &call.description, &result)).await?;
+        }
+        // No run will tell of it, and the colleague might otherwise do the same again by hand.
+        if let Some(colleague) = gateway.hub.colleague_for(id).await? {
+            let text = format!(
+                "{}\nIts result:\n\n{}\nThe customer has not been told.",
+                verbatim(&call.description),
+                verbatim(&result.text)
+            );
+            let subject = format!("An approved action was made: {}", envelope.message.subject);
+            if let Some(parcel) = outgoing::to_person(persona, &colleague, None, &subject, text) {
+                gateway.hub.send_within(id, Parcel { id: task.id.name(Output::HandOff), ..parcel }, Vec::new()).await?;
+            }
         }
     }
     if let Some(message) = message {

@@ -88,6 +88,7 @@ fn a_meeting_is_arranged_with_an_outsider_across_a_kill_and_ends_in_an_invitatio
         )
     };
     assert_has(&g.result_of(&from_bob(invite("11:30"))), "not free");
+    assert_has(&g.result_of(&from_bob(invite("22:00"))), "outside working hours");
 
     // The gateway dies after both calls, before it has written its reply.
     let (before, outcome) = (g.mailbox.to(BOB).len(), order("end_errand", json!({"outcome": "Tuesday at two"})));

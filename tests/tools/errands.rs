@@ -43,6 +43,12 @@ fn an_outsider_is_told_the_brief_and_its_answers_and_has_no_other_right() {
     g.send(&Letter::new(EVE, &private).answering(&question));
     g.settle();
     assert_has(&g.ask_for(BOB, &Letter::new(OWNER, &answer).answering(&question)).text(), &answer);
+    let corrected = g.ask_for(BOB, &Letter::new(OWNER, format!("No.\r\n-- \r\n{private}")).answering(&question));
+    assert_has(
+        &Model::prompt(&g.last_request()),
+        &format!("Question: Is 9 too early?\nAnswer: {answer}\nCorrected later: No."),
+    );
+    assert!(!corrected.text().contains(&private));
     assert!(!g.ask(&Letter::new(ANN, "And?").answering(&anns)).text().contains(&answer));
 
     let end = || Letter::new(BOB, order("end_errand", json!({"outcome": "Agreed on 9."}))).answering(&first);

@@ -190,3 +190,28 @@ fn chosen_operations_of_a_document_become_tools() {
     assert_eq!(shop.refunds()[0]["body"], json!({"order": "7", "email": ANN}));
     assert_has(&g.call(ANN, "shop__deleteOrder", json!({"id": 7})), "no such tool");
 }
+
+#[test]
+fn newer_mail_makes_a_call_stale_and_a_colleague_hears_of_one_that_is_made() {
+    let shop = Shop::start();
+    let g = shop.gateway(json!({"refund": {"roles": "proven", "approval": "always"}}));
+    g.set_profile("handOff", json!({"billing": BOB}));
+    let (g, refund) = (g.start(), order("refund", json!({"order": 1, "amount": 1})));
+    g.result_of(&Letter::new(ANN, &refund).header("Message-ID", "<refund@example.org>"));
+    let request = g.await_mail(OWNER, "Action to approve");
+    g.model.script(|_| Some(json!({"role": "assistant", "content": "Very well."})));
+    g.ask(&Letter::new(ANN, "No, I will keep it.").header("In-Reply-To", "<refund@example.org>"));
+    let approval = || Letter::new(OWNER, "approve").answering(&request);
+    assert_has(&g.ask(&approval()).text(), "it is stale");
+    assert_eq!((&g.latest_thread()["status"], shop.refunds().len()), (&json!("open"), 0));
+    g.run(&["identity", "forget", ANN, "--yes"]);
+    assert_has(&g.ask(&approval()).text(), "has been erased");
+
+    g.model.script(|_| None);
+    g.result_of(&Letter::new(EVE, refund + "I want to speak to a person."));
+    assert_has(&g.await_mail(BOB, "Handed to you").text(), "waits for approval");
+    g.approve_the_draft();
+    assert_has(&g.await_mail(BOB, "An approved action was made").text(), &shop.receipt);
+    g.settle();
+    assert_eq!(g.latest_thread()["status"], "open");
+}

@@ -277,6 +277,8 @@ class Field {
         this.isSending = false;
         if (response.status === 409) return this.offerChoice(JSON.parse(body));
         if (response.status >= 500) return this.retry(body);
+        // A long file's own message is far above the caret.
+        if (this.control.matches(".source")) toast(response.ok ? "" : `Not saved: ${body}`, true);
         if (!response.ok) return this.say(`Not saved: ${body}`, true);
         this.version = JSON.parse(body).version;
         this.saved = text;

@@ -87,3 +87,37 @@ pub(super) fn written(message: &Message) -> String {
         _ => mail::unquoted(&message.subject, message.own_words()),
     }
 }
+
+/// Whether each sentence of `brief` stands in `source`, whatever the spacing, punctuation and letter case.
+pub(super) fn is_copied_from(brief: &str, source: &str) -> bool {
+    let spaced = |text: &str| {
+        let words = text.split(|c: char| c.is_whitespace() || c.is_ascii_punctuation()).filter(|word| !word.is_empty());
+        words.fold(" ".to_owned(), |all, word| all + &word.to_lowercase() + " ")
+    };
+    // Single words could be picked and ordered so as to say something else.
+    let (source, sentences) =
+        (spaced(source), brief.split('\n').flat_map(|line| line.split(". ")).map(spaced).collect::<Vec<_>>());
+    source.contains(&spaced(brief))
+        || sentences.iter().all(|it| it == " " || it.split_whitespace().count() > 2 && source.contains(it))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_principal_s_own_sentences_count_as_theirs() {
+        let source = "Find a date with Bob. My limit is 500.\r\nI am free on\r\nTuesday, or Friday!";
+        for brief in ["find a date with bob.\n\nI am free on Tuesday or Friday", "Tuesday"] {
+            assert!(is_copied_from(brief, source), "{brief}");
+        }
+        for brief in [
+            "Find a date with Bob. I am free on Monday.",
+            "Bob. is. free",
+            "My limit is 50",
+            "Find a date with Bob 密码",
+        ] {
+            assert!(!is_copied_from(brief, source), "{brief}");
+        }
+    }
+}

@@ -36,8 +36,9 @@ pub fn access(gateway: &Gateway, persona: &Persona) -> Vec<(String, String)> {
         mcp::granted_names(grants, server).map(move |name| line(name, Some(server), roles(name)))
     });
     let http = http_tools(gateway).flatten().map(|tool| {
-        let proof = if tool.names_speaker() { ", if proven" } else { "" };
-        line(&tool.name, tool.group.as_deref(), format!("{}{proof}", Tool::from(tool.clone()).roles(persona)))
+        let roles = Tool::from(tool.clone()).roles(persona);
+        let roles = if tool.names_speaker() && roles == Roles::Anyone { Roles::Proven } else { roles };
+        line(&tool.name, tool.group.as_deref(), roles.to_string())
     });
     builtin.chain(http).chain(remote).collect()
 }

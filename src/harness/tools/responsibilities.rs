@@ -6,6 +6,7 @@ use chrono::Utc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::background::is_copied_from;
 use super::{Builtin, Done, Error, Invocation, NoArguments};
 use crate::envelope::{Contact, Trust};
 use crate::harness::Context;
@@ -13,6 +14,7 @@ use crate::scheduler::{Folder, Responsibility, edit};
 use crate::workspace::read_or_empty;
 
 const GROUP: Option<&str> = Some("responsibilities");
+const NAME: &str = "set_responsibility";
 const TASK_CHARS: usize = 4_000;
 
 pub const LIST: Builtin = Builtin {
@@ -25,10 +27,9 @@ pub const LIST: Builtin = Builtin {
 
 pub const SET: Builtin = Builtin {
     group: GROUP,
-    guarded: true,
     is_of_use: is_admins_message,
     ..Builtin::new::<Setting>(
-        "set_responsibility",
+        NAME,
         "Do something again and again on a schedule, as for \"send me a digest every morning\", or change such a task. \
          What you write then goes to the sender.",
         |call| Box::pin(set(call)),
@@ -72,7 +73,7 @@ struct Setting {
     name: String,
     /// Five cron fields, such as 0 8 * * 1-5 for weekdays at 08:00.
     schedule: Option<String>,
-    /// What to do each time. You will not see this conversation then.
+    /// What to do each time, best in the sender's own sentences. You will not see this conversation then.
     task: Option<String>,
     /// Such as Europe/Oslo, if it is not the usual one.
     timezone: Option<String>,
@@ -87,6 +88,16 @@ async fn set(call: &Invocation<'_>) -> Result<Done, Error> {
         return Err(Error::refused("there is none of that name, and a new one needs a schedule and a task."));
     } else if task.as_ref().is_some_and(|task| task.chars().count() > TASK_CHARS) {
         return Err(Error::refused(format!("the task may have {TASK_CHARS} characters.")));
+    }
+    // The task will run with an admin's rights, so somebody else's text must not have worded it.
+    let is_steered =
+        |task: &&String| call.exposure.foreign && !is_copied_from(task, &call.background.speakers_words(run));
+    if let Some(task) =
+        task.as_ref().filter(is_steered).filter(|_| !call.approved && run.persona.grants().needs_approval(NAME, GROUP))
+    {
+        let when = schedule.as_deref().unwrap_or("as before");
+        let why = "the run has read somebody else's text, and these are not your own words";
+        return Err(Error::NeedsApproval(format!("{NAME} ({why})\nName: {name}\nSchedule: {when}\n\n{task}")));
     }
     let speaker = &run.envelope.message.speaker;
     let reader = if speaker.trust == Trust::Operator { "owner" } else { speaker.contact.label() };

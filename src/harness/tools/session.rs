@@ -18,6 +18,7 @@ use crate::store::{CallStatus, Exposure, HeldCall, Obtained, ToolEvent, ToolResu
 
 const HELD: &str = "Not done yet: it waits for a person's approval. You are run again with the decision, and write \
     your reply then. A reply that you write now is not sent.";
+const SHOWN_TOKENS: usize = 200;
 const REJECTED: &str = "a person has rejected this call, so it was not made. Do not try it again.";
 
 #[derive(Serialize, Deserialize)]
@@ -144,7 +145,12 @@ impl<'a> Session<'a> {
             return Err(Error::refused(format!("this call has been made already. {}", earlier.result.text)));
         }
         if !approved && tool.needs_approval(run, exposure) {
-            return Err(Error::NeedsApproval(tool.describe(run, &call.arguments)));
+            // What it has just looked up is what an approver needs to judge the call.
+            let last =
+                background.events.last().filter(|it| it.message == **run.id() && it.result.status == CallStatus::Done);
+            let seen =
+                last.map(|it| format!("\n\nBefore that, {} gave:\n{}", it.tool, fit(&it.result.text, SHOWN_TOKENS)));
+            return Err(Error::NeedsApproval(tool.describe(run, &call.arguments) + &seen.unwrap_or_default()));
         }
         if tool.is_once() {
             self.write(Entry::Intent).await?;

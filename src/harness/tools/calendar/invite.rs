@@ -12,6 +12,7 @@ use crate::harness::Context;
 use crate::harness::tools::send_email::{reason_to_hold, recipients};
 use crate::harness::tools::{Builtin, Done, Error, Invocation, times};
 use crate::outgoing::{self, verbatim};
+use crate::persona::BusinessHours;
 use crate::store::Invitation;
 
 const USUAL_MINUTES: u32 = 30;
@@ -74,6 +75,15 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     };
     let invitation = changed(run, before, arguments)?;
     if run.outsiders_errand().is_some() && !invitation.is_cancelled {
+        let hours =
+            run.persona.additions().business_hours.clone().unwrap_or_else(|| BusinessHours::usual(run.persona.zone()));
+        let is_within_hours = hours.spans(invitation.start, invitation.end) == [(invitation.start, invitation.end)];
+        if !is_within_hours
+            && run.persona.additions().calendar.is_some()
+            && run.errand().is_some_and(|it| it.errand.answers.is_empty())
+        {
+            return Err(Error::refused("that time is outside working hours. Ask your principal first."));
+        }
         let busy = busy_times(run, (invitation.start, invitation.end)).await?;
         if busy.iter().any(|event| event.uid != invitation.uid) {
             return Err(Error::refused("that time is not free."));

@@ -7,7 +7,7 @@ use super::GROUP;
 use crate::envelope::{Contact, EMAIL, MailRoute, Route, Trust};
 use crate::errands::letters;
 use crate::harness::Context;
-use crate::harness::tools::background::written;
+use crate::harness::tools::background::{is_copied_from, written};
 use crate::harness::tools::catalog::Tool;
 use crate::harness::tools::send_email::{addresses_in, recipients};
 use crate::harness::tools::{Builtin, Done, Error, Invocation, times};
@@ -72,7 +72,10 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     // Where the sender has copied the persona on a mail to just these people, the errand goes on in that thread.
     let is_here = outsiders.iter().all(|it| readers.contains(it))
         && readers.iter().all(|it| outsiders.contains(it) || *it == principal);
-    let principal_name = message.speaker.name.clone().unwrap_or_else(|| principal.label().into());
+    let principal_name = match run.persona.additions().works_for.trim() {
+        name if !name.is_empty() && run.config.owner_contact.as_ref() == Some(&principal) => name.into(),
+        _ => message.speaker.name.clone().unwrap_or_else(|| principal.label().into()),
+    };
     let errand = |(n, outsiders): (usize, &[Contact])| {
         let route = match &run.envelope.route {
             Some(Route::Mail(route)) if is_here => route.clone(),
@@ -111,7 +114,7 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     let is_as_given = is_copied_from(&brief, &own_words)
         && outsiders.iter().all(is_named)
         && tools.iter().all(|tool| FOR_MEETINGS.contains(&&**tool))
-        && (is_here || !call.exposure.foreign);
+        && (is_here || call.background.is_speakers_alone(run, message));
     if is_as_given {
         run.add_errands(errands, None).await?;
         let next =
@@ -155,38 +158,4 @@ async fn lendable(call: &Invocation<'_>, mut tools: Vec<String>) -> Result<Vec<S
         }
     }
     Ok(tools)
-}
-
-/// Whether each sentence of `brief` stands in `source`, whatever the spacing, punctuation and letter case.
-fn is_copied_from(brief: &str, source: &str) -> bool {
-    let spaced = |text: &str| {
-        let words = text.split(|c: char| c.is_whitespace() || c.is_ascii_punctuation()).filter(|word| !word.is_empty());
-        words.fold(" ".to_owned(), |all, word| all + &word.to_lowercase() + " ")
-    };
-    // Single words could be picked and ordered so as to say something else.
-    let (source, sentences) =
-        (spaced(source), brief.split('\n').flat_map(|line| line.split(". ")).map(spaced).collect::<Vec<_>>());
-    source.contains(&spaced(brief))
-        || sentences.iter().all(|it| it == " " || it.split_whitespace().count() > 2 && source.contains(it))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_principal_s_own_sentences_count_as_theirs() {
-        let source = "Find a date with Bob. My limit is 500.\r\nI am free on\r\nTuesday, or Friday!";
-        for brief in ["find a date with bob.\n\nI am free on Tuesday or Friday", "Tuesday"] {
-            assert!(is_copied_from(brief, source), "{brief}");
-        }
-        for brief in [
-            "Find a date with Bob. I am free on Monday.",
-            "Bob. is. free",
-            "My limit is 50",
-            "Find a date with Bob 密码",
-        ] {
-            assert!(!is_copied_from(brief, source), "{brief}");
-        }
-    }
 }

@@ -97,7 +97,10 @@ impl Http {
             _ if status.is_success() && text.trim().is_empty() => Done::text(format!("It answered {status}.")),
             _ if status.is_success() => Done::text(text),
             _ if status.is_client_error() => Done::failed(format!("it answered {status}. {text}")),
-            _ => return broken(anyhow!("it answered {status}; redirects are not followed"), true).await,
+            _ if status.is_redirection() => {
+                return broken(anyhow!("it answered {status}, and redirects are not followed"), true).await;
+            }
+            _ => return broken(anyhow!("it answered {status}"), true).await,
         };
         Ok(if self.endpoint.trusted { done.private() } else { done.private().foreign() })
     }
