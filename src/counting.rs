@@ -6,3 +6,12 @@ pub fn counted(count: impl TryInto<u64>, one: &str, many: &str) -> String {
         count => format!("{} {many}", indicatif::HumanCount(count)),
     }
 }
+
+pub fn duration(millis: i64) -> String {
+    match millis {
+        ..1000 => format!("{millis} ms"),
+        1000..120_000 => format!("{:.1} s", millis as f64 / 1e3),
+        120_000..7_200_000 => format!("{} min", millis / 60_000),
+        _ => format!("{:.1} h", millis as f64 / 3.6e6),
+    }
+}

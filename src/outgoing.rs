@@ -12,6 +12,7 @@ use crate::envelope::{
 use crate::ids::{MessageId, Output};
 use crate::mail::{self, Attachment, Automatic, Mailbox, Outgoing};
 use crate::persona::Persona;
+use crate::rating;
 use crate::store::{Answer, Direction, Parcel, Purpose, Record, now};
 use crate::ticket::Ticket;
 use crate::work::{Outbound, Prompting};
@@ -66,7 +67,14 @@ fn along(
         None => (None, Automatic::Generated),
     };
     let outgoing = Outgoing { automatic, ..answer_along(persona, mail, said) };
-    let parcel = Parcel { id, thread: Some(thread.into()), ..seal(persona, Purpose::Reply, &outgoing, mail.hops) };
+    // The links stay out of history, where a model would learn to write them itself.
+    let is_rated = persona.additions().ratings && mail.in_reply_to.is_some() && Ticket::within(&mail.subject).is_none();
+    let rated = is_rated.then(|| Outgoing {
+        markdown: outgoing.markdown.clone() + &rating::links(&mail.from, thread),
+        ..outgoing.clone()
+    });
+    let sealed = seal(persona, Purpose::Reply, rated.as_ref().unwrap_or(&outgoing), mail.hops);
+    let parcel = Parcel { id, thread: Some(thread.into()), ..sealed };
     // The reply was written for exactly this audience.
     let mut parties = route.recipients();
     if !parties.contains(&answered.from) {

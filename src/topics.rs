@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use crate::config::Memory;
+use crate::memory::{PATIENCE, embed_in_time};
 use crate::model::Embedder;
 use crate::store::memory::{Term, is_stop_word, words};
 
@@ -57,10 +58,7 @@ impl<'a> Wording<'a> {
 
     async fn likeness(&self, topic: &str) -> Option<f32> {
         let embedder = self.settings.vectors.then(|| Embedder::new(&self.settings.embeddings))?;
-        let embed = async |text: &str| {
-            let embedded = tokio::time::timeout(crate::memory::PATIENCE, embedder.embed(vec![text.into()])).await;
-            embedded.ok()?.inspect_err(|error| tracing::warn!(%error, "topics are matched by words alone")).ok()?.pop()
-        };
+        let embed = async |text: &str| embed_in_time(embedder.clone(), vec![text.into()], PATIENCE).await?.pop();
         let own = self.vector.get_or_init(|| embed(&self.beginning)).await.as_ref()?;
         let key = (embedder.model_id(), topic.to_owned());
         let known = TOPICS.lock().get(&key).cloned();

@@ -4,6 +4,7 @@ mod browser;
 mod editing;
 mod guards;
 mod knowledge;
+mod outcomes;
 mod people;
 mod team;
 mod truth;

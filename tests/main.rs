@@ -17,6 +17,7 @@ mod machines;
 mod memory;
 mod models;
 mod operating;
+mod outcomes;
 mod personas;
 mod reading;
 mod recipients;

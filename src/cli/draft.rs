@@ -45,7 +45,7 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
             let by = |draft: &TeamDraft| {
                 draft.settled_by.as_ref().map(|who| format!("Settled by {who}\n")).unwrap_or_default()
             };
-            out.show(&shown.first(), || shown.iter().map(|draft| describe(&draft.entry) + &by(draft)).collect())
+            out.show(&shown.first(), || shown.iter().map(|draft| describe(draft) + &by(draft)).collect())
         }
         Command::Approve { id, text, stale } => {
             decide(gateway, &id, Decision::Approve { text, even_if_stale: stale }, out).await
@@ -69,7 +69,7 @@ async fn list(gateway: &Gateway, persona: Option<String>, all: bool, out: Output
     )
 }
 
-fn describe(entry: &Entry) -> String {
+fn describe(TeamDraft { entry, reasons, .. }: &TeamDraft) -> String {
     let to = if entry.to.is_empty() { String::new() } else { format!(" to {}", listed(&entry.to)) };
     let files: String = entry.attachments.iter().map(|name| format!("Attachment: {name}\n")).collect();
     format!(
@@ -79,7 +79,7 @@ fn describe(entry: &Entry) -> String {
         verbatim(entry.message.trim()),
         entry.state,
         entry.kind,
-        verbatim(entry.text.trim()),
+        verbatim(&crate::checks::annotated(entry.text.trim(), reasons)),
     )
 }
 

@@ -7,6 +7,7 @@ mod daemon;
 mod doctor;
 mod draft;
 mod errand;
+mod gap;
 mod identity;
 mod knowledge;
 mod logs;
@@ -15,6 +16,7 @@ mod mcp;
 mod member;
 mod memory;
 mod moving;
+mod outcomes;
 mod output;
 mod persona;
 mod process;
@@ -28,6 +30,7 @@ mod send;
 mod serve;
 mod setup;
 mod status;
+mod testing;
 mod thread;
 mod token;
 
@@ -99,6 +102,13 @@ enum Command {
     Prompt(prompt::Arguments),
     /// Answer past messages again, with no effect, and show old and new side by side
     Replay(replay::Arguments),
+    /// Run the personas' saved tests, with no effect
+    Test(testing::Arguments),
+    /// Show how conversations have gone
+    Report(outcomes::Arguments),
+    /// See what personas could not answer, and close such gaps with articles
+    #[command(subcommand)]
+    Gap(gap::Command),
     /// See and run responsibilities and follow-ups
     Scheduler(scheduler::Arguments),
     /// See and cancel the tasks that personas have with outsiders
@@ -260,6 +270,9 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Gateway(GatewayCommand::Stop) => control::stop(&workspace, out).await,
         Command::Gateway(GatewayCommand::Restart) => control::restart(&workspace, out).await,
         Command::Replay(arguments) => replay::run(arguments, &*open()?, out).await,
+        Command::Test(arguments) => testing::run(arguments, &*open()?, out).await,
+        Command::Report(arguments) => outcomes::run(arguments, &*open()?, out).await,
+        Command::Gap(command) => gap::run(command, &*open()?, out).await,
         Command::Logs(arguments) => logs::run(arguments, &workspace, out).await,
         Command::Backup { file } => moving::back_up(&file, &workspace, out).await,
         Command::Restore { file } => moving::restore(&file, &workspace, out).await,

@@ -6,8 +6,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::output::{Output, printable, progress};
 use crate::gateway::Gateway;
+use crate::knowledge::learn::PastMail;
 use crate::model::{Choice, Provider, Settings};
-use crate::operations::replay::{self, Replayed};
+use crate::operations::replay::{self, Judged, Replayed};
 use crate::operations::{personas, threads};
 use crate::store::{ThreadFilter, ToolEvent};
 
@@ -36,6 +37,15 @@ pub struct Arguments {
     /// Try another server
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
+    /// Ask a model whether each two answers differ in substance
+    #[arg(long)]
+    judge: bool,
+    /// Answer the customers' mail in this mbox or Maildir, beside what your team wrote
+    #[arg(long, value_name = "PATH", conflicts_with = "threads")]
+    mailbox: Option<PathBuf>,
+    /// An address or a domain whose answers there are the team's. By default, the address that has answered the most people
+    #[arg(long, value_delimiter = ',', requires = "mailbox")]
+    team: Vec<String>,
 }
 
 pub fn provider(name: &str) -> Result<Provider, String> {
@@ -43,7 +53,8 @@ pub fn provider(name: &str) -> Result<Provider, String> {
 }
 
 pub async fn run(arguments: Arguments, gateway: &Gateway, out: Output) -> Result<()> {
-    let Arguments { threads: named, persona, limit, personality, provider, model, base_url } = arguments;
+    let Arguments { threads: named, persona, limit, personality, provider, model, base_url, judge, mailbox, team } =
+        arguments;
     let (mut selector, mut chosen) = (persona, Vec::new());
     for prefix in &named {
         let found = threads::find(gateway, &threads::histories(gateway, selector.as_deref())?, prefix).await?;
@@ -51,7 +62,17 @@ pub async fn run(arguments: Arguments, gateway: &Gateway, out: Output) -> Result
         chosen.push(found);
     }
     let persona = personas::chosen(gateway, selector.as_deref())?;
-    if named.is_empty() {
+    let mut past = Vec::new();
+    if let Some(path) = &mailbox {
+        let mail = PastMail::read(path)?;
+        past = mail.exchanges(&if team.is_empty() { mail.likely_team() } else { team });
+        past.retain(|it| it.turns.last().is_some_and(|(question, _)| !question.trim().is_empty()));
+        ensure!(
+            !past.is_empty(),
+            "no customer's mail with the team's answer was found there; it needs both, and perhaps --team"
+        );
+        past.truncate(limit);
+    } else if named.is_empty() {
         let most = u32::try_from(limit.saturating_mul(5)).unwrap_or(u32::MAX);
         chosen = threads::list(
             gateway,
@@ -70,12 +91,12 @@ pub async fn run(arguments: Arguments, gateway: &Gateway, out: Output) -> Result
                 .extend(replay::occasions(gateway, persona.id(), &listed.thread.id, limit - occasions.len()).await?);
         }
     }
-    ensure!(!occasions.is_empty(), "{} has answered nothing there yet", persona.label());
+    ensure!(!occasions.is_empty() || !past.is_empty(), "{} has answered nothing there yet", persona.label());
 
     if let Some(file) = &personality {
         postal::files::read_text(file).with_context(|| file.display().to_string())?;
     }
-    let usual = gateway.choice_of(&persona);
+    let (usual, as_it_is) = (gateway.choice_of(&persona), persona.clone());
     // Another provider must not be sent this one's key.
     let (base, tuning) = match provider.filter(|other| *other != usual.provider) {
         Some(provider) => (Settings { provider, ..Settings::default() }, Default::default()),
@@ -85,22 +106,32 @@ pub async fn run(arguments: Arguments, gateway: &Gateway, out: Output) -> Result
     let persona = persona.variant_with(Choice { settings, tuning }, personality);
     gateway.prepare_model(&persona).await?;
     let bar = progress("Replaying");
-    bar.set_length(occasions.len() as u64);
-    let runs = stream::iter(occasions).map(|occasion| replay::replay(gateway, &persona, occasion)).buffered(AT_ONCE);
-    let replayed: Vec<_> = runs.inspect(|_| bar.inc(1)).try_collect().await?;
+    bar.set_length((occasions.len() + past.len()) as u64);
+    let own = stream::iter(occasions).map(|occasion| replay::replay(gateway, &persona, occasion)).buffered(AT_ONCE);
+    let teams = stream::iter(past).map(|it| replay::replay_past(gateway, &persona, it)).buffered(AT_ONCE);
+    let weigh = async |replayed| match judge {
+        true => Ok(replay::judge(gateway, &as_it_is, replayed).await),
+        false => Ok(Judged { replayed, differs_in_substance: None, why: None }),
+    };
+    let all: Vec<_> = own.chain(teams).and_then(weigh).inspect(|_| bar.inc(1)).try_collect().await?;
     drop(bar);
-    let (history, ids) = (gateway.histories.of(persona.id()).await?, replayed.iter().map(|it| it.message.clone()));
+    let replayed = || all.iter().map(|it| &it.replayed);
+    let (history, ids) = (gateway.histories.of(persona.id()).await?, replayed().map(|it| it.message.clone()));
     let called_then = history.tool_events(ids.collect(), &gateway.hub.admins()).await?;
-    out.show(&replayed, || {
-        let changed = replayed.iter().filter(|it| it.changed).count();
-        let tokens: u64 =
-            replayed.iter().map(|it| u64::from(it.run.input_tokens) + u64::from(it.run.output_tokens)).sum();
-        let tables: String = replayed.iter().map(|replayed| side_by_side(replayed, &called_then)).collect();
-        format!(
-            "{tables}{changed} of {} answers differ. It took {tokens} tokens, and nothing was sent or stored.",
-            replayed.len()
-        )
+    out.show(&all, || {
+        let changed = replayed().filter(|it| it.changed).count();
+        let tokens: u64 = replayed().map(|it| u64::from(it.run.input_tokens) + u64::from(it.run.output_tokens)).sum();
+        let tables: String = all.iter().map(|it| side_by_side(&it.replayed, &called_then) + &verdict(it)).collect();
+        let [differing, unjudged] = [Some(true), None].map(|verdict| all.iter().filter(|it| it.differs_in_substance == verdict).count());
+        let substance = if judge { format!(", {differing} in substance ({unjudged} could not be judged)") } else { String::new() };
+        format!("{tables}{changed} of {} answers differ{substance}. It took {tokens} tokens, and nothing was sent or stored.", all.len())
     })
+}
+
+fn verdict(Judged { differs_in_substance, why, .. }: &Judged) -> String {
+    let verdict = differs_in_substance
+        .map_or("Not judged", |differs| if differs { "Differs in substance" } else { "The same in substance" });
+    why.as_ref().map(|why| format!("{verdict}: {why}\n\n")).unwrap_or_default()
 }
 
 fn side_by_side(

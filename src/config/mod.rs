@@ -12,6 +12,7 @@ mod mailbox;
 mod memory;
 mod prompt;
 mod relay;
+mod reports;
 mod secrets;
 mod senders;
 mod tools;
@@ -41,6 +42,7 @@ pub(crate) use self::memory::Cheaper;
 pub use self::memory::Memory;
 pub use self::prompt::Budgets;
 pub use self::relay::{Relay, RelayUrl};
+pub(crate) use self::reports::ReportSettings;
 pub use self::secrets::parse_secrets;
 pub(crate) use self::secrets::secret;
 pub(crate) use self::senders::{Carriers, Forwarders};
@@ -90,6 +92,7 @@ pub(crate) struct Additions {
     pub knowledge: KnowledgeSettings,
     pub desk: desk::DeskSettings,
     pub tools: HttpTools,
+    pub reports: ReportSettings,
     pub hooks: BTreeMap<String, hooks::LaterEvents>,
 }
 
@@ -123,6 +126,8 @@ struct File {
     _knowledge: KnowledgeSettings,
     #[serde(rename = "desk")]
     _desk: desk::DeskSettings,
+    #[serde(rename = "reports")]
+    _reports: ReportSettings,
 }
 
 impl From<File> for Config {
@@ -182,6 +187,20 @@ impl Default for Http {
     fn default() -> Self {
         Self { listen: ([127, 0, 0, 1], 8025).into(), url: None }
     }
+}
+
+/// One text, or a list of them.
+pub(crate) fn texts<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "write a text, or a list of texts")]
+    enum Written {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(match Written::deserialize(input)? {
+        Written::One(one) => vec![one],
+        Written::Many(many) => many,
+    })
 }
 
 /// A mail address keeps its letter case here.

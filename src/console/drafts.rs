@@ -10,6 +10,7 @@ use super::access::Visit;
 use super::answers::{Done, Result};
 use super::frame::Section;
 use super::parts::*;
+use crate::checks::{self, Fault};
 use crate::gateway::Gateway;
 use crate::operations::drafts::{self, Entry};
 use crate::operations::not_found;
@@ -31,7 +32,7 @@ async fn page(visit: Visit) -> Result<Markup> {
     let content = html! {
         (heading("Drafts", "Nothing here is sent or done until you approve it.", html! {}))
         div.stack #drafts data-live {
-            @for draft in waiting.iter().take(PAGE as usize) { (card(&visit.gateway, draft, true)) }
+            (cards(&visit, &waiting[..waiting.len().min(PAGE as usize)], true).await?)
             @if waiting.len() > PAGE as usize {
                 p.more { (waiting.len() - PAGE as usize) " more follow as you settle these." }
             }
@@ -49,7 +50,13 @@ async fn page(visit: Visit) -> Result<Markup> {
 }
 
 /// In its own thread, the message that it answers is in sight already.
-pub fn card(gateway: &Gateway, stored: &Draft, with_message: bool) -> Markup {
+pub async fn cards(Visit { gateway, member, .. }: &Visit, drafts: &[Draft], with_message: bool) -> Result<Markup> {
+    Ok(html! {
+        @for draft in drafts { (card(gateway, (draft, &gateway.hub.faults_of(&draft.id).await?), with_message, member.is_admin())) }
+    })
+}
+
+fn card(gateway: &Gateway, (stored, faults): (&Draft, &[Fault]), with_message: bool, is_admin: bool) -> Markup {
     let (draft, their_files) = (Entry::from(stored.clone()), &stored.envelope.message.attachments);
     let (is_reply, is_stale) = (draft.kind == "reply", draft.state == DraftState::Stale);
     let (name, field) = (gateway.personas.name_of(&draft.persona), format!("draft-{}", draft.id));
@@ -79,6 +86,13 @@ pub fn card(gateway: &Gateway, stored: &Draft, with_message: bool) -> Markup {
                 p.notice { "The thread has moved on since this was written." }
                 input type="hidden" name="stale" value="true";
             }
+            @if !faults.is_empty() {
+                div.notice.stack.faults {
+                    b { "The checks have held this" }
+                    div.plain dir="auto" { @for (piece, is_fault) in checks::marked(&draft.text, faults) { @if is_fault { mark { (piece) } } @else { (piece) } } }
+                    ul { @for fault in faults { li { (fault.to_string()) } } }
+                }
+            }
             @if is_reply {
                 label for=(field) { b { (name) " would reply" } span.muted { " to " (draft.to.join(", ")) } }
                 textarea id=(field) name="text" rows="5" required dir="auto" data-kept { (editable(&draft.text)) }
@@ -89,11 +103,12 @@ pub fn card(gateway: &Gateway, stored: &Draft, with_message: bool) -> Markup {
             @if !draft.attachments.is_empty() {
                 div.line.wrap { @for (n, file) in draft.attachments.iter().enumerate() { a.file href={ "/drafts/" (draft.id) "/files/" (n) } download { bdi.cut { (file) } } } }
             }
-            div.line {
+            div.line.wrap {
                 button.primary[!is_stale] {
                     @if is_stale && !is_reply { "Approve anyway" } @else if is_stale { "Send anyway" } @else if is_reply { "Approve and send" } @else { "Approve" }
                 }
                 button formaction={ "/drafts/" (draft.id) "/reject" } formnovalidate data-at-once { "Reject" }
+                @if is_admin && is_reply { button.quiet.end formaction={ "/drafts/" (draft.id) "/save-test" } data-at-once data-keeps { "Save as a test" } }
             }
         }
     }

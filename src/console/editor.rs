@@ -15,7 +15,7 @@ use super::fields::{self, Control};
 use super::frame::Section;
 use super::inbox::CHANNELS;
 use super::parts::*;
-use super::{personas, rules, try_it};
+use super::{personas, rules, testing, try_it};
 use crate::gateway::Gateway;
 use crate::harness::tools::overview;
 use crate::harness::{self, Overrun};
@@ -23,7 +23,7 @@ use crate::knowledge::sites;
 use crate::operations::editing::{self, Reader};
 use crate::operations::not_found;
 use crate::persona::{
-    KNOWLEDGE_FOLDER, PERSONALITY_FILE, PROCEDURES_FOLDER, Persona, RESPONSIBILITIES_FOLDER, files_under,
+    KNOWLEDGE_FOLDER, PERSONALITY_FILE, PROCEDURES_FOLDER, Persona, RESPONSIBILITIES_FOLDER, TESTS_FOLDER, files_under,
 };
 use crate::scheduler::Folder;
 
@@ -88,6 +88,7 @@ async fn page(visit: Visit, Path(id): Path<String>, Query(Opened { file }): Quer
         ("Rules", rules::section(&editor.reader)),
         ("Tools", editor.grants()),
         ("Responsibilities", editor.responsibilities()),
+        ("Tests", editor.tests()),
     ];
     sections.extend(persona.profile.blueprint.is_none().then(|| ("Deployments", editor.deployments())));
     let about = html! {
@@ -310,6 +311,17 @@ impl Editor<'_> {
                 div.stack data-key=(piece) { (fields::field(&self.reader, &piece, label, Control::Source)) (self.remover(&piece)) }
             } }
             (self.adder(PROCEDURES_FOLDER, "Add one", "Name, such as refunds"))
+        }
+    }
+
+    fn tests(&self) -> Markup {
+        html! {
+            (testing::runner(self.persona))
+            div.stack #test-files data-live { @for file in crate::saved_tests::files(self.persona) {
+                @let piece = self.piece_of(&file);
+                details.fold data-key=(piece) { summary { (piece) } div.stack { (self.field(&piece, "The test", Control::Source)) (self.remover(&piece)) } }
+            } }
+            (self.adder(TESTS_FOLDER, "Add one", "Name, such as opening-hours"))
         }
     }
 

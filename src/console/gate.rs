@@ -50,8 +50,18 @@ const WORKED: [(&str, &str); 17] = [
 ];
 
 /// These change nothing, or log that themselves.
-const UNLOGGED: [&str; 5] =
-    ["/personas/{id}/try", "/personas/{id}/try/again", "/team/add", "/team/remove", "/errands/{id}/cancel"];
+const UNLOGGED: [&str; 10] = [
+    "/personas/{id}/try",
+    "/personas/{id}/try/again",
+    "/personas/{id}/run-tests",
+    "/team/add",
+    "/team/remove",
+    "/errands/{id}/cancel",
+    "/gaps/{id}/close",
+    "/gaps/{id}/dismiss",
+    "/gaps/{id}/draft",
+    "/reports/export",
+];
 
 /// What the audit log is to say once the request has succeeded.
 pub struct Deed {

@@ -11,6 +11,7 @@ mod errands;
 mod facts;
 mod fields;
 mod frame;
+mod gaps;
 mod gate;
 mod graph;
 mod inbox;
@@ -25,10 +26,13 @@ mod person;
 mod personas;
 mod plot;
 mod queue;
+mod reports;
 mod rules;
 mod summaries;
 mod team;
+mod testing;
 mod thread;
+mod trust;
 mod try_it;
 mod versions;
 mod why;
@@ -68,6 +72,7 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         errands::routes(),
         facts::routes(),
         fields::routes(),
+        gaps::routes(),
         inbox::routes(),
         knowledge::routes(),
         live::routes(),
@@ -78,10 +83,13 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         person::routes(),
         personas::routes(),
         queue::routes(),
+        reports::routes(),
         rules::routes(),
         summaries::routes(),
         team::routes(),
+        testing::routes(),
         thread::routes(),
+        trust::routes(),
         try_it::routes(),
         versions::routes(),
         why::routes(),

@@ -38,6 +38,7 @@ async fn page(visit: Visit, Query(Chosen { span }): Query<Chosen>) -> Result<Mar
         tokio::try_join!(hub.activity(start, hours, bars as usize), hub.recent_notices(PAGE + 1))?;
     let waits = hub.waits(start, hours, bars as usize).await?;
     let content = html! {
+        (super::reports::tabs("/overview"))
         (heading("Overview", "All personas and channels together.", html! {
             nav.tabs aria-label="Time" {
                 @for (name, ..) in SPANS {

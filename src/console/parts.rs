@@ -6,7 +6,7 @@ use chrono::{DateTime, Local, SecondsFormat, Utc};
 use maud::{Markup, PreEscaped, Render, html};
 use regex::Regex;
 
-pub(super) use crate::counting::counted;
+pub(super) use crate::counting::{counted, duration};
 use crate::envelope::ID_LENGTH;
 use crate::operations::threads::Call;
 use crate::store::CallStatus;
@@ -157,13 +157,4 @@ pub fn tool_call(Call { tool, arguments, status, result }: &Call) -> Markup {
 pub fn capitalised(word: &str) -> String {
     let mut letters = word.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
-}
-
-pub fn duration(millis: i64) -> String {
-    match millis {
-        ..1000 => format!("{millis} ms"),
-        1000..120_000 => format!("{:.1} s", millis as f64 / 1e3),
-        120_000..7_200_000 => format!("{} min", millis / 60_000),
-        _ => format!("{:.1} h", millis as f64 / 3.6e6),
-    }
 }

@@ -96,7 +96,10 @@ async fn page(visit: Visit, place: Place, Query(Extent { latest, answer }): Quer
         (back("/", "Inbox"))
         div #title data-live {
             (heading(&title, about, html! {
-                @if !is_silent && reply.is_some() { (action(&format!("{path}/take-over"), "Take over")) }
+                div.line {
+                    @if is_admin { (action(&format!("{path}/save-test"), "Save as a test")) }
+                    @if !is_silent && reply.is_some() { (action(&format!("{path}/take-over"), "Take over")) }
+                }
             }))
         }
         (desk::bar(&path, &standing, &able, may_work))
@@ -109,7 +112,7 @@ async fn page(visit: Visit, place: Place, Query(Extent { latest, answer }): Quer
                 @if !entry.calls.is_empty() { div.stack.calls { @for call in &entry.calls { (tool_call(call)) } } }
                 (after(n))
             }
-            @for draft in &waiting { (super::drafts::card(gateway, draft, false)) }
+            (super::drafts::cards(&visit, &waiting, false).await?)
             @for HandOffRow { to: colleague, only_from } in &hand_offs {
                 div.notice {
                     span {

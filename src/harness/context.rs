@@ -18,10 +18,10 @@ use crate::knowledge::{Excerpts, Knowledge, Question};
 use crate::mail::Attachment;
 use crate::memory::{self, Hit};
 use crate::model::{self, Image, Request, Response};
-use crate::oversight;
 use crate::persona::Persona;
 use crate::store::memory::{Memory, Note, RunSource, Scope};
 use crate::store::{Filed, FollowUp, HeldCall, History, MailSearch, Parcel, Record, Relation, Result, Role, ToolEvent};
+use crate::{judge, oversight};
 
 pub(crate) struct Context<'a> {
     gateway: &'a Gateway,
@@ -145,6 +145,14 @@ impl Context<'_> {
 
     pub async fn abilities(&self) -> std::result::Result<model::Abilities, model::Error> {
         self.gateway.models.abilities(self.model()).await
+    }
+
+    pub async fn judge(
+        &self,
+        material: serde_json::Value,
+        questions: &[String],
+    ) -> anyhow::Result<(Vec<judge::Answer>, model::Usage)> {
+        judge::ask(self.gateway, self.persona, material, questions).await
     }
 
     pub async fn ask(&self, request: &Request) -> std::result::Result<Response, model::Setback> {

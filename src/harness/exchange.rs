@@ -56,6 +56,16 @@ impl<'a> Exchange<'a> {
         self.own_turns += 1;
     }
 
+    /// The name and the text of each layer of the system prompt.
+    pub fn layers(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.trace.layers.iter().zip(&self.request.system).map(|(layer, text)| (&*layer.name, &**text))
+    }
+
+    /// Those that the prompt began with, and those that this run has added.
+    pub fn turns(&self) -> (&[Turn], &[Turn]) {
+        self.request.turns.split_at(self.request.turns.len() - self.own_turns)
+    }
+
     /// A whole answer. One that was cut off is asked for once more, and its tokens are counted too.
     pub async fn ask(&mut self, may_be_empty: bool) -> Result<Response, Failure> {
         let mut wasted = Usage::default();

@@ -14,6 +14,7 @@ mod procedures;
 mod prompt;
 mod recollection;
 mod rehearsal;
+mod review;
 pub(crate) mod sources;
 pub mod tools;
 mod turns;
@@ -28,6 +29,8 @@ pub(crate) use self::overruns::{Overrun, overruns};
 pub(crate) use self::procedures::faults as procedure_faults;
 pub use self::prompt::{Prompt, Scene};
 pub use self::rehearsal::Rehearsal;
+pub(crate) use self::rehearsal::Rehearsed;
+pub(crate) use self::review::Review;
 use crate::envelope::Envelope;
 use crate::gateway::Gateway;
 use crate::identity::Standing;
@@ -74,6 +77,10 @@ pub struct HandOff {
 
 impl Run<'_> {
     pub async fn answer(&self) -> Result<Answer, Failure> {
+        Ok(self.answer_with_review().await?.0)
+    }
+
+    pub(crate) async fn answer_with_review(&self) -> Result<(Answer, Review), Failure> {
         turns::converse(Context::load(self).await?).await
     }
 

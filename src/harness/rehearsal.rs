@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::exchange::Exchange;
 use super::tools::StandIn;
-use super::{Context, Run, Scene};
+use super::{Context, Run, Scene, review, sources};
+use crate::checks::Fault;
 use crate::model::Turn;
 use crate::store::{RunReport, ToolEvent};
 
@@ -20,10 +21,21 @@ pub struct Rehearsal {
     pub run: RunReport,
 }
 
+/// A rehearsal with all that a saved test can ask about.
+#[derive(Default)]
+pub(crate) struct Rehearsed {
+    pub rehearsal: Rehearsal,
+    pub hands_off: bool,
+    /// The files of knowledge that the model was shown.
+    pub sources: Vec<String>,
+    /// What the checks find in its first reply.
+    pub faults: Vec<Fault>,
+}
+
 impl Run<'_> {
     /// A tool that was called for this message before gives its `recorded` result again.
     pub async fn rehearse(&self, scene: Scene, recorded: Vec<ToolEvent>) -> Result<Rehearsal, Failure> {
-        self.rehearse_with(scene, recorded, None).await
+        Ok(self.rehearse_with(scene, recorded, None).await?.rehearsal)
     }
 
     /// A member's `brief` follows the message, outside its tags.
@@ -32,7 +44,7 @@ impl Run<'_> {
         scene: Scene,
         recorded: Vec<ToolEvent>,
         brief: Option<String>,
-    ) -> Result<Rehearsal, Failure> {
+    ) -> Result<Rehearsed, Failure> {
         let run = &Context::load(self).await?;
         let (began, model, is_past) = (Instant::now(), run.model(), scene.until.is_some());
         let mut exchange = Exchange::open(run, scene, false).await?;
@@ -58,6 +70,23 @@ impl Run<'_> {
             }
         }
         rehearsal.run.millis = began.elapsed().as_millis().try_into().unwrap_or(u32::MAX);
-        Ok(Rehearsal { reply: stand_in.effects.reply.map(|reply| reply.text).or(rehearsal.reply), ..rehearsal })
+        rehearsal.reply = stand_in.effects.reply.map(|reply| reply.text).or(rehearsal.reply);
+        let faults = match &rehearsal.reply {
+            Some(reply) => review::faults(run, &exchange, reply, &mut rehearsal.run).await,
+            None => Vec::new(),
+        };
+        let results = exchange
+            .turns()
+            .1
+            .iter()
+            .filter_map(|turn| if let Turn::ToolResult { text, .. } = turn { Some(text) } else { None });
+        let shown =
+            sources::shown_in(&exchange.trace).into_iter().chain(results.flat_map(|text| sources::tagged_in(text)));
+        Ok(Rehearsed {
+            rehearsal,
+            hands_off: stand_in.effects.hand_off.is_some(),
+            sources: shown.map(|it| it.name).collect(),
+            faults,
+        })
     }
 }

@@ -16,7 +16,8 @@ const LEAST_EXCERPT_TOKENS: usize = 600;
 const ONLY_EXCERPTS: &str = "These are only excerpts of your knowledge, best match first. \
     If they do not answer the message, use `search_knowledge` before you say that you don't know. \
     You may link a page's url.\n\n";
-const NO_EXCERPTS: &str = "Your knowledge is too large to show, and no excerpt of it matched this message. \
+pub(super) const NOTHING_FOUND: &str = "Nothing was found.";
+pub(super) const NO_EXCERPTS: &str = "Your knowledge is too large to show, and no excerpt of it matched this message. \
     You can look for more with `search_knowledge`.\n\n";
 const OPENING: &str = "<knowledge file=";
 
@@ -87,13 +88,17 @@ pub(super) fn tagged(Article { name, url, .. }: &Article, text: &str) -> String 
 
 /// The files in a recorded prompt, each with what was shown of it.
 pub(crate) fn shown_in(trace: &Trace) -> Vec<Document> {
+    let layers = trace.layers.iter().filter(|layer| [layers::KNOWLEDGE, layers::PASSAGES].contains(&&*layer.name));
+    let texts = layers.filter_map(|layer| if let LayerText::Shared(text) = &layer.text { Some(text) } else { None });
+    texts.flat_map(|text| tagged_in(text)).collect()
+}
+
+pub(super) fn tagged_in(text: &str) -> Vec<Document> {
     let document = |block: &str| {
         let (attributes, rest) = block.split_once(">\n")?;
         let name = serde_json::Deserializer::from_str(attributes).into_iter::<String>().next()?;
         let name = name.unwrap_or_else(|_| attributes.trim_matches('"').into());
         Some(Document { name, text: rest.split("</knowledge>").next()?.trim().into() })
     };
-    let layers = trace.layers.iter().filter(|layer| [layers::KNOWLEDGE, layers::PASSAGES].contains(&&*layer.name));
-    let texts = layers.filter_map(|layer| if let LayerText::Shared(text) = &layer.text { Some(text) } else { None });
-    texts.flat_map(|text| text.split(OPENING).skip(1)).filter_map(document).collect()
+    text.split(OPENING).skip(1).filter_map(document).collect()
 }

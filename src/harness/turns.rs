@@ -5,15 +5,17 @@ use std::time::Instant;
 use postal::retry::Failure;
 
 use super::exchange::Exchange;
+use super::review::{self, Review};
 use super::tools::Session;
 use super::{Answer, Context, Reply, Scene};
+use crate::checks::Fault;
 use crate::model::Turn;
 use crate::store::RunReport;
 
 /// Past the limit on turns: one in which the model learns of it, and one to answer in.
 const TURNS_TO_WIND_UP: usize = 2;
 
-pub async fn converse(mut run: Context<'_>) -> Result<Answer, Failure> {
+pub async fn converse(mut run: Context<'_>) -> Result<(Answer, Review), Failure> {
     let began = Instant::now();
     let scene = Scene::before(&run).await?;
     run.has_files |= scene.history.iter().flat_map(|it| &it.message.attachments).any(|it| it.file.is_some());
@@ -21,19 +23,45 @@ pub async fn converse(mut run: Context<'_>) -> Result<Answer, Failure> {
     let mut report = RunReport { model: run.model().describe(), ..RunReport::default() };
     let mut session = Session::open(run).await?;
     let mut exchange = Exchange::open(run, scene, true).await?;
-    let last_words = take_turns(run, &mut exchange, &mut session, &mut report).await;
+    let reply = checked_reply(run, &mut exchange, &mut session, &mut report).await;
+    let calls = session.own_calls();
     // Also after a failure: what the tools did has happened.
     session.file().await?;
-    let last_words = last_words?.filter(|text| !text.is_empty()).map(|text| Reply { text, ..Reply::default() });
+    let (reply, faults) = reply?;
+    let review = Review { faults, gap: review::gap(run, &exchange, &calls, reply.is_some()) };
     report.millis = began.elapsed().as_millis().try_into().unwrap_or(u32::MAX);
-    let effects = session.effects;
-    Ok(Answer {
-        reply: effects.reply.or(last_words),
-        hand_off: effects.hand_off,
-        holds_calls: effects.holds_calls,
-        report,
-        trace: exchange.trace,
-    })
+    let (hand_off, holds_calls) = (session.effects.hand_off, session.effects.holds_calls);
+    Ok((Answer { reply, hand_off, holds_calls, report, trace: exchange.trace }, review))
+}
+
+/// A reply that fails a check is asked for once more. The faults are those that it has then.
+async fn checked_reply(
+    run: &Context<'_>,
+    exchange: &mut Exchange<'_>,
+    session: &mut Session<'_>,
+    report: &mut RunReport,
+) -> Result<(Option<Reply>, Vec<Fault>), Failure> {
+    let mut first: Option<(Reply, Vec<Fault>)> = None;
+    loop {
+        let last_words = take_turns(run, exchange, session, report).await?.filter(|text| !text.is_empty());
+        let reply = session.effects.reply.take().or(last_words.map(|text| Reply { text, ..Reply::default() }));
+        let mut reply = match (reply, &first) {
+            (Some(reply), _) if !session.effects.holds_calls || session.effects.hand_off.is_some() => reply,
+            // Silence is no way to mend a reply.
+            _ => return Ok(first.map_or((None, Vec::new()), |(reply, faults)| (Some(reply), faults))),
+        };
+        let faults = review::faults(run, exchange, &reply.text, report).await;
+        if let Some((first, _)) = first.as_ref().filter(|_| reply.attachments.is_empty()) {
+            reply.attachments.clone_from(&first.attachments);
+        }
+        // The embedded model reads no notes, and would write the same again.
+        if faults.is_empty() || first.is_some() || run.model().is_embedded() {
+            return Ok((Some(reply), faults));
+        }
+        exchange.push(Turn::Assistant { text: reply.text.clone(), calls: Vec::new() });
+        exchange.push(review::request_to_mend(&faults));
+        (first, session.effects.ended) = (Some((reply, faults)), false);
+    }
 }
 
 /// The model's last text, unless a tool has settled the reply.

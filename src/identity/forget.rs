@@ -50,6 +50,7 @@ pub(crate) async fn erase(gateway: &Gateway, identity: &Identity) -> Result<Eras
     let changed =
         hub.begin_erasure(identity.id, reached, changed.map(|record| record.thread.clone()).collect(), runs).await?;
 
+    remove_tests(gateway, &traces, &changed).await?;
     let found = found_in(&traces, &plans, withdrawn);
     let mut named: HashSet<_> = found.erased.iter().cloned().collect();
     named.extend(plans.iter().flat_map(|(_, plan)| plan.files.clone()));
@@ -153,6 +154,19 @@ fn found_in(traces: &Traces, plans: &[(String, Plan)], withdrawn: Vec<String>) -
 }
 
 /// Attachments and mail in the Maildir are named after their message or parcel.
+/// Those that were made from one of `threads`, or that hold an address of theirs.
+async fn remove_tests(gateway: &Gateway, traces: &Traces, threads: &[String]) -> Result<()> {
+    for persona in gateway.personas.all() {
+        for file in crate::saved_tests::files(&persona) {
+            let text = postal::files::read_text(&file).unwrap_or_default();
+            if traces.are_in(&text) || threads.iter().any(|thread| text.contains(thread)) {
+                fs::remove_file(&file).with_context(|| file.display().to_string())?;
+            }
+        }
+    }
+    Ok(gateway.hub.drop_versions_of_tests(threads.into()).await?)
+}
+
 fn remove_files(gateway: &Gateway, traces: &Traces, named: &HashSet<String>) -> Result<()> {
     let workspace = &gateway.workspace;
     let is_named = |file: &Path| {

@@ -63,7 +63,7 @@ fn part(text: &str, weight: f32) -> Part {
 }
 
 /// Without its greeting, its good wishes and its signature. They are known mostly by their shape, in any language.
-pub(super) fn substance(text: &str) -> String {
+pub fn substance(text: &str) -> String {
     static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
         let greeting = r"^(hi|hello|hey|dear|good (morning|afternoon|evening|day)|greetings|hallo|guten|sehr geehrte\w*|liebe\w?|bonjour|hola|estimad\w+|buen\w+|ciao|salve|olá|hej|hei|здравствуйте|добрый)\b";
         let closing = r"\b(regards|thanks|thank you|cheers|sincerely|best|wishes|yours|grü(ß|ss)en?|gruß|cordialement|saludos?|gracias|saluti|groet\w*|hilsen|уважением)\b|^sent from|^get outlook|gesendet$|^envoyé de|^enviado de";

@@ -127,3 +127,14 @@ impl Setback {
         }
     }
 }
+
+impl Response {
+    /// Some models put a fence or a sentence around the object that they were asked for.
+    pub(crate) fn json_part(&self) -> &str {
+        self.text
+            .find('{')
+            .zip(self.text.rfind('}'))
+            .and_then(|(start, end)| self.text.get(start..=end))
+            .unwrap_or_default()
+    }
+}

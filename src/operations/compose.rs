@@ -191,7 +191,7 @@ pub(crate) async fn suggest(
     let run = Run { gateway, persona, id: &new_id(), thread: &record.thread, envelope, standing, images: Vec::new() };
     let brief =
         format!("This is from your colleague, who will check and send your reply to that message. {}", guidance.trim());
-    let reply = run.rehearse_with(scene, Vec::new(), Some(brief)).await?.reply;
+    let reply = run.rehearse_with(scene, Vec::new(), Some(brief)).await?.rehearsal.reply;
     reply.filter(|text| !text.trim().is_empty()).context("the persona wrote nothing")
 }
 

@@ -2,6 +2,7 @@ use anyhow::{Result, bail, ensure};
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
+use crate::checks::Fault;
 use crate::envelope::Contact;
 use crate::gateway::Gateway;
 use crate::persona::Lookup;
@@ -65,11 +66,21 @@ pub(crate) struct TeamDraft {
     pub entry: Entry,
     /// The address of whoever has approved or rejected it.
     pub settled_by: Option<String>,
+    /// Why the checks have held it.
+    pub reasons: Vec<Fault>,
 }
 
 pub(crate) async fn with_settlers(gateway: &Gateway, entries: Vec<Entry>) -> Result<Vec<TeamDraft>> {
     let mut settlers = gateway.hub.settlers(entries.iter().map(|entry| entry.id.clone()).collect()).await?;
-    Ok(entries.into_iter().map(|entry| TeamDraft { settled_by: settlers.remove(&entry.id), entry }).collect())
+    let mut drafts = Vec::new();
+    for entry in entries {
+        drafts.push(TeamDraft {
+            settled_by: settlers.remove(&entry.id),
+            reasons: gateway.hub.faults_of(&entry.id).await?,
+            entry,
+        });
+    }
+    Ok(drafts)
 }
 
 /// As the owner. Returns its new state, as a word.

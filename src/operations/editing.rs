@@ -15,7 +15,7 @@ use super::personas::{self, PersonaChange};
 use crate::gateway::Gateway;
 use crate::persona::{
     DEFAULT_ROLES, KNOWLEDGE_FOLDER, PERSONALITY_FILE, PROCEDURES_FOLDER, PROFILE_FILE, Persona, Profile,
-    RESPONSIBILITIES_FOLDER, RULES_FILE,
+    RESPONSIBILITIES_FOLDER, RULES_FILE, TESTS_FOLDER,
 };
 use crate::scheduler::Folder;
 use crate::workspace::read_or_empty;
@@ -24,6 +24,7 @@ pub const LARGEST_FILE: u64 = 512 << 10;
 const NEW_RESPONSIBILITY: &str =
     "---\nschedule: \"0 8 * * 1-5\"\nenabled: false\n---\n\nSay here what to do, then set enabled to true.\n";
 
+const NEW_TEST: &str = "message = \"When are you open?\"\ncontains = [\"Monday\"]\n";
 const NEW_PROCEDURE: &str = "---\nwhen:\n---\n";
 
 /// Between reading a piece's version and writing it.
@@ -48,7 +49,9 @@ impl FromStr for Piece {
         let is_in = |folder| path.starts_with(folder) && path != Path::new(folder) && path.components().all(is_plain);
         Ok(match name.split_once('.') {
             _ if [PERSONALITY_FILE, RULES_FILE].contains(&name)
-                || [KNOWLEDGE_FOLDER, RESPONSIBILITIES_FOLDER, PROCEDURES_FOLDER].into_iter().any(is_in) =>
+                || [KNOWLEDGE_FOLDER, RESPONSIBILITIES_FOLDER, PROCEDURES_FOLDER, TESTS_FOLDER]
+                    .into_iter()
+                    .any(is_in) =>
             {
                 Self::File(path.into())
             }
@@ -141,11 +144,13 @@ pub fn add_file(gateway: &Gateway, persona: &Persona, folder: &str, name: &str) 
     let stem = name.trim().trim_end_matches(".md");
     let is_name = stem.starts_with(char::is_alphanumeric) && stem.len() <= 100 && stem.chars().all(is_allowed);
     ensure!(is_name, "name the file with letters, digits, spaces and hyphens");
-    let piece = format!("{folder}/{stem}.md");
+    let piece =
+        format!("{folder}/{}.{}", stem.trim_end_matches(".toml"), if folder == TESTS_FOLDER { "toml" } else { "md" });
     let file = file_of(&piece)?;
     ensure!(!persona.folder.join(&file).exists(), "there is a {piece} already");
     let text = match persona.blueprint() {
         _ if file.starts_with(RESPONSIBILITIES_FOLDER) => NEW_RESPONSIBILITY.into(),
+        _ if file.starts_with(TESTS_FOLDER) => NEW_TEST.into(),
         None if file.starts_with(PROCEDURES_FOLDER) => NEW_PROCEDURE.into(),
         // It replaces the blueprint's file of that name, so an empty one would hide what that says.
         Some(blueprint) => read_or_empty(&blueprint.folder.join(&file))?,
@@ -177,6 +182,8 @@ fn write_file(gateway: &Gateway, persona: &Persona, file: &Path, text: &str) -> 
     }
     if file == Path::new(RULES_FILE) {
         crate::rules::Rules::parse(text)?;
+    } else if file.starts_with(TESTS_FOLDER) {
+        crate::saved_tests::SavedTest::parse(text)?;
     }
     Ok(postal::files::write_atomic(&path, text.as_bytes())?)
 }

@@ -1,13 +1,16 @@
 //! Past messages answered again by a persona as it is now, without any effect.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use chrono::DateTime;
 use serde::Serialize;
 
 use super::replies::envelope_of;
+use super::trial::{Exchange, Setup};
+use crate::envelope::{Contact, Trust};
 use crate::gateway::Gateway;
 use crate::harness::{Rehearsal, Run, Scene};
 use crate::identity;
+use crate::knowledge::learn::PastExchange;
 use crate::persona::Persona;
 use crate::store::{Direction, Filed, Proposal, Record};
 
@@ -94,4 +97,44 @@ pub async fn replay(
     let hands_off = calls.iter().any(|call| call.split(' ').next() == Some(HAND_OFF));
     let changed = words(&old) != words(&new) || had_handed_off != hands_off;
     Ok(Replayed { thread, message: id, from, text, changed, old, new, calls, run })
+}
+
+/// What the persona would have written in place of the team. The thread before it is as it really went.
+pub(crate) async fn replay_past(gateway: &Gateway, persona: &Persona, past: PastExchange) -> Result<Replayed> {
+    let mut earlier: Vec<_> = past.turns.into_iter().map(|(said, answer)| Exchange { said, answer }).collect();
+    let Exchange { said: text, answer: old } = earlier.pop().context("there is no question")?;
+    let setup =
+        Setup { from: Contact::email(&past.from), trust: Trust::Proven, subject: past.subject, results: Vec::new() };
+    let Rehearsal { reply: new, calls, run } = setup.ask(gateway, persona, &earlier, &text).await?.rehearsal;
+    let (thread, from, changed) = (setup.subject, past.from.to_string(), new.as_ref() != Some(&old));
+    Ok(Replayed { thread, message: String::new(), from, text, old: Some(old), new, changed, calls, run })
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Judged {
+    #[serde(flatten)]
+    pub replayed: Replayed,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub differs_in_substance: Option<bool>,
+    /// The judge's reason, or why there is no verdict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+}
+
+pub(crate) async fn judge(gateway: &Gateway, persona: &Persona, mut replayed: Replayed) -> Judged {
+    const QUESTION: &str = "Do the two replies differ in substance: in a fact, a figure, a promise or a next step? Wording and tone do not count.";
+    if !replayed.changed {
+        return Judged { replayed, differs_in_substance: Some(false), why: None };
+    }
+    let material =
+        serde_json::json!({"message": replayed.text, "firstReply": replayed.old, "secondReply": replayed.new});
+    let (differs_in_substance, why) = match crate::judge::ask(gateway, persona, material, &[QUESTION.into()]).await {
+        Ok((answers, usage)) => {
+            replayed.run.count(usage.input, usage.output);
+            answers.into_iter().next().map(|answer| (answer.yes, answer.reason)).unzip()
+        }
+        Err(error) => (None, Some(format!("{error:#}"))),
+    };
+    Judged { replayed, differs_in_substance, why }
 }

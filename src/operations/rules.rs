@@ -26,8 +26,8 @@ pub(crate) async fn try_on_past_mail(gateway: &Gateway, persona: &Persona) -> Re
     past.truncate(LATEST);
     let mut matches = vec![Vec::new(); all.len()];
     for record in &past {
-        let message = (&*record.id, &record.message, DateTime::from_timestamp_millis(record.at).unwrap_or_default());
-        rules::matching(gateway, persona, &all, message)
+        let message = (&record.message, DateTime::from_timestamp_millis(record.at).unwrap_or_default());
+        rules::matching(gateway, persona, &all, (&record.id, &record.thread), message)
             .await?
             .into_iter()
             .for_each(|n| matches[n].push(record.clone()));

@@ -1,5 +1,6 @@
 //! The mail that asks the team about a draft.
 
+use crate::checks::{self, Fault};
 use crate::envelope::{Contact, Envelope, Message, Said, new_id};
 use crate::gateway::Gateway;
 use crate::ids::{self, MessageId, Output};
@@ -16,11 +17,11 @@ pub(crate) fn hold(
     readers: &[Teammate],
     id: &MessageId,
     envelope: &Envelope,
-    said: Said,
+    (said, faults): (Said, Vec<Fault>),
 ) -> Answer {
     let (id, ticket, proposal) = (id.name(Output::Draft), Ticket::generate(), Proposal::Reply(said));
-    let parcels = requests(gateway, persona, readers, (&id, &ticket), envelope, &proposal);
-    Answer { parcels, records: Vec::new(), draft: Some((id, ticket, proposal)) }
+    let parcels = requests(gateway, persona, readers, (&id, &ticket), envelope, (&proposal, &faults));
+    Answer { parcels, draft: Some((id, ticket, proposal)), faults, ..Answer::default() }
 }
 
 /// Those who are asked about the thread's drafts.
@@ -37,7 +38,8 @@ pub(crate) async fn ask_again(
 ) -> store::Result<Vec<(String, Parcel)>> {
     let mut mails = Vec::new();
     for draft in gateway.hub.drafts_in(thread).await?.iter().filter(|draft| draft.state == DraftState::Pending) {
-        let parcels = requests(gateway, persona, readers, (&draft.id, &draft.ticket), &draft.envelope, &draft.proposal);
+        let proposal = (&draft.proposal, &*gateway.hub.faults_of(&draft.id).await?);
+        let parcels = requests(gateway, persona, readers, (&draft.id, &draft.ticket), &draft.envelope, proposal);
         mails.extend(parcels.into_iter().map(|parcel| (draft.message.clone(), Parcel { id: new_id(), ..parcel })));
     }
     Ok(mails)
@@ -51,7 +53,7 @@ pub fn request(
     envelope: &Envelope,
     proposal: &Proposal,
 ) -> Option<Parcel> {
-    requests(gateway, persona, &[team::owner(gateway)], draft, envelope, proposal).pop()
+    requests(gateway, persona, &[team::owner(gateway)], draft, envelope, (proposal, &[])).pop()
 }
 
 /// One mail to all of `readers`, and a message for an owner who is reached by chat.
@@ -61,14 +63,14 @@ pub(crate) fn requests(
     readers: &[Teammate],
     (id, ticket): (&str, &Ticket),
     envelope: &Envelope,
-    proposal: &Proposal,
+    (proposal, faults): (&Proposal, &[Fault]),
 ) -> Vec<Parcel> {
     let (heading, how, proposed, attachments) = match proposal {
         Proposal::Reply(said) => {
             let recipients = envelope.reply_recipients();
             let to = recipients.iter().map(Contact::label).collect::<Vec<_>>().join(", ");
             let how = "`approve`, `reject`, or `edit` with your own text below it";
-            ("Draft", how, format!("To: {to}\n\n{}", said.text), said.attachments.clone())
+            ("Draft", how, format!("To: {to}\n\n{}", checks::annotated(&said.text, faults)), said.attachments.clone())
         }
         Proposal::Call(call) => ("Action", "`approve` or `reject`", call.description.clone(), Vec::new()),
     };

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::Profile;
 use super::business_hours::BusinessHours;
 use super::calendar_source::CalendarSource;
+use super::checks::Checks;
 use super::knowledge_access::KnowledgeAccess;
 use crate::config::MailboxOptions;
 use crate::model::Tuning;
@@ -36,6 +37,11 @@ pub(crate) struct Additions {
     pub timezone: Option<Zone>,
     #[serde(skip_serializing)]
     pub calendar: Option<CalendarSource>,
+    #[serde(skip_serializing_if = "Checks::is_not_bare")]
+    pub checks: Checks,
+    /// Replies by mail end with two links by which their reader can rate them.
+    #[serde(skip_serializing)]
+    pub ratings: bool,
     /// Below what members write. `{name}` is the writer's.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub signature: String,
@@ -46,7 +52,7 @@ pub(crate) struct Additions {
 
 impl Additions {
     /// Those at the top of the file, which [`Profile::unknown`] holds too.
-    pub const KEYS: [&str; 8] = [
+    pub const KEYS: [&str; 10] = [
         "answerTogether",
         "knowledgeAccess",
         "businessHours",
@@ -54,6 +60,8 @@ impl Additions {
         "worksFor",
         "timezone",
         "calendar",
+        "checks",
+        "ratings",
         "signature",
     ];
 

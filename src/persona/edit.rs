@@ -19,7 +19,8 @@ use super::{
 
 impl Registry {
     pub fn create(&self, name: &str, aliases: &[String], template: &Template) -> Result<Arc<Persona>> {
-        let additions = Additions { answer_together: template.name == SUPPORT.name, ..Additions::default() };
+        let mut additions = Additions::default();
+        [additions.answer_together, additions.checks.are_on] = [template.name == SUPPORT.name; 2];
         self.make(name, aliases, &additions, |folder, profile| {
             let personality = template.personality.replace("{name}", profile.name());
             write_atomic(&folder.join(PERSONALITY_FILE), personality.as_bytes())?;

@@ -6,6 +6,7 @@ mod alias;
 mod business_hours;
 mod calendar_source;
 mod channels;
+mod checks;
 mod deployments;
 mod edit;
 mod extra_files;
@@ -45,6 +46,7 @@ pub const KNOWLEDGE_FOLDER: &str = "knowledge";
 pub const RESPONSIBILITIES_FOLDER: &str = "responsibilities";
 pub(crate) const PROCEDURES_FOLDER: &str = "procedures";
 pub(crate) const PUBLIC_FOLDER: &str = "public";
+pub(crate) const TESTS_FOLDER: &str = "tests";
 pub(crate) const RULES_FILE: &str = "rules.toml";
 
 pub struct Persona {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Deserializer};
 use whatlang::Lang;
 
+use crate::config::texts;
 use crate::persona::Persona;
 use crate::store::Priority;
 
@@ -44,13 +45,19 @@ pub struct Rule {
     #[serde(deserialize_with = "postal::settings::keyword")]
     pub hours: Option<Hours>,
     pub topic: Option<String>,
+    /// One that the thread has, or that an earlier rule gives it.
+    #[serde(deserialize_with = "keywords")]
+    pub has_label: Vec<String>,
 
     #[serde(deserialize_with = "keywords")]
     pub label: Vec<String>,
     #[serde(deserialize_with = "postal::settings::keyword")]
     pub priority: Option<Priority>,
     pub assign: Option<String>,
-    pub approval: bool,
+    /// False lets replies leave that the persona's own setting would hold.
+    pub approval: Option<bool>,
+    /// The percentage of those that are held all the same.
+    pub sample: Option<u8>,
     pub hand_off: Option<String>,
     pub silent: bool,
     /// A thread in which the persona stays silent needs no person either.
@@ -79,8 +86,12 @@ impl Rules {
             let Rule { name, label, priority, assign, approval, hand_off, silent, resolve, .. } = &*rule;
             let acts = !label.is_empty() || priority.is_some() || assign.is_some() || hand_off.is_some();
             ensure!(
-                acts || *approval || *silent,
+                acts || approval.is_some() || *silent,
                 "rule {name:?} needs one of label, priority, assign, approval, hand_off and silent"
+            );
+            ensure!(
+                rule.sample.is_none_or(|it| it <= 100 && *approval == Some(false)),
+                "rule {name:?} can have a sample, of 0 to 100, only with approval = false"
             );
             ensure!(*silent || !resolve, "rule {name:?} can resolve only with silent = true");
             ensure!(
@@ -94,16 +105,7 @@ impl Rules {
 
 /// One text or a list of them, in lower case.
 fn keywords<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "write a text, or a list of texts")]
-    enum Written {
-        One(String),
-        Many(Vec<String>),
-    }
-    let all = match Written::deserialize(input)? {
-        Written::One(one) => vec![one],
-        Written::Many(many) => many,
-    };
+    let all = texts(input)?;
     let all: Vec<_> = all.iter().map(|it| it.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()).collect();
     // An empty condition would match every message.
     if all.is_empty() || all.iter().any(String::is_empty) {

@@ -19,7 +19,8 @@ pub async fn matching(
     gateway: &Gateway,
     persona: &Persona,
     rules: &[Rule],
-    (id, message, at): (&str, &Message, DateTime<Utc>),
+    (id, thread): (&str, &str),
+    (message, at): (&Message, DateTime<Utc>),
 ) -> store::Result<Vec<usize>> {
     if rules.is_empty() {
         return Ok(Vec::new());
@@ -51,7 +52,7 @@ pub async fn matching(
         let hours = persona.additions().business_hours.clone().unwrap_or_else(|| BusinessHours::usual(persona.zone()));
         if hours.include(at) { Hours::Open } else { Hours::Closed }
     };
-    let mut met = Vec::new();
+    let (mut met, mut labels) = (Vec::new(), gateway.hub.desk_state(thread).await?.labels);
     for (n, rule) in rules.iter().enumerate() {
         let is_met = any(&rule.from, |it| names(it, &sender))
             && any(&rule.to, |it| recipients.iter().any(|recipient| names(it, recipient)))
@@ -59,11 +60,16 @@ pub async fn matching(
             && rule.header.iter().all(has_header)
             && any(&rule.words, |it| wording.has_phrase(it))
             && any(&rule.language, |it| language() == Some(*it))
+            && any(&rule.has_label, |it| labels.contains(it))
             && rule.hours.is_none_or(|wanted| wanted == hours());
         // Last, since it alone is slow.
         match &rule.topic {
             Some(topic) if is_met && wording.fit(topic).await.is_none() => {}
-            _ => met.extend(is_met.then_some(n)),
+            _ if is_met => {
+                met.push(n);
+                labels.extend(rule.label.iter().cloned());
+            }
+            _ => {}
         }
     }
     Ok(met)

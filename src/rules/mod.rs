@@ -3,6 +3,7 @@
 mod asking;
 mod file;
 mod matching;
+pub mod trust;
 
 use std::time::Duration;
 
@@ -26,6 +27,8 @@ const HAND_OFF_REPLY: &str = "I have passed this on to a person, who will answer
 #[derive(Default)]
 pub struct Steering {
     pub is_silent: bool,
+    /// Its reply needs no approval, unless a check or a rule holds it.
+    pub is_trusted: bool,
     pub referral: Option<Referral>,
 }
 
@@ -55,14 +58,14 @@ pub async fn apply(
         Err(error) => {
             // One of them may have been meant to hold this very reply.
             gateway.notify(unreadable(persona, &error)).await?;
-            Rules { all: vec![Rule { approval: true, ..Rule::default() }], ..Rules::default() }
+            Rules { all: vec![Rule { approval: Some(true), ..Rule::default() }], ..Rules::default() }
         }
     };
     rules.all.retain(|rule| rule.enabled != Some(false));
     let at = DateTime::from_timestamp_millis(job.received_at).unwrap_or_default();
-    let met = matching(gateway, persona, &rules.all, (&job.id, message, at)).await?;
+    let met = matching(gateway, persona, &rules.all, (&job.id, &job.thread), (message, at)).await?;
     let met: Vec<_> = met.into_iter().map(|n| &rules.all[n]).collect();
-    if met.iter().any(|rule| rule.approval) {
+    if met.iter().any(|rule| rule.approval == Some(true)) {
         hub.hold_by_rule(&job.id).await?;
     }
     let may_ask = !standing.is_admin()
@@ -74,7 +77,9 @@ pub async fn apply(
     for rule in met.iter().filter(|rule| !rule.name.is_empty()) {
         mark_thread(gateway, persona, job, rule, rule.silent && may_stop).await?;
     }
-    let mut steering = Steering { is_silent: may_stop && met.iter().any(|rule| rule.silent), referral: None };
+    let is_trusted = trust::lets_through(gateway, job, &met).await?;
+    let mut steering =
+        Steering { is_silent: may_stop && met.iter().any(|rule| rule.silent), is_trusted, referral: None };
     if insisted || job.envelope.route.is_none() {
         return Ok(steering);
     }
@@ -116,6 +121,19 @@ pub async fn apply(
         }
     }
     Ok(steering)
+}
+
+/// For a message that is only tried: whether rules would keep the persona silent, and whether it would go to a person.
+pub async fn foresee(
+    gateway: &Gateway,
+    persona: &Persona,
+    message: &crate::envelope::Message,
+) -> anyhow::Result<(bool, bool)> {
+    let mut rules = Rules::of(persona)?.all;
+    rules.retain(|rule| rule.enabled != Some(false));
+    let met = matching(gateway, persona, &rules, ("", ""), (message, chrono::Utc::now())).await?;
+    let is_handed = met.iter().any(|n| rules[*n].hand_off.is_some()) || asking::asks_for_person(message.own_words());
+    Ok((met.iter().any(|n| rules[*n].silent), is_handed))
 }
 
 /// What these rules name that is not there.
@@ -164,7 +182,8 @@ async fn mark_thread(
     let notices =
         told.filter_map(|to| team::mail::notice(gateway, persona, to, "A thread was assigned to you", link()));
     let notices = notices.map(|parcel| (job.id.clone(), parcel)).collect();
-    let (labels, priority, approval) = (rule.label.clone(), rule.priority, rule.approval && job.attempts == 0);
+    let (labels, priority, approval) =
+        (rule.label.clone(), rule.priority, rule.approval == Some(true) && job.attempts == 0);
     let status = is_silent.then_some(if rule.resolve { Status::Resolved } else { Status::Open });
     let change = move |state: &mut DeskState| {
         let mut done = Vec::from_iter(approval.then(|| "made its answer wait for approval".to_owned()));

@@ -111,6 +111,7 @@ impl Server {
         inward.start(|stop| memory::keep_mail_indexed(gateway.clone(), stop));
         inward.start(|stop| knowledge::keep_current(gateway.clone(), stop));
         inward.start(|stop| crate::team::keep_time(gateway.clone(), stop));
+        inward.start(|stop| crate::reports::keep_mailing(gateway.clone(), stop));
         inward.start(|stop| retention::run(gateway.clone(), stop));
         outward.start(|stop| hooks.run(stop));
         outward.start(|stop| courier::run(gateway.clone(), carrier, stop));

@@ -9,7 +9,7 @@ use super::sql::{Json, Sql};
 use super::threading::{self, People, Place};
 use super::{
     Hub, Network, Result, activity, bridges, budgets, desk, events, given_ids, hand_offs, jobs, lanes, mailbox_drafts,
-    now, outbox, overtaking, spam, work,
+    now, outbox, outcomes, overtaking, spam, work,
 };
 use crate::config::Limits;
 use crate::envelope::{Arrival, Contact, Envelope, Handling, Trust};
@@ -110,9 +110,16 @@ impl Intake {
         let (id, visitor) = (MessageId::generate(), forms::visitor(db, &envelope.message)?);
         let is_proven_colleague = self.circumstances.from_colleague && envelope.message.speaker.trust >= Trust::Proven;
         let score = self.circumstances.spam.as_deref().filter(|_| !self.arrival.exempt && !is_proven_colleague);
+        let rating = outcomes::rating_in(db, &persona, &envelope.message)?;
+        if rating.is_some() {
+            envelope.handling = Handling::Keep("it is a rating".into());
+        }
         let is_spam = spam::set_aside(db, &mut envelope, visitor.as_ref(), score)?;
         self.is_news |= meet(db, &mut envelope, self.meeting)?;
-        let place = self.place(db, &id, &envelope, visitor.as_ref())?;
+        let place = match &rating {
+            Some((thread, _)) => threading::in_thread(thread.clone(), &envelope),
+            None => self.place(db, &id, &envelope, visitor.as_ref())?,
+        };
         let (speaker, forwarder) = (envelope.message.speaker.clone(), &self.circumstances.forwarder);
         let network = self.circumstances.network.as_ref();
         let way = lanes::Way { forwarder: forwarder.as_ref(), is_for_another: visitor.is_some(), network };
@@ -172,6 +179,11 @@ impl Intake {
         let is_first = *place.thread == *id;
         if !is_first {
             overtaking::mark_stale(db, &place.thread)?;
+        }
+        match rating {
+            _ if is_spam || answers_ticket => {}
+            Some((thread, is_good)) => outcomes::count_rating(db, &thread, is_good, &envelope.message)?,
+            None => outcomes::count_message(db, &place.thread, &envelope, is_first)?,
         }
         desk::arrived(
             db,

@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 
 use super::accept::dedupe_key;
+use super::outcomes::{self, Verdict};
 use super::overtaking::mark_stale;
 use super::sql::{self, Json, Name, Sql};
 use super::{Hub, Result, Status, desk, members, now, work};
+use crate::checks::Fault;
 use crate::envelope::{Envelope, HeldCall, Said};
 use crate::ids::{MessageId, Output};
 use crate::mail::Attachment;
@@ -150,6 +152,12 @@ impl Hub {
         self.settle_draft(id, decision, Settler { mail: by, ..Settler::default() }).await
     }
 
+    /// What the checks have found in it.
+    pub(crate) async fn faults_of(&self, draft: &str) -> Result<Vec<Fault>> {
+        let faults = self.db.look_up(|db| db.value("SELECT faults FROM drafts WHERE id = ?", [draft])).await?;
+        Ok(faults.map(|Json(faults)| faults).unwrap_or_default())
+    }
+
     /// By the ids of the drafts.
     pub(crate) async fn settlers(&self, drafts: Vec<String>) -> Result<HashMap<String, String>> {
         let sql =
@@ -201,7 +209,7 @@ pub(super) fn insert(
 ) -> rusqlite::Result<()> {
     let thread: Option<String> = db.value(
         "INSERT OR IGNORE INTO drafts SELECT ?, id, thread, ?, 'pending',
-             coalesce(envelope -> '$.outbound.review', envelope), ?, ?, NULL, NULL
+             coalesce(envelope -> '$.outbound.review', envelope), ?, ?, NULL, NULL, NULL, NULL
          FROM jobs JOIN job_contents USING (id) WHERE id = ? RETURNING thread",
         params![id, Name(ticket), Json(proposal), now(), job],
     )?;
@@ -223,7 +231,7 @@ fn decide(
     // Another agent's draft was made by a job of its own, which knows the message that it answers.
     let sql = "SELECT coalesce(answers, id) FROM messages WHERE id = ?";
     let (message, envelope) = (db.value(sql, [&draft.message])?, draft.envelope);
-    let mut action = if matches!(draft.proposal, Proposal::Call(_)) { "a tool call" } else { "a draft" };
+    let (is_call, mut is_edited) = (matches!(draft.proposal, Proposal::Call(_)), false);
     let is_rejected = matches!(decision, Decision::Reject);
     let work = match (draft.state, decision, draft.proposal) {
         (DraftState::Approved, ..) => return Ok(Err(Undecided::Approved)),
@@ -233,9 +241,7 @@ fn decide(
         (_, Decision::Approve { text: Some(_), .. }, Proposal::Call(_)) => return Ok(Err(Undecided::NotText)),
         (_, _, Proposal::Call(call)) => Some(Work::Call(DecidedCall { message, envelope, call, is_rejected })),
         (_, Decision::Approve { text, .. }, Proposal::Reply(said)) => {
-            if text.as_ref().is_some_and(|text| !text.split_whitespace().eq(said.text.split_whitespace())) {
-                action = "a draft, with changes";
-            }
+            is_edited = text.as_ref().is_some_and(|text| !text.split_whitespace().eq(said.text.split_whitespace()));
             let said =
                 Said { text: text.unwrap_or(said.text), attachments: [said.attachments, attachments].concat(), ..said };
             Some(Work::Outbound(Outbound::answering(message, &envelope, said)))
@@ -246,6 +252,14 @@ fn decide(
         "UPDATE drafts SET state = ?, decided_by = ?, settled_by = ? WHERE id = ?",
         params![Name(state), by, who, id],
     )?;
+    let (action, verdict) = match () {
+        () if is_call => ("a tool call", None),
+        // Clearing away a draft that newer mail has overtaken says nothing of its quality.
+        () if is_rejected => ("a draft", (draft.state == DraftState::Pending).then_some(Verdict::Rejected)),
+        () if is_edited => ("a draft, with changes", Some(Verdict::Edited)),
+        () => ("a draft", Some(Verdict::AsWritten)),
+    };
+    verdict.iter().try_for_each(|verdict| outcomes::count_draft(db, (id, &draft.thread), *verdict, who.as_deref()))?;
     if let Some(who) = &who {
         members::record(db, who, &format!("{state:?} {action}").to_lowercase(), Some(&draft.thread))?;
     }

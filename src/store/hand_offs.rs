@@ -123,6 +123,7 @@ pub(super) fn colleague_in(db: &Connection, place: &Place) -> rusqlite::Result<O
 pub(super) fn begin(db: &Connection, place: &Place, message: &str, colleague: &Contact) -> rusqlite::Result<()> {
     let sql = "INSERT OR REPLACE INTO hand_offs (conversation, thread, message, colleague, at) VALUES (?, ?, ?, ?, ?)";
     db.run(sql, params![place.conversation, place.thread, message, colleague, now()])?;
+    super::outcomes::count_person(db, &place.thread, None)?;
     db.run("DELETE FROM counted_runs WHERE conversation = ?", [&place.conversation])?;
     let sql = "SELECT id FROM jobs WHERE thread = ?1 AND ?2 IN (thread, conversation) AND needs_model
                AND state IN ('behind', 'ready', 'waiting') ORDER BY seq";

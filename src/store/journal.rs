@@ -10,6 +10,7 @@ use super::{
     Handing, Hub, Parcel, Proposal, Purpose, Record, Result, TokenBudget, Trace, activity, drafts, events, hand_offs,
     jobs, now, outbox, token_use, traces,
 };
+use crate::checks::Fault;
 use crate::ticket::Ticket;
 
 /// What a finished run adds to history besides the message that it answered.
@@ -61,10 +62,14 @@ pub(crate) struct Answer {
     pub parcels: Vec<Parcel>,
     pub records: Vec<Record>,
     pub draft: Option<(String, Ticket, Proposal)>,
+    /// Why the checks have made it a draft.
+    pub faults: Vec<Fault>,
+    /// A question that the run could not answer.
+    pub gap: Option<String>,
 }
 
 impl Commit {
-    pub(crate) fn add(&mut self, Answer { parcels, records, draft }: Answer) {
+    pub(crate) fn add(&mut self, Answer { parcels, records, draft, .. }: Answer) {
         self.parcels.extend(parcels);
         self.outcome.records.extend(records);
         self.draft = draft.or(self.draft.take());
@@ -82,6 +87,7 @@ impl Commit {
             )?;
             token_use::charge(db, &self.token_budgets, input_tokens.saturating_add(*output_tokens))?;
             activity::count_run(db, job, report)?;
+            super::outcomes::count_run(db, job, report)?;
             events::run_finished(db, job, &self.outcome, report)?;
         }
         if let Some(trace) = self.trace.take() {
@@ -90,6 +96,7 @@ impl Commit {
         }
         if self.parcels.iter().any(|parcel| parcel.purpose == Purpose::Reply) {
             activity::count_reply(db, job)?;
+            super::outcomes::count_reply(db, job)?;
         }
         if let Some(aftermath) = &self.aftermath {
             memory::queue(db, job, aftermath, &self.token_budgets)?;
@@ -159,6 +166,8 @@ impl Hub {
         let write = move |db: &Connection| {
             // From inside the transaction, so that the courier's claim can still join it and share its fsync.
             new_parcels.notify_one();
+            let (faults, gap) = answer.as_ref().map(|it| (it.faults.clone(), it.gap.clone())).unwrap_or_default();
+            gap.iter().try_for_each(|question| super::gaps::record(db, &job, question))?;
             if let Some(answer) = answer
                 && !jobs::is_overtaken(db, &job)?
             {
@@ -167,7 +176,11 @@ impl Hub {
                 }
                 commit.add(answer);
             }
-            commit.write(db, &job).map(|()| commit.outcome)
+            commit.write(db, &job)?;
+            if let Some((id, ..)) = commit.draft.filter(|_| !faults.is_empty()) {
+                db.run("UPDATE drafts SET faults = ? WHERE id = ?", params![Json(faults), id])?;
+            }
+            Ok(commit.outcome)
         };
         let outcome = self.db.write_sized(size, write).await?;
         if is_remembered {

@@ -15,6 +15,7 @@ mod errands;
 mod events;
 mod follow_ups;
 mod foreign_files;
+mod gaps;
 mod given_ids;
 mod hand_offs;
 mod histories;
@@ -35,6 +36,7 @@ pub mod memory;
 mod messages;
 mod notices;
 mod outbox;
+mod outcomes;
 mod overtaking;
 mod people_search;
 mod piece_versions;
@@ -76,6 +78,7 @@ pub(crate) use self::drafts::Settler;
 pub use self::drafts::{Decision, Draft, DraftState, Proposal, Undecided};
 pub(crate) use self::errands::{Errand, ErrandState, Question, Terms};
 pub use self::follow_ups::FollowUp;
+pub(crate) use self::gaps::Gap;
 pub(crate) use self::hand_offs::HandOffRow;
 pub use self::hand_offs::{Handed, Handing};
 pub use self::histories::Histories;
@@ -96,6 +99,7 @@ pub(crate) use self::mailbox_drafts::DraftCopy;
 pub(crate) use self::members::{AuditEntry, TeamRole, Teammate};
 pub use self::notices::NoticeRow;
 pub use self::outbox::{Attempt, Delivery, Parcel, Progress, Purpose};
+pub(crate) use self::outcomes::{Conversation, Verdict};
 pub use self::queue::{QueueCounts, QueueEntry};
 pub use self::responsibilities::{ResponsibilityRow, RunProgress, RunStatus, ScheduledRun};
 pub use self::role::Role;
@@ -124,6 +128,7 @@ const HUB_MIGRATIONS: &[&str] = &[
     include_str!("migrations/hub_12_corrections.sql"),
     include_str!("migrations/hub_13_team.sql"),
     include_str!("migrations/hub_14_errands.sql"),
+    include_str!("migrations/hub_15_outcomes.sql"),
 ];
 const TEMPORAL_MIGRATIONS: &[&str] = &[
     include_str!("migrations/temporal_1_history.sql"),

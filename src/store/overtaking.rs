@@ -14,14 +14,12 @@ const OPEN_REPLIES: &str = "thread = ?1 AND state IN ('pending', 'stale') AND pr
 /// Newer mail overtakes the drafts of its own conversation, and mail in the main one those of the whole thread.
 /// That holds for a call too, since the mail may take back what the call was to do.
 pub(super) fn mark_stale(db: &Connection, thread: &str) -> Result<()> {
-    let sql = format!(
-        "UPDATE drafts SET state = 'stale' WHERE thread = ?1 AND state IN ('pending', 'stale') AND EXISTS (
+    let sql = "UPDATE drafts SET state = 'stale' WHERE thread = ?1 AND state IN ('pending', 'stale') AND EXISTS (
              SELECT 1 FROM jobs JOIN job_contents later USING (id)
              WHERE jobs.thread = ?1 AND id > drafts.message AND later.envelope ->> '$.handling' = 'run'
              AND NOT later.envelope ->> '$.scheduled'
-             AND conversation IN (?1, (SELECT conversation FROM messages WHERE id = drafts.message)))"
-    );
-    db.run(&sql, [thread]).map(drop)
+             AND conversation IN (?1, (SELECT conversation FROM messages WHERE id = drafts.message)))";
+    db.run(sql, [thread]).map(drop)
 }
 
 /// A reply is on its way, so nothing that the persona has written or would write for the same messages may follow it.

@@ -44,6 +44,12 @@ impl Hub {
         self.db.write(keep).await
     }
 
+    /// Of the tests that were made from these threads.
+    pub(crate) async fn drop_versions_of_tests(&self, threads: Vec<String>) -> Result<()> {
+        let sql = "DELETE FROM piece_versions WHERE piece LIKE 'tests/%' AND EXISTS (SELECT 1 FROM json_each(?) WHERE instr(text, value))";
+        self.db.write(move |db| db.run(sql, [super::sql::Json(threads)]).map(drop)).await
+    }
+
     pub(crate) async fn drop_versions(&self, persona: &str) -> Result<()> {
         let (sql, persona) = ("DELETE FROM piece_versions WHERE persona = ?", persona.to_owned());
         self.db.write(move |db| db.run(sql, [persona]).map(drop)).await

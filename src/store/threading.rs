@@ -183,15 +183,15 @@ impl Hub {
 
 /// Forgets the threads that have no message left, among `candidates` or among all.
 pub(super) fn drop_empty_threads(db: &Connection, candidates: Option<&[String]>) -> Result<()> {
-    ["thread_ids", "cited_ids", "thread_members", "thread_branches", "desk", "team_notes"].into_iter().try_for_each(
-        |table| {
+    ["thread_ids", "cited_ids", "thread_members", "thread_branches", "desk", "team_notes", "outcomes"]
+        .into_iter()
+        .try_for_each(|table| {
             let sql = format!(
                 "DELETE FROM {table} WHERE (?1 IS NULL OR thread IN (SELECT value FROM json_each(?1)))
              AND thread NOT IN (SELECT thread FROM messages)"
             );
             db.run(&sql, [candidates.map(Json)]).map(drop)
-        },
-    )
+        })
 }
 
 fn of_writer(db: &Connection, persona: &str, people: &People, cites: &[String]) -> Result<(Option<ThreadId>, Claim)> {

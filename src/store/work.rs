@@ -68,6 +68,11 @@ pub(super) fn queue(db: &Connection, work: Work, thread: Option<ThreadId>, cause
     if let Work::Outbound(outbound @ Outbound { review: None, .. }) = &work {
         overtaking::answered(db, &place, outbound)?;
         super::desk::answered(db, &place.thread)?;
+        outbound
+            .said
+            .author
+            .iter()
+            .try_for_each(|it| super::outcomes::count_person(db, &place.thread, Some(it.address())))?;
     }
     jobs::enqueue_work(db, &id, &place, &work)?;
     Ok(Accepted { id: id.to_string(), persona, duplicate: false })

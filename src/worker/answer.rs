@@ -13,7 +13,7 @@ use crate::model::Image;
 use crate::oversight::{self, answers};
 use crate::persona::Persona;
 use crate::store::identities::BLOCKED;
-use crate::store::{Commit, Job, NoTokens, Reservation, Role, Ruling};
+use crate::store::{self, Commit, Job, NoTokens, Reservation, Role, Ruling};
 use crate::{errands, rules};
 
 /// The run's own, the prompt's, and those in base64 and in JSON on the way to the model.
@@ -132,14 +132,14 @@ async fn run(
     let images = read_attachments(gateway, persona, job).await?;
     held.memory.shrink_to(images.iter().map(|image| image.bytes.len() * COPIES_OF_AN_IMAGE).sum());
     let Job { id, thread, envelope, .. } = &*job;
-    let answer = Run { gateway, persona, id, thread, envelope, standing: &standing, images }.answer().await;
-    let mut answer = match (answer, referral) {
+    let answer = Run { gateway, persona, id, thread, envelope, standing: &standing, images }.answer_with_review().await;
+    let (mut answer, mut review) = match (answer, referral) {
         (Err(_), Some(referral)) => return refer(gateway, persona, job, &standing, referral).await,
         (answer, _) => answer?,
     };
     if let (None, Some(rules::Referral { to, note, reply, .. })) = (&answer.hand_off, referral) {
         answer.hand_off = Some(HandOff { to: to.clone(), note: note.clone() });
-        answer.reply = Some(Reply { text: reply.clone(), ..Reply::default() });
+        (answer.reply, review.faults) = (Some(Reply { text: reply.clone(), ..Reply::default() }), Vec::new());
     }
     let report = answer.report;
     tracing::info!(report.input_tokens, report.output_tokens, report.millis, "answered");
@@ -173,9 +173,11 @@ async fn run(
         .filter(|it| !it.text.is_empty() || !it.attachments.is_empty())
         .map(|Reply { text, attachments, .. }| Said { attachments, ..text.into() });
     let reply = match reply {
-        Some(said) => Some(ending.reply_or_draft(&standing, said).await?),
-        None => None,
+        Some(said) if steering.is_trusted && review.faults.is_empty() => ending.unless_held_by_rule(said).await?,
+        Some(said) => ending.reply_or_draft(&standing, said, review.faults).await?,
+        None => Default::default(),
     };
+    let reply = Some(Box::new(store::Answer { gap: review.gap, ..reply }));
     let commit = Commit { report: Some(report), trace: Some(answer.trace), token_budgets, ..ending.commit };
     Ok(Next::Commit(commit.into(), reply))
 }
@@ -191,9 +193,12 @@ async fn refer(
     read_attachments(gateway, persona, job).await?;
     let ending = Ending::new(gateway, persona, job).remembered(standing.identity);
     let ending = ending.with_hand_off(standing, to, Some(note)).await?;
-    let reply =
-        if reply.is_empty() { None } else { Some(ending.reply_or_draft(standing, reply.clone().into()).await?) };
-    Ok(Next::Commit(ending.commit.into(), reply))
+    let reply = if reply.is_empty() {
+        None
+    } else {
+        Some(ending.reply_or_draft(standing, reply.clone().into(), Vec::new()).await?)
+    };
+    Ok(Next::Commit(ending.commit.into(), reply.map(Box::new)))
 }
 
 /// A scheduled run writes unasked, so it leaves out the addresses whose earlier mail has bounced for good.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use postal::address::Address;
 use postal::retry::Failure;
 
+use crate::checks::Fault;
 use crate::envelope::Said;
 use crate::gateway::Gateway;
 use crate::identity::Standing;
@@ -18,7 +19,7 @@ use crate::{memory, outgoing};
 
 pub enum Next {
     /// With the persona's own answer, which a person who steps in meanwhile makes needless.
-    Commit(Box<Commit>, Option<Answer>),
+    Commit(Box<Commit>, Option<Box<Answer>>),
     /// For the operator to let through.
     Hold(String),
     Wait(Duration, String),
@@ -56,15 +57,26 @@ impl<'a> Ending<'a> {
         outgoing::render(self.persona, &MessageId::from(&**id), thread, Outbound::answering(None, envelope, said))
     }
 
-    pub async fn reply_or_draft(&self, standing: &Standing, said: Said) -> Result<Answer, Failure> {
-        let Self { gateway, persona, job: Job { id, thread, envelope, .. }, .. } = self;
-        let is_held = oversight::needs_approval(gateway, persona, standing, &envelope.reply_recipients())
-            || envelope.route.is_some() && gateway.hub.is_held_by_rule(id).await?;
-        if !is_held {
-            return Ok(self.reply(said));
+    /// `faults` are what the checks have found in it.
+    pub async fn reply_or_draft(&self, standing: &Standing, said: Said, faults: Vec<Fault>) -> Result<Answer, Failure> {
+        let readers = self.job.envelope.reply_recipients();
+        match faults.is_empty() && !oversight::needs_approval(self.gateway, self.persona, standing, &readers) {
+            true => self.unless_held_by_rule(said).await,
+            false => self.draft(said, faults).await,
         }
+    }
+
+    pub async fn unless_held_by_rule(&self, said: Said) -> Result<Answer, Failure> {
+        match self.job.envelope.route.is_some() && self.gateway.hub.is_held_by_rule(&self.job.id).await? {
+            true => self.draft(said, Vec::new()).await,
+            false => Ok(self.reply(said)),
+        }
+    }
+
+    async fn draft(&self, said: Said, faults: Vec<Fault>) -> Result<Answer, Failure> {
+        let Self { gateway, persona, job: Job { id, thread, envelope, .. }, .. } = self;
         let readers = drafts::readers(gateway, persona, thread).await?;
-        Ok(drafts::hold(gateway, persona, &readers, &MessageId::from(&**id), envelope, said))
+        Ok(drafts::hold(gateway, persona, &readers, &MessageId::from(&**id), envelope, (said, faults)))
     }
 
     /// The message's words are remembered for `speaker`, if they have just written them.
@@ -84,7 +96,7 @@ impl<'a> Ending<'a> {
                 &readers,
                 (&draft.id, &draft.ticket),
                 &job.envelope,
-                &draft.proposal,
+                (&draft.proposal, &[]),
             );
             self.commit.parcels.extend(request);
         }

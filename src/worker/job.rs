@@ -128,7 +128,7 @@ async fn attempt(gateway: &Gateway, job: &mut Job, ruling: Option<Ruling>, needs
         answer::read_attachments(gateway, &persona, job).await?;
     } else {
         let (commit, answer) = match answer::decide(gateway, &persona, job, ruling, &mut held).await? {
-            Next::Commit(commit, answer) => (*commit, answer),
+            Next::Commit(commit, answer) => (*commit, answer.map(|answer| *answer)),
             Next::Hold(reason) => return hold(gateway, job, reason).await,
             Next::Wait(delay, reason) => return wait(gateway, job, delay, reason).await,
             Next::Defer(reason) => return defer(gateway, job, reason).await,

@@ -27,7 +27,7 @@ async fn send(gateway: &Gateway, persona: &Persona, task: &Task, outbound: Outbo
         let standing = identity::resolve(gateway, persona, envelope).await?;
         if oversight::needs_approval(gateway, persona, &standing, &outbound.recipients()) {
             let readers = drafts::readers(gateway, persona, &task.thread).await?;
-            commit.add(drafts::hold(gateway, persona, &readers, &task.id, envelope, outbound.said));
+            commit.add(drafts::hold(gateway, persona, &readers, &task.id, envelope, (outbound.said, Vec::new())));
             return Ok(commit);
         }
     }

@@ -242,7 +242,19 @@ fn the_desks_pages_pass_axe_and_fit_a_phone() {
     let (axe, knowledge) = (std::fs::read_to_string(axe).unwrap(), format!("/personas/{}/knowledge", g.persona));
     for width in [1280, 360] {
         browser.emulate("UTC", width);
-        for path in ["/", "/drafts", "/queue", "/team", "/errands", "/compose", &g.thread_path(), &knowledge] {
+        for path in [
+            "/",
+            "/drafts",
+            "/queue",
+            "/team",
+            "/errands",
+            "/reports",
+            "/gaps",
+            "/trust",
+            "/compose",
+            &g.thread_path(),
+            &knowledge,
+        ] {
             browser.go(path);
             let faults = "found.violations.map((it) => [it.id, it.nodes[0].html])";
             let found =

@@ -367,7 +367,7 @@ async function submit(event, earlier) {
     data.set("attempt", form.dataset.attempt);
     if ("inFolder" in form.dataset) for (const [name, value] of placement()) data.set(name, value);
     const sent = new URLSearchParams([...data].map(([name, value]) => [name, String(value)]));
-    const { suggests, atOnce } = event.submitter?.dataset ?? {};
+    const { suggests, atOnce, keeps } = event.submitter?.dataset ?? {};
     form.ariaBusy = "true";
     if ("undo" in form.dataset && suggests === undefined && atOnce === undefined && (await isUndone())) {
         form.ariaBusy = null;
@@ -381,7 +381,7 @@ async function submit(event, earlier) {
     const body = form.enctype === "multipart/form-data" ? data : sent;
     const response = await post(event.submitter?.getAttribute("formaction") ?? form.action, body);
     form.ariaBusy = null;
-    form.toggleAttribute("data-sent", response.ok);
+    form.toggleAttribute("data-sent", response.ok && keeps === undefined);
     const destination = leavingFor;
     leavingFor = "";
     if (!response.ok) return toast(await response.text(), true);
@@ -389,6 +389,7 @@ async function submit(event, earlier) {
     /** @type {Done} */
     const done = await response.json();
     if (suggests !== undefined) return insert(form, done.say);
+    if (keeps !== undefined) return toast(done.say);
     conclude(form, sent, { ...done, go: done.go ?? (destination || null) });
 }
 

@@ -19,6 +19,7 @@ pub static BUILTIN: &[&Builtin] = &[
     &super::tell_owner::TOOL,
     &super::search_email::TOOL,
     &super::search_knowledge::TOOL,
+    &super::note_gap::TOOL,
     &super::memory::REMEMBER,
     &super::memory::RECALL,
     &super::web::search::TOOL,

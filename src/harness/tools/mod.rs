@@ -15,6 +15,7 @@ mod http;
 mod mcp;
 mod memory;
 mod no_reply;
+mod note_gap;
 pub mod overview;
 mod page;
 mod released;

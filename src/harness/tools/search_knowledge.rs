@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::page::page;
 use super::{Builtin, Done, Error, Invocation, Roles};
-use crate::harness::sources::{joined, tagged};
+use crate::harness::sources::{NOTHING_FOUND, joined, tagged};
 use crate::knowledge::Question;
 
 const RESULT_TOKENS: usize = 2_000;
@@ -49,7 +49,7 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
         }
     };
     if shown.is_empty() {
-        return Ok(Done::text("Nothing was found."));
+        return Ok(Done::text(NOTHING_FOUND));
     }
     let done = Done::text(shown.iter().map(|(text, article)| tagged(article, text)).collect::<String>());
     Ok(if shown.iter().all(|(_, it)| knowledge.roles_for(&it.name).is_empty()) { done } else { done.private() })

@@ -102,6 +102,11 @@ impl<'a> Session<'a> {
         Ok(result)
     }
 
+    pub fn own_calls(&self) -> Vec<ToolEvent> {
+        let events = self.background.iter().flat_map(|background| &background.events);
+        events.filter(|event| event.message == **self.run.id()).cloned().collect()
+    }
+
     /// Writes the calls so far, and the mail that they sent, to history.
     pub async fn file(&mut self) -> Result<(), Failure> {
         let Some(background) = self.background.take() else { return Ok(()) };

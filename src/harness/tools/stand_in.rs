@@ -5,16 +5,25 @@ use postal::retry::Failure;
 use super::background::Background;
 use super::catalog::Tool;
 use super::effects::Effects;
-use super::{Builtin, Done, Error, Invocation, files, hand_off, memory, no_reply, search_email, send_email};
+use super::{
+    Builtin, Done, Error, Invocation, files, hand_off, memory, no_reply, note_gap, search_email, search_knowledge,
+    send_email,
+};
 use crate::harness::Context;
 use crate::harness::budget::fit;
 use crate::model::ToolCall;
 use crate::store::{Exposure, ToolEvent};
 
 /// They only say what is to happen, and leave it to a commit that a rehearsal never makes.
-const PLANNING: [&Builtin; 3] = [&send_email::TOOL, &no_reply::TOOL, &hand_off::TOOL];
-const READING: [&Builtin; 5] =
-    [&memory::RECALL, &search_email::TOOL, &files::READ, &files::find::GLOB, &files::find::SEARCH];
+const PLANNING: [&Builtin; 4] = [&note_gap::TOOL, &send_email::TOOL, &no_reply::TOOL, &hand_off::TOOL];
+const READING: [&Builtin; 6] = [
+    &search_knowledge::TOOL,
+    &memory::RECALL,
+    &search_email::TOOL,
+    &files::READ,
+    &files::find::GLOB,
+    &files::find::SEARCH,
+];
 const NOT_MADE: &str = "This is a trial, so the call was not made. Answer without its result.";
 
 pub struct StandIn {
@@ -49,13 +58,14 @@ impl StandIn {
         tool.permit(run, self.exposure)?;
         super::call::ensure_well_formed(call)?;
         let is_in = |tools: &[&Builtin]| tools.iter().any(|tool| tool.name == call.name);
-        if is_in(&PLANNING) || is_in(&READING) && !self.is_past {
+        let recorded = self.recorded.iter().position(|event| event.tool == call.name);
+        if is_in(&PLANNING) || is_in(&READING) && !self.is_past && recorded.is_none() {
             let (background, input) = (&Background::default(), tool.tidy(call.arguments.clone()));
             return tool
                 .run(&Invocation { run, exposure: self.exposure, approved: false, background, step: 0, input })
                 .await;
         }
-        Ok(match self.recorded.iter().position(|event| event.tool == call.name) {
+        Ok(match recorded {
             Some(index) => Done { result: self.recorded.remove(index).result, ..Done::default() },
             None => Done::text(NOT_MADE),
         })

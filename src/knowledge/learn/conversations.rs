@@ -33,6 +33,13 @@ struct Letter {
     quoted: String,
 }
 
+pub struct PastExchange {
+    pub from: postal::address::Address,
+    pub subject: String,
+    /// Questions with their answers. The last pair is this exchange.
+    pub turns: Vec<(String, String)>,
+}
+
 pub struct Conversation {
     pub text: String,
     /// The words of the customers' names, and their addresses in lower case.
@@ -100,19 +107,35 @@ impl PastMail {
         Vec::from_iter(answered.into_iter().max_by_key(|(from, to)| (to.len(), from.clone())).map(|(from, _)| from))
     }
 
-    /// The latest first.
-    pub fn answered_by(mut self, team: &[String]) -> Vec<Conversation> {
-        let is_team = |who: &Mailbox| {
-            let names = [who.address.as_str(), who.address.domain()];
-            team.iter()
-                .any(|member| names.iter().any(|it| it.eq_ignore_ascii_case(member.trim().trim_start_matches('@'))))
-        };
-        self.0.sort_by_key(|letter| letter.date);
+    /// The latest first, each with its oldest mail first.
+    fn answered_threads(&self, team: &[String]) -> Vec<Vec<&Letter>> {
         let mut threads = HashMap::<_, Vec<_>>::new();
         self.0.iter().for_each(|letter| threads.entry(&letter.thread).or_default().push(letter));
         let mut threads: Vec<_> = threads.into_values().collect();
-        threads.retain(|letters| letters.iter().any(|letter| letter.is_reply && is_team(&letter.from)));
+        threads.iter_mut().for_each(|letters| letters.sort_by_key(|letter| letter.date));
+        threads.retain(|letters| letters.iter().any(|letter| letter.is_reply && is_in(team, &letter.from)));
         threads.sort_by_key(|letters| std::cmp::Reverse(letters.last().map(|last| (last.date, &last.thread))));
+        threads
+    }
+
+    /// Each customer's mail that the team has answered next, from the latest conversation on.
+    pub fn exchanges(&self, team: &[String]) -> Vec<PastExchange> {
+        let mut exchanges = Vec::new();
+        for letters in self.answered_threads(team) {
+            let mut earlier = Vec::new();
+            for pair in letters.windows(2).filter(|pair| !is_in(team, &pair[0].from) && is_in(team, &pair[1].from)) {
+                let (from, subject) = (pair[0].from.address.clone(), pair[0].subject.clone());
+                earlier.push((pair[0].own.clone(), pair[1].own.clone()));
+                exchanges.push(PastExchange { from, subject, turns: earlier.clone() });
+            }
+        }
+        exchanges
+    }
+
+    /// The latest first.
+    pub fn answered_by(self, team: &[String]) -> Vec<Conversation> {
+        let is_team = |who: &Mailbox| is_in(team, who);
+        let threads = self.answered_threads(team);
         let conversation = |letters: Vec<&Letter>| {
             let people =
                 letters.iter().flat_map(|letter| letter.to.iter().chain([&letter.from])).filter(|who| !is_team(who));
@@ -137,6 +160,11 @@ impl PastMail {
         };
         threads.into_iter().map(conversation).collect()
     }
+}
+
+fn is_in(team: &[String], who: &Mailbox) -> bool {
+    let names = [who.address.as_str(), who.address.domain()];
+    team.iter().any(|member| names.iter().any(|it| it.eq_ignore_ascii_case(member.trim().trim_start_matches('@'))))
 }
 
 pub fn without_customers(text: &str, conversations: &[Conversation]) -> String {

@@ -10,7 +10,7 @@ use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub use self::conversations::PastMail;
+pub use self::conversations::{PastExchange, PastMail};
 use self::proposals::Proposal;
 use super::Knowledge;
 use crate::gateway::Gateway;
@@ -98,6 +98,16 @@ pub async fn learn(
     Ok(learnt)
 }
 
+/// A general article from one conversation, as Markdown. `text` names no customer.
+pub async fn article_from(gateway: &Gateway, persona: &Persona, text: &str) -> Result<String> {
+    ensure!(!gateway.model_of(persona).is_embedded(), "the embedded model cannot write articles");
+    let conversation = format!("Covered:\n\n<conversation>\n{}</conversation>\n", text.replace('<', "‹"));
+    let draft = drafts(gateway, persona, conversation).await?.into_iter().next();
+    draft
+        .map(|it| format!("# {}\n\n{}\n", it.title.trim(), it.text.trim()))
+        .context("the model found nothing general in that answer")
+}
+
 async fn drafts(gateway: &Gateway, persona: &Persona, text: String) -> Result<Vec<Draft>> {
     let object = |properties: serde_json::Value| {
         let required: Vec<_> = properties.as_object().into_iter().flat_map(|it| it.keys()).collect();
@@ -110,9 +120,6 @@ async fn drafts(gateway: &Gateway, persona: &Persona, text: String) -> Result<Ve
         json_schema: Some(object(json!({"articles": {"type": "array", "items": article}}))),
         ..Request::default()
     };
-    let answer = gateway.models.ask(gateway.choice_of(persona), &request).await.map_err(|it| it.into_error())?.text;
-    // Some models put a fence or a sentence around it.
-    let json =
-        answer.find('{').zip(answer.rfind('}')).and_then(|(start, end)| answer.get(start..=end)).unwrap_or_default();
-    Ok(serde_json::from_str::<Answer>(json).context("the model did not answer with articles")?.articles)
+    let response = gateway.models.ask(gateway.choice_of(persona), &request).await.map_err(|it| it.into_error())?;
+    Ok(serde_json::from_str::<Answer>(response.json_part()).context("the model did not answer with articles")?.articles)
 }

@@ -42,6 +42,7 @@ const SECTIONS: &[(&str, &str)] = &[
         "SELECT json_remove(content, '$.answers', '$.errand') FROM invitations
          WHERE EXISTS (SELECT 1 FROM json_each(content, '$.attendees') WHERE 'email:' || lower(value) IN theirs)",
     ),
+    ("gaps", "SELECT json_object('message', message, 'question', question) FROM gaps WHERE message IN their_messages"),
     (
         "runs",
         "SELECT json_object('message', message, 'model', model, 'inputTokens', input_tokens, 'outputTokens', output_tokens)

@@ -19,6 +19,7 @@ const MENTIONS: &[(&str, &[&str])] = &[
     ("errand_questions", &["envelope", "answer"]),
     ("errands", &["terms", "outcome"]),
     ("follow_ups", &["note", "envelope"]),
+    ("gaps", &["question"]),
     ("hand_offs", &["colleague"]),
     ("handed_messages", &["colleague", "envelope"]),
     ("hook_calls", &["payload", "detail"]),
@@ -153,6 +154,7 @@ fn erase_mail(db: &Connection, traces: &Traces, found: &Found, originals: &[i64]
     }
     threading::drop_empty_threads(db, Some(&messages))?;
     db.run("UPDATE desk SET labels = '[]' WHERE mentions(labels)", [])?;
+    db.run("UPDATE outcomes SET member = NULL WHERE mentions(member)", [])?;
     db.run("UPDATE messages SET forwarder = NULL WHERE mentions(forwarder)", [])?;
     db.run("UPDATE messages SET source = NULL WHERE mentions(source)", [])?;
     db.run("UPDATE messages SET route = NULL WHERE mentions(route)", [])?;

@@ -1,0 +1,92 @@
+//! A persona's `tests/*.toml`: messages, with what their answers must and must not be.
+
+mod anonymous;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Deserializer, Serialize};
+
+pub use self::anonymous::Anonymiser;
+use crate::config::texts;
+use crate::contact::Contact;
+use crate::persona::{Persona, TESTS_FOLDER, files_under};
+
+pub const ANYONE: &str = "customer@example.org";
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SavedTest {
+    /// The thread that it was made from. It is erased with that thread's people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thread: Option<String>,
+    #[serde(deserialize_with = "sender", skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proven: Option<bool>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub subject: String,
+    /// They are answered one after another, and the expectations are about the last answer.
+    #[serde(alias = "messages", deserialize_with = "texts")]
+    pub message: Vec<String>,
+
+    #[serde(deserialize_with = "texts", skip_serializing_if = "Vec::is_empty")]
+    pub contains: Vec<String>,
+    #[serde(deserialize_with = "texts", skip_serializing_if = "Vec::is_empty")]
+    pub lacks: Vec<String>,
+    #[serde(deserialize_with = "texts", skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<String>,
+    #[serde(deserialize_with = "texts", skip_serializing_if = "Vec::is_empty")]
+    pub never_calls: Vec<String>,
+    #[serde(deserialize_with = "texts", skip_serializing_if = "Vec::is_empty")]
+    pub source: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hand_off: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub silent: Option<bool>,
+    /// Whether the checks find fault with the reply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<bool>,
+    #[serde(deserialize_with = "texts", skip_serializing_if = "Vec::is_empty")]
+    pub judge: Vec<String>,
+    /// What each tool gives when it is called.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub results: BTreeMap<String, String>,
+}
+
+fn sender<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    let written = String::deserialize(input)?;
+    written.parse::<Contact>().map_err(serde::de::Error::custom)?;
+    Ok(Some(written))
+}
+
+impl SavedTest {
+    pub fn parse(text: &str) -> Result<Self> {
+        let test: Self = toml::from_str(text)?;
+        ensure!(test.message.iter().any(|it| !it.trim().is_empty()), "line 1: it needs a `message`");
+        let lists = [&test.contains, &test.lacks, &test.calls, &test.never_calls, &test.source, &test.judge];
+        let expects =
+            lists.iter().any(|list| !list.is_empty()) || test.hand_off.or(test.silent).or(test.held).is_some();
+        ensure!(expects, "line 1: it expects nothing; add `contains`, `lacks` or the like");
+        Ok(test)
+    }
+
+    pub fn read(file: &Path) -> Result<Self> {
+        Self::parse(&postal::files::read_text(file)?)
+    }
+
+    /// Returns its path within the persona's folder. Saving under the same name again replaces it.
+    pub fn save(&self, persona: &Persona, name: &str) -> Result<String> {
+        let piece = format!("{TESTS_FOLDER}/{name}.toml");
+        postal::files::write_atomic(&persona.folder.join(&piece), toml::to_string_pretty(self)?.as_bytes())
+            .context(piece.clone())?;
+        Ok(piece)
+    }
+}
+
+pub fn files(persona: &Persona) -> Vec<PathBuf> {
+    let mut files = files_under(&persona.folder.join(TESTS_FOLDER));
+    files.retain(|file| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")));
+    files
+}
