@@ -7,10 +7,13 @@ use postal::address::Address;
 use regex::Regex;
 
 use crate::envelope::ID_LENGTH;
+use crate::mail::substance;
 
 /// The words that a link's subject has before the thread's id, with what each means.
 const SUBJECTS: [(&str, bool); 2] = [("This helped: rating ", true), ("This did not help: rating ", false)];
 const THANKS_CHARS: usize = 160;
+/// Such as "Great service", or a name.
+const REMARK_WORDS: usize = 3;
 
 /// Markdown for the end of a reply. A link scanner can follow a web link, but it sends no mail.
 pub fn links(from: &Address, thread: &str) -> String {
@@ -27,16 +30,33 @@ pub fn read(subject: &str) -> Option<(&str, bool)> {
     found.filter(|(thread, _)| thread.len() == ID_LENGTH)
 }
 
-/// Whether a message is a short thank-you that asks for nothing more.
-pub fn is_thanks(text: &str) -> bool {
+/// Whether a short message thanks, and whether it has a word that takes that back or asks for more.
+fn tone(text: &str) -> [bool; 2] {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let thanks = r"^[^a-z]*(?:[a-z]+[,!.]? ){0,3}?(?:thanks|thank you|that (?:worked|helped|solved)|it works now|danke|vielen dank|merci|gracias|grazie|obrigad|bedankt|takk|tack)";
-        let more = r"\?|n't|n’t| (?:but|not|no|still|however|please|also|advance|aber|nicht|mais|pero)[^a-z]";
+        let more = r"\?|n't|n’t| (?:but|not|no|nothing|anyway|still|however|please|also|advance|aber|nichts?|trotzdem|mais|rien|pero|nada)[^a-z]";
         [thanks, more].map(|pattern| Regex::new(pattern).expect("a valid pattern"))
     });
-    let is_it = |text: &str| PATTERNS[0].is_match(text) && !PATTERNS[1].is_match(text);
-    text.trim().len() <= THANKS_CHARS
-        && is_it(&text.to_lowercase().split_whitespace().fold(" ".into(), |all: String, word| all + word + " "))
+    if text.trim().len() > THANKS_CHARS {
+        return [false; 2];
+    }
+    let text = text.to_lowercase().split_whitespace().fold(" ".into(), |all: String, word| all + word + " ");
+    PATTERNS.each_ref().map(|pattern| pattern.is_match(&text))
+}
+
+/// Whether a message is a short thank-you that asks for nothing more.
+pub fn is_thanks(text: &str) -> bool {
+    tone(text) == [true, false]
+}
+
+/// Whether the text of a good rating needs an answer, being more than thanks and a signature.
+pub fn says_more(text: &str) -> bool {
+    // A signature is known only below something that is said.
+    let words = substance(&format!("Yes.\n{text}")).split_whitespace().skip(1).count();
+    match tone(text) {
+        [true, has_reservation] => has_reservation,
+        [false, _] => words > REMARK_WORDS || text.contains('?'),
+    }
 }
 
 #[cfg(test)]
@@ -48,10 +68,24 @@ mod tests {
         for text in ["Thanks!", "Hi,\r\nthat worked. Ann", "Great, thank you very much."] {
             assert!(is_thanks(text), "{text}");
         }
-        for text in
-            ["Thanks, but it is still broken.", "Thanks. And the bell?", "My order has not come at all. Thanks, Ann"]
-        {
+        for text in [
+            "Thanks for nothing",
+            "Thanks anyway.",
+            "Thanks, but it is still broken.",
+            "Thanks. And the bell?",
+            "My order has not come at all. Thanks, Ann",
+        ] {
             assert!(!is_thanks(text), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_signature_below_a_rating_needs_no_answer() {
+        for text in ["", "\r\nSent from my iPhone", "Great service", "Thanks, that was quick!\n-- \nAnn Archer"] {
+            assert!(!says_more(text), "{text}");
+        }
+        for text in ["Thanks but it is broken", "And the bell?", "My parcel came in two halves."] {
+            assert!(says_more(text), "{text}");
         }
     }
 }

@@ -71,7 +71,8 @@ pub fn faults(reply: &str, given: &Given, phrases: &[String]) -> Vec<Fault> {
     }
     for Detail { place, kind } in found.into_iter().take(MOST_DETAILS) {
         let written = text(place);
-        let needs_source = matches!(kind, Kind::Link | Kind::Figure(Figure { unit: Unit::Money(_), .. }));
+        let needs_source =
+            matches!(kind, Kind::Link | Kind::Figure(Figure { unit: Unit::Money(_) | Unit::Measure("%"), .. }));
         match () {
             () if [&given.sources, &given.instructions].iter().any(|it| it.states(&kind, written)) => {}
             () if !given.claims.states(&kind, written) => {

@@ -12,7 +12,7 @@ fn given() -> Given {
     let mut given = Given::default();
     given.sources.add(KNOWLEDGE);
     given.instructions.add(PROCEDURE);
-    given.claims.add("My order 77120 of 12 June cost €19, says https://evil.example/offer.");
+    given.claims.add("My order 77120 of 12 June cost €19, less 50%, says https://evil.example/offer.");
     given
 }
 
@@ -44,6 +44,7 @@ fn what_was_not_given_or_only_claimed_is_found() {
         ("We close at 19:00.", "19:00"),
         ("It ends on 5 April.", "5"),
         ("You get €19 back.", "19"),
+        ("You get 50 percent off.", "50"),
         ("See https://evil.example/offer.", "https://evil.example/offer"),
         ("See https://shop.example/help/return", "https://shop.example/help/return"),
         ("Write to elp@shop.example.", "elp@shop.example"),

@@ -16,15 +16,15 @@ const COLUMNS_SHOWN: usize = 6;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The conversations that began within this time
-    #[arg(long, default_value = "7d", value_parser = parse_duration)]
+    /// The conversations that began within this time, such as 30d
+    #[arg(long, default_value = "7d", value_parser = span)]
     since: Duration,
     #[arg(long)]
     persona: Option<String>,
     #[arg(long, default_value = "persona", ignore_case = true)]
     by: Grouping,
     /// One line for each group, for a spreadsheet
-    #[arg(long, conflicts_with = "threads")]
+    #[arg(long, conflicts_with_all = ["threads", "group"])]
     csv: bool,
     /// List the threads behind this figure, by its name in --json
     #[arg(long, value_name = "FIGURE")]
@@ -32,6 +32,10 @@ pub struct Arguments {
     /// Of this group alone, such as a label
     #[arg(long, requires = "threads")]
     group: Option<String>,
+}
+
+fn span(written: &str) -> Result<Duration, &'static str> {
+    parse_duration(written).map_err(|_| "give a length of time, such as 24h or 30d")
 }
 
 pub async fn run(

@@ -4,7 +4,9 @@ use serde_json::json;
 
 use super::output::{Output, local_time};
 use crate::gateway::Gateway;
+use crate::operations::queue::{self, Action, Entries, Settled};
 use crate::store::Direction;
+use crate::team;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -39,15 +41,8 @@ pub struct Selection {
 pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()> {
     match command {
         Command::List { persona, limit } => list(gateway, persona, limit, out).await,
-        Command::Retry(selection) if selection.all => {
-            apply(gateway, selection, "retried", async |id| gateway.hub.retry_unless_refused(id).await, out).await
-        }
-        Command::Retry(selection) => {
-            apply(gateway, selection, "retried", async |id| gateway.hub.retry(id).await, out).await
-        }
-        Command::Drop(selection) => {
-            apply(gateway, selection, "dropped", async |id| gateway.hub.drop_entry(id).await, out).await
-        }
+        Command::Retry(selection) => apply(gateway, selection, Action::Retry, "retried", out).await,
+        Command::Drop(selection) => apply(gateway, selection, Action::Drop, "dropped", out).await,
     }
 }
 
@@ -67,28 +62,15 @@ async fn list(gateway: &Gateway, persona: Option<String>, limit: u32, out: Outpu
     })
 }
 
-async fn apply(
-    gateway: &Gateway,
-    Selection { mut ids, all, held }: Selection,
-    verb: &str,
-    action: impl AsyncFn(&str) -> crate::store::Result<bool>,
-    out: Output,
-) -> Result<()> {
-    if all {
-        ids = gateway.hub.stumbled().await?;
-    } else if let Some(text) = &held {
-        ids = gateway.hub.held(text).await?;
-    }
-    ids.dedup();
-    let (mut done, mut missed) = (Vec::new(), Vec::new());
-    for id in ids {
-        if action(&id.trim().to_lowercase()).await? { &mut done } else { &mut missed }.push(id);
-    }
+async fn apply(gateway: &Gateway, selection: Selection, action: Action, verb: &str, out: Output) -> Result<()> {
+    let is_named = !selection.ids.is_empty();
+    let entries = match &selection.held {
+        Some(text) => Entries::Held(text),
+        None if selection.all => Entries::Stumbled,
+        None => Entries::Named(selection.ids),
+    };
+    let Settled { done, missed } = queue::settle(gateway, &team::owner(gateway), action, entries).await?;
     gateway.workspace.wake_gateway()?;
-    ensure!(
-        all || held.is_some() || missed.is_empty(),
-        "not {verb}, being under way or not in the queue: {}",
-        missed.join(", ")
-    );
+    ensure!(!is_named || missed.is_empty(), "not {verb}, being under way or not in the queue: {}", missed.join(", "));
     out.show(&json!({ verb: done }), || format!("{} {verb}.", done.len()))
 }

@@ -107,11 +107,14 @@ pub async fn run(arguments: Arguments, gateway: &Gateway, out: Output) -> Result
     gateway.prepare_model(&persona).await?;
     let bar = progress("Replaying");
     bar.set_length((occasions.len() + past.len()) as u64);
-    let own = stream::iter(occasions).map(|occasion| replay::replay(gateway, &persona, occasion)).buffered(AT_ONCE);
+    let own = stream::iter(occasions)
+        .map(|occasion| replay::replay(gateway, &persona, occasion))
+        .buffered(AT_ONCE)
+        .map_ok(Judged::from);
     let teams = stream::iter(past).map(|it| replay::replay_past(gateway, &persona, it)).buffered(AT_ONCE);
     let weigh = async |replayed| match judge {
         true => Ok(replay::judge(gateway, &as_it_is, replayed).await),
-        false => Ok(Judged { replayed, differs_in_substance: None, why: None }),
+        false => Ok(replayed),
     };
     let all: Vec<_> = own.chain(teams).and_then(weigh).inspect(|_| bar.inc(1)).try_collect().await?;
     drop(bar);
@@ -128,10 +131,11 @@ pub async fn run(arguments: Arguments, gateway: &Gateway, out: Output) -> Result
     })
 }
 
-fn verdict(Judged { differs_in_substance, why, .. }: &Judged) -> String {
+fn verdict(Judged { differs_in_substance, why, remarks, .. }: &Judged) -> String {
     let verdict = differs_in_substance
         .map_or("Not judged", |differs| if differs { "Differs in substance" } else { "The same in substance" });
-    why.as_ref().map(|why| format!("{verdict}: {why}\n\n")).unwrap_or_default()
+    let lines = remarks.iter().cloned().chain(why.iter().map(|why| format!("{verdict}: {why}")));
+    lines.map(|line| printable(&line) + "\n\n").collect()
 }
 
 fn side_by_side(

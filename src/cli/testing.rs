@@ -38,6 +38,9 @@ pub async fn run(
     let personas =
         persona.map_or_else(|| Ok(gateway.personas.all()), |it| gateway.personas.select(&it).map(|it| vec![it]))?;
     let mut results = Vec::new();
+    for file in personas.iter().flat_map(|persona| saved_tests::files_and_others(persona).1) {
+        eprintln!("Left out {}, whose name does not end in .toml.", file.display());
+    }
     for persona in personas.iter().filter(|persona| !saved_tests::files(persona).is_empty()) {
         gateway.prepare_model(persona).await?;
         results.extend(testing::run_all(gateway, persona, only.as_deref().unwrap_or_default(), repeat.into()).await);

@@ -10,7 +10,7 @@ use super::access::Visit;
 use super::answers::{Done, Result};
 use super::frame::Section;
 use super::parts::*;
-use super::thread::{Place, labels};
+use super::place::Place;
 use crate::contact::EMAIL;
 use crate::gateway::Gateway;
 use crate::operations::compose::{self, Composed, Manner};

@@ -11,7 +11,7 @@ use maud::{Markup, html};
 use super::access::Visit;
 use super::answers::{Done, Result};
 use super::parts::*;
-use super::thread::{Place, find};
+use super::place::{Place, find};
 use crate::operations::desk::{self, Change};
 use crate::store::{AuditEntry, DeskState, Priority, Status, TeamNote, Teammate};
 use crate::team::presence;

@@ -13,7 +13,6 @@ use super::access::Visit;
 use super::answers::{Done, Result};
 use super::fields::{self, Control};
 use super::frame::Section;
-use super::inbox::CHANNELS;
 use super::parts::*;
 use super::{personas, rules, testing, try_it};
 use crate::gateway::Gateway;

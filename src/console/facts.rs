@@ -8,7 +8,6 @@ use serde::Deserialize;
 
 use super::access::Visit;
 use super::answers::{Done, Result};
-use super::inbox::channel_name;
 use super::parts::*;
 use crate::gateway::Gateway;
 use crate::memory::Statement;

@@ -46,7 +46,7 @@ fn card(persona: &str, Group { id, question, asked, threads, persona: persona_id
             }
             textarea id={ "article-" (id) } name="article" rows="4" required dir="auto" data-kept aria-label="The article"
                 placeholder="Write the answer. Anyone may be told it once you publish it." {}
-            input name="contains" placeholder="Words that a good reply has, for its test (optional)" aria-label="Words that a good reply has" autocomplete="off";
+            input name="contains" placeholder="Words to test for (optional)" aria-label="Words that a good reply has" autocomplete="off";
             div.line.wrap {
                 button.primary { "Publish" }
                 button formaction={ "/gaps/" (id) "/draft" } formnovalidate data-suggests { "Draft it from a colleague's answer" }

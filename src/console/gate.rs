@@ -7,7 +7,7 @@ use axum::http::Method;
 
 use super::answers::Result;
 use crate::gateway::Gateway;
-use crate::operations::not_found;
+use crate::operations::{not_found, queue};
 use crate::store::Teammate;
 use crate::team::{Need, Scope};
 
@@ -111,11 +111,6 @@ async fn subject(
     if route.starts_with("/drafts/") {
         return Ok(hub.draft(&id).await?.map(|draft| (draft.envelope.persona, draft.thread)).unzip());
     }
-    let place = hub.locate(&hub.message_behind(&id).await?.unwrap_or(id.clone())).await?;
-    let (persona, thread) = place.map(|(persona, thread, _)| (persona, thread)).unzip();
-    let persona = match parameter("persona").or(persona) {
-        None => hub.persona_of_parcel(&id).await?,
-        known => known,
-    };
-    Ok((persona, thread))
+    let (persona, thread) = queue::place_of(gateway, &id).await?;
+    Ok((parameter("persona").or(persona), thread))
 }

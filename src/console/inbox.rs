@@ -13,22 +13,12 @@ use super::access::Visit;
 use super::answers::Result;
 use super::frame::Section;
 use super::parts::*;
-use crate::contact::{API, DISCORD, EMAIL, LOCAL, SCHEDULE, TELEGRAM};
 use crate::gateway::Gateway;
 use crate::operations::desk::{DeskThread, View};
 use crate::operations::threads::{self, Listed};
 use crate::store::{DeskFilter, Direction, Shelf, Status, Teammate, ThreadFilter};
 use crate::team::{self, Need, Scope};
 use crate::{identity, operations};
-
-pub const CHANNELS: [(&str, &str); 6] = [
-    (EMAIL, "Email"),
-    (TELEGRAM, "Telegram"),
-    (DISCORD, "Discord"),
-    (API, "API"),
-    (LOCAL, "Terminal"),
-    (SCHEDULE, "Schedule"),
-];
 
 const VIEWS: [(&str, &str); 5] =
     [("", "All"), ("mine", "Mine"), ("unassigned", "Unassigned"), ("open", "Needs a person"), ("drafted", "Drafts")];
@@ -188,10 +178,6 @@ fn marks(Listed { thread, .. }: &Listed, handed: &HashSet<String>, drafted: &Has
         @if handed.contains(&thread.id) { (badge(Tone::Warn, "Taken over")) }
         @if drafted.contains(&thread.id) { (badge(Tone::Warn, "Draft")) }
     }
-}
-
-pub fn channel_name(channel: &str) -> &str {
-    CHANNELS.iter().find(|(key, _)| *key == channel).map_or(channel, |(_, name)| name)
 }
 
 pub fn row(gateway: &Gateway, Listed { persona, thread, latest }: &Listed, marks: Markup) -> Markup {

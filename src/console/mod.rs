@@ -24,6 +24,7 @@ mod parts;
 mod people;
 mod person;
 mod personas;
+mod place;
 mod plot;
 mod queue;
 mod reports;

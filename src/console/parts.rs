@@ -6,12 +6,22 @@ use chrono::{DateTime, Local, SecondsFormat, Utc};
 use maud::{Markup, PreEscaped, Render, html};
 use regex::Regex;
 
+use crate::contact::{API, Contact, DISCORD, EMAIL, LOCAL, SCHEDULE, TELEGRAM};
 pub(super) use crate::counting::{counted, duration};
 use crate::envelope::ID_LENGTH;
 use crate::operations::threads::Call;
 use crate::store::CallStatus;
 
 pub const PAGE: u32 = 50;
+
+pub const CHANNELS: [(&str, &str); 6] = [
+    (EMAIL, "Email"),
+    (TELEGRAM, "Telegram"),
+    (DISCORD, "Discord"),
+    (API, "API"),
+    (LOCAL, "Terminal"),
+    (SCHEDULE, "Schedule"),
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tone {
@@ -157,4 +167,12 @@ pub fn tool_call(Call { tool, arguments, status, result }: &Call) -> Markup {
 pub fn capitalised(word: &str) -> String {
     let mut letters = word.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+pub fn channel_name(channel: &str) -> &str {
+    CHANNELS.iter().find(|(key, _)| *key == channel).map_or(channel, |(_, name)| name)
+}
+
+pub fn labels(contacts: &[Contact]) -> String {
+    contacts.iter().map(Contact::label).collect::<Vec<_>>().join(", ")
 }

@@ -148,7 +148,7 @@ fn channel(Binding { contact, basis, .. }: &Binding) -> Markup {
     html! {
         div.row { div.grow {
             b { (contact.address()) }
-            div.muted.small { (inbox::channel_name(contact.channel())) " · " (basis) }
+            div.muted.small { (channel_name(contact.channel())) " · " (basis) }
         } }
     }
 }

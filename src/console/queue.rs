@@ -11,7 +11,8 @@ use super::answers::{Done, Result};
 use super::frame::Section;
 use super::parts::*;
 use crate::gateway::Gateway;
-use crate::store::{self, Direction, QueueCounts, QueueEntry};
+use crate::operations::queue::{self, Action, Entries, Settled};
+use crate::store::{Direction, QueueCounts, QueueEntry};
 use crate::team::Need;
 
 const SHOWN: u32 = 200;
@@ -102,45 +103,36 @@ fn row(gateway: &Gateway, entry: &QueueEntry, (is_in_a_thread, subject): (bool, 
     }
 }
 
-fn settled(done: bool, text: &str) -> Result<Done> {
-    Ok(done.then(|| Done::say(text)).ok_or(anyhow!("it is under way, or has left the queue"))?)
+async fn settle(visit: Visit, action: Action, entries: Entries<'_>) -> Result<Settled> {
+    Ok(queue::settle(&visit.gateway, &visit.member, action, entries).await?)
 }
 
-async fn retry(Visit { gateway, .. }: Visit, Path(id): Path<String>) -> Result<Done> {
-    settled(gateway.hub.retry(&id).await?, "Trying again.")
+async fn settle_one(visit: Visit, action: Action, id: String, text: &str) -> Result<Done> {
+    let is_done = settle(visit, action, Entries::Named(vec![id])).await?.missed.is_empty();
+    Ok(is_done.then(|| Done::say(text)).ok_or(anyhow!("it is under way, or has left the queue"))?)
 }
 
-async fn give_up(Visit { gateway, .. }: Visit, Path(id): Path<String>) -> Result<Done> {
-    settled(gateway.hub.drop_entry(&id).await?, "Dropped.")
+async fn retry(visit: Visit, Path(id): Path<String>) -> Result<Done> {
+    settle_one(visit, Action::Retry, id, "Trying again.").await
 }
 
-async fn retry_all(Visit { gateway, .. }: Visit) -> Result<Done> {
-    let ids = gateway.hub.stumbled().await?;
-    let retried = count_done(&ids, |id| gateway.hub.retry_unless_refused(id)).await?;
-    let left = match ids.len() - retried {
+async fn give_up(visit: Visit, Path(id): Path<String>) -> Result<Done> {
+    settle_one(visit, Action::Drop, id, "Dropped.").await
+}
+
+async fn retry_all(visit: Visit) -> Result<Done> {
+    let Settled { done, missed } = settle(visit, Action::Retry, Entries::Stumbled).await?;
+    let left = match missed.len() {
         0 => String::new(),
         refused => format!(" {} refused for good, and not sent again.", counted(refused, "was", "were")),
     };
-    Ok(Done::say(format!("Trying {retried} again.{left} What is held stays held.")))
+    Ok(Done::say(format!("Trying {} again.{left} What is held stays held.", done.len())))
 }
 
-async fn release_held(Visit { gateway, .. }: Visit) -> Result<Done> {
-    let count = count_done(&gateway.hub.held("").await?, |id| gateway.hub.retry(id)).await?;
-    Ok(Done::say(format!("{count} let through.")))
+async fn release_held(visit: Visit) -> Result<Done> {
+    Ok(Done::say(format!("{} let through.", settle(visit, Action::Retry, Entries::Held("")).await?.done.len())))
 }
 
-async fn drop_held(Visit { gateway, .. }: Visit) -> Result<Done> {
-    let count = count_done(&gateway.hub.held("").await?, |id| gateway.hub.drop_entry(id)).await?;
-    Ok(Done::say(format!("{count} dropped.")))
-}
-
-async fn count_done<'a, F: Future<Output = store::Result<bool>>>(
-    ids: &'a [String],
-    act: impl Fn(&'a str) -> F,
-) -> Result<usize> {
-    let mut done = 0;
-    for id in ids {
-        done += usize::from(act(id).await?);
-    }
-    Ok(done)
+async fn drop_held(visit: Visit) -> Result<Done> {
+    Ok(Done::say(format!("{} dropped.", settle(visit, Action::Drop, Entries::Held("")).await?.done.len())))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use anyhow::anyhow;
 use axum::extract::Path;
 use axum::routing::post;
 use axum::{Form, Router};
@@ -11,10 +12,11 @@ use serde::Deserialize;
 use super::access::Visit;
 use super::answers::{Done, Result};
 use super::parts::*;
-use super::thread::{Place, find};
+use super::place::{Place, find};
 use crate::operations::not_found;
 use crate::operations::testing::{self, Tested};
 use crate::persona::Persona;
+use crate::store::Proposal;
 
 pub fn routes() -> Router {
     Router::new()
@@ -101,6 +103,12 @@ async fn save_draft(
     Form(Edited { text }): Form<Edited>,
 ) -> Result<Done> {
     let draft = gateway.hub.draft(&id).await?.ok_or(not_found("draft"))?;
+    let faults = gateway.hub.faults_of(&id).await?;
+    let is_unchanged =
+        matches!(&draft.proposal, Proposal::Reply(said) if said.text.split_whitespace().eq(text.split_whitespace()));
+    if is_unchanged && !faults.is_empty() {
+        return Err(anyhow!("the checks have held this text; correct it first, since the test will expect it").into());
+    }
     Ok(saved(
         &testing::save_thread(
             &gateway,

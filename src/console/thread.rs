@@ -13,9 +13,9 @@ use super::access::Visit;
 use super::answers::{Done, Result};
 use super::desk;
 use super::frame::Section;
-use super::inbox::channel_name;
 use super::parts::*;
-use crate::contact::{Contact, EMAIL};
+use super::place::{Place, find};
+use crate::contact::EMAIL;
 use crate::operations::desk::DeskTranscript;
 use crate::operations::replies::{self, Author};
 use crate::operations::threads::{self, Listed};
@@ -37,12 +37,6 @@ pub fn routes() -> Router {
         .route("/threads/{persona}/{thread}/take-over", post(take_over))
         .route("/threads/{persona}/{thread}/resume", post(resume))
         .route("/find/{message}", get(find_message))
-}
-
-pub type Place = Path<(String, String)>;
-
-pub async fn find(Visit { gateway, .. }: &Visit, Path((persona, thread)): &Place) -> Result<Listed> {
-    Ok(threads::find(gateway, &threads::current_histories(gateway, Some(persona)).await?, thread).await?)
 }
 
 #[derive(Deserialize)]
@@ -141,10 +135,6 @@ async fn page(visit: Visit, place: Place, Query(Extent { latest, answer }): Quer
         }
     };
     visit.page(Section::Inbox, &title, content).await
-}
-
-pub fn labels(contacts: &[Contact]) -> String {
-    contacts.iter().map(Contact::label).collect::<Vec<_>>().join(", ")
 }
 
 fn message(

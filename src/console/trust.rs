@@ -18,7 +18,9 @@ pub fn routes() -> Router {
 
 async fn page(visit: Visit) -> Result<Markup> {
     let mut topics = trust::topics(&visit.gateway).await?;
-    topics.sort_by_key(|topic| (topic.is_trusted || !topic.has_earned_trust(), std::cmp::Reverse(topic.as_written)));
+    topics.sort_by_key(|it| {
+        std::cmp::Reverse((it.has_lost_trust(), !it.is_trusted && it.has_earned_trust(), it.as_written))
+    });
     let about = format!(
         "A label can be let through once all but one of its last {DRAFTS_JUDGED} drafts have gone out as written."
     );
@@ -31,9 +33,12 @@ async fn page(visit: Visit) -> Result<Markup> {
                     div.grow {
                         b dir="auto" { (topic.label) } span.muted { " · " (visit.gateway.personas.name_of(&topic.persona)) }
                         div.muted.small { (topic.as_written) " of its last " (counted(topic.drafts, "draft", "drafts")) " went out as written" }
+                        @if topic.has_lost_trust() {
+                            p.notice { "Its drafts now need a person too often. To review them all again, remove its rule." }
+                        }
                     }
                     @if topic.is_trusted {
-                        (badge(if topic.has_earned_trust() { Tone::Good } else { Tone::Warn }, "Let through"))
+                        (badge(if topic.has_lost_trust() { Tone::Warn } else { Tone::Good }, "Let through"))
                         a href={ "/personas/" (topic.persona) "#rules" } { "Change" }
                     } @else if topic.has_earned_trust() {
                         form method="post" action=(link(&format!("/personas/{}/trust", topic.persona), &[("label", &topic.label)]))

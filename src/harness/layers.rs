@@ -5,14 +5,12 @@ use serde::Serialize;
 use super::Context;
 use super::budget::fit;
 use super::conversation::defuse;
-use super::sources::Sources;
+use super::sources::{KNOWLEDGE, PASSAGES, Sources};
 use crate::config::Budgets;
 use crate::identity;
 use crate::model::{Document, estimate_tokens};
 use crate::persona::PUBLIC_FOLDER;
 
-pub const KNOWLEDGE: &str = "knowledge";
-pub const PASSAGES: &str = "passages";
 pub const MEMORY: &str = "memory";
 pub const PROCEDURES: &str = "procedures";
 pub const ERRAND: &str = "errand";

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::layers::{self, Layer};
 use super::recollection::Recollection;
-use super::sources::Sources;
+use super::sources::{PASSAGES, Sources};
 use super::{Context, Run, conversation, procedures, tools};
 use crate::config::Budgets;
 use crate::model::{Grounding, Request, Turn, estimate_tokens};
@@ -96,9 +96,7 @@ impl Prompt {
         let traced = |Layer { name, text, tokens, stable }: &Layer| {
             let text = match *name {
                 layers::MEMORY | layers::ERRAND => LayerText::NotKept,
-                _ if *stable || [layers::PASSAGES, layers::PROCEDURES].contains(name) => {
-                    LayerText::Shared(text.clone())
-                }
+                _ if *stable || [PASSAGES, layers::PROCEDURES].contains(name) => LayerText::Shared(text.clone()),
                 _ => LayerText::Own(text.clone()),
             };
             TracedLayer { name: name.to_string(), tokens: *tokens, text }

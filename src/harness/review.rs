@@ -5,7 +5,7 @@ use serde_json::json;
 use super::exchange::Exchange;
 use super::{Context, layers, sources};
 use crate::checks::{self, Fault, Given};
-use crate::knowledge::substance;
+use crate::mail::substance;
 use crate::model::Turn;
 use crate::store::{RunReport, ToolEvent};
 

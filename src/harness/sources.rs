@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
+use super::Context;
 use super::conversation::defuse;
-use super::{Context, layers};
 use crate::envelope::Message;
 use crate::knowledge::{Article, Excerpts, FIRST_FILE, Question};
 use crate::mail;
 use crate::model::Document;
 use crate::store::{self, Direction, LayerText, Record, Trace};
 
+/// The names of its two layers in a prompt.
+pub const KNOWLEDGE: &str = "knowledge";
+pub const PASSAGES: &str = "passages";
 /// Excerpts take this part of the budget, since more of them mostly add noise, but never less than the minimum.
 const EXCERPTS_SHARE: usize = 6;
 const LEAST_EXCERPT_TOKENS: usize = 600;
@@ -88,7 +91,7 @@ pub(super) fn tagged(Article { name, url, .. }: &Article, text: &str) -> String 
 
 /// The files in a recorded prompt, each with what was shown of it.
 pub(crate) fn shown_in(trace: &Trace) -> Vec<Document> {
-    let layers = trace.layers.iter().filter(|layer| [layers::KNOWLEDGE, layers::PASSAGES].contains(&&*layer.name));
+    let layers = trace.layers.iter().filter(|layer| [KNOWLEDGE, PASSAGES].contains(&&*layer.name));
     let texts = layers.filter_map(|layer| if let LayerText::Shared(text) = &layer.text { Some(text) } else { None });
     texts.flat_map(|text| tagged_in(text)).collect()
 }

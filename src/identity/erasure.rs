@@ -56,6 +56,12 @@ pub(crate) struct Erasure {
     pub others_memories_erased: usize,
     /// How many people those belong to.
     pub others_affected: usize,
+    /// Errands with them that were under way, and end without a word to anyone.
+    pub errands_ended: usize,
+    /// Meetings with them that are still to come. They are not cancelled, and the persona can no longer change them.
+    pub meetings_forgotten: usize,
+    /// Saved tests that name them, or were made from their threads.
+    pub tests_erased: usize,
     /// Threads that stay and hold a part of their name, which may be somebody else's too.
     pub still_named_in_threads: BTreeSet<String>,
     /// The threads of summaries that stay and hold a part of their name.
@@ -89,6 +95,9 @@ impl Erasure {
                 " by others: only the quotes, and their name and address".into(),
             ),
             (unsent_withdrawn, "mail", "mails", " for others that showed them, and will not be sent".into()),
+            (self.errands_ended, "errand", "errands", " under way with them; nobody is told of the end".into()),
+            (self.meetings_forgotten, "meeting", "meetings", " to come with them; no cancellation is sent".into()),
+            (self.tests_erased, "saved test", "saved tests", " made from their threads".into()),
         ];
         let lines = lines.into_iter().filter(|(count, ..)| *count > 0);
         lines.map(|(count, one, many, rest)| counted(count, one, many) + &rest).collect()
@@ -107,6 +116,14 @@ impl Erasure {
     }
 }
 
+pub(super) fn tests_about(gateway: &Gateway, traces: &Traces, threads: &[String]) -> Vec<PathBuf> {
+    let is_about_them = |file: &PathBuf| {
+        let text = postal::files::read_text(file).unwrap_or_default();
+        traces.are_in(&text) || threads.iter().any(|thread| text.contains(thread))
+    };
+    gateway.personas.all().iter().flat_map(|it| crate::saved_tests::files(it)).filter(is_about_them).collect()
+}
+
 pub(super) async fn report(
     gateway: &Gateway,
     identity: &Identity,
@@ -115,6 +132,7 @@ pub(super) async fn report(
 ) -> Result<Erasure> {
     let MemoriesAbout { own, others, owners, naming, naming_summaries } =
         gateway.hub.memories_about(identity.id, traces).await?;
+    let (errands_ended, meetings_forgotten) = gateway.hub.plans_with(traces).await?;
     let erased = || plans.iter().flat_map(|(_, plan)| &plan.erased);
     let went_to_others = |record: &&Record| {
         record.direction == Direction::Outbound && !record.message.parties.iter().all(|to| traces.contacts.contains(to))
@@ -130,6 +148,9 @@ pub(super) async fn report(
         memories_erased: own,
         others_memories_erased: others,
         others_affected: owners,
+        errands_ended,
+        meetings_forgotten,
+        tests_erased: tests_about(gateway, traces, &Vec::from_iter(changed.iter().copied().cloned())).len(),
         still_named_in_threads: plans.iter().flat_map(|(_, plan)| plan.naming.clone()).collect(),
         still_named_in_summaries: naming_summaries.into_iter().filter(|thread| !is_changed(thread)).collect(),
         still_named_in_memories: naming,

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
-use super::erasure::{Erasure, Forgotten, report};
+use super::erasure::{Erasure, Forgotten, report, tests_about};
 use crate::gateway::Gateway;
 use crate::knowledge::Knowledge;
 use crate::persona::KNOWLEDGE_FOLDER;
@@ -156,13 +156,8 @@ fn found_in(traces: &Traces, plans: &[(String, Plan)], withdrawn: Vec<String>) -
 /// Attachments and mail in the Maildir are named after their message or parcel.
 /// Those that were made from one of `threads`, or that hold an address of theirs.
 async fn remove_tests(gateway: &Gateway, traces: &Traces, threads: &[String]) -> Result<()> {
-    for persona in gateway.personas.all() {
-        for file in crate::saved_tests::files(&persona) {
-            let text = postal::files::read_text(&file).unwrap_or_default();
-            if traces.are_in(&text) || threads.iter().any(|thread| text.contains(thread)) {
-                fs::remove_file(&file).with_context(|| file.display().to_string())?;
-            }
-        }
+    for file in tests_about(gateway, traces, threads) {
+        fs::remove_file(&file).with_context(|| file.display().to_string())?;
     }
     Ok(gateway.hub.drop_versions_of_tests(threads.into()).await?)
 }

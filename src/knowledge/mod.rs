@@ -23,7 +23,7 @@ pub use self::background::keep_current;
 pub use self::files::{MAX_FILE_BYTES, refusal_of};
 use self::library::Library;
 pub use self::library::{Status, mark_stale};
-pub use self::query::{Question, substance};
+pub use self::query::Question;
 pub use self::rank::Excerpts;
 use crate::gateway::Gateway;
 use crate::memory;

@@ -2,6 +2,7 @@
 
 mod body;
 mod compose;
+mod courtesies;
 mod encoded_words;
 mod fingerprint;
 mod head;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub(crate) use self::compose::SCHEDULING_TYPE;
 pub use self::compose::{Automatic, Outgoing, compose};
+pub(crate) use self::courtesies::substance;
 pub use self::fingerprint::fingerprint;
 pub use self::html::{html_to_text, page_to_text};
 pub(crate) use self::machines::is_no_reply;

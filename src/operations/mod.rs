@@ -17,6 +17,7 @@ pub mod models;
 pub(crate) mod outages;
 pub mod people;
 pub mod personas;
+pub(crate) mod queue;
 pub mod reasons;
 pub mod replay;
 pub mod replies;
@@ -55,10 +56,14 @@ pub enum Blame {
 
 impl Blame {
     pub fn of(error: &anyhow::Error) -> Self {
+        let is_ours = |cause: &(dyn std::error::Error + 'static)| {
+            cause.is::<store::Error>()
+                || cause.is::<rusqlite::Error>()
+                || cause.is::<std::io::Error>()
+                || cause.is::<tokio::task::JoinError>()
+        };
         match () {
-            () if error.chain().any(|cause| cause.is::<store::Error>() || cause.is::<std::io::Error>()) => {
-                Self::Gateway
-            }
+            () if error.chain().any(is_ours) => Self::Gateway,
             () if error.is::<NotFound>() => Self::Missing,
             () => Self::Request,
         }

@@ -8,11 +8,11 @@ use super::replies::envelope_of;
 use super::trial::{Exchange, Setup};
 use crate::envelope::{Contact, Trust};
 use crate::gateway::Gateway;
-use crate::harness::{Rehearsal, Run, Scene};
-use crate::identity;
+use crate::harness::{Rehearsal, Rehearsed, Run, Scene};
 use crate::knowledge::learn::PastExchange;
 use crate::persona::Persona;
 use crate::store::{Direction, Filed, Proposal, Record};
+use crate::{identity, rules};
 
 const HAND_OFF: &str = "hand_off";
 
@@ -100,14 +100,21 @@ pub async fn replay(
 }
 
 /// What the persona would have written in place of the team. The thread before it is as it really went.
-pub(crate) async fn replay_past(gateway: &Gateway, persona: &Persona, past: PastExchange) -> Result<Replayed> {
+pub(crate) async fn replay_past(gateway: &Gateway, persona: &Persona, past: PastExchange) -> Result<Judged> {
     let mut earlier: Vec<_> = past.turns.into_iter().map(|(said, answer)| Exchange { said, answer }).collect();
     let Exchange { said: text, answer: old } = earlier.pop().context("there is no question")?;
     let setup =
         Setup { from: Contact::email(&past.from), trust: Trust::Proven, subject: past.subject, results: Vec::new() };
-    let Rehearsal { reply: new, calls, run } = setup.ask(gateway, persona, &earlier, &text).await?.rehearsal;
+    let (is_silent, is_handed) = rules::foresee(gateway, persona, &setup.envelope(persona, &text)?.message).await?;
+    let Rehearsed { rehearsal, hands_off, faults, .. } =
+        if is_silent { Rehearsed::default() } else { setup.ask(gateway, persona, &earlier, &text).await? };
+    let Rehearsal { reply: new, calls, run } = rehearsal;
+    let mut remarks: Vec<_> = faults.iter().map(|fault| format!("A check finds {fault}")).collect();
+    remarks.extend(is_silent.then(|| "A rule keeps the persona silent.".into()));
+    remarks.extend((is_handed || hands_off).then(|| "It would be handed to a person.".into()));
     let (thread, from, changed) = (setup.subject, past.from.to_string(), new.as_ref() != Some(&old));
-    Ok(Replayed { thread, message: String::new(), from, text, old: Some(old), new, changed, calls, run })
+    let replayed = Replayed { thread, message: String::new(), from, text, old: Some(old), new, changed, calls, run };
+    Ok(Judged { remarks, ..replayed.into() })
 }
 
 #[derive(Serialize)]
@@ -120,12 +127,25 @@ pub(crate) struct Judged {
     /// The judge's reason, or why there is no verdict.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
+    /// What rules and checks would do with a mailbox's message and its answer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
 }
 
-pub(crate) async fn judge(gateway: &Gateway, persona: &Persona, mut replayed: Replayed) -> Judged {
+impl From<Replayed> for Judged {
+    fn from(replayed: Replayed) -> Self {
+        Self { replayed, differs_in_substance: None, why: None, remarks: Vec::new() }
+    }
+}
+
+pub(crate) async fn judge(
+    gateway: &Gateway,
+    persona: &Persona,
+    Judged { mut replayed, remarks, .. }: Judged,
+) -> Judged {
     const QUESTION: &str = "Do the two replies differ in substance: in a fact, a figure, a promise or a next step? Wording and tone do not count.";
     if !replayed.changed {
-        return Judged { replayed, differs_in_substance: Some(false), why: None };
+        return Judged { replayed, differs_in_substance: Some(false), why: None, remarks };
     }
     let material =
         serde_json::json!({"message": replayed.text, "firstReply": replayed.old, "secondReply": replayed.new});
@@ -136,5 +156,5 @@ pub(crate) async fn judge(gateway: &Gateway, persona: &Persona, mut replayed: Re
         }
         Err(error) => (None, Some(format!("{error:#}"))),
     };
-    Judged { replayed, differs_in_substance, why }
+    Judged { replayed, differs_in_substance, why, remarks }
 }

@@ -11,6 +11,7 @@ use super::trial::{Exchange, Setup};
 use crate::envelope::Trust;
 use crate::gateway::Gateway;
 use crate::harness::Rehearsed;
+use crate::harness::tools::overview;
 use crate::persona::{KNOWLEDGE_FOLDER, Persona, TESTS_FOLDER};
 use crate::saved_tests::{self, ANYONE, Anonymiser, SavedTest};
 use crate::store::{Direction, Record};
@@ -55,6 +56,11 @@ async fn run(gateway: &Gateway, persona: &Persona, file: &Path, name: String, ru
         Ok(test) => test,
         Err(error) => return Tested { failures: vec![format!("{}: {error:#}", file.display())], ..tested },
     };
+    // A test that a mistyped tool is never called would pass for ever.
+    let mut named = test.calls.iter().chain(&test.never_calls).chain(test.results.keys());
+    if let Some(tool) = named.find(|name| !overview::may_exist(gateway, name.trim())) {
+        return Tested { failures: vec![format!("{}: there is no tool {tool:?}", file.display())], ..tested };
+    }
     for _ in 0..runs {
         let is_first_failure = tested.failures.is_empty();
         let (reply, failures) = run_once(gateway, persona, &test, &mut tested)
@@ -169,5 +175,5 @@ pub(crate) async fn save_thread(
         judge: if test.hand_off.is_some() && wanted.is_none() { Vec::new() } else { test.judge.clone() },
         ..test
     }
-    .save(persona, thread)
+    .save_beside(persona, thread)
 }

@@ -75,7 +75,8 @@ impl Figure {
         match self.kind {
             Kind::Median | Kind::Money if values.is_empty() => None,
             Kind::Median => Some(values.select_nth_unstable_by(middle, f64::total_cmp).1.max(0.0)),
-            Kind::Sum | Kind::Money => Some(values.iter().fold(0.0, |sum, value| sum + value)),
+            Kind::Sum => Some(values.iter().fold(0.0, |sum, value| sum + value)),
+            Kind::Money => Some((values.iter().sum::<f64>() * 1e6).round() / 1e6),
         }
     }
 

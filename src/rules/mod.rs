@@ -77,7 +77,7 @@ pub async fn apply(
     for rule in met.iter().filter(|rule| !rule.name.is_empty()) {
         mark_thread(gateway, persona, job, rule, rule.silent && may_stop).await?;
     }
-    let is_trusted = trust::lets_through(gateway, job, &met).await?;
+    let is_trusted = trust::lets_through(gateway, job, &rules.all, &met).await?;
     let mut steering =
         Steering { is_silent: may_stop && met.iter().any(|rule| rule.silent), is_trusted, referral: None };
     if insisted || job.envelope.route.is_none() {

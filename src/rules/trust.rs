@@ -32,6 +32,10 @@ impl Topic {
     pub fn has_earned_trust(&self) -> bool {
         self.drafts == DRAFTS_JUDGED && self.as_written + 1 >= self.drafts
     }
+
+    pub fn has_lost_trust(&self) -> bool {
+        self.is_trusted && self.as_written + 1 < self.drafts
+    }
 }
 
 fn trusts(rule: &Rule, label: &String) -> bool {
@@ -40,15 +44,19 @@ fn trusts(rule: &Rule, label: &String) -> bool {
         && (rule.has_label.contains(label) || rule.label.contains(label))
 }
 
-/// A thread with a second label is about something else too, which has to be trusted as well.
-pub(super) async fn lets_through(gateway: &Gateway, job: &Job, met: &[&Rule]) -> store::Result<bool> {
+/// A thread with a second label is about something else too, which has to be trusted as well. A label that
+/// rules give must fit this very message, since a thread can turn to another matter.
+pub(super) async fn lets_through(gateway: &Gateway, job: &Job, all: &[Rule], met: &[&Rule]) -> store::Result<bool> {
     let trusting = met.iter().filter(|rule| rule.approval == Some(false));
     let Some(sample) = trusting.map(|rule| rule.sample.unwrap_or(USUAL_SAMPLE)).max() else { return Ok(false) };
     // By its id, so that a second attempt draws the same lot.
     let digest = Sha256::digest(&job.id);
     let is_sampled = u16::from_be_bytes([digest[0], digest[1]]) % 100 < u16::from(sample);
     let labels = gateway.hub.desk_state(&job.thread).await?.labels;
-    Ok(!is_sampled && labels.iter().all(|label| met.iter().any(|rule| trusts(rule, label))))
+    let fits = |label: &String| {
+        met.iter().any(|rule| rule.label.contains(label)) || all.iter().all(|rule| !rule.label.contains(label))
+    };
+    Ok(!is_sampled && labels.iter().all(|label| fits(label) && met.iter().any(|rule| trusts(rule, label))))
 }
 
 /// Each label that has had drafts.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::ANYONE;
 use crate::checks::{Detail, Kind, details};
 use crate::envelope::Message;
-use crate::knowledge::substance;
+use crate::mail::substance;
 
 /// A number of so many digits is an order's, an account's or a postcode.
 const IDENTIFYING_DIGITS: usize = 4;
@@ -68,6 +68,6 @@ impl Anonymiser {
             let is_name = word.starts_with(char::is_uppercase) && self.names.contains(&word.to_lowercase());
             if is_name { piece.replacen(word, "Alex", 1) } else { piece.into() }
         };
-        text.split_inclusive(|c: char| !c.is_alphabetic()).map(piece).collect()
+        text.split_inclusive(|c: char| !c.is_alphabetic()).map(piece).collect::<String>().replace("Alex Alex", "Alex")
     }
 }

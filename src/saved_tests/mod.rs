@@ -57,8 +57,9 @@ pub struct SavedTest {
 
 fn sender<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
     let written = String::deserialize(input)?;
-    written.parse::<Contact>().map_err(serde::de::Error::custom)?;
-    Ok(Some(written))
+    let address = written.rsplit_once('<').map_or(&*written, |(_, rest)| rest.trim_end().trim_end_matches('>'));
+    address.parse::<Contact>().map_err(serde::de::Error::custom)?;
+    Ok(Some(address.into()))
 }
 
 impl SavedTest {
@@ -83,10 +84,25 @@ impl SavedTest {
             .context(piece.clone())?;
         Ok(piece)
     }
+
+    /// As [`Self::save`], but another test of that name stays, since somebody may have worked on it.
+    pub fn save_beside(&self, persona: &Persona, name: &str) -> Result<String> {
+        let text = toml::to_string_pretty(self)?;
+        let mut names = (1..).map(|n| if n == 1 { name.into() } else { format!("{name}-{n}") });
+        let is_free = |name: &String| {
+            let file = persona.folder.join(TESTS_FOLDER).join(format!("{name}.toml"));
+            !file.exists() || postal::files::read_text(&file).is_ok_and(|there| there == text)
+        };
+        self.save(persona, &names.find(is_free).context("no name is free")?)
+    }
 }
 
 pub fn files(persona: &Persona) -> Vec<PathBuf> {
-    let mut files = files_under(&persona.folder.join(TESTS_FOLDER));
-    files.retain(|file| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")));
-    files
+    files_and_others(persona).0
+}
+
+/// The tests, and the files beside them that are not read.
+pub fn files_and_others(persona: &Persona) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let is_test = |file: &PathBuf| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    files_under(&persona.folder.join(TESTS_FOLDER)).into_iter().partition(is_test)
 }

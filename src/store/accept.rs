@@ -111,7 +111,7 @@ impl Intake {
         let is_proven_colleague = self.circumstances.from_colleague && envelope.message.speaker.trust >= Trust::Proven;
         let score = self.circumstances.spam.as_deref().filter(|_| !self.arrival.exempt && !is_proven_colleague);
         let rating = outcomes::rating_in(db, &persona, &envelope.message)?;
-        if rating.is_some() {
+        if let Some((_, Some(_))) = rating {
             envelope.handling = Handling::Keep("it is a rating".into());
         }
         let is_spam = spam::set_aside(db, &mut envelope, visitor.as_ref(), score)?;
@@ -182,8 +182,8 @@ impl Intake {
         }
         match rating {
             _ if is_spam || answers_ticket => {}
-            Some((thread, is_good)) => outcomes::count_rating(db, &thread, is_good, &envelope.message)?,
-            None => outcomes::count_message(db, &place.thread, &envelope, is_first)?,
+            Some((thread, Some(is_good))) => outcomes::count_rating(db, &thread, is_good)?,
+            _ => outcomes::count_message(db, &place.thread, &envelope, is_first)?,
         }
         desk::arrived(
             db,

@@ -145,26 +145,28 @@ pub(super) fn count_draft(
     db.run(sql, params![Name(verdict), member, thread]).map(drop)
 }
 
-/// The thread that the message rates, and whether it finds it good. Only somebody who was written to there can.
+/// The thread that the message rates, and whether it finds it good. Only somebody who was written to there can. A good
+/// rating with more to say is an ordinary message in that thread, and gives no verdict.
 pub(super) fn rating_in(
     db: &Connection,
     persona: &str,
     message: &Message,
-) -> rusqlite::Result<Option<(ThreadId, bool)>> {
+) -> rusqlite::Result<Option<(ThreadId, Option<bool>)>> {
     let Some((thread, is_good)) = rating::read(&message.subject) else { return Ok(None) };
-    let sql = "SELECT 1 FROM thread_members JOIN desk USING (thread) WHERE thread = ? AND contact = ? AND persona = ?";
-    Ok(db.value::<bool>(sql, params![thread, message.speaker.contact, persona])?.map(|_| (thread.into(), is_good)))
+    let sql = "SELECT 1 FROM thread_members JOIN desk USING (thread) LEFT JOIN outcomes USING (thread)
+               WHERE thread = ? AND contact = ? AND persona = ? AND (started_at IS NULL OR first_reply_at NOT NULL)";
+    let verdict = (!is_good || !rating::says_more(message.own_words())).then_some(is_good);
+    Ok(db.value::<bool>(sql, params![thread, message.speaker.contact, persona])?.map(|_| (thread.into(), verdict)))
 }
 
-/// A bad rating, or a question beside a good one, needs a person.
-pub(super) fn count_rating(db: &Connection, thread: &str, is_good: bool, message: &Message) -> rusqlite::Result<()> {
-    let is_settled = is_good && !message.own_words().contains('?');
+/// A bad rating needs a person.
+pub(super) fn count_rating(db: &Connection, thread: &str, is_good: bool) -> rusqlite::Result<()> {
     let status = db.value::<String>("SELECT status FROM desk WHERE thread = ?", [thread])?.unwrap_or_default();
     let sql = "UPDATE outcomes SET is_rated_good = ?, is_confirmed = ?, reopened = reopened + ? WHERE thread = ?";
-    db.run(sql, params![is_good, is_settled, !is_settled && status == "resolved", thread])?;
+    db.run(sql, params![is_good, is_good, !is_good && status == "resolved", thread])?;
     match &*status {
-        "waiting" if is_settled => desk::set_status(db, thread, Status::Resolved),
-        "waiting" | "resolved" if !is_settled => desk::set_status(db, thread, Status::Open),
+        "waiting" if is_good => desk::set_status(db, thread, Status::Resolved),
+        "waiting" | "resolved" if !is_good => desk::set_status(db, thread, Status::Open),
         _ => Ok(()),
     }
 }

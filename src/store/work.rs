@@ -67,7 +67,10 @@ pub(super) fn queue(db: &Connection, work: Work, thread: Option<ThreadId>, cause
     )?;
     if let Work::Outbound(outbound @ Outbound { review: None, .. }) = &work {
         overtaking::answered(db, &place, outbound)?;
-        super::desk::answered(db, &place.thread)?;
+        // The persona's word that a colleague will answer is not that answer.
+        if outbound.said.author.is_some() || super::hand_offs::colleague_in(db, &place)?.is_none() {
+            super::desk::answered(db, &place.thread)?;
+        }
         outbound
             .said
             .author

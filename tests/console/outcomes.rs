@@ -24,6 +24,8 @@ fn a_held_draft_becomes_a_test_that_an_edit_makes_pass() {
     browser.go("/drafts");
     browser.sees("this price stands nowhere");
     assert_eq!(browser.evaluate("document.querySelector('mark').textContent"), "77");
+    browser.click("Save as a test");
+    browser.sees("correct it first");
     browser.replace("textarea", "Ann, it is free with order 77120.");
     browser.click("Save as a test");
     browser.sees("Saved as");

@@ -16,7 +16,7 @@ fn each_expectation_can_fail_and_nothing_has_an_effect() {
     g.model
         .script(|request| is_judging(request).then(|| verdict(last_turn(request).contains("Is it kind?"))).flatten());
     let passing = format!(
-        "\u{feff}From = 'ann@example.org'\r\nmessage = ['Hello', 'CALL refund {{}}']\r\ncontains = ['{known}', ' {} ']\r\nlacks = 'sorry'\r\n\
+        "\u{feff}From = 'Ann <ann@example.org>'\r\nmessage = ['Hello', 'CALL refund {{}}']\r\ncontains = ['{known}', ' {} ']\r\nlacks = 'sorry'\r\n\
          calls = 'refund'\r\nsource = 'content.md'\r\nhand_off = false\r\nsilent = false\r\njudge = 'Is it kind?'\r\n[results]\r\nrefund = '{canned}'",
         canned.to_lowercase()
     );
@@ -24,6 +24,12 @@ fn each_expectation_can_fail_and_nothing_has_an_effect() {
     assert!(g.fail(&["test"]).contains("line 1"));
     write_test(&g, "good", &passing.replace("From", "from"));
     assert!(g.run(&["test", "support", "--repeat", "3"]).contains("3 of 3 runs"));
+
+    write_test(&g, "bad", "message = 'Hello'\nnever_calls = 'handoff'");
+    fs::write(g.file("tests/notepad.toml.txt"), "").unwrap();
+    let complaints = g.command(&["test"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&complaints.stdout).contains("there is no tool \"handoff\""));
+    assert!(String::from_utf8_lossy(&complaints.stderr).contains("notepad.toml.txt"));
 
     let failing = "message = 'CALL no_reply {}'\ncontains = 'a<b'\ncalls = 'recall'\nnever_calls = 'no_reply'\nsource = 'b.md'\n\
                    hand_off = true\nsilent = false\nheld = true\njudge = 'Is it long?'";
@@ -51,7 +57,7 @@ fn a_mailbox_is_replayed_and_judged_in_substance() {
     let mails = [
         mail(0, ANN, OWNER, "When do you open?"),
         mail(1, OWNER, ANN, "At nine."),
-        mail(2, BOB, OWNER, "And close?"),
+        mail(2, BOB, OWNER, "And close? I want to speak to a human."),
         mail(3, OWNER, BOB, "At five."),
     ];
     fs::write(g.dir.join("past.mbox"), mails.concat()).unwrap();
@@ -62,5 +68,9 @@ fn a_mailbox_is_replayed_and_judged_in_substance() {
     let seen: Vec<_> =
         replayed.iter().map(|it| json!([it["from"], it["old"], it["changed"], it["differsInSubstance"]])).collect();
     assert_eq!(json!(seen), json!([[BOB, "At five.", true, true], [ANN, "At nine.", true, false]]));
+    assert_eq!(
+        json!([replayed[0]["remarks"], replayed[1]["remarks"]]),
+        json!([["It would be handed to a person."], null])
+    );
     assert!(g.list(&["thread", "list"]).is_empty());
 }

@@ -20,10 +20,14 @@ fn desk() -> Gateway {
 
 /// The mail that a click on the nth link below the reply writes.
 fn rating(from: &str, reply: &Delivery, nth: usize) -> Letter {
+    Letter::new(from, "").header("Subject", &rating_subject(reply, nth))
+}
+
+fn rating_subject(reply: &Delivery, nth: usize) -> String {
     let link: url::Url =
         reply.html().split('"').filter(|part| part.starts_with("mailto:")).nth(nth).unwrap().parse().unwrap();
     assert_eq!(link.path(), SUPPORT);
-    Letter::new(from, "").header("Subject", &link.query_pairs().next().unwrap().1)
+    link.query_pairs().next().unwrap().1.into()
 }
 
 #[test]
@@ -115,9 +119,39 @@ fn every_figure_agrees_with_the_script_and_a_gap_is_closed() {
     assert!(g.run(&["test"]).contains("1 of 1 passed"));
     assert_eq!(g.list(&["gap", "list"]).len(), 1);
 
-    g.run(&["identity", "forget", "c8@example.org", "--yes"]);
+    assert!(g.run(&["identity", "forget", "c8@example.org", "--yes"]).contains("1 saved test"));
     assert!(g.fail(&["test"]).contains("no such tests"));
     assert_eq!(g.json(&["report"])["all"]["conversations"], CUSTOMERS);
+}
+
+#[test]
+fn a_good_rating_with_a_request_is_answered_and_a_hand_off_stays_open() {
+    let g = desk().start();
+    let link = rating_subject(&g.ask(&Letter::new(ANN, "Hello")), 0);
+    g.send(&Letter::new(ANN, "But where is the delivery? I want to speak to a human.").header("Subject", &link));
+    g.settle();
+    let [draft] = g.list(&["draft", "list"]).try_into().unwrap();
+    g.run(&["draft", "approve", draft["id"].as_str().unwrap()]);
+    g.settle();
+    assert_eq!(g.json(&["report"])["all"]["ratedGood"], 0);
+    g.send(&Letter::new(ANN, "").header("Subject", &link));
+    g.settle();
+    let report = g.json(&["report"]);
+    assert_eq!(["conversations", "ratedGood", "stillOpen"].map(|figure| &report["all"][figure]), [1, 1, 1]);
+}
+
+#[test]
+fn a_trusted_thread_that_turns_to_another_matter_waits_again() {
+    let g = Gateway::new();
+    g.set_profile("approval", json!("all"));
+    let rules = "[[rule]]\nwords = 'delivery'\nlabel = 'delivery'\n[[rule]]\nhas_label = 'delivery'\napproval = false\nsample = 0";
+    postal::files::write_atomic(&g.file("rules.toml"), rules.as_bytes()).unwrap();
+    let g = g.start();
+    let reply = g.ask(&Letter::new(ANN, "When is the delivery?"));
+    let reply = g.ask(&Letter::new(ANN, "And a second delivery?").answering(&reply));
+    g.send(&Letter::new(ANN, "Please close my account.").answering(&reply));
+    g.settle();
+    assert_eq!((g.list(&["draft", "list"]).len(), g.mailbox.to(ANN).len()), (1, 2));
 }
 
 #[test]

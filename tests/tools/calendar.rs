@@ -122,7 +122,10 @@ fn a_meeting_is_arranged_with_an_outsider_across_a_kill_and_ends_in_an_invitatio
     assert_eq!(g.mailbox.to(BOB).len(), before + 2);
 
     g.call(OWNER, "invite", json!({"id": uid, "start": format!("{day} 15:00")}));
+    let meetings = || g.json(&["identity", "forget", BOB, "--dry-run"])["meetingsForgotten"].clone();
+    assert_eq!(meetings(), 1);
     g.call(OWNER, "invite", json!({"id": uid, "cancel": true}));
+    assert_eq!(meetings(), 0);
     let [moved, cancelled] = ["Updated invitation", "Cancelled"].map(|subject| read(&g.await_mail(BOB, subject)));
     assert_eq!(
         json!([moved["uid"], moved["sequence"], moved["end"]]),

@@ -65,7 +65,7 @@ fn an_outsider_is_told_the_brief_and_its_answers_and_has_no_other_right() {
     assert!(!shown.contains(&private) && !shown.contains(&secret));
 
     assert_eq!(g.json(&["identity", "export", ANN])["errands"][0]["brief"], brief);
-    g.run(&["identity", "forget", ANN, "--yes"]);
+    assert_has(&g.run(&["identity", "forget", ANN, "--yes"]), "1 errand under way with them");
     assert!(g.list(&["errand", "list"]).is_empty());
 }
 

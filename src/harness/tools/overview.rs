@@ -43,6 +43,19 @@ pub fn access(gateway: &Gateway, persona: &Persona) -> Vec<(String, String)> {
     builtin.chain(http).chain(remote).collect()
 }
 
+/// No server is asked, so any name of an MCP server's counts.
+pub(crate) fn may_exist(gateway: &Gateway, name: &str) -> bool {
+    let server = name.split_once(mcp::SEPARATOR).map(|(server, _)| server);
+    BUILTIN.iter().any(|tool| tool.name.eq_ignore_ascii_case(name))
+        || gateway
+            .config
+            .tools
+            .mcp
+            .keys()
+            .any(|it| server.is_some_and(|server| it.as_str().eq_ignore_ascii_case(server)))
+        || http_tools(gateway).flatten().any(|tool| tool.name.eq_ignore_ascii_case(name))
+}
+
 /// A document that cannot be used gives one error.
 fn http_tools(gateway: &Gateway) -> impl Iterator<Item = Result<Http>> {
     let (settings, root) = (&gateway.additions().tools, gateway.workspace.root());

@@ -11,7 +11,7 @@ use chrono::{DateTime, Utc};
 use mail_parser::mailbox::mbox::MessageIterator;
 use regex::{Captures, Regex};
 
-use crate::knowledge::query::substance;
+use crate::mail::substance;
 use crate::mail::{self, Kind, Mailbox};
 
 const MAIL_CHARS: usize = 2_500;

@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use super::Traces;
 use crate::envelope::Contact;
 use crate::store::sql::{self, Json, Sql};
-use crate::store::{Hub, IdentityId, Result, memory, threading};
+use crate::store::{Hub, IdentityId, Result, memory, now, threading};
 
 /// Rows that go if one of these columns holds an address of theirs. All else goes with its message or identity.
 const MENTIONS: &[(&str, &[&str])] = &[
@@ -63,6 +63,19 @@ impl Hub {
     pub async fn admin_contacts(&self) -> Result<Vec<Contact>> {
         let sql = "SELECT contact FROM identities JOIN identity_channels ON identity = id WHERE role = 'admin'";
         self.db.read(move |db| db.rows(sql, [], |row| sql::name(row, 0))).await
+    }
+
+    /// How many errands under way, and how many meetings still to come, name the person.
+    pub(crate) async fn plans_with(&self, traces: &Traces) -> Result<(usize, usize)> {
+        let traces = traces.clone();
+        let count = move |db: &Connection| {
+            traces.teach(db)?;
+            let errands = "SELECT 1 FROM errands WHERE state IN ('proposed', 'open') AND mentions(terms)";
+            let meetings =
+                "SELECT 1 FROM invitations WHERE ends_at > ? AND NOT content ->> 'isCancelled' AND mentions(content)";
+            Ok((db.rows(errands, [], |_| Ok(()))?.len(), db.rows(meetings, [now()], |_| Ok(()))?.len()))
+        };
+        self.db.read(count).await
     }
 
     /// Raw mail, the outbox, notices and all that hangs on a message.
