@@ -72,8 +72,10 @@ impl Gateway {
     pub(crate) async fn accept_under(
         &self,
         arrival: Arrival,
-        circumstances: Circumstances,
+        mut circumstances: Circumstances,
     ) -> store::Result<Vec<Accepted>> {
+        let personas = arrival.envelopes.iter().filter_map(|envelope| self.personas.get(&envelope.persona));
+        circumstances.without_model = personas.filter(|it| !self.has_model(it)).map(|it| it.id().into()).collect();
         let speaker = arrival.envelopes.first().map(|envelope| &envelope.message.speaker.contact);
         let is_persona = speaker.is_some_and(|speaker| self.persona_at(speaker).is_some());
         let meeting = Meeting { trust_names: self.config.identities.trust_names, is_persona };
@@ -91,6 +93,11 @@ impl Gateway {
 
     pub fn model_of<'a>(&'a self, persona: &'a Persona) -> &'a model::Settings {
         persona.profile.model.as_ref().unwrap_or(&self.config.model)
+    }
+
+    /// A persona without one is an inbox, whose mail another program answers.
+    pub(crate) fn has_model(&self, persona: &Persona) -> bool {
+        !self.model_of(persona).is_none()
     }
 
     /// The persona's model, with the settings that [`Self::model_of`] cannot hold.

@@ -26,6 +26,7 @@ mod judge;
 mod knowledge;
 pub mod log_file;
 pub mod mail;
+mod mcp;
 pub mod memory;
 pub mod model;
 pub mod operations;

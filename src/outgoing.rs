@@ -15,20 +15,25 @@ use crate::persona::Persona;
 use crate::rating;
 use crate::store::{Answer, Direction, Parcel, Purpose, Record, now};
 use crate::ticket::Ticket;
-use crate::work::{Outbound, Prompting};
+use crate::work::{AgentMail, Outbound, Prompting};
 
 const TICKET_SUBJECT_CHARS: usize = 150;
 
 /// What the job `id` sends, rendered for each place that it goes to.
 pub(crate) fn render(persona: &Persona, id: &MessageId, thread: &str, outbound: Outbound) -> Answer {
-    let Outbound { prompted_by, route, also, bcc, said, .. } = outbound;
+    let Outbound { prompted_by, route, also, bcc, said, agent_mail, .. } = outbound;
     let mut answer = Answer::default();
     let copies = also.into_iter().enumerate().map(|(n, route)| (Output::ReplyCopy(n), Route::Chat(route)));
     if route.is_none() {
         answer.records.push(for_nobody(persona, id.name(Output::Reply), thread, &prompted_by, said.text.clone()));
     }
     for (output, route) in copies.chain(route.map(|route| (Output::Reply, route))) {
-        let (mut parcel, record) = along(persona, id.name(output), thread, &prompted_by, &route, said.clone());
+        let (mut parcel, record) = match (&route, &agent_mail) {
+            (Route::Mail(route), Some(asked)) => {
+                for_agent(persona, id.name(output), thread, route, said.clone(), asked)
+            }
+            _ => along(persona, id.name(output), thread, &prompted_by, &route, said.clone()),
+        };
         parcel.recipients.extend(bcc.iter().filter(|_| matches!(route, Route::Mail(_))).cloned());
         answer.parcels.push(parcel);
         answer.records.push(record);
@@ -81,6 +86,33 @@ fn along(
         parties.push(answered.from.clone());
     }
     with_record(parcel, thread, outgoing, parties, author)
+}
+
+/// Only those whom it names are party to it, whoever wrote the mail that it answers.
+fn for_agent(
+    persona: &Persona,
+    id: String,
+    thread: &str,
+    route: &MailRoute,
+    said: Said,
+    asked: &AgentMail,
+) -> (Parcel, Record) {
+    let automatic = if route.in_reply_to.is_some() { Automatic::Replied } else { Automatic::Generated };
+    let outgoing = Outgoing { automatic, message_id: asked.message_id.clone(), ..answer_along(persona, route, said) };
+    let sealed = seal_in(persona, Purpose::Reply, &outgoing, Some(&asked.form), route.hops);
+    let (parcel, parties) =
+        (Parcel { id, thread: Some(thread.into()), ..sealed }, Route::Mail(route.clone()).recipients());
+    let (parcel, mut record) = with_record(parcel, thread, outgoing, parties, None);
+    for (name, list) in [("To", &route.to), ("Cc", &route.cc)].into_iter().filter(|(_, list)| !list.is_empty()) {
+        let addresses: Vec<_> = list.iter().map(|mailbox| mailbox.address.as_str()).collect();
+        record.message.headers.push((name.into(), addresses.join(", ")));
+    }
+    (parcel, record)
+}
+
+/// Unguessable, because citing it is what makes a bounce believable.
+pub(crate) fn new_message_id(from: &Address) -> String {
+    format!("<{:032x}@{}>", rand::random::<u128>(), from.domain())
 }
 
 /// A draft as a person's mail client takes it. They will send it, so it is neither signed nor marked as automatic.
@@ -269,8 +301,7 @@ fn letter(persona: &Persona, from: &Address, subject: String, markdown: String) 
         to: Vec::new(),
         cc: Vec::new(),
         subject,
-        // Unguessable, because citing it is what makes a bounce believable.
-        message_id: format!("<{:032x}@{}>", rand::random::<u128>(), from.domain()),
+        message_id: new_message_id(from),
         in_reply_to: None,
         references: Vec::new(),
         markdown,
@@ -280,7 +311,11 @@ fn letter(persona: &Persona, from: &Address, subject: String, markdown: String) 
 }
 
 fn seal(persona: &Persona, purpose: Purpose, outgoing: &Outgoing, hops: u8) -> Parcel {
-    let mut body = mail::compose(outgoing);
+    seal_in(persona, purpose, outgoing, None, hops)
+}
+
+fn seal_in(persona: &Persona, purpose: Purpose, outgoing: &Outgoing, form: Option<&mail::Form>, hops: u8) -> Parcel {
+    let mut body = mail::compose_in(outgoing, form);
     match persona.passport() {
         Ok(passport) => body = postal::agent::sign(&body, passport, hops),
         Err(error) => tracing::error!(error = format!("{error:#}"), "sending without a passport signature"),

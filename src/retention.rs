@@ -54,7 +54,11 @@ async fn expire_spam(gateway: &Gateway, before: i64) -> Result<usize> {
 }
 
 /// An attachment is named after its message.
-fn remove_attachments(gateway: &Gateway, persona: &str, is_expired: impl Fn(&str) -> bool) -> std::io::Result<()> {
+pub(crate) fn remove_attachments(
+    gateway: &Gateway,
+    persona: &str,
+    is_expired: impl Fn(&str) -> bool,
+) -> std::io::Result<()> {
     let files = std::fs::read_dir(gateway.workspace.attachments_of(persona)).into_iter().flatten().flatten();
     let is_its = |file: &std::fs::DirEntry| {
         file.file_name()

@@ -32,6 +32,17 @@ pub(crate) struct Outbound {
     /// Another agent's text waits as a draft where the persona's own would. This is the message that it answers,
     /// which decides that and is shown to the approver.
     pub review: Option<Box<Envelope>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_mail: Option<Box<AgentMail>>,
+}
+
+/// What a program has asked for besides the text. It stays with the mail while that waits for approval.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct AgentMail {
+    /// The program is told it before the mail is written.
+    pub message_id: String,
+    pub form: crate::mail::Form,
+    pub labels: Vec<String>,
 }
 
 /// As much of a message as the reply to it needs.
@@ -73,6 +84,7 @@ impl Outbound {
             bcc: Vec::new(),
             said,
             review: None,
+            agent_mail: None,
         }
     }
 

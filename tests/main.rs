@@ -11,6 +11,7 @@ mod faults;
 mod hand_off;
 mod hooks;
 mod identities;
+mod inboxes;
 mod junk;
 mod knowledge;
 mod machines;

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, MatchedPath, Request, State};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::{Problem, Result};
 use crate::contact::{API, Contact};
 use crate::gateway::Gateway;
+use crate::operations::inboxes::access::Agent;
 use crate::persona::Persona;
 use crate::store::{Right, Teammate, Token};
 
@@ -21,10 +22,7 @@ pub struct Caller {
 }
 
 pub async fn authenticate(State(gateway): State<Arc<Gateway>>, mut request: Request, next: Next) -> Result<Response> {
-    let given =
-        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
-    let secret = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, secret)| secret.trim());
-    let Some(token) = gateway.hub.token(secret.unwrap_or_default()).await? else {
+    let Some(token) = gateway.hub.token(bearer(request.headers())).await? else {
         return Ok(([(header::WWW_AUTHENTICATE, "Bearer")], unauthorised()).into_response());
     };
     let (caller, action) = (Caller { gateway, token }, logged_as(&request));
@@ -39,12 +37,18 @@ pub async fn authenticate(State(gateway): State<Arc<Gateway>>, mut request: Requ
     Ok(response)
 }
 
+/// Empty if there is none.
+pub fn bearer(headers: &HeaderMap) -> &str {
+    let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
+    given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, secret)| secret.trim())
+}
+
 /// What the audit log says of a request that changes something and does not log that itself. The route stands for its
 /// path, which can hold a customer's address.
 fn logged_as(request: &Request) -> Option<String> {
     let route = request.extensions().get::<MatchedPath>()?.as_str();
     let is_exempt = ["/v1/messages", "/v1/drafts"].iter().any(|start| route.starts_with(start))
-        || ["/v1/threads/{id}", "/v1/threads/{id}/notes"].contains(&route);
+        || ["/v1/threads/{id}", "/v1/threads/{id}/notes", "/v1/personas/{id}/mail"].contains(&route);
     (!request.method().is_safe() && !is_exempt).then(|| format!("used {} {route}", request.method()))
 }
 
@@ -78,6 +82,12 @@ impl Caller {
             true => self.with(right),
             false => Err(Problem::new(StatusCode::FORBIDDEN, "this needs a token for all personas")),
         }
+    }
+
+    /// For sending mail.
+    pub fn as_agent(&self) -> Result<Agent> {
+        let (gateway, Token { name, personas, .. }) = (self.with(Right::Manage)?.clone(), self.token.clone());
+        Ok(Agent { gateway, token: Some(name), personas, may_change: true })
     }
 
     pub fn actor(&self) -> Teammate {

@@ -1,6 +1,7 @@
-//! The HTTP API under `/v1`, and `/metrics`.
+//! The HTTP API under `/v1` and `/v0`, MCP over HTTP, and `/metrics`.
 
 mod access;
+mod downloads;
 mod drafts;
 mod identities;
 mod knowledge;
@@ -8,11 +9,13 @@ mod memories;
 mod messages;
 mod personas;
 mod problem;
+mod sending;
 mod threads;
+mod v0;
 
 use std::sync::Arc;
 
-use axum::body::HttpBody;
+use axum::body::{Body, HttpBody};
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
@@ -26,6 +29,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use self::access::Caller;
 use self::problem::{Problem, Result};
+use crate::byte_budget::Room;
 use crate::gateway::Gateway;
 use crate::operations::metrics;
 use crate::store::Right;
@@ -63,6 +67,8 @@ fn operations() -> (Router, openapi::OpenApi) {
         identities::routes(),
         memories::routes(),
         knowledge::routes(),
+        sending::routes(),
+        downloads::routes(),
     ];
     parts.into_iter().fold(OpenApiRouter::with_openapi(Document::openapi()), OpenApiRouter::merge).split_for_parts()
 }
@@ -94,6 +100,7 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         .route_layer(middleware::from_fn_with_state(gateway.clone(), await_room))
         .route_layer(middleware::from_fn_with_state(gateway.clone(), access::authenticate))
         .route_layer(middleware::map_response(problem::in_json))
+        .merge(v0::routes(gateway))
 }
 
 /// Attachments come in base64.
@@ -101,12 +108,16 @@ fn largest_body(gateway: &Gateway) -> usize {
     gateway.config.smtp.max_message_size.saturating_mul(3) / 2
 }
 
-/// A body is not read until there is memory for it.
 async fn await_room(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
-    let announced = request.body().size_hint().upper().and_then(|bytes| usize::try_from(bytes).ok());
-    let bytes = announced.unwrap_or(usize::MAX).min(largest_body(&gateway)).saturating_mul(COPIES_OF_A_BODY);
-    let _room = gateway.additions().limits.request_memory.take(bytes).await;
+    let _room = room_for(&gateway, request.body()).await;
     next.run(request).await
+}
+
+/// A body is not read until there is memory for it.
+fn room_for<'a>(gateway: &'a Gateway, body: &Body) -> impl Future<Output = Room> + use<'a> {
+    let announced = body.size_hint().upper().and_then(|bytes| usize::try_from(bytes).ok());
+    let bytes = announced.unwrap_or(usize::MAX).min(largest_body(gateway)).saturating_mul(COPIES_OF_A_BODY);
+    gateway.additions().limits.request_memory.take(bytes)
 }
 
 async fn prometheus(caller: Caller) -> Result<([(&'static str, &'static str); 1], String)> {

@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::operations::inboxes::access::Refusal;
 use crate::operations::{Blame, not_found};
 
 pub type Result<T> = std::result::Result<T, Problem>;
@@ -35,7 +36,7 @@ impl<E: Into<anyhow::Error>> From<E> for Problem {
             tracing::error!(error = format!("{error:#}"), "a request failed");
             return Self::new(blame.status(), "the gateway cannot do this now; its log says why");
         }
-        Self::new(blame.status(), format!("{error:#}"))
+        Self::new(error.downcast_ref().map_or(blame.status(), Refusal::status), format!("{error:#}"))
     }
 }
 

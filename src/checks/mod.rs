@@ -175,7 +175,10 @@ pub fn annotated(text: &str, faults: &[Fault]) -> String {
     if faults.is_empty() {
         text.into()
     } else {
-        format!("{}\n\nThe checks have held it; the marks are not sent.{reasons}", pieces.collect::<String>())
+        format!(
+            "{}\n\nLook at this before you approve it; the marks are not sent.{reasons}",
+            pieces.collect::<String>()
+        )
     }
 }
 

@@ -48,7 +48,8 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
             out.table(&gateway.hub.tokens().await?, none, ["Name", "Rights", "Personas", "Made"], |token| {
                 let personas = token.personas.iter().map(|id| gateway.personas.name_of(id));
                 let personas = if token.personas.is_empty() { "all".into() } else { listed(personas) };
-                [token.name.clone(), listed(&token.rights), personas, local_time(token.created_at)]
+                let rights = if token.rights.is_empty() { "inboxes".into() } else { listed(&token.rights) };
+                [token.name.clone(), rights, personas, local_time(token.created_at)]
             })
         }
         Command::Revoke { name } => {

@@ -6,6 +6,7 @@ mod endpoint;
 mod hooks;
 mod http_tools;
 mod identities;
+mod inboxes;
 mod knowledge;
 mod limits;
 mod mailbox;
@@ -93,6 +94,7 @@ pub(crate) struct Additions {
     pub desk: desk::DeskSettings,
     pub tools: HttpTools,
     pub reports: ReportSettings,
+    pub inboxes: inboxes::InboxSettings,
     pub hooks: BTreeMap<String, hooks::LaterEvents>,
 }
 
@@ -128,6 +130,8 @@ struct File {
     _desk: desk::DeskSettings,
     #[serde(rename = "reports")]
     _reports: ReportSettings,
+    #[serde(rename = "inboxes")]
+    _inboxes: inboxes::InboxSettings,
 }
 
 impl From<File> for Config {

@@ -88,7 +88,7 @@ fn card(gateway: &Gateway, (stored, faults): (&Draft, &[Fault]), with_message: b
             }
             @if !faults.is_empty() {
                 div.notice.stack.faults {
-                    b { "The checks have held this" }
+                    b { "Look at this before you approve it" }
                     div.plain dir="auto" { @for (piece, is_fault) in checks::marked(&draft.text, faults) { @if is_fault { mark { (piece) } } @else { (piece) } } }
                     ul { @for fault in faults { li { (fault.to_string()) } } }
                 }

@@ -1,13 +1,14 @@
 //! Hands recorded events to the operator's commands and webhooks. Mail never waits for this.
 
 mod command;
+mod subscribers;
 mod webhook;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use postal::retry::Failure;
 use tokio_util::sync::CancellationToken;
 
@@ -36,6 +37,8 @@ pub struct Receiver {
 enum Way {
     Command(Program),
     Webhook(Endpoint),
+    /// A webhook that was made through the API.
+    Subscriber(Box<crate::store::Webhook>),
 }
 
 impl Hooks {
@@ -55,7 +58,8 @@ impl Hooks {
 
     /// A call that the stop cuts short is made again at the next start.
     pub async fn run(self, stop: CancellationToken) {
-        stop.run_until_cancelled(join_all(self.receivers.iter().map(|receiver| receiver.serve(&self.gateway)))).await;
+        let configured = join_all(self.receivers.iter().map(|receiver| receiver.serve(&self.gateway)));
+        stop.run_until_cancelled(join(configured, subscribers::serve(&self.gateway))).await;
     }
 }
 
@@ -86,7 +90,7 @@ impl Receiver {
     }
 
     async fn attempt(&self, gateway: &Gateway, call: &HookCall) {
-        let Err(failure) = self.call(call).await else {
+        let Err(failure) = self.call(gateway, call).await else {
             return insist(|| gateway.hub.finish_hook_call(&call.id)).await;
         };
         let (delay, detail) = (gateway.config.retry.next(&failure, call.attempts, call.age), failure.to_string());
@@ -97,11 +101,12 @@ impl Receiver {
         insist(|| gateway.hub.postpone_hook_call(&call.id, delay, &detail)).await;
     }
 
-    async fn call(&self, call: &HookCall) -> Result<(), Failure> {
+    async fn call(&self, gateway: &Gateway, call: &HookCall) -> Result<(), Failure> {
         let calling = async {
             match &self.way {
                 Way::Command(program) => program.run(call).await,
-                Way::Webhook(endpoint) => endpoint.post(call).await,
+                Way::Webhook(endpoint) => endpoint.post(&call.id, &call.payload).await,
+                Way::Subscriber(webhook) => subscribers::post(gateway, webhook, call).await,
             }
         };
         let too_slow = |_| Failure::temporary(format!("not finished within {:?}", self.timeout));

@@ -1,5 +1,6 @@
 //! A hook that is a URL, called as Standard Webhooks 1.0.0 prescribes, with symmetric signatures.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -12,7 +13,7 @@ use reqwest::{Client, Response, StatusCode, redirect};
 use sha2::Sha256;
 use url::Url;
 
-use crate::store::HookCall;
+use crate::store::Webhook;
 
 const SECRET_BYTES: std::ops::RangeInclusive<usize> = 24..=64;
 
@@ -23,6 +24,7 @@ pub struct Endpoint {
     url: Url,
     /// More than one while a secret is being replaced.
     keys: Vec<Key>,
+    headers: BTreeMap<String, String>,
 }
 
 impl Endpoint {
@@ -36,20 +38,27 @@ impl Endpoint {
             )
         })?;
         let client = Client::builder().redirect(redirect::Policy::none()).user_agent("protege").build()?;
-        Ok(Self { client, url: url.clone(), keys })
+        Ok(Self { client, url: url.clone(), keys, headers: BTreeMap::new() })
     }
 
-    pub async fn post(&self, HookCall { id, payload, .. }: &HookCall) -> Result<(), Failure> {
+    pub fn of(webhook: &Webhook, client: Client) -> Self {
+        let keys = key(&webhook.secret).into_iter().collect();
+        Self { client, url: webhook.url.clone(), keys, headers: webhook.headers.clone() }
+    }
+
+    pub async fn post(&self, id: &str, payload: &str) -> Result<(), Failure> {
         let timestamp = Utc::now().timestamp();
-        let signatures: Vec<_> = self.keys.iter().map(|key| sign(key, id, timestamp, payload)).collect();
-        let request = self
-            .client
-            .post(self.url.clone())
-            .header(CONTENT_TYPE, "application/json")
-            .header("webhook-id", id)
-            .header("webhook-timestamp", timestamp)
-            .header("webhook-signature", signatures.join(" "))
-            .body(payload.clone());
+        let signatures = self.keys.iter().map(|key| sign(key, id, timestamp, payload)).collect::<Vec<_>>().join(" ");
+        let mut request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
+        // The standard's names, and the older ones that some receivers pick out before they verify.
+        for prefix in ["webhook", "svix"] {
+            request = request
+                .header(format!("{prefix}-id"), id)
+                .header(format!("{prefix}-timestamp"), timestamp)
+                .header(format!("{prefix}-signature"), &signatures);
+        }
+        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request = request.body(payload.to_owned());
         // The URL may hold a token.
         let unreachable = |error: reqwest::Error| Failure::temporary(anyhow::Error::new(error.without_url()));
         let response = request.send().await.map_err(unreachable)?;

@@ -8,7 +8,12 @@ use crate::persona::Persona;
 use crate::store::{self, identities::Agent};
 
 pub async fn mirror_files(gateway: &Gateway) -> store::Result<()> {
-    let agents = gateway.personas.all().iter().map(|persona| agent(gateway, persona)).collect();
+    let mut agents = Vec::new();
+    for persona in gateway.personas.all() {
+        agents.push(agent(gateway, &persona));
+        // Each costs a look at the disk, and other tasks share this thread.
+        tokio::task::consume_budget().await;
+    }
     let owner = gateway.config.owner_contact.clone().filter(|owner| gateway.persona_at(owner).is_none());
     // A persona whose file is broken has not been deleted.
     gateway.hub.mirror(owner, agents, gateway.personas.problems().is_empty()).await

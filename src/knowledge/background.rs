@@ -25,12 +25,13 @@ async fn keep_indexed(gateway: &Gateway) {
     let (mut woken, mut failures, mut known) = (gateway.woken.subscribe(), 0, None);
     let mut unfinished = HashSet::new();
     loop {
-        let personas = gateway.personas.all();
+        let mut personas = gateway.personas.all();
         let ids: Vec<_> = personas.iter().map(|persona| persona.id().to_owned()).collect();
         if known.replace(ids.clone()).as_ref() != Some(&ids) && gateway.personas.problems().is_empty() {
             library::forget_deleted();
             let _ = KnowledgeCache::forget_all_but(&gateway.workspace.memory(), ids).await;
         }
+        personas.retain(|persona| gateway.has_model(persona));
         for persona in &personas {
             if Library::of(gateway, persona).take_change() {
                 unfinished.insert(persona.id().to_owned());

@@ -4,10 +4,11 @@ use mail_builder::MessageBuilder;
 use mail_builder::headers::address::Address;
 use mail_builder::headers::content_type::ContentType;
 use mail_builder::headers::raw::Raw;
+use mail_builder::headers::text::Text;
 use mail_builder::mime::MimePart;
 
 use super::head::MAX_ID_BYTES;
-use super::{Attachment, Mailbox, markdown, text};
+use super::{Attachment, Form, Mailbox, markdown, text};
 
 /// With a method after it, the media type of a mail's only attachment makes that an invitation or an answer to one.
 pub(crate) const SCHEDULING_TYPE: &str = "text/calendar; method=";
@@ -42,8 +43,14 @@ pub struct Outgoing {
 
 /// The mail with CRLF line ends, and in 7 bits unless an address's local part needs SMTPUTF8.
 pub fn compose(outgoing: &Outgoing) -> Vec<u8> {
+    compose_in(outgoing, None)
+}
+
+/// With a `form`, which has been checked, the text is sent as it is and not read as Markdown.
+pub(crate) fn compose_in(outgoing: &Outgoing, form: Option<&Form>) -> Vec<u8> {
     let mut mail = MessageBuilder::new().from(address(&outgoing.from));
-    for (field, mailboxes) in [("To", &outgoing.to), ("Cc", &outgoing.cc)] {
+    let reply_to = form.map_or(&[][..], |form| &form.reply_to);
+    for (field, mailboxes) in [("To", &outgoing.to[..]), ("Cc", &outgoing.cc), ("Reply-To", reply_to)] {
         if !mailboxes.is_empty() {
             mail = mail.header(field, Address::new_list(mailboxes.iter().map(address).collect()));
         }
@@ -72,25 +79,56 @@ pub fn compose(outgoing: &Outgoing) -> Vec<u8> {
         mail = mail.header("X-Auto-Response-Suppress", Raw::new("OOF, AutoReply"));
     }
 
-    let source = outgoing.markdown.replace("\r\n", "\n").replace('\r', "\n");
-    let source = source.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
-    let (plain, html) = (markdown::to_text(&source), markdown::to_html(&source));
-    if let [calendar] = &outgoing.attachments[..]
+    let source = body_text(&outgoing.markdown);
+    let rendered = || (markdown::to_text(&source), markdown::to_html(&source));
+    if let Some(form) = form {
+        for (name, value) in &form.headers {
+            mail = match value.is_ascii() {
+                true => mail.header(name.as_str(), Raw::new(value.as_str())),
+                false => mail.header(name.as_str(), Text::new(value.as_str())),
+            };
+        }
+        mail = mail.body(body_in(form, source.clone(), &outgoing.attachments));
+    } else if let [calendar] = &outgoing.attachments[..]
         && let Some(method @ ("REQUEST" | "CANCEL" | "REPLY")) = calendar.media_type.strip_prefix(SCHEDULING_TYPE)
     {
         // Outlook offers its buttons only for a calendar that is an alternative to the text, and no attachment.
         let media_type = ContentType::new("text/calendar").attribute("method", method).attribute("charset", "utf-8");
         let encoded = data_encoding::BASE64_MIME.encode(&calendar.bytes).into_bytes();
         let calendar = MimePart::new(media_type, encoded).transfer_encoding("base64");
+        let (plain, html) = rendered();
         let parts = vec![MimePart::new("text/plain", plain), MimePart::new("text/html", html), calendar];
         mail = mail.body(MimePart::new("multipart/alternative", parts));
     } else {
+        let (plain, html) = rendered();
         mail = mail.text_body(plain).html_body(html);
         mail.attachments = (!outgoing.attachments.is_empty()).then(|| outgoing.attachments.iter().map(part).collect());
     }
     let mut raw = Vec::new();
     mail.serialize(&mut raw);
     raw
+}
+
+fn body_text(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n").replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
+}
+
+fn body_in<'a>(form: &'a Form, plain: String, attachments: &'a [Attachment]) -> MimePart<'a> {
+    let together = |kind: &'static str, first: MimePart<'a>, others: Vec<MimePart<'a>>| match others.is_empty() {
+        true => first,
+        false => MimePart::new(kind, [first].into_iter().chain(others).collect::<Vec<_>>()),
+    };
+    let (shown, attached) = attachments.split_at(form.content_ids.len().min(attachments.len()));
+    let in_place = |(file, id): (&'a Attachment, &'a String)| {
+        let name = header_text(&file.name, MAX_NAME_CHARS);
+        encoded(file)
+            .header("Content-Disposition", ContentType::new("inline").attribute("filename", name))
+            .cid(id.as_str())
+    };
+    let html = form.html.iter().map(|html| MimePart::new("text/html", body_text(html))).collect();
+    let text = together("multipart/alternative", MimePart::new("text/plain", plain), html);
+    let with_images = together("multipart/related", text, shown.iter().zip(&form.content_ids).map(in_place).collect());
+    together("multipart/mixed", with_images, attached.iter().map(part).collect())
 }
 
 fn header_text(value: &str, max_chars: usize) -> String {
@@ -117,6 +155,10 @@ fn stand_in_id(outgoing: &Outgoing) -> String {
 }
 
 fn part(attachment: &Attachment) -> MimePart<'_> {
+    encoded(attachment).attachment(header_text(&attachment.name, MAX_NAME_CHARS))
+}
+
+fn encoded(attachment: &Attachment) -> MimePart<'_> {
     let is_token = |token: &str| {
         (1..=127).contains(&token.len()) && token.bytes().all(|b| b.is_ascii_alphanumeric() || b"+-._".contains(&b))
     };
@@ -133,7 +175,5 @@ fn part(attachment: &Attachment) -> MimePart<'_> {
     }
     // Left to choose, the builder may send text as it is, with its bare line feeds.
     let encoded = data_encoding::BASE64_MIME.encode(&attachment.bytes).into_bytes();
-    MimePart::new(content_type, encoded)
-        .attachment(header_text(&attachment.name, MAX_NAME_CHARS))
-        .transfer_encoding("base64")
+    MimePart::new(content_type, encoded).transfer_encoding("base64")
 }

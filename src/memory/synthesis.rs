@@ -22,9 +22,15 @@ const EPISODES_PER_MESSAGE: usize = 20;
 const MESSAGES: u32 = 200;
 const PAUSE_AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
 
+/// `None` if the persona's mail is not remembered.
+fn settings_for<'a>(gateway: &'a Gateway, persona: &str) -> Option<&'a crate::config::Memory> {
+    let is_inbox = gateway.personas.get(persona).is_some_and(|persona| !gateway.has_model(&persona));
+    Some(&gateway.config.memory).filter(|settings| settings.synthesis && !is_inbox)
+}
+
 /// What answering `job` leaves for memory. `owner` is its speaker.
 pub fn aftermath(gateway: &Gateway, job: &Job, owner: Option<IdentityId>) -> Option<Aftermath> {
-    let settings = Some(&gateway.config.memory).filter(|settings| settings.synthesis)?;
+    let settings = settings_for(gateway, &job.envelope.persona)?;
     let (persona, message) = (&job.envelope.persona, &job.envelope.message);
     let readers: BTreeSet<_> =
         job.envelope.reply_recipients().into_iter().chain([message.speaker.contact.clone()]).collect();
@@ -47,7 +53,7 @@ pub fn aftermath(gateway: &Gateway, job: &Job, owner: Option<IdentityId>) -> Opt
 
 /// A send has no words to learn from, but its conversation's summary is to cover it.
 pub(crate) fn aftermath_of_send(gateway: &Gateway, thread: &str, outbound: &Outbound) -> Option<Aftermath> {
-    let settings = Some(&gateway.config.memory).filter(|settings| settings.synthesis)?;
+    let settings = settings_for(gateway, &outbound.persona)?;
     let readers: BTreeSet<_> = outbound.recipients().into_iter().chain([outbound.prompted_by.from.clone()]).collect();
     let (persona, readers) = (outbound.persona.clone(), Vec::from_iter(readers));
     let conversation = Conversation { persona, thread: thread.into(), readers };

@@ -100,6 +100,9 @@ impl Models {
 
     /// As far as is known. An embedded model has a context only if it reads the real prompt.
     pub(crate) async fn abilities(&self, choice: Choice<'_>) -> Result<Abilities, Error> {
+        if choice.is_none() {
+            return Err(Failure::permanent("this persona has no model; docs/models.md says how to give it one").into());
+        }
         if let Some(known) = self.known.get(choice) {
             return Ok(known);
         }

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::endpoint::Endpoint;
 use super::{WRITER, local};
 
+/// `provider = "none"`. [`Provider`] can gain no variant, so [`Settings`] holds it as an embedded model of this name.
+pub(super) const NONE: &str = "none";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", try_from = "String")]
 pub enum Provider {
@@ -64,7 +67,7 @@ impl TryFrom<String> for Provider {
 
     fn try_from(name: String) -> Result<Self, String> {
         Self::ALL.into_iter().find(|provider| provider.defaults().name.eq_ignore_ascii_case(name.trim())).ok_or_else(
-            || format!("unknown provider `{name}`; use one of {}", Self::ALL.map(|p| p.to_string()).join(", ")),
+            || format!("unknown provider `{name}`; use one of {}, {NONE}", Self::ALL.map(|p| p.to_string()).join(", ")),
         )
     }
 }
@@ -103,7 +106,12 @@ impl Default for Settings {
 
 impl Settings {
     pub fn is_embedded(&self) -> bool {
-        self.provider == Provider::Embedded
+        self.provider == Provider::Embedded && !self.is_none()
+    }
+
+    /// There is no model. Mail is stored for another program to read and answer.
+    pub(crate) fn is_none(&self) -> bool {
+        self.provider == Provider::Embedded && self.model_name() == NONE
     }
 
     pub fn model_name(&self) -> &str {
@@ -112,12 +120,12 @@ impl Settings {
 
     /// The provider and the model, such as `ollama llama3.2`.
     pub fn describe(&self) -> String {
-        format!("{} {}", self.provider, self.model_name())
+        if self.is_none() { NONE.into() } else { format!("{} {}", self.provider, self.model_name()) }
     }
 
     /// Unless told, yes: a model that cannot see says so, which is [`super::Error::TooLarge`].
     pub fn takes_images(&self) -> bool {
-        !self.is_embedded() && self.images.unwrap_or(true)
+        self.provider != Provider::Embedded && self.images.unwrap_or(true)
     }
 
     /// The variable that its key is read from, if it needs one.
@@ -135,7 +143,7 @@ impl Settings {
         if self.is_embedded() {
             return local::check(self.model_name());
         }
-        self.endpoint()?.check()
+        if self.is_none() { Ok(()) } else { self.endpoint()?.check() }
     }
 
     pub(super) fn endpoint(&self) -> Result<Endpoint, String> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use postal::settings::keyword;
 use serde::{Deserialize, Serialize};
 
+use super::settings::NONE;
 use super::{Provider, Settings};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,6 +53,7 @@ impl Choice<'_> {
     /// What is wrong and how to fix it, found without the network.
     pub fn check(&self) -> Result<(), String> {
         match (self.tuning.api, self.provider) {
+            _ if self.is_none() => return Ok(()),
             (None, _) | (Some(_), Provider::OpenAi) | (Some(Api::ChatCompletions), Provider::Ollama) => {}
             (Some(_), provider) => return Err(format!("{provider} has no such api to choose; remove that key")),
         }
@@ -81,7 +83,7 @@ impl Deref for Choice<'_> {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Table {
-    provider: Provider,
+    provider: ProviderOrNone,
     name: Option<String>,
     #[serde(alias = "baseUrl")]
     base_url: Option<String>,
@@ -100,8 +102,27 @@ pub(super) struct Table {
     context_tokens: Option<NonZeroU32>,
 }
 
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct ProviderOrNone(Option<Provider>);
+
+impl Default for ProviderOrNone {
+    fn default() -> Self {
+        Self(Some(Provider::default()))
+    }
+}
+
+impl TryFrom<String> for ProviderOrNone {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        Ok(Self(if name.trim().eq_ignore_ascii_case(NONE) { None } else { Some(name.try_into()?) }))
+    }
+}
+
 impl From<Table> for Settings {
     fn from(Table { provider, name, base_url, api_key_env, max_output_tokens, timeout, images, .. }: Table) -> Self {
+        let Some(provider) = provider.0 else { return Self { name: Some(NONE.into()), ..Self::default() } };
         let timeout = timeout.unwrap_or(Self::default().timeout);
         Self { provider, name, base_url, api_key_env, max_output_tokens, timeout, images }
     }

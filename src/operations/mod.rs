@@ -9,6 +9,7 @@ pub mod editing;
 pub(crate) mod errands;
 pub(crate) mod gaps;
 pub mod import;
+pub(crate) mod inboxes;
 pub(crate) mod knowledge;
 pub(crate) mod members;
 pub mod memories;

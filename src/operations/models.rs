@@ -21,7 +21,7 @@ pub(crate) struct Trial {
 /// For each model, the first persona that uses it.
 pub fn users(gateway: &Gateway) -> Vec<Arc<Persona>> {
     let mut users = Vec::<Arc<Persona>>::new();
-    for persona in gateway.personas.all() {
+    for persona in gateway.personas.all().into_iter().filter(|persona| gateway.has_model(persona)) {
         if users.iter().all(|user| gateway.choice_of(user) != gateway.choice_of(&persona)) {
             users.push(persona);
         }
@@ -38,7 +38,7 @@ pub async fn probe(gateway: &Gateway, model: &Settings) -> Result<String> {
 pub(crate) async fn try_out(gateway: &Gateway, model: Choice<'_>, mut tools: Vec<ToolSpec>) -> Result<Trial> {
     model.check().map_err(anyhow::Error::msg)?;
     let (name, own_tools) = (model.describe(), tools.len());
-    if model.is_embedded() {
+    if model.is_embedded() || model.is_none() {
         return Ok(Trial { summary: name, shortfalls: Vec::new() });
     }
     gateway.models.forget(model);

@@ -7,8 +7,9 @@ use crate::ids::{self, MessageId, Output};
 use crate::outgoing::{self, verbatim};
 use crate::persona::Persona;
 use crate::store::{self, Answer, DraftState, Parcel, Proposal, Purpose, Teammate};
-use crate::team;
 use crate::ticket::Ticket;
+use crate::work::Outbound;
+use crate::{mail, team};
 
 /// The reply that the job `id` has for `envelope`, as a draft, with the mail that asks about it.
 pub(crate) fn hold(
@@ -22,6 +23,20 @@ pub(crate) fn hold(
     let (id, ticket, proposal) = (id.name(Output::Draft), Ticket::generate(), Proposal::Reply(said));
     let parcels = requests(gateway, persona, readers, (&id, &ticket), envelope, (&proposal, &faults));
     Answer { parcels, draft: Some((id, ticket, proposal)), faults, ..Answer::default() }
+}
+
+/// What a program's mail holds that its draft does not show, so that nobody approves what they have not seen.
+pub(crate) fn unseen_parts(Outbound { agent_mail, bcc, said, .. }: &Outbound) -> Vec<Fault> {
+    let Some(form) = agent_mail.as_ref().map(|asked| &asked.form) else { return Vec::new() };
+    let in_html = form.html.as_deref().map(mail::html_to_text);
+    let parts = (bcc.iter().map(|copy| format!("it also goes to {} as a blind copy", copy.address())))
+        .chain(form.reply_to.iter().map(|mailbox| format!("answers to it go to {}", mailbox.address)))
+        .chain(form.headers.iter().map(|(name, value)| format!("it has the header {name}: {value}")))
+        .chain(
+            (in_html.filter(|text| !text.split_whitespace().eq(said.text.split_whitespace())))
+                .map(|text| format!("most readers see its HTML, which says: {text}")),
+        );
+    parts.map(|reason| Fault { quote: String::new(), reason }).collect()
 }
 
 /// Those who are asked about the thread's drafts.

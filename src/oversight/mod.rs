@@ -6,11 +6,11 @@ pub mod hand_off;
 
 use crate::config::LOCAL_DOMAIN;
 use crate::contact::LOCAL;
-use crate::envelope::{Contact, EMAIL, Speaker, Trust};
+use crate::envelope::{Contact, EMAIL, Envelope, Message, Speaker, Trust};
 use crate::gateway::Gateway;
-use crate::identity::Standing;
+use crate::identity::{self, Standing};
 use crate::persona::{Approval, Persona};
-use crate::store::{Lane, TokenBudget};
+use crate::store::{self, Lane, TokenBudget};
 
 /// Of a persona's tokens. The rest is kept for the owner and vouched-for people.
 const STRANGERS_PERCENT: u8 = 90;
@@ -31,6 +31,26 @@ pub fn needs_approval(gateway: &Gateway, persona: &Persona, standing: &Standing,
             gateway.model_of(persona).is_embedded() && others.any(|recipient| is_outside(gateway, persona, recipient))
         }
     }
+}
+
+/// As [`needs_approval`], for what another agent has written. It chooses its own readers, so each of them counts.
+pub(crate) async fn agent_needs_approval(
+    gateway: &Gateway,
+    persona: &Persona,
+    envelope: &Envelope,
+) -> store::Result<bool> {
+    let readers = envelope.readers();
+    if needs_approval(gateway, persona, &identity::resolve(gateway, persona, envelope).await?, &readers) {
+        return Ok(true);
+    }
+    for reader in readers.into_iter().filter(|_| persona.profile.approval == Some(Approval::Strangers)) {
+        let speaker = Speaker { contact: reader.clone(), name: None, trust: Trust::Proven, evidence: String::new() };
+        let theirs = Envelope::new(persona.id(), Message::new(speaker, String::new(), String::new()), None);
+        if needs_approval(gateway, persona, &identity::resolve(gateway, persona, &theirs).await?, &[reader]) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn is_outside(gateway: &Gateway, persona: &Persona, recipient: &Contact) -> bool {

@@ -45,6 +45,8 @@ pub(crate) struct Additions {
     /// Below what members write. `{name}` is the writer's.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub signature: String,
+    #[serde(skip_serializing)]
+    pub inbox: super::InboxNotes,
     pub model: Option<Tuning>,
     /// By the channel's name.
     pub channels: BTreeMap<String, MailboxOptions>,
@@ -52,7 +54,7 @@ pub(crate) struct Additions {
 
 impl Additions {
     /// Those at the top of the file, which [`Profile::unknown`] holds too.
-    pub const KEYS: [&str; 10] = [
+    pub const KEYS: [&str; 11] = [
         "answerTogether",
         "knowledgeAccess",
         "businessHours",
@@ -63,6 +65,7 @@ impl Additions {
         "checks",
         "ratings",
         "signature",
+        "inbox",
     ];
 
     pub fn load(path: &Path) -> Result<Self> {

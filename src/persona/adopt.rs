@@ -38,12 +38,13 @@ impl Registry {
         }
         passport.save(&draft.path().join(PASSPORT_FILE))?;
         write_json(&draft.path().join(PROFILE_FILE), &Additions::load(&folder.join(PROFILE_FILE))?.with(&profile))?;
-        Ok((self.put_in_place(draft, &profile.persona_id)?, refused))
+        self.put_in_place(draft, &profile.persona_id)?;
+        Ok((self.reloaded(&profile.persona_id)?, refused))
     }
 
     pub(super) fn put_in_place(&self, draft: tempfile::TempDir, id: &str) -> Result<Arc<Persona>> {
         fs::rename(draft.path(), self.folder.join(id))?;
         File::open(&self.folder)?.sync_all()?;
-        self.reloaded(id)
+        self.add(id)
     }
 }

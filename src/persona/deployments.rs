@@ -50,9 +50,9 @@ impl Registry {
                 ..
             } = profile;
             write_atomic(&folder.join(PERSONALITY_FILE), blueprint.personality_as(name).as_bytes())?;
-            // Limits on folders are inherited as they are at any time, like the folders.
+            // Limits on folders are inherited as they are at any time, like the folders. A client id names one inbox.
             let mut unknown = blueprint.profile.unknown.clone();
-            unknown.retain(|key, _| key != "knowledgeAccess");
+            unknown.retain(|key, _| key != "knowledgeAccess" && key != "inbox");
             Ok(Profile {
                 unknown,
                 persona_id,

@@ -1,6 +1,6 @@
 //! Creating, changing and deleting personas. Each step is atomic, since a gateway may be reading.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::templates::{SUPPORT, Template};
+use super::turn::Turn;
 use super::{
     Additions, KNOWLEDGE_FOLDER, PASSPORT_FILE, PERSONALITY_FILE, PROFILE_FILE, Persona, Profile,
     RESPONSIBILITIES_FOLDER, Registry, alias,
@@ -43,7 +44,20 @@ impl Registry {
         additions: &Additions,
         fill: impl FnOnce(&Path, Profile) -> Result<Profile>,
     ) -> Result<Arc<Persona>> {
-        let _turn = self.take_turn()?;
+        let turn = self.take_turn()?;
+        let persona = self.make_in(&turn, name, aliases, additions, fill)?;
+        // This links a deployment to its blueprint.
+        self.reloaded(persona.id())
+    }
+
+    pub(super) fn make_in(
+        &self,
+        _: &Turn,
+        name: &str,
+        aliases: &[String],
+        additions: &Additions,
+        fill: impl FnOnce(&Path, Profile) -> Result<Profile>,
+    ) -> Result<Arc<Persona>> {
         let name = name.trim();
         ensure!(!name.is_empty() && !name.contains(char::is_control), "a persona needs a name, on one line");
         let passport = Passport::generate();
@@ -144,15 +158,6 @@ impl Registry {
 
     fn stands_for(&self, alias: &str, address: &Address) -> bool {
         alias::parse(alias, &self.domain).is_ok_and(|parsed| parsed == *address)
-    }
-
-    /// Keeps two commands from giving out one alias.
-    pub(super) fn take_turn(&self) -> Result<File> {
-        fs::create_dir_all(&self.folder).with_context(|| format!("cannot create {}", self.folder.display()))?;
-        let turn = File::open(&self.folder)?;
-        turn.lock()?;
-        self.refresh();
-        Ok(turn)
     }
 
     pub(super) fn reloaded(&self, id: &str) -> Result<Arc<Persona>> {

@@ -1,11 +1,11 @@
 //! All personas of a workspace, and which address reaches which.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use parking_lot::{Mutex, RwLock};
 use postal::address::Address;
 use serde::Serialize;
@@ -45,6 +45,10 @@ pub struct Registry {
     /// Held during a scan.
     next_rescan: Mutex<Instant>,
     changed: watch::Sender<()>,
+    /// The time that this process has last given the folder.
+    pub(super) last_turn: Mutex<Option<SystemTime>>,
+    /// The ids of the personas about which the relay has given its verdict.
+    pub(crate) known_to_relay: watch::Sender<HashSet<String>>,
 }
 
 #[derive(Default)]
@@ -53,6 +57,18 @@ struct State {
     /// Local parts, to persona ids.
     routes: HashMap<String, String>,
     problems: Vec<Problem>,
+    /// Those that this process has made since the last scan began, which that scan may have missed.
+    added: Vec<Entry>,
+}
+
+impl State {
+    fn add(&mut self, entry: Entry) {
+        let Some(persona) = entry.last_good.clone() else { return };
+        for address in persona.aliases.iter().chain([&persona.profile.email_address]) {
+            self.routes.entry(address.name().into()).or_insert(persona.id().into());
+        }
+        self.entries.entry(persona.id().into()).or_insert(entry);
+    }
 }
 
 #[derive(Clone)]
@@ -65,14 +81,34 @@ struct Entry {
 impl Registry {
     pub fn open(folder: PathBuf, domain: String) -> Self {
         let (state, next_rescan, changed) = (RwLock::default(), Mutex::new(Instant::now()), watch::Sender::new(()));
-        let registry = Self { folder, domain, state, next_rescan, changed };
+        let (last_turn, known_to_relay) = Default::default();
+        let registry = Self { folder, domain, state, next_rescan, changed, last_turn, known_to_relay };
         registry.refresh();
         registry
     }
 
     /// Oldest first.
     pub fn all(&self) -> Vec<Arc<Persona>> {
-        by_age(&self.state.read().entries)
+        let personas = self.state.read().entries.values().filter_map(|entry| entry.last_good.clone()).collect();
+        by_age(personas)
+    }
+
+    pub(super) fn any(&self, wanted: impl Fn(&Persona) -> bool) -> Option<Arc<Persona>> {
+        self.state.read().entries.values().filter_map(|entry| entry.last_good.as_ref()).find(|it| wanted(it)).cloned()
+    }
+
+    /// Takes in a folder that this process has just made, without a look at the others.
+    pub(super) fn add(&self, id: &str) -> Result<Arc<Persona>> {
+        let folder = self.folder.join(id);
+        let stamp = Stamp::of(&folder.join(PROFILE_FILE)).context("the persona's files cannot be read back")?;
+        let persona = Arc::new(self.load(&folder, None)?);
+        let entry = Entry { stamp, last_good: Some(persona.clone()), error: None };
+        let mut state = self.state.write();
+        state.add(entry.clone());
+        state.added.push(entry);
+        drop(state);
+        self.changed.send_replace(());
+        Ok(persona)
     }
 
     pub fn get(&self, id: &str) -> Option<Arc<Persona>> {
@@ -134,18 +170,25 @@ impl Registry {
     pub fn refresh(&self) {
         let mut next_rescan = self.next_rescan.lock();
         let began = Instant::now();
-        let state = self.state.read();
-        let entries = self.scan(&state.entries);
+        // What was added has yet to be checked against the others, and linked to its blueprint.
+        let has_added = !std::mem::take(&mut self.state.write().added).is_empty();
+        // A copy, so that mail is routed and inboxes are made while the disk is read.
+        let known = self.state.read().entries.clone();
+        let entries = self.scan(&known);
         let stamps = |entries: &BTreeMap<String, Entry>| entries.values().map(|entry| entry.stamp).collect::<Vec<_>>();
         *next_rescan = Instant::now() + began.elapsed() * RESCAN_SHARE;
-        if stamps(&entries) == stamps(&state.entries) {
+        if stamps(&entries) == stamps(&known) && !has_added {
             return;
         }
-        let (routes, mut problems) = routes(&entries, &state.routes);
+        let before = self.state.read().routes.clone();
+        let (routes, mut problems) = routes(&entries, &before);
         problems.extend(entries.values().filter_map(|entry| entry.error.clone().map(Problem::BrokenFile)));
         problems.extend(link_deployments(&entries, &self.folder));
+        let (mut next, mut state) = (State { entries, routes, problems, added: Vec::new() }, self.state.write());
+        state.added.iter().for_each(|entry| next.add(entry.clone()));
+        next.added = std::mem::take(&mut state.added);
+        std::mem::swap(&mut *state, &mut next);
         drop(state);
-        *self.state.write() = State { entries, routes, problems };
         self.changed.send_replace(());
     }
 
@@ -182,8 +225,7 @@ impl Registry {
     }
 }
 
-fn by_age(entries: &BTreeMap<String, Entry>) -> Vec<Arc<Persona>> {
-    let mut personas: Vec<_> = entries.values().filter_map(|entry| entry.last_good.clone()).collect();
+fn by_age(mut personas: Vec<Arc<Persona>>) -> Vec<Arc<Persona>> {
     personas.sort_by(|a, b| a.profile.created_at.cmp(&b.profile.created_at));
     personas
 }
@@ -193,7 +235,7 @@ fn routes(
     entries: &BTreeMap<String, Entry>,
     before: &HashMap<String, String>,
 ) -> (HashMap<String, String>, Vec<Problem>) {
-    let personas = by_age(entries);
+    let personas = by_age(entries.values().filter_map(|entry| entry.last_good.clone()).collect());
     let (mut holders, mut problems) = (HashMap::<&str, &Persona>::new(), Vec::new());
     for persona in &personas {
         for address in persona.aliases.iter().chain([&persona.profile.email_address]) {

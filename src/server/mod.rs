@@ -112,6 +112,7 @@ impl Server {
         inward.start(|stop| knowledge::keep_current(gateway.clone(), stop));
         inward.start(|stop| crate::team::keep_time(gateway.clone(), stop));
         inward.start(|stop| crate::reports::keep_mailing(gateway.clone(), stop));
+        inward.start(|stop| crate::operations::inboxes::drafts::send_when_due(gateway.clone(), stop));
         inward.start(|stop| retention::run(gateway.clone(), stop));
         outward.start(|stop| hooks.run(stop));
         outward.start(|stop| courier::run(gateway.clone(), carrier, stop));
@@ -157,7 +158,7 @@ pub fn prepare_personas(gateway: &Gateway) -> Result<()> {
             Problem::BrokenFile(detail) => tracing::error!(detail, "a persona cannot be read; its mail is deferred"),
         }
     }
-    if problems.is_empty() && gateway.personas.all().is_empty() {
+    if problems.is_empty() && gateway.personas.all().is_empty() && !gateway.config.model.is_none() {
         let persona = gateway.personas.create("Support", &["support".into()], &templates::SUPPORT)?;
         eprintln!("Created a starter persona in {}. Edit its PERSONA.md and knowledge/.", persona.folder.display());
     }

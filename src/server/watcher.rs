@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::gateway::{Gateway, Notice};
@@ -15,6 +16,9 @@ use crate::outgoing::verbatim;
 
 /// An editor's save is several events.
 const SETTLE: Duration = Duration::from_millis(20);
+/// Each scan sets other parts looking at every persona too, so with thousands of them scans are spaced out.
+const REST_PER_SCAN: u32 = 20;
+const LONGEST_REST: Duration = Duration::from_secs(2);
 
 pub struct Watching {
     gateway: Arc<Gateway>,
@@ -49,8 +53,9 @@ impl Watching {
         knowledge::mark_stale(None);
         let mut reported = HashSet::new();
         loop {
-            let gateway = self.gateway.clone();
+            let (gateway, began) = (self.gateway.clone(), Instant::now());
             let _ = tokio::task::spawn_blocking(move || gateway.personas.refresh()).await;
+            let rested = Instant::now() + began.elapsed() * REST_PER_SCAN;
             self.gateway.woken.send_replace(());
             let problems: HashSet<_> = self.gateway.personas.problems().iter().map(ToString::to_string).collect();
             for problem in problems.difference(&reported) {
@@ -63,7 +68,8 @@ impl Watching {
             if stop.run_until_cancelled(self.changed.notified()).await.is_none() {
                 return;
             }
-            tokio::time::sleep(SETTLE).await;
+            let due = rested.clamp(Instant::now() + SETTLE, Instant::now() + LONGEST_REST);
+            stop.run_until_cancelled(tokio::time::sleep_until(due)).await;
         }
     }
 }

@@ -8,8 +8,8 @@ use super::messages::keep_original;
 use super::sql::{Json, Sql};
 use super::threading::{self, People, Place};
 use super::{
-    Hub, Network, Result, activity, bridges, budgets, desk, events, given_ids, hand_offs, jobs, lanes, mailbox_drafts,
-    now, outbox, outcomes, overtaking, spam, work,
+    Hub, Network, Result, activity, bridges, budgets, desk, events, given_ids, hand_offs, jobs, lanes, mail_events,
+    mailbox_drafts, now, outbox, outcomes, overtaking, spam, work,
 };
 use crate::config::Limits;
 use crate::envelope::{Arrival, Contact, Envelope, Handling, Trust};
@@ -41,6 +41,8 @@ pub(crate) struct Circumstances {
     pub earlier_fingerprint: Option<Vec<u8>>,
     /// It is this draft, which a colleague has sent from the persona's mailbox. That takes nothing over.
     pub sent_draft: Option<String>,
+    /// The personas among its recipients that have no model, and so send no reply that a budget would limit.
+    pub without_model: Vec<String>,
 }
 
 impl Hub {
@@ -148,12 +150,13 @@ impl Intake {
         if let Some(visitor) = &visitor {
             self.is_news |= forms::record(db, &id, &mut envelope, visitor)?;
         }
+        let (mut is_our_bounce, has_model) = (false, !self.circumstances.without_model.contains(&persona));
         if let Some(bounce) = &self.arrival.bounce {
-            outbox::record_bounce(db, &persona, bounce)?;
+            is_our_bounce = outbox::record_bounce(db, &persona, bounce)?;
         } else if speaker.trust >= Trust::Proven && envelope.message.kind == Kind::Person && !envelope.scheduled {
             outbox::lift_suppression(db, &speaker.contact)?;
         }
-        if self.limits.enabled && envelope.handling == Handling::Run {
+        if self.limits.enabled && has_model && envelope.handling == Handling::Run {
             let payer = budgets::Payer {
                 place: &place,
                 forwarder: forwarder.as_ref(),
@@ -166,7 +169,7 @@ impl Intake {
         let (answers_ticket, is_handed_off) =
             (answers_ticket(db, &envelope)?, hand_offs::colleague_in(db, &place)?.is_some());
         // A person's answer to a ticket is acted on without a model, and so is a message for a colleague who has taken over.
-        let needs_model = envelope.handling == Handling::Run && !answers_ticket && !is_handed_off;
+        let needs_model = has_model && envelope.handling == Handling::Run && !answers_ticket && !is_handed_off;
         jobs::enqueue_message(db, &id, &place, &envelope, needs_model)?;
         if let Some(draft) = &self.circumstances.sent_draft {
             mailbox_drafts::settle(db, draft, &id)?;
@@ -175,6 +178,10 @@ impl Intake {
         } else {
             activity::count_message(db)?;
             events::message_received(db, &id, &envelope)?;
+            // The agent hears of a bounce as such, and must not answer it as if it were a mail.
+            if !is_our_bounce {
+                mail_events::received(db, &id, &place.thread, &envelope)?;
+            }
         }
         let is_first = *place.thread == *id;
         if !is_first {

@@ -9,13 +9,13 @@ use super::accept::dedupe_key;
 use super::outcomes::{self, Verdict};
 use super::overtaking::mark_stale;
 use super::sql::{self, Json, Name, Sql};
-use super::{Hub, Result, Status, desk, members, now, work};
+use super::{Hub, Result, Status, desk, mail_events, members, now, work};
 use crate::checks::Fault;
 use crate::envelope::{Envelope, HeldCall, Said};
 use crate::ids::{MessageId, Output};
 use crate::mail::Attachment;
 use crate::ticket::Ticket;
-use crate::work::{DecidedCall, Outbound, Work};
+use crate::work::{AgentMail, DecidedCall, Outbound, Work};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -137,6 +137,11 @@ impl Hub {
         Ok(self.db.look_up(|db| select(db, filter, [message])).await?.pop())
     }
 
+    /// What programs have sent, and a person has yet to decide about.
+    pub(crate) async fn held_agent_mail(&self) -> Result<Vec<Draft>> {
+        self.db.read(|db| select(db, "state IN ('pending', 'stale') AND agent_mail NOT NULL", [])).await
+    }
+
     pub async fn pending_drafts(&self) -> Result<u32> {
         let sql = "SELECT count(*) FROM drafts WHERE state IN ('pending', 'stale') AND state = 'pending'";
         Ok(self.db.read(move |db| db.value(sql, [])).await?.unwrap_or(0))
@@ -209,7 +214,8 @@ pub(super) fn insert(
 ) -> rusqlite::Result<()> {
     let thread: Option<String> = db.value(
         "INSERT OR IGNORE INTO drafts SELECT ?, id, thread, ?, 'pending',
-             coalesce(envelope -> '$.outbound.review', envelope), ?, ?, NULL, NULL, NULL, NULL
+             coalesce(envelope -> '$.outbound.review', envelope), ?, ?, NULL, NULL, NULL, NULL,
+             envelope -> '$.outbound.agent_mail'
          FROM jobs JOIN job_contents USING (id) WHERE id = ? RETURNING thread",
         params![id, Name(ticket), Json(proposal), now(), job],
     )?;
@@ -233,10 +239,16 @@ fn decide(
     let (message, envelope) = (db.value(sql, [&draft.message])?, draft.envelope);
     let (is_call, mut is_edited) = (matches!(draft.proposal, Proposal::Call(_)), false);
     let is_rejected = matches!(decision, Decision::Reject);
+    let agent_mail: Option<Json<Box<AgentMail>>> = db.value("SELECT agent_mail FROM drafts WHERE id = ?", [id])?;
     let work = match (draft.state, decision, draft.proposal) {
         (DraftState::Approved, ..) => return Ok(Err(Undecided::Approved)),
         (DraftState::Rejected, ..) => return Ok(Err(Undecided::Rejected)),
-        (_, Decision::Reject, Proposal::Reply(_)) => None,
+        (_, Decision::Reject, Proposal::Reply(_)) => {
+            if let Some(Json(asked)) = agent_mail {
+                mail_events::rejected(db, (&envelope.persona, &draft.thread), &draft.message, asked.message_id)?;
+            }
+            None
+        }
         (DraftState::Stale, Decision::Approve { even_if_stale: false, .. }, _) => return Ok(Err(Undecided::Stale)),
         (_, Decision::Approve { text: Some(_), .. }, Proposal::Call(_)) => return Ok(Err(Undecided::NotText)),
         (_, _, Proposal::Call(call)) => Some(Work::Call(DecidedCall { message, envelope, call, is_rejected })),
@@ -244,7 +256,15 @@ fn decide(
             is_edited = text.as_ref().is_some_and(|text| !text.split_whitespace().eq(said.text.split_whitespace()));
             let said =
                 Said { text: text.unwrap_or(said.text), attachments: [said.attachments, attachments].concat(), ..said };
-            Some(Work::Outbound(Outbound::answering(message, &envelope, said)))
+            let mut outbound = Outbound::answering(message, &envelope, said);
+            if let Some(Json(mut asked)) = agent_mail {
+                // The HTML would still say what the approver has taken out.
+                if is_edited {
+                    (asked.form.html, asked.form.content_ids) = (None, Vec::new());
+                }
+                (outbound.bcc, outbound.agent_mail) = (envelope.may_write_to, Some(asked));
+            }
+            Some(Work::Outbound(outbound))
         }
     };
     let state = if is_rejected { DraftState::Rejected } else { DraftState::Approved };

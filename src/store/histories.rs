@@ -46,6 +46,16 @@ impl Histories {
         Ok(history)
     }
 
+    /// Deletes the persona's folder, with its history and its attachments.
+    pub(crate) async fn remove(&self, persona: &str) -> std::io::Result<()> {
+        let (open, folder) = (self.open.lock().await.pop(persona), self.memory_folder.join(persona));
+        let remove = move || {
+            drop(open);
+            if folder.exists() { std::fs::remove_dir_all(folder) } else { Ok(()) }
+        };
+        tokio::task::spawn_blocking(remove).await?
+    }
+
     /// Those that are open, which are those that were used last.
     pub async fn in_use(&self) -> Vec<History> {
         self.open.lock().await.iter().map(|(_, history)| history.clone()).collect()

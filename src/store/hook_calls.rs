@@ -46,7 +46,8 @@ impl Hub {
             }
             db.run(
                 "UPDATE hook_calls SET state = 'failed', due_at = NULL, detail = 'it is no longer in protege.toml'
-                 WHERE state = 'waiting' AND hook NOT IN (SELECT value ->> 0 FROM json_each(?))",
+                 WHERE state = 'waiting' AND hook NOT IN (SELECT value ->> 0 FROM json_each(?))
+                     AND hook NOT IN (SELECT id FROM webhooks)",
                 [Json(&subscriptions)],
             )
         };

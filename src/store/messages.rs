@@ -4,7 +4,7 @@ use rusqlite::Connection;
 
 use super::sql::{Json, Sql};
 use super::threading::Place;
-use super::{Hub, Result};
+use super::{Delivery, Hub, Result, outbox};
 use crate::envelope::{Contact, Route};
 
 impl Hub {
@@ -14,6 +14,16 @@ impl Hub {
         let sql = "SELECT raw FROM messages JOIN originals ON originals.id = original WHERE messages.id = ?1
             UNION ALL SELECT raw FROM outbox JOIN originals ON originals.id = original WHERE outbox.id = ?1";
         self.db.read(move |db| db.value(sql, [message])).await
+    }
+
+    /// For each of these messages or parcels, the size of its original and what has become of each copy.
+    pub(crate) async fn sizes_and_deliveries(&self, ids: Vec<String>) -> Result<Vec<(u32, Vec<Delivery>)>> {
+        let size = "SELECT length(raw) FROM originals WHERE id = coalesce(
+            (SELECT original FROM messages WHERE id = ?1), (SELECT original FROM outbox WHERE id = ?1))";
+        let read = move |db: &Connection| {
+            ids.iter().map(|id| Ok((db.value(size, [id])?.unwrap_or(0), outbox::deliveries(db, id)?))).collect()
+        };
+        self.db.read(read).await
     }
 
     /// Where a reply to the message goes, if that was recorded.

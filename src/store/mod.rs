@@ -2,12 +2,15 @@
 
 mod accept;
 mod activity;
+mod agent_drafts;
+mod agent_sends;
 mod audience;
 mod bridges;
 mod budgets;
 mod bursts;
 mod console_keys;
 mod continuing;
+mod deleting;
 mod desk;
 mod drafts;
 pub mod erasure;
@@ -24,11 +27,14 @@ mod hook_calls;
 pub mod identities;
 pub mod import;
 mod inbox;
+mod inbox_keys;
 mod invitations;
 mod jobs;
 mod journal;
 mod knowledge_cache;
 mod lanes;
+mod mail_events;
+mod mail_list;
 mod mail_search;
 mod mailbox_drafts;
 mod members;
@@ -56,6 +62,7 @@ mod tool_events;
 mod traces;
 mod undelivered;
 mod unfiled;
+mod webhooks;
 mod work;
 
 use std::path::Path;
@@ -71,8 +78,11 @@ use tokio::sync::Notify;
 pub use self::accept::Accepted;
 pub(crate) use self::accept::Circumstances;
 pub use self::activity::{Activity, HOUR};
+pub(crate) use self::agent_drafts::AgentDraft;
+pub(crate) use self::agent_sends::{AgentSend, Idempotency, NotQueued, Receipt};
 pub use self::audience::{Audience, IdentityId, Member};
 pub use self::bridges::SentCopy;
+pub(crate) use self::deleting::Doomed;
 pub(crate) use self::desk::{DeskFilter, DeskRow, DeskState, Priority, Status, TeamNote};
 pub(crate) use self::drafts::Settler;
 pub use self::drafts::{Decision, Draft, DraftState, Proposal, Undecided};
@@ -87,6 +97,7 @@ pub(crate) use self::history::{Filed, Relation};
 pub use self::hook_calls::{HookCall, HookClaim};
 pub(crate) use self::inbox::Shelf;
 pub use self::inbox::{Preview, ThreadFilter};
+pub(crate) use self::inbox_keys::Credential;
 pub(crate) use self::invitations::Invitation;
 pub use self::jobs::{Claim, Job, Parked};
 pub(crate) use self::jobs::{Ruling, Task};
@@ -94,6 +105,8 @@ pub(crate) use self::journal::Answer;
 pub use self::journal::{Commit, Outcome, RunReport};
 pub(crate) use self::knowledge_cache::{Conversion, KnowledgeCache, Vectors};
 pub(crate) use self::lanes::{Lane, Network};
+pub(crate) use self::mail_events::{Happening, MailEvent};
+pub(crate) use self::mail_list::{FIXED_LABELS, ListedMail, MailFilter, Span, UNREAD};
 pub use self::mail_search::MailSearch;
 pub(crate) use self::mailbox_drafts::DraftCopy;
 pub(crate) use self::members::{AuditEntry, TeamRole, Teammate};
@@ -109,6 +122,7 @@ pub(crate) use self::token_use::{NoTokens, Reservation};
 pub use self::tokens::{Right, Token};
 pub use self::tool_events::{CallStatus, Exposure, Obtained, ToolEvent, ToolResult};
 pub use self::traces::{LayerText, Trace, TracedLayer};
+pub(crate) use self::webhooks::Webhook;
 pub(crate) use self::work::Insisted;
 pub use crate::envelope::HeldCall;
 
@@ -129,12 +143,14 @@ const HUB_MIGRATIONS: &[&str] = &[
     include_str!("migrations/hub_13_team.sql"),
     include_str!("migrations/hub_14_errands.sql"),
     include_str!("migrations/hub_15_outcomes.sql"),
+    include_str!("migrations/hub_16_inboxes.sql"),
 ];
 const TEMPORAL_MIGRATIONS: &[&str] = &[
     include_str!("migrations/temporal_1_history.sql"),
     include_str!("migrations/temporal_2_relations.sql"),
     include_str!("migrations/temporal_3_shelves.sql"),
     include_str!("migrations/temporal_4_corrections.sql"),
+    include_str!("migrations/temporal_5_mail.sql"),
 ];
 
 #[derive(Clone)]
@@ -184,6 +200,11 @@ impl Hub {
     /// Changes whenever this process has changed `hub.db`.
     pub fn changes(&self) -> tokio::sync::watch::Receiver<()> {
         self.db.changes()
+    }
+
+    /// Waits for the transaction that is under way, so that what it has announced can be read.
+    pub(crate) async fn await_commit(&self) -> Result<()> {
+        self.db.write(|_| Ok(())).await
     }
 
     pub async fn damage(&self) -> Result<Option<String>> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::messages::keep_original;
 use super::sql::{self, Name, Sql, after, elapsed, remaining};
-use super::{Hub, Result, events, given_ids, now, threading};
+use super::{Hub, Result, events, given_ids, mail_events, now, threading};
 use crate::envelope::{Contact, EMAIL};
 use crate::mail::Bounce;
 
@@ -126,6 +126,7 @@ impl Hub {
             let is_news = db.run(sql, params![state, failure, id, recipient])? > 0;
             if is_news && (failure.is_some() || !counted_as_sent) {
                 end_delivery(db, &id, &recipient, failure.as_deref())?;
+                mail_events::sent(db, &id, failure.is_none().then_some(recipient).into_iter().collect())?;
             }
             Ok(is_news)
         };
@@ -152,11 +153,7 @@ impl Hub {
 
     pub async fn deliveries(&self, parcel: &str) -> Result<Vec<Delivery>> {
         let parcel = parcel.to_owned();
-        let sql = "SELECT recipient, state, detail FROM deliveries WHERE parcel = ?";
-        let delivery = |row: &rusqlite::Row| {
-            Ok(Delivery { recipient: sql::name(row, 0)?, state: row.get(1)?, detail: row.get(2)? })
-        };
-        self.db.read(move |db| db.rows(sql, [parcel], delivery)).await
+        self.db.read(move |db| deliveries(db, &parcel)).await
     }
 
     pub async fn has_sent(&self, external_id: &str) -> Result<bool> {
@@ -173,6 +170,12 @@ impl Hub {
         let sql = "SELECT contact FROM suppressions WHERE contact IN (SELECT value FROM json_each(?))";
         self.db.look_up(move |db| db.rows(sql, [sql::Json(contacts)], |row| sql::name(row, 0))).await
     }
+}
+
+pub(super) fn deliveries(db: &Connection, parcel: &str) -> rusqlite::Result<Vec<Delivery>> {
+    let delivery =
+        |row: &rusqlite::Row| Ok(Delivery { recipient: sql::name(row, 0)?, state: row.get(1)?, detail: row.get(2)? });
+    db.rows("SELECT recipient, state, detail FROM deliveries WHERE parcel = ?", [parcel], delivery)
 }
 
 /// For a parcel that no job has made, such as a notice.
@@ -255,7 +258,7 @@ fn settle(
     let Some((attempts, queued_at)) = db.rows(sql, [id], |row| <(u32, i64)>::try_from(row))?.pop() else {
         return Ok(Vec::new());
     };
-    let (mut delay, mut failed) = (None, Vec::new());
+    let (mut delay, mut failed, mut sent) = (None, Vec::new(), Vec::new());
     for (recipient, progress) in results {
         let is_refused = matches!(&progress, Progress::Failed(failure) if failure.is_permanent());
         let (state, detail) = match progress {
@@ -274,8 +277,11 @@ fn settle(
         end_delivery(db, id, &recipient, detail.as_deref())?;
         if state == "failed" {
             failed.push(Delivery { recipient, state: state.into(), detail });
+        } else {
+            sent.push(recipient);
         }
     }
+    mail_events::sent(db, id, sent)?;
     db.run(
         "UPDATE outbox SET due_at = iif(due_at = 0, ?3, ?2), state = iif(
              EXISTS (SELECT 1 FROM deliveries WHERE parcel = ?1 AND state = 'pending'), 'waiting', 'settled')
@@ -294,11 +300,12 @@ fn end_delivery(db: &Connection, parcel: &str, recipient: &Contact, failure: Opt
         super::desk::set_status_by(db, &job, super::Status::Open)?;
         super::errands::give_up_on(db, &job, recipient)?;
     }
+    failure.iter().try_for_each(|detail| mail_events::bounced(db, parcel, recipient, detail))?;
     events::delivery_ended(db, parcel, recipient, failure)
 }
 
-/// Believed only if it cites a Message-ID of ours, which nobody but the recipients knows.
-pub(super) fn record_bounce(db: &Connection, persona: &str, bounce: &Bounce) -> rusqlite::Result<()> {
+/// Believed only if it cites a Message-ID of ours, which nobody but the recipients knows. True if it is believed.
+pub(super) fn record_bounce(db: &Connection, persona: &str, bounce: &Bounce) -> rusqlite::Result<bool> {
     let copies: Vec<(String, Contact)> = db.rows(
         "SELECT id, recipient FROM outbox JOIN deliveries ON parcel = id
          WHERE persona = ? AND external_id IN (SELECT value FROM json_each(?))
@@ -322,7 +329,7 @@ pub(super) fn record_bounce(db: &Connection, persona: &str, bounce: &Bounce) -> 
             )?;
         }
     }
-    Ok(())
+    Ok(!copies.is_empty())
 }
 
 pub(super) fn lift_suppression(db: &Connection, contact: &Contact) -> rusqlite::Result<()> {

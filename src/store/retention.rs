@@ -26,6 +26,9 @@ impl Hub {
         while let count @ 1.. = self.db.write(move |db| expire_some(db, before)).await? {
             expired += count;
         }
+        let forgotten_drafts =
+            "DELETE FROM agent_drafts WHERE updated_at < ? AND (send_at IS NULL OR failure NOT NULL)";
+        self.db.write(move |db| db.run(forgotten_drafts, [before])).await?;
         if expired > 0 {
             let tidy = |db: &Connection| {
                 threading::drop_empty_threads(db, None)?;

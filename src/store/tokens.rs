@@ -76,7 +76,7 @@ pub(super) fn digest(secret: &str) -> [u8; 32] {
     Sha256::digest(secret).into()
 }
 
-fn token(row: &Row) -> rusqlite::Result<Token> {
+pub(super) fn token(row: &Row) -> rusqlite::Result<Token> {
     Ok(Token {
         name: row.get(0)?,
         rights: sql::json(row, 1)?,

@@ -83,7 +83,8 @@ async fn run(
         }
         standing.role = Role::Stranger;
     }
-    if let Some(answer) = identity::answer_link(gateway, persona.id(), &job.id, &job.envelope).await? {
+    let has_model = gateway.has_model(persona);
+    if has_model && let Some(answer) = identity::answer_link(gateway, persona.id(), &job.id, &job.envelope).await? {
         return Ok(Ending::new(gateway, persona, job)
             .with_reply(answer.to_owned().into())
             .set_aside("a /link command"));
@@ -101,9 +102,9 @@ async fn run(
         return Ok(ending.remembered(standing.identity).into());
     }
     let referral = steering.referral.as_ref();
-    if let Some(referral) = referral.filter(|it| it.is_at_once) {
+    if let Some(referral) = referral.filter(|it| it.is_at_once || !has_model) {
         return refer(gateway, persona, job, &standing, referral).await;
-    } else if steering.is_silent {
+    } else if steering.is_silent || !has_model {
         read_attachments(gateway, persona, job).await?;
         return Ok(Ending::new(gateway, persona, job).remembered(standing.identity).into());
     }

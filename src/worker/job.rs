@@ -12,8 +12,8 @@ use crate::envelope::Handling;
 use crate::gateway::Gateway;
 use crate::ids::MessageId;
 use crate::persona::{Lookup, Persona};
-use crate::store::{Job, Outcome, Parked, Relation, Ruling, Task, insist};
-use crate::work::{DecidedCall, Work};
+use crate::store::{Answer, Job, Outcome, Parked, Relation, Ruling, Task, insist};
+use crate::work::{DecidedCall, Outbound, Work};
 use crate::{calendar, harness, identity, scheduler};
 
 /// The stored mail, what is parsed of it, and each attachment as it is decoded and read.
@@ -67,8 +67,9 @@ async fn carry_out(gateway: &Gateway, task: &Task) -> Result<(), Failure> {
     let outcome = match &task.outcome {
         Some(outcome) => outcome.clone(),
         None => {
-            let commit = send::commit_for(gateway, &persona, task).await?;
-            insist(|| gateway.hub.commit_answer(&task.id, commit.clone(), None)).await
+            let (commit, faults) = send::commit_for(gateway, &persona, task).await?;
+            let remarks = (!faults.is_empty()).then(|| Answer { faults, ..Answer::default() });
+            insist(|| gateway.hub.commit_answer(&task.id, commit.clone(), remarks.clone())).await
         }
     };
     // What was said before it comes before it in history.
@@ -79,6 +80,11 @@ async fn carry_out(gateway: &Gateway, task: &Task) -> Result<(), Failure> {
     }
     let relation = Relation { job: Some(task.id.clone()), answers };
     history.file_related(outcome.records.into_iter().map(|record| (record, relation.clone())).collect()).await?;
+    if let Work::Outbound(Outbound { agent_mail: Some(asked), .. }) = &task.work
+        && !asked.labels.is_empty()
+    {
+        history.relabel(vec![asked.message_id.clone()], asked.labels.clone(), Vec::new()).await?;
+    }
     insist(|| gateway.hub.finish_job(&task.id)).await;
     Ok(())
 }

@@ -3,6 +3,7 @@
 use postal::retry::Failure;
 
 use super::notices;
+use crate::checks::Fault;
 use crate::gateway::Gateway;
 use crate::harness::Run;
 use crate::ids::Output;
@@ -13,27 +14,33 @@ use crate::store::{CallStatus, Commit, Parcel, Task};
 use crate::work::{DecidedCall, Outbound, Work};
 use crate::{identity, memory, outgoing};
 
-pub async fn commit_for(gateway: &Gateway, persona: &Persona, task: &Task) -> Result<Commit, Failure> {
+/// Also gives what an approver is to be told of a mail that is held.
+pub async fn commit_for(gateway: &Gateway, persona: &Persona, task: &Task) -> Result<(Commit, Vec<Fault>), Failure> {
     match &task.work {
         Work::Outbound(outbound) => send(gateway, persona, task, outbound.clone()).await,
-        Work::Call(approved) => perform(gateway, persona, task, approved.clone()).await.map(|()| Commit::default()),
+        Work::Call(approved) => perform(gateway, persona, task, approved.clone()).await.map(|()| Default::default()),
         Work::Inbound(_) => Err(Failure::permanent("a message is no send")),
     }
 }
 
-async fn send(gateway: &Gateway, persona: &Persona, task: &Task, outbound: Outbound) -> Result<Commit, Failure> {
+async fn send(
+    gateway: &Gateway,
+    persona: &Persona,
+    task: &Task,
+    outbound: Outbound,
+) -> Result<(Commit, Vec<Fault>), Failure> {
     let mut commit = Commit::default();
-    if let Some(envelope) = &outbound.review {
-        let standing = identity::resolve(gateway, persona, envelope).await?;
-        if oversight::needs_approval(gateway, persona, &standing, &outbound.recipients()) {
-            let readers = drafts::readers(gateway, persona, &task.thread).await?;
-            commit.add(drafts::hold(gateway, persona, &readers, &task.id, envelope, (outbound.said, Vec::new())));
-            return Ok(commit);
-        }
+    if let Some(envelope) = &outbound.review
+        && oversight::agent_needs_approval(gateway, persona, envelope).await?
+    {
+        let (readers, notes) =
+            (drafts::readers(gateway, persona, &task.thread).await?, drafts::unseen_parts(&outbound));
+        commit.add(drafts::hold(gateway, persona, &readers, &task.id, envelope, (outbound.said, notes.clone())));
+        return Ok((commit, notes));
     }
     commit.aftermath = memory::aftermath_of_send(gateway, &task.thread, &outbound);
     commit.add(outgoing::render(persona, &task.id, &task.thread, outbound));
-    Ok(commit)
+    Ok((commit, Vec::new()))
 }
 
 async fn perform(gateway: &Gateway, persona: &Persona, task: &Task, decided: DecidedCall) -> Result<(), Failure> {

@@ -93,6 +93,6 @@ fn another_agent_reads_and_sends_over_mcp() {
     call("send_mail", json!({"to": [EVE], "subject": "More", "text": "Held."}));
     until("a draft", || g.list(&["draft", "list"]).into_iter().find(|draft| draft["text"] == "Held."));
     let reader = connect(&["--read-only"]);
-    assert_eq!(runtime.block_on(reader.list_all_tools()).unwrap().len(), 3);
+    assert_eq!(runtime.block_on(reader.list_all_tools()).unwrap().len(), 5);
     runtime.block_on(async { (reader.cancel().await.unwrap(), agent.cancel().await.unwrap()) });
 }

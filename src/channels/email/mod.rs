@@ -36,6 +36,9 @@ pub fn destination(gateway: &Gateway, address: &Address) -> Result<Destination, 
         return Ok(Destination::Postmaster);
     }
     match gateway.personas.route(address) {
+        Lookup::Found(persona) if persona.additions().inbox.paused => {
+            Err(Reply::new(450, "4.2.1", "This inbox is paused"))
+        }
         Lookup::Found(persona) => Ok(Destination::Persona(persona)),
         Lookup::Uncertain => Err(Reply::try_later()),
         Lookup::Unknown => Err(Reply::new(550, "5.1.1", "No such address")),

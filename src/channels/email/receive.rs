@@ -185,7 +185,7 @@ async fn take(
             spam,
             network,
             earlier_fingerprint,
-            sent_draft: None,
+            ..Circumstances::default()
         },
     );
     let accepted = gateway.accept_under(arrival, circumstances).await.map_err(try_later)?;

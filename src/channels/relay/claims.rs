@@ -97,6 +97,11 @@ impl<'a> Claims<'a> {
         self.answered.iter().filter(|(_, (_, verdict))| verdict.error.is_none()).map(|(key, _)| *key)
     }
 
+    /// The ids of the personas that the relay has admitted or refused.
+    pub fn judged(&self) -> impl Iterator<Item = String> {
+        self.answered.keys().map(|key| key.persona_id())
+    }
+
     pub fn refusals(&self) -> Vec<Refusal> {
         let domain = &self.gateway.config.mail_domain;
         let mut refusals = Vec::new();

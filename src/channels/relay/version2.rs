@@ -89,6 +89,7 @@ pub async fn serve(
         let standing =
             Standing { connected, version: Some(Version::Two), key: Some(identity.key), refused, ..Default::default() };
         uplink.report_up(standing).await;
+        gateway.personas.known_to_relay.send_replace(claims.judged().collect());
         ensure!(connected || news.is_some(), "no persona is logged in");
         if connected {
             pauses.reset();

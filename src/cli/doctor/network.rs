@@ -18,7 +18,7 @@ const RENEW_WITHIN_DAYS: i64 = 14;
 pub async fn check_models(report: &mut Report, gateway: &Gateway) {
     let personas = gateway.personas.all();
     let mut models = vec![(String::new(), gateway.usual_choice(), Vec::<ToolSpec>::new())];
-    for persona in &personas {
+    for persona in personas.iter().filter(|persona| gateway.has_model(persona)) {
         let model = gateway.choice_of(persona);
         if models.iter().all(|(_, known, _)| *known != model) {
             models.push((format!("{}: ", persona.label()), model, Vec::new()));

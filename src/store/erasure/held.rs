@@ -22,6 +22,12 @@ const SECTIONS: &[(&str, &str)] = &[
          FROM drafts JOIN messages ON messages.id = message WHERE coalesce(answers, message) IN their_messages",
     ),
     (
+        "unsentMail",
+        "SELECT json_object('id', id, 'persona', persona, 'subject', content ->> 'subject', 'text', content ->> 'text',
+                            'html', content ->> 'html')
+         FROM agent_drafts WHERE mentions(content -> 'to') OR mentions(content -> 'cc') OR mentions(content -> 'bcc')",
+    ),
+    (
         "handOffs",
         "SELECT json_object('message', message, 'colleague', colleague)
          FROM handed_messages WHERE message IN their_messages",

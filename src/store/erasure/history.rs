@@ -158,6 +158,7 @@ fn erase(db: &Connection, traces: &Traces, plan: &Plan) -> rusqlite::Result<()> 
     }
     db.run("DELETE FROM message_parties WHERE contact IN (SELECT value FROM json_each(?))", [Json(&traces.contacts)])?;
     db.run("UPDATE messages SET set_aside = 'set aside' WHERE mentions(set_aside)", [])?;
+    db.run("DELETE FROM mail_labels WHERE mentions(label)", [])?;
     db.run("UPDATE responsibility_runs SET detail = NULL WHERE mentions(detail)", [])?;
     let threads: BTreeSet<_> = plan.erased.iter().chain(&plan.redacted).map(|record| &record.thread).collect();
     threads.into_iter().try_for_each(|thread| mend_thread(db, traces, thread))

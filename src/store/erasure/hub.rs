@@ -11,11 +11,13 @@ use crate::store::{Hub, IdentityId, Result, memory, now, threading};
 
 /// Rows that go if one of these columns holds an address of theirs. All else goes with its message or identity.
 const MENTIONS: &[(&str, &[&str])] = &[
+    ("agent_drafts", &["content"]),
+    ("agent_sends", &["receipt"]),
     ("budget_charges", &["budget"]),
     ("carried_messages", &["carrier", "person"]),
     ("cited_ids", &["contact", "external_id"]),
     ("cursors", &["value"]),
-    ("drafts", &["envelope", "proposal"]),
+    ("drafts", &["envelope", "proposal", "agent_mail"]),
     ("errand_questions", &["envelope", "answer"]),
     ("errands", &["terms", "outcome"]),
     ("follow_ups", &["note", "envelope"]),

@@ -25,23 +25,40 @@ pub struct Agent {
 impl Hub {
     /// Writes nothing where the rows are in step. With `complete`, a persona that is not listed has been deleted.
     pub async fn mirror(&self, owner: Option<Contact>, agents: Vec<Agent>, complete: bool) -> store::Result<()> {
+        // Compared by a reader, since mail would wait for a writer that went through thousands of personas.
+        let compare = move |db: &Connection| {
+            let deleted = if complete { all_but(db, &agents)? } else { Vec::new() };
+            let changed = agents.into_iter().map(|agent| Ok((!is_in_step(db, &agent)?).then_some(agent)));
+            Ok((deleted, changed.filter_map(Result::transpose).collect::<Result<Vec<_>>>()?))
+        };
+        let (deleted, changed) = self.db.read(compare).await?;
         let mirror = move |db: &Connection| {
-            if complete {
-                retire_all_but(db, &agents)?;
-            }
-            agents.into_iter().try_for_each(|agent| mirror_agent(db, agent))?;
+            // The identity stays, with what is remembered of it.
+            let retire = "DELETE FROM identity_channels WHERE basis = 'agent' AND identity = ?";
+            deleted.iter().try_for_each(|id| db.run(retire, [id]).map(drop))?;
+            changed.into_iter().try_for_each(|agent| mirror_agent(db, agent))?;
             mirror_owner(db, owner)
         };
         self.db.write(mirror).await
     }
 }
 
-/// The row stays, with what is remembered of it.
-fn retire_all_but(db: &Connection, agents: &[Agent]) -> Result<()> {
+/// The identities of other personas that still have an address.
+fn all_but(db: &Connection, agents: &[Agent]) -> Result<Vec<IdentityId>> {
     let living: Vec<_> = agents.iter().map(|agent| &agent.persona).collect();
-    let sql = "DELETE FROM identity_channels WHERE basis = 'agent' AND identity IN (
-                   SELECT id FROM identities WHERE agent_id IS NOT NULL AND agent_id NOT IN (SELECT value FROM json_each(?)))";
-    db.run(sql, [Json(living)]).map(drop)
+    let sql =
+        "SELECT id FROM identities WHERE agent_id IS NOT NULL AND agent_id NOT IN (SELECT value FROM json_each(?))
+               AND EXISTS (SELECT 1 FROM identity_channels WHERE identity = id AND basis = 'agent')";
+    db.rows(sql, [Json(living)], |row| row.get(0))
+}
+
+fn is_in_step(db: &Connection, agent: &Agent) -> Result<bool> {
+    let Some(known) = of_agent(db, &agent.persona)? else { return Ok(false) };
+    let bound: Vec<_> = known.channels.iter().filter(|it| it.basis == Basis::Agent).map(|it| &it.contact).collect();
+    Ok((&known.name, &known.attributes, &known.traits, &known.style)
+        == (&agent.name, &agent.attributes, &agent.traits, &agent.style)
+        && bound.len() == agent.contacts.len()
+        && agent.contacts.iter().all(|contact| bound.contains(&contact)))
 }
 
 fn mirror_agent(db: &Connection, agent: Agent) -> Result<()> {

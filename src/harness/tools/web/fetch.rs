@@ -1,19 +1,18 @@
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use mime_guess::mime::{self, Mime};
 use reqwest::Response;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use reqwest::header::CONTENT_TYPE;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::{FETCH, MAX_BODY_BYTES, guard, links};
+use super::{FETCH, MAX_BODY_BYTES, links};
 use crate::attachments::{self, Content};
 use crate::harness::conversation::defuse;
 use crate::harness::tools::page::page;
 use crate::harness::tools::{Builtin, Done, Error, Invocation, Roles};
 use crate::mail::{self, Attachment};
-
-const MAX_REDIRECTS: usize = 5;
+use crate::web_client::guard::follow;
 
 pub const TOOL: Builtin = Builtin {
     grant: Roles::Anyone,
@@ -45,22 +44,6 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     let source = response.url().clone();
     let text = read(response).await.map_err(Error::refused)?;
     Ok(Done::text(format!("Source: {source}\n\n{}", defuse(&page(call, &text, offset)))).foreign())
-}
-
-/// An error names no URL, since a site could put its own words there.
-async fn follow(mut url: Url, allow_private: &[Url]) -> Result<Response> {
-    for _ in 0..=MAX_REDIRECTS {
-        let request = guard::client_for(&url, allow_private).await?.get(url.clone());
-        let request = request.header(ACCEPT, "text/html, text/*;q=0.9, */*;q=0.5");
-        let response = request.send().await.map_err(reqwest::Error::without_url)?;
-        let status = response.status();
-        let Some(location) = response.headers().get(LOCATION).filter(|_| status.is_redirection()) else {
-            ensure!(status.is_success(), "the site answered {status}");
-            return Ok(response);
-        };
-        url = url.join(&String::from_utf8_lossy(location.as_bytes())).context("the site redirects to no valid URL")?;
-    }
-    bail!("the site redirects more than {MAX_REDIRECTS} times")
 }
 
 async fn read(response: Response) -> Result<String> {

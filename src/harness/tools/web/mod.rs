@@ -1,7 +1,6 @@
 //! `web_search` and `web_fetch`.
 
 pub mod fetch;
-mod guard;
 mod links;
 pub mod search;
 

@@ -1,5 +1,7 @@
 //! What every request to a web site has in common. Its caller decides which redirects to follow.
 
+pub mod guard;
+
 use std::time::Duration;
 
 use anyhow::{Result, ensure};

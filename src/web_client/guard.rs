@@ -1,14 +1,16 @@
-//! Keeps `web_fetch` on the public internet. The addresses that are checked are the ones that it connects to.
+//! Keeps requests to URLs that outsiders choose on the public internet. The addresses that are checked are the ones that it connects to.
 
 use std::net::{IpAddr, SocketAddr};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use postal::net::is_public;
-use reqwest::Client;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::header::{ACCEPT, LOCATION};
+use reqwest::{Client, Response};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
+const MAX_REDIRECTS: usize = 5;
 const NOT_PUBLIC: &str = "that address is not on the public internet";
 
 /// The client that may request `url`.
@@ -22,6 +24,22 @@ pub async fn client_for(url: &Url, allow_private: &[Url]) -> Result<&'static Cli
     }
     check(url)?;
     Ok(GUARDED.get_or_try_init(async || client().dns_resolver(PublicOnly).build()).await?)
+}
+
+/// An error names no URL, since a site could put its own words there.
+pub async fn follow(mut url: Url, allow_private: &[Url]) -> Result<Response> {
+    for _ in 0..=MAX_REDIRECTS {
+        let request = client_for(&url, allow_private).await?.get(url.clone());
+        let request = request.header(ACCEPT, "text/html, text/*;q=0.9, */*;q=0.5");
+        let response = request.send().await.map_err(reqwest::Error::without_url)?;
+        let status = response.status();
+        let Some(location) = response.headers().get(LOCATION).filter(|_| status.is_redirection()) else {
+            ensure!(status.is_success(), "the site answered {status}");
+            return Ok(response);
+        };
+        url = url.join(&String::from_utf8_lossy(location.as_bytes())).context("the site redirects to no valid URL")?;
+    }
+    bail!("the site redirects more than {MAX_REDIRECTS} times")
 }
 
 /// What can be told without a look-up. A literal address gets none.

@@ -1,0 +1,89 @@
+//! Events as webhooks and sockets get them.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::{messages, views};
+use crate::gateway::Gateway;
+use crate::ids::MessageId;
+use crate::store::{Happening, MailEvent};
+
+/// The types that happen here.
+pub const RAISED: [&str; 7] = [
+    "message.received",
+    "message.sent",
+    "message.bounced",
+    "message.rejected",
+    "message.received.spam",
+    "message.received.blocked",
+    "message.received.unauthenticated",
+];
+/// What a listener gets unless it names others.
+pub const USUAL: &[&str] = RAISED.split_at(4).0;
+/// The clients know these too. They may be asked for, and never happen.
+const NEVER_RAISED: [&str; 6] =
+    ["message.delivered", "message.complained", "message.opened", "message.security.", "domain.", "calendar."];
+/// An event that would be larger lacks its message's text and HTML.
+const LARGEST_PAYLOAD: usize = 1 << 20;
+
+pub fn check_types(types: &[String]) -> Result<()> {
+    ensure!(types.len() <= 50, "there are not so many event types");
+    for name in types {
+        let is_known =
+            RAISED.contains(&&**name) || name.len() < 50 && NEVER_RAISED.iter().any(|it| name.starts_with(it));
+        ensure!(is_known, "{name:?} is no event type; those that happen here are {}", RAISED.join(", "));
+    }
+    Ok(())
+}
+
+/// `None` if its message or its inbox has been deleted since.
+pub async fn render(
+    gateway: &Gateway,
+    MailEvent { id, at, persona, thread, what }: &MailEvent,
+) -> Result<Option<Value>> {
+    let Some(persona) = gateway.personas.get(persona) else { return Ok(None) };
+    let about = |message_id: &str, mut more: Value| {
+        let common = json!({"inbox_id": persona.inbox_id(), "thread_id": thread, "message_id": message_id, "timestamp": views::time(*at)});
+        more.as_object_mut().into_iter().for_each(|more| more.extend(common.as_object().cloned().unwrap_or_default()));
+        more
+    };
+    let mut event = json!({"type": "event", "event_type": what.name(), "event_id": id});
+    // A mail can be delivered before its job has filed it, and whoever hears of it may ask for it at once.
+    if !matches!(what, Happening::Received { .. }) {
+        gateway.hub.await_filing(&[thread.as_str().into()], &MessageId::from("")).await?;
+    }
+    match what {
+        Happening::Received { record, .. } => {
+            let mails = messages::history(gateway, &persona).await?.mail_in(thread).await?;
+            let Some(mail) = mails.iter().find(|mail| mail.record.id == *record) else { return Ok(None) };
+            let Some(mut message) = views::messages(gateway, &persona, std::slice::from_ref(mail)).await?.pop() else {
+                return Ok(None);
+            };
+            if [&message.text, &message.extracted_text, &message.html]
+                .into_iter()
+                .flatten()
+                .map(String::len)
+                .sum::<usize>()
+                > LARGEST_PAYLOAD
+            {
+                (message.text, message.extracted_text, message.html) = (None, None, None);
+            }
+            event["message"] = views::on_the_wire(message);
+            event["thread"] = views::on_the_wire(views::thread(&views::items(gateway, &persona, &mails).await?));
+        }
+        Happening::Sent { message_id, recipients } => {
+            let recipients: Vec<_> = recipients.iter().map(|contact| contact.address()).collect();
+            event["send"] = about(message_id, json!({"recipients": recipients}));
+        }
+        Happening::Bounced { message_id, recipient, is_permanent, detail } => {
+            let kind = if *is_permanent { "Permanent" } else { "Transient" };
+            let recipients = json!([{"address": recipient.address(), "status": detail}]);
+            event["bounce"] = about(message_id, json!({"type": kind, "sub_type": "General", "recipients": recipients}));
+        }
+        Happening::Rejected { message_id } => {
+            event["reject"] =
+                about(message_id, json!({"reason": "the person who was asked to approve it has rejected it"}));
+        }
+    }
+    Ok(Some(event))
+}

@@ -1,0 +1,205 @@
+//! Making, changing and deleting inboxes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use chrono::{DateTime, Utc};
+use postal::frame::Version;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::access::{Agent, Refusal};
+use super::drafts::given;
+use super::listing::{PageHead, Paging};
+use super::messages::patiently;
+use crate::channels::relay::Standing;
+use crate::gateway::Gateway;
+use crate::operations::personas::{self, PersonaChange};
+use crate::persona::{AddressTaken, InboxNotes, PROFILE_FILE, Persona};
+use crate::store::Doomed;
+
+/// The clients expect every inbox to be in a pod, and here there is only one.
+pub const POD: &str = "default";
+const MAX_METADATA_BYTES: usize = 64 << 10;
+const MAX_NAME_BYTES: usize = 256;
+const RELAY_PATIENCE: Duration = Duration::from_secs(8);
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Active,
+    Paused,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct NewInbox {
+    /// By default a random one.
+    username: Option<String>,
+    domain: Option<String>,
+    display_name: Option<String>,
+    /// Making an inbox with the same one again gives the first.
+    client_id: Option<String>,
+    status: Option<Status>,
+    metadata: Option<Map<String, Value>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct InboxChange {
+    display_name: Option<String>,
+    status: Option<Status>,
+    /// It is merged into what is there. Null removes a key, or all of them.
+    #[serde(deserialize_with = "given")]
+    metadata: Option<Option<Map<String, Value>>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Inbox {
+    pod_id: &'static str,
+    inbox_id: String,
+    email: String,
+    display_name: String,
+    client_id: Option<String>,
+    status: Status,
+    metadata: Option<Map<String, Value>>,
+    created_at: DateTime<Utc>,
+    updated_at: DateTime<Utc>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct InboxPage {
+    #[serde(flatten)]
+    head: PageHead,
+    inboxes: Vec<Inbox>,
+}
+
+fn created_at(persona: &Persona) -> DateTime<Utc> {
+    persona.profile.created_at.parse().unwrap_or_default()
+}
+
+pub fn view(persona: &Persona) -> Inbox {
+    let InboxNotes { client_id, metadata, paused } = persona.additions().inbox.clone();
+    let modified = persona.folder.join(PROFILE_FILE).metadata().and_then(|file| file.modified());
+    Inbox {
+        pod_id: POD,
+        inbox_id: persona.inbox_id(),
+        email: persona.inbox_id(),
+        display_name: persona.profile.name().into(),
+        client_id,
+        status: if paused { Status::Paused } else { Status::Active },
+        metadata: Some(metadata).filter(|metadata| !metadata.is_empty()),
+        created_at: created_at(persona),
+        updated_at: modified.map_or(created_at(persona), |time| created_at(persona).max(time.into())),
+    }
+}
+
+/// Those whose address or name has each word of `query`.
+pub fn list(agent: &Agent, query: &str, paging: &Paging) -> Result<InboxPage> {
+    let (mut all, query) = (agent.inboxes(), query.to_lowercase());
+    all.retain(|it| {
+        query
+            .split_whitespace()
+            .all(|word| it.inbox_id().contains(word) || it.profile.name().to_lowercase().contains(word))
+    });
+    let (head, page) = paging.of(all, |persona| (created_at(persona).timestamp_millis(), persona.id().into()))?;
+    Ok(InboxPage { head, inboxes: page.iter().map(|persona| view(persona)).collect() })
+}
+
+fn check(name: Option<&str>, notes: &InboxNotes) -> Result<()> {
+    let fits = [name, notes.client_id.as_deref()].into_iter().flatten().all(|text| text.len() <= MAX_NAME_BYTES);
+    ensure!(fits, "a display_name or a client_id has at most {MAX_NAME_BYTES} bytes");
+    let is_flat = notes.metadata.values().all(|value| value.is_string() || value.is_number() || value.is_boolean());
+    ensure!(is_flat, "a value in metadata is a text, a number, true or false");
+    ensure!(
+        json!(notes.metadata).to_string().len() <= MAX_METADATA_BYTES,
+        "metadata has at most {MAX_METADATA_BYTES} bytes"
+    );
+    Ok(())
+}
+
+pub async fn create(agent: &Agent, new: NewInbox) -> Result<Inbox> {
+    agent.permit_administration()?;
+    let (gateway, domain) = (agent.gateway.clone(), &agent.gateway.config.mail_domain);
+    ensure!(
+        new.domain.is_none_or(|it| it.trim().eq_ignore_ascii_case(domain)),
+        "this gateway has only the domain {domain}"
+    );
+    let username = new.username.unwrap_or_else(|| format!("agent-{:010x}", rand::random::<u64>() >> 24));
+    let name = new.display_name.filter(|name| !name.trim().is_empty()).unwrap_or(username.clone());
+    let paused = new.status == Some(Status::Paused);
+    let notes = InboxNotes { client_id: new.client_id, metadata: new.metadata.unwrap_or_default(), paused };
+    check(Some(&name), &notes)?;
+    let made = tokio::task::spawn_blocking(move || gateway.personas.create_inbox(&name, &username, notes)).await?;
+    let (persona, is_new) = made.map_err(|error| match error.downcast() {
+        Ok(AddressTaken(address)) => Refusal::Taken(address).into(),
+        Err(error) => error,
+    })?;
+    if let Some(refusal) = await_relay(&agent.gateway, &persona).await?.filter(|_| is_new) {
+        remove_persona(&agent.gateway, persona).await?;
+        bail!(Refusal::Forbidden(refusal));
+    }
+    Ok(view(&persona))
+}
+
+/// Waits until a relay that is connected takes mail for the inbox, or says why it will not.
+async fn await_relay(gateway: &Gateway, persona: &Persona) -> Result<Option<String>> {
+    let Some(before) = Standing::read(gateway).await? else { return Ok(None) };
+    // Without any persona the link is idle, and the first one makes it connect.
+    let is_down = !before.connected && gateway.personas.all().len() > 1;
+    if is_down || before.version == Some(Version::One) {
+        return Ok(None);
+    }
+    let mut known = gateway.personas.known_to_relay.subscribe();
+    drop(tokio::time::timeout(RELAY_PATIENCE, known.wait_for(|known| known.contains(persona.id()))).await);
+    let refused = Standing::read(gateway).await?.into_iter().flat_map(|standing| standing.refused);
+    Ok(refused.into_iter().find(|refusal| refusal.persona == persona.id()).map(|refusal| refusal.to_string()))
+}
+
+pub async fn change(agent: &Agent, mut persona: Arc<Persona>, change: InboxChange) -> Result<Inbox> {
+    agent.permit_change()?;
+    let (gateway, mut notes) = (agent.gateway.clone(), persona.additions().inbox.clone());
+    if let Some(status) = change.status {
+        // Pausing is how an operator stops an agent, which therefore cannot undo it.
+        agent.permit_administration()?;
+        notes.paused = status == Status::Paused;
+    }
+    match change.metadata {
+        Some(Some(more)) => notes.metadata.extend(more),
+        Some(None) => notes.metadata.clear(),
+        None => {}
+    }
+    notes.metadata.retain(|_, value| !value.is_null());
+    check(change.display_name.as_deref(), &notes)?;
+    let write = move || {
+        if change.display_name.is_some() {
+            persona = personas::change(
+                &gateway,
+                &persona,
+                PersonaChange { name: change.display_name, ..Default::default() },
+            )?;
+        }
+        gateway.personas.set_keys(&persona, [("inbox", json!(notes))]).map(|changed| view(&changed))
+    };
+    tokio::task::spawn_blocking(write).await?
+}
+
+/// With its mail, its drafts, and the keys and webhooks that are for it alone.
+pub async fn delete(agent: &Agent, persona: Arc<Persona>) -> Result<()> {
+    agent.permit_administration()?;
+    let (gateway, id) = (&agent.gateway, persona.id().to_owned());
+    let has_model = Refusal::Forbidden("this persona has a model; delete it with `protege persona delete`".into());
+    ensure!(!gateway.has_model(&persona), has_model);
+    // Its last mail has to leave while it still has its key.
+    let doomed = Doomed::AllOf(id.clone());
+    patiently(gateway, || gateway.hub.is_done_with(doomed.clone())).await?;
+    remove_persona(gateway, persona).await?;
+    patiently(gateway, || gateway.hub.delete_mail(doomed.clone())).await?;
+    Ok(gateway.histories.remove(&id).await?)
+}
+
+async fn remove_persona(gateway: &Arc<Gateway>, persona: Arc<Persona>) -> Result<()> {
+    let gateway = gateway.clone();
+    tokio::task::spawn_blocking(move || gateway.personas.delete(&persona)).await?
+}

@@ -1,0 +1,45 @@
+//! The lock under which personas are made and changed, so that two commands cannot give out one alias.
+
+use std::fs::{self, File};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+
+use super::Registry;
+
+/// Each turn sets the time of the personas' folder, and that tells other processes that they have to read it again.
+pub(super) struct Turn<'a> {
+    registry: &'a Registry,
+    folder: File,
+}
+
+impl Registry {
+    pub(super) fn take_turn(&self) -> Result<Turn<'_>> {
+        self.take_turn_and_read(true)
+    }
+
+    /// Reads the personas' files only if another process has had a turn. A hand edit applies once it is noticed.
+    pub(super) fn take_turn_quickly(&self) -> Result<Turn<'_>> {
+        self.take_turn_and_read(false)
+    }
+
+    fn take_turn_and_read(&self, always: bool) -> Result<Turn<'_>> {
+        fs::create_dir_all(&self.folder).with_context(|| format!("cannot create {}", self.folder.display()))?;
+        let folder = File::open(&self.folder)?;
+        folder.lock()?;
+        let is_as_left = self.last_turn.lock().take() == Some(folder.metadata()?.modified()?);
+        // Now as well, in case this process dies before the turn ends.
+        let _ = folder.set_modified(SystemTime::now());
+        if always || !is_as_left {
+            self.refresh();
+        }
+        Ok(Turn { registry: self, folder })
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let now = SystemTime::now();
+        *self.registry.last_turn.lock() = self.folder.set_modified(now).ok().map(|()| now);
+    }
+}

@@ -1,0 +1,97 @@
+//! Deleting chosen messages, or all that an inbox has.
+
+use rusqlite::{Connection, ToSql};
+
+use super::sql::{Json, Sql};
+use super::{History, Hub, Result, jobs, threading};
+
+#[derive(Clone)]
+pub(crate) enum Doomed {
+    /// The ids of messages, sends and parcels.
+    These(Vec<String>),
+    /// A persona's id.
+    AllOf(String),
+}
+
+impl Doomed {
+    /// A condition for `messages`, `jobs` and `outbox`, with its value.
+    fn condition(&self) -> (&'static str, Box<dyn ToSql + '_>) {
+        match self {
+            Self::These(ids) => ("id IN (SELECT value FROM json_each(?1))", Box::new(Json(ids))),
+            Self::AllOf(persona) => ("persona = ?1", Box::new(persona)),
+        }
+    }
+
+    /// Whether a job is at work on it, or some of it has yet to leave.
+    fn is_busy(&self, db: &Connection) -> rusqlite::Result<bool> {
+        let (these, value) = self.condition();
+        let sql = format!(
+            "SELECT 1 FROM jobs WHERE {these} AND (state = 'running' OR NOT needs_model AND state IN ('behind', 'ready'))
+             UNION ALL SELECT 1 FROM deliveries CROSS JOIN outbox ON id = parcel
+                       WHERE deliveries.state IN ('pending', 'relayed', 'failed') AND deliveries.state = 'pending' AND {these}"
+        );
+        Ok(db.value::<bool>(&sql, [value])?.is_some())
+    }
+}
+
+impl Hub {
+    pub(crate) async fn is_done_with(&self, doomed: Doomed) -> Result<bool> {
+        self.db.read(move |db| Ok(!doomed.is_busy(db)?)).await
+    }
+
+    /// With their originals, and what was remembered of them. False, and nothing goes, if they are still busy.
+    pub(crate) async fn delete_mail(&self, doomed: Doomed) -> Result<bool> {
+        let delete = move |db: &Connection| {
+            if doomed.is_busy(db)? {
+                return Ok(false);
+            }
+            let ((these, value), listed) = (doomed.condition(), "IN (SELECT value FROM json_each(?))");
+            for job in
+                db.rows(&format!("SELECT id FROM jobs WHERE {these}"), [&value], |row| row.get::<_, String>(0))?
+            {
+                jobs::remove(db, &job)?;
+            }
+            let sql = format!("DELETE FROM outbox WHERE {these} RETURNING original");
+            let mut originals = db.rows(&sql, [&value], |row| row.get::<_, Option<i64>>(0))?;
+            let (sql, mut ids, mut threads) =
+                (format!("DELETE FROM messages WHERE {these} RETURNING id, thread, original"), Vec::new(), Vec::new());
+            for (id, thread, original) in
+                db.rows(&sql, [&value], |row| <(String, String, Option<i64>)>::try_from(row))?
+            {
+                ids.push(id);
+                threads.push(thread);
+                originals.push(original);
+            }
+            // One mail may have reached several personas.
+            let unused = "NOT EXISTS (SELECT 1 FROM messages WHERE original = originals.id)";
+            db.run(&format!("DELETE FROM originals WHERE id {listed} AND {unused}"), [Json(&originals)])?;
+            db.run(&format!("DELETE FROM memories WHERE message {listed}"), [Json(&ids)])?;
+            db.run(&format!("DELETE FROM summaries WHERE thread {listed}"), [Json(&threads)])?;
+            threading::drop_empty_threads(db, Some(&threads))?;
+            if let Doomed::AllOf(persona) = &doomed {
+                let rest = [
+                    "DELETE FROM agent_drafts WHERE persona = ?1",
+                    "DELETE FROM api_tokens WHERE personas = json_array(?1) AND name IN (SELECT token FROM inbox_keys)",
+                    "DELETE FROM webhooks WHERE id IN (SELECT webhook FROM webhook_personas WHERE persona = ?1)
+                     AND NOT EXISTS (SELECT 1 FROM webhook_personas WHERE webhook = id AND persona != ?1)",
+                    "DELETE FROM webhook_personas WHERE persona = ?1",
+                    "DELETE FROM persona_activity WHERE persona = ?1",
+                ];
+                rest.into_iter().try_for_each(|sql| db.run(sql, [persona]).map(drop))?;
+            }
+            Ok(true)
+        };
+        self.db.write(delete).await
+    }
+}
+
+impl History {
+    pub(crate) async fn delete(&self, thread: String, ids: Vec<String>) -> Result<()> {
+        let delete = move |db: &Connection| {
+            db.run("DELETE FROM messages WHERE id IN (SELECT value FROM json_each(?))", [Json(ids)])?;
+            let emptied = "DELETE FROM threads WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM messages WHERE thread = ?1)";
+            db.run(emptied, [thread]).map(drop)
+        };
+        self.db.write(delete).await
+    }
+}

@@ -1,0 +1,136 @@
+//! What happens to an inbox's mail, for webhooks and for programs that are listening. Each event is recorded in the
+//! transaction that causes it.
+
+use std::sync::LazyLock;
+
+use rusqlite::{Connection, Result, params};
+use serde::{Deserialize, Serialize};
+use tokio::sync::broadcast;
+
+use super::mail_list::{is_listed, verdict};
+use super::sql::{Json, Sql};
+use super::{Hub, hook_calls, now};
+use crate::envelope::{Contact, Envelope, Handling, Trust, new_id};
+
+/// A listener that is further behind than this many events is told so.
+const BACKLOG: usize = 4096;
+
+/// Not in `Hub`, because events are raised deep in transactions that hold only a connection.
+static LISTENERS: LazyLock<broadcast::Sender<MailEvent>> = LazyLock::new(|| broadcast::Sender::new(BACKLOG));
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct MailEvent {
+    pub id: String,
+    pub at: i64,
+    pub persona: String,
+    pub thread: String,
+    pub what: Happening,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Happening {
+    /// It has only the id of the record, so that no copy of the mail waits for a webhook.
+    Received {
+        record: String,
+        verdict: Option<String>,
+    },
+    Sent {
+        message_id: String,
+        recipients: Vec<Contact>,
+    },
+    Bounced {
+        message_id: String,
+        recipient: Contact,
+        is_permanent: bool,
+        detail: String,
+    },
+    /// By the person who was asked to approve it.
+    Rejected {
+        message_id: String,
+    },
+}
+
+impl Happening {
+    pub fn name(&self) -> String {
+        match self {
+            Self::Received { verdict: Some(verdict), .. } => format!("message.received.{verdict}"),
+            Self::Received { .. } => "message.received".into(),
+            Self::Sent { .. } => "message.sent".into(),
+            Self::Bounced { .. } => "message.bounced".into(),
+            Self::Rejected { .. } => "message.rejected".into(),
+        }
+    }
+}
+
+impl Hub {
+    /// This process's events from now on. Each comes before its commit, which [`Self::await_commit`] waits for.
+    pub(crate) fn mail_events(&self) -> broadcast::Receiver<MailEvent> {
+        LISTENERS.subscribe()
+    }
+}
+
+/// Its calls are erased with the `message` or the `parcel`.
+fn raise(
+    db: &Connection,
+    (persona, thread): (&str, &str),
+    (message, parcel): (Option<&str>, Option<&str>),
+    what: Happening,
+) -> Result<()> {
+    let event = MailEvent { id: new_id(), at: now(), persona: persona.into(), thread: thread.into(), what };
+    let sql = "INSERT INTO hook_calls (id, hook, persona, message, parcel, queued_at, due_at, payload)
+               SELECT ?1 || '-' || id, id, ?2, ?3, ?4, ?5, ?5, ?6 FROM webhook_personas CROSS JOIN webhooks ON id = webhook
+               WHERE persona IN ('', ?2) AND content ->> 'enabled'
+                   AND ?7 IN (SELECT value FROM json_each(content, '$.event_types'))";
+    if db.run(sql, params![event.id, persona, message, parcel, event.at, Json(&event), event.what.name()])? > 0 {
+        hook_calls::announce();
+    }
+    // It is no error that nobody listens.
+    let _ = LISTENERS.send(event);
+    Ok(())
+}
+
+pub(super) fn received(db: &Connection, id: &str, thread: &str, envelope: &Envelope) -> Result<()> {
+    if envelope.scheduled || envelope.message.speaker.trust == Trust::Operator || !is_listed(&envelope.message) {
+        return Ok(());
+    }
+    let set_aside = match &envelope.handling {
+        Handling::Keep(reason) => Some(reason.as_str()),
+        Handling::Hold(_) | Handling::OverBudget(_) => Some("held"),
+        _ => None,
+    };
+    let what =
+        Happening::Received { record: id.into(), verdict: verdict(set_aside, &envelope.message).map(Into::into) };
+    raise(db, (&envelope.persona, thread), (Some(id), None), what)
+}
+
+/// The next server has taken it for these recipients.
+pub(super) fn sent(db: &Connection, parcel: &str, recipients: Vec<Contact>) -> Result<()> {
+    if recipients.is_empty() {
+        return Ok(());
+    }
+    about_parcel(db, parcel, |message_id| Happening::Sent { message_id, recipients })
+}
+
+pub(super) fn bounced(db: &Connection, parcel: &str, recipient: &Contact, detail: &str) -> Result<()> {
+    let sql = "SELECT refused FROM deliveries WHERE parcel = ? AND recipient = ?";
+    let is_permanent = db.value(sql, params![parcel, recipient])?.unwrap_or_default();
+    let (recipient, detail) = (recipient.clone(), detail.into());
+    about_parcel(db, parcel, |message_id| Happening::Bounced { message_id, recipient, is_permanent, detail })
+}
+
+pub(super) fn rejected(db: &Connection, place: (&str, &str), send: &str, message_id: String) -> Result<()> {
+    raise(db, place, (Some(send), None), Happening::Rejected { message_id })
+}
+
+/// The gateway's own mail to the owner and to colleagues is in no thread, and so is no event.
+fn about_parcel(db: &Connection, parcel: &str, what: impl FnOnce(String) -> Happening) -> Result<()> {
+    let sql = "SELECT persona, thread, external_id FROM outbox JOIN thread_ids USING (persona, external_id)
+               WHERE id = ? AND channel = 'email' AND purpose != 'notice'";
+    match db.rows(sql, [parcel], |row| <(String, String, String)>::try_from(row))?.pop() {
+        Some((persona, thread, message_id)) if crate::ticket::Ticket::within(&message_id).is_none() => {
+            raise(db, (&persona, &thread), (None, Some(parcel)), what(message_id))
+        }
+        _ => Ok(()),
+    }
+}
