@@ -81,7 +81,10 @@ for (const [{ apiKeys, webhooks, threads, drafts: reader }, ...scope] of [[clien
     await drafts.update(inbox, draft.draftId, { text: "Second" });
     assert.equal((await reader.list(...scope)).count, 1);
     assert.equal((await reader.get(...scope, draft.draftId)).text, "Second");
-    assert.equal(await download(reader.getAttachment(...scope, draft.draftId, draft.attachments[0].attachmentId)), "Tea");
+    assert.equal(
+        await download(reader.getAttachment(...scope, draft.draftId, draft.attachments[0].attachmentId)),
+        "Tea",
+    );
     await (scope.length ? drafts.send(inbox, draft.draftId, {}) : drafts.delete(inbox, draft.draftId));
 }
 
@@ -115,5 +118,8 @@ const { paths } = await (await fetch(`${baseUrl}/v0/openapi.json`)).json();
 const routes = Object.entries(paths).flatMap(([path, methods]) => Object.keys(methods).map((it) => `${it} ${path}`));
 const isUsed = (route) => used.some((it) => new RegExp(`^${route.replace(/{.*?}/g, "[^/]+")}$`).test(it));
 // The client has no call for this one.
-assert.deepEqual(routes.filter((route) => !isUsed(route)), ["get /v0/inboxes/{inbox_id}/api-keys/{api_key_id}"]);
+assert.deepEqual(
+    routes.filter((route) => !isUsed(route)),
+    ["get /v0/inboxes/{inbox_id}/api-keys/{api_key_id}"],
+);
 assert.ok(validated > 50, `only ${validated} answers were validated`);

@@ -16,7 +16,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import svix
-from agentmail import AgentMail, MessageReceivedEvent, MessageSentEvent, Subscribe, Subscribed
+from agentmail import (
+    AgentMail,
+    MessageReceivedEvent,
+    MessageSentEvent,
+    Subscribe,
+    Subscribed,
+)
 from agentmail.core.api_error import ApiError
 from agentmail.core.pydantic_utilities import parse_obj_as
 from agentmail.environment import AgentMailEnvironment
