@@ -47,13 +47,20 @@ impl Gateway {
     }
 
     pub fn with_config(workspace: Workspace, config: Config) -> Result<Arc<Self>> {
+        Self::with_domains(workspace, config, Vec::new())
+    }
+
+    /// It also answers for `more`, which `other_domains` is yet to list.
+    pub(crate) fn with_domains(workspace: Workspace, config: Config, more: Vec<String>) -> Result<Arc<Self>> {
+        let workspace = workspace.read_additions()?;
+        let others = workspace.additions().other_domains.iter().map(|domain| domain.0.clone()).chain(more);
         Ok(Arc::new(Self {
             hub: Hub::open(&workspace.memory())?,
-            personas: Registry::open(workspace.personas(), config.mail_domain.clone()),
+            personas: Registry::open_for(workspace.personas(), config.mail_domain.clone(), others.collect()),
             histories: Histories::new(workspace.memory()),
             models: Models::new(),
             woken: watch::Sender::new(()),
-            workspace: workspace.read_additions()?,
+            workspace,
             config,
         }))
     }

@@ -6,6 +6,7 @@ mod guards;
 mod knowledge;
 mod outcomes;
 mod people;
+mod relay;
 mod team;
 mod truth;
 mod using;

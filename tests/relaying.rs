@@ -1,7 +1,11 @@
 //! The relay's server, as a client that speaks its protocol finds it.
 
 mod abuse;
+mod accounts;
 mod cluster;
+mod delivery;
+mod domains;
+mod feedback;
 mod logins;
 mod operating;
 mod outbound;
@@ -11,9 +15,10 @@ mod stores;
 mod version_1;
 
 use postal::key::Passport;
-use testkit::{Dns, Mailbox};
+use serde_json::Value;
+use testkit::{Dns, Mailbox, Postgres};
 
-use self::peer::Peer;
+pub use self::peer::Peer;
 use crate::support::Relay;
 
 struct World {
@@ -32,6 +37,25 @@ impl World {
     fn with(configure: impl FnOnce(Relay) -> Relay) -> Self {
         let (mailbox, dns) = (Mailbox::start(), Dns::start());
         Self { relay: configure(Relay::new(&mailbox, &dns)).start(), mailbox, dns, support: Passport::generate() }
+    }
+
+    /// Runs the test on SQLite, and on PostgreSQL.
+    fn on_each_store(configure: impl Fn(Relay) -> Relay, test: impl Fn(Self)) {
+        test(Self::with(&configure));
+        if let Some(database) = Postgres::start() {
+            test(Self::with(|relay| configure(relay).with("database.url", database.url())));
+        }
+    }
+
+    /// A new gateway with one key, and the codes of its refusals.
+    fn join(&self, invite: &str, aliases: &[&str]) -> (Peer, String) {
+        let mut peer = Peer::connect(&self.relay, &Passport::generate());
+        let refusals = peer.enrol(&peer.passport.clone(), Some(invite), aliases);
+        (peer, refusals)
+    }
+
+    fn account(&self, name: &str) -> Value {
+        self.relay.json(&["account", "show", name])
     }
 
     fn restarted(self) -> Self {

@@ -4,12 +4,14 @@ mod acme;
 mod agents;
 mod claims;
 mod commands;
+mod customers;
 mod failover;
 mod faults;
 mod postfix;
 mod smarthosts;
 mod trust;
 mod tunnel;
+mod verified_tls;
 
 use serde_json::{Value, json};
 use testkit::{Client, Delivery};

@@ -9,13 +9,13 @@ use mail_auth::common::headers::HeaderWriter;
 use mail_auth::dkim::{DkimSigner, Done};
 use rcgen::{KeyPair, PublicKeyData, SignatureAlgorithm};
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
 
 use crate::tls::{in_file, read_key};
 use crate::{files, wire};
 
-const RSA_SELECTOR: &str = "protege-rsa";
-const ED25519_SELECTOR: &str = "protege-ed25519";
-
+/// A selector is this, or another prefix, and then the kind of key.
+const FIRST_SELECTOR: &str = "protege";
 /// Each is signed once more than it occurs, so that none can be added later (RFC 6376 §8.15).
 const SIGNED: [&str; 14] = [
     "From",
@@ -48,26 +48,38 @@ impl Signer {
         let turn = std::fs::File::open(certs_dir)?;
         turn.lock()?;
 
-        let path = certs_dir.join("dkim-rsa.key");
-        let der = key(&path, &rcgen::PKCS_RSA_SHA256)?;
-        let rsa_public = KeyPair::try_from(&der).map_err(in_file(&path))?.subject_public_key_info();
-        let rsa = RsaKey::from_key_der(der).map_err(in_file(&path))?;
+        let (rsa_path, ed25519_path) = (certs_dir.join("dkim-rsa.key"), certs_dir.join("dkim-ed25519.key"));
+        let rsa = read_rsa(key(&rsa_path, &rcgen::PKCS_RSA_SHA256)?).map_err(in_file(&rsa_path))?;
+        let ed25519 = read_ed25519(&key(&ed25519_path, &rcgen::PKCS_ED25519)?).map_err(in_file(&ed25519_path))?;
+        Ok(Self::new(domain, FIRST_SELECTOR, rsa, ed25519))
+    }
 
-        let path = certs_dir.join("dkim-ed25519.key");
-        let der = key(&path, &rcgen::PKCS_ED25519)?;
-        let ed25519 = Ed25519Key::from_pkcs8_maybe_unchecked_der(der.secret_der()).map_err(in_file(&path))?;
+    /// New RSA and Ed25519 keys, in PEM, for [`Self::from_pem`].
+    pub fn generate_keys() -> io::Result<String> {
+        let pem =
+            |algorithm| KeyPair::generate_for(algorithm).map(|pair| pair.serialize_pem()).map_err(io::Error::other);
+        Ok(pem(&rcgen::PKCS_RSA_SHA256)? + &pem(&rcgen::PKCS_ED25519)?)
+    }
 
-        let record = |selector: &str, kind: &str, public: &[u8]| {
-            (format!("{selector}._domainkey.{domain}"), format!("v=DKIM1; k={kind}; p={}", BASE64.encode(public)))
+    /// Its selectors are `selector` followed by `-rsa` and `-ed25519`.
+    pub fn from_pem(domain: &str, selector: &str, pem: &str) -> io::Result<Self> {
+        let mut keys = PrivateKeyDer::pem_slice_iter(pem.as_bytes()).flatten();
+        let (rsa, ed25519) = keys.next().zip(keys.next()).ok_or_else(|| io::Error::other("a DKIM key is missing"))?;
+        Ok(Self::new(domain, selector, read_rsa(rsa)?, read_ed25519(&ed25519)?))
+    }
+
+    fn new(domain: &str, selector: &str, (rsa, rsa_public): (RsaKey<Sha256>, Vec<u8>), ed25519: Ed25519Key) -> Self {
+        let record = |kind: &str, public: &[u8]| {
+            (
+                format!("{selector}-{kind}._domainkey.{domain}"),
+                format!("v=DKIM1; k={kind}; p={}", BASE64.encode(public)),
+            )
         };
-        Ok(Self {
-            records: vec![
-                record(RSA_SELECTOR, "rsa", &rsa_public),
-                record(ED25519_SELECTOR, "ed25519", &ed25519.public_key()),
-            ],
-            rsa: signer(rsa, domain, RSA_SELECTOR),
-            ed25519: signer(ed25519, domain, ED25519_SELECTOR),
-        })
+        Self {
+            records: vec![record("rsa", &rsa_public), record("ed25519", &ed25519.public_key())],
+            rsa: signer(rsa, domain, &format!("{selector}-rsa")),
+            ed25519: signer(ed25519, domain, &format!("{selector}-ed25519")),
+        }
     }
 
     /// The mail with CRLF line ends and both signatures. Only trace headers may be added afterwards.
@@ -107,6 +119,16 @@ fn key(path: &Path, algorithm: &'static SignatureAlgorithm) -> io::Result<Privat
         files::write_secret(path, pair.serialize_pem().as_bytes()).map_err(in_file(path))?;
     }
     read_key(path)
+}
+
+/// With its public half.
+fn read_rsa(der: PrivateKeyDer<'static>) -> io::Result<(RsaKey<Sha256>, Vec<u8>)> {
+    let public = KeyPair::try_from(&der).map_err(io::Error::other)?.subject_public_key_info();
+    Ok((RsaKey::from_key_der(der).map_err(io::Error::other)?, public))
+}
+
+fn read_ed25519(der: &PrivateKeyDer) -> io::Result<Ed25519Key> {
+    Ed25519Key::from_pkcs8_maybe_unchecked_der(der.secret_der()).map_err(io::Error::other)
 }
 
 fn signer<K: SigningKey>(key: K, domain: &str, selector: &str) -> DkimSigner<K, Done> {

@@ -5,11 +5,16 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use mail_auth::MessageAuthenticator;
-use mail_auth::hickory_resolver::TokioResolver;
 use mail_auth::hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig, ResolverOpts};
+use mail_auth::hickory_resolver::net::DnsHandle;
+use mail_auth::hickory_resolver::net::runtime::TokioRuntimeProvider;
+use mail_auth::hickory_resolver::proto::op::{DnsRequest, DnsRequestOptions, Query, ResponseCode};
+use mail_auth::hickory_resolver::proto::rr::rdata::TLSA;
 use mail_auth::hickory_resolver::proto::rr::{Name, RData, RecordType};
 use mail_auth::hickory_resolver::system_conf::read_system_conf;
+use mail_auth::hickory_resolver::{NameServerPool, PoolContext, TlsConfig, TokioResolver};
 use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
@@ -22,7 +27,13 @@ const LONGEST_CACHED: Duration = Duration::from_secs(3600);
 const LONGEST_CACHED_ABSENCE: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
-pub struct Resolver(pub(crate) Arc<MessageAuthenticator>);
+pub struct Resolver(pub(crate) Arc<MessageAuthenticator>, Arc<Upstream>);
+
+/// The name servers themselves. The cache before them forgets whether they have validated an answer.
+struct Upstream {
+    pool: NameServerPool<TokioRuntimeProvider>,
+    is_local: bool,
+}
 
 impl Resolver {
     /// With no `servers`, the system's are used.
@@ -35,10 +46,13 @@ impl Resolver {
         // It speaks no TLS, and would otherwise load every root certificate of the system.
         let tls = ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
         let tls = tls.map_err(io::Error::other)?.with_root_certificates(RootCertStore::empty()).with_no_client_auth();
+        let context = Arc::new(PoolContext::new(options.clone(), TlsConfig { config: tls.clone() }));
+        let pool = NameServerPool::from_config(servers.clone(), context, Default::default());
+        let upstream = Upstream { pool, is_local: servers.iter().all(|server| server.ip.is_loopback()) };
         let builder =
             TokioResolver::builder_with_config(ResolverConfig::from_name_servers(servers), Default::default());
         let inner = builder.with_options(options).with_tls_config(tls).build().map_err(io::Error::other)?;
-        Ok(Self(Arc::new(MessageAuthenticator(inner))))
+        Ok(Self(Arc::new(MessageAuthenticator(inner)), upstream.into()))
     }
 
     /// Each record with its strings joined.
@@ -65,6 +79,52 @@ impl Resolver {
         match tokio::join!(family(RecordType::A), family(RecordType::AAAA)) {
             (Ok(found), Err(_)) | (Err(_), Ok(found)) if !found.is_empty() => Ok(found),
             (v4, v6) => Ok([v4?, v6?].concat()),
+        }
+    }
+
+    /// The names in an address's reverse DNS, in lower case and without the final dot.
+    pub async fn names_of(&self, ip: IpAddr) -> Result<Vec<String>, Failure> {
+        let (records, _) = self.ask_upstream(&Name::from(ip).to_ascii(), RecordType::PTR).await?;
+        let name = |data: RData| match data {
+            RData::PTR(name) => Some(name.to_ascii().trim_end_matches('.').to_lowercase()),
+            _ => None,
+        };
+        Ok(records.into_iter().filter_map(name).collect())
+    }
+
+    /// Whether the name servers are on this host, where nobody can change their word that an answer is validated.
+    pub(crate) fn is_local(&self) -> bool {
+        self.1.is_local
+    }
+
+    /// The TLSA records for a mail server, if DNSSEC covers them and each step from `domain` to them (RFC 7672 §2.2).
+    pub(crate) async fn tlsa(&self, domain: &str, host: &str, port: u16, is_ipv4: bool) -> Result<Vec<TLSA>, Failure> {
+        let address = (host, if is_ipv4 { RecordType::A } else { RecordType::AAAA });
+        for (name, kind) in (host != domain).then_some((domain, RecordType::MX)).into_iter().chain([address]) {
+            if !self.ask_upstream(name, kind).await?.1 {
+                return Ok(Vec::new());
+            }
+        }
+        let (records, is_validated) = self.ask_upstream(&format!("_{port}._tcp.{host}"), RecordType::TLSA).await?;
+        let tlsa = |data| if let RData::TLSA(record) = data { Some(record) } else { None };
+        Ok(records.into_iter().filter(|_| is_validated).filter_map(tlsa).collect())
+    }
+
+    /// Also says whether the server has validated its answer, which it does if asked with the AD bit (RFC 6840 §5.7).
+    async fn ask_upstream(&self, name: &str, kind: RecordType) -> Result<(Vec<RData>, bool), Failure> {
+        let Ok(absolute) = Name::from_ascii(format!("{}.", name.trim_end_matches('.'))) else {
+            return Ok(Default::default());
+        };
+        let mut request = DnsRequest::from_query(Query::query(absolute, kind), DnsRequestOptions::default());
+        request.metadata.authentic_data = true;
+        let failed = |why: String| Failure::temporary(format!("DNS look-up of {kind} {name}: {why}"));
+        match self.1.pool.send(request).next().await.ok_or_else(|| failed("no answer".into()))? {
+            Ok(answer) if matches!(answer.response_code, ResponseCode::NoError | ResponseCode::NXDomain) => {
+                Ok((answer.answers.iter().map(|record| record.data.clone()).collect(), answer.authentic_data))
+            }
+            Ok(answer) => Err(failed(answer.response_code.to_string())),
+            Err(error) if error.is_no_records_found() => Ok(Default::default()),
+            Err(error) => Err(failed(error.to_string())),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The relay protocol, for both ends (docs/relay-protocol.md). This file is the binary frame.
 
+pub mod account;
 pub mod control;
 pub mod letter;
 pub mod link;

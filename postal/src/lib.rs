@@ -15,6 +15,7 @@ pub mod net;
 pub mod prometheus;
 pub mod proof;
 pub mod rate;
+pub mod reports;
 pub mod retry;
 pub mod scratch;
 pub mod seal;

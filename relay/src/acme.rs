@@ -1,16 +1,21 @@
 //! Keeps `certs/tls.crt` issued by an ACME authority (RFC 8555). The listeners notice the new file themselves.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use axum::Router;
+use axum::extract::Path;
+use axum::http::StatusCode;
 use axum::routing::get;
 use instant_acme::{
     Account, AccountCredentials, AuthorizationStatus, ChallengeType, Identifier, LetsEncrypt, NewAccount, NewOrder,
     Order, OrderStatus, RetryPolicy,
 };
+use parking_lot::Mutex;
 use postal::address::Address;
 use postal::files;
 use postal::retry::Backoff;
@@ -28,6 +33,9 @@ const ORDER_WITHIN: Duration = Duration::from_secs(300);
 const POLLING: RetryPolicy = RetryPolicy::new().backoff(1.5).timeout(Duration::from_secs(120));
 /// A timer does not count the time for which the host was suspended.
 const LONGEST_SLEEP: Duration = Duration::from_secs(6 * 3600);
+
+/// The answer to each challenge, by its token.
+type Proofs = Arc<Mutex<HashMap<String, String>>>;
 
 /// The `[acme]` table.
 #[derive(Clone, Deserialize)]
@@ -50,7 +58,7 @@ impl Default for Settings {
 
 pub struct Renewal {
     pub certs: PathBuf,
-    pub hostname: String,
+    pub names: Vec<String>,
     pub directory: String,
     pub listen: SocketAddr,
     pub root_cert: Option<PathBuf>,
@@ -62,7 +70,7 @@ pub struct Renewal {
 struct State {
     directory: String,
     account: serde_json::Value,
-    /// The host name and chain last issued, to tell them from a self-signed pair or one for an earlier name.
+    /// The names and the chain last issued, to tell them from a self-signed pair or one for an earlier name.
     issued: Option<(String, String)>,
 }
 
@@ -76,7 +84,7 @@ impl Renewal {
                 let ordered = tokio::time::timeout(ORDER_WITHIN, self.renew()).await;
                 match ordered.context("the authority does not answer").flatten() {
                     Ok(()) => {
-                        tracing::info!(hostname = self.hostname, "a TLS certificate was issued");
+                        tracing::info!(names = self.names.join(" "), "a TLS certificate was issued");
                         failures = 0;
                     }
                     Err(error) => {
@@ -84,7 +92,9 @@ impl Renewal {
                         failures += 1;
                     }
                 }
-                pause = self.retry.delay(failures);
+                // Let's Encrypt allows five failed validations an hour, and one is to be left for when the cause is mended.
+                let least = if failures > 1 { self.retry.first_delay.saturating_mul(40) } else { Duration::ZERO };
+                pause = self.retry.delay(failures).max(least);
             }
             tokio::time::sleep(pause.min(LONGEST_SLEEP)).await;
         }
@@ -92,9 +102,9 @@ impl Renewal {
 
     /// Renewal is due when a third of the certificate's life is left, however long the authority makes it.
     fn time_to_renewal(&self) -> Option<Duration> {
-        let (hostname, chain) = self.state()?.issued?;
+        let (names, chain) = self.state()?.issued?;
         let serving = files::read_text(&self.certs.join(CERTIFICATE_FILE)).ok()?;
-        let (from, until) = validity(&chain).filter(|_| hostname == self.hostname && chain == serving)?;
+        let (from, until) = validity(&chain).filter(|_| names == self.names.join(" ") && chain == serving)?;
         let seconds = until - (until - from) / 3 - chrono::Utc::now().timestamp();
         Some(Duration::from_secs(seconds.try_into().ok()?))
     }
@@ -102,16 +112,17 @@ impl Renewal {
     /// The key stays, so a renewal replaces one file and no crash can leave a pair that does not match.
     async fn renew(&self) -> Result<()> {
         let key = KeyPair::from_pem(&files::read_text(&self.certs.join(KEY_FILE))?).context(KEY_FILE)?;
-        let mut request = CertificateParams::new([self.hostname.clone()])?;
+        let mut request = CertificateParams::new(self.names.clone())?;
         request.distinguished_name = DistinguishedName::new();
         let (account, mut state) = self.account().await.with_context(|| self.directory.clone())?;
-        let mut order = account.new_order(&NewOrder::new(&[Identifier::Dns(self.hostname.clone())])).await?;
+        let identifiers: Vec<_> = self.names.iter().cloned().map(Identifier::Dns).collect();
+        let mut order = account.new_order(&NewOrder::new(&identifiers)).await?;
         self.prove_control(&mut order).await?;
         order.finalize_csr(request.serialize_request(&key)?.der()).await?;
         let chain = order.poll_certificate(&POLLING).await?.replace("\r\n", "\n");
         ensure!(validity(&chain).is_some(), "the authority sent no readable certificate");
         files::write_atomic(&self.certs.join(CERTIFICATE_FILE), chain.as_bytes())?;
-        state.issued = Some((self.hostname.clone(), chain));
+        state.issued = Some((self.names.join(" "), chain));
         self.save(&state)
     }
 
@@ -134,31 +145,42 @@ impl Renewal {
 
     /// By the HTTP challenge (RFC 8555 §8.3), unless the authority still remembers the last one.
     async fn prove_control(&self, order: &mut Order) -> Result<()> {
-        let (mut authorizations, mut _answering) = (order.authorizations(), None);
-        let mut authorization = authorizations.next().await.context("the order needs no authorization")??;
-        if authorization.status == AuthorizationStatus::Pending {
-            let mut challenge =
-                authorization.challenge(ChallengeType::Http01).context("no HTTP challenge is offered")?;
-            _answering = Some(self.answer(&challenge.token, challenge.key_authorization().as_str().into()).await?);
-            challenge.set_ready().await?;
+        let (mut authorizations, mut answering, proofs) = (order.authorizations(), None, Proofs::default());
+        while let Some(mut authorization) = authorizations.next().await.transpose()? {
+            if authorization.status == AuthorizationStatus::Pending {
+                let mut challenge =
+                    authorization.challenge(ChallengeType::Http01).context("no HTTP challenge is offered")?;
+                proofs.lock().insert(challenge.token.clone(), challenge.key_authorization().as_str().into());
+                if answering.is_none() {
+                    answering = Some(self.answer(proofs.clone()).await?);
+                }
+                challenge.set_ready().await?;
+            }
         }
         if order.poll_ready(&POLLING).await.is_ok_and(|status| status == OrderStatus::Ready) {
             return Ok(());
         }
-        let mut authorizations = order.authorizations();
-        let mut authorization = authorizations.next().await.context("the order has lost its authorization")??;
-        let problem = authorization.refresh().await?.challenges.iter().find_map(|challenge| challenge.error.as_ref());
-        let detail = problem.map_or("no reason was given".into(), ToString::to_string);
-        bail!("the authority cannot confirm http://{}/, which must reach {}: {detail}", self.hostname, self.listen)
+        let (mut authorizations, mut detail) = (order.authorizations(), "no reason was given".to_owned());
+        while let Some(mut authorization) = authorizations.next().await.transpose()? {
+            let problem =
+                authorization.refresh().await?.challenges.iter().find_map(|challenge| challenge.error.as_ref());
+            detail = problem.map_or(detail, ToString::to_string);
+        }
+        bail!(
+            "the authority cannot confirm http://{}/, which must reach {}: {detail}",
+            self.names.join("/ and http://"),
+            self.listen
+        )
     }
 
-    async fn answer(&self, token: &str, proof: String) -> Result<AbortOnDropHandle<std::io::Result<()>>> {
+    async fn answer(&self, proofs: Proofs) -> Result<AbortOnDropHandle<std::io::Result<()>>> {
         let listener = TcpListener::bind(self.listen).await;
         let listener = listener.with_context(|| format!("cannot listen on {}; set `acme.listen`", self.listen))?;
-        ensure!(postal::frame::login::is_token(token), "the challenge is malformed");
-        // A connection that was kept open would answer the next challenge with this proof.
-        let proof = ([("connection", "close")], proof);
-        let routes = Router::new().route(&format!("/.well-known/acme-challenge/{token}"), get(async || proof));
+        // A connection that was kept open would answer the next order's challenge from these proofs.
+        let prove = async move |Path(token): Path<String>| {
+            ([("connection", "close")], proofs.lock().get(&token).cloned().ok_or(StatusCode::NOT_FOUND))
+        };
+        let routes = Router::new().route("/.well-known/acme-challenge/{token}", get(prove));
         Ok(AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future())))
     }
 

@@ -3,9 +3,12 @@
 use chrono::{DateTime, Utc};
 use postal::address::Address;
 use postal::frame::random_id;
+use postal::retry::Failure;
 
 use crate::Config;
 use crate::shared::Relay;
+use crate::store::engine::run;
+use crate::store::trail::{self, Event, Step};
 use crate::store::{Label, OwnMail, Result};
 
 const MAX_REASON: usize = 400;
@@ -24,8 +27,14 @@ pub async fn give_up(relay: &Relay, label: &Label, reason: Reason<'_>) -> Result
         raw: compose(&relay.config, &path.sender, label.received_at, &[(&path.recipient, reason)], &[]),
     });
     let bounced = bounce.is_some();
-    relay.store.remove(label.id, bounce).await?;
-    tracing::info!(key = %label.key, letter = label.id, reason = reason.1, bounced, "dropped from the spool");
+    let letter = label.id;
+    let received = run!(look_up relay.admin.engine, trail::of_letter(letter)).map_err(Failure::temporary)?;
+    relay.store.remove(letter, bounce).await?;
+    let account = received.as_ref().map(|event| event.account.clone());
+    if let Some(event) = received {
+        relay.journal.note(Event { at: Utc::now(), step: Step::Dropped, ..event }.saying(reason.1));
+    }
+    tracing::info!(account, key = %label.key, letter, reason = reason.1, bounced, "dropped from the spool");
     relay.metrics.letters_dropped.add(1);
     relay.queued.notify_one();
     Ok(())

@@ -1,5 +1,8 @@
 //! `relay.toml`. Every key has a default, and an unknown key is an error.
 
+mod accounts;
+mod sts;
+
 use std::io::ErrorKind;
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
@@ -8,11 +11,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use postal::address::{Address, normalize_domain};
-use postal::deliver::MxSettings;
+use postal::deliver::{DeliverySettings, MxSettings};
 use postal::retry::{Backoff, GIVE_UP_AFTER};
 use postal::settings::{Dns, Outbound, domain};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::accounts::AccountSettings;
+use self::sts::StsSettings;
 use crate::{acme, names};
 
 #[derive(Clone, Default, Deserialize)]
@@ -41,6 +46,9 @@ pub struct Config {
     /// Addresses that any key may write to as if they had written first.
     pub(crate) known_recipients: Vec<Address>,
     pub(crate) spam: Arc<postal::spam::Filter>,
+    pub(crate) accounts: AccountSettings,
+    pub(crate) delivery: DeliverySettings,
+    pub(crate) mta_sts: StsSettings,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

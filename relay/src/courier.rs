@@ -2,7 +2,9 @@
 
 mod carry;
 mod lease;
+mod policies;
 mod settle;
+mod signers;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,9 +17,12 @@ use tokio::time::Instant;
 use self::carry::Carrier;
 use crate::shared::{Relay, STORE_RETRY, sleep_until};
 use crate::store::Room;
+use crate::store::places::Places;
 
-const MAX_DELIVERIES: usize = 200;
-const MAX_BYTES: usize = 100 << 20;
+/// One account may use a quarter of all places, so that its flood leaves room for the others.
+const SHARES: usize = 4;
+const MAX_DELIVERIES: usize = 600;
+const MAX_BYTES: usize = 200 << 20;
 /// A queue that has been idle this long leaves no trace of delivered mail in the store's log.
 const SCRUB_AFTER: Duration = Duration::from_secs(1);
 
@@ -25,8 +30,8 @@ pub struct Courier {
     relay: Arc<Relay>,
     carrier: Arc<Carrier>,
     attempts: JoinSet<()>,
-    /// The domain and the size of each attempt.
-    under_way: HashMap<tokio::task::Id, (String, usize)>,
+    /// The account, the domain and the size of each attempt.
+    under_way: HashMap<tokio::task::Id, (String, String, usize)>,
 }
 
 impl Courier {
@@ -59,26 +64,29 @@ impl Courier {
 
     /// Returns when more falls due.
     async fn start_due(&mut self) -> Option<i64> {
-        let per_domain = self.carrier.places_per_domain();
-        let mut room = Room { deliveries: MAX_DELIVERIES, bytes: MAX_BYTES, per_domain, busy: HashMap::new() };
-        self.under_way.values().for_each(|(domain, bytes)| room.take(domain, *bytes));
+        let per_domain = self.carrier.places_per_domain() * SHARES;
+        let mut places = Places::shared(
+            Room { deliveries: MAX_DELIVERIES, bytes: MAX_BYTES, per_domain, busy: HashMap::new() },
+            SHARES,
+        );
+        self.under_way.values().for_each(|(account, domain, bytes)| places.take(account, domain, *bytes));
         let leased_at = Instant::now();
-        let (deliveries, due_at) = self.relay.store.lease(room).await.unwrap_or_else(|error| {
+        let (deliveries, due_at) = self.relay.admin.engine.lease(places).await.unwrap_or_else(|error| {
             tracing::error!(%error, "cannot read the queue");
             (Vec::new(), Some(now() + STORE_RETRY))
         });
-        for delivery in deliveries {
+        for (delivery, account) in deliveries {
             let (relay, carrier) = (self.relay.clone(), self.carrier.clone());
-            let load = (delivery.domain.clone(), delivery.raw.len());
+            let load = (account.clone(), delivery.domain.clone(), delivery.raw.len());
             let attempt = self.attempts.spawn(async move {
                 let delivery = Arc::new(delivery);
-                let attempt = carrier.carry(&relay, &delivery);
+                let attempt = carrier.carry(&relay, &delivery, &account);
                 let outcomes = match relay.store.cluster() {
                     Some(cluster) => lease::while_held(cluster, &delivery, leased_at, attempt).await,
                     None => Some(attempt.await),
                 };
                 match outcomes {
-                    Some(outcomes) => settle::record(&relay, &delivery, outcomes).await,
+                    Some(outcomes) => settle::record(&relay, &delivery, &account, outcomes).await,
                     None => tracing::warn!(id = delivery.id, "another node has taken over a delivery"),
                 }
             });

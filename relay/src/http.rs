@@ -1,16 +1,19 @@
-//! The HTTP listener: `/ws`, `/health` and `/metrics`.
+//! The HTTP listener: `/ws`, `/health`, `/metrics`, the MTA-STS policy, and the operator's routes.
 
 use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
+use axum::body::Body;
 use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
-use hyper::service::service_fn;
+use hyper::service::{Service, service_fn};
 use hyper::{Method, StatusCode};
 use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
 use postal::frame::{MAX_FRAME, link};
 use postal::settings::secret;
 use sha2::{Digest, Sha256};
@@ -22,9 +25,10 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
+use crate::admin::Refusal;
 use crate::seats::{Seat, Seats};
 use crate::shared::Relay;
-use crate::{names, session};
+use crate::{customer, names, session};
 
 /// For the TLS handshake and the one request that a connection gets.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -33,11 +37,12 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const FORWARDED_FOR: &str = "x-forwarded-for";
 
 type Request = hyper::Request<Incoming>;
-type Response = hyper::Response<String>;
+type Response = hyper::Response<Body>;
 
 pub struct Http {
     relay: Arc<Relay>,
     tls: Option<TlsAcceptor>,
+    operators: Router,
     metrics_token: Option<String>,
     room: Arc<Semaphore>,
     seats: Arc<Seats>,
@@ -52,7 +57,7 @@ struct Connection {
 }
 
 impl Http {
-    pub fn new(relay: &Arc<Relay>, tls: Option<TlsAcceptor>) -> anyhow::Result<Arc<Self>> {
+    pub fn new(relay: &Arc<Relay>, tls: Option<TlsAcceptor>, operators: Router) -> anyhow::Result<Arc<Self>> {
         let (http, limits) = (&relay.config.http, &relay.config.limits);
         if tls.is_none() && !http.listen.ip().is_loopback() && http.trusted_proxies.is_empty() {
             tracing::warn!("gateways' mail crosses the network unencrypted; set http.tls = true");
@@ -61,6 +66,7 @@ impl Http {
         Ok(Arc::new(Self {
             relay: relay.clone(),
             tls,
+            operators,
             metrics_token: token.transpose()?,
             room: Semaphore::new(limits.sockets as usize).into(),
             seats: Seats::new(if limits.enabled { limits.sockets_per_address } else { usize::MAX }),
@@ -114,7 +120,14 @@ impl Connection {
     async fn answer(self: Arc<Self>, request: Request) -> Result<Response, Infallible> {
         let reads = matches!(*request.method(), Method::GET | Method::HEAD);
         let mut response = match request.uri().path() {
+            "/ws" if request.method() == Method::POST => self.about_account(request).await,
             "/ws" => self.upgrade(request),
+            "/.well-known/mta-sts.txt" if reads && let Some(policy) = self.http.relay.config.sts_policy() => {
+                text(StatusCode::OK, &policy)
+            }
+            path if ["/console", "/assets/", "/v1/"].iter().any(|start| path.starts_with(start)) => {
+                TowerToHyperService::new(self.http.operators.clone()).call(request).await?
+            }
             "/health" if reads => self.health().await,
             "/metrics" if reads && self.may_read_metrics(&request) => self.metrics().await,
             "/metrics" if reads => {
@@ -127,7 +140,7 @@ impl Connection {
     }
 
     fn upgrade(self: Arc<Self>, request: Request) -> Response {
-        let Ok(response) = create_response_with_body(&request, String::new) else {
+        let Ok(response) = create_response_with_body(&request, Body::empty) else {
             return text(StatusCode::BAD_REQUEST, "This is a WebSocket.\n");
         };
         let client = self.client(&request);
@@ -145,6 +158,22 @@ impl Connection {
             session::serve(relay, names::network(client), halves).await;
         });
         response
+    }
+
+    async fn about_account(&self, request: Request) -> Response {
+        let (relay, network) = (&self.http.relay, names::network(self.client(&request)));
+        if relay.config.limits.enabled && !relay.logins.allow(network) {
+            return text(StatusCode::TOO_MANY_REQUESTS, "too many requests have come from your address; wait a minute");
+        }
+        let body = axum::body::to_bytes(Body::new(request.into_body()), MAX_REQUEST).await.unwrap_or_default();
+        match customer::answer(relay, &body).await {
+            Ok(answer) => typed(StatusCode::OK, "application/json", &answer.to_string()),
+            Err(error) if error.is::<Refusal>() => text(StatusCode::UNPROCESSABLE_ENTITY, &error.to_string()),
+            Err(error) => {
+                tracing::error!(error = format!("{error:#}"), "cannot answer a gateway about its account");
+                text(StatusCode::SERVICE_UNAVAILABLE, "the relay cannot answer just now")
+            }
+        }
     }
 
     /// A proxy appends the address that it saw; anything before that is the client's own word.
@@ -185,7 +214,7 @@ fn text(status: StatusCode, body: &str) -> Response {
 }
 
 fn typed(status: StatusCode, media_type: &'static str, body: &str) -> Response {
-    let mut response = Response::new(body.into());
+    let mut response = Response::new(body.to_owned().into());
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
     response

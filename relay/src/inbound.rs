@@ -4,21 +4,25 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use postal::address::Address;
-use postal::frame::{Version, random_id};
+use postal::frame::Version;
 use postal::key::PublicKey;
-use postal::retry::Failure;
 use postal::smtp::{Handler, Reply, Transaction};
 
 use crate::letters::{self, Mail};
 use crate::shared::Relay;
-use crate::{names, postmaster};
+use crate::store::accounts::State;
+use crate::store::engine::run;
+use crate::store::trail::{self, Event, Step};
+use crate::store::{domains, mailboxes};
+use crate::{feedback, names, postmaster};
 
 pub struct Inbound(pub Arc<Relay>);
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Destination {
     Operator,
-    Key(PublicKey, Version),
+    /// With its account.
+    Key(PublicKey, Version, String),
 }
 
 impl Handler for Inbound {
@@ -62,16 +66,22 @@ impl Inbound {
                 self.refuse_blocked(proof.author.as_ref(), None).await?;
             }
         }
-        let (id, bytes, evidence) = (random_id(), raw.len(), proof.summary.clone());
+        let (id, bytes, evidence) = (trail::new_id(), raw.len(), proof.summary.clone());
         // Only the gateway knows whom it has answered, so spam is marked here and set aside there.
         let verdict =
             relay.config.spam.judge(&relay.config.dns.servers, Some(t.peer), t.mail_from.as_ref(), &raw).await;
         let raw = verdict.map(|reason| postal::spam::stamp(&raw, &reason)).unwrap_or(raw);
-        let mail = Arc::new(Mail { mail_from: t.mail_from, proof, raw });
+        let mail = Arc::new(Mail { id: id.clone(), mail_from: t.mail_from, proof, raw });
+        let account =
+            |to: &Destination| if let Destination::Key(.., account) = to { Some(account.clone()) } else { None };
+        let account = destinations.keys().filter_map(account).collect::<Vec<_>>().join(" ");
         for (destination, recipients) in destinations {
             deliver(relay, &mail, destination, recipients).await?;
         }
-        tracing::info!(id, peer = %t.peer, bytes, recipients = t.recipients.len(), evidence, "accepted");
+        if let Err(error) = feedback::note_trouble(relay, &mail).await {
+            tracing::warn!(id, %error, "cannot note a report");
+        }
+        tracing::info!(id, account, peer = %t.peer, bytes, recipients = t.recipients.len(), evidence, "accepted");
         Ok(id)
     }
 
@@ -94,29 +104,37 @@ pub async fn admit(relay: &Relay, to: &Address) -> Result<Destination, Reply> {
 
 /// With the reason, if any, why new mail should wait.
 async fn look_up(relay: &Relay, to: &Address) -> Result<(Destination, Option<Reply>), Reply> {
-    let Relay { config, store, .. } = relay;
+    let (Relay { config, admin, .. }, domain) = (relay, to.domain());
     // The server gives a bare `postmaster` its own host name (RFC 5321 §4.5.1).
-    if names::is_role(to.name()) && [config.hostname(), &config.mail_domain].contains(&to.domain()) {
+    if names::is_role(to.name()) && [config.hostname(), &config.mail_domain].contains(&domain) {
         return Ok((Destination::Operator, None));
     }
-    if to.domain() != config.mail_domain {
-        return Err(Reply::new(550, "5.7.1", "No mail is taken for that domain"));
+    let mut own = None;
+    if domain != config.mail_domain {
+        let proven = run!(look_up admin.engine, domains::proven(domain)).map_err(try_later)?;
+        own = Some(proven.ok_or_else(|| Reply::new(550, "5.7.1", "No mail is taken for that domain"))?);
+        if names::is_operators_everywhere(to.name()) {
+            return Ok((Destination::Operator, None));
+        }
     }
-    let mailbox = store.mailbox(to.name()).await.map_err(try_later)?;
-    let mailbox = mailbox.ok_or_else(|| Reply::new(550, "5.1.1", "No such address"))?;
-    if mailbox.blocked {
+    let holder = run!(look_up admin.engine, mailboxes::holder(to, own)).map_err(try_later)?;
+    let holder = holder.ok_or_else(|| Reply::new(550, "5.1.1", "No such address"))?;
+    if holder.blocks > 0 {
         return Err(Reply::new(550, "5.2.1", "This address is disabled"));
     }
-    let not_now = if mailbox.version == Version::One && !relay.is_connected(mailbox.key).await.map_err(try_later)? {
+    let is_key_full = holder.quota_bytes.is_none() && holder.key_bytes >= config.limits.bytes_per_key;
+    let not_now = if holder.state == State::Suspended {
+        Some(Reply::new(450, "4.2.1", "This address is suspended, try again later"))
+    } else if holder.version == Version::One && !relay.is_connected(holder.key).await.map_err(try_later)? {
         Some(Reply::new(451, "4.4.1", "The recipient is not connected, try again later"))
-    } else if mailbox.spool_bytes >= config.limits.bytes_per_key {
+    } else if is_key_full || holder.account_bytes >= admin.quota(holder.quota_bytes) {
         Some(Reply::new(452, "4.2.2", "The mailbox is full, try again later"))
-    } else if mailbox.total_bytes >= config.limits.total_bytes {
+    } else if holder.total_bytes >= config.limits.total_bytes {
         Some(Reply::new(452, "4.3.1", "The relay is full, try again later"))
     } else {
         None
     };
-    Ok((Destination::Key(mailbox.key, mailbox.version), not_now))
+    Ok((Destination::Key(holder.key, holder.version, holder.account), not_now))
 }
 
 /// Returns once the mail is on disk.
@@ -126,18 +144,29 @@ pub async fn deliver(
     to: Destination,
     recipients: Vec<Address>,
 ) -> Result<(), Reply> {
+    let is_for_reports = recipients.iter().all(|to| to.name() == "dmarc");
     match to {
+        Destination::Operator if is_for_reports && feedback::keep_reports(relay, mail).await.map_err(try_later)? => {
+            Ok(())
+        }
         Destination::Operator => match postmaster::forward(relay, mail, recipients).await.map_err(try_later)? {
             true => Ok(()),
             false => Err(Reply::new(452, "4.2.2", "The operator's mailbox is full, try again later")),
         },
-        Destination::Key(key, version) => {
-            letters::spool(relay, mail, key, version, recipients).await.map_err(try_later)
+        Destination::Key(key, version, account) => {
+            let party = mail.proof.author.as_ref().or(mail.mail_from.as_ref());
+            let event =
+                recipients.first().map(|to| Event::new(&mail.id, &account, Step::Received, to, party).of(&mail.raw));
+            letters::spool(relay, mail, key, version, recipients).await.map_err(try_later)?;
+            event
+                .into_iter()
+                .for_each(|event| relay.journal.note(Event { detail: mail.proof.summary.clone(), ..event }));
+            Ok(())
         }
     }
 }
 
-fn try_later(error: Failure) -> Reply {
+fn try_later(error: impl std::fmt::Display) -> Reply {
     tracing::error!(%error, "cannot take mail");
     Reply::try_later()
 }

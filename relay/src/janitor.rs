@@ -12,13 +12,14 @@ use crate::store::{News, Result};
 use crate::{bounce, operator};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+const CHECK_DOMAINS_EVERY: Duration = Duration::from_secs(600);
 
 pub async fn run(relay: Arc<Relay>) {
     let mut sweep_at = 0;
     loop {
         if sweep_at <= now() {
             sweep_at = after(SWEEP_EVERY);
-            if let Err(error) = relay.store.sweep().await {
+            if let Err(error) = relay.admin.sweep().await.and(relay.store.sweep().await.map_err(Into::into)) {
                 tracing::warn!(%error, "cannot tidy the store");
             }
         }
@@ -26,10 +27,25 @@ pub async fn run(relay: Arc<Relay>) {
             tracing::error!(%error, "cannot expire the spool");
             now() + STORE_RETRY
         });
-        if relay.stop.run_until_cancelled(sleep_until(Some(expire_at.min(sweep_at)))).await.is_none() {
-            return;
+        tokio::select! {
+            () = relay.stop.cancelled() => return,
+            () = relay.expired.notified() => {}
+            () = sleep_until(Some(expire_at.min(sweep_at))) => {}
         }
     }
+}
+
+/// Notices proofs and new DKIM keys that have been published, without anybody asking.
+pub async fn watch_domains(relay: Arc<Relay>) {
+    let watch = async {
+        loop {
+            if let Err(error) = relay.admin.check_awaited().await {
+                tracing::warn!(%error, "cannot check the domains");
+            }
+            tokio::time::sleep(CHECK_DOMAINS_EVERY).await;
+        }
+    };
+    relay.stop.run_until_cancelled(watch).await;
 }
 
 /// Returns when to look again.
@@ -55,6 +71,7 @@ pub fn watch_orders(relay: &Arc<Relay>) -> anyhow::Result<impl Future<Output = (
         let _watcher = watcher;
         while relay.stop.run_until_cancelled(relay.ordered.notified()).await.is_some() {
             relay.queued.notify_one();
+            relay.expired.notify_one();
             match relay.store.blocks().await {
                 Ok(blocks) => drop(relay.orders.send_replace(Arc::new(blocks.into_iter().map(|b| b.target).collect()))),
                 Err(error) => {

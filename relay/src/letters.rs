@@ -19,6 +19,8 @@ use crate::store::{NewLetter, Result, ReturnPath, Spooled, Visitor};
 const SEAL_INLINE_BYTES: usize = 32 << 10;
 
 pub struct Mail {
+    /// Its id in the trail.
+    pub id: String,
     pub mail_from: Option<Address>,
     pub proof: Proof,
     pub raw: Vec<u8>,
@@ -45,7 +47,7 @@ pub async fn spool(
         if let Some((address, from)) = correspondent.as_ref().and_then(|form| visitor(form, &mail.raw)) {
             relay.store.introduce(Visitor { key, address, from, limits: relay.config.limits }).await?;
         }
-        relay.store.spool(NewLetter { bounce, correspondent, ..letter }).await?;
+        relay.admin.engine.spool(NewLetter { bounce, correspondent, ..letter }, mail.id.clone()).await?;
         relay.announce(key);
     }
     Ok(())

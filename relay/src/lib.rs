@@ -2,14 +2,20 @@
 //!
 //! In: `inbound` (SMTP) → `letters` (seal, spool) → `session` (WebSocket).
 //! Out: `session` → `submit` (bind the sender, queue) → `courier` (sign, deliver, report).
+//! Each step goes into the `journal`, by which `abuse` judges accounts. `admin` is what the operator can see and change.
 
+mod abuse;
 mod acme;
+pub mod admin;
 mod bounce;
 pub mod config;
 mod courier;
+mod customer;
+mod feedback;
 mod http;
 mod inbound;
 mod janitor;
+mod journal;
 pub mod keys;
 mod letters;
 mod metrics;

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use postal::address::Address;
+use postal::address::{Address, normalize_domain};
 use postal::key::PublicKey;
 
 /// RFC 2142's network and service roles, and the names by which a certificate authority checks who owns a domain.
@@ -37,6 +37,40 @@ pub fn fault(alias: &str) -> Option<&'static str> {
     }
 }
 
+/// On a customer's domain these still reach the relay's operator, who answers for what is sent from it.
+const OPERATORS_EVERYWHERE: [&str; 4] = ["abuse", "dmarc", "mailer-daemon", "postmaster"];
+const RESERVED: &str = "adobe airbnb amazon amex apple barclays binance chase citibank coinbase dhl docusign dropbox ebay \
+    facebook fedex gmail google hmrc hsbc icloud instagram irs linkedin mastercard microsoft netflix office365 outlook paypal \
+    revolut santander stripe telegram ups usps venmo visa wellsfargo whatsapp yahoo";
+
+pub(crate) fn is_operators_everywhere(name: &str) -> bool {
+    OPERATORS_EVERYWHERE.contains(&name)
+}
+
+/// As [`fault`], for what a gateway claims: a name at the shared domain, or `name@domain` at its account's own.
+pub(crate) fn claim_fault(alias: &str) -> Option<&'static str> {
+    let Some((name, domain)) = alias.split_once('@') else { return fault(alias) };
+    match fault(name) {
+        _ if normalize_domain(domain).is_none_or(|normal| normal != domain) => Some("invalid"),
+        Some(_) if is_role(name) && !is_operators_everywhere(name) => None,
+        fault => fault,
+    }
+}
+
+/// How the store spells an address. A quoted name with an `@` in it could pass for one at another domain, and has no spelling.
+pub(crate) fn alias_of(address: &Address, shared_domain: &str) -> Option<String> {
+    let (name, domain) = (address.name(), address.domain());
+    (!name.contains('@')).then(|| if domain == shared_domain { name.into() } else { format!("{name}@{domain}") })
+}
+
+/// Whether a word of the alias, or all of it without its punctuation, is among the names. `*` stands for the usual ones.
+pub(crate) fn is_reserved(alias: &str, names: &[String]) -> bool {
+    let words = alias.split(['.', '-', '_']).map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()));
+    let spellings: Vec<_> = words.map(String::from).chain([alias.into(), alias.replace(['.', '-', '_'], "")]).collect();
+    let mut all = names.iter().flat_map(|name| if name.trim() == "*" { RESERVED } else { name }.split_whitespace());
+    all.any(|name| spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(name)))
+}
+
 /// An IPv4 address, or the /64 that one IPv6 subscriber holds.
 pub fn network(ip: IpAddr) -> String {
     let client = postal::net::client_of(ip);
@@ -61,6 +95,15 @@ mod tests {
         for alias in ["postmaster", "cep6474yx3wwbr5xwxgrc2wr5tpsyfxuk2vshsvnf5ib4vause3a"] {
             assert_eq!(fault(alias), Some("reserved"));
         }
+    }
+
+    #[test]
+    fn a_reserved_name_is_known_in_its_usual_disguises() {
+        let names = ["*".into(), " Acme ".into()];
+        for alias in ["paypal", "service.paypal", "paypal-24", "paypal1", "pay.pal", "acme_help"] {
+            assert!(is_reserved(alias, &names), "{alias}");
+        }
+        assert!(!["groups", "pineapple", "support"].iter().any(|alias| is_reserved(alias, &names)));
     }
 
     #[test]

@@ -46,7 +46,7 @@ pub async fn forward(relay: &Arc<Relay>, mail: &Arc<Mail>, recipients: Vec<Addre
     Ok(taken)
 }
 
-fn keep(relay: &Relay, raw: &[u8]) -> io::Result<bool> {
+pub fn keep(relay: &Relay, raw: &[u8]) -> io::Result<bool> {
     let folder = relay.workspace.join(FOLDER);
     postal::files::create_private_dir(&folder)?;
     let sizes: Vec<u64> = folder.read_dir()?.filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len())).collect();

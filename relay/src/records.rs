@@ -1,17 +1,19 @@
 //! The DNS records that a relay needs, and whether they are published.
 
+mod checks;
+
 use std::net::IpAddr;
 
+use futures_util::future::join_all;
+use postal::deliver::Source;
 use postal::dkim::Signer;
 use postal::dns::Resolver;
 use postal::retry::Failure;
-use postal::smtp::Transaction;
 use serde::Serialize;
 
+use self::checks::{check_dkim, check_dmarc, check_mx, check_spf, only};
 use crate::Config;
-
-const SPF: &str = "v=spf1 mx -all";
-const DMARC: &str = "v=DMARC1; p=reject";
+use crate::store::rules::hex_digest;
 
 #[derive(Serialize)]
 pub struct Record {
@@ -24,7 +26,7 @@ pub struct Record {
     pub finding: Finding,
 }
 
-#[derive(PartialEq, Serialize)]
+#[derive(Clone, PartialEq, Serialize)]
 #[serde(tag = "status", content = "detail", rename_all = "snake_case")]
 pub enum Finding {
     /// What is published does the job, though it may not be the text that we suggest.
@@ -35,37 +37,180 @@ pub enum Finding {
     Unknown(String),
 }
 
-pub async fn check(config: &Config, signer: &Signer, resolver: &Resolver) -> Vec<Record> {
-    let (domain, host) = (config.mail_domain.as_str(), config.hostname());
-    let record = |purpose, name: &str, kind, value: &str, found: Result<Finding, Failure>| {
+/// A record to publish, and whether mail works without it.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Advice {
+    #[serde(flatten)]
+    pub record: Record,
+    pub required: bool,
+    pub zone_line: String,
+}
+
+impl Advice {
+    fn new(
+        purpose: &'static str,
+        name: &str,
+        kind: &'static str,
+        value: &str,
+        found: Result<Finding, Failure>,
+    ) -> Self {
         let finding = found.unwrap_or_else(|failure| Finding::Unknown(failure.to_string()));
-        Record { purpose, name: name.into(), kind, value: value.into(), finding }
+        let record = Record { purpose, name: name.into(), kind, value: value.into(), finding };
+        Self { zone_line: record.zone_line(), record, required: true }
+    }
+
+    pub(crate) fn optional(self, purpose: &'static str) -> Self {
+        Self { record: Record { purpose, ..self.record }, required: false, ..self }
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        self.record.finding == Finding::Ok
+    }
+
+    pub(crate) fn fault(&self) -> Option<String> {
+        if let Finding::Wrong(why) = &self.record.finding { Some(why.clone()) } else { None }
+    }
+}
+
+/// The records that the shared domain needs, with these DKIM keys.
+pub async fn check(config: &Config, signer: &Signer, resolver: &Resolver) -> Vec<Record> {
+    let (mail, dkim) = tokio::join!(for_mail(config, resolver, &config.mail_domain), dkim(resolver, signer));
+    in_order(mail, dkim).into_iter().filter(|advice| advice.required).map(|advice| advice.record).collect()
+}
+
+/// Puts the DKIM records after SPF's.
+pub(crate) fn in_order(mut mail: Vec<Advice>, dkim: Vec<Advice>) -> Vec<Advice> {
+    let place = mail.iter().position(|advice| advice.record.purpose == "SPF").map_or(0, |place| place + 1);
+    mail.splice(place..place, dkim);
+    mail
+}
+
+pub(crate) async fn dkim(resolver: &Resolver, signer: &Signer) -> Vec<Advice> {
+    let check = async |(name, value): (String, String)| {
+        Advice::new("DKIM", &name, "TXT", &value, check_dkim(resolver, &name, &value).await)
     };
-    let (addresses, dmarc_name) = (resolver.addresses(host).await, format!("_dmarc.{domain}"));
-    let ips = addresses.clone().unwrap_or_default();
-    let ip = ips.first().map_or("THIS-HOSTS-ADDRESS".into(), IpAddr::to_string);
-    let kind = if ips.first().is_some_and(IpAddr::is_ipv6) { "AAAA" } else { "A" };
-    // Behind a smarthost the mail leaves from addresses that only its provider knows.
-    let (spf, senders) = match config.outbound.smtp {
-        Some(_) => ("v=spf1 mx include:YOUR-SMARTHOSTS-SPF-DOMAIN -all", &[][..]),
-        None => (SPF, &ips[..]),
-    };
-    let keys = signer.dns_records();
-    let (mx_found, spf_found, dmarc_found, keys_found) = tokio::join!(
-        check_mx(resolver, domain, host),
-        check_spf(resolver, domain, host, senders),
-        check_dmarc(resolver, &dmarc_name),
-        futures_util::future::join_all(keys.iter().map(|(name, value)| check_dkim(resolver, name, value))),
+    join_all(signer.dns_records().into_iter().map(check)).await
+}
+
+/// By which a customer shows that a domain is theirs.
+pub(crate) async fn proof(resolver: &Resolver, domain: &str, token: &str) -> Advice {
+    let (name, value) = (format!("_protege.{domain}"), format!("protege={token}"));
+    let found = resolver.txt(&name).await.map(|texts| texts.iter().any(|text| text.trim() == value));
+    Advice::new(
+        "proof of ownership",
+        &name,
+        "TXT",
+        &value,
+        found.map(|is_there| if is_there { Finding::Ok } else { Finding::Missing }),
+    )
+}
+
+/// This host, and a cluster's others, which the shared domain's MX records name.
+pub(crate) async fn own_hosts(config: &Config, resolver: &Resolver) -> Vec<String> {
+    let published = resolver.mx(&config.mail_domain).await.unwrap_or_default().into_iter().map(|(_, host)| host);
+    let mut hosts: Vec<_> =
+        published.filter(|_| config.database.url.is_some()).chain([config.hostname().into()]).collect();
+    hosts.sort();
+    hosts.dedup();
+    hosts
+}
+
+/// All but DKIM's, for the shared domain or for an account's.
+pub(crate) async fn for_mail(config: &Config, resolver: &Resolver, domain: &str) -> Vec<Advice> {
+    let (host, is_shared) = (config.hostname(), domain == config.mail_domain);
+    let (addresses, hosts) = tokio::join!(resolver.addresses(host), own_hosts(config, resolver));
+    let (ips, hosts) = (addresses.clone().unwrap_or_default(), if is_shared { vec![host.into()] } else { hosts });
+    let (spf, senders) = spf(config, domain, &ips);
+    let reports_name = format!("_smtp._tls.{domain}");
+    let (mx_found, spf_found, dmarc_found, reports_found) = tokio::join!(
+        check_mx(resolver, domain, &hosts),
+        check_spf(resolver, domain, host, &senders),
+        check_dmarc(resolver, domain),
+        resolver.txt(&reports_name),
     );
-    let host_found = addresses.map(|found| if found.is_empty() { Finding::Missing } else { Finding::Ok });
-    let mut records = vec![
-        record("host", host, kind, &ip, host_found),
-        record("MX", domain, "MX", &format!("10 {host}."), mx_found),
-        record("SPF", domain, "TXT", spf, spf_found),
-    ];
-    records.extend(keys.iter().zip(keys_found).map(|((name, value), found)| record("DKIM", name, "TXT", value, found)));
-    records.push(record("DMARC", &dmarc_name, "TXT", DMARC, dmarc_found));
+    let mut records = Vec::new();
+    if is_shared {
+        let ip = ips.first().map_or("THIS-HOSTS-ADDRESS".into(), IpAddr::to_string);
+        let kind = if ips.first().is_some_and(IpAddr::is_ipv6) { "AAAA" } else { "A" };
+        records.push(Advice::new("host", host, kind, &ip, addresses.map(any)));
+    }
+    records.extend(hosts.iter().map(|host| Advice::new("MX", domain, "MX", &format!("10 {host}."), mx_found.clone())));
+    let reports_found = reports_found.map(|texts| only(texts, "v=tlsrptv1").err().unwrap_or(Finding::Ok));
+    records.extend([
+        Advice::new("SPF", domain, "TXT", &spf, spf_found),
+        Advice::new(
+            "DMARC",
+            &format!("_dmarc.{domain}"),
+            "TXT",
+            &format!("v=DMARC1; p=reject; rua=mailto:dmarc@{domain}"),
+            dmarc_found,
+        ),
+        Advice::new("", &reports_name, "TXT", &format!("v=TLSRPTv1; rua=mailto:dmarc@{domain}"), reports_found)
+            .optional("TLS reports"),
+    ]);
+    if is_shared {
+        records.extend(sts(config, resolver).await.into_iter().flatten().chain(reverse(config, resolver).await));
+    }
     records
+}
+
+fn any(addresses: Vec<IpAddr>) -> Finding {
+    if addresses.is_empty() { Finding::Missing } else { Finding::Ok }
+}
+
+/// The record to suggest, and the addresses that it must let send.
+fn spf(config: &Config, domain: &str, own: &[IpAddr]) -> (String, Vec<IpAddr>) {
+    let sources: Vec<_> = config.delivery.sources.iter().map(|source| source.address).collect();
+    let listed: String = sources.iter().map(|ip| format!(" ip{}:{ip}", if ip.is_ipv4() { 4 } else { 6 })).collect();
+    // Behind a smarthost the mail leaves from addresses that only its provider knows.
+    let (mechanisms, senders) = match config.outbound.smtp {
+        Some(_) => ("mx include:YOUR-SMARTHOSTS-SPF-DOMAIN".into(), Vec::new()),
+        None => (format!("mx{listed}"), if sources.is_empty() { own.into() } else { sources }),
+    };
+    let mechanisms = if domain == config.mail_domain { mechanisms } else { format!("include:{}", config.mail_domain) };
+    (format!("v=spf1 {mechanisms} -all"), senders)
+}
+
+async fn sts(config: &Config, resolver: &Resolver) -> Option<[Advice; 2]> {
+    let (host, name) = (format!("mta-sts.{}", config.mail_domain), format!("_mta-sts.{}", config.mail_domain));
+    let value = format!("v=STSv1; id={:.16}", hex_digest(&[&config.sts_policy()?]));
+    let announced = resolver.txt(&name).await.map(|texts| match only(texts, "v=stsv1") {
+        Ok(text) if text.replace(' ', "").trim_end_matches(';') == value.replace(' ', "") => Finding::Ok,
+        Ok(_) => Finding::Wrong("its id is that of another policy".into()),
+        Err(finding) => finding,
+    });
+    Some([
+        Advice::new(
+            "MTA-STS",
+            &host,
+            "CNAME",
+            &format!("{}.", config.hostname()),
+            resolver.addresses(&host).await.map(any),
+        ),
+        Advice::new("MTA-STS", &name, "TXT", &value, announced),
+    ])
+}
+
+/// The reverse DNS of each address that mail leaves from.
+pub(crate) async fn reverse(config: &Config, resolver: &Resolver) -> Vec<Advice> {
+    let sources = match &config.delivery.sources[..] {
+        _ if config.outbound.smtp.is_some() => Vec::new(),
+        [] => {
+            let own = resolver.addresses(config.hostname()).await.unwrap_or_default().into_iter();
+            own.filter(|ip| postal::net::is_public(*ip) && config.delivery.uses(*ip))
+                .map(|ip| Source::new(ip, config.hostname()))
+                .collect()
+        }
+        listed => listed.into(),
+    };
+    let check = async |source: Source| {
+        let found = source.fault(resolver).await.map(|fault| fault.map_or(Finding::Ok, Finding::Wrong));
+        Advice::new("", &source.reverse_name(), "PTR", &format!("{}.", source.helo), found)
+            .optional("reverse DNS, which your host's provider sets")
+    };
+    join_all(sources.into_iter().map(check)).await
 }
 
 impl Record {
@@ -78,61 +223,4 @@ impl Record {
         };
         format!("{}. IN {} {value}", self.name, self.kind)
     }
-}
-
-async fn check_mx(resolver: &Resolver, domain: &str, host: &str) -> Result<Finding, Failure> {
-    let hosts: Vec<_> = resolver.mx(domain).await?.into_iter().map(|(_, host)| host).collect();
-    Ok(match () {
-        () if hosts.is_empty() => Finding::Missing,
-        () if hosts.iter().any(|found| found == host) => Finding::Ok,
-        () => Finding::Wrong(format!("it names only {}.", hosts.join(". and "))),
-    })
-}
-
-/// Evaluated as a receiver would, for mail from each of the host's addresses.
-async fn check_spf(resolver: &Resolver, domain: &str, host: &str, senders: &[IpAddr]) -> Result<Finding, Failure> {
-    if let Err(finding) = only(resolver.txt(domain).await?, "v=spf1") {
-        return Ok(finding);
-    }
-    for &peer in senders {
-        let mail_from = format!("postmaster@{domain}").parse().ok();
-        let transaction = Transaction { peer, helo: host.into(), tls: false, mail_from, recipients: Vec::new() };
-        if !postal::proof::verify(resolver, &transaction, b"\r\n", &[]).await.envelope_sender_verified {
-            return Ok(Finding::Wrong(format!("it does not let {peer} send")));
-        }
-    }
-    Ok(Finding::Ok)
-}
-
-async fn check_dkim(resolver: &Resolver, name: &str, ours: &str) -> Result<Finding, Failure> {
-    let key = |record: &str| (tag(record, "k").unwrap_or("rsa".into()), tag(record, "p"));
-    Ok(match only(resolver.txt(name).await?, "") {
-        Ok(record) if key(&record) == key(ours) => Finding::Ok,
-        Ok(_) => Finding::Wrong("it holds another key, or only a part of this one".into()),
-        Err(finding) => finding,
-    })
-}
-
-async fn check_dmarc(resolver: &Resolver, name: &str) -> Result<Finding, Failure> {
-    let is_policy = |policy: String| ["none", "quarantine", "reject"].contains(&policy.to_lowercase().as_str());
-    Ok(match only(resolver.txt(name).await?, "v=dmarc1") {
-        Ok(record) if tag(&record, "p").is_some_and(is_policy) => Finding::Ok,
-        Ok(_) => Finding::Wrong("it has no policy (p=)".into()),
-        Err(finding) => finding,
-    })
-}
-
-/// Receivers treat two records of a kind as an error (RFC 7208 §4.5, RFC 7489 §6.6.3).
-fn only(mut records: Vec<String>, prefix: &str) -> Result<String, Finding> {
-    records.retain(|record| record.to_lowercase().starts_with(prefix));
-    match records.pop() {
-        Some(record) if records.is_empty() => Ok(record),
-        Some(_) => Err(Finding::Wrong("there is more than one".into())),
-        None => Err(Finding::Missing),
-    }
-}
-
-fn tag(record: &str, name: &str) -> Option<String> {
-    let record: String = record.split_whitespace().collect();
-    record.split(';').find_map(|tag| Some(tag.strip_prefix(name)?.strip_prefix('=')?.into()))
 }

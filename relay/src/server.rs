@@ -6,17 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use axum::Router;
 use postal::lock::Lock;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::admin::Admin;
 use crate::courier::Courier;
 use crate::http::Http;
 use crate::inbound::Inbound;
 use crate::operator::{self, Instance};
 use crate::shared::Relay;
-use crate::{Config, janitor, keys, migrate, store, tls};
+use crate::{Config, janitor, journal, keys, migrate, tls};
 
 /// How long deliveries under way may take to finish. One that is cut off is tried again at the next start.
 const DRAIN: Duration = Duration::from_secs(20);
@@ -32,7 +34,13 @@ pub struct Server {
 
 impl Server {
     pub async fn start(workspace: &Path, config: Config) -> Result<Self> {
-        let store = store::open_configured(workspace, &config.database)?;
+        Self::start_with(workspace, config, |_| Router::new()).await
+    }
+
+    /// `routes` gives the operator's pages and API, which the HTTP listener serves below `/console`, `/assets` and `/v1`.
+    pub async fn start_with(workspace: &Path, config: Config, routes: fn(Arc<Admin>) -> Router) -> Result<Self> {
+        let admin = Admin::with_config(workspace, config.clone())?;
+        let store = admin.engine.store();
         let Some(mut lock) = Lock::acquire(&operator::lock_file(workspace)).await? else {
             bail!("another relay is already running in {}", workspace.display());
         };
@@ -40,11 +48,11 @@ impl Server {
             migrate::ensure_nothing_left_behind(workspace).await?;
             keys::share(workspace, &config, cluster).await?;
         }
-        let relay = Relay::open(workspace, config, store)?;
+        let relay = Relay::open(workspace, admin.clone())?;
         let config = &relay.config;
         relay.store.resume(config.aliases).await?;
         let (courier, acceptor) = (Courier::new(&relay)?, tls::acceptor(&relay)?);
-        let http = Http::new(&relay, config.http.tls.then(|| acceptor.clone()))?;
+        let http = Http::new(&relay, config.http.tls.then(|| acceptor.clone()), routes(admin))?;
         let orders = janitor::watch_orders(&relay)?;
         let smtp = postal::smtp::Server {
             settings: config.smtp.clone(),
@@ -64,6 +72,8 @@ impl Server {
         parts.spawn(courier.run());
         parts.spawn(janitor::run(relay.clone()));
         parts.spawn(janitor::follow_clock(relay.clone()));
+        parts.spawn(janitor::watch_domains(relay.clone()));
+        parts.spawn(journal::run(relay.clone()));
         parts.spawn(orders);
         let membership = AbortOnDropHandle::new(tokio::spawn(janitor::follow_cluster(relay.clone())));
         Ok(Self { instance, relay, parts, membership, _lock: lock })
@@ -81,6 +91,7 @@ impl Server {
         let drained = async {
             while self.parts.join_next().await.is_some() {}
             self.relay.tasks.wait().await;
+            journal::flush(&self.relay).await;
             let _ = self.relay.store.scrub().await;
             self.membership.abort();
             if let Some(cluster) = self.relay.store.cluster() {

@@ -5,6 +5,7 @@ mod login;
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use postal::frame::control::{Control, Outcome, Status};
@@ -31,7 +32,7 @@ enum End {
     /// Likewise, for what the store turned down.
     Denied(String),
     Replaced,
-    /// An order may have lifted what the last login was refused.
+    /// An order may have lifted what this socket was refused. A gateway that logs in again also sends what has waited.
     Reconsidered,
     Stopping,
     Link(link::Error),
@@ -50,8 +51,8 @@ struct Session {
     reader: Reader,
     challenge: Option<login::Pending>,
     keys: HashSet<PublicKey>,
-    /// A key or an alias was turned down.
-    was_refused: bool,
+    /// A key or an alias was turned down, or a mail put off.
+    was_refused: Arc<AtomicBool>,
     /// From the first login on, with the task that feeds it.
     outlet: Option<(Arc<Outlet>, AbortOnDropHandle<()>)>,
     /// Submissions past the window wait here, unread.
@@ -67,7 +68,7 @@ pub async fn serve(relay: Arc<Relay>, network: String, (writer, reader): (Writer
         reader,
         challenge: None,
         keys: HashSet::new(),
-        was_refused: false,
+        was_refused: Arc::default(),
         outlet: None,
         window,
     };
@@ -144,7 +145,7 @@ impl Session {
             return Err(End::Denied("blocked".into()));
         }
         self.keys.iter().for_each(|key| self.relay.sessions.wake(*key));
-        if self.was_refused { Err(End::Reconsidered) } else { Ok(()) }
+        if self.was_refused.load(Relaxed) { Err(End::Reconsidered) } else { Ok(()) }
     }
 
     async fn refuse(&self, code: String) -> (u16, &'static str) {
@@ -169,7 +170,7 @@ impl Session {
         let weight = stream.body.len().clamp(WINDOW_BYTES / WINDOW, WINDOW_BYTES) as u32;
         let room = self.window.clone().acquire_many_owned(weight).await;
         let (relay, writer, network) = (self.relay.clone(), self.writer.clone(), self.network.clone());
-        let logged_in = self.keys.contains(&start.key);
+        let (logged_in, was_refused) = (self.keys.contains(&start.key), self.was_refused.clone());
         self.relay.tasks.spawn(async move {
             let results = match (logged_in, stream.too_large) {
                 (true, true) if stream.crowded_out => {
@@ -181,6 +182,7 @@ impl Session {
                 (_, true) => submit::all(&start.recipients, Status::Failed, "the message is too large for the relay"),
                 _ => submit::take(&relay, id, (start, stream.start().unwrap_or_default()), stream.body, network).await,
             };
+            was_refused.fetch_or(results.iter().any(|outcome| outcome.status == Status::Deferred), Relaxed);
             let refusal = |outcome: &Outcome| (outcome.status != Status::Queued).then(|| outcome.detail.clone());
             let answer = match version {
                 Version::One => plain_result(stream.id, results.iter().find_map(refusal)),

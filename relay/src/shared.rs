@@ -14,6 +14,8 @@ use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::admin::Admin;
+use crate::journal::Journal;
 use crate::metrics::Metrics;
 use crate::registry::Registry;
 use crate::store::{self, Store};
@@ -30,12 +32,16 @@ pub struct Relay {
     pub passport: Passport,
     pub resolver: Resolver,
     pub store: Arc<dyn Store>,
+    pub admin: Arc<Admin>,
+    pub journal: Journal,
     pub sessions: Registry,
     pub metrics: Metrics,
     pub logins: Limiter<String>,
     pub arriving: Arc<Semaphore>,
     /// The outbound queue has changed.
     pub queued: Notify,
+    /// Some letters may have expired early.
+    pub expired: Notify,
     /// The operator may have given an order.
     pub ordered: Notify,
     /// What is blocked. Sent anew after each of the operator's orders.
@@ -46,17 +52,21 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn open(workspace: &Path, config: Config, store: Arc<dyn Store>) -> anyhow::Result<Arc<Self>> {
+    pub fn open(workspace: &Path, admin: Arc<Admin>) -> anyhow::Result<Arc<Self>> {
+        let config = admin.config.clone();
         Ok(Arc::new(Self {
             workspace: workspace.into(),
             passport: keys::passport(workspace)?,
-            resolver: Resolver::new(&config.dns.servers)?,
-            store,
+            resolver: admin.resolver.clone(),
+            store: admin.engine.store(),
+            admin,
+            journal: Journal::default(),
             sessions: Registry::default(),
             metrics: Metrics::default(),
             logins: Limiter::new(config.limits.logins_per_minute, Duration::from_secs(60)),
             arriving: Semaphore::new(config.smtp.max_message_size.saturating_mul(LARGEST_SUBMISSIONS)).into(),
             queued: Notify::new(),
+            expired: Notify::new(),
             ordered: Notify::new(),
             orders: watch::Sender::default(),
             stop: CancellationToken::new(),

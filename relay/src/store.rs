@@ -1,10 +1,22 @@
 //! Everything a relay remembers. Each operation is whole: it is on disk when it returns, or did not happen.
 
+pub(crate) mod accounts;
 mod cluster;
+pub(crate) mod credentials;
+pub(crate) mod domains;
+pub(crate) mod engine;
+mod enrolment;
+pub(crate) mod invites;
+pub(crate) mod mailboxes;
+pub(crate) mod places;
+pub(crate) mod policies;
+pub(crate) mod portable;
 pub(crate) mod postgres;
 mod records;
-mod rules;
+pub(crate) mod reports;
+pub(crate) mod rules;
 pub(crate) mod sqlite;
+pub(crate) mod trail;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -25,9 +37,7 @@ pub fn open(workspace: &Path) -> anyhow::Result<Arc<dyn Store>> {
 
 /// The store that `[database]` chooses.
 pub fn open_configured(workspace: &Path, database: &Database) -> anyhow::Result<Arc<dyn Store>> {
-    let Some(shared) = postgres::Postgres::open(workspace, database)? else { return open(workspace) };
-    postal::files::create_private_dir(&workspace.join("data"))?;
-    Ok(Arc::new(shared))
+    Ok(engine::Engine::open(workspace, database)?.store())
 }
 
 pub(crate) fn sqlite_file(workspace: &Path) -> PathBuf {

@@ -6,8 +6,13 @@ use postal::frame::stream::{SubmissionPurpose, SubmissionStart};
 use postal::retry::Failure;
 use postal::{proof, wire};
 
+use crate::admin::Account;
+use crate::config::Limits;
+use crate::feedback::ID_MARK;
 use crate::shared::{Relay, off_thread};
-use crate::store::{Audience, Result, Submission};
+use crate::store::engine::run;
+use crate::store::trail::{self, Event, Step};
+use crate::store::{Audience, Result, Submission, Submitted, Terms, accounts, domains, mailboxes};
 
 /// The fields by which a reader is told who sent a mail.
 const ORIGINATORS: [&str; 4] = ["From", "Sender", "Resent-From", "Resent-Sender"];
@@ -25,9 +30,24 @@ pub async fn take(
     network: String,
 ) -> Vec<Outcome> {
     let known = start.recipients.iter().filter(|to| relay.config.known_recipients.contains(to)).cloned().collect();
-    let audience = Audience { is_staff: purpose.to_staff, known };
-    let (key, recipients) = (start.key, start.recipients.clone());
-    let outcomes = queue(relay, id, start, audience, raw, network).await.unwrap_or_else(|failure| match failure {
+    let (key, recipients) = (start.key.to_string(), start.recipients.clone());
+    let account = run!(look_up relay.admin.engine, accounts::of_key(key)).map_err(Failure::temporary);
+    let queued = match &account {
+        Ok(Some(account)) => {
+            queue(
+                relay,
+                account,
+                (id, start),
+                Audience { is_staff: purpose.to_staff, known, terms: None },
+                raw,
+                network,
+            )
+            .await
+        }
+        Ok(None) => Err(Failure::permanent("this key has been released")),
+        Err(failure) => Err(failure.clone()),
+    };
+    let outcomes = queued.unwrap_or_else(|failure| match failure {
         Failure::Permanent { detail } => all(&recipients, Status::Failed, &detail),
         Failure::Temporary { detail, .. } => {
             tracing::error!(error = detail, "cannot queue a submission");
@@ -36,7 +56,8 @@ pub async fn take(
     });
     let refused: Vec<_> = outcomes.iter().filter(|o| matches!(o.status, Status::Failed | Status::Deferred)).collect();
     if let Some(first) = refused.first() {
-        tracing::info!(%key, reason = first.detail, "submission refused");
+        let account = account.ok().flatten().map(|account| account.name);
+        tracing::info!(account, key, reason = first.detail, "submission refused");
         relay.metrics.submissions_refused.add(refused.len());
     }
     relay.queued.notify_one();
@@ -45,8 +66,8 @@ pub async fn take(
 
 async fn queue(
     relay: &Relay,
-    id: String,
-    start: SubmissionStart,
+    account: &Account,
+    (id, start): (String, SubmissionStart),
     audience: Audience,
     raw: Vec<u8>,
     network: String,
@@ -55,11 +76,16 @@ async fn queue(
     if recipients.len() > config.smtp.max_recipients {
         return Err(Failure::permanent(format!("more than {} recipients", config.smtp.max_recipients)));
     }
+    let allowances = relay.admin.allowances(account);
+    let is_full = account.queue_bytes.unsigned_abs() >= allowances.quota_bytes;
+    if let Some(why) = account.stoppage().or(is_full.then(|| "this account's queue at the relay is full".into())) {
+        return Ok(all(&recipients, Status::Deferred, &why));
+    }
     let mut seen = std::collections::HashSet::new();
     recipients.retain(|recipient| seen.insert(recipient.clone()));
     // It names the key, for whoever reports abuse, and not the gateway's network address.
-    let trace =
-        format!("Received: from {key}\r\n\tby {};\r\n\t{}\r\n", config.hostname(), chrono::Utc::now().to_rfc2822());
+    let (mail, date) = (trail::new_id(), chrono::Utc::now().to_rfc2822());
+    let trace = format!("Received: from {key}\r\n\tby {}\r\n\t{ID_MARK}{mail};\r\n\t{date}\r\n", config.hostname());
     let read = move || {
         let raw = wire::with_crlf(&raw);
         originators(&raw).map(|senders| (senders, [trace.as_bytes(), &raw].concat()))
@@ -68,11 +94,52 @@ async fn queue(
     let (mut senders, raw) = off_thread(read).await?.ok_or_else(unclear)?;
     senders.push(mail_from.clone());
     senders.dedup();
-    if let Some(foreign) = senders.iter().find(|sender| sender.domain() != config.mail_domain) {
-        return Err(Failure::permanent(format!("this key may not send as {foreign}")));
+    for sender in senders.iter().filter(|sender| sender.domain() != config.mail_domain) {
+        let domain = sender.domain();
+        let proven = run!(look_up relay.admin.engine, domains::proven(domain)).map_err(Failure::temporary)?;
+        if proven.is_none_or(|domain| domain.account != account.name) {
+            return Err(Failure::permanent(format!("this key may not send as {sender}")));
+        }
     }
-    let submission = Submission { key, id, mail_from, senders, recipients, raw, network, limits: config.limits };
-    relay.store.submit_to(submission, audience).await
+    let message = Event::new(&mail, &account.name, Step::Queued, &mail_from, None).of(&raw).message;
+    let event = |step, to: &Address| Event {
+        message: message.clone(),
+        ..Event::new(&mail, &account.name, step, &mail_from, Some(to))
+    };
+    if let Some(why) = config.spam.judge_outbound(&account.name, &mail_from, &raw).await {
+        // A reply may quote the spam that it answers, and a stranger is not to get an account paused that way.
+        let (key, mut counts) = (key.to_string(), !audience.is_staff);
+        for to in &recipients {
+            let is_cold = counts && !run!(look_up relay.admin.engine, mailboxes::has_written(key, to)).unwrap_or(true);
+            relay.journal.note(Event { counts: is_cold.into(), ..event(Step::Spam, to).saying(&why) });
+            counts &= !is_cold;
+        }
+        return Err(Failure::permanent(format!("the relay takes it for spam: {why}")));
+    }
+    let (mail_per_day, cold_per_day, shared_domain) =
+        (allowances.mail_per_day, allowances.cold_per_day, config.mail_domain.clone());
+    let audience = Audience {
+        terms: Some(Terms { account: account.name.clone(), shared_domain, mail_per_day, cold_per_day }),
+        ..audience
+    };
+    let limits = limits_for(account, config.limits);
+    let submission = Submission { key, id, mail_from: mail_from.clone(), senders, recipients, raw, network, limits };
+    let Submitted { outcomes, queued } = relay.admin.engine.submit(submission, audience).await?;
+    queued
+        .iter()
+        .for_each(|(to, is_cold)| relay.journal.note(event(if *is_cold { Step::Cold } else { Step::Queued }, to)));
+    Ok(outcomes)
+}
+
+/// A limit that the operator has set for an account replaces those of its kind for a key and a network address.
+fn limits_for(account: &Account, mut limits: Limits) -> Limits {
+    if account.mail_per_day.is_some() {
+        (limits.mail_per_key, limits.mail_per_address) = (u32::MAX, u32::MAX);
+    }
+    if account.cold_per_day.is_some() {
+        (limits.unsolicited_per_key, limits.unsolicited_per_address) = (u32::MAX, u32::MAX);
+    }
+    Limits { bytes_per_key: account.quota_bytes.unwrap_or(limits.bytes_per_key), ..limits }
 }
 
 /// `None` unless every mail reader would find the same senders.

@@ -18,7 +18,10 @@ pub fn acceptor(relay: &Arc<Relay>) -> Result<TlsAcceptor> {
     if config.acme.enabled {
         let renewal = Renewal {
             certs,
-            hostname: config.hostname().into(),
+            names: [config.hostname().into()]
+                .into_iter()
+                .chain(config.sts_policy().map(|_| format!("mta-sts.{}", config.mail_domain)))
+                .collect(),
             directory: config.acme.directory.clone(),
             listen: config.acme.listen.unwrap_or((config.http.listen.ip(), 80).into()),
             root_cert: config.acme.root_cert.as_ref().map(|path| workspace.join(path)),

@@ -14,6 +14,7 @@ pub struct Mail {
     pub number: u64,
     /// The number of its thread's first mail, which also names its sender.
     pub thread: u64,
+    /// A name at the shared domain, or a whole address.
     pub alias: String,
     pub request: &'static str,
 }
@@ -28,7 +29,7 @@ impl Mail {
     }
 
     pub fn recipient(&self) -> String {
-        format!("{}@{DOMAIN}", self.alias)
+        if self.alias.contains('@') { self.alias.clone() } else { format!("{}@{DOMAIN}", self.alias) }
     }
 
     /// About 2 KB, and the same at every attempt.

@@ -9,6 +9,7 @@ mod memories;
 mod messages;
 mod personas;
 mod problem;
+pub(crate) mod relay;
 mod sending;
 mod threads;
 mod v0;

@@ -109,8 +109,9 @@ fn check_persona(report: &mut Report, gateway: &Gateway, persona: &Persona) {
         let detail = format!("persona.json of {label} has unknown keys: {}", listed(unknown));
         report.warn("personas", detail, "check their spelling against docs/personas.md");
     }
-    let elsewhere =
-        |alias: &&String| gateway.personas.address_for(alias).is_some_and(|address| address.domain() != domain);
+    let elsewhere = |alias: &&String| {
+        gateway.personas.address_for(alias).is_some_and(|address| !gateway.personas.serves(address.domain()))
+    };
     for alias in profile.aliases.iter().filter(elsewhere) {
         report.warn(
             "personas",

@@ -5,6 +5,7 @@ mod chat;
 mod control;
 mod daemon;
 mod doctor;
+mod domain;
 mod draft;
 mod errand;
 mod gap;
@@ -135,6 +136,9 @@ enum Command {
     /// See how mail is read
     #[command(subcommand)]
     Mail(mail::Command),
+    /// Answer for more domains, and prove them to the relay
+    #[command(subcommand)]
+    Domain(domain::Command),
     /// Run a relay, or join one
     #[command(subcommand)]
     Relay(relay::Command),
@@ -263,6 +267,7 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Queue(command) => queue::run(command, &*open()?, out).await,
         Command::Draft(command) => draft::run(command, &*open()?, out).await,
         Command::Mail(command) => mail::run(command, out.json).await,
+        Command::Domain(command) => domain::run(command, &workspace, out).await,
         Command::Relay(command) => relay::run(command, &workspace, out).await,
         Command::Init => setup::init(&workspace, out),
         Command::Setup(arguments) => setup::setup(arguments, &workspace, out).await,

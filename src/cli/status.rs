@@ -49,7 +49,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
         });
         let mut lines = vec![
             format!("Gateway   {state}"),
-            format!("Personas  {personas} at {}", gateway.config.mail_domain),
+            format!("Personas  {personas} at {}", gateway.personas.domains().collect::<Vec<_>>().join(", ")),
             format!("People    {identities}"),
             format!("Memory    {}", super::memory::describe(&memory)),
             format!("Model     {}", gateway.config.model.describe()),

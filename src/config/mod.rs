@@ -85,6 +85,7 @@ pub struct Config {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Additions {
+    pub other_domains: Vec<Domain>,
     pub model: model::Tuning,
     pub memory: memory::MemoryModel,
     pub limits: limits::FloodLimits,
@@ -97,6 +98,10 @@ pub(crate) struct Additions {
     pub inboxes: inboxes::InboxSettings,
     pub hooks: BTreeMap<String, hooks::LaterEvents>,
 }
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Domain(#[serde(deserialize_with = "domain")] pub String);
 
 /// `protege.toml` as it is written.
 #[derive(Default, Deserialize)]
@@ -122,6 +127,8 @@ struct File {
     hooks: BTreeMap<String, Hook>,
     retention: Retention,
     /// These are checked here, and used from [`Additions`].
+    #[serde(rename = "other_domains")]
+    _other_domains: Vec<Domain>,
     #[serde(rename = "spam")]
     _spam: postal::spam::Filter,
     #[serde(rename = "knowledge")]

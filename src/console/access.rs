@@ -23,7 +23,7 @@ use crate::operations::members::{self, LINK_LIFETIME};
 use crate::store::Teammate;
 use crate::team::{self, sign_in};
 
-const SESSION_LIFETIME: Duration = Duration::from_hours(14 * 24);
+pub const SESSION_LIFETIME: Duration = Duration::from_hours(14 * 24);
 const CSRF_HEADER: &str = "X-CSRF-Token";
 
 /// A request with a session. A handler gets the gateway only through one.
@@ -207,7 +207,7 @@ async fn session(gateway: &Gateway, headers: &HeaderMap) -> Result<Option<(Strin
     Ok(member.map(|member| (secret, member)))
 }
 
-fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
+pub fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
     let mut cookies =
         headers.get_all(header::COOKIE).into_iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
     cookies
@@ -224,7 +224,7 @@ fn asked_for(headers: &HeaderMap) -> Option<Url> {
 }
 
 /// Cookies know no ports, so two gateways on one host would log each other out.
-fn cookie_name(headers: &HeaderMap) -> String {
+pub fn cookie_name(headers: &HeaderMap) -> String {
     format!("protege_{}", asked_for(headers).and_then(|url| url.port()).unwrap_or(0))
 }
 

@@ -127,7 +127,7 @@ fn brand() -> Markup {
     html! { a.brand href="/" { img src="/assets/icon.svg" alt="" width="24" height="24"; "Protege" } }
 }
 
-fn document(title: &str, body: Markup) -> Markup {
+pub fn document(title: &str, body: Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -143,7 +143,7 @@ fn document(title: &str, body: Markup) -> Markup {
     }
 }
 
-/// Adds the headers that confine a page. A failure stays text for the script, and becomes a page for a person.
+/// Confines a page. A failure stays text for the script, and becomes a page for a person.
 pub async fn dress(State(has_provider): State<bool>, request: Request, next: Next) -> Response {
     let is_page = request.method().is_safe();
     let mut response = next.run(request).await;
@@ -159,6 +159,10 @@ pub async fn dress(State(has_provider): State<bool>, request: Request, next: Nex
         };
         response = (status, failure_page(status, &text, has_provider)).into_response();
     }
+    confine(response).await
+}
+
+pub async fn confine(mut response: Response) -> Response {
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }

@@ -27,6 +27,7 @@ mod personas;
 mod place;
 mod plot;
 mod queue;
+pub(crate) mod relay;
 mod reports;
 mod rules;
 mod summaries;
@@ -63,6 +64,12 @@ const ASSETS: [(&str, &str, &str); 3] = [
     ("/assets/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];
 
+fn assets() -> Router {
+    ASSETS.into_iter().fold(Router::new(), |routes, (path, media_type, content)| {
+        routes.route(path, get(async move || ([(CONTENT_TYPE, media_type)], content)))
+    })
+}
+
 pub fn routes(gateway: &Arc<Gateway>) -> Router {
     let pages = [
         composer::routes(gateway),
@@ -96,15 +103,12 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         why::routes(),
     ];
     let private = pages.into_iter().fold(access::logout(), Router::merge);
-    let assets = ASSETS.into_iter().fold(Router::new(), |routes, (path, media_type, content)| {
-        routes.route(path, get(async move || ([(CONTENT_TYPE, media_type)], content)))
-    });
     private
         // A form writes a byte as up to three.
         .layer(DefaultBodyLimit::max(4 * LARGEST_FILE as usize))
         .route_layer(middleware::from_fn_with_state(gateway.clone(), access::admit))
         .merge(access::login(gateway))
-        .merge(assets)
+        .merge(assets())
         .route_layer(middleware::from_fn_with_state(gateway.clone(), access::guard))
         .fallback(async || Failure::from(not_found("page")))
         .layer(middleware::from_fn_with_state(gateway.additions().desk.sign_in.is_some(), frame::dress))

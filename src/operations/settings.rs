@@ -26,6 +26,12 @@ impl Settings {
         Ok(())
     }
 
+    /// Without any item, the key is removed.
+    pub(crate) fn set_list<'a>(&mut self, key: &str, items: impl Iterator<Item = &'a str>) -> Result<()> {
+        let list: toml_edit::Array = items.collect();
+        if list.is_empty() { self.remove(key) } else { self.set(key, list) }
+    }
+
     pub fn remove(&mut self, key: &str) -> Result<()> {
         if self.has(key) {
             self.place(key).map(|(table, name)| table.remove(name))?;

@@ -145,8 +145,13 @@ impl Registry {
 
     pub(super) fn add_to(&self, aliases: &mut Vec<String>, alias: &str, persona: &str) -> Result<()> {
         let address = alias::parse(alias, &self.domain)?;
-        ensure!(address.domain() == self.domain, "alias {address} is not at mail_domain, which is {}", self.domain);
-        if let Some(holder) = self.at(&address).filter(|holder| holder.id() != persona) {
+        ensure!(
+            self.serves(address.domain()),
+            "alias {address} is not at mail_domain, which is {}, or in other_domains",
+            self.domain
+        );
+        let held = |address: Address| Some((self.at(&address).filter(|holder| holder.id() != persona)?, address));
+        if let Some((holder, address)) = self.addresses_of(alias)?.into_iter().find_map(held) {
             let claimant = self.get(persona).map_or("the new persona".into(), |claimant| claimant.label());
             bail!("alias {address} belongs to {}, so {claimant} cannot have it", holder.label());
         }

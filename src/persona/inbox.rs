@@ -35,8 +35,9 @@ impl Registry {
         if let Some(existing) = self.any(is_same) {
             return Ok((existing, false));
         }
-        let address = super::alias::parse(alias, &self.domain)?;
-        anyhow::ensure!(self.at(&address).is_none(), AddressTaken(address.to_string()));
+        for address in self.addresses_of(alias)? {
+            anyhow::ensure!(self.at(&address).is_none(), AddressTaken(address.to_string()));
+        }
         let persona = self.make_in(&turn, name, &[alias.into()], &Additions::default(), |_, mut profile| {
             profile.unknown.extend([("model".into(), json!({"provider": "none"})), ("inbox".into(), json!(notes))]);
             Ok(profile)

@@ -55,7 +55,7 @@ pub(crate) const RULES_FILE: &str = "rules.toml";
 pub struct Persona {
     pub profile: Profile,
     pub folder: PathBuf,
-    /// Its aliases at our domain, in the order listed.
+    /// Its aliases at our domains, in the order listed.
     pub aliases: Vec<Address>,
     /// Those of its aliases that the relay has refused.
     refused: parking_lot::Mutex<Vec<RefusedAlias>>,
@@ -149,7 +149,9 @@ impl Persona {
 
     /// Whether `address` is listed as its own, but is someone else's at the relay.
     pub fn has_lost(&self, address: &Address) -> bool {
-        self.refused.lock().iter().any(|refused| refused.taken && refused.address.name() == address.name())
+        self.refused.lock().iter().any(|refused| {
+            refused.taken && (refused.address.name(), refused.address.domain()) == (address.name(), address.domain())
+        })
     }
 
     pub fn passport_file(&self) -> PathBuf {

@@ -41,6 +41,7 @@ impl std::fmt::Display for Problem {
 pub struct Registry {
     pub(super) folder: PathBuf,
     pub(super) domain: String,
+    others: Vec<String>,
     state: RwLock<State>,
     /// Held during a scan.
     next_rescan: Mutex<Instant>,
@@ -54,7 +55,7 @@ pub struct Registry {
 #[derive(Default)]
 struct State {
     entries: BTreeMap<String, Entry>,
-    /// Local parts, to persona ids.
+    /// Addresses without their tags, to persona ids.
     routes: HashMap<String, String>,
     problems: Vec<Problem>,
     /// Those that this process has made since the last scan began, which that scan may have missed.
@@ -65,7 +66,7 @@ impl State {
     fn add(&mut self, entry: Entry) {
         let Some(persona) = entry.last_good.clone() else { return };
         for address in persona.aliases.iter().chain([&persona.profile.email_address]) {
-            self.routes.entry(address.name().into()).or_insert(persona.id().into());
+            self.routes.entry(untagged(address)).or_insert(persona.id().into());
         }
         self.entries.entry(persona.id().into()).or_insert(entry);
     }
@@ -80,11 +81,37 @@ struct Entry {
 
 impl Registry {
     pub fn open(folder: PathBuf, domain: String) -> Self {
+        Self::open_for(folder, domain, Vec::new())
+    }
+
+    /// Key addresses are at `domain`, and aliases may be at the `listed` domains too.
+    pub(crate) fn open_for(folder: PathBuf, domain: String, listed: Vec<String>) -> Self {
+        let mut others = Vec::new();
+        for other in listed {
+            others.extend((other != domain && !others.contains(&other)).then_some(other));
+        }
         let (state, next_rescan, changed) = (RwLock::default(), Mutex::new(Instant::now()), watch::Sender::new(()));
         let (last_turn, known_to_relay) = Default::default();
-        let registry = Self { folder, domain, state, next_rescan, changed, last_turn, known_to_relay };
+        let registry = Self { folder, domain, others, state, next_rescan, changed, last_turn, known_to_relay };
         registry.refresh();
         registry
+    }
+
+    /// `mail_domain`, and then `other_domains`.
+    pub(crate) fn domains(&self) -> impl Iterator<Item = &str> {
+        [&self.domain].into_iter().chain(&self.others).map(String::as_str)
+    }
+
+    pub(crate) fn serves(&self, domain: &str) -> bool {
+        self.domains().any(|ours| ours == domain)
+    }
+
+    /// A bare alias is at each of our domains, and a full one only at its own, if that is ours.
+    pub(super) fn addresses_of(&self, listed: &str) -> Result<Vec<Address>> {
+        let mut addresses = self.domains().map(|domain| alias::parse(listed, domain)).collect::<Result<Vec<_>>>()?;
+        addresses.dedup();
+        addresses.retain(|address| self.serves(address.domain()));
+        Ok(addresses)
     }
 
     /// Oldest first.
@@ -127,7 +154,7 @@ impl Registry {
     /// The persona that `address` reaches, by key or alias, with any plus tag.
     pub fn at(&self, address: &Address) -> Option<Arc<Persona>> {
         let state = self.state.read();
-        let id = state.routes.get(address.name()).filter(|_| address.domain() == self.domain)?;
+        let id = state.routes.get(&untagged(address))?;
         state.entries.get(id)?.last_good.clone()
     }
 
@@ -137,7 +164,7 @@ impl Registry {
 
     /// As [`Self::at`], for deciding on a recipient.
     pub fn route(&self, address: &Address) -> Lookup {
-        if address.domain() != self.domain {
+        if !self.serves(address.domain()) {
             return Lookup::Unknown;
         }
         self.look_up(|| self.at(address))
@@ -215,14 +242,17 @@ impl Registry {
         let profile = Profile::load(&folder.join(PROFILE_FILE), &self.domain)?;
         let mut aliases = Vec::new();
         for listed in profile.aliases.iter().filter(|listed| !listed.trim().is_empty()) {
-            let address = alias::parse(listed, &self.domain)?;
-            if address.domain() == self.domain && !aliases.contains(&address) {
-                aliases.push(address);
+            for address in self.addresses_of(listed)? {
+                aliases.extend((!aliases.contains(&address)).then_some(address));
             }
         }
         let texts = before.map(|persona| persona.texts.clone()).unwrap_or_default();
         Ok(Persona::new(profile, super::Additions::load(&folder.join(PROFILE_FILE))?, folder, aliases, texts))
     }
+}
+
+fn untagged(address: &Address) -> String {
+    format!("{}@{}", address.name(), address.domain())
 }
 
 fn by_age(mut personas: Vec<Arc<Persona>>) -> Vec<Arc<Persona>> {
@@ -236,21 +266,21 @@ fn routes(
     before: &HashMap<String, String>,
 ) -> (HashMap<String, String>, Vec<Problem>) {
     let personas = by_age(entries.values().filter_map(|entry| entry.last_good.clone()).collect());
-    let (mut holders, mut problems) = (HashMap::<&str, &Persona>::new(), Vec::new());
+    let (mut holders, mut problems) = (HashMap::<String, &Persona>::new(), Vec::new());
     for persona in &personas {
         for address in persona.aliases.iter().chain([&persona.profile.email_address]) {
-            let holder = holders.entry(address.name()).or_insert(persona);
+            let holder = holders.entry(untagged(address)).or_insert(persona);
             if holder.id() != persona.id() {
                 let (first, second) = (holder.label(), persona.label());
                 problems
                     .push(Problem::DuplicateAlias(format!("alias {address} is claimed by both {first} and {second}")));
-                if before.get(address.name()).is_some_and(|id| id == persona.id()) {
+                if before.get(&untagged(address)).is_some_and(|id| id == persona.id()) {
                     *holder = persona;
                 }
             }
         }
     }
-    (holders.into_iter().map(|(name, persona)| (name.into(), persona.id().into())).collect(), problems)
+    (holders.into_iter().map(|(name, persona)| (name, persona.id().into())).collect(), problems)
 }
 
 fn link_deployments(entries: &BTreeMap<String, Entry>, folder: &Path) -> Vec<Problem> {

@@ -5,9 +5,12 @@ use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 const A: u16 = 1;
+const PTR: u16 = 12;
 const MX: u16 = 15;
 const TXT: u16 = 16;
 const AAAA: u16 = 28;
+const TLSA: u16 = 52;
+const AUTHENTIC_DATA: u8 = 0x20;
 const SERVFAIL: u8 = 2;
 const NXDOMAIN: u8 = 3;
 
@@ -16,6 +19,7 @@ struct Zone {
     records: HashMap<(String, u16), Vec<Vec<u8>>>,
     errors: HashMap<String, u8>,
     silent: HashSet<String>,
+    signed: HashSet<String>,
     queries: Vec<String>,
     time_to_live: u16,
     closed: bool,
@@ -59,10 +63,7 @@ impl Dns {
 
     /// Preference and host; the host `.` makes a null MX.
     pub fn set_mx(&self, name: &str, hosts: &[(u16, &str)]) {
-        let record = |(preference, host): &(u16, &str)| {
-            let labels = host.split('.').filter(|label| !label.is_empty()).map(str::as_bytes);
-            preference.to_be_bytes().into_iter().chain(labels.flat_map(counted)).chain([0]).collect()
-        };
+        let record = |(preference, host): &(u16, &str)| [&preference.to_be_bytes()[..], &encoded(host)].concat();
         self.set(name, MX, hosts.iter().map(record));
     }
 
@@ -74,6 +75,22 @@ impl Dns {
         });
         self.set(name, A, octets.clone().filter(|octets| octets.len() == 4));
         self.set(name, AAAA, octets.filter(|octets| octets.len() == 16));
+    }
+
+    /// The reverse DNS of an IPv4 address.
+    pub fn set_ptr(&self, address: &str, host: &str) {
+        let reversed = address.rsplit('.').collect::<Vec<_>>().join(".");
+        self.set(&format!("{reversed}.in-addr.arpa"), PTR, [encoded(host)].into_iter());
+    }
+
+    /// One record: its usage, selector and matching type, and its data.
+    pub fn set_tlsa(&self, name: &str, kind: [u8; 3], data: &[u8]) {
+        self.set(name, TLSA, [[&kind, data].concat()].into_iter());
+    }
+
+    /// As a validating resolver does, it vouches for this name and all below it to a client that asks (RFC 6840 §5.8).
+    pub fn set_signed(&self, name: &str) {
+        self.zone().signed.insert(name.to_lowercase());
     }
 
     /// This name and all below it do not exist.
@@ -132,6 +149,8 @@ impl Zone {
         if ancestors.clone().any(|name| self.silent.contains(&name)) {
             return None;
         }
+        let vouched =
+            if ancestors.clone().any(|name| self.signed.contains(&name)) { query[3] & AUTHENTIC_DATA } else { 0 };
         let error = ancestors.find_map(|name| self.errors.get(&name).copied());
         let records = match self.records.get(&(name.clone(), kind)) {
             _ if error.is_some() => Vec::new(),
@@ -141,7 +160,7 @@ impl Zone {
             None => vec![txt("v=spf1 ip4:127.0.0.1 -all")],
         };
         let counts = [0, 1, 0, records.len() as u8, 0, 0, 0, 0];
-        let mut response = [&query[..2], &[0x85, 0x80 | error.unwrap_or(0)], &counts, question].concat();
+        let mut response = [&query[..2], &[0x85, 0x80 | vouched | error.unwrap_or(0)], &counts, question].concat();
         for data in records {
             let (same_name, class) = (0xc00c, 1);
             let head = [same_name, kind, class, 0, self.time_to_live, data.len() as u16];
@@ -149,6 +168,10 @@ impl Zone {
         }
         Some(response)
     }
+}
+
+fn encoded(host: &str) -> Vec<u8> {
+    host.split('.').filter(|label| !label.is_empty()).map(str::as_bytes).flat_map(counted).chain([0]).collect()
 }
 
 fn txt(text: &str) -> Vec<u8> {

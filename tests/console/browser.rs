@@ -25,8 +25,12 @@ pub struct Browser {
 impl Browser {
     /// `None` if Chromium is not installed.
     pub fn logged_in(gateway: &Gateway) -> Option<Self> {
+        Self::at(&gateway.login_link(), gateway.scratch.path())
+    }
+
+    pub fn at(link: &str, scratch: &std::path::Path) -> Option<Self> {
         holds(testkit::installed("chromium", &["--version"]) && testkit::installed("chromedriver", &["--version"]))?;
-        let (scratch, mut command) = (gateway.scratch.path(), Command::new("chromedriver"));
+        let mut command = Command::new("chromedriver");
         let greeting = scratch.join("chromedriver");
         // Left to choose, it takes a port that is free on `::1` and exits if that is in use on 127.0.0.1.
         let port = testkit::free_port();
@@ -49,8 +53,14 @@ impl Browser {
         let runtime = Builder::new_current_thread().enable_all().build().unwrap();
         let (mut builder, url) = (ClientBuilder::new(HttpConnector::new()), format!("http://127.0.0.1:{port}"));
         let client = runtime.block_on(builder.capabilities(capabilities).connect(&url)).unwrap();
-        runtime.block_on(client.goto(&gateway.login_link())).unwrap();
-        Some(Self { client, runtime, driver, port, origin: gateway.url("") })
+        runtime.block_on(client.goto(link)).unwrap();
+        Some(Self {
+            client,
+            runtime,
+            driver,
+            port,
+            origin: url::Url::parse(link).unwrap().origin().ascii_serialization(),
+        })
     }
 
     pub fn go(&self, path: &str) {
@@ -74,6 +84,16 @@ impl Browser {
             let command = json!({"cmd": format!("Emulation.set{setting}Override"), "params": params});
             assert_eq!(fetch("POST", &url, &[], command.to_string()).status, 200);
         }
+    }
+
+    /// Fails unless axe finds no fault with the page, and it fits a screen of that width.
+    #[track_caller]
+    pub fn assert_accessible(&self, path: &str, axe: &str, width: u32) {
+        self.go(path);
+        let faults = "found.violations.map((it) => [it.id, it.nodes[0].html])";
+        let found = self.evaluate(&format!("(() => {{ {axe}\n return axe.run().then((found) => {faults}); }})()"));
+        assert_eq!(found, json!([]), "{path} at {width}");
+        assert_eq!(self.evaluate("document.documentElement.scrollWidth"), width, "{path}");
     }
 
     pub fn text(&self) -> String {

@@ -255,12 +255,7 @@ fn the_desks_pages_pass_axe_and_fit_a_phone() {
             &g.thread_path(),
             &knowledge,
         ] {
-            browser.go(path);
-            let faults = "found.violations.map((it) => [it.id, it.nodes[0].html])";
-            let found =
-                browser.evaluate(&format!("(() => {{ {axe}\n return axe.run().then((found) => {faults}); }})()"));
-            assert_eq!(found, json!([]), "{path} at {width}");
-            assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), width, "{path}");
+            browser.assert_accessible(path, &axe, width);
         }
     }
 }

@@ -93,3 +93,19 @@ fn the_verdict_of_a_relays_rspamd_reaches_the_gateway() {
     g.await_shelf("spam", 1);
     assert_eq!(g.model.requests().len(), 1);
 }
+
+#[test]
+fn a_relay_refuses_to_send_spam_and_pauses_an_account_that_keeps_trying() {
+    let g = Gateway::empty();
+    let Some(rspamd) = Rspamd::start(&g) else { return };
+    let relay =
+        Relay::new(&g.mailbox, &g.dns).with("spam.rspamd", rspamd.url.as_str()).with("accounts.spam", 2).start();
+    let mut peer = crate::relaying::Peer::logged_in(&relay, &postal::key::Passport::generate(), &["support"]);
+    peer.write_to(ANN);
+    g.mailbox.wait_for(ANN, 1);
+    for id in ["first", "second"] {
+        assert!(peer.submit(id, &Letter::new(SUPPORT, GTUBE).to(&[BOB]))[0].detail.contains("takes it for spam"));
+    }
+    until("the pause", || holds(relay.json(&["account", "list"])[0]["state"] == "paused"));
+    assert!(g.mailbox.to(BOB).is_empty());
+}

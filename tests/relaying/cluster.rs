@@ -33,13 +33,6 @@ impl Cluster {
 }
 
 #[track_caller]
-fn failure(relay: &Relay, arguments: &[&str]) -> String {
-    let output = relay.command(arguments).output().unwrap();
-    assert!(!output.status.success(), "{arguments:?} worked");
-    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
-}
-
-#[track_caller]
 fn passes_on(relay: &Relay, peer: &mut Peer) {
     let text = word();
     assert_eq!(relay.send(&Letter::new(ANN, &text)), 250);
@@ -116,14 +109,14 @@ fn tls_is_verified_and_a_newer_schema_is_left_alone() {
     let Some(cluster) = Cluster::new() else { return };
     let (url, certificate) = (cluster.database.url(), cluster.database.certificate());
     let node = cluster.node().with("database.url", format!("{url}?sslmode=require"));
-    assert!(failure(&node, &["serve"]).contains("certificate"));
+    assert!(node.fail(&["serve"]).contains("certificate"));
     let node = node.with("database.url", format!("{url}?sslmode=verify-full&sslrootcert={}", certificate.display()));
     let node = node.start();
     let sql = "SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)
                WHERE application_name = 'protege relay'";
     assert_eq!(cluster.database.query(sql), "t");
     cluster.database.query("INSERT INTO migrations SELECT max(version) + 1 FROM migrations");
-    assert!(failure(&node, &["status"]).contains("newer release"));
+    assert!(node.fail(&["status"]).contains("newer release"));
 }
 
 #[test]
@@ -134,20 +127,23 @@ fn a_sqlite_relay_moves_with_its_keys_spool_and_queue() {
     let (relay_key, queued) = (w.peer().relay_key, w.peer().write_to(BOB));
     assert_eq!((queued, w.relay.send(&Letter::new(ANN, &text))), (Queued, 250));
     w.relay.json(&["block", "spam.example"]);
+    w.relay.add_account("acme", &["--domain", "acme.test"]);
+    let domain = w.relay.json(&["domain", "show", "acme.test"]);
     let before = (w.relay.json(&["keys"]), w.relay.json(&["status"]));
 
     let relay = w.relay.with("database.url", database.url());
-    assert!(failure(&relay, &["migrate"]).contains("stop the relay"));
+    assert!(relay.fail(&["migrate"]).contains("stop the relay"));
     let relay = relay.kill();
-    assert!(failure(&relay, &["serve"]).contains("relay migrate"));
+    assert!(relay.fail(&["serve"]).contains("relay migrate"));
     assert_eq!(relay.json(&["migrate"])["spooled"], 1);
     assert_eq!(relay.json(&["keys"]), before.0);
+    assert_eq!(relay.json(&["domain", "show", "acme.test"]), domain);
     for field in ["aliases", "spooledBytes", "queued", "blocks"] {
         assert_eq!(relay.json(&["status"])[field], before.1[field], "{field}");
     }
     let data = relay.dir.path().join("data");
     fs::rename(data.join("relay.db.migrated"), data.join("relay.db")).unwrap();
-    assert!(failure(&relay, &["migrate"]).contains("not empty"));
+    assert!(relay.fail(&["migrate"]).contains("not empty"));
 
     let other = Relay::new(&w.mailbox, &w.dns).with("database.url", database.url()).start();
     let mut peer = Peer::logged_in(&other, &w.support, &["support"]);
@@ -160,5 +156,5 @@ fn a_sqlite_relay_moves_with_its_keys_spool_and_queue() {
 
     fs::remove_file(data.join("relay.db")).unwrap();
     Passport::generate().save(&relay.dir.path().join("certs/relay.key")).unwrap();
-    assert!(failure(&relay, &["serve"]).contains("not the key that the database holds"));
+    assert!(relay.fail(&["serve"]).contains("not the key that the database holds"));
 }

@@ -130,6 +130,12 @@ impl Peer {
         self.present(login)
     }
 
+    /// Logs a further key in, as a gateway does for a new persona.
+    pub fn enrol(&mut self, passport: &Passport, invite: Option<&str>, aliases: &[&str]) -> String {
+        let login = Login { invite: invite.map(Into::into), ..self.login(&[(passport, aliases)]) };
+        self.present(login)
+    }
+
     pub fn log_in_with_version_1(&mut self) {
         let Challenge { public_key_base32, challenge_id, challenge_text, .. } = self.challenge(None);
         let signature_base64 = self.passport.sign(challenge_text.as_bytes()).into();

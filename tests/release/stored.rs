@@ -134,6 +134,11 @@ fn a_relay_store_of_each_release_keeps_its_names_and_passes_on_its_mail() {
         assert_eq!(keys[0]["key"], Passport::from_seed(&PERSONA_SEED).public_key().to_string());
         assert_eq!(keys[0]["aliases"], json!(["support"]));
         assert_eq!(status["blocks"][0]["target"], BLOCKED);
+        let account = relay.json(&["account", "show", keys[0]["account"].as_str().unwrap()]);
+        assert_eq!(
+            (&account["spoolBytes"], &account["allowances"]["isWarmingUp"]),
+            (&status["spooledBytes"], &json!(false))
+        );
         assert_eq!((&status["spooled"], &status["queued"]), (&json!(1), &json!(1)));
 
         relay.json(&["queue", "retry"]);

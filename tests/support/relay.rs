@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value, json};
@@ -16,6 +17,8 @@ pub struct Relay {
     pub port: u16,
     pub http_port: u16,
     pub dir: TempDir,
+    /// Further environment for its commands.
+    pub variables: BTreeMap<&'static str, PathBuf>,
     settings: BTreeMap<String, Value>,
 }
 
@@ -32,7 +35,7 @@ impl Relay {
         });
         let (dir, settings) = (TempDir::new().unwrap(), serde_json::from_value(settings).unwrap());
         write_settings(&dir.path().join("relay.toml"), &settings);
-        Self { process: None, port, http_port, dir, settings }
+        Self { process: None, port, http_port, dir, variables: BTreeMap::new(), settings }
     }
 
     /// Sets a key of relay.toml; null removes it.
@@ -71,7 +74,7 @@ impl Relay {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_protege"));
         command.arg("relay").args(arguments).arg("--json").env("PROTEGE_WORKSPACE", self.dir.path());
-        command.env("NO_PROXY", "127.0.0.1").stdin(Stdio::null());
+        command.envs(&self.variables).env("NO_PROXY", "127.0.0.1").stdin(Stdio::null());
         command
     }
 
@@ -80,6 +83,19 @@ impl Relay {
         let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
         assert!(status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&stderr));
         serde_json::from_slice(&stdout).unwrap()
+    }
+
+    /// All output of a command that must fail.
+    #[track_caller]
+    pub fn fail(&self, arguments: &[&str]) -> String {
+        let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
+        assert!(!status.success(), "{arguments:?} worked");
+        String::from_utf8([stdout, stderr].concat()).unwrap()
+    }
+
+    /// Makes an account, and returns its invite.
+    pub fn add_account(&self, name: &str, more: &[&str]) -> String {
+        self.json(&[&["account", "add", name], more].concat())["invite"].as_str().unwrap().into()
     }
 
     /// The SMTP code that settled it.

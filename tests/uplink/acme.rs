@@ -119,3 +119,14 @@ fn a_challenge_that_cannot_be_reached_is_explained_and_mail_still_flows() {
     let (gateway, word) = (join(gateway, &relay.url()), word());
     assert!(ask(&gateway, &relay, &Letter::new(ANN, &word)).text().contains(&word));
 }
+
+#[test]
+fn the_certificate_also_names_the_host_of_the_mta_sts_policy() {
+    let gateway = Gateway::empty();
+    let Some(pebble) = Pebble::start(&gateway, 86_400) else { return };
+    gateway.dns.set_addresses("mta-sts.example.test", &["127.0.0.1"]);
+    let (relay, root) = (pebble.relay(&gateway).with("mta_sts.mode", "testing").start(), pebble.root());
+    let verified =
+        ["-CAfile", root.to_str().unwrap(), "-verify_return_error", "-verify_hostname", "mta-sts.example.test"];
+    until("the certificate", || issued(relay.http_port, &verified));
+}

@@ -16,16 +16,24 @@ const NOBODY: u32 = 65534;
 const QUEUES: &str = "active bounce corrupt defer deferred flush hold incoming maildrop pid private public trace";
 
 /// An instance of its own, for example.org. It makes no DNS look-up, and sends all other mail to the relay.
-struct Postfix {
+pub struct Postfix {
     master: Option<Process>,
     folder: TempDir,
 }
 
 impl Postfix {
-    fn start(port: u16, relay_port: u16) -> Self {
+    pub fn is_installed() -> bool {
+        testkit::installed("sh", &["-c", &format!("test -x {MASTER} && test $(id -u) = 0")])
+    }
+
+    /// Without a key and a chain in PEM, its certificate is self-signed.
+    pub fn start(port: u16, relay_port: u16, identity: Option<[String; 2]>) -> Self {
         let folder = TempDir::new().unwrap();
         let root = folder.path().display();
         fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
+        for (file, pem) in ["tls.key", "tls.crt"].into_iter().zip(identity.into_iter().flatten()) {
+            fs::write(folder.path().join(file), pem).unwrap();
+        }
         postal::tls::Certificates::load_or_generate(folder.path(), "mx.example.org", None).unwrap();
         let main = format!(
             "compatibility_level = 3.6
@@ -81,7 +89,7 @@ impl Postfix {
         Self { master: Some(master), folder }
     }
 
-    fn mail_for_ann(&self) -> Option<Vec<u8>> {
+    pub fn mail_for_ann(&self) -> Option<Vec<u8>> {
         fs::read(fs::read_dir(self.folder.path().join("mail/ann/new")).ok()?.next()?.ok()?.path()).ok()
     }
 }
@@ -104,8 +112,7 @@ impl Drop for Postfix {
 
 #[test]
 fn postfix_writes_through_the_relay_and_gets_a_signed_reply_by_mx() {
-    let may_run = format!("test -x {MASTER} && test $(id -u) = 0");
-    if !testkit::installed("sh", &["-c", &may_run]) || !testkit::dkim::installed() {
+    if !Postfix::is_installed() || !testkit::dkim::installed() {
         return;
     }
     let (gateway, port) = (Gateway::new().with("owner", Value::Null), testkit::free_port());
@@ -114,7 +121,7 @@ fn postfix_writes_through_the_relay_and_gets_a_signed_reply_by_mx() {
     let relay = relay_for(&gateway).with("outbound.smtp", Value::Null);
     let relay = relay.with("mx.port", port).with("mx.allow_private", true).start();
     let gateway = join(gateway, &relay.url());
-    let postfix = Postfix::start(port, relay.port);
+    let postfix = Postfix::start(port, relay.port, None);
 
     let word = word();
     let letter = Letter::new(ANN, format!(".Grüße {word}")).to(&["Support+billing@example.test"]);

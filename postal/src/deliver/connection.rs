@@ -1,5 +1,6 @@
 //! One outgoing SMTP connection, with a deadline on every step and an outcome for each recipient.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use lettre::transport::smtp::Error;
@@ -20,6 +21,11 @@ const FINAL_PATIENCE_FACTOR: u32 = 10;
 const SLOWEST_BYTES_PER_SECOND: u64 = 20_000;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_DETAIL: usize = 500;
+
+/// The code of the server's reply that a failure quotes. There is none if the connection itself has failed.
+pub fn reply_code(failure: &Failure) -> Option<u16> {
+    failure.to_string().split_once(" error (")?.1.get(..3)?.parse().ok()
+}
 
 pub struct Connection {
     smtp: AsyncSmtpConnection,
@@ -57,6 +63,8 @@ impl Peer {
         match (step, code) {
             // These ask for a login or for TLS (RFC 4954 §6), which the operator can put right.
             (Step::Setup, _) | (_, Some(530 | 534 | 535 | 538)) => Err(Failure::temporary(detail)),
+            // This one says that our address lacks reverse DNS (RFC 7372), which the operator can put right too.
+            (_, Some(500..)) if problem.contains("5.7.25") => Err(Failure::temporary(detail)),
             (_, Some(500..)) => Err(Failure::permanent(detail)),
             _ => Err(Failure::temporary(detail)),
         }
@@ -73,6 +81,17 @@ enum Step {
 impl Connection {
     /// Connects and says EHLO, inside TLS if `implicit_tls` is given.
     pub async fn open(
+        server: (&str, u16),
+        helo: &ClientId,
+        implicit_tls: Option<TlsParameters>,
+        patience: Duration,
+    ) -> Result<Self, Failure> {
+        Self::open_from(None, server, helo, implicit_tls, patience).await
+    }
+
+    /// As [`Self::open`], from one of this host's addresses.
+    pub async fn open_from(
+        source: Option<IpAddr>,
         (host, port): (&str, u16),
         helo: &ClientId,
         implicit_tls: Option<TlsParameters>,
@@ -80,7 +99,7 @@ impl Connection {
     ) -> Result<Self, Failure> {
         let mut peer = Peer { name: format!("{host} port {port}"), patience, in_step: true };
         let connect =
-            AsyncSmtpConnection::connect_tokio1((host, port), Some(CONNECT_TIMEOUT), helo, implicit_tls, None);
+            AsyncSmtpConnection::connect_tokio1((host, port), Some(CONNECT_TIMEOUT), helo, implicit_tls, source);
         Ok(Self { smtp: peer.wait(Step::Setup, Box::pin(connect)).await?, peer, began: false, acceptance: None })
     }
 
@@ -94,6 +113,11 @@ impl Connection {
 
     pub async fn log_in(&mut self, mechanisms: &[Mechanism], credentials: &Credentials) -> Result<(), Failure> {
         self.peer.wait(Step::Setup, self.smtp.auth(mechanisms, credentials)).await.map(drop)
+    }
+
+    /// What the server has shown in its TLS handshake, its own certificate first.
+    pub fn certificates(&self) -> Vec<Vec<u8>> {
+        self.smtp.certificate_chain().unwrap_or_default()
     }
 
     pub fn is_reusable(&self) -> bool {

@@ -2,24 +2,23 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
-use std::sync::{Arc, Weak};
 
 use futures_util::future::join_all;
 use lettre::transport::smtp::client::{CertificateStore, TlsParameters};
 use lettre::transport::smtp::extension::ClientId;
-use parking_lot::Mutex;
-use rand::seq::SliceRandom;
+use rand::seq::{IteratorRandom, SliceRandom};
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
 
-use super::Outcome;
-use super::connection::{Connection, PATIENCE};
+use super::connection::{Connection, PATIENCE, reply_code};
+use super::providers::{Open, Providers};
+use super::sources::Sources;
+use super::verify::Requirement;
+use super::{DeliverySettings, Outcome, Source, StsPolicy};
 use crate::address::Address;
 use crate::dns::Resolver;
-use crate::retry::Failure;
+use crate::retry::{Backoff, Failure};
 use crate::{net, wire};
 
-const CONNECTIONS_PER_DOMAIN: usize = 5;
 /// These bound one attempt, whatever a domain publishes.
 const MAX_HOSTS: usize = 5;
 const ADDRESSES_PER_HOST: usize = 2;
@@ -42,48 +41,74 @@ pub struct Mx {
     resolver: Resolver,
     helo: ClientId,
     settings: MxSettings,
-    turns: Mutex<HashMap<String, Weak<Semaphore>>>,
+    delivery: DeliverySettings,
+    backoff: Backoff,
+    providers: Providers,
+    sources: Sources,
+}
+
+/// One mail on its way to one domain.
+struct Sending<'a> {
+    domain: &'a str,
+    from: Option<&'a Address>,
+    raw: &'a [u8],
+    /// The domain's, if it is enforced.
+    policy: Option<&'a StsPolicy>,
+    sources: &'a [Source],
 }
 
 impl Mx {
     pub fn new(resolver: Resolver, helo: &str, settings: MxSettings) -> Self {
-        Self { resolver, helo: ClientId::Domain(helo.into()), settings, turns: Mutex::default() }
+        let (delivery, backoff, providers, sources) = Default::default();
+        Self { resolver, helo: ClientId::Domain(helo.into()), settings, delivery, backoff, providers, sources }
+    }
+
+    /// `backoff` says how long a provider is left alone after a 421.
+    pub fn with(self, delivery: DeliverySettings, backoff: Backoff) -> Self {
+        Self { delivery, backoff, ..self }
     }
 
     /// One outcome for each of `to`, in order.
     pub async fn send(&self, from: Option<&Address>, to: &[Address], raw: &[u8]) -> Vec<Outcome> {
-        let raw = wire::with_crlf(raw);
+        self.send_under(None, from, to, raw).await
+    }
+
+    /// As [`Self::send`], for recipients whose domain has this MTA-STS policy.
+    pub async fn send_under(
+        &self,
+        policy: Option<&StsPolicy>,
+        from: Option<&Address>,
+        to: &[Address],
+        raw: &[u8],
+    ) -> Vec<Outcome> {
+        let (raw, policy) = (&wire::with_crlf(raw), policy.filter(|policy| policy.is_enforced));
+        let sources = &self.sources.usable(&self.delivery.sources, &self.resolver).await;
         let mut domains = BTreeMap::<&str, Vec<Address>>::new();
         to.iter().for_each(|address| domains.entry(address.domain()).or_default().push(address.clone()));
-        let deliveries: Vec<_> = domains.into_iter().map(|(domain, to)| self.deliver(domain, from, to, &raw)).collect();
+        let deliver = |(domain, to)| self.deliver(Sending { domain, from, raw, policy, sources }, to);
+        let deliveries: Vec<_> = domains.into_iter().map(deliver).collect();
         let outcomes: HashMap<Address, Outcome> = join_all(deliveries).await.into_iter().flatten().collect();
         to.iter().map(|address| outcomes[address].clone()).collect()
     }
 
     /// Whoever one server defers is offered to the next.
-    async fn deliver(
-        &self,
-        domain: &str,
-        from: Option<&Address>,
-        mut waiting: Vec<Address>,
-        raw: &[u8],
-    ) -> HashMap<Address, Outcome> {
-        let turns = self.turns_of(domain);
-        let _turn = turns.acquire().await;
-        let servers = match self.servers(domain).await {
+    async fn deliver(&self, sending: Sending<'_>, mut waiting: Vec<Address>) -> HashMap<Address, Outcome> {
+        let servers = match self.servers(sending.domain, sending.sources).await {
             Ok(servers) => servers,
             Err(failure) => return waiting.into_iter().map(|address| (address, Err(failure.clone()))).collect(),
         };
-        let mut outcomes = HashMap::new();
-        for (host, ip) in servers {
-            let results = match self.connect(&host, ip).await {
-                Ok(mut connection) => {
-                    let results = connection.send(from, &waiting, raw).await;
-                    connection.close();
-                    results
-                }
-                Err(failure) => vec![Err(failure); waiting.len()],
-            };
+        let (mut outcomes, mut has_answered) = (HashMap::new(), None);
+        for server in servers {
+            // Its other addresses are the same server. Over IPv6 it may even turn its deferral into a refusal.
+            if has_answered.as_ref() == Some(&server.0) {
+                continue;
+            }
+            let results = self.offer(&sending, &server, &waiting).await;
+            let results = results.unwrap_or_else(|failure| vec![Err(failure); waiting.len()]);
+            has_answered = results
+                .iter()
+                .any(|it| it.as_ref().err().is_none_or(|it| reply_code(it).is_some()))
+                .then_some(server.0);
             outcomes.extend(waiting.iter().cloned().zip(results));
             waiting.retain(|address| matches!(outcomes[address], Err(Failure::Temporary { .. })));
             if waiting.is_empty() {
@@ -93,8 +118,64 @@ impl Mx {
         outcomes
     }
 
+    async fn offer(
+        &self,
+        sending: &Sending<'_>,
+        server: &(String, IpAddr),
+        to: &[Address],
+    ) -> Result<Vec<Outcome>, Failure> {
+        let (host, provider) = (&server.0, self.providers.of(&server.0, &self.delivery));
+        let requirement = self.requirement(sending, server).await?;
+        let _turn = provider.turn().await?;
+        let heed = |failure: &Failure| {
+            if reply_code(failure) == Some(421) {
+                provider.rest(failure, self.backoff);
+            }
+        };
+        loop {
+            let mut open = match provider.reuse(server) {
+                Some(open) => open,
+                None => Open {
+                    connection: self.connect(server, sending.sources).await.inspect_err(heed)?,
+                    server: server.clone(),
+                    mails: 0,
+                },
+            };
+            // A connection may have been opened for a domain that asks for less, so each mail checks it.
+            if let Err(why) = requirement.check(open.connection.certificates(), host, sending.domain) {
+                open.connection.close();
+                return Err(Failure::temporary(why));
+            }
+            let results = open.connection.send(sending.from, to, sending.raw).await;
+            // A server may end a connection that was idle, and that says nothing about a new one.
+            if open.mails > 0 && open.connection.was_stale() {
+                continue;
+            }
+            results.iter().filter_map(|result| result.as_ref().err()).for_each(heed);
+            provider.keep(Open { mails: open.mails + 1, ..open });
+            return Ok(results);
+        }
+    }
+
+    /// DANE comes before MTA-STS (RFC 8461 §2).
+    async fn requirement(&self, sending: &Sending<'_>, (host, ip): &(String, IpAddr)) -> Result<Requirement, Failure> {
+        if self.delivery.dane.unwrap_or(self.resolver.is_local()) {
+            let records = self.resolver.tlsa(sending.domain, host, self.settings.port, ip.is_ipv4()).await?;
+            if !records.is_empty() {
+                return Ok(Requirement::Dane(records));
+            }
+        }
+        match sending.policy {
+            Some(policy) if policy.names(host) => Ok(Requirement::Sts),
+            Some(_) => {
+                Err(Failure::temporary(format!("the MTA-STS policy of {} does not name {host}", sending.domain)))
+            }
+            None => Ok(Requirement::None),
+        }
+    }
+
     /// Names and addresses in the order to try them: at least one.
-    async fn servers(&self, domain: &str) -> Result<Vec<(String, IpAddr)>, Failure> {
+    async fn servers(&self, domain: &str, sources: &[Source]) -> Result<Vec<(String, IpAddr)>, Failure> {
         if domain.starts_with('[') {
             return Err(Failure::permanent("mail is not sent to a bare IP address"));
         }
@@ -120,7 +201,12 @@ impl Mx {
             servers.extend(chosen.map(|ip| (host.clone(), ip)));
         }
         if !servers.is_empty() {
-            return Ok(servers);
+            let has_source =
+                |ip: &IpAddr| sources.is_empty() || sources.iter().any(|it| it.address.is_ipv4() == ip.is_ipv4());
+            servers.retain(|(_, ip)| self.delivery.uses(*ip) && has_source(ip));
+            let none =
+                || Failure::temporary(format!("the mail servers of {domain} use only the IP version that we do not"));
+            return Some(servers).filter(|servers| !servers.is_empty()).ok_or_else(none);
         }
         let found = found.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
         Err(match (found.is_empty(), is_implicit) {
@@ -130,30 +216,23 @@ impl Mx {
         })
     }
 
-    /// Any certificate is better than no encryption, and no encryption better than no delivery (RFC 7435).
-    async fn connect(&self, host: &str, ip: IpAddr) -> Result<Connection, Failure> {
-        let ip = ip.to_string();
-        let open = || Connection::open((&ip, self.settings.port), &self.helo, None, PATIENCE);
+    /// With TLS if that works, whatever the certificate. What a domain asks for is checked afterwards.
+    async fn connect(&self, (host, ip): &(String, IpAddr), sources: &[Source]) -> Result<Connection, Failure> {
+        let source = sources.iter().filter(|source| source.address.is_ipv4() == ip.is_ipv4()).choose(&mut rand::rng());
+        let (ip, helo) =
+            (ip.to_string(), source.map_or(self.helo.clone(), |source| ClientId::Domain(source.helo.clone())));
+        let open =
+            || Connection::open_from(source.map(|it| it.address), (&ip, self.settings.port), &helo, None, PATIENCE);
         let mut connection = open().await?;
         if connection.offers_tls() {
             let tls = TlsParameters::builder(host.into()).certificate_store(CertificateStore::None);
             let tls = tls.dangerous_accept_invalid_certs(true).dangerous_accept_invalid_hostnames(true);
             let tls = tls.build().map_err(Failure::temporary)?;
-            if let Err(failure) = connection.start_tls(tls, &self.helo).await {
-                tracing::info!(%failure, "STARTTLS failed; sending unencrypted");
+            if let Err(failure) = connection.start_tls(tls, &helo).await {
+                tracing::info!(%failure, "STARTTLS failed; connecting again without it");
                 return open().await;
             }
         }
         Ok(connection)
-    }
-
-    fn turns_of(&self, domain: &str) -> Arc<Semaphore> {
-        let mut domains = self.turns.lock();
-        domains.get(domain).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let turns = Arc::new(Semaphore::new(CONNECTIONS_PER_DOMAIN));
-            domains.retain(|_, turns| turns.strong_count() > 0);
-            domains.insert(domain.into(), Arc::downgrade(&turns));
-            turns
-        })
     }
 }

@@ -58,8 +58,17 @@ impl Filter {
                 }
             }
         }
+        self.unless_resting(self.ask_rspamd(peer, mail_from, raw)).await
+    }
+
+    /// Why a mail that `user` has submitted is not to leave: Rspamd would reject it outright.
+    pub async fn judge_outbound(&self, user: &str, from: &Address, raw: &[u8]) -> Option<String> {
+        self.unless_resting(self.ask_rspamd_for_user(user, from, raw)).await
+    }
+
+    async fn unless_resting(&self, ask: impl Future<Output = Result<Option<String>, String>>) -> Option<String> {
         self.rspamd.as_ref().filter(|_| self.rspamd_failed_at.lock().is_none_or(|at| at.elapsed() > REST))?;
-        self.ask_rspamd(peer, mail_from, raw).await.unwrap_or_else(|error| {
+        ask.await.unwrap_or_else(|error| {
             tracing::warn!(error, "mail is taken without the spam filter");
             *self.rspamd_failed_at.lock() = Some(Instant::now());
             None

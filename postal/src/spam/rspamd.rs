@@ -35,14 +35,33 @@ impl Filter {
         mail_from: Option<&Address>,
         raw: &[u8],
     ) -> Result<Option<String>, String> {
-        let Some(request) = self.request("checkv2")?.filter(|_| raw.len() <= LARGEST_MAIL) else { return Ok(None) };
         let sender = mail_from.map(Address::to_string).filter(|address| address.is_ascii());
-        let envelope = [("IP", peer.map(|ip| ip.to_string())), ("From", sender)];
+        self.check([("IP", peer.map(|ip| ip.to_string())), ("From", sender)], raw, means_spam).await
+    }
+
+    /// With a user's name, Rspamd does not hold the lack of SPF and DKIM against a mail that has yet to leave.
+    pub(super) async fn ask_rspamd_for_user(
+        &self,
+        user: &str,
+        from: &Address,
+        raw: &[u8],
+    ) -> Result<Option<String>, String> {
+        let sender = Some(from.to_string()).filter(|address| address.is_ascii());
+        self.check([("User", Some(user.into())), ("From", sender)], raw, |action| action == "reject").await
+    }
+
+    async fn check(
+        &self,
+        envelope: [(&str, Option<String>); 2],
+        raw: &[u8],
+        is_verdict: fn(&str) -> bool,
+    ) -> Result<Option<String>, String> {
+        let Some(request) = self.request("checkv2")?.filter(|_| raw.len() <= LARGEST_MAIL) else { return Ok(None) };
         let given = envelope.into_iter().filter_map(|(name, value)| Some((name, value?)));
         let verdict =
             answer(given.fold(request, |it, (name, value)| it.header(name, value)).body(raw.to_vec())).await?;
         let action = verdict["action"].as_str().ok_or("Rspamd's answer has no action")?;
-        Ok(means_spam(action).then(|| format!("Rspamd scores it {:.1}", verdict["score"].as_f64().unwrap_or_default())))
+        Ok(is_verdict(action).then(|| format!("Rspamd scores it {:.1}", verdict["score"].as_f64().unwrap_or_default())))
     }
 
     pub(super) async fn check_rspamd(&self) -> Result<(), String> {

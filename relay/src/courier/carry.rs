@@ -11,53 +11,66 @@ use postal::proof::{self, Proof};
 use postal::retry::Failure;
 use postal::smtp::Reply;
 
+use super::policies::Policies;
+use super::signers::Signers;
+use crate::admin::Account;
 use crate::letters::Mail;
 use crate::shared::{Relay, off_thread};
-use crate::store::{Delivery, Result};
-use crate::{inbound, keys};
+use crate::store::engine::run;
+use crate::store::{Delivery, Result, accounts, domains, trail};
+use crate::{feedback, inbound, records};
 
 pub struct Carrier {
-    signer: Arc<Signer>,
+    signers: Signers,
     smarthost: Option<Smarthost>,
     mx: Mx,
+    policies: Policies,
 }
 
 /// What an attempt has come to.
-pub struct Carried {
-    /// One for each recipient, in order.
-    pub outcomes: Vec<Outcome>,
-    /// A smarthost's own id for the mail, which answers and bounces may cite.
-    pub given_id: Option<String>,
+pub enum Carried {
+    Tried {
+        /// One for each recipient, in order.
+        outcomes: Vec<Outcome>,
+        /// A smarthost's own id for the mail, which answers and bounces may cite.
+        given_id: Option<String>,
+    },
+    /// Its account may not send, for this reason.
+    Held(String),
 }
 
 impl From<Vec<Outcome>> for Carried {
     fn from(outcomes: Vec<Outcome>) -> Self {
-        Self { outcomes, given_id: None }
+        Self::Tried { outcomes, given_id: None }
     }
 }
 
 impl Carrier {
-    pub fn new(Relay { config, workspace, resolver, .. }: &Relay) -> anyhow::Result<Self> {
+    pub fn new(relay: &Relay) -> anyhow::Result<Self> {
+        let Relay { config, resolver, .. } = relay;
         Ok(Self {
-            signer: keys::signer(workspace, config)?.into(),
+            signers: Signers::new(relay)?,
             smarthost: config.outbound.smarthost(config.hostname())?,
-            mx: Mx::new(resolver.clone(), config.hostname(), config.mx),
+            mx: Mx::new(resolver.clone(), config.hostname(), config.mx).with(config.delivery.clone(), config.retry),
+            policies: Policies::new(relay),
         })
     }
 
-    /// Twice the connections that a domain gets, so that none is idle while a result is committed.
+    /// For one account: twice the connections that a domain usually gets, so that none is idle while a result is committed.
     pub fn places_per_domain(&self) -> usize {
         if self.smarthost.is_some() { 32 } else { 10 }
     }
 
-    pub async fn carry(&self, relay: &Arc<Relay>, delivery: &Arc<Delivery>) -> Carried {
+    pub async fn carry(&self, relay: &Arc<Relay>, delivery: &Arc<Delivery>, account: &str) -> Carried {
         let attempt = async {
             if delivery.stopped {
-                Err(Failure::permanent("stopped by the relay's operator"))
-            } else if delivery.domain == relay.config.mail_domain {
-                Ok(internally(relay, delivery).await.into())
-            } else {
-                self.by_smtp(delivery).await
+                return Err(Failure::permanent("stopped by the relay's operator"));
+            }
+            let sender = run!(look_up relay.admin.engine, accounts::find(account)).map_err(Failure::temporary)?;
+            match sender.as_ref().and_then(Account::stoppage) {
+                Some(why) => Ok(Carried::Held(why)),
+                None if ends_here(relay, &delivery.domain).await? => Ok(internally(relay, delivery).await.into()),
+                None => self.by_smtp(relay, delivery, account).await,
             }
         };
         let outcomes = AssertUnwindSafe(attempt).catch_unwind().await;
@@ -65,19 +78,29 @@ impl Carrier {
         outcomes.unwrap_or_else(|failure| vec![Err(failure); delivery.recipients.len()].into())
     }
 
-    async fn by_smtp(&self, delivery: &Arc<Delivery>) -> Result<Carried> {
-        let (signer, unsigned) = (self.signer.clone(), delivery.clone());
+    async fn by_smtp(&self, relay: &Relay, delivery: &Arc<Delivery>, account: &str) -> Result<Carried> {
+        let (signer, unsigned) = (self.signers.of(relay, account, &delivery.raw).await?, delivery.clone());
         let sign = if self.smarthost.is_some() { Signer::sign_once } else { Signer::sign };
         let raw = off_thread(move || sign(&signer, &unsigned.raw)).await?.map_err(Failure::permanent)?;
         let from = delivery.origin.as_ref().map(|origin| &origin.mail_from);
-        Ok(match &self.smarthost {
-            Some(smarthost) => {
-                let receipt = smarthost.submit(from, &delivery.recipients, &raw).await;
-                Carried { outcomes: receipt.outcomes, given_id: receipt.given_id }
-            }
-            None => self.mx.send(from, &delivery.recipients, &raw).await.into(),
-        })
+        if let Some(smarthost) = &self.smarthost {
+            let receipt = smarthost.submit(from, &delivery.recipients, &raw).await;
+            return Ok(Carried::Tried { outcomes: receipt.outcomes, given_id: receipt.given_id });
+        }
+        let policy = self.policies.of(relay, &delivery.domain).await.map_err(Failure::temporary)?;
+        Ok(self.mx.send_under(policy.as_ref(), from, &delivery.recipients, &raw).await.into())
     }
+}
+
+/// A customer may send through the relay and keep the domain's mailboxes elsewhere, so its MX records decide.
+async fn ends_here(Relay { config, admin, resolver, .. }: &Relay, domain: &str) -> Result<bool> {
+    if domain == config.mail_domain
+        || run!(look_up admin.engine, domains::proven(domain)).map_err(Failure::temporary)?.is_none()
+    {
+        return Ok(domain == config.mail_domain);
+    }
+    let (published, ours) = (resolver.mx(domain).await?, records::own_hosts(config, resolver).await);
+    Ok(published.iter().min().is_none_or(|(_, host)| ours.contains(host)))
 }
 
 async fn internally(relay: &Arc<Relay>, delivery: &Delivery) -> Vec<Outcome> {
@@ -91,7 +114,8 @@ async fn internally(relay: &Arc<Relay>, delivery: &Delivery) -> Vec<Outcome> {
         summary: "relay=pass".into(),
         ..Proof::default()
     };
-    let mail = Arc::new(Mail { mail_from, proof, raw: delivery.raw.clone() });
+    let id = feedback::id_in(&delivery.raw).filter(|_| mail_from.is_some()).map_or_else(trail::new_id, Into::into);
+    let mail = Arc::new(Mail { id, mail_from, proof, raw: delivery.raw.clone() });
     let (mut outcomes, mut destinations) = (Vec::new(), BTreeMap::<_, Vec<usize>>::new());
     for (place, to) in delivery.recipients.iter().enumerate() {
         let admitted = inbound::admit(relay, to).await.map_err(failure);

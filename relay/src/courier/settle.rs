@@ -1,6 +1,7 @@
 //! What follows from an attempt: a later one, or a report to the gateway.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use postal::db::{after, now, span};
 use postal::frame::Version;
@@ -11,38 +12,68 @@ use postal::wire;
 
 use super::carry::Carried;
 use crate::shared::{Relay, STORE_RETRY, sleep_until};
+use crate::store::trail::{Event, Step};
 use crate::store::{Delivery, NewLetter, Result, Retry, Settlement};
-use crate::{bounce, letters};
+use crate::{bounce, feedback, letters};
 
 const MAX_DETAIL: usize = 1000;
+/// Resuming an account makes its mail due at once. This is for mail that was being held at that very moment.
+const HELD_FOR: Duration = Duration::from_secs(300);
 
-pub async fn record(relay: &Arc<Relay>, delivery: &Delivery, Carried { outcomes, given_id }: Carried) {
+pub async fn record(relay: &Arc<Relay>, delivery: &Delivery, account: &str, carried: Carried) {
+    let (finished, retry) = match carried {
+        Carried::Held(error) => {
+            (Vec::new(), Some(Retry { recipients: delivery.recipients.clone(), due_at: after(HELD_FOR), error }))
+        }
+        Carried::Tried { outcomes, given_id } => {
+            judge(relay, delivery, account, outcomes, &given_id.unwrap_or_default())
+        }
+    };
+    // The mail has left, so this is repeated until the store takes it.
+    while let Err(error) = commit(relay, delivery, finished.clone(), retry.clone()).await {
+        tracing::error!(id = delivery.id, %error, "cannot record a delivery");
+        sleep_until(Some(now() + STORE_RETRY)).await;
+    }
+}
+
+/// The recipients that are done with, and those to try again.
+fn judge(
+    relay: &Relay,
+    delivery: &Delivery,
+    account: &str,
+    outcomes: Vec<postal::deliver::Outcome>,
+    given_id: &str,
+) -> (Vec<Outcome>, Option<Retry>) {
     let (metrics, id, domain) = (&relay.metrics, delivery.id, &delivery.domain);
     let (mut finished, mut retry) = (Vec::new(), None);
     for (recipient, outcome) in delivery.recipients.iter().zip(outcomes) {
+        let note = |step, detail: &str| {
+            if let Some((origin, mail)) = delivery.origin.as_ref().zip(feedback::id_in(&delivery.raw)) {
+                relay.journal.note(Event::new(mail, account, step, &origin.mail_from, Some(recipient)).saying(detail));
+            }
+        };
         let Err(failure) = outcome else {
-            tracing::info!(id, domain, "sent");
+            tracing::info!(id, account, domain, "sent");
             metrics.sent.add(1);
-            finished.push(Outcome::new(recipient, Status::Sent, given_id.clone().unwrap_or_default()));
+            note(Step::Sent, given_id);
+            finished.push(Outcome::new(recipient, Status::Sent, given_id));
             continue;
         };
         let error: String = failure.to_string().chars().take(MAX_DETAIL).collect();
         if let Some(wait) = relay.config.retry.next(&failure, delivery.attempts, span(delivery.queued_at, now())) {
-            tracing::info!(id, domain, error, "deferred");
+            tracing::info!(id, account, domain, error, "deferred");
             metrics.deferred.add(1);
+            note(Step::Deferred, &error);
             let retry = retry.get_or_insert(Retry { recipients: Vec::new(), due_at: after(wait), error });
             retry.recipients.push(recipient.clone());
         } else {
-            tracing::warn!(id, domain, error, "not delivered");
+            tracing::warn!(id, account, domain, error, "not delivered");
             metrics.failed.add(1);
+            note(if failure.is_permanent() && !delivery.stopped { Step::Bounced } else { Step::Abandoned }, &error);
             finished.push(Outcome::new(recipient, Status::Failed, error));
         }
     }
-    // The mail has left, so this is repeated until the store takes it.
-    while let Err(error) = commit(relay, delivery, finished.clone(), retry.clone()).await {
-        tracing::error!(id, %error, "cannot record a delivery");
-        sleep_until(Some(now() + STORE_RETRY)).await;
-    }
+    (finished, retry)
 }
 
 async fn commit(relay: &Arc<Relay>, delivery: &Delivery, finished: Vec<Outcome>, retry: Option<Retry>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Challenges, and the logins that answer them.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use postal::frame::control::{Challenge, Control, Role};
@@ -12,8 +13,12 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{End, Session, feed};
 use crate::outlet::Outlet;
 use crate::shared::off_thread;
+use crate::store::engine::run;
+use crate::store::mailboxes;
 use crate::{names, store};
 
+/// For one key at all domains together. `limits.aliases_per_key` counts only those at the shared one.
+const MAX_ALIASES: usize = 500;
 const CHALLENGE_LIFE: Duration = Duration::from_secs(60);
 
 /// A challenge belongs to its socket, and the first answer uses it up.
@@ -120,17 +125,17 @@ impl Session {
         });
         let login = verified.await.ok().flatten().ok_or(End::Refused("invalid_signature"))?;
 
-        let fit = |aliases: &[String]| aliases.iter().filter(|alias| names::fault(alias).is_none()).cloned().collect();
-        let claims = login.keys.iter().map(|claim| (claim.key, fit(&claim.aliases))).collect();
+        let (mut claims, mut unfit) = (Vec::new(), Vec::new());
+        for claim in &login.keys {
+            let (fit, refused) = self.sift(claim.key, &claim.aliases).await?;
+            claims.push((claim.key, fit));
+            unfit.push(refused);
+        }
         let (release, release_token, invite) = (login.release, Some(login.release_token), login.invite);
         let mut verdicts =
             self.record(store::Login { release, release_token, invite, ..self.login_of(Version::Two, claims) }).await?;
-        let unfit = |alias: &String| Some(Refusal { code: names::fault(alias)?.into(), alias: alias.clone() });
-        for (verdict, claim) in verdicts.iter_mut().zip(&login.keys) {
-            verdict.refused_aliases.extend(claim.aliases.iter().filter_map(unfit));
-        }
-
-        self.was_refused |= verdicts.iter().any(|v| v.error.is_some() || !v.refused_aliases.is_empty());
+        verdicts.iter_mut().zip(unfit).for_each(|(verdict, unfit)| verdict.refused_aliases.extend(unfit));
+        self.was_refused.fetch_or(verdicts.iter().any(|v| v.error.is_some() || !v.refused_aliases.is_empty()), Relaxed);
         let admitted: Vec<PublicKey> =
             verdicts.iter().filter(|v| v.error.is_none()).map(|verdict| verdict.key).collect();
         let outlet = self.outlet(Version::Two, role);
@@ -143,6 +148,28 @@ impl Session {
         self.writer.control(&Control::LoginResult { keys: verdicts }).await;
         admitted.into_iter().for_each(|key| outlet.wake(key));
         Ok(())
+    }
+
+    /// The aliases that the store is to decide on, and those that are refused for their names.
+    async fn sift(&self, key: PublicKey, aliases: &[String]) -> Result<(Vec<String>, Vec<Refusal>), End> {
+        let (key, mut fit, mut refused) = (key.to_string(), Vec::new(), Vec::new());
+        for (place, alias) in aliases.iter().enumerate() {
+            let mut fault = names::claim_fault(alias).or((place >= MAX_ALIASES).then_some("too_many"));
+            // Whoever has held a name since before it was reserved keeps it.
+            if fault.is_none()
+                && !alias.contains('@')
+                && names::is_reserved(alias, &self.relay.config.accounts.reserved_names)
+                && !run!(look_up self.relay.admin.engine, mailboxes::is_entitled(key, alias)).map_err(unavailable)?
+            {
+                tracing::warn!(key, alias, network = self.network, "a reserved name was asked for");
+                fault = Some("reserved");
+            }
+            match fault {
+                Some(code) => refused.push(Refusal { alias: alias.clone(), code: code.into() }),
+                None => fit.push(alias.clone()),
+            }
+        }
+        Ok((fit, refused))
     }
 
     fn login_of(&self, version: Version, claims: Vec<(PublicKey, Vec<String>)>) -> store::Login {
@@ -187,7 +214,7 @@ impl Session {
     }
 }
 
-fn unavailable(error: postal::retry::Failure) -> End {
+fn unavailable(error: impl std::fmt::Display) -> End {
     tracing::error!(%error, "cannot record a login");
     End::Refused("unavailable")
 }

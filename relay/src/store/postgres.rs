@@ -1,7 +1,7 @@
 //! The store in PostgreSQL, which several nodes share.
 //!
-//! Transactions read what is committed, and lock what they decide by. They take a key's row before its counters and its
-//! shard of the totals; a deadlock that still arises is tried again.
+//! Transactions read what is committed, and lock what they decide by. They take a key's row before its counters, its
+//! account's row and its shard of the totals; a deadlock that still arises is tried again.
 
 mod cluster;
 mod columns;
@@ -11,8 +11,9 @@ mod keys;
 mod limits;
 mod operate;
 mod pool;
-mod queue;
-mod spool;
+mod portable;
+pub(super) mod queue;
+pub(super) mod spool;
 
 use std::path::Path;
 use std::time::Duration;
@@ -26,6 +27,7 @@ use postal::key::PublicKey;
 use self::cluster::Unannounced;
 use self::endpoint::Endpoint;
 use self::pool::Pool;
+use super::places::{Leased, Places, without_accounts};
 use super::records::*;
 use super::{Cluster, Result, Store};
 use crate::config::{AliasPolicy, Database};
@@ -35,7 +37,7 @@ const LONG: Duration = Duration::from_secs(600);
 
 pub struct Postgres {
     endpoint: Endpoint,
-    pool: Pool,
+    pub(crate) pool: Pool,
     node: String,
     lease: Duration,
     unannounced: Unannounced,
@@ -50,6 +52,16 @@ impl Postgres {
         let endpoint = Endpoint::new(url, password.transpose()?, workspace).context("database.url in relay.toml")?;
         let (pool, node) = (Pool::new(&endpoint)?, postal::frame::random_id());
         Ok(Some(Self { endpoint, pool, node, lease: settings.lease, unannounced: Unannounced::default() }))
+    }
+
+    pub(super) async fn lease_within(&self, places: Places) -> Result<Leased> {
+        let (ids, due_at) = self.pool.transact(|db| queue::lease(db, places.clone(), self.lease)).await?;
+        // Read after the commit, so that no lock is held while mail crosses the network.
+        Ok((self.pool.run(|db| queue::deliveries(db, &ids)).await?, due_at))
+    }
+
+    pub(super) async fn announce_order(&self) -> Result<()> {
+        self.pool.run(|db| async move { cluster::announce_anything(db.client()).await }).await
     }
 }
 
@@ -79,7 +91,7 @@ impl Store for Postgres {
 
     async fn spool(&self, letter: NewLetter) -> Result<()> {
         let letter = &letter;
-        self.pool.run(|db| async move { spool::add(&db, letter).await }).await
+        self.pool.run(|db| async move { spool::add(&db, letter, None).await }).await
     }
 
     async fn waiting(&self, key: PublicKey, except: Vec<i64>, count: usize, bytes: usize) -> Result<Waiting> {
@@ -110,7 +122,7 @@ impl Store for Postgres {
     }
 
     async fn submit_to(&self, submission: Submission, audience: Audience) -> Result<Vec<Outcome>> {
-        self.pool.transact(|db| queue::submit(db, &submission, &audience)).await
+        self.pool.transact(|db| queue::submit(db, &submission, &audience)).await.map(|it| it.outcomes)
     }
 
     async fn introduce(&self, visitor: Visitor) -> Result<()> {
@@ -122,9 +134,7 @@ impl Store for Postgres {
     }
 
     async fn lease(&self, room: Room) -> Result<(Vec<Delivery>, Option<i64>)> {
-        let (ids, due_at) = self.pool.transact(|db| queue::lease(db, room.clone(), self.lease)).await?;
-        // Read after the commit, so that no lock is held while mail crosses the network.
-        Ok((self.pool.run(|db| queue::deliveries(db, &ids)).await?, due_at))
+        self.lease_within(room.into()).await.map(without_accounts)
     }
 
     async fn settle(&self, settlement: Settlement) -> Result<()> {

@@ -81,7 +81,7 @@ pub struct Submission {
     pub key: PublicKey,
     pub id: String,
     pub mail_from: Address,
-    /// Those in the envelope and in the header, all at the relay's domain.
+    /// Those in the envelope and in the header, all at domains that the key may send from.
     pub senders: Vec<Address>,
     /// Each once.
     pub recipients: Vec<Address>,
@@ -98,6 +98,23 @@ pub struct Audience {
     pub is_staff: bool,
     /// Those whom the relay's operator has named.
     pub known: Vec<Address>,
+    pub(crate) terms: Option<Terms>,
+}
+
+/// What the account that submits a mail may send today.
+pub(crate) struct Terms {
+    pub account: String,
+    /// A sender at any other domain is at one of the account's own.
+    pub shared_domain: String,
+    pub mail_per_day: u32,
+    pub cold_per_day: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Submitted {
+    pub outcomes: Vec<Outcome>,
+    /// The recipients for whom it was queued just now, and whether it is cold mail to them.
+    pub queued: Vec<(Address, bool)>,
 }
 
 /// Someone for whom a proven form has written to a key.

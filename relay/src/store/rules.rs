@@ -7,7 +7,7 @@ use postal::address::Address;
 use postal::frame::control::Status;
 use sha2::{Digest, Sha256};
 
-use super::records::{Audience, Login, Room, Submission, Visitor};
+use super::records::{Audience, Login, Submission, Terms, Visitor};
 use crate::config::AliasPolicy;
 use crate::names;
 
@@ -21,7 +21,7 @@ const UNCONFIRMED_MAILS: u32 = 50;
 /// Each day: the visitors of forms whom a key may answer.
 const VISITORS: u32 = 200;
 /// One address may use as much of these as this many keys.
-const KEYS_PER_ADDRESS: u32 = 5;
+pub const KEYS_PER_ADDRESS: u32 = 5;
 
 /// The name of a daily limit, whom it counts, and its size.
 pub type Allowance<'a> = (&'static str, &'a str, u32);
@@ -31,6 +31,11 @@ pub type Rejection = (Status, String);
 /// Stands for secrets and for addresses that the relay only needs to recognise.
 pub fn digest(parts: &[&str]) -> Vec<u8> {
     Sha256::digest(parts.join("\n")).to_vec()
+}
+
+/// A digest as text.
+pub fn hex_digest(parts: &[&str]) -> String {
+    pair(&digest(parts))
 }
 
 pub fn today() -> i64 {
@@ -84,13 +89,17 @@ impl Submission {
         names::block_targets(recipient).into_iter().chain([self.key.to_string(), self.network.clone()]).collect()
     }
 
-    pub(super) fn rejection(&self, is_blocked: bool, facts: &SenderFacts) -> Option<Rejection> {
+    pub(super) fn rejection(&self, is_blocked: bool, facts: &SenderFacts, audience: &Audience) -> Option<Rejection> {
         if is_blocked {
             return Some((Status::Failed, "blocked by the relay's operator".into()));
         }
         let key = self.key.to_string();
-        let is_own = |name: &str| name == key || facts.aliases.iter().any(|alias| alias == name);
-        if let Some(sender) = self.senders.iter().find(|sender| !is_own(sender.name())) {
+        let is_own = |sender: &Address| {
+            let shared_domain = audience.terms.as_ref().map_or(sender.domain(), |terms| &terms.shared_domain);
+            sender.name() == key
+                || names::alias_of(sender, shared_domain).is_some_and(|alias| facts.aliases.contains(&alias))
+        };
+        if let Some(sender) = self.senders.iter().find(|sender| !is_own(sender)) {
             return Some((Status::Failed, format!("this key may not send as {sender}")));
         }
         let (status, detail) = match facts.queue_bytes {
@@ -105,7 +114,13 @@ impl Submission {
     }
 
     /// What one recipient is charged to. `pair` stands for the key and that recipient.
-    pub(super) fn allowances<'a>(&'a self, key: &'a str, pair: &'a str, standing: Standing) -> Vec<Allowance<'a>> {
+    pub(super) fn allowances<'a>(
+        &'a self,
+        key: &'a str,
+        pair: &'a str,
+        standing: Standing,
+        audience: &'a Audience,
+    ) -> Vec<Allowance<'a>> {
         let (limits, network) = (&self.limits, self.network.as_str());
         let mut allowances =
             vec![("mail_per_key", key, limits.mail_per_key), ("mail_per_address", network, limits.mail_per_address)];
@@ -116,6 +131,16 @@ impl Submission {
                 ("unsolicited_per_key", key, limits.unsolicited_per_key),
                 ("unsolicited_per_address", network, limits.unsolicited_per_address),
             ]),
+        }
+        // An account with a limit of its own does not use up the allowance of others at its network address.
+        allowances.retain(|(_, whose, most)| *whose != network || *most != u32::MAX);
+        if let Some(Terms { account, mail_per_day, cold_per_day, .. }) = &audience.terms {
+            allowances.push(("the account's mail_per_day", account, *mail_per_day));
+            allowances.extend((standing == Standing::Cold).then_some((
+                "the account's cold_per_day",
+                account.as_str(),
+                *cold_per_day,
+            )));
         }
         allowances
     }
@@ -158,25 +183,9 @@ impl Visitor {
 
 /// A digest as the name of a counter.
 pub fn pair(digest: &[u8]) -> String {
-    digest.iter().map(|byte| format!("{byte:02x}")).collect()
+    data_encoding::HEXLOWER.encode(digest)
 }
 
 pub fn used_up(limit: &str) -> Rejection {
     (Status::Deferred, format!("the relay's daily allowance is used up ({limit})"))
-}
-
-impl Room {
-    pub(super) fn is_left(&self) -> bool {
-        self.deliveries > 0 && self.bytes > 0
-    }
-
-    /// A slow domain fills its own places and no others.
-    pub(super) fn full_domains(&self) -> Vec<&str> {
-        self.busy.iter().filter(|(_, count)| **count >= self.per_domain).map(|(name, _)| name.as_str()).collect()
-    }
-
-    pub(crate) fn take(&mut self, domain: &str, bytes: usize) {
-        (self.deliveries, self.bytes) = (self.deliveries.saturating_sub(1), self.bytes.saturating_sub(bytes));
-        *self.busy.entry(domain.into()).or_default() += 1;
-    }
 }

@@ -2,8 +2,9 @@
 
 mod keys;
 mod operate;
-mod queue;
-mod spool;
+mod portable;
+pub(super) mod queue;
+pub(super) mod spool;
 
 use std::path::Path;
 use std::str::FromStr;
@@ -18,21 +19,28 @@ use rusqlite::types::{Type, Value};
 use rusqlite::{Connection, Params, Row};
 use serde::Serialize;
 
+use super::places::{Leased, Places, without_accounts};
+use super::portable::at_once;
 use super::rules::*;
 use super::*;
 use crate::config::Limits;
 
 type Sql<T> = rusqlite::Result<T>;
 
+const MIGRATIONS: &[&str] = &[
+    include_str!("sqlite/001.sql"),
+    concat!(include_str!("002_accounts.sql"), include_str!("sqlite/002_triggers.sql")),
+];
+
 pub struct Sqlite {
-    db: Database,
+    pub(crate) db: Database,
     /// A commit has failed, and no probe has succeeded since.
     failing: AtomicBool,
 }
 
 impl Sqlite {
     pub fn open(path: &Path) -> db::Result<Self> {
-        Database::open(path, &[include_str!("sqlite/001.sql")]).map(|db| Self { db, failing: false.into() })
+        Database::open(path, MIGRATIONS).map(|db| Self { db, failing: false.into() })
     }
 
     /// Sends on the rows of a query until nobody takes them, and counts them.
@@ -51,7 +59,7 @@ impl Sqlite {
         self.db.read(send_all).await
     }
 
-    async fn write<T: Send + 'static>(
+    pub(crate) async fn write<T: Send + 'static>(
         &self,
         bytes: usize,
         change: impl FnOnce(&Connection) -> Sql<T> + Send + 'static,
@@ -82,7 +90,7 @@ impl Store for Sqlite {
     }
 
     async fn spool(&self, letter: NewLetter) -> Result<()> {
-        self.write(letter.sealed.len(), move |db| spool::add(db, &letter)).await
+        self.write(letter.sealed.len(), move |db| spool::add(db, &letter, None)).await
     }
 
     async fn waiting(&self, key: PublicKey, except: Vec<i64>, count: usize, bytes: usize) -> Result<Waiting> {
@@ -106,7 +114,9 @@ impl Store for Sqlite {
     }
 
     async fn submit_to(&self, submission: Submission, audience: Audience) -> Result<Vec<Outcome>> {
-        self.write(submission.raw.len(), move |db| queue::submit(db, &submission, &audience)).await
+        self.write(submission.raw.len(), move |db| queue::submit(db, &submission, &audience))
+            .await
+            .map(|it| it.outcomes)
     }
 
     async fn introduce(&self, visitor: Visitor) -> Result<()> {
@@ -118,7 +128,7 @@ impl Store for Sqlite {
     }
 
     async fn lease(&self, room: Room) -> Result<(Vec<Delivery>, Option<i64>)> {
-        self.write(0, move |db| queue::lease(db, room)).await
+        self.write(0, move |db| queue::lease(db, room.into())).await.map(without_accounts)
     }
 
     async fn settle(&self, settlement: Settlement) -> Result<()> {

@@ -76,23 +76,27 @@ pub async fn run(plan: &Plan) -> Result<String> {
     let tally = audit::check_all(&world, &mut nodes, &mut gateways).await?;
     let left = database.query(
         "SELECT (SELECT count(*) FROM outbound), (SELECT sum(abs(bytes)) FROM totals),
-                (SELECT sum(abs(spool_bytes) + abs(queue_bytes)) FROM keys)",
+                (SELECT sum(abs(spool_bytes) + abs(queue_bytes)) FROM keys),
+                (SELECT sum(abs(spool_bytes) + abs(queue_bytes)) FROM accounts)",
     );
-    ensure!(left == "0|0|0", "mail or its byte counts are left in the database: {left}");
+    ensure!(left == "0|0|0|0", "mail or its byte counts are left in the database: {left}");
     Ok(format!("{rounds} faults in {:.0?}; {tally}", began.elapsed()))
 }
 
-/// Each starts at another node. Returns once its alias works.
+/// Each has an account and a domain of its own, and starts at another node. Returns once its alias works.
 async fn gateway(plan: &Plan, world: &World, nodes: &[Node], number: usize) -> Result<Node> {
-    let mut gateway = Node::gateway_of(&format!("g{number}"), &plan.binary, world.addresses)?;
+    let mut gateway = Node::gateway_of("support", &plan.binary, world.addresses)?;
     let [first, second, third] = [0, 1, 2].map(|turn| nodes[(number + turn) % NODES].url());
     gateway.set(&format!(
         "retry.first_delay = '50ms'\nrelay.url = '{first}'\nrelay.fallback_urls = ['{second}', '{third}']\n\
          tools.mcp.shop.url = 'http://{}/mcp'\nmemory.synthesis = false",
         world.addresses.tool
     ))?;
+    gateway
+        .ask(&["relay", "bootstrap", "--relay-ws-url", &first, "--invite", &nodes[0].add_account(number).await?])
+        .await?;
     gateway.start().await?;
-    let address = Mail { alias: format!("g{number}"), ..Mail::new(0) }.recipient();
+    let address = format!("support@g{number}.test");
     Sender::until_ready(nodes[0].smtp, &address).await.with_context(|| gateway.last_words())?;
     Ok(gateway)
 }
@@ -135,7 +139,7 @@ impl Traffic<'_> {
     fn mail(&self) -> Mail {
         let (mail, mut random) = (self.world.mail(), self.random.borrow_mut());
         let request = if random.random() { ORDER } else { mail.request };
-        Mail { alias: format!("g{}", random.random_range(0..self.gateways)), request, ..mail }
+        Mail { alias: format!("support@g{}.test", random.random_range(0..self.gateways)), request, ..mail }
     }
 
     /// As mail servers do: each mail goes to one MX after another, until one takes it.

@@ -22,9 +22,16 @@ use crate::node::Node;
 use crate::until;
 
 const MAILS: usize = 10_000;
+/// Each has a domain, and a gateway that is logged in.
+const ACCOUNTS: usize = 1_000;
 
 /// Returns once it is logged in. `taken` counts its letters.
-async fn gateway(relay: &Node, alias: String, taken: Arc<AtomicUsize>) -> Result<AbortOnDropHandle<()>> {
+async fn gateway(
+    relay: &Node,
+    alias: String,
+    invite: Option<String>,
+    taken: Arc<AtomicUsize>,
+) -> Result<AbortOnDropHandle<()>> {
     let socket = tokio_tungstenite::connect_async_with_config(relay.url(), Some(link::config(MAX_FRAME)), true).await?;
     let ((writer, mut reader), passport) = (link::split(socket.0), Passport::generate());
     let request = Control::AuthChallengeRequest {
@@ -38,7 +45,7 @@ async fn gateway(relay: &Node, alias: String, taken: Arc<AtomicUsize>) -> Result
     let (challenge_id, relay, host) = (challenge.challenge_id, challenge.relay.context("no key")?.key, "127.0.0.1");
     let keys = vec![Claim::sign(&passport, vec![alias], Scope { host, relay, challenge_id: &challenge_id })];
     let login =
-        Login { challenge_id, host: host.into(), keys, release_token: random_id(), release: Vec::new(), invite: None };
+        Login { challenge_id, host: host.into(), keys, release_token: random_id(), release: Vec::new(), invite };
     writer.control(&Control::Login(login)).await;
     ensure!(matches!(reader.next().await?, Incoming::Control(Control::LoginResult { .. })), "the login was refused");
     reader.allow_streams(Version::Two, MAX_FRAME);
@@ -57,25 +64,28 @@ async fn started(binary: &Path) -> Result<Subject> {
 
 pub async fn beside_postfix(binary: &Path, rounds: usize) -> Result<()> {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-    for _ in 0..rounds {
-        let (relay, taken) = (started(binary).await?, Arc::<AtomicUsize>::default());
-        let _gateway = gateway(&relay.node, "support".into(), taken.clone()).await?;
-        let mut round = smtp_source(&relay.node, || taken.load(Relaxed)).await?;
-        round.push(("CPU ms a mail", millis(relay.node.cpu()?) / MAILS as f64));
+    let (relay, taken, mut gateways) = (started(binary).await?, Arc::<AtomicUsize>::default(), Vec::new());
+    for number in 0..ACCOUNTS {
+        let invite = relay.node.add_account(number).await?;
+        gateways.push(gateway(&relay.node, format!("support@g{number}.test"), Some(invite), taken.clone()).await?);
+    }
+    for round in 0..rounds {
+        let (to, began) = (format!("support@g{}.test", round % ACCOUNTS), relay.node.cpu()?);
+        taken.store(0, Relaxed);
+        let mut round = smtp_source(&relay.node, &to, || taken.load(Relaxed)).await?;
+        round.push(("CPU ms a mail", millis(relay.node.cpu()? - began) / MAILS as f64));
         ours.push(round);
-        drop(relay);
-
         let postfix = Postfix::start().await?;
-        theirs.push(smtp_source(&postfix.master, || postfix.passed_on()).await?);
+        theirs.push(smtp_source(&postfix.master, &Mail::new(0).recipient(), || postfix.passed_on()).await?);
     }
     figures::print("Relay, 2 KB mails from smtp-source -d -s 16", &[("protege", ours), ("Postfix", theirs)]);
     Ok(())
 }
 
-async fn smtp_source(server: &Node, passed_on: impl Fn() -> usize) -> Result<Round> {
+async fn smtp_source(server: &Node, to: &str, passed_on: impl Fn() -> usize) -> Result<Round> {
     let (mail, began, mut source) = (Mail::new(0), Instant::now(), tokio::process::Command::new("smtp-source"));
     source.args(["-d", "-s", "16", "-l", "2048", "-M", "rig.example", "-m", &MAILS.to_string()]);
-    source.args(["-f", &mail.sender(), "-t", &mail.recipient(), &format!("127.0.0.1:{}", server.smtp)]);
+    source.args(["-f", &mail.sender(), "-t", to, &format!("127.0.0.1:{}", server.smtp)]);
     ensure!(source.status().await.context("cannot run smtp-source")?.success(), "smtp-source failed");
     let accepted = began.elapsed();
     until("the mails to be passed on", || passed_on() >= MAILS).await?;
@@ -90,7 +100,7 @@ pub async fn many_gateways(binary: &Path) -> Result<()> {
     for count in [1_000, 10_000] {
         let (mut relay, taken) = (started(binary).await?, Arc::<AtomicUsize>::default());
         let (began, empty) = (Instant::now(), relay.node.megabytes("VmRSS")?);
-        let logins = stream::iter(0..count).map(|n| gateway(&relay.node, format!("g{n}"), taken.clone()));
+        let logins = stream::iter(0..count).map(|n| gateway(&relay.node, format!("g{n}"), None, taken.clone()));
         let _gateways: Vec<_> = logins.buffer_unordered(100).try_collect().await?;
         let (logged_in, idle) = (began.elapsed(), relay.node.megabytes("VmRSS")?);
 

@@ -4,9 +4,9 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use postal::key::Passport;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Node;
 use crate::mail::DOMAIN;
@@ -48,6 +48,22 @@ impl Node {
 
     pub fn send_through(&self, world: Addresses) -> Result<()> {
         self.set(&format!("outbound.smtp = 'smtp://{}'", world.smarthost))
+    }
+
+    /// Runs another command of its program in its workspace, and returns the JSON that it prints.
+    pub async fn ask(&self, arguments: &[&str]) -> Result<Value> {
+        let mut command = tokio::process::Command::new(self.command.first().context("no command")?);
+        let output = command.args(arguments).arg("--json").env("PROTEGE_WORKSPACE", self.workspace()).output().await?;
+        ensure!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(serde_json::from_slice(&output.stdout)?)
+    }
+
+    /// Gives a relay the account `gNUMBER` with the domain `gNUMBER.test`, and returns its invite.
+    pub async fn add_account(&self, number: usize) -> Result<String> {
+        let added = self
+            .ask(&["relay", "account", "add", &format!("g{number}"), "--domain", &format!("g{number}.test")])
+            .await?;
+        Ok(added["invite"].as_str().context("no invite")?.into())
     }
 
     pub fn url(&self) -> String {

@@ -29,7 +29,7 @@ pub enum Destination {
 }
 
 pub fn destination(gateway: &Gateway, address: &Address) -> Result<Destination, Reply> {
-    if address.domain() != gateway.config.mail_domain {
+    if !gateway.personas.serves(address.domain()) {
         return Err(Reply::new(550, "5.7.1", "No mail is taken for that domain"));
     }
     if address.name() == POSTMASTER {
@@ -48,7 +48,7 @@ pub fn destination(gateway: &Gateway, address: &Address) -> Result<Destination, 
 /// Whether mail to `address` would end at this gateway.
 fn is_ours(gateway: &Gateway, address: &Address) -> bool {
     gateway.personas.at(address).is_some_and(|persona| !persona.has_lost(address))
-        || address.domain() == gateway.config.mail_domain && address.name() == POSTMASTER
+        || gateway.personas.serves(address.domain()) && address.name() == POSTMASTER
 }
 
 /// Also if it would end in a mailbox that is bound to `persona`.

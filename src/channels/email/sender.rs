@@ -65,7 +65,7 @@ impl Sender {
             None => address.name().parse().ok(),
         });
         let passport_proven = agent.as_ref().is_some_and(|agent| Some(agent.key) == key_of_address);
-        let may_be_ours = |id: &&String| id.ends_with(&format!("@{}>", gateway.config.mail_domain));
+        let may_be_ours = |id: &&String| gateway.personas.domains().any(|domain| id.ends_with(&format!("@{domain}>")));
         let echo = match mail.message_id.as_ref().filter(may_be_ours) {
             Some(id) => gateway.hub.has_sent(id).await?,
             None => false,

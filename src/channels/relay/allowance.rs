@@ -10,10 +10,19 @@ use crate::outgoing::verbatim;
 use crate::persona::Persona;
 use crate::store::{self, Progress};
 
-/// The relay's words when it defers a mail for that.
-const USED_UP: &str = "allowance is used up";
-const ADVICE: &str =
-    "The allowance is renewed at midnight UTC, and does not count mail to anyone who has written to the persona";
+/// The relay's words when it defers a mail for the allowance or for the account's sake, a notice's subject, and advice.
+const CAUSES: [(&str, &str, &str); 2] = [
+    (
+        "allowance is used up",
+        "Mail waits for the relay's allowance",
+        "The allowance is renewed at midnight UTC, and does not count mail to anyone who has written to the persona",
+    ),
+    (
+        "the account may not send",
+        "The relay has stopped this gateway's mail",
+        "It leaves when the relay's operator resumes the account",
+    ),
+];
 
 /// The owner and the persona's colleagues.
 pub fn staff<'a>(gateway: &'a Gateway, persona: &'a Persona) -> impl Iterator<Item = &'a Address> {
@@ -37,22 +46,27 @@ pub async fn unconfirmed(gateway: &Gateway, persona: &Persona) -> store::Result<
     Ok(found)
 }
 
-/// Present while mail waits for the allowance.
+/// Present while mail waits for one of those causes.
 pub async fn problem(gateway: &Gateway) -> store::Result<Option<String>> {
-    let waiting = gateway.hub.waiting_because(USED_UP).await?;
-    Ok(waiting.map(|(mails, why)| format!("{mails} to send are waiting: {why}. {ADVICE}")))
+    for (words, _, advice) in CAUSES {
+        if let Some((mails, why)) = gateway.hub.waiting_because(words).await? {
+            return Ok(Some(format!("{mails} to send are waiting: {why}. {advice}")));
+        }
+    }
+    Ok(None)
 }
 
 pub(super) async fn report_if_spent(gateway: &Gateway, persona: &Persona, progress: &[Progress]) {
     let why =
         |progress: &Progress| if let Progress::Failed(failure) = progress { Some(failure.to_string()) } else { None };
-    let Some(why) = progress.iter().filter_map(why).find(|why| why.contains(USED_UP)) else { return };
+    let with_cause = |why: String| Some((CAUSES.into_iter().find(|(words, ..)| why.contains(words))?, why));
+    let Some(((words, subject, advice), why)) = progress.iter().filter_map(why).find_map(with_cause) else { return };
     let notice = Notice {
-        topic: format!("allowance {}", persona.id()),
+        topic: format!("{words} {}", persona.id()),
         quiet: Duration::from_hours(24),
         persona: Some(persona.id().into()),
-        subject: "Mail waits for the relay's allowance".into(),
-        text: format!("{}\n{ADVICE}. `protege queue list` shows what waits.", verbatim(&why)),
+        subject: subject.into(),
+        text: format!("{}\n{advice}. `protege queue list` shows what waits.", verbatim(&why)),
     };
     if let Err(error) = gateway.notify_past_relay(notice).await {
         tracing::error!(%error, "cannot tell the owner");

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
+use postal::address::Address;
 use postal::frame::control::{Control, Role};
 use postal::frame::login::{Claim, Login, MAX_KEYS, Scope, Verdict, is_token};
 use postal::frame::random_id;
@@ -30,6 +31,8 @@ pub struct Claims<'a> {
     gateway: &'a Gateway,
     host: &'a str,
     relay: PublicKey,
+    /// Aliases at the relay's own domain are claimed by their names, and others in full.
+    shared_domain: String,
     record: Record,
     /// What was asked for each key on this connection, and the answer.
     answered: BTreeMap<PublicKey, (Vec<String>, Verdict)>,
@@ -40,16 +43,25 @@ pub struct Claims<'a> {
 }
 
 impl<'a> Claims<'a> {
-    pub async fn load(gateway: &'a Gateway, url: &'a RelayUrl, relay: PublicKey) -> Result<Self> {
+    pub async fn load(gateway: &'a Gateway, url: &'a RelayUrl, relay: PublicKey, shared_domain: &str) -> Result<Self> {
         let record = gateway.hub.state(&record_name(relay)).await?;
         let record = record.unwrap_or_else(|| Record { token: random_id(), invite: None, keys: BTreeSet::new() });
         let (answered, stale, asked) = Default::default();
-        Ok(Self { gateway, host: url.host(), relay, record, answered, stale, asked })
+        Ok(Self {
+            gateway,
+            host: url.host(),
+            relay,
+            shared_domain: shared_domain.into(),
+            record,
+            answered,
+            stale,
+            asked,
+        })
     }
 
     pub async fn any_to_release(gateway: &Gateway, url: &RelayUrl) -> Result<Option<PublicKey>> {
         let Some(relay) = Dialler::of(gateway, url).pinned().await? else { return Ok(None) };
-        Ok(Claims::load(gateway, url, relay).await?.deleted().next())
+        Ok(Claims::load(gateway, url, relay, &gateway.config.mail_domain).await?.deleted().next())
     }
 
     /// A key that the relay has yet to hear about, if there is one.
@@ -104,11 +116,13 @@ impl<'a> Claims<'a> {
 
     pub fn refusals(&self) -> Vec<Refusal> {
         let domain = &self.gateway.config.mail_domain;
+        let in_full =
+            |alias: &str| if alias.contains('@') { alias.into() } else { format!("{alias}@{}", self.shared_domain) };
         let mut refusals = Vec::new();
         for (key, (_, verdict)) in &self.answered {
             refusals.extend(verdict.error.iter().map(|code| Refusal::new(*key, format!("{key}@{domain}"), code)));
             let aliases = verdict.refused_aliases.iter();
-            refusals.extend(aliases.map(|it| Refusal::new(*key, format!("{}@{domain}", it.alias), &it.code)));
+            refusals.extend(aliases.map(|it| Refusal::new(*key, in_full(&it.alias), &it.code)));
         }
         refusals
     }
@@ -118,7 +132,9 @@ impl<'a> Claims<'a> {
         let personas = &self.gateway.personas;
         personas.all().into_iter().filter(|persona| persona.passport().is_ok()).filter_map(move |persona| {
             let is_its_own = |alias: &&_| personas.reaches(alias, &persona);
-            let aliases: Vec<String> = persona.aliases.iter().filter(is_its_own).map(|it| it.name().into()).collect();
+            let spelled =
+                |it: &Address| if it.domain() == self.shared_domain { it.name() } else { it.folded() }.to_owned();
+            let aliases: Vec<String> = persona.aliases.iter().filter(is_its_own).map(spelled).collect();
             let key = persona.key();
             let is_known = self.answered.get(&key).is_some_and(|(asked, _)| *asked == aliases);
             (!is_known || self.stale.contains(&key)).then_some((persona, aliases))
@@ -151,7 +167,7 @@ pub async fn claim_now(
     let Some(identity) = identity else {
         return Ok(gateway.personas.all().iter().flat_map(|persona| Refusal::of_version_1(persona)).collect());
     };
-    let mut claims = Claims::load(gateway, url, identity.key).await?;
+    let mut claims = Claims::load(gateway, url, identity.key, &identity.mail_domain).await?;
     claims.change_record(|record| record.invite = invite.or(record.invite.take())).await?;
     let mut control = Control::AuthChallenge(challenge);
     loop {

@@ -127,9 +127,15 @@ fn addressee(gateway: &Gateway, key: PublicKey, stream: &Stream) -> Result<std::
 
 /// Mail belongs to the key that the relay took it for, even if the alias has gone or moved while it waited.
 async fn receive(gateway: &Gateway, persona: &Persona, mut incoming: Incoming) -> Result<(), Failure> {
+    // A catch-all is answered from the persona's alias at the domain that was written to.
+    let at_that_domain = persona.aliases.iter().find(|alias| {
+        incoming.recipients.iter().any(|to| to.domain() == alias.domain())
+            && gateway.personas.reaches(alias, persona)
+            && !persona.has_lost(alias)
+    });
     incoming.recipients.retain(|address| gateway.personas.reaches(address, persona));
     if incoming.recipients.is_empty() {
-        incoming.recipients.push(persona.profile.email_address.clone());
+        incoming.recipients.push(at_that_domain.unwrap_or(&persona.profile.email_address).clone());
     }
     email::receive(gateway, incoming).await.map(drop).map_err(email::failure)
 }

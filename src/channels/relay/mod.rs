@@ -1,5 +1,6 @@
 //! The link to a relay, which carries mail both ways (docs/relay-protocol.md).
 
+pub(crate) mod account;
 pub(crate) mod allowance;
 mod claims;
 mod dial;
@@ -114,7 +115,7 @@ impl Uplink {
     async fn dial(&self, key: PublicKey) -> Result<Socket> {
         let dialler = Dialler::of(&self.gateway, self.url());
         let socket = dialler.dial(key, Role::Inbound).await?;
-        socket.check_domain(&self.gateway.config.mail_domain)?;
+        account::confirm_domain(&self.gateway, self.url(), &socket, None).await?;
         dialler.pin(socket.identity.as_ref().map(|identity| identity.key)).await?;
         Ok(socket)
     }

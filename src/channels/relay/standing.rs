@@ -132,7 +132,9 @@ fn notice(refusal: &Refusal) -> Notice {
 pub(super) fn explain(code: &str) -> String {
     let reason = match code {
         "taken" => "another key holds it",
-        "reserved" => "the name is reserved for the relay's operator",
+        "reserved" => "the relay's operator has reserved the name",
+        "unknown_domain" => "this gateway's account has not proven that domain; see `protege domain list`",
+        "account_stopped" => "the account is paused or suspended, and gains no keys",
         "invalid" => "an alias there has only letters, digits, dots, hyphens and underscores",
         "not_approved" => "its operator has yet to approve it",
         "aliases_disabled" => "it gives no aliases",

@@ -40,7 +40,7 @@ pub async fn serve(
 ) -> Result<Infallible> {
     let (gateway, identity) = (&*uplink.gateway, identity.context("the relay did not name itself")?);
     let (mut personas, logins) = (gateway.personas.subscribe(), Limiter::new(LOGINS_A_MINUTE, Duration::from_secs(60)));
-    let mut claims = Claims::load(gateway, uplink.url(), identity.key).await?;
+    let mut claims = Claims::load(gateway, uplink.url(), identity.key, &identity.mail_domain).await?;
     let line = uplink.lines.open(Version::Two, writer.clone(), identity.max_message_bytes);
     writer.control(&claims.login(&challenge.challenge_id).await?).await;
     let (mut timer, mut due, mut times_refused) = (Timer::Answer, Instant::now() + PATIENCE, 0);

@@ -50,7 +50,13 @@ pub async fn check_models(report: &mut Report, gateway: &Gateway) {
 }
 
 pub async fn check_dns(report: &mut Report, gateway: &Gateway) {
-    let (domain, fix) = (&gateway.config.mail_domain, "set dns.servers in protege.toml");
+    for domain in gateway.personas.domains() {
+        check_mx(report, gateway, domain).await;
+    }
+}
+
+async fn check_mx(report: &mut Report, gateway: &Gateway, domain: &str) {
+    let fix = "set dns.servers in protege.toml";
     let hosts = match Resolver::new(&gateway.config.dns.servers) {
         Err(error) => return report.fault("dns", error, fix),
         Ok(_) if domain == LOCAL_DOMAIN => return,

@@ -5,7 +5,7 @@ use postal::frame::control::Role;
 use postal::key::{Passport, PublicKey};
 use serde_json::json;
 
-use crate::channels::relay::{Dialler, Refusal, claim_now};
+use crate::channels::relay::{Dialler, Refusal, account, claim_now};
 use crate::cli::output::Output;
 use crate::config::{LOCAL_DOMAIN, RelayUrl};
 use crate::gateway::Gateway;
@@ -18,7 +18,7 @@ pub struct Arguments {
     /// Such as wss://relay.example.com/ws; repeat it for each node of a cluster
     #[arg(long, value_name = "URL", required = true)]
     relay_ws_url: Vec<RelayUrl>,
-    /// The code for an invite-only relay
+    /// The code for an account, or for an invite-only relay
     #[arg(long, value_name = "CODE")]
     invite: Option<String>,
     /// The key that the relay must have. Without it, the first one met is pinned
@@ -27,7 +27,7 @@ pub struct Arguments {
     /// Take the relay as it is now, though its key or version has changed
     #[arg(long)]
     trust_anew: bool,
-    /// For a version 1 relay, which does not name its domain
+    /// For a version 1 relay, which does not name its domain, or to choose among an account's
     #[arg(long, value_name = "DOMAIN")]
     mail_domain: Option<String>,
 }
@@ -42,8 +42,13 @@ pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Re
     (dialler.expected, dialler.trust_anew) = (key, trust_anew);
     let socket = dialler.dial(Passport::generate().public_key(), Role::Outbound).await.context(url.to_string())?;
 
+    let invite = invite.map(|code| code.trim().to_owned());
+    let owned = account::domains(&before, &url, &socket, invite.clone()).await?;
+    let shared = socket.identity.as_ref().map(|relay| &relay.mail_domain);
     let configured = Some(&before.config.mail_domain).filter(|domain| *domain != LOCAL_DOMAIN);
-    let domain = mail_domain.as_ref().or(socket.identity.as_ref().map(|relay| &relay.mail_domain)).or(configured);
+    // A domain that works stays, unless an invite brings one of the account's own.
+    let kept = configured.filter(|domain| owned.contains(domain) || invite.is_none() && Some(*domain) == shared);
+    let domain = mail_domain.as_ref().or(kept).or(owned.first()).or(shared).or(configured);
     let domain = domain.context("the relay speaks version 1, which does not name its domain; add --mail-domain")?;
     let mut settings = Settings::read(workspace)?;
     settings.set("mail_domain", domain)?;
@@ -57,8 +62,12 @@ pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Re
         Some(key) => settings.set("relay.key", key.to_string())?,
         None => settings.remove("relay.key")?,
     }
-    let gateway = Gateway::with_config(workspace.clone(), settings.config()?)?;
-    socket.check_domain(&gateway.config.mail_domain)?;
+    // Addresses that were in use at the shared domain go on working.
+    let former = configured.filter(|former| before.config.relay.url.is_some() && Some(*former) == shared);
+    let gateway =
+        Gateway::with_domains(workspace.clone(), settings.config()?, owned.iter().chain(former).cloned().collect())?;
+    settings.set_list("other_domains", gateway.personas.domains().skip(1))?;
+    account::confirm_domain(&gateway, &url, &socket, invite.clone()).await?;
     let relay_key = socket.identity.as_ref().map(|relay| relay.key);
     for fallback in &fallbacks {
         let mut dialler = Dialler::of(&gateway, fallback);
@@ -67,7 +76,7 @@ pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Re
     }
     prepare_personas(&gateway)?;
 
-    let refused = claim_now(&gateway, &url, socket, invite.map(|code| code.trim().into())).await?;
+    let refused = claim_now(&gateway, &url, socket, invite).await?;
     let addresses = working_addresses(&gateway, &refused);
     if let (true, Some(refusal)) = (addresses.is_empty(), refused.first()) {
         bail!("{refusal}");

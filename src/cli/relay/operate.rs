@@ -3,9 +3,11 @@
 use anyhow::{Result, bail, ensure};
 use clap::Subcommand;
 use postal::key::PublicKey;
+use relay::admin::Admin;
 use relay::config::AliasPolicy;
 use relay::operator::Operator;
-use relay::store::{Order, Overview};
+use relay::store::{KeyRow, Order, Overview};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::output::{Output, listed, local_time};
@@ -30,13 +32,6 @@ pub enum Command {
     },
     /// Lift a block
     Unblock { target: String },
-    /// Let a key enrol, or without one, print a code for a gateway's owner
-    Invite {
-        key: Option<PublicKey>,
-        /// How many keys the code enrols
-        #[arg(long, default_value_t = 10, conflicts_with = "key", value_parser = clap::value_parser!(u32).range(1..))]
-        keys: u32,
-    },
     /// Decide who holds an alias
     #[command(subcommand)]
     Alias(Alias),
@@ -60,11 +55,11 @@ pub enum Alias {
     Revoke { alias: String },
 }
 
-pub async fn run(command: Command, operator: &Operator, out: Output) -> Result<()> {
+pub async fn run(command: Command, operator: &Operator, admin: &Admin, out: Output) -> Result<()> {
     // The order, its field and value in JSON, and what to say if it changes nothing.
     let (order, field, value, missed) = match command {
-        Command::Status => return status(operator, out).await,
-        Command::Keys => return keys(operator, out).await,
+        Command::Status => return status(operator, admin, out).await,
+        Command::Keys => return keys(operator, admin, out).await,
         Command::Queue { action: None | Some(Queue::List) } => return queue(operator, out).await,
         Command::Queue { action: Some(Queue::Retry { id }) } => {
             let missed = id.map(|_| "is under way or not in the queue");
@@ -80,11 +75,6 @@ pub async fn run(command: Command, operator: &Operator, out: Output) -> Result<(
         Command::Unblock { target } => {
             let target = operator.target(&target).await?;
             (Order::Unblock { target: target.clone() }, "unblocked", target, Some("is not blocked"))
-        }
-        Command::Invite { key: Some(key), .. } => (Order::InviteKey(key), "invited", key.to_string(), None),
-        Command::Invite { key: None, keys } => {
-            let code = postal::frame::random_id();
-            (Order::Invite { code: code.clone(), keys }, "code", code, None)
         }
         Command::Alias(Alias::Approve { alias, key }) => {
             ensure!(operator.config.aliases != AliasPolicy::None, "relay.toml has aliases = \"none\"");
@@ -119,10 +109,11 @@ fn bare(operator: &Operator, alias: &str) -> Result<String> {
     relay::names::fault(alias).map_or(Ok(alias.into()), |fault| bail!("the alias {alias:?} is {fault}"))
 }
 
-async fn status(operator: &Operator, out: Output) -> Result<()> {
+async fn status(operator: &Operator, admin: &Admin, out: Output) -> Result<()> {
     let (config, instance) = (&operator.config, operator.running());
     let Overview { keys, aliases, spooled, spooled_bytes, queued } = operator.store.overview().await?;
-    let (blocks, problems) = (operator.store.blocks().await?, config.spam_problems().await);
+    let (blocks, problems) =
+        (operator.store.blocks().await?, [config.spam_problems().await, admin.problems().await?].concat());
     let value = json!({
         "running": instance.is_some(), "instance": instance, "mailDomain": config.mail_domain,
         "enrolment": config.enrolment, "aliasPolicy": config.aliases, "keys": keys, "aliases": aliases,
@@ -145,11 +136,22 @@ async fn status(operator: &Operator, out: Output) -> Result<()> {
     })
 }
 
-async fn keys(operator: &Operator, out: Output) -> Result<()> {
-    let header = ["Key", "Aliases", "Version", "Last login", "From", "Spooled", "Sent today"];
-    out.table(&operator.store.keys().await?, "No gateway has logged in yet.", header, |row| {
+#[derive(Serialize)]
+struct OwnedKey {
+    #[serde(flatten)]
+    row: KeyRow,
+    account: String,
+}
+
+async fn keys(operator: &Operator, admin: &Admin, out: Output) -> Result<()> {
+    let header = ["Key", "Account", "Aliases", "Version", "Last login", "From", "Spooled", "Sent today"];
+    let mut accounts = admin.accounts_of_keys().await?;
+    let owned = |row: KeyRow| OwnedKey { account: accounts.remove(&row.key.to_string()).unwrap_or_default(), row };
+    let rows: Vec<_> = operator.store.keys().await?.into_iter().map(owned).collect();
+    out.table(&rows, "No gateway has logged in yet.", header, |OwnedKey { row, account }| {
         [
             format!("{}{}", row.key, if row.blocked { " (blocked)" } else { "" }),
+            account.clone(),
             listed(&row.aliases),
             u8::from(row.version).to_string(),
             local_time(row.last_login),

@@ -1,3 +1,4 @@
+use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::Result;
@@ -11,7 +12,8 @@ pub async fn run(workspace: &Path, out: Output) -> Result<()> {
     let stop_requested = process::stop_requested()?;
     process::allow_many_connections();
     let config = Config::load(workspace)?;
-    let mut server = Server::start(workspace, config.clone()).await?;
+    let routes = |admin| crate::console::relay::routes(&admin).merge(crate::api::relay::routes(&admin));
+    let mut server = Server::start_with(workspace, config.clone(), routes).await?;
     // A closed standard output is no reason to stop taking mail.
     let _ = out.show(&server.instance, || describe(&config, &server.instance));
     let result = tokio::select! {
@@ -23,15 +25,20 @@ pub async fn run(workspace: &Path, out: Output) -> Result<()> {
     result
 }
 
-pub fn describe(config: &Config, Instance { pid, smtp, http, key, .. }: &Instance) -> String {
-    let scheme = if config.http.tls { "wss" } else { "ws" };
+/// Where the listener is reached, by `ws` or `http` or their secure forms.
+pub fn url(config: &Config, listen: SocketAddr, scheme: &str) -> String {
     let host =
-        if http.ip().is_loopback() { http.to_string() } else { format!("{}:{}", config.hostname(), http.port()) };
+        if listen.ip().is_loopback() { listen.to_string() } else { format!("{}:{}", config.hostname(), listen.port()) };
+    format!("{scheme}{}://{host}", if config.http.tls { "s" } else { "" })
+}
+
+pub fn describe(config: &Config, Instance { pid, smtp, http, key, .. }: &Instance) -> String {
+    let url = url(config, *http, "ws");
     let way_out = config.outbound.smtp.as_deref().unwrap_or("by MX");
     let operator =
         config.operator.as_ref().map_or("none; role mail is kept in postmaster/", |address| address.as_str());
     format!(
-        "The relay for {} is running (process {pid})\n  SMTP      {smtp}\n  Gateways  {scheme}://{host}/ws\n  \
+        "The relay for {} is running (process {pid})\n  SMTP      {smtp}\n  Gateways  {url}/ws\n  \
          Delivery  {way_out}\n  Operator  {operator}\n  Key       {key}",
         config.mail_domain
     )

@@ -5,7 +5,7 @@ use postal::frame::control::Role;
 use postal::key::Passport;
 use serde::Serialize;
 
-use crate::channels::relay::{Dialler, Standing};
+use crate::channels::relay::{Dialler, Standing, account};
 use crate::cli::output::local_time;
 use crate::cli::report::Report;
 use crate::config::RelayUrl;
@@ -69,7 +69,7 @@ pub async fn examine(report: &mut Report, gateway: &Gateway) {
 /// Stops short of logging in, which would take mail.
 async fn probe(gateway: &Gateway, url: &RelayUrl) -> Result<String> {
     let socket = Dialler::of(gateway, url).dial(Passport::generate().public_key(), Role::Outbound).await?;
-    socket.check_domain(&gateway.config.mail_domain)?;
+    account::confirm_domain(gateway, url, &socket, None).await?;
     Ok(match socket.identity {
         Some(identity) => format!("{url} speaks version 2, with key {}", identity.key),
         None => format!("{url} speaks version 1, which has no aliases and can lose mail"),

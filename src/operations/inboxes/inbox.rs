@@ -121,17 +121,25 @@ fn check(name: Option<&str>, notes: &InboxNotes) -> Result<()> {
 
 pub async fn create(agent: &Agent, new: NewInbox) -> Result<Inbox> {
     agent.permit_administration()?;
-    let (gateway, domain) = (agent.gateway.clone(), &agent.gateway.config.mail_domain);
+    let (gateway, domain) = (agent.gateway.clone(), new.domain.map(|domain| domain.trim().to_lowercase()));
+    let domains = gateway.personas.domains().collect::<Vec<_>>().join(", ");
     ensure!(
-        new.domain.is_none_or(|it| it.trim().eq_ignore_ascii_case(domain)),
-        "this gateway has only the domain {domain}"
+        domain.iter().all(|domain| gateway.personas.serves(domain)),
+        "this gateway has only these domains: {domains}"
     );
     let username = new.username.unwrap_or_else(|| format!("agent-{:010x}", rand::random::<u64>() >> 24));
     let name = new.display_name.filter(|name| !name.trim().is_empty()).unwrap_or(username.clone());
     let paused = new.status == Some(Status::Paused);
     let notes = InboxNotes { client_id: new.client_id, metadata: new.metadata.unwrap_or_default(), paused };
     check(Some(&name), &notes)?;
-    let made = tokio::task::spawn_blocking(move || gateway.personas.create_inbox(&name, &username, notes)).await?;
+    // A bare alias would be at every domain.
+    let is_bare = gateway.personas.domains().count() == 1 || username.contains('@');
+    let alias = if is_bare {
+        username
+    } else {
+        format!("{username}@{}", domain.as_ref().unwrap_or(&gateway.config.mail_domain))
+    };
+    let made = tokio::task::spawn_blocking(move || gateway.personas.create_inbox(&name, &alias, notes)).await?;
     let (persona, is_new) = made.map_err(|error| match error.downcast() {
         Ok(AddressTaken(address)) => Refusal::Taken(address).into(),
         Err(error) => error,

@@ -13,18 +13,27 @@ use super::columns::storable;
 use super::pool::Db;
 use crate::store::sqlite::Sqlite;
 
-const TABLES: [(&str, &str); 11] = [
-    ("keys", "key, version, release_digest, released, network, seen_at, spool_bytes, queue_bytes"),
+const TABLES: [(&str, &str); 19] = [
+    ("keys", "key, version, release_digest, released, network, seen_at, spool_bytes, queue_bytes, account"),
     ("aliases", "alias, key"),
     ("approvals", "alias, key"),
-    ("invites", "digest, keys_left"),
+    ("invites", "digest, keys_left, account, created_at, expires_at"),
     ("blocks", "target, reason, at"),
     ("counters", "day, name, count"),
     ("correspondents", "digest, day"),
     ("receipts", "digest, sent, day"),
-    ("spool", "id, key, bounce_to, recipient, received_at, attempts, for_version_1, due_at, expires_at, sealed"),
+    ("spool", "id, key, bounce_to, recipient, received_at, attempts, for_version_1, due_at, expires_at, sealed, mail"),
     ("outbound", "id, key, submission, mail_from, queued_at, raw"),
-    ("deliveries", "id, mail, domain, recipients, attempts, due_at, dropped, last_error"),
+    ("deliveries", "id, mail, domain, recipients, attempts, due_at, dropped, last_error, account"),
+    // These have the same columns in the same order, since one file makes them.
+    ("accounts", "*"),
+    ("domains", "*"),
+    ("dkim_keys", "*"),
+    ("trail", "*"),
+    ("usage", "*"),
+    ("reports", "*"),
+    ("policies", "*"),
+    ("credentials", "*"),
 ];
 
 /// The keys bring their byte counts along, so the triggers rest.
@@ -65,7 +74,8 @@ async fn copy(db: &Db, source: &Sqlite, table: &str, columns: &str) -> Result<()
     db.client().batch_execute(&format!("LOCK TABLE {table}")).await?;
     ensure!(!db.run(&format!("{select} LIMIT 1"), &[]).await?, "the database is not empty: it has {table}");
     let types: Vec<Type> = db.client().prepare(&select).await?.columns().iter().map(|it| it.type_().clone()).collect();
-    let sink = db.client().copy_in(&format!("COPY {table} ({columns}) FROM STDIN BINARY")).await?;
+    let listed = if columns == "*" { String::new() } else { format!("({columns})") };
+    let sink = db.client().copy_in(&format!("COPY {table} {listed} FROM STDIN BINARY")).await?;
     let (sender, mut rows) = tokio::sync::mpsc::channel::<Vec<Value>>(4);
     let write = async move {
         let mut writer = pin!(BinaryCopyInWriter::new(sink, &types));

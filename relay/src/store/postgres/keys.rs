@@ -1,15 +1,14 @@
 //! Enrolment and aliases.
 
 use anyhow::Result;
-use postal::db::now;
 use postal::frame::login::{Refusal, Verdict};
 
 use super::columns::{parsed, unsigned, version};
-use super::limits::{charge, is_blocked};
 use super::pool::Db;
-use crate::config::{AliasPolicy, Enrolment};
+use crate::config::AliasPolicy;
 use crate::store::records::{Login, Mailbox};
 use crate::store::rules::{AliasFacts, digest};
+use crate::store::{domains, enrolment};
 
 pub async fn log_in(db: Db, login: &Login) -> Result<Vec<Verdict>> {
     let released: Vec<String> = login.release.iter().map(ToString::to_string).collect();
@@ -27,7 +26,7 @@ pub async fn log_in(db: Db, login: &Login) -> Result<Vec<Verdict>> {
     // Every key lets go before any takes, so that an alias can move between two of them.
     let mut verdicts = Vec::new();
     for ((key, aliases), name) in login.claims.iter().zip(&claimed) {
-        let error = enrol(&db, name, login, token.as_deref()).await?;
+        let error = enrolment::enrol(&db, name, login).await?;
         if error.is_none() {
             db.run("DELETE FROM aliases WHERE key = $1 AND alias <> ALL($2)", &[name, aliases]).await?;
         }
@@ -44,41 +43,12 @@ pub async fn log_in(db: Db, login: &Login) -> Result<Vec<Verdict>> {
 }
 
 /// The reason for a refusal, if any.
-async fn enrol(db: &Db, key: &str, login: &Login, token: Option<&[u8]>) -> Result<Option<&'static str>> {
-    if is_blocked(db, &[key.into(), login.network.clone()]).await? {
-        return Ok(Some("blocked"));
-    }
-    let version = i64::from(u8::from(login.version));
-    let is_new = match db.value::<i64>("SELECT version FROM keys WHERE key = $1", &[&key]).await? {
-        Some(used) if used > version => return Ok(Some("downgrade_refused")),
-        used => used.is_none(),
-    };
-    if is_new && !use_invite(db, key, login.invite.as_deref()).await? {
-        if login.enrolment == Enrolment::Invite {
-            return Ok(Some("invite_required"));
-        }
-        if charge(db, &login.limits, &[login.new_key_allowance()]).await?.is_some() {
-            return Ok(Some("too_many_new_keys"));
-        }
-    }
-    // Another node may have enrolled it meanwhile, in a higher version.
-    let sql = "INSERT INTO keys (key, version, release_digest, network, seen_at) VALUES ($1, $2, $3, $4, $5)
-               ON CONFLICT (key) DO UPDATE
-               SET version = $2, release_digest = $3, network = $4, seen_at = $5, released = false
-               WHERE keys.version <= $2";
-    Ok((!db.run(sql, &[&key, &version, &token, &login.network, &now()]).await?).then_some("downgrade_refused"))
-}
-
-async fn use_invite(db: &Db, key: &str, code: Option<&str>) -> Result<bool> {
-    let sql = "UPDATE invites SET keys_left = keys_left - 1 WHERE digest = $1 AND keys_left > 0";
-    let code = code.map(|code| digest(&["code", code]));
-    Ok(db.run(sql, &[&digest(&["key", key])]).await? || db.run(sql, &[&code]).await?)
-}
-
-/// The reason for a refusal, if any.
 async fn claim(db: &Db, key: &str, alias: &str, login: &Login) -> Result<Option<&'static str>> {
+    if alias.contains('@') {
+        return domains::claim(db, key, alias).await;
+    }
     let sql = "SELECT (SELECT key FROM aliases WHERE alias = $1), (SELECT key FROM approvals WHERE alias = $1),
-                      (SELECT count(*) FROM aliases WHERE key = $2)";
+                      (SELECT count(*) FROM aliases WHERE key = $2 AND alias NOT LIKE '%@%')";
     let row = db.row(sql, &[&alias, &key]).await?;
     let facts = AliasFacts { holder: row.try_get(0)?, approved_for: row.try_get(1)?, held_by_key: unsigned(&row, 2)? };
     let refusal = login.alias_refusal(key, &facts);
@@ -94,9 +64,9 @@ pub async fn apply_policy(db: Db, policy: AliasPolicy) -> Result<()> {
     let sql = match policy {
         AliasPolicy::FirstCome => return Ok(()),
         AliasPolicy::Approved => {
-            "DELETE FROM aliases WHERE NOT EXISTS (SELECT FROM approvals WHERE (alias, key) = (aliases.alias, aliases.key))"
+            "DELETE FROM aliases WHERE alias NOT LIKE '%@%' AND NOT EXISTS (SELECT FROM approvals WHERE (alias, key) = (aliases.alias, aliases.key))"
         }
-        AliasPolicy::None => "DELETE FROM aliases",
+        AliasPolicy::None => "DELETE FROM aliases WHERE alias NOT LIKE '%@%'",
     };
     db.run(sql, &[]).await.map(drop)
 }

@@ -49,7 +49,7 @@ pub async fn charge_recipient(
             return Ok(used_up);
         }
     }
-    charge(db, &mail.limits, &mail.allowances(&key, &pair, standing)).await
+    charge(db, &mail.limits, &mail.allowances(&key, &pair, standing, audience)).await
 }
 
 pub async fn introduce(db: Db, visitor: &Visitor) -> Result<()> {

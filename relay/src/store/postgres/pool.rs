@@ -14,7 +14,10 @@ use tokio_postgres::types::{FromSqlOwned, ToSql};
 use super::endpoint::Endpoint;
 use crate::store;
 
-const MIGRATIONS: &[&str] = &[include_str!("001.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("001.sql"),
+    concat!(include_str!("002_functions.sql"), include_str!("../002_accounts.sql"), include_str!("002_triggers.sql")),
+];
 const CONNECTIONS: usize = 16;
 const TRIES_AT_DEADLOCK: usize = 4;
 /// After this a sender is told to try later.
@@ -113,6 +116,10 @@ async fn migrate(db: Db) -> Result<()> {
 impl Db {
     pub fn client(&self) -> &tokio_postgres::Client {
         &self.0
+    }
+
+    pub async fn prepared(&self, sql: &str) -> Result<tokio_postgres::Statement> {
+        Ok(self.0.prepare_cached(sql).await?)
     }
 
     pub async fn in_transaction<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -14,13 +14,14 @@ use super::limits::charge_recipient;
 use super::pool::Db;
 use super::spool;
 use crate::store::Audience;
-use crate::store::records::{Delivery, Origin, OwnMail, Room, Settlement, Submission};
-use crate::store::rules::{SenderFacts, by_domain, digest, today, used_up};
+use crate::store::places::Places;
+use crate::store::records::{Delivery, Origin, OwnMail, Settlement, Submission, Submitted};
+use crate::store::rules::{SenderFacts, Standing, by_domain, digest, today, used_up};
 
 /// Milliseconds before a due delivery that another node had locked is looked at again.
 const LOCKED_RETRY: i64 = 100;
 
-pub async fn submit(db: Db, mail: &Submission, audience: &Audience) -> Result<Vec<Outcome>> {
+pub async fn submit(db: Db, mail: &Submission, audience: &Audience) -> Result<Submitted> {
     let key = mail.key.to_string();
     // The lock also keeps two nodes from each taking a copy of one submission.
     let sql = "SELECT queue_bytes FROM keys WHERE key = $1 AND NOT released FOR UPDATE";
@@ -29,21 +30,21 @@ pub async fn submit(db: Db, mail: &Submission, audience: &Audience) -> Result<Ve
     let row = db.row(sql, &[&key]).await?;
     let facts = SenderFacts { aliases: row.try_get(0)?, queue_bytes, total_bytes: unsigned(&row, 1)? };
 
-    let (mut outcomes, mut taken, mut receipts) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut outcomes, mut queued, mut receipts) = (Vec::new(), Vec::new(), Vec::new());
     for recipient in &mail.recipients {
         let sql = "SELECT (SELECT sent FROM receipts WHERE digest = $1),
                           EXISTS (SELECT FROM blocks WHERE target = ANY($2)),
                           EXISTS (SELECT FROM correspondents WHERE digest = $3)";
         let (receipt, pair) = (digest(&[&key, &mail.id, recipient.folded()]), digest(&[&key, recipient.folded()]));
         let row = db.row(sql, &[&receipt, &mail.block_targets(recipient), &pair]).await?;
-        let (status, detail) = match (row.try_get(0)?, mail.rejection(row.try_get(1)?, &facts)) {
+        let (status, detail) = match (row.try_get(0)?, mail.rejection(row.try_get(1)?, &facts, audience)) {
             (Some(true), _) => (Status::Sent, String::new()),
             (Some(false), _) => (Status::Queued, String::new()),
             (None, Some(rejection)) => rejection,
             (None, None) => match charge_recipient(&db, mail, audience, recipient, row.try_get(2)?).await? {
                 Some(limit) => used_up(limit),
                 None => {
-                    taken.push(recipient);
+                    queued.push((recipient.clone(), audience.standing(recipient, row.try_get(2)?) == Standing::Cold));
                     receipts.push(receipt);
                     (Status::Queued, String::new())
                 }
@@ -51,14 +52,14 @@ pub async fn submit(db: Db, mail: &Submission, audience: &Audience) -> Result<Ve
         };
         outcomes.push(Outcome::new(recipient, status, detail));
     }
-    if !taken.is_empty() {
+    if !queued.is_empty() {
         db.run("INSERT INTO receipts SELECT unnest($1::bytea[]), false, $2", &[&receipts, &today()]).await?;
         let sql = "INSERT INTO outbound (key, submission, mail_from, queued_at, raw) VALUES ($1, $2, $3, $4, $5)
                    RETURNING id";
         let id = db.number(sql, &[&key, &mail.id.as_bytes(), &mail.mail_from.as_str(), &now(), &mail.raw]).await?;
-        add_deliveries(&db, id, taken).await?;
+        add_deliveries(&db, id, queued.iter().map(|(recipient, _)| recipient).collect()).await?;
     }
-    Ok(outcomes)
+    Ok(Submitted { outcomes, queued })
 }
 
 pub async fn add_own_within(db: Db, mail: &OwnMail, max_bytes: u64) -> Result<bool> {
@@ -81,41 +82,45 @@ pub async fn add_own(db: &Db, mail: &OwnMail) -> Result<()> {
 
 async fn add_deliveries(db: &Db, mail: i64, recipients: Vec<&Address>) -> Result<()> {
     for (domain, recipients) in by_domain(recipients) {
-        let sql = "INSERT INTO deliveries (mail, domain, recipients, due_at) VALUES ($1, $2, $3, $4)";
+        let sql = "INSERT INTO deliveries (mail, domain, recipients, due_at, account)
+                   VALUES ($1, $2, $3, $4, coalesce((SELECT account FROM outbound JOIN keys USING (key) WHERE id = $1), ''))";
         db.run(sql, &[&mail, &domain, &json!(recipients).to_string(), &now()]).await?;
     }
     Ok(())
 }
 
 /// Each delivery with the number of its attempt, and when more fall due.
-pub async fn lease(db: Db, mut room: Room, lease: Duration) -> Result<(Vec<(i64, i64)>, Option<i64>)> {
+pub async fn lease(db: Db, mut places: Places, lease: Duration) -> Result<(Vec<(i64, i64)>, Option<i64>)> {
     let mut leased = Vec::new();
-    while room.is_left() {
+    while places.is_left() {
         let sql = "UPDATE deliveries
                    SET attempts = attempts + 1, due_at = NULL, leased_until = now() + make_interval(secs => $3)
-                   WHERE id = (SELECT id FROM deliveries WHERE due_at <= $1 AND domain <> ALL($2)
+                   WHERE id = (SELECT id FROM deliveries WHERE due_at <= $1 
+                                 AND NOT ARRAY[domain, account || ' ', account || ' ' || domain] && $2
                                ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
-                   RETURNING id, attempts, domain, (SELECT octet_length(raw)::bigint FROM outbound WHERE id = mail)";
-        let (full, asked_at) = (room.full_domains(), now());
+                   RETURNING id, attempts, domain, (SELECT octet_length(raw)::bigint FROM outbound WHERE id = mail), account";
+        let (full, asked_at) = (places.full(), now());
         let Some(row) = db.rows(sql, &[&asked_at, &full, &lease.as_secs_f64()]).await?.pop() else {
-            let next = db.value("SELECT min(due_at) FROM deliveries WHERE domain <> ALL($1)", &[&full]).await?;
+            let next = db.value("SELECT min(due_at) FROM deliveries WHERE NOT ARRAY[domain, account || ' ', account || ' ' || domain] && $1", &[&full]).await?;
             return Ok((leased, next.map(|due_at| if due_at > asked_at { due_at } else { asked_at + LOCKED_RETRY })));
         };
-        room.take(row.try_get(2)?, unsigned(&row, 3)?);
+        places.take(row.try_get(4)?, row.try_get(2)?, unsigned(&row, 3)?);
         leased.push((row.try_get(0)?, row.try_get(1)?));
     }
     Ok((leased, None))
 }
 
 /// Leaves out those that another node has taken over since.
-pub async fn deliveries(db: Db, leased: &[(i64, i64)]) -> Result<Vec<Delivery>> {
+pub async fn deliveries(db: Db, leased: &[(i64, i64)]) -> Result<Vec<(Delivery, String)>> {
     let sql = "SELECT attempts, domain, recipients, queued_at, raw, mail_from, key, version, submission,
-                      dropped OR EXISTS (SELECT FROM blocks WHERE target IN (key, network, domain))
+                      dropped OR EXISTS (SELECT FROM blocks WHERE target IN (key, network, domain)), deliveries.account
                FROM deliveries JOIN outbound ON outbound.id = mail LEFT JOIN keys USING (key)
                WHERE deliveries.id = $1 AND attempts = $2";
     let mut found = Vec::new();
     for (id, attempts) in leased {
-        found.extend(db.rows(sql, &[id, attempts]).await?.first().map(|row| delivery(*id, row)).transpose()?);
+        for row in db.rows(sql, &[id, attempts]).await? {
+            found.push((delivery(*id, &row)?, row.try_get(10)?));
+        }
     }
     Ok(found)
 }
@@ -160,7 +165,7 @@ pub async fn settle(db: Db, settlement: &Settlement) -> Result<()> {
         }
     }
     if let Some(report) = &settlement.report {
-        spool::add(&db, report).await?;
+        spool::add(&db, report, None).await?;
     }
     if let Some(retry) = &settlement.retry {
         let sql = "UPDATE deliveries SET recipients = $1, last_error = $2, leased_until = NULL,

@@ -11,7 +11,7 @@ use crate::store::records::{Label, NewLetter, ReturnPath, Spooled, Waiting};
 use crate::store::rules::{digest, today};
 
 /// One statement, so that accepting a mail takes one round trip and holds no lock across it.
-pub async fn add(db: &Db, letter: &NewLetter) -> Result<()> {
+pub async fn add(db: &Db, letter: &NewLetter, mail: Option<&str>) -> Result<()> {
     let NewLetter { sealed, for_version_1, expires_at, .. } = letter;
     let key = letter.key.to_string();
     let (sender, recipient) =
@@ -21,9 +21,9 @@ pub async fn add(db: &Db, letter: &NewLetter) -> Result<()> {
                    INSERT INTO correspondents SELECT $8, $9 WHERE $8::bytea IS NOT NULL
                    ON CONFLICT (digest) DO UPDATE SET day = $9 WHERE correspondents.day < $9
                )
-               INSERT INTO spool (key, bounce_to, recipient, received_at, expires_at, for_version_1, sealed)
-               VALUES ($1, $2, $3, $4, $5, $6, $7)";
-    db.run(sql, &[&key, &sender, &recipient, &now(), expires_at, for_version_1, sealed, &author, &today()])
+               INSERT INTO spool (key, bounce_to, recipient, received_at, expires_at, for_version_1, sealed, mail)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $10)";
+    db.run(sql, &[&key, &sender, &recipient, &now(), expires_at, for_version_1, sealed, &author, &today(), &mail])
         .await
         .map(drop)
 }

@@ -3,7 +3,6 @@
 use postal::frame::login::Refusal;
 
 use super::*;
-use crate::config::Enrolment;
 
 pub fn log_in(db: &Connection, login: &Login) -> Sql<Vec<Verdict>> {
     let token = login.release_token.as_deref().map(|token| digest(&[token]));
@@ -15,7 +14,7 @@ pub fn log_in(db: &Connection, login: &Login) -> Sql<Vec<Verdict>> {
     // Every key lets go before any takes, so that an alias can move between two of them.
     let mut verdicts = Vec::new();
     for (key, aliases) in &login.claims {
-        let error = enrol(db, &key.to_string(), login, token.as_deref())?;
+        let error = at_once(enrolment::enrol(db, &key.to_string(), login))?;
         if error.is_none() {
             let sql = "DELETE FROM aliases WHERE key = ? AND alias NOT IN (SELECT value FROM json_each(?))";
             run(db, sql, (key.to_string(), serde_json::json!(aliases)))?;
@@ -35,39 +34,16 @@ pub fn log_in(db: &Connection, login: &Login) -> Sql<Vec<Verdict>> {
 }
 
 /// The reason for a refusal, if any.
-fn enrol(db: &Connection, key: &str, login: &Login, token: Option<&[u8]>) -> Sql<Option<&'static str>> {
-    if is_blocked(db, &[key, &login.network])? {
-        return Ok(Some("blocked"));
-    }
-    let version = u8::from(login.version);
-    match db.value::<u8>("SELECT version FROM keys WHERE key = ?", [key])? {
-        Some(used) if used > version => return Ok(Some("downgrade_refused")),
-        Some(_) => {}
-        None if use_invite(db, key, login.invite.as_deref())? => {}
-        None if login.enrolment == Enrolment::Invite => return Ok(Some("invite_required")),
-        None => {
-            if charge(db, &login.limits, &[login.new_key_allowance()])?.is_some() {
-                return Ok(Some("too_many_new_keys"));
-            }
-        }
-    }
-    let sql = "INSERT INTO keys (key, version, release_digest, network, seen_at) VALUES (?1, ?2, ?3, ?4, ?5)
-               ON CONFLICT DO UPDATE SET version = ?2, release_digest = ?3, network = ?4, seen_at = ?5, released = 0";
-    run(db, sql, (key, version, token, &login.network, db::now()))?;
-    Ok(None)
-}
-
-fn use_invite(db: &Connection, key: &str, code: Option<&str>) -> Sql<bool> {
-    let sql = "UPDATE invites SET keys_left = keys_left - 1 WHERE digest = ? AND keys_left > 0";
-    Ok(run(db, sql, [digest(&["key", key])])? || run(db, sql, [code.map(|code| digest(&["code", code]))])?)
-}
-
-/// The reason for a refusal, if any.
 fn claim(db: &Connection, key: &str, alias: &str, login: &Login) -> Sql<Option<&'static str>> {
+    if alias.contains('@') {
+        return at_once(domains::claim(db, key, alias));
+    }
     let facts = AliasFacts {
         holder: db.value("SELECT key FROM aliases WHERE alias = ?", [alias])?,
         approved_for: db.value("SELECT key FROM approvals WHERE alias = ?", [alias])?,
-        held_by_key: db.value("SELECT count(*) FROM aliases WHERE key = ?", [key])?.unwrap_or(0),
+        held_by_key: db
+            .value("SELECT count(*) FROM aliases WHERE key = ? AND alias NOT LIKE '%@%'", [key])?
+            .unwrap_or(0),
     };
     let refusal = login.alias_refusal(key, &facts);
     if refusal.is_none() && facts.holder.is_none() {
@@ -79,8 +55,10 @@ fn claim(db: &Connection, key: &str, alias: &str, login: &Login) -> Sql<Option<&
 pub fn apply_policy(db: &Connection, policy: AliasPolicy) -> Sql<()> {
     let sql = match policy {
         AliasPolicy::FirstCome => return Ok(()),
-        AliasPolicy::Approved => "DELETE FROM aliases WHERE (alias, key) NOT IN (SELECT alias, key FROM approvals)",
-        AliasPolicy::None => "DELETE FROM aliases",
+        AliasPolicy::Approved => {
+            "DELETE FROM aliases WHERE alias NOT LIKE '%@%' AND (alias, key) NOT IN (SELECT alias, key FROM approvals)"
+        }
+        AliasPolicy::None => "DELETE FROM aliases WHERE alias NOT LIKE '%@%'",
     };
     run(db, sql, []).map(drop)
 }

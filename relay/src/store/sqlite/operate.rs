@@ -3,7 +3,7 @@
 use super::*;
 
 pub fn order(db: &Connection, order: Order) -> Sql<bool> {
-    let invite = "INSERT OR REPLACE INTO invites VALUES (?, ?)";
+    let invite = "INSERT OR REPLACE INTO invites (digest, keys_left) VALUES (?, ?)";
     match order {
         Order::Block { target, reason } => {
             // What it has queued falls due, and is stopped then.

@@ -6,18 +6,22 @@ use serde_json::json;
 use super::*;
 use crate::store::rules::{COUNTED_TODAY, Standing, pair};
 
-pub fn submit(db: &Connection, submission: &Submission, audience: &Audience) -> Sql<Vec<Outcome>> {
+pub fn submit(db: &Connection, submission: &Submission, audience: &Audience) -> Sql<Submitted> {
     let key = submission.key.to_string();
-    let (mut outcomes, mut taken) = (Vec::new(), Vec::new());
+    let (mut outcomes, mut queued, mut taken) = (Vec::new(), Vec::new(), Vec::new());
     for recipient in &submission.recipients {
         let receipt = digest(&[&key, &submission.id, recipient.folded()]);
         let (status, detail) = match db.value("SELECT sent FROM receipts WHERE digest = ?", [&receipt])? {
             Some(true) => (Status::Sent, String::new()),
             Some(false) => (Status::Queued, String::new()),
-            None => admit(db, &key, submission, audience, recipient)?.unwrap_or_else(|| {
-                taken.push((recipient, receipt));
-                (Status::Queued, String::new())
-            }),
+            None => match admit(db, &key, submission, audience, recipient)? {
+                Ok(standing) => {
+                    taken.push((recipient, receipt));
+                    queued.push((recipient.clone(), standing == Standing::Cold));
+                    (Status::Queued, String::new())
+                }
+                Err(rejection) => rejection,
+            },
         };
         outcomes.push(Outcome::new(recipient, status, detail));
     }
@@ -29,7 +33,7 @@ pub fn submit(db: &Connection, submission: &Submission, audience: &Audience) -> 
         run(db, sql, (&key, &submission.id, submission.mail_from.as_str(), db::now(), &submission.raw))?;
         add_deliveries(db, db.last_insert_rowid(), taken.into_iter().map(|(recipient, _)| recipient))?;
     }
-    Ok(outcomes)
+    Ok(Submitted { outcomes, queued })
 }
 
 /// Charges the allowances for one recipient, or says why not.
@@ -39,7 +43,7 @@ fn admit(
     mail: &Submission,
     audience: &Audience,
     recipient: &Address,
-) -> Sql<Option<Rejection>> {
+) -> Sql<std::result::Result<Standing, Rejection>> {
     let facts = SenderFacts {
         aliases: db.rows("SELECT alias FROM aliases WHERE key = ?", [key], |row| row.get(0))?,
         queue_bytes: db
@@ -47,8 +51,8 @@ fn admit(
             .map(i64::unsigned_abs),
         total_bytes: total_bytes(db)?,
     };
-    if let Some(rejection) = mail.rejection(is_blocked(db, &mail.block_targets(recipient))?, &facts) {
-        return Ok(Some(rejection));
+    if let Some(rejection) = mail.rejection(is_blocked(db, &mail.block_targets(recipient))?, &facts, audience) {
+        return Ok(Err(rejection));
     }
     let (sql, correspondent) = ("SELECT 1 FROM correspondents WHERE digest = ?", digest(&[key, recipient.folded()]));
     let (has_written, pair) = (db.value::<bool>(sql, [&correspondent])?.is_some(), pair(&correspondent));
@@ -61,9 +65,11 @@ fn admit(
         && let Some(limit) =
             charge(db, &mail.limits, &mail.staff_allowances(key, &pair))?.filter(|it| *it != COUNTED_TODAY)
     {
-        return Ok(Some(used_up(limit)));
+        return Ok(Err(used_up(limit)));
     }
-    Ok(charge(db, &mail.limits, &mail.allowances(key, &pair, standing))?.map(used_up))
+    Ok(charge(db, &mail.limits, &mail.allowances(key, &pair, standing, audience))?
+        .map(used_up)
+        .map_or(Ok(standing), Err))
 }
 
 pub fn add_own_within(db: &Connection, mail: &OwnMail, max_bytes: u64) -> Sql<bool> {
@@ -81,26 +87,30 @@ pub fn add_own(db: &Connection, mail: &OwnMail) -> Sql<()> {
 
 fn add_deliveries<'a>(db: &Connection, mail: i64, recipients: impl IntoIterator<Item = &'a Address>) -> Sql<()> {
     for (domain, recipients) in by_domain(recipients) {
-        let sql = "INSERT INTO deliveries (mail, domain, recipients, due_at) VALUES (?, ?, ?, ?)";
+        let sql = "INSERT INTO deliveries (mail, domain, recipients, due_at, account)
+                   VALUES (?1, ?2, ?3, ?4, coalesce((SELECT account FROM outbound JOIN keys USING (key) WHERE id = ?1), ''))";
         run(db, sql, (mail, domain, json!(recipients), db::now()))?;
     }
     Ok(())
 }
 
-pub fn lease(db: &Connection, mut room: Room) -> Sql<(Vec<Delivery>, Option<i64>)> {
+pub fn lease(db: &Connection, mut places: Places) -> Sql<Leased> {
     let mut leased = Vec::new();
-    while room.is_left() {
-        let full = room.full_domains();
-        let sql = "SELECT id, due_at FROM deliveries
-                   WHERE due_at IS NOT NULL AND domain NOT IN (SELECT value FROM json_each(?)) ORDER BY due_at LIMIT 1";
-        let id: i64 = match db.rows(sql, [json!(full)], |row| Ok((row.get(0)?, row.get::<_, i64>(1)?)))?.pop() {
-            Some((id, due_at)) if due_at <= db::now() => id,
-            next => return Ok((leased, next.map(|(_, due_at)| due_at))),
+    while places.is_left() {
+        let sql = "WITH busy AS (SELECT value FROM json_each(?))
+                   SELECT id, due_at, account FROM deliveries
+                   WHERE due_at IS NOT NULL AND account || ' ' || domain NOT IN busy AND domain NOT IN busy
+                     AND account || ' ' NOT IN busy
+                   ORDER BY due_at LIMIT 1";
+        let (id, account) = match db.rows(sql, [json!(places.full())], |row| <(i64, i64, String)>::try_from(row))?.pop()
+        {
+            Some((id, due_at, account)) if due_at <= db::now() => (id, account),
+            next => return Ok((leased, next.map(|(_, due_at, _)| due_at))),
         };
         run(db, "UPDATE deliveries SET attempts = attempts + 1, due_at = NULL WHERE id = ?", [id])?;
         let delivery = delivery(db, id)?;
-        room.take(&delivery.domain, delivery.raw.len());
-        leased.push(delivery);
+        places.take(&account, &delivery.domain, delivery.raw.len());
+        leased.push((delivery, account));
     }
     Ok((leased, None))
 }
@@ -143,7 +153,7 @@ pub fn settle(db: &Connection, settlement: &Settlement) -> Sql<()> {
         }
     }
     if let Some(report) = &settlement.report {
-        spool::add(db, report)?;
+        spool::add(db, report, None)?;
     }
     if let Some(retry) = &settlement.retry {
         let sql = "UPDATE deliveries SET recipients = ?, due_at = iif(dropped, 0, ?), last_error = ? WHERE id = ?";

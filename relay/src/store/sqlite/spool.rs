@@ -2,13 +2,13 @@
 
 use super::*;
 
-pub fn add(db: &Connection, letter: &NewLetter) -> Sql<()> {
+pub fn add(db: &Connection, letter: &NewLetter, mail: Option<&str>) -> Sql<()> {
     let key = letter.key.to_string();
     let (sender, recipient) =
         letter.bounce.as_ref().map(|path| (path.sender.as_str(), path.recipient.as_str())).unzip();
-    let sql = "INSERT INTO spool (key, bounce_to, recipient, received_at, expires_at, for_version_1, sealed)
-               VALUES (?, ?, ?, ?, ?, ?, ?)";
-    run(db, sql, (&key, sender, recipient, db::now(), letter.expires_at, letter.for_version_1, &letter.sealed))?;
+    let sql = "INSERT INTO spool (key, bounce_to, recipient, received_at, expires_at, for_version_1, sealed, mail)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+    run(db, sql, (&key, sender, recipient, db::now(), letter.expires_at, letter.for_version_1, &letter.sealed, mail))?;
     letter.correspondent.iter().try_for_each(|author| add_correspondent(db, &key, author))
 }
 

@@ -1,0 +1,94 @@
+//! What a gateway asks its relay about its account. It is posted to the URL of the WebSocket (docs/relay-protocol.md).
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::{base64, json};
+use crate::key::{Passport, PublicKey};
+
+/// How far the two clocks may differ.
+const LIFETIME_SECONDS: i64 = 300;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Question {
+    /// The account's domains. A key that has yet to enrol is told those that its invite leads to.
+    Domains {
+        invite: Option<String>,
+    },
+    /// The rest are answered with the account's state, and the records of each domain that they concern.
+    Check {
+        domain: Option<String>,
+    },
+    Add {
+        domain: String,
+    },
+    Remove {
+        domain: String,
+    },
+    Rotate {
+        domain: String,
+    },
+    CatchAll {
+        domain: String,
+        alias: Option<String>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Request {
+    pub key: PublicKey,
+    /// Seconds since 1970.
+    at: i64,
+    /// A [`Question`] as the JSON text that was signed.
+    question: String,
+    #[serde(with = "base64")]
+    signature: Vec<u8>,
+}
+
+impl Request {
+    pub fn sign(passport: &Passport, relay: PublicKey, question: &Question) -> Self {
+        let mut request = Self {
+            key: passport.public_key(),
+            at: Utc::now().timestamp(),
+            question: json(question),
+            signature: Vec::new(),
+        };
+        request.signature = passport.sign(request.text(relay).as_bytes()).into();
+        request
+    }
+
+    /// The error is a sentence for whoever has asked.
+    pub fn verified(&self, relay: PublicKey, now: DateTime<Utc>) -> Result<Question, &'static str> {
+        if !self.key.verifies(self.text(relay).as_bytes(), &self.signature) {
+            return Err("the signature is not valid for this relay");
+        }
+        if now.timestamp().abs_diff(self.at) > LIFETIME_SECONDS.unsigned_abs() {
+            return Err("your clock and the relay's differ by more than five minutes");
+        }
+        serde_json::from_str(&self.question).map_err(|_| "this relay does not know that question")
+    }
+
+    fn text(&self, relay: PublicKey) -> String {
+        format!("protege-relay-2 account\n{relay}\n{}\n{}", self.at, self.question)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_holds_for_one_relay_one_question_and_a_short_time() {
+        let [ours, relay, other] = [1, 2, 3].map(|seed| Passport::from_seed(&[seed; 32]));
+        let (question, relay) = (Question::Remove { domain: "a.test".into() }, relay.public_key());
+        let request = Request::sign(&ours, relay, &question);
+        assert_eq!(request.verified(relay, Utc::now()), Ok(question));
+        assert!(request.verified(other.public_key(), Utc::now()).is_err());
+        assert!(request.verified(relay, Utc::now() + chrono::TimeDelta::hours(1)).is_err());
+        let altered = Request { question: request.question.replace("a.test", "b.test"), ..request };
+        assert!(altered.verified(relay, Utc::now()).is_err());
+    }
+}

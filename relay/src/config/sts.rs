@@ -1,0 +1,37 @@
+//! The `[mta_sts]` table: the policy by which senders know to demand this relay's real certificate (RFC 8461).
+
+use serde::{Deserialize, Serialize};
+
+use super::Config;
+
+const MAX_AGE_SECONDS: u32 = 7 * 86_400;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StsSettings {
+    /// Without one, no policy is served.
+    #[serde(deserialize_with = "postal::settings::keyword")]
+    mode: Option<Mode>,
+    /// The MX hosts, if there are others than `hostname`.
+    hosts: Vec<String>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Enforce,
+    Testing,
+    None,
+}
+
+impl Config {
+    pub(crate) fn sts_policy(&self) -> Option<String> {
+        let StsSettings { mode, hosts } = &self.mta_sts;
+        let hosts = if hosts.is_empty() { &[self.hostname().into()][..] } else { hosts };
+        let hosts: String = hosts.iter().map(|host| format!("mx: {}\r\n", host.trim().to_lowercase())).collect();
+        Some(format!(
+            "version: STSv1\r\nmode: {}\r\n{hosts}max_age: {MAX_AGE_SECONDS}\r\n",
+            serde_json::json!(mode).as_str()?
+        ))
+    }
+}

@@ -1,0 +1,94 @@
+//! The store as the relay itself uses it. [`Store`] has no room for accounts, so what concerns them goes through this.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::places::{Leased, Places};
+use super::postgres::{self, Postgres};
+use super::sqlite::{self, Sqlite};
+use super::{Audience, NewLetter, Result, Store, Submission, Submitted, sqlite_file};
+use crate::config::Database;
+
+#[derive(Clone)]
+pub enum Engine {
+    Sqlite(Arc<Sqlite>),
+    Postgres(Arc<Postgres>),
+}
+
+impl Engine {
+    pub fn open(workspace: &Path, database: &Database) -> anyhow::Result<Self> {
+        let Some(shared) = Postgres::open(workspace, database)? else {
+            return Ok(Self::Sqlite(Sqlite::open(&sqlite_file(workspace))?.into()));
+        };
+        postal::files::create_private_dir(&workspace.join("data"))?;
+        Ok(Self::Postgres(shared.into()))
+    }
+
+    pub fn store(&self) -> Arc<dyn Store> {
+        match self {
+            Self::Sqlite(store) => store.clone(),
+            Self::Postgres(store) => store.clone(),
+        }
+    }
+
+    /// `mail` is its id in the trail.
+    pub async fn spool(&self, letter: NewLetter, mail: String) -> Result<()> {
+        match self {
+            Self::Sqlite(store) => {
+                store.write(letter.sealed.len(), move |db| sqlite::spool::add(db, &letter, Some(&mail))).await
+            }
+            Self::Postgres(store) => {
+                let (letter, mail) = (&letter, mail.as_str());
+                store.pool.run(|db| async move { postgres::spool::add(&db, letter, Some(mail)).await }).await
+            }
+        }
+    }
+
+    pub async fn submit(&self, mail: Submission, audience: Audience) -> Result<Submitted> {
+        match self {
+            Self::Sqlite(store) => {
+                store.write(mail.raw.len(), move |db| sqlite::queue::submit(db, &mail, &audience)).await
+            }
+            Self::Postgres(store) => store.pool.transact(|db| postgres::queue::submit(db, &mail, &audience)).await,
+        }
+    }
+
+    pub async fn lease(&self, places: Places) -> Result<Leased> {
+        match self {
+            Self::Sqlite(store) => store.write(0, move |db| sqlite::queue::lease(db, places)).await,
+            Self::Postgres(store) => store.lease_within(places).await,
+        }
+    }
+
+    /// Tells a cluster's other nodes that the operator has changed something.
+    pub async fn announce_order(&self) -> Result<()> {
+        if let Self::Postgres(store) = self { store.announce_order().await } else { Ok(()) }
+    }
+}
+
+/// Runs a function over [`super::portable::Sql`] on whichever engine there is, and lends it the arguments.
+///
+/// `write` is one transaction, `read` may take long, and `look_up` is for a few rows by their keys.
+macro_rules! run {
+    (write $($rest:tt)*) => { $crate::store::engine::run!(@ write(0,) transact $($rest)*) };
+    (read $($rest:tt)*) => { $crate::store::engine::run!(@ db.read() run $($rest)*) };
+    (look_up $($rest:tt)*) => { $crate::store::engine::run!(@ db.look_up() run $($rest)*) };
+    (@ $($sqlite:ident).+($($first:tt)*) $postgres:ident $engine:expr, $($function:ident)::+($($argument:ident),*)) => {{
+        use $crate::store::engine::Engine;
+        use $crate::store::portable::{apart, at_once};
+        $(let $argument = $argument.to_owned();)*
+        let done = match &$engine {
+            Engine::Sqlite(store) => {
+                let work = move |db: &rusqlite::Connection| at_once(apart($($function)::+(db $(, &$argument)*)));
+                store.$($sqlite).+($($first)* work).await.map_err(anyhow::Error::from)
+            }
+            Engine::Postgres(store) => {
+                $(let $argument = &$argument;)*
+                let work = |db| async move { apart($($function)::+(&db $(, $argument)*)).await };
+                store.pool.$postgres(work).await.map_err(anyhow::Error::from)
+            }
+        };
+        done.and_then(|done| done.map_err(anyhow::Error::from))
+    }};
+}
+pub(crate) use run;

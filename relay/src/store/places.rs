@@ -1,0 +1,59 @@
+//! How many deliveries may be under way at once, so that no domain and no account can take all the places.
+
+use std::collections::HashMap;
+
+use super::{Delivery, Room};
+
+/// Each delivery with its account, and when more fall due.
+pub type Leased = (Vec<(Delivery, String)>, Option<i64>);
+
+pub fn without_accounts((leased, due_at): Leased) -> (Vec<Delivery>, Option<i64>) {
+    (leased.into_iter().map(|(delivery, _)| delivery).collect(), due_at)
+}
+
+#[derive(Clone)]
+pub struct Places {
+    room: Room,
+    /// An account may use one part in this many of the places, of the bytes, and of each domain's places.
+    shares: usize,
+    whole: (usize, usize),
+    /// Deliveries and bytes under way, by account and by account and domain.
+    busy: HashMap<(String, String), (usize, usize)>,
+}
+
+impl From<Room> for Places {
+    fn from(room: Room) -> Self {
+        Self::shared(room, 1)
+    }
+}
+
+impl Places {
+    pub fn shared(room: Room, shares: usize) -> Self {
+        Self { whole: (room.deliveries, room.bytes), room, shares, busy: HashMap::new() }
+    }
+
+    pub fn is_left(&self) -> bool {
+        self.room.deliveries > 0 && self.room.bytes > 0
+    }
+
+    /// What can take no more, each as "domain", "account " or "account domain".
+    pub fn full(&self) -> Vec<String> {
+        let domains =
+            self.room.busy.iter().filter(|(_, count)| **count >= self.room.per_domain).map(|(name, _)| name.clone());
+        let shares = self.busy.iter().filter(|((_, domain), (count, bytes))| {
+            let places = if domain.is_empty() { self.whole.0 } else { self.room.per_domain };
+            count * self.shares >= places || bytes * self.shares >= self.whole.1
+        });
+        domains.chain(shares.map(|((account, domain), _)| format!("{account} {domain}"))).collect()
+    }
+
+    pub fn take(&mut self, account: &str, domain: &str, bytes: usize) {
+        let room = &mut self.room;
+        (room.deliveries, room.bytes) = (room.deliveries.saturating_sub(1), room.bytes.saturating_sub(bytes));
+        *room.busy.entry(domain.into()).or_default() += 1;
+        for domain in ["", domain] {
+            let busy = self.busy.entry((account.into(), domain.into())).or_default();
+            *busy = (busy.0 + 1, busy.1 + bytes);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Asking the relay about this gateway's account and its domains.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use postal::frame::account::{Question, Request};
+use postal::frame::control::Role;
+use postal::key::{Passport, PublicKey};
+use reqwest::StatusCode;
+use serde_json::Value;
+
+use super::{Dialler, Socket};
+use crate::config::RelayUrl;
+use crate::gateway::Gateway;
+use crate::web_client;
+
+/// The relay looks records up before it answers.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the relay answers {0}: it is of a release without accounts, or its proxy passes no POST")]
+struct HasNoAccounts(StatusCode);
+
+/// Asks the first node that can be reached.
+pub async fn ask(gateway: &Gateway, question: &Question) -> Result<Value> {
+    let mut failure = anyhow::anyhow!("this gateway has no relay");
+    for url in gateway.config.relay.urls() {
+        match Dialler::of(gateway, url).dial(Passport::generate().public_key(), Role::Outbound).await {
+            Ok(socket) => {
+                return post(
+                    gateway,
+                    url,
+                    socket.identity.context("the relay speaks version 1, which has one domain")?.key,
+                    question,
+                )
+                .await;
+            }
+            Err(error) => failure = error.context(url.to_string()),
+        }
+    }
+    Err(failure)
+}
+
+/// Any key of the account may ask, and the oldest persona's is the likeliest to have enrolled.
+async fn post(gateway: &Gateway, url: &RelayUrl, relay: PublicKey, question: &Question) -> Result<Value> {
+    let passport =
+        gateway.personas.all().iter().find_map(|it| it.passport().ok().cloned()).unwrap_or_else(Passport::generate);
+    let client = web_client::client().no_proxy().timeout(PATIENCE).build()?;
+    let request = client.post(url.as_str().replacen("ws", "http", 1)).json(&Request::sign(&passport, relay, question));
+    let response = request.send().await.context("cannot reach the relay")?;
+    let (status, body) = (response.status(), web_client::body(response).await?);
+    match status {
+        StatusCode::OK => serde_json::from_slice(&body).context("the relay's answer cannot be read"),
+        StatusCode::UNPROCESSABLE_ENTITY | StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+            bail!("the relay refuses: {:.300}", String::from_utf8_lossy(&body).replace(char::is_control, " "))
+        }
+        _ => bail!(HasNoAccounts(status)),
+    }
+}
+
+/// The domains of this gateway's account, or of the one that the invite leads to. An older relay has none.
+pub async fn domains(
+    gateway: &Gateway,
+    url: &RelayUrl,
+    socket: &Socket,
+    invite: Option<String>,
+) -> Result<Vec<String>> {
+    let Some(relay) = &socket.identity else { return Ok(Vec::new()) };
+    let answer = match post(gateway, url, relay.key, &Question::Domains { invite }).await {
+        Err(error) if error.is::<HasNoAccounts>() => return Ok(Vec::new()),
+        answer => answer?,
+    };
+    let names = answer["domains"].as_array().into_iter().flatten().filter_map(|domain| domain["name"].as_str());
+    Ok(names.filter_map(postal::address::normalize_domain).collect())
+}
+
+/// `mail_domain` must be the relay's own, or the account's. That is asked once; later the relay refuses aliases instead.
+pub async fn confirm_domain(gateway: &Gateway, url: &RelayUrl, socket: &Socket, invite: Option<String>) -> Result<()> {
+    let (ours, Some(relay)) = (&gateway.config.mail_domain, &socket.identity) else { return Ok(()) };
+    let Err(mismatch) = socket.check_domain(ours) else { return Ok(()) };
+    let state = format!("relay domain {}", relay.key);
+    if gateway.hub.state::<String>(&state).await?.as_ref() != Some(ours) {
+        if !domains(gateway, url, socket, invite).await?.contains(ours) {
+            return Err(mismatch);
+        }
+        gateway.hub.set_state(&state, ours.clone()).await?;
+    }
+    Ok(())
+}
