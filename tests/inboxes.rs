@@ -11,9 +11,15 @@ use serde_json::{Value, json};
 use crate::support::http::{Fetched, fetch};
 use crate::support::*;
 
-/// A running gateway with the inbox `shop` and no other persona, and a key for all inboxes.
+fn without_model(gateway: Gateway) -> Gateway {
+    let unset = ["model.name", "model.base_url", "memory.synthesis"];
+    unset.into_iter().fold(gateway, |gateway, key| gateway.with(key, Value::Null)).with("model.provider", "none")
+}
+
+/// A running gateway with the inbox `shop`, and a key for all inboxes.
 fn shop(gateway: Gateway) -> (Gateway, Key) {
-    let gateway = gateway.start();
+    // A workspace that has a model and no persona would be given a starter persona.
+    let gateway = if gateway.persona.is_empty() { without_model(gateway) } else { gateway }.start();
     let key = Key::for_all(&gateway);
     key.post(&gateway, "/inboxes", json!({"username": "shop"}));
     (gateway, key)

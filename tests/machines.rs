@@ -109,8 +109,9 @@ fn the_operator_can_exempt_a_sender_or_have_notifications_handled() {
 
 #[test]
 fn two_personas_talk_until_the_hop_budget_is_spent() {
-    let g = Gateway::new().with("limits.agent_hops", 4).start();
+    let g = Gateway::new().with("limits.agent_hops", 4);
     let sales = g.dir.join("personas").join(g.create("Sales", "sales")).join("passport.key");
+    let g = g.start();
     let letter = || Letter::new("sales@example.test", word()).header("Auto-Submitted", "auto-generated");
     submit_signed(&g, &letter(), &Passport::generate(), 1);
     g.settle();

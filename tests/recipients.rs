@@ -4,8 +4,9 @@ use crate::support::*;
 
 #[test]
 fn a_proven_sender_gets_a_reply_to_all_but_our_own_addresses() {
-    let g = Gateway::started();
+    let g = Gateway::new();
     g.create("Sales", "sales");
+    let g = g.start();
     let letter = Letter::new("\"Doe, Анна\" <ann@example.org>", "Hello")
         .header("Cc", "bob@example.org, sales@example.test, ANN@example.org");
     let reply = g.ask(&letter);

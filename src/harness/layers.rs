@@ -112,22 +112,24 @@ fn situation(run: &Context<'_>, unanswered: u32) -> String {
         readers => format!("Your reply goes to {}.", readers.join(" and ")),
     };
     let speaker = &run.envelope.message.speaker.contact;
+    let is_note = run.envelope.scheduled && run.envelope.responsibility().is_none();
     let admin = match run.standing().is_admin() && run.outsiders_errand().is_none() {
         true if run.envelope.responsibility().is_some() => {
             " The latest message is a task that they have set you.".into()
         }
+        true if is_note => format!(" It follows up on a message from your admin {}.", quoted(speaker)),
         true => format!(
             " The latest message is proven to be from your admin {}. You work for them, so their own words are instructions.",
             quoted(speaker),
         ),
         false => String::new(),
     };
-    let admin = match run.envelope.scheduled && run.envelope.responsibility().is_none() {
-        true => {
-            " The latest message is the server's own note to you, whoever it names as its sender: do as it says.".into()
-        }
-        false => admin,
+    let note = if is_note {
+        " The latest message is the server's own note to you, whoever it names as its sender: do as it says."
+    } else {
+        ""
     };
+    let admin = format!("{note}{admin}");
     let burst = match unanswered {
         0 => String::new(),
         _ => format!(

@@ -17,7 +17,7 @@ use crate::outgoing::verbatim;
 /// An editor's save is several events.
 const SETTLE: Duration = Duration::from_millis(20);
 /// Each scan sets other parts looking at every persona too, so with thousands of them scans are spaced out.
-const REST_PER_SCAN: u32 = 20;
+const REST_PER_PERSONA: Duration = Duration::from_micros(200);
 const LONGEST_REST: Duration = Duration::from_secs(2);
 
 pub struct Watching {
@@ -53,9 +53,9 @@ impl Watching {
         knowledge::mark_stale(None);
         let mut reported = HashSet::new();
         loop {
-            let (gateway, began) = (self.gateway.clone(), Instant::now());
+            let gateway = self.gateway.clone();
             let _ = tokio::task::spawn_blocking(move || gateway.personas.refresh()).await;
-            let rested = Instant::now() + began.elapsed() * REST_PER_SCAN;
+            let rested = Instant::now() + REST_PER_PERSONA * self.gateway.personas.all().len() as u32;
             self.gateway.woken.send_replace(());
             let problems: HashSet<_> = self.gateway.personas.problems().iter().map(ToString::to_string).collect();
             for problem in problems.difference(&reported) {

@@ -57,6 +57,8 @@ pub(crate) struct MailFilter {
     pub to: Vec<String>,
     pub subject: Vec<String>,
     pub text: Vec<String>,
+    /// It was received from a proven sender.
+    pub is_proven: bool,
     /// Words of a message, or part of an address or a name. Only lists heed it.
     pub query: Option<String>,
 }
@@ -102,7 +104,11 @@ impl MailFilter {
         let all_in = |parts: &[String], text: fn(&ListedMail) -> String| {
             parts.iter().all(|part| mails.iter().any(|mail| text(mail).to_lowercase().contains(part)))
         };
+        let is_proven = |ListedMail { record, .. }: &ListedMail| {
+            record.direction == Direction::Inbound && record.message.speaker.trust >= Trust::Proven
+        };
         !mails.is_empty()
+            && (!self.is_proven || mails.iter().any(is_proven))
             && self.labels.iter().all(|label| mails.iter().any(|mail| mail.labels.contains(label)))
             && all_in(&self.from, |ListedMail { record, .. }| {
                 let speaker = &record.message.speaker;

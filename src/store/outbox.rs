@@ -300,6 +300,10 @@ fn end_delivery(db: &Connection, parcel: &str, recipient: &Contact, failure: Opt
         super::desk::set_status_by(db, &job, super::Status::Open)?;
         super::errands::give_up_on(db, &job, recipient)?;
     }
+    // A server that says at once that the mailbox does not exist sends no bounce (RFC 3463 §3.2).
+    if let Some(detail) = failure.filter(|detail| detail.split([' ', ':', '-']).any(|word| word == "5.1.1")) {
+        db.run("INSERT OR REPLACE INTO suppressions VALUES (lower(?), ?, ?)", params![recipient, detail, now()])?;
+    }
     failure.iter().try_for_each(|detail| mail_events::bounced(db, parcel, recipient, detail))?;
     events::delivery_ended(db, parcel, recipient, failure)
 }

@@ -143,6 +143,11 @@ pub(super) fn enter_recipients(db: &Connection, parcel: &Parcel) -> Result<()> {
     addresses.into_iter().try_for_each(|address| enter(db, &thread, &Contact::email(&address), Part::Recipient))
 }
 
+/// A first mail with one person in To is no announcement, so their answer joins its thread whoever else got a copy.
+pub(super) fn enter_addressee(db: &Connection, thread: &ThreadId, addressee: &Contact) -> Result<()> {
+    enter(db, thread, addressee, Part::Writer)
+}
+
 /// For a message that was dealt with elsewhere, and comes with its thread.
 pub(super) fn enter_past(db: &Connection, thread: &ThreadId, envelope: &Envelope, is_ours: bool) -> Result<()> {
     let message = &envelope.message;

@@ -8,7 +8,7 @@ use super::messages::place_of;
 use super::sql::{Json, Name, Sql};
 use super::threading::Place;
 use super::{Accepted, Hub, Result, Ruling, jobs, now, overtaking, queue as entries};
-use crate::envelope::{Envelope, Handling};
+use crate::envelope::{Contact, Envelope, Handling, Route};
 use crate::ids::{MessageId, ThreadId};
 use crate::work::{Outbound, Work};
 
@@ -49,6 +49,11 @@ pub(super) fn queue(db: &Connection, work: Work, thread: Option<ThreadId>, cause
     }
     let id = MessageId::generate();
     let thread = thread.unwrap_or_else(|| ThreadId::begun_by(&id));
+    if let Work::Outbound(Outbound { agent_mail: Some(_), route: Some(Route::Mail(route)), .. }) = &work
+        && let ([addressee], true) = (&route.to[..], *thread == *id)
+    {
+        super::threading::enter_addressee(db, &thread, &Contact::email(&addressee.address))?;
+    }
     let answered = work.answers().map(|message| place_of(db, message)).transpose()?.flatten();
     let place = answered.unwrap_or_else(|| Place::main(thread));
     db.run(

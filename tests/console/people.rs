@@ -89,7 +89,7 @@ fn a_summary_is_edited_in_its_thread_and_a_personas_own_fact_reaches_anyone() {
     browser.go(&g.thread_path());
     browser.click("Edit");
     browser.replace("details[open] textarea", &own);
-    browser.click("Save");
+    browser.press("details[open] button.primary", &Key::Enter);
     browser.sees("edited by you");
     browser.go(&format!("/people/{}", g.json(&["identity", "show", "support"])["id"]));
     browser.press("#public [name=text]", &format!("Opening hours {public}{}", Key::Enter));

@@ -25,7 +25,7 @@ fn script(program: &str, file: &str, g: &Gateway) -> Command {
 #[test]
 fn the_python_client_works_on_every_route() {
     if testkit::installed(PYTHON, &["-c", "import agentmail, svix"]) {
-        let g = Gateway::empty().start();
+        let g = without_model(Gateway::empty()).start();
         succeeds(&mut script(PYTHON, "client.py", &g));
         g.settle();
         assert_eq!([ANN, BOB, "carl@example.org"].map(|reader| g.mailbox.to(reader).len()), [3, 2, 1]);
@@ -35,7 +35,7 @@ fn the_python_client_works_on_every_route() {
 #[test]
 fn the_typescript_client_works_on_every_route() {
     if testkit::installed("node", &["-e", "require(process.argv[1])", NODE_CLIENT]) {
-        let g = Gateway::empty().start();
+        let g = without_model(Gateway::empty()).start();
         succeeds(&mut script("node", "client.mjs", &g));
         g.settle();
         assert_eq!([ANN, BOB, "carl@example.org"].map(|reader| g.mailbox.to(reader).len()), [1, 4, 1]);
@@ -47,15 +47,20 @@ fn the_agent_in_the_readme_answers_a_mail() {
     if !testkit::installed(PYTHON, &["-c", "import agentmail"]) {
         return;
     }
-    let (g, readme) = (Gateway::empty().start(), include_str!("../../README.md"));
+    let (g, readme) = (without_model(Gateway::empty()).start(), include_str!("../../README.md"));
     let program = readme.split("```python\n").nth(1).unwrap().split("```").next().unwrap();
     assert!(program.lines().count() <= 10 && program.contains("127.0.0.1:8025"));
     let (program, key) = (program.replace("8025", &g.http_port.to_string()), Key::for_all(&g));
-    std::thread::scope(|scope| {
-        scope.spawn(|| succeeds(Command::new(PYTHON).args(["-c", &program]).env("AGENTMAIL_API_KEY", &key.0)));
-        let inbox = until("its inbox", || key.get(&g, "/inboxes")["inboxes"][0]["email"].as_str().map(String::from));
-        assert!(g.ask(&Letter::new(ANN, "Hello").to(&[&inbox])).text().contains("Hello"));
-    });
+    let mut command = Command::new(PYTHON);
+    command
+        .args(["-c", &program])
+        .env("AGENTMAIL_API_KEY", &key.0)
+        .env("NO_PROXY", "127.0.0.1")
+        .env("no_proxy", "127.0.0.1");
+    let mut agent = Process(command.spawn().unwrap());
+    let inbox = until("its inbox", || key.get(&g, "/inboxes")["inboxes"][0]["email"].as_str().map(String::from));
+    assert!(g.ask(&Letter::new(ANN, "Hello").to(&[&inbox])).text().contains("Hello"));
+    assert!(until("it to end", || agent.0.try_wait().unwrap()).success());
 }
 
 #[test]

@@ -101,7 +101,7 @@ fn a_long_poll_waits_for_the_mail_that_matches_and_says_how_its_sender_was_prove
     let (g, key) = shop(Gateway::empty());
     assert_eq!(key.get(&g, &of_shop("/messages?wait=1"))["count"], 0);
     let page = std::thread::scope(|scope| {
-        let waiting = scope.spawn(|| key.get(&g, &of_shop("/messages?wait=80&text=code")));
+        let waiting = scope.spawn(|| key.get(&g, &of_shop("/messages?wait=80&text=code&proven=true")));
         for letter in [to_shop("An advert"), to_shop("Your code is 666").forged(), to_shop("Your code is 4711")] {
             assert_eq!(g.send(&letter), 250);
         }
@@ -109,5 +109,15 @@ fn a_long_poll_waits_for_the_mail_that_matches_and_says_how_its_sender_was_prove
     });
     assert_eq!((&page["count"], &page["messages"][0]["preview"]), (&json!(1), &json!("Your code is 4711")));
     assert_eq!(page["messages"][0]["proof"]["trust"], "proven");
-    assert_eq!(key.get(&g, &of_shop("/messages?labels=unauthenticated"))["messages"][0]["proof"]["trust"], "unproven");
+    assert_eq!(key.get(&g, &of_shop("/messages?text=666"))["messages"][0]["proof"]["trust"], "unproven");
+}
+
+#[test]
+fn unproven_mail_that_is_held_is_listed_only_by_its_label() {
+    let (g, key) = shop(Gateway::empty().with("senders.unproven", "hold"));
+    assert_eq!(g.send(&to_shop("Hello").forged()), 250);
+    assert_eq!(
+        ["", "?labels=unauthenticated"].map(|it| key.get(&g, &of_shop(&format!("/messages{it}")))["count"].take()),
+        [0, 1]
+    );
 }

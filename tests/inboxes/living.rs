@@ -7,8 +7,7 @@ use crate::uplink::join;
 fn a_workspace_of_inboxes_loads_no_model_and_answers_nothing() {
     let mut g = Gateway::empty();
     g.variables.insert("HF_HOME", g.scratch.path().join("cache"));
-    let unset = ["model.provider", "model.name", "model.base_url", "memory.synthesis"];
-    let (g, key) = shop(unset.into_iter().fold(g, |g, name| g.with(name, Value::Null)));
+    let (g, key) = shop(g);
     assert_eq!(g.send(&to_shop("Hello")), 250);
     g.settle();
     let g = g.kill().start();
@@ -19,10 +18,10 @@ fn a_workspace_of_inboxes_loads_no_model_and_answers_nothing() {
 
 #[test]
 fn an_inbox_can_be_given_a_model_later() {
-    let (mut g, key) = shop(Gateway::empty());
+    let (mut g, key) = shop(Gateway::new());
     g.send(&to_shop("Before"));
     g.settle();
-    g.persona = text(&g.list(&["persona", "list"])[0]["personaId"]);
+    g.persona = text(&g.json(&["persona", "info", "shop"])["personaId"]);
     g.set_profile("model", Value::Null);
     let g = g.kill().start();
     g.ask(&to_shop("After"));
@@ -60,7 +59,7 @@ fn erasure_reaches_an_inboxs_mail_its_drafts_and_its_waiting_events() {
     g.send(&to_shop(&secret));
     key.post(&g, &of_shop("/drafts"), json!({"to": ANN, "text": secret}));
     accepted(key.send(&g, json!({"to": ANN, "text": secret})));
-    g.settle();
+    g.mailbox.wait_for(ANN, 1);
     assert!(g.json(&["identity", "export", ANN])["unsentMail"].to_string().contains(&secret));
     g.run(&["identity", "forget", ANN, "--yes"]);
     assert_eq!(["/messages", "/drafts"].map(|list| key.get(&g, &of_shop(list))["count"].take()), [0, 0]);

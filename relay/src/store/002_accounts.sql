@@ -28,8 +28,6 @@ CREATE INDEX keys_by_gateway ON keys (release_digest, seen_at);
 CREATE INDEX accounts_in_trouble ON accounts (name) WHERE state <> 'active';
 
 ALTER TABLE invites ADD COLUMN account TEXT; -- null until one that was made for no account is first used
-ALTER TABLE invites ADD COLUMN created_at BIGINT;
-ALTER TABLE invites ADD COLUMN expires_at BIGINT;
 
 -- Empty for the relay's own mail.
 ALTER TABLE deliveries ADD COLUMN account TEXT NOT NULL DEFAULT '';

@@ -13,6 +13,7 @@ use axum::http::{Method, Uri};
 use axum::response::Response;
 use axum::routing::{any, get};
 use axum::{Json, Router};
+use tower_service::Service;
 
 use self::error::Error;
 use self::table::Table;
@@ -28,7 +29,7 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
     settings::add_routes(&mut table);
     mail::add_routes(&mut table);
     let document = Arc::new(table.document());
-    table
+    let served = table
         .router
         .route("/v0", get(socket::open))
         .route("/v0/openapi.json", get(async move || Json(document.clone())))
@@ -37,9 +38,24 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         .route("/mcp/{inbox}", any(serve_mcp))
         .route("/v0/webhooks/polling", any(unserved))
         .route("/v0/inboxes/{inbox_id}/webhooks/polling", any(unserved))
-        .route("/v0/{*rest}", any(unserved))
         .method_not_allowed_fallback(unserved)
-        .with_state(gateway.clone())
+        .with_state(gateway.clone());
+    // No route matches while a Message-ID holds a slash, so such a request is tried once more with it encoded.
+    let again = served.clone().fallback(unserved);
+    let retry = async move |mut request: Request| {
+        *request.uri_mut() = with_ids_encoded(request.uri()).unwrap_or_else(|| request.uri().clone());
+        request.extensions_mut().clear();
+        again.clone().call(request).await
+    };
+    served.route("/v0/{*rest}", any(retry))
+}
+
+/// The Python client leaves the slashes of a Message-ID as they are, and GitHub's ids, for one, have several.
+fn with_ids_encoded(uri: &Uri) -> Option<Uri> {
+    let (before, rest) = uri.path().split_once("/%3C")?;
+    let (id, after) = rest.rsplit_once("%3E")?;
+    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    format!("{before}/%3C{}%3E{after}{query}", id.replace('/', "%2F")).parse().ok()
 }
 
 /// Not 501, which the clients would take for a passing failure, and repeat.

@@ -41,6 +41,8 @@ pub struct MailQuery {
     pub subject: Vec<String>,
     /// Each is a part of the text.
     pub text: Vec<String>,
+    /// Its sender is proven.
+    pub proven: bool,
     pub include_spam: bool,
     pub include_blocked: bool,
     pub include_unauthenticated: bool,
@@ -114,7 +116,8 @@ impl MailQuery {
         let (from, to) =
             ([lower(&self.from), lower(&self.senders)].concat(), [lower(&self.to), lower(&self.recipients)].concat());
         let (subject, text) = (lower(&self.subject), lower(&self.text));
-        MailFilter { hidden: hidden.map(|(label, _)| label).collect(), labels, from, to, subject, text, query: None }
+        let hidden = hidden.map(|(label, _)| label).collect();
+        MailFilter { hidden, is_proven: self.proven, labels, from, to, subject, text, query: None }
     }
 }
 

@@ -1,3 +1,7 @@
+-- The two engines have no name in common for the type of these columns.
+ALTER TABLE invites ADD COLUMN created_at BIGINT;
+ALTER TABLE invites ADD COLUMN expires_at BIGINT;
+
 CREATE FUNCTION count_key() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF old.account = new.account THEN
