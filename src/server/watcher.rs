@@ -37,6 +37,8 @@ pub fn start(gateway: Arc<Gateway>) -> Result<Watching> {
         }
         signal.notify_one();
     })?;
+    // A workspace of inboxes has no persona at first, and a folder that is missing cannot be watched.
+    std::fs::create_dir_all(gateway.workspace.personas())?;
     gateway.workspace.wake_gateway()?;
     watcher.watch(&gateway.workspace.wake_file(), RecursiveMode::NonRecursive)?;
     Ok(Watching { gateway, changed, watcher })

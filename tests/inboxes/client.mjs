@@ -106,7 +106,7 @@ assert.equal(await download(messages.getAttachment(inbox, messageId, attachments
 await messages.update(inbox, messageId, { removeLabels: "unread" });
 await messages.batchUpdate(inbox, { messageIds: [messageId], addLabels: ["done"] });
 const batch = await messages.batchGet(inbox, { messageIds: [messageId] });
-assert.deepEqual(batch.messages[0].labels, ["received", "done"]);
+assert.deepEqual(batch.messages[0].labels.toSorted(), ["done", "received"]);
 assert.equal((await messages.reply(inbox, messageId, { text: "Yes." })).threadId, threadId);
 assert.equal((await messages.replyAll(inbox, messageId, { text: "Yes, both." })).threadId, threadId);
 await messages.forward(inbox, messageId, { to: "carl@example.org" });

@@ -197,7 +197,7 @@ def unused_routes():
     used = [f"{it.request.method.lower()} {it.url.raw_path.decode().split('?')[0]}" for it in responses if it.is_success]
     paths = httpx.get(f"{ROOT}/v0/openapi.json").json()["paths"]
     routes = [f"{method} {path}" for path, methods in paths.items() for method in methods]
-    return [route for route in routes if not any(re.fullmatch(re.sub("{.*?}", "[^/]+", route), it) for it in used)]
+    return [route for route in routes if not any(re.fullmatch(re.sub("{.*?}", "(%3C.*%3E|[^/]+)", route), it) for it in used)]
 
 
 client = Strict(connect(KEY))

@@ -52,7 +52,7 @@ impl Sender {
     /// Offers what is queued, or else a new mail, to a Postfix with that certificate. An error says why it waits.
     fn deliver(&self, identity: Option<[String; 2]>) -> Result<(), String> {
         let (postfix, queue) =
-            (Postfix::start(self.port, self.relay.port, identity), || self.relay.json(&["queue"])[0].take());
+            (Postfix::start(self.port, self.relay.port, identity), || self.relay.json(&["queue"])[0].clone());
         let attempts = queue()["attempts"].as_u64().unwrap_or(0);
         if attempts == 0 {
             let passport = Passport::generate();
