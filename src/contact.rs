@@ -17,6 +17,69 @@ pub const LOCAL: &str = "local";
 /// The channel of responsibilities, whose names are its addresses.
 pub const SCHEDULE: &str = "schedule";
 
+/// Every channel. Whatever differs between them is a `match` on this, so a new one compiles only once each is decided.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ChannelKind {
+    Email,
+    Telegram,
+    Discord,
+    Api,
+    Local,
+    Schedule,
+}
+
+/// How a reply gets to its reader.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Transport {
+    Mail,
+    /// A bot posts it. The ids of the service's groups begin with `group_mark`.
+    Chat {
+        group_mark: &'static str,
+    },
+    /// The reader fetches it from the store.
+    Store,
+}
+
+impl ChannelKind {
+    pub const ALL: [Self; 6] = [Self::Email, Self::Telegram, Self::Discord, Self::Api, Self::Local, Self::Schedule];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+
+    /// As it is stored, and as it stands before an address.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Email => EMAIL,
+            Self::Telegram => TELEGRAM,
+            Self::Discord => DISCORD,
+            Self::Api => API,
+            Self::Local => LOCAL,
+            Self::Schedule => SCHEDULE,
+        }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Email => "Email",
+            Self::Telegram => "Telegram",
+            Self::Discord => "Discord",
+            Self::Api => "API",
+            Self::Local => "Terminal",
+            Self::Schedule => "Schedule",
+        }
+    }
+
+    pub fn transport(self) -> Transport {
+        match self {
+            Self::Email => Transport::Mail,
+            Self::Telegram => Transport::Chat { group_mark: "-" },
+            Self::Discord => Transport::Chat { group_mark: "#" },
+            Self::Api | Self::Local | Self::Schedule => Transport::Store,
+        }
+    }
+}
+
 /// `email:ann@example.org`, `telegram:4242`, or a group: `telegram:-100777`, `discord:#81384788765712384`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Contact(String);
@@ -44,11 +107,16 @@ impl Contact {
 
     /// It is at a chat service, and is reached through a bot.
     pub fn is_chat(&self) -> bool {
-        [TELEGRAM, DISCORD].contains(&self.channel())
+        matches!(self.transport(), Some(Transport::Chat { .. }))
+    }
+
+    /// `None` for a channel that this release does not know.
+    pub(crate) fn transport(&self) -> Option<Transport> {
+        ChannelKind::named(self.channel()).map(ChannelKind::transport)
     }
 
     pub fn is_group(&self) -> bool {
-        self.is_chat() && self.address().starts_with(['-', '#'])
+        matches!(self.transport(), Some(Transport::Chat { group_mark }) if self.address().starts_with(group_mark))
     }
 
     /// For people: a mail address needs no channel before it.
@@ -64,21 +132,23 @@ impl FromStr for Contact {
     fn from_str(text: &str) -> Result<Self> {
         let (channel, address) = text.split_once(':').unwrap_or((EMAIL, text));
         let (channel, address) = (channel.trim().to_lowercase(), address.trim());
-        match channel.as_str() {
-            EMAIL | "mailto" => {
+        let kind = ChannelKind::named(if channel == "mailto" { EMAIL } else { &channel });
+        match kind.map(ChannelKind::transport) {
+            Some(Transport::Mail) => {
                 Ok(Self::email(&address.parse().ok().with_context(|| format!("{address:?} is not a mail address"))?))
             }
-            TELEGRAM | DISCORD => {
-                let group = if channel == TELEGRAM { "-" } else { "#" };
+            Some(Transport::Chat { group_mark: group }) => {
                 let (mark, id) = address.strip_prefix(group).map_or(("", address), |id| (group, id));
                 let id: u64 = id.parse().with_context(|| format!("{channel} needs the numeric user id, not a name"))?;
                 Ok(Self::new(&channel, &format!("{mark}{id}")))
             }
-            API => {
+            Some(Transport::Store) if kind == Some(ChannelKind::Api) => {
                 ensure!(!address.is_empty() && !address.contains(char::is_control), "api needs a name, on one line");
                 Ok(Self::new(&channel, address))
             }
-            _ => bail!("{channel:?} is none of the channels email, telegram, discord and api"),
+            Some(Transport::Store) | None => {
+                bail!("{channel:?} is none of the channels email, telegram, discord and api")
+            }
         }
     }
 }

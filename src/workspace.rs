@@ -1,5 +1,7 @@
 //! Where things are in a workspace folder.
 
+pub(crate) mod contents;
+
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};

@@ -31,6 +31,13 @@ fn a_crash_at_every_commit_boundary() {
 }
 
 #[test]
+fn a_workspace_that_is_deleted_under_load() {
+    if installed("litestream", &["version"]) {
+        holds_up(Stage::Losses);
+    }
+}
+
+#[test]
 fn a_mail_that_crashes_its_run() {
     holds_up(Stage::Poison);
 }

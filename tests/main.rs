@@ -29,6 +29,7 @@ mod routing;
 mod scheduling;
 mod senders;
 mod speakers;
+mod standby;
 mod support;
 mod team;
 mod tools;

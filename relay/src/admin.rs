@@ -47,7 +47,7 @@ impl Admin {
     }
 
     /// Wakes the queue on every node, and has gateways ask again for what they were refused.
-    async fn announce(&self) -> Result<()> {
+    pub(crate) async fn announce(&self) -> Result<()> {
         std::fs::write(operator::wake_file(&self.workspace), "\n").context("cannot tell the running relay")?;
         Ok(self.engine.announce_order().await?)
     }
@@ -63,6 +63,7 @@ impl Admin {
     /// Forgets what is too old to matter.
     pub(crate) async fn sweep(&self) -> Result<()> {
         run!(write self.engine, store::accounts::sweep())?;
+        run!(write self.engine, store::copies::sweep())?;
         run!(write self.engine, store::credentials::sweep())?;
         run!(write self.engine, store::domains::sweep())?;
         run!(write self.engine, store::policies::sweep())?;

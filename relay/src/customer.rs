@@ -17,6 +17,9 @@ pub async fn answer(relay: &Relay, body: &[u8]) -> Result<Value> {
     let request: Request =
         serde_json::from_slice(body).map_err(|_| Refusal::new("that is no question about an account"))?;
     let question = request.verified(relay.passport.public_key(), chrono::Utc::now()).map_err(Refusal::new)?;
+    if let Some(answer) = crate::standby::answer(relay, &question).await? {
+        return Ok(answer);
+    }
     let (admin, key) = (&*relay.admin, request.key.to_string());
     let account = run!(look_up admin.engine, accounts::of_key(key))?;
     if let Question::Domains { invite } = question {

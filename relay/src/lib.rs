@@ -30,6 +30,7 @@ mod seats;
 mod server;
 mod session;
 mod shared;
+mod standby;
 pub mod store;
 mod submit;
 mod tls;

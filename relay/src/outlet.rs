@@ -1,7 +1,7 @@
 //! One socket's account of whose turn it is, and of the letters in its window.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use postal::db::now;
@@ -11,6 +11,7 @@ use postal::key::PublicKey;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use crate::standby::Keeper;
 use crate::store::Label;
 
 pub struct Outlet {
@@ -18,6 +19,8 @@ pub struct Outlet {
     pub version: Version,
     pub role: Role,
     pub replaced: CancellationToken,
+    /// Set at the first login, if the gateway has ever asked for copies of its mail.
+    pub keeper: OnceLock<Keeper>,
     state: Mutex<State>,
     changed: Notify,
 }
@@ -42,7 +45,7 @@ impl Outlet {
     pub fn new(version: Version, role: Role) -> Arc<Self> {
         let window = if version == Version::Two { FIRST_WINDOW } else { WINDOW };
         let (state, (replaced, changed)) = (Mutex::new(State { window, ..State::default() }), Default::default());
-        Arc::new(Self { id: random_id(), version, role, replaced, state, changed })
+        Arc::new(Self { id: random_id(), version, role, replaced, keeper: OnceLock::new(), state, changed })
     }
 
     pub fn wake(&self, key: PublicKey) {

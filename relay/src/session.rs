@@ -117,6 +117,7 @@ impl Session {
                 () = self.relay.stop.cancelled() => return Err(End::Stopping),
                 Ok(()) = orders.changed() => {
                     self.obey(&orders.borrow_and_update())?;
+                    self.check_not_superseded().await?;
                     continue;
                 }
                 () = sleep_until(deadline), if self.keys.is_empty() => return Err(End::Refused("no_login")),
@@ -148,6 +149,13 @@ impl Session {
         if self.was_refused.load(Relaxed) { Err(End::Reconsidered) } else { Ok(()) }
     }
 
+    async fn check_not_superseded(&self) -> Result<(), End> {
+        match self.outlet.as_ref().and_then(|(outlet, _)| outlet.keeper.get()) {
+            Some(keeper) => keeper.check(&self.relay).await.map_err(login::refused_or_unavailable),
+            None => Ok(()),
+        }
+    }
+
     async fn refuse(&self, code: String) -> (u16, &'static str) {
         tracing::info!(network = self.network, code, "login refused");
         let close = if code == "rate_limited" { 4408 } else { 4401 };
@@ -169,6 +177,8 @@ impl Session {
         };
         let weight = stream.body.len().clamp(WINDOW_BYTES / WINDOW, WINDOW_BYTES) as u32;
         let room = self.window.clone().acquire_many_owned(weight).await;
+        self.check_not_superseded().await?;
+        let outlet = self.outlet.as_ref().map(|(outlet, _)| outlet.clone());
         let (relay, writer, network) = (self.relay.clone(), self.writer.clone(), self.network.clone());
         let (logged_in, was_refused) = (self.keys.contains(&start.key), self.was_refused.clone());
         self.relay.tasks.spawn(async move {
@@ -180,7 +190,17 @@ impl Session {
                     submit::all(&start.recipients, Status::Failed, "this key is not logged in on this connection")
                 }
                 (_, true) => submit::all(&start.recipients, Status::Failed, "the message is too large for the relay"),
-                _ => submit::take(&relay, id, (start, stream.start().unwrap_or_default()), stream.body, network).await,
+                _ => {
+                    let (keeper, name) = (outlet.as_ref().and_then(|it| it.keeper.get()), (start.key, id.clone()));
+                    let (copy, purpose) = (keeper.map(|_| stream.body.clone()), stream.start().unwrap_or_default());
+                    let results = submit::take(&relay, id, (start, purpose), stream.body, network).await;
+                    if let (Some(keeper), Some(raw)) = (keeper, copy)
+                        && let Err(error) = keeper.keep_submission(&relay, name, results.clone(), raw).await
+                    {
+                        tracing::warn!(%error, "no copy of a submission was kept");
+                    }
+                    results
+                }
             };
             was_refused.fetch_or(results.iter().any(|outcome| outcome.status == Status::Deferred), Relaxed);
             let refusal = |outcome: &Outcome| (outcome.status != Status::Queued).then(|| outcome.detail.clone());

@@ -2,6 +2,7 @@
 
 pub(crate) mod accounts;
 mod cluster;
+pub(crate) mod copies;
 pub(crate) mod credentials;
 pub(crate) mod domains;
 pub(crate) mod engine;

@@ -6,6 +6,7 @@ mod crashes;
 mod crowd;
 mod disk;
 mod junk;
+mod losses;
 mod peers;
 mod proof;
 mod saboteur;
@@ -29,6 +30,9 @@ pub struct Plan {
     pub seed: u64,
     #[arg(long, default_value_t = 1000)]
     pub kills: u32,
+    /// How often the gateway's workspace is deleted
+    #[arg(long, default_value_t = 50)]
+    pub losses: u32,
     /// How many unanswered mails make the senders wait
     #[arg(long, default_value_t = 100)]
     pub backlog: u64,
@@ -56,6 +60,8 @@ pub enum Stage {
     Ledger,
     /// `kill -9` at random moments
     Kills,
+    /// The gateway's whole workspace is deleted under load, and a standby starts from the replica
+    Losses,
     /// A crash before and after each kind of commit; only a debug build has these fail points
     CommitBoundaries,
     /// A message that crashes its run
@@ -88,6 +94,7 @@ impl Plan {
         Self::parse_from([
             "",
             "--kills=10",
+            "--losses=3",
             "--backlog=4",
             "--outage-ms=300",
             "--gateways=3",
@@ -103,6 +110,7 @@ impl Plan {
             match stage {
                 Stage::Ledger => proof::catches_broken_promises(self).await,
                 Stage::Kills => crashes::kills(self).await,
+                Stage::Losses => losses::run(self).await,
                 Stage::CommitBoundaries => crashes::commit_boundaries(self).await,
                 Stage::Poison => crashes::poison(self).await,
                 Stage::FsyncOrder => trace::fsync_order(self).await,

@@ -1,7 +1,6 @@
 //! Keeps a bridge running for each channel in the personas' files, and sends each parcel by its own.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,15 +11,13 @@ use postal::retry::Failure;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::discord::Discord;
 use super::email::MailCarrier;
 use super::link::Link;
 pub use super::link::{Standing, Trouble};
 use super::pauses::Pauses;
-use super::telegram::Telegram;
-use super::{chat, imap};
+use super::{bridge, imap};
 use crate::config::{Channel, MailboxOptions};
-use crate::contact::{Contact, EMAIL};
+use crate::contact::{Contact, Transport};
 use crate::courier::Carrier;
 use crate::gateway::Gateway;
 use crate::outgoing::Post;
@@ -54,13 +51,7 @@ pub(crate) async fn check_with(
     options: MailboxOptions,
 ) -> Result<String, Trouble> {
     let link = Link::new(gateway, persona.id(), "", channel, options);
-    match channel {
-        Channel::Telegram(bot) => {
-            Ok(format!("@{}", Telegram::open(&link, bot)?.me().await?.username.unwrap_or_default()))
-        }
-        Channel::Discord(bot) => Ok(Discord::open(&link, bot)?.me().await?.username),
-        Channel::Imap(account) => imap::check(&link, account).await,
-    }
+    bridge::of(&link)?.check(&link).await
 }
 
 /// Gives `take` the latest mails in the Sent folder of the persona's mailbox of that name or address.
@@ -89,22 +80,6 @@ pub async fn skip_backlog(gateway: &Arc<Gateway>, persona: &Persona, channel: &C
             Ok(imap::skip_backlog(&Link::new(gateway, persona.id(), "", channel, Default::default()), account).await?)
         }
         _ => Ok(()),
-    }
-}
-
-async fn listen(link: &Arc<Link>) -> Result<Infallible, Trouble> {
-    match &link.channel {
-        Channel::Telegram(bot) => Telegram::open(link, bot)?.listen(link).await,
-        Channel::Discord(bot) => Discord::open(link, bot)?.listen(link).await,
-        Channel::Imap(account) => imap::listen(link, account).await,
-    }
-}
-
-async fn send(link: &Link, parcel: &Parcel, post: &Post) -> Result<(), Trouble> {
-    match &link.channel {
-        Channel::Telegram(bot) => chat::deliver(link, &Telegram::open(link, bot)?, parcel, post).await,
-        Channel::Discord(bot) => chat::deliver(link, &Discord::open(link, bot)?, parcel, post).await,
-        Channel::Imap(_) => Err(Failure::permanent("a mailbox sends only mail").into()),
     }
 }
 
@@ -179,7 +154,7 @@ impl Bridges {
             (None, _) => first_of(&persona),
         };
         let link = link.ok_or_else(|| Failure::permanent(format!("{} has no such {kind} channel", persona.label())))?;
-        let sent = send(&link, parcel, &post).await.map_err(Failure::from);
+        let sent = async { bridge::of(&link)?.post(&link, parcel, &post).await }.await.map_err(Failure::from);
         link.report_sending(sent.as_ref().err()).await;
         sent
     }
@@ -187,17 +162,17 @@ impl Bridges {
 
 impl Carrier for Bridges {
     async fn carry(&self, attempt @ Attempt { parcel, .. }: &Attempt) -> Vec<(Contact, Progress)> {
-        let progress = match parcel.sender.channel() {
-            EMAIL => match self.mailbox_for(parcel) {
+        let progress = match parcel.sender.transport() {
+            Some(Transport::Mail) => match self.mailbox_for(parcel) {
                 Some(link) => return imap::submit(&link, parcel).await,
                 None => match self.check_no_mailbox(parcel).await {
                     Ok(()) => return self.mail.carry(attempt).await,
                     Err(failure) => Progress::Failed(failure),
                 },
             },
-            _ if parcel.sender.is_chat() => self.post(parcel).await.into(),
-            // Programs and the terminal read their replies from the store.
-            _ => Progress::Sent,
+            Some(Transport::Chat { .. }) => self.post(parcel).await.into(),
+            Some(Transport::Store) => Progress::Sent,
+            None => Progress::Failed(Failure::permanent(format!("there is no channel {:?}", parcel.sender.channel()))),
         };
         parcel.recipients.iter().map(|recipient| (recipient.clone(), progress.clone())).collect()
     }
@@ -208,7 +183,7 @@ async fn keep_listening(link: Arc<Link>) {
     let (mut pauses, mut woken) = (Pauses::new(retry), link.gateway.woken.subscribe());
     loop {
         let began = Instant::now();
-        let ended = std::panic::AssertUnwindSafe(listen(&link)).catch_unwind().await;
+        let ended = std::panic::AssertUnwindSafe(async { bridge::of(&link)?.listen(&link).await }).catch_unwind().await;
         let Err(trouble) = ended.unwrap_or_else(|_| Err(Trouble::temporary("the bridge crashed")));
         link.report_down(&trouble).await;
         if began.elapsed() > HEALTHY_AFTER {

@@ -1,5 +1,6 @@
 //! Each channel turns its traffic into envelopes, and parcels back into its traffic. `docs/channels.md` shows how.
 
+mod bridge;
 pub mod bridges;
 mod chat;
 pub mod direct;

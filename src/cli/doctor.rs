@@ -46,6 +46,7 @@ async fn examine(report: &mut Report, gateway: &Arc<Gateway>) {
     network::check_models(report, gateway).await;
     report.judge("replies", check_way_out(gateway).await, "correct [outbound] in protege.toml");
     super::status::relay::examine(report, gateway).await;
+    super::standby::examine(report, gateway).await;
     super::channel::examine(report, gateway).await;
     network::check_tls(report, gateway);
     network::check_dns(report, gateway).await;

@@ -30,6 +30,7 @@ mod scheduler;
 mod send;
 mod serve;
 mod setup;
+mod standby;
 mod status;
 mod testing;
 mod thread;
@@ -149,9 +150,20 @@ enum Command {
     /// Show the gateway's log
     Logs(logs::Arguments),
     /// Write the whole workspace to one file, even while the gateway runs
-    Backup { file: PathBuf },
+    Backup {
+        file: PathBuf,
+        #[command(flatten)]
+        encryption: moving::Encryption,
+    },
     /// Fill an empty workspace from a backup
-    Restore { file: PathBuf },
+    Restore {
+        file: PathBuf,
+        #[command(flatten)]
+        decryption: moving::Decryption,
+    },
+    /// Replace a lost gateway from its replica
+    #[command(subcommand)]
+    Standby(standby::Command),
     /// Copy in a workspace of the TypeScript Protege
     Import { dir: PathBuf },
     /// Print or install a systemd unit for this workspace
@@ -279,8 +291,9 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Report(arguments) => outcomes::run(arguments, &*open()?, out).await,
         Command::Gap(command) => gap::run(command, &*open()?, out).await,
         Command::Logs(arguments) => logs::run(arguments, &workspace, out).await,
-        Command::Backup { file } => moving::back_up(&file, &workspace, out).await,
-        Command::Restore { file } => moving::restore(&file, &workspace, out).await,
+        Command::Backup { file, encryption } => moving::back_up(&file, &encryption, &workspace, out).await,
+        Command::Restore { file, decryption } => moving::restore(&file, &decryption, &workspace, out).await,
+        Command::Standby(command) => standby::run(command, &workspace, out).await,
         Command::Import { dir } => moving::import(&dir, &workspace, out).await,
         Command::Daemon(arguments) => daemon::run(arguments, &workspace, out),
         Command::Completions { shell } => {

@@ -1,22 +1,48 @@
-//! `backup`, `restore` and `import`.
+//! `backup`, `restore` and `import`, and `persona export` and `persona import`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 
 use super::output::{Output, listed, progress};
+use crate::counting::counted;
 use crate::gateway::Gateway;
 use crate::operations::backup::{self, Tally};
 use crate::operations::import::{self, Imported};
+use crate::operations::transfer::{self, Moved, RoleToConfirm};
 use crate::server::Instance;
 use crate::workspace::Workspace;
 
 /// What a shell reports for Ctrl-C.
 const INTERRUPTED: i32 = 130;
 
+#[derive(clap::Args)]
+pub struct Encryption {
+    /// Encrypt it with `age` to this public key; may be repeated. By default, to those of `backup.encrypt_to`
+    #[arg(long, value_name = "KEY")]
+    encrypt_to: Vec<String>,
+}
+
+impl Encryption {
+    fn recipients<'a>(&'a self, gateway: &'a Gateway) -> &'a [String] {
+        if self.encrypt_to.is_empty() { &gateway.additions().backup.encrypt_to } else { &self.encrypt_to }
+    }
+
+    fn describe(&self, gateway: &Gateway) -> &'static str {
+        if self.recipients(gateway).is_empty() { "unencrypted" } else { "encrypted with age" }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Decryption {
+    /// The file with the secret key, if it is encrypted
+    #[arg(long, value_name = "FILE")]
+    identity: Option<PathBuf>,
+}
+
 /// The work blocks its own thread, so another waits for the signal and removes the copies of mail that it has made.
-fn tidy_up_if_interrupted() -> Result<()> {
+pub fn tidy_up_if_interrupted() -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let interrupted = {
         let _inside = runtime.enter();
@@ -30,26 +56,32 @@ fn tidy_up_if_interrupted() -> Result<()> {
     Ok(())
 }
 
-pub async fn back_up(file: &Path, workspace: &Workspace, out: Output) -> Result<()> {
+pub async fn back_up(file: &Path, encryption: &Encryption, workspace: &Workspace, out: Output) -> Result<()> {
     ensure!(
         workspace.personas().exists() || workspace.memory().exists(),
         "{} is no workspace",
         workspace.root().display()
     );
     tidy_up_if_interrupted()?;
-    let tally = backup::back_up(&*Gateway::open(workspace.clone())?, file, &progress("Backing up")).await?;
+    let gateway = Gateway::open(workspace.clone())?;
+    let tally = backup::back_up_for(&gateway, file, encryption.recipients(&gateway), &progress("Backing up")).await?;
     out.show(&tally, || {
         let left_out: String =
             tally.left_out.iter().map(|path| format!("\nLeft out, being no file: {}", path.display())).collect();
-        format!("Wrote {} to {}. It holds keys, secrets and mail, unencrypted.{left_out}", size(&tally), file.display())
+        let how = encryption.describe(&gateway);
+        format!("Wrote {} to {}. It holds keys, secrets and mail, {how}.{left_out}", size(&tally), file.display())
     })
 }
 
-pub async fn restore(file: &Path, workspace: &Workspace, out: Output) -> Result<()> {
+pub async fn restore(file: &Path, decryption: &Decryption, workspace: &Workspace, out: Output) -> Result<()> {
     tidy_up_if_interrupted()?;
-    let tally = backup::restore(workspace, file, &progress("Restoring")).await?;
+    let tally = backup::restore_with(workspace, file, decryption.identity.as_deref(), &progress("Restoring")).await?;
     out.show(&tally, || {
-        format!("Restored {}. Stop any other gateway that has these keys, then run `protege serve`.", size(&tally))
+        let next = match workspace.take_over_file().exists() {
+            true => "When you run `protege serve`, it takes over at the relay and shuts the earlier gateway out",
+            false => "Stop any other gateway that has these keys, then run `protege serve`",
+        };
+        format!("Restored {}. {next}.", size(&tally))
     })
 }
 
@@ -73,4 +105,50 @@ pub async fn import(folder: &Path, workspace: &Workspace, out: Output) -> Result
     })?;
     ensure!(*personas_left == 0, "{personas_left} personas could not be imported");
     Ok(())
+}
+
+pub async fn export_persona(
+    gateway: &Gateway,
+    selector: &str,
+    file: &Path,
+    encryption: &Encryption,
+    yes: bool,
+    out: Output,
+) -> Result<()> {
+    let persona = gateway.personas.select(selector)?;
+    ensure!(yes, "this moves {} into the file and removes it from this gateway; add --yes", persona.label());
+    tidy_up_if_interrupted()?;
+    let moved = transfer::export(gateway, &persona, file, encryption.recipients(gateway)).await?;
+    out.show(&moved, || {
+        format!(
+            "Exported {}\n{} is now its only copy, and holds its key and mail, {}. \
+             Run `protege persona import` with it at the other gateway.",
+            describe(&moved),
+            file.display(),
+            encryption.describe(gateway)
+        )
+    })
+}
+
+pub async fn import_persona(gateway: &Gateway, file: &Path, decryption: &Decryption, out: Output) -> Result<()> {
+    tidy_up_if_interrupted()?;
+    let moved = transfer::import(gateway, file, decryption.identity.as_deref()).await?;
+    out.show(&moved, || {
+        let advice = |RoleToConfirm { contact, role }: &RoleToConfirm| {
+            format!("\n{contact} was {role} there; `protege identity set-role {contact} {role}` confirms that here.")
+        };
+        let roles: String = moved.roles_to_confirm.iter().map(advice).collect();
+        format!("Imported {}{roles}\nRun `protege doctor`, and then `protege serve`.", describe(&moved))
+    })
+}
+
+fn describe(Moved { name, messages, waiting, memories, people, not_carried, .. }: &Moved) -> String {
+    let not_carried: String = not_carried.iter().map(|what| format!("\nNot carried: {what}")).collect();
+    format!(
+        "{name}, with {}, {}, {} and {} of waiting work.{not_carried}",
+        counted(*messages, "message", "messages"),
+        counted(*memories, "memory", "memories"),
+        counted(*people, "person", "people"),
+        counted(*waiting, "piece", "pieces")
+    )
 }

@@ -1,6 +1,9 @@
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::Subcommand;
 
+use super::moving;
 use super::output::{Output, listed};
 use crate::gateway::Gateway;
 use crate::harness::tools::overview;
@@ -36,6 +39,22 @@ pub enum Command {
     },
     /// Remove a persona's key and files; its memory stays
     Delete { persona: String },
+    /// Move a persona out of this gateway into a file, with its key, history, memories, people and waiting work
+    Export {
+        persona: String,
+        file: PathBuf,
+        #[command(flatten)]
+        encryption: moving::Encryption,
+        /// Confirm that it is to leave this gateway
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Take in a persona that another gateway has exported
+    Import {
+        file: PathBuf,
+        #[command(flatten)]
+        decryption: moving::Decryption,
+    },
     /// Change a persona's aliases
     #[command(subcommand)]
     Alias(AliasCommand),
@@ -76,6 +95,10 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
                 format!("Deleted {}. Its memory stays in {}.", persona.label(), memory.display())
             });
         }
+        Command::Export { persona, file, encryption, yes } => {
+            return moving::export_persona(gateway, &persona, &file, &encryption, yes, out).await;
+        }
+        Command::Import { file, decryption } => return moving::import_persona(gateway, &file, &decryption, out).await,
         Command::Create { name, alias, template } => personas.create(&name, &alias, template)?,
         Command::Deploy { blueprint, name, alias } => personas.deploy(&*personas.select(&blueprint)?, &name, &alias)?,
         Command::Info { persona } => return info(gateway, &*personas.select(&persona)?, out),

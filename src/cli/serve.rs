@@ -28,7 +28,7 @@ pub async fn run(gateway: &Arc<Gateway>, out: Output) -> Result<()> {
     let order = tokio::select! {
         () = stop_requested => Ok(Order::Stop),
         order = ordered(gateway, &instance) => Ok(order),
-        error = server.failure() => Err(error),
+        error = server.failure() => Err(error).inspect_err(|error| tracing::error!(%error, "cannot go on")),
         never = prepare_models(gateway) => never.map(|()| Order::Stop),
     };
     tracing::info!("stopping");

@@ -19,6 +19,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
     let identities = gateway.hub.identity_counts().await?;
     let (memory, schedule) = (super::memory::counts(gateway).await?, super::scheduler::summary(gateway));
     let relay = relay::Status::read(gateway).await?;
+    let standby = super::standby::Status::read(gateway).await?;
     let channels = channels::list(gateway).await?;
     let mut troubles = spam::troubles(gateway).await?;
     troubles.extend(outages::in_queue(gateway, Direction::Inbound).await?);
@@ -31,6 +32,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
         "model": gateway.config.model.describe(),
         "outbound": channels::way_out(gateway),
         "relay": relay,
+        "standby": standby,
         "channels": channels,
         "personas": personas,
         "identities": identities,
@@ -59,6 +61,7 @@ pub async fn run(gateway: &Gateway, out: Output) -> Result<()> {
         lines.extend((drafts > 0).then(|| format!("Drafts    {drafts} to approve; see `protege draft list`")));
         lines.extend(schedule.iter().map(|line| format!("Schedule  {line}")));
         lines.extend(relay.iter().flat_map(|relay| relay.lines()));
+        lines.extend(standby.lines());
         lines.extend(
             channels.iter().map(|it| format!("Channel   {} of {}: {}", it.name, it.persona_name, it.describe())),
         );

@@ -16,6 +16,7 @@ mod relay;
 mod reports;
 mod secrets;
 mod senders;
+mod standby;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -96,6 +97,8 @@ pub(crate) struct Additions {
     pub tools: HttpTools,
     pub reports: ReportSettings,
     pub inboxes: inboxes::InboxSettings,
+    pub standby: standby::StandbySettings,
+    pub backup: standby::BackupSettings,
     pub hooks: BTreeMap<String, hooks::LaterEvents>,
 }
 
@@ -139,6 +142,10 @@ struct File {
     _reports: ReportSettings,
     #[serde(rename = "inboxes")]
     _inboxes: inboxes::InboxSettings,
+    #[serde(rename = "standby")]
+    _standby: standby::StandbySettings,
+    #[serde(rename = "backup")]
+    _backup: standby::BackupSettings,
 }
 
 impl From<File> for Config {

@@ -186,7 +186,7 @@ impl Editor<'_> {
     fn channels(&self) -> Markup {
         html! {
             p.muted { "Further instructions for messages that come in on one channel." }
-            @for (channel, name) in CHANNELS.into_iter().take(4) {
+            @for (channel, name) in super::parts::channels().into_iter().take(4) {
                 (self.budgeted_field(&format!("channelPersonas.{channel}"), name, 2))
             }
         }

@@ -117,7 +117,7 @@ async fn page(
                 (options(&persona, personas.iter().map(|persona| (persona.id(), persona.profile.name()))))
             }
             select name="channel" aria-label="Channel" {
-                option value="" { "All channels" } (options(&channel, CHANNELS))
+                option value="" { "All channels" } (options(&channel, super::parts::channels()))
             }
             select name="state" aria-label="State" {
                 (options(&state, STATES))

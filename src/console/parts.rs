@@ -6,7 +6,7 @@ use chrono::{DateTime, Local, SecondsFormat, Utc};
 use maud::{Markup, PreEscaped, Render, html};
 use regex::Regex;
 
-use crate::contact::{API, Contact, DISCORD, EMAIL, LOCAL, SCHEDULE, TELEGRAM};
+use crate::contact::{ChannelKind, Contact};
 pub(super) use crate::counting::{counted, duration};
 use crate::envelope::ID_LENGTH;
 use crate::operations::threads::Call;
@@ -14,14 +14,10 @@ use crate::store::CallStatus;
 
 pub const PAGE: u32 = 50;
 
-pub const CHANNELS: [(&str, &str); 6] = [
-    (EMAIL, "Email"),
-    (TELEGRAM, "Telegram"),
-    (DISCORD, "Discord"),
-    (API, "API"),
-    (LOCAL, "Terminal"),
-    (SCHEDULE, "Schedule"),
-];
+/// The name and title of each.
+pub fn channels() -> [(&'static str, &'static str); ChannelKind::ALL.len()] {
+    ChannelKind::ALL.map(|kind| (kind.name(), kind.title()))
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tone {
@@ -170,7 +166,7 @@ pub fn capitalised(word: &str) -> String {
 }
 
 pub fn channel_name(channel: &str) -> &str {
-    CHANNELS.iter().find(|(key, _)| *key == channel).map_or(channel, |(_, name)| name)
+    ChannelKind::named(channel).map_or(channel, |kind| kind.title())
 }
 
 pub fn labels(contacts: &[Contact]) -> String {

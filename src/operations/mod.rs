@@ -28,6 +28,7 @@ pub(crate) mod spam;
 pub(crate) mod testing;
 pub mod threads;
 pub(crate) mod transcript;
+pub(crate) mod transfer;
 pub mod trial;
 
 use axum::http::StatusCode;

@@ -17,13 +17,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::channels::bridges::Bridges;
 use crate::channels::email::MailCarrier;
-use crate::channels::relay::Uplink;
+use crate::channels::relay::account::Superseded;
+use crate::channels::relay::{Uplink, take_over};
 use crate::channels::smtp::Intake;
 use crate::gateway::Gateway;
 use crate::hooks::Hooks;
 pub use crate::instance::Instance;
 use crate::persona::{Problem, templates};
-use crate::{courier, identity, instance, knowledge, memory, retention, scheduler, worker};
+use crate::{courier, identity, instance, knowledge, memory, retention, scheduler, standby, worker};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ports {
@@ -67,6 +68,9 @@ pub struct Server {
     outward: Stage,
     /// The link to the relay, which those replies leave by.
     link: Stage,
+    /// Stops last, so that the replica has everything.
+    replica: Stage,
+    superseded: CancellationToken,
     _lock: Lock,
 }
 
@@ -75,13 +79,16 @@ impl Server {
         let Gateway { workspace, config, .. } = &**gateway;
         let mut lock = instance::lock(workspace).await?;
         prepare_personas(gateway)?;
+        standby::before_start(workspace).await?;
         let uplink = Uplink::new(gateway);
+        let superseded = uplink.as_ref().map(|uplink| uplink.superseded.clone()).unwrap_or_default();
         let carrier = Bridges::new(gateway.clone(), MailCarrier::new(gateway.clone())?.via(uplink.clone()));
         let resolver = Resolver::new(&config.dns.servers).context("dns.servers")?;
         let operator_files = config.smtp.tls_files(workspace.root())?;
         let certificates = Certificates::load_or_generate(&workspace.certs(), &config.mail_domain, operator_files)?;
         let hooks = Hooks::subscribe(gateway.clone()).await?;
         identity::mirror_files(gateway).await?;
+        take_over::before_start(gateway).await?;
         worker::recover(gateway).await?;
         gateway.hub.resume_parcels().await?;
 
@@ -114,13 +121,16 @@ impl Server {
         inward.start(|stop| crate::reports::keep_mailing(gateway.clone(), stop));
         inward.start(|stop| crate::operations::inboxes::drafts::send_when_due(gateway.clone(), stop));
         inward.start(|stop| retention::run(gateway.clone(), stop));
+        inward.start(|stop| crate::operations::backup::schedule::run(gateway.clone(), stop));
         outward.start(|stop| hooks.run(stop));
         outward.start(|stop| courier::run(gateway.clone(), carrier, stop));
         let mut link = Stage::default();
         if let Some(uplink) = uplink {
             link.start(|stop| uplink.run(stop));
         }
-        Ok(Self { instance, inward, outward, link, _lock: lock })
+        let mut replica = Stage::default();
+        replica.start(|stop| standby::run(gateway.clone(), superseded.clone(), stop));
+        Ok(Self { instance, inward, outward, link, replica, superseded, _lock: lock })
     }
 
     /// Returns if a part dies, so that a supervisor restarts the whole rather than leave it half alive.
@@ -129,6 +139,8 @@ impl Server {
             error = self.inward.failure() => error,
             error = self.outward.failure() => error,
             error = self.link.failure() => error,
+            error = self.replica.failure() => error,
+            () = self.superseded.cancelled() => Superseded.into(),
         }
     }
 
@@ -136,6 +148,7 @@ impl Server {
         self.inward.stop().await;
         self.outward.stop().await;
         self.link.stop().await;
+        self.replica.stop().await;
     }
 }
 

@@ -32,6 +32,40 @@ impl Doomed {
         );
         Ok(db.value::<bool>(&sql, [value])?.is_some())
     }
+
+    fn delete(&self, db: &Connection) -> rusqlite::Result<()> {
+        let ((these, value), listed) = (self.condition(), "IN (SELECT value FROM json_each(?))");
+        for job in db.rows(&format!("SELECT id FROM jobs WHERE {these}"), [&value], |row| row.get::<_, String>(0))? {
+            jobs::remove(db, &job)?;
+        }
+        let sql = format!("DELETE FROM outbox WHERE {these} RETURNING original");
+        let mut originals = db.rows(&sql, [&value], |row| row.get::<_, Option<i64>>(0))?;
+        let (sql, mut ids, mut threads) =
+            (format!("DELETE FROM messages WHERE {these} RETURNING id, thread, original"), Vec::new(), Vec::new());
+        for (id, thread, original) in db.rows(&sql, [&value], |row| <(String, String, Option<i64>)>::try_from(row))? {
+            ids.push(id);
+            threads.push(thread);
+            originals.push(original);
+        }
+        // One mail may have reached several personas.
+        let unused = "NOT EXISTS (SELECT 1 FROM messages WHERE original = originals.id)";
+        db.run(&format!("DELETE FROM originals WHERE id {listed} AND {unused}"), [Json(&originals)])?;
+        db.run(&format!("DELETE FROM memories WHERE message {listed}"), [Json(&ids)])?;
+        db.run(&format!("DELETE FROM summaries WHERE thread {listed}"), [Json(&threads)])?;
+        threading::drop_empty_threads(db, Some(&threads))?;
+        if let Doomed::AllOf(persona) = self {
+            let rest = [
+                "DELETE FROM agent_drafts WHERE persona = ?1",
+                "DELETE FROM api_tokens WHERE personas = json_array(?1) AND name IN (SELECT token FROM inbox_keys)",
+                "DELETE FROM webhooks WHERE id IN (SELECT webhook FROM webhook_personas WHERE persona = ?1)
+                     AND NOT EXISTS (SELECT 1 FROM webhook_personas WHERE webhook = id AND persona != ?1)",
+                "DELETE FROM webhook_personas WHERE persona = ?1",
+                "DELETE FROM persona_activity WHERE persona = ?1",
+            ];
+            rest.into_iter().try_for_each(|sql| db.run(sql, [persona]).map(drop))?;
+        }
+        Ok(())
+    }
 }
 
 impl Hub {
@@ -41,45 +75,17 @@ impl Hub {
 
     /// With their originals, and what was remembered of them. False, and nothing goes, if they are still busy.
     pub(crate) async fn delete_mail(&self, doomed: Doomed) -> Result<bool> {
+        self.db.write(move |db| if doomed.is_busy(db)? { Ok(false) } else { doomed.delete(db).map(|()| true) }).await
+    }
+
+    /// All that a persona has taken with it to another gateway, its waiting work included. The people stay.
+    pub(crate) async fn delete_exported(&self, persona: String) -> Result<()> {
         let delete = move |db: &Connection| {
-            if doomed.is_busy(db)? {
-                return Ok(false);
+            Doomed::AllOf(persona.clone()).delete(db)?;
+            for table in ["memories", "summaries", "syntheses", "piece_versions", "thread_ids", "cited_ids"] {
+                db.run(&format!("DELETE FROM {table} WHERE persona = ?"), [&persona])?;
             }
-            let ((these, value), listed) = (doomed.condition(), "IN (SELECT value FROM json_each(?))");
-            for job in
-                db.rows(&format!("SELECT id FROM jobs WHERE {these}"), [&value], |row| row.get::<_, String>(0))?
-            {
-                jobs::remove(db, &job)?;
-            }
-            let sql = format!("DELETE FROM outbox WHERE {these} RETURNING original");
-            let mut originals = db.rows(&sql, [&value], |row| row.get::<_, Option<i64>>(0))?;
-            let (sql, mut ids, mut threads) =
-                (format!("DELETE FROM messages WHERE {these} RETURNING id, thread, original"), Vec::new(), Vec::new());
-            for (id, thread, original) in
-                db.rows(&sql, [&value], |row| <(String, String, Option<i64>)>::try_from(row))?
-            {
-                ids.push(id);
-                threads.push(thread);
-                originals.push(original);
-            }
-            // One mail may have reached several personas.
-            let unused = "NOT EXISTS (SELECT 1 FROM messages WHERE original = originals.id)";
-            db.run(&format!("DELETE FROM originals WHERE id {listed} AND {unused}"), [Json(&originals)])?;
-            db.run(&format!("DELETE FROM memories WHERE message {listed}"), [Json(&ids)])?;
-            db.run(&format!("DELETE FROM summaries WHERE thread {listed}"), [Json(&threads)])?;
-            threading::drop_empty_threads(db, Some(&threads))?;
-            if let Doomed::AllOf(persona) = &doomed {
-                let rest = [
-                    "DELETE FROM agent_drafts WHERE persona = ?1",
-                    "DELETE FROM api_tokens WHERE personas = json_array(?1) AND name IN (SELECT token FROM inbox_keys)",
-                    "DELETE FROM webhooks WHERE id IN (SELECT webhook FROM webhook_personas WHERE persona = ?1)
-                     AND NOT EXISTS (SELECT 1 FROM webhook_personas WHERE webhook = id AND persona != ?1)",
-                    "DELETE FROM webhook_personas WHERE persona = ?1",
-                    "DELETE FROM persona_activity WHERE persona = ?1",
-                ];
-                rest.into_iter().try_for_each(|sql| db.run(sql, [persona]).map(drop))?;
-            }
-            Ok(true)
+            db.run("DELETE FROM state WHERE key = ?", [super::transfer::import_mark(&persona)]).map(drop)
         };
         self.db.write(delete).await
     }

@@ -47,10 +47,13 @@ mod overtaking;
 mod people_search;
 mod piece_versions;
 mod queue;
+mod relay_copies;
+pub(crate) mod replica;
 mod responsibilities;
 mod retention;
 mod role;
 mod rules;
+mod scrubbing;
 pub mod snapshot;
 mod spam;
 mod sql;
@@ -60,6 +63,7 @@ mod token_use;
 mod tokens;
 mod tool_events;
 mod traces;
+pub(crate) mod transfer;
 mod undelivered;
 mod unfiled;
 mod webhooks;
@@ -144,6 +148,7 @@ const HUB_MIGRATIONS: &[&str] = &[
     include_str!("migrations/hub_14_errands.sql"),
     include_str!("migrations/hub_15_outcomes.sql"),
     include_str!("migrations/hub_16_inboxes.sql"),
+    include_str!("migrations/hub_17_standby.sql"),
 ];
 const TEMPORAL_MIGRATIONS: &[&str] = &[
     include_str!("migrations/temporal_1_history.sql"),

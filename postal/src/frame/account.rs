@@ -34,6 +34,48 @@ pub enum Question {
         domain: String,
         alias: Option<String>,
     },
+    /// Asks that the gateway's mail be kept for so long after it has passed. `token` is its release token.
+    Keep {
+        token: String,
+        seconds: u32,
+    },
+    /// A restored gateway replaces the token, which shuts out the gateway that it was restored from.
+    TakeOver {
+        token: String,
+        new_token: String,
+    },
+    /// The next page of kept mail.
+    Copies {
+        token: String,
+        from: Cursor,
+    },
+    Forget {
+        token: String,
+        copies: Vec<String>,
+    },
+}
+
+/// A place in a gateway's kept mail, which is ordered by time and then by id.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cursor {
+    /// Milliseconds since 1970.
+    pub at: i64,
+    pub id: String,
+    /// How many characters of that copy have been read already.
+    pub offset: i64,
+}
+
+/// The code with which a relay refuses a gateway whose standby has taken over.
+pub const SUPERSEDED: &str = "superseded";
+
+/// The id of the copy of a letter, which sorts as the relay's numbers for letters do.
+pub fn copy_of_letter(stream: &str) -> String {
+    format!("in-{stream:0>19}")
+}
+
+pub fn copy_of_submission(stream: &str) -> String {
+    format!("out-{stream}")
 }
 
 #[derive(Serialize, Deserialize)]

@@ -20,6 +20,9 @@ pub struct AccountSettings {
     pub spam: u32,
     /// Domains whose complaints count even if they are about a reply.
     pub feedback_from: Vec<String>,
+    /// For how long a gateway may have copies of its mail kept for its standby.
+    #[serde(with = "humantime_serde")]
+    pub longest_keep: Duration,
     /// At the shared domain.
     pub reserved_names: Vec<String>,
 }
@@ -35,6 +38,7 @@ impl Default for AccountSettings {
             complaints: 3,
             spam: 5,
             feedback_from: Vec::new(),
+            longest_keep: Duration::from_hours(48),
             reserved_names: vec!["*".into()],
         }
     }

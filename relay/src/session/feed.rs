@@ -5,6 +5,7 @@ use std::sync::Arc;
 use postal::db::{after, now};
 use postal::frame::link::Writer;
 use postal::key::PublicKey;
+use postal::retry::Failure;
 
 use crate::outlet::Outlet;
 use crate::shared::{Relay, STORE_RETRY, sleep_until};
@@ -39,6 +40,9 @@ pub async fn run(outlet: Arc<Outlet>, relay: Arc<Relay>, writer: Writer) {
 async fn send_waiting(outlet: &Arc<Outlet>, relay: &Arc<Relay>, writer: &Writer, key: PublicKey) -> Result<()> {
     let (count, bytes) = outlet.room();
     let waiting = relay.store.waiting(key, outlet.in_flight(), count, bytes).await?;
+    if let Some(keeper) = outlet.keeper.get() {
+        keeper.keep_letters(relay, &waiting.letters).await.map_err(Failure::temporary)?;
+    }
     for letter in waiting.letters {
         let (label, bytes) = (letter.label.clone(), letter.sealed.len());
         let (id, stream) = (label.id.to_string(), letters::stream(relay, letter, outlet.version).await?);

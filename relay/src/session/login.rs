@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use postal::frame::account::SUPERSEDED;
 use postal::frame::control::{Challenge, Control, Role};
 use postal::frame::login::{Identity, Login, MAX_KEYS, Refusal, Scope, Verdict, is_token};
 use postal::frame::{Version, random_id};
@@ -13,9 +14,10 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{End, Session, feed};
 use crate::outlet::Outlet;
 use crate::shared::off_thread;
+use crate::standby::{self, Keeper};
 use crate::store::engine::run;
 use crate::store::mailboxes;
-use crate::{names, store};
+use crate::{admin, names, store};
 
 /// For one key at all domains together. `limits.aliases_per_key` counts only those at the shared one.
 const MAX_ALIASES: usize = 500;
@@ -125,6 +127,8 @@ impl Session {
         });
         let login = verified.await.ok().flatten().ok_or(End::Refused("invalid_signature"))?;
 
+        let token = login.release_token.clone();
+        let workspace = standby::workspace_of(&self.relay, &token).await.map_err(refused_or_unavailable)?;
         let (mut claims, mut unfit) = (Vec::new(), Vec::new());
         for claim in &login.keys {
             let (fit, refused) = self.sift(claim.key, &claim.aliases).await?;
@@ -139,6 +143,10 @@ impl Session {
         let admitted: Vec<PublicKey> =
             verdicts.iter().filter(|v| v.error.is_none()).map(|verdict| verdict.key).collect();
         let outlet = self.outlet(Version::Two, role);
+        if let (Some(workspace), Some(key), None) = (workspace, admitted.first(), outlet.keeper.get()) {
+            let keeper = Keeper::new(&self.relay, workspace, token, *key).await.map_err(unavailable)?;
+            outlet.keeper.get_or_init(|| keeper);
+        }
         self.attend(&outlet, &admitted).await?;
         for key in &admitted {
             if self.keys.insert(*key) {
@@ -212,6 +220,10 @@ impl Session {
         });
         outlet.clone()
     }
+}
+
+pub(super) fn refused_or_unavailable(error: anyhow::Error) -> End {
+    if error.is::<admin::Refusal>() { End::Refused(SUPERSEDED) } else { unavailable(error) }
 }
 
 fn unavailable(error: impl std::fmt::Display) -> End {

@@ -30,6 +30,7 @@ type Sql<T> = rusqlite::Result<T>;
 const MIGRATIONS: &[&str] = &[
     include_str!("sqlite/001.sql"),
     concat!(include_str!("002_accounts.sql"), include_str!("sqlite/002_triggers.sql")),
+    include_str!("003_standby.sql"),
 ];
 
 pub struct Sqlite {

@@ -19,9 +19,17 @@ pub async fn check_all(world: &World, relays: &mut [Node], gateways: &mut [Node]
         parked.extend(ask(gateway, "queue list").await?.as_array().into_iter().flatten().map(Value::to_string));
     }
     relays.iter_mut().chain(&mut *gateways).for_each(Node::kill);
-    let (tally, mut filed) = (world.ledger.tally(), 0);
+    let tally = world.ledger.tally();
     ensure!(tally.violations().is_empty(), "{tally}; left in the queues: [{}]", parked.join(", "));
-    for file in relays.iter().chain(&*gateways).flat_map(Node::databases) {
+    let filed = check_databases(relays.iter().chain(&*gateways))?;
+    ensure!(u64::from(filed) == tally.accepted * 2, "history has {filed} messages, after {tally}");
+    Ok(tally.to_string())
+}
+
+/// Returns how many messages their histories hold.
+pub fn check_databases<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Result<u32> {
+    let mut filed = 0;
+    for file in nodes.into_iter().flat_map(Node::databases) {
         let db = Connection::open(&file)?;
         let verdict: String = db.query_row("PRAGMA integrity_check", [], |row| row.get(0))?;
         ensure!(verdict == "ok", "{}: {verdict}", file.display());
@@ -30,11 +38,10 @@ pub async fn check_all(world: &World, relays: &mut [Node], gateways: &mut [Node]
             filed += db.query_row("SELECT count(*) FROM messages", [], |row| row.get::<_, u32>(0))?;
         }
     }
-    ensure!(u64::from(filed) == tally.accepted * 2, "history has {filed} messages, after {tally}");
-    Ok(tally.to_string())
+    Ok(filed)
 }
 
-async fn come_to_rest(relay: &Node, gateways: &[Node]) -> Result<()> {
+pub async fn come_to_rest(relay: &Node, gateways: &[Node]) -> Result<()> {
     let (began, mut times_at_rest) = (Instant::now(), 0);
     // Twice, since mail may move from one to another between two questions.
     while times_at_rest < 2 {

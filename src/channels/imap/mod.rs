@@ -115,3 +115,8 @@ pub async fn submit(link: &Link, parcel: &Parcel) -> Vec<(Contact, Progress)> {
     link.report_sending(outcomes.iter().find_map(|outcome| outcome.as_ref().err()).filter(|_| !is_sent)).await;
     to.iter().zip(outcomes).map(|(to, outcome)| (Contact::new(EMAIL, to.as_str()), outcome.into())).collect()
 }
+
+/// How the keys begin that say how far this mailbox has been read.
+pub(crate) fn cursor_prefix(account: &Account) -> String {
+    folder::key(account, "")
+}

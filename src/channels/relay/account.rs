@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use postal::frame::account::{Question, Request};
+use postal::frame::account::{Question, Request, SUPERSEDED};
 use postal::frame::control::Role;
 use postal::key::{Passport, PublicKey};
 use reqwest::StatusCode;
@@ -21,20 +21,30 @@ const PATIENCE: Duration = Duration::from_secs(30);
 #[error("the relay answers {0}: it is of a release without accounts, or its proxy passes no POST")]
 struct HasNoAccounts(StatusCode);
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "a standby has taken over from this gateway, which must not answer beside it. \
+     To use this one again, stop the standby and run `protege standby take-over` here"
+)]
+pub struct Superseded;
+
+/// Whether the relay is of a release that does not know the question.
+pub fn is_unknown_question(error: &anyhow::Error) -> bool {
+    error.is::<HasNoAccounts>()
+}
+
 /// Asks the first node that can be reached.
 pub async fn ask(gateway: &Gateway, question: &Question) -> Result<Value> {
+    let (url, relay) = reach(gateway).await?;
+    post(gateway, url, relay.context("the relay speaks version 1, which has one domain")?, question).await
+}
+
+/// The first node that can be reached, and its key unless it speaks version 1.
+pub(super) async fn reach(gateway: &Gateway) -> Result<(&RelayUrl, Option<PublicKey>)> {
     let mut failure = anyhow::anyhow!("this gateway has no relay");
     for url in gateway.config.relay.urls() {
         match Dialler::of(gateway, url).dial(Passport::generate().public_key(), Role::Outbound).await {
-            Ok(socket) => {
-                return post(
-                    gateway,
-                    url,
-                    socket.identity.context("the relay speaks version 1, which has one domain")?.key,
-                    question,
-                )
-                .await;
-            }
+            Ok(socket) => return Ok((url, socket.identity.map(|identity| identity.key))),
             Err(error) => failure = error.context(url.to_string()),
         }
     }
@@ -42,7 +52,7 @@ pub async fn ask(gateway: &Gateway, question: &Question) -> Result<Value> {
 }
 
 /// Any key of the account may ask, and the oldest persona's is the likeliest to have enrolled.
-async fn post(gateway: &Gateway, url: &RelayUrl, relay: PublicKey, question: &Question) -> Result<Value> {
+pub(super) async fn post(gateway: &Gateway, url: &RelayUrl, relay: PublicKey, question: &Question) -> Result<Value> {
     let passport =
         gateway.personas.all().iter().find_map(|it| it.passport().ok().cloned()).unwrap_or_else(Passport::generate);
     let client = web_client::client().no_proxy().timeout(PATIENCE).build()?;
@@ -51,6 +61,7 @@ async fn post(gateway: &Gateway, url: &RelayUrl, relay: PublicKey, question: &Qu
     let (status, body) = (response.status(), web_client::body(response).await?);
     match status {
         StatusCode::OK => serde_json::from_slice(&body).context("the relay's answer cannot be read"),
+        StatusCode::UNPROCESSABLE_ENTITY if body == SUPERSEDED.as_bytes() => bail!(Superseded),
         StatusCode::UNPROCESSABLE_ENTITY | StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
             bail!("the relay refuses: {:.300}", String::from_utf8_lossy(&body).replace(char::is_control, " "))
         }

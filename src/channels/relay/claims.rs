@@ -27,6 +27,27 @@ struct Record {
     keys: BTreeSet<PublicKey>,
 }
 
+impl Record {
+    async fn load(gateway: &Gateway, relay: PublicKey) -> Result<Self> {
+        let stored = gateway.hub.state(&record_name(relay)).await?;
+        Ok(stored.unwrap_or_else(|| Self { token: random_id(), invite: None, keys: BTreeSet::new() }))
+    }
+}
+
+/// The token by which the relay knows this gateway. It is stored first, so that the next login uses the same one.
+pub async fn token(gateway: &Gateway, relay: PublicKey) -> Result<String> {
+    if let Some(Record { token, .. }) = gateway.hub.state(&record_name(relay)).await? {
+        return Ok(token);
+    }
+    let token = random_id();
+    set_token(gateway, relay, token.clone()).await.map(|()| token)
+}
+
+pub async fn set_token(gateway: &Gateway, relay: PublicKey, token: String) -> Result<()> {
+    let record = Record { token, ..Record::load(gateway, relay).await? };
+    Ok(gateway.hub.set_state(&record_name(relay), record).await?)
+}
+
 pub struct Claims<'a> {
     gateway: &'a Gateway,
     host: &'a str,
@@ -44,8 +65,7 @@ pub struct Claims<'a> {
 
 impl<'a> Claims<'a> {
     pub async fn load(gateway: &'a Gateway, url: &'a RelayUrl, relay: PublicKey, shared_domain: &str) -> Result<Self> {
-        let record = gateway.hub.state(&record_name(relay)).await?;
-        let record = record.unwrap_or_else(|| Record { token: random_id(), invite: None, keys: BTreeSet::new() });
+        let record = Record::load(gateway, relay).await?;
         let (answered, stale, asked) = Default::default();
         Ok(Self {
             gateway,

@@ -130,5 +130,8 @@ pub(super) async fn answer(reader: &mut Reader) -> Result<Control> {
 }
 
 pub(super) fn refused(code: &str) -> anyhow::Error {
+    if code == postal::frame::account::SUPERSEDED {
+        return super::account::Superseded.into();
+    }
     anyhow!("the relay refused the login: {}", standing::explain(code))
 }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use futures_util::{FutureExt, StreamExt};
 use postal::address::Address;
 use postal::frame::WINDOW;
+use postal::frame::account::copy_of_letter;
 use postal::frame::control::{Control, Outcome, Status};
 use postal::frame::letter::{Content, Letter};
 use postal::frame::link::Writer;
@@ -16,7 +17,7 @@ use postal::retry::Failure;
 use tokio::sync::mpsc;
 
 use super::claims::is_deleted;
-use super::{Uplink, outbound};
+use super::{Uplink, copies, outbound};
 use crate::channels::email::{self, Incoming};
 use crate::config::RelayUrl;
 use crate::courier;
@@ -62,14 +63,26 @@ async fn take_letter(gateway: &Gateway, stream: Stream, relay: PublicKey) -> Res
     let LetterStart { key } = stream.start().map_err(Failure::temporary)?;
     let persona = addressee(gateway, key, &stream)?;
     let passport = persona.passport().map_err(Failure::temporary)?;
-    let Letter { content, raw, .. } = Letter::open(&stream.body, passport, relay).map_err(Failure::temporary)?;
+    let letter = Letter::open(&stream.body, passport, relay).map_err(Failure::temporary)?;
+    let copy = copy_of_letter(&stream.id);
     drop(stream);
-    match content {
+    let delivered = deliver(gateway, &persona, letter).await;
+    if !delivered.as_ref().is_err_and(|failure| !failure.is_permanent()) {
+        copies::note(gateway, copy, delivered.clone().ok()).await?;
+    }
+    delivered.map(drop)
+}
+
+/// Returns the id of the message that the letter has become, or of the parcel that it reports on.
+pub(super) async fn deliver(gateway: &Gateway, persona: &Persona, letter: Letter) -> Result<String, Failure> {
+    match letter.content {
         Content::Mail { mail_from, recipients, proof } => {
-            receive(gateway, &persona, Incoming { mail_from, recipients, raw, proof }).await
+            receive(gateway, persona, Incoming { mail_from, recipients, raw: letter.raw, proof }).await
         }
         Content::Report { submission, results } => {
-            settle(gateway, &persona, outbound::parcel_of(&submission), results).await.map_err(Failure::temporary)
+            let parcel = outbound::parcel_of(&submission);
+            settle(gateway, persona, parcel, results).await?;
+            Ok(parcel.into())
         }
     }
 }
@@ -100,6 +113,7 @@ async fn take_plain(uplink: &Uplink, stream: &Stream, key: PublicKey) -> Result<
         Incoming { mail_from, recipients: start.rcpt_to.parse().into_iter().collect(), raw, proof },
     )
     .await
+    .map(drop)
 }
 
 /// Its `dkim` passes for any signature at all, so only `dmarc` says anything about the author.
@@ -126,7 +140,7 @@ fn addressee(gateway: &Gateway, key: PublicKey, stream: &Stream) -> Result<std::
 }
 
 /// Mail belongs to the key that the relay took it for, even if the alias has gone or moved while it waited.
-async fn receive(gateway: &Gateway, persona: &Persona, mut incoming: Incoming) -> Result<(), Failure> {
+async fn receive(gateway: &Gateway, persona: &Persona, mut incoming: Incoming) -> Result<String, Failure> {
     // A catch-all is answered from the persona's alias at the domain that was written to.
     let at_that_domain = persona.aliases.iter().find(|alias| {
         incoming.recipients.iter().any(|to| to.domain() == alias.domain())
@@ -137,7 +151,7 @@ async fn receive(gateway: &Gateway, persona: &Persona, mut incoming: Incoming) -
     if incoming.recipients.is_empty() {
         incoming.recipients.push(at_that_domain.unwrap_or(&persona.profile.email_address).clone());
     }
-    email::receive(gateway, incoming).await.map(drop).map_err(email::failure)
+    email::receive(gateway, incoming).await.map_err(email::failure)
 }
 
 async fn settle(gateway: &Gateway, persona: &Persona, parcel: &str, results: Vec<Outcome>) -> crate::store::Result<()> {

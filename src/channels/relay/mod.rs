@@ -3,11 +3,13 @@
 pub(crate) mod account;
 pub(crate) mod allowance;
 mod claims;
+pub(crate) mod copies;
 mod dial;
 mod inbound;
 mod lines;
 mod outbound;
 mod standing;
+pub(crate) mod take_over;
 mod version1;
 mod version2;
 
@@ -45,14 +47,17 @@ pub struct Uplink {
     tried: watch::Sender<bool>,
     /// As last recorded.
     standing: tokio::sync::Mutex<Option<Standing>>,
+    /// Cancelled once the relay has said that a standby has taken over.
+    pub(crate) superseded: CancellationToken,
 }
 
 impl Uplink {
     /// `None` without `relay.url`.
     pub fn new(gateway: &Arc<Gateway>) -> Option<Arc<Self>> {
         let urls: Vec<_> = gateway.config.relay.urls().into_iter().cloned().collect();
-        let (turn, lines, tried, standing) = Default::default();
-        (!urls.is_empty()).then(|| Arc::new(Self { gateway: gateway.clone(), urls, turn, lines, tried, standing }))
+        let (turn, lines, tried, standing, superseded) = Default::default();
+        (!urls.is_empty())
+            .then(|| Arc::new(Self { gateway: gateway.clone(), urls, turn, lines, tried, standing, superseded }))
     }
 
     fn url(&self) -> &RelayUrl {
@@ -70,7 +75,7 @@ impl Uplink {
                 () = stop.cancelled().then(|()| tokio::time::sleep(DRAIN_TIME)) => {}
             }
         };
-        tokio::join!(linked, drained);
+        tokio::join!(linked, drained, stop.run_until_cancelled(copies::follow_erasures(&self.gateway)));
     }
 
     async fn keep_linked(self: &Arc<Self>, intake: mpsc::Sender<Arrived>) {
@@ -84,6 +89,9 @@ impl Uplink {
                 }
                 Err(error) => {
                     self.report_down(format!("{error:#}")).await;
+                    if error.is::<account::Superseded>() {
+                        return self.superseded.cancel();
+                    }
                     // The next node is tried at once, and the first again after a pause.
                     if (self.turn.fetch_add(1, Relaxed) + 1).is_multiple_of(self.urls.len()) {
                         pauses.wait().await;
@@ -117,6 +125,9 @@ impl Uplink {
         let socket = dialler.dial(key, Role::Inbound).await?;
         account::confirm_domain(&self.gateway, self.url(), &socket, None).await?;
         dialler.pin(socket.identity.as_ref().map(|identity| identity.key)).await?;
+        if let Some(identity) = &socket.identity {
+            copies::request(&self.gateway, self.url(), identity.key).await?;
+        }
         Ok(socket)
     }
 

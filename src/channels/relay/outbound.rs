@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use postal::address::Address;
+use postal::frame::account::copy_of_submission;
 use postal::frame::control::{Control, Outcome, Status};
 use postal::frame::stream::{PlainStart, Stream, SubmissionPurpose, SubmissionStart};
 use postal::frame::{Version, random_id};
@@ -12,7 +13,7 @@ use postal::retry::Failure;
 use serde::Serialize;
 
 use super::lines::Line;
-use super::{Uplink, allowance};
+use super::{Uplink, allowance, copies};
 use crate::channels::email::WayOut;
 use crate::persona::Lookup;
 use crate::store::{Attempt, Progress};
@@ -46,6 +47,8 @@ impl Uplink {
             Version::Two => {
                 let start =
                     Start { start: SubmissionStart { key, mail_from: from.clone(), recipients: to.into() }, purpose };
+                let copy = copy_of_submission(&submission_id(attempt));
+                copies::note(&self.gateway, copy, Some(attempt.parcel.id.clone())).await?;
                 let progress = submit_once(&line, attempt, start, to).await?;
                 allowance::report_if_spent(&self.gateway, &persona, &progress).await;
                 Ok(progress)
@@ -64,13 +67,12 @@ struct Start {
 }
 
 /// The id is the same at every attempt, so the relay knows a repeat. Only the operator's retry changes it.
-async fn submit_once(
-    line: &Line,
-    Attempt { parcel, generation }: &Attempt,
-    start: Start,
-    to: &[Address],
-) -> Result<Vec<Progress>, Failure> {
-    let stream = Stream::new(format!("{}.{generation}", parcel.id), &start, parcel.body.clone());
+fn submission_id(Attempt { parcel, generation }: &Attempt) -> String {
+    format!("{}.{generation}", parcel.id)
+}
+
+async fn submit_once(line: &Line, attempt: &Attempt, start: Start, to: &[Address]) -> Result<Vec<Progress>, Failure> {
+    let stream = Stream::new(submission_id(attempt), &start, attempt.parcel.body.clone());
     let results = match line.submit(stream).await? {
         Control::Receipt { results, .. } => results,
         _ => Vec::new(),

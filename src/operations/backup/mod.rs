@@ -1,30 +1,21 @@
-//! A workspace as one gzipped tar file. It begins with a mark, and ends with the SHA-256 of every other file.
+//! A whole workspace as one file, and back.
 
-mod restore;
+pub(crate) mod age;
+pub(crate) mod archive;
+pub(crate) mod schedule;
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Read};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use indicatif::ProgressBar;
 use serde::Serialize;
-use sha2::{Digest, Sha256};
-use walkdir::WalkDir;
 
-pub use self::restore::restore;
+use self::archive::{BACKUP, Unpacked, Writer};
 use crate::gateway::Gateway;
 use crate::store::{self, snapshot};
-
-const MARK: &str = "PROTEGE-BACKUP";
-const FORMAT: &str = "1";
-const MANIFEST: &str = "SHA256.json";
-const PARTS: [&str; 6] = ["protege.toml", ".secrets", "personas", "memory", "maildir", "certs"];
-
-type Manifest = BTreeMap<String, String>;
+use crate::workspace::Workspace;
+use crate::workspace::contents::PARTS;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,115 +26,57 @@ pub struct Tally {
     pub left_out: Vec<PathBuf>,
 }
 
-struct Writer {
-    tar: tar::Builder<GzEncoder<BufWriter<File>>>,
-    manifest: Manifest,
-    tally: Tally,
+/// It is encrypted if `backup.encrypt_to` is set.
+pub async fn back_up(gateway: &Gateway, to: &Path, progress: &ProgressBar) -> Result<Tally> {
+    back_up_for(gateway, to, &gateway.additions().backup.encrypt_to, progress).await
 }
 
-pub async fn back_up(gateway: &Gateway, to: &Path, progress: &ProgressBar) -> Result<Tally> {
-    let is_backup =
-        || Ok::<_, anyhow::Error>(open(to)?.entries()?.next().context("it is empty")??.path()? == Path::new(MARK));
-    ensure!(
-        !to.exists() || is_backup().unwrap_or(false),
-        "{} exists, and is no backup; it is left as it is",
-        to.display()
-    );
-    let to = std::path::absolute(to)?;
-    let (root, folder) = (gateway.workspace.root(), to.parent().context("give a file's name")?);
-    ensure!(
-        !PARTS.iter().any(|part| to.starts_with(root.join(part))),
-        "a backup cannot be put among the files that it holds"
-    );
-    let scratch =
-        postal::scratch::Scratch::within(folder).with_context(|| format!("cannot write to {}", folder.display()))?;
-    let [archive, hub, copy] = ["archive", snapshot::HUB_FILE, "copy"].map(|name| scratch.path().join(name));
-    postal::files::write_secret(&archive, b"")?;
-    let file = BufWriter::new(File::options().write(true).open(&archive)?);
-    let tar = tar::Builder::new(GzEncoder::new(file, flate2::Compression::fast()));
-    let mut writer = Writer { tar, manifest: Manifest::new(), tally: Tally::default() };
-    writer.add_text(MARK, FORMAT)?;
+pub(crate) async fn back_up_for(
+    gateway: &Gateway,
+    to: &Path,
+    recipients: &[String],
+    progress: &ProgressBar,
+) -> Result<Tally> {
+    let is_backup = || BACKUP.is_at(to) || !recipients.is_empty() && age::is_encrypted(to);
+    ensure!(!to.exists() || is_backup(), "{} exists, and is no backup; it is left as it is", to.display());
+    let mut writer = Writer::create(BACKUP, &gateway.workspace, to, recipients)?;
+    let [hub, copy] = [snapshot::HUB_FILE, "copy"].map(|name| writer.scratch.path().join(name));
 
     // A message's time is taken a moment before its commit.
     let since = store::now() - 60_000;
     gateway.hub.snapshot(&hub).await?;
     writer.add(&format!("memory/{}", snapshot::HUB_FILE), &hub)?;
-    let (personas, files) = (gateway.histories.personas(), plain_files(root, &mut writer.tally)?);
+    let (personas, mut files) = (gateway.histories.personas(), Vec::new());
+    for part in PARTS {
+        files.extend(gateway.workspace.plain_files(part.as_ref(), &mut writer.tally.left_out)?);
+    }
     progress.set_length((personas.len() + files.len()) as u64);
     for persona in progress.wrap_iter(personas.iter()) {
         gateway.histories.of(persona).await?.snapshot(&copy, &hub, since).await?;
         writer.add(&format!("memory/{persona}/{}", snapshot::HISTORY_FILE), &copy)?;
         fs::remove_file(&copy)?;
     }
-    for name in progress.wrap_iter(files.iter()) {
-        // By way of a copy, which holds still.
-        match fs::copy(root.join(name), &copy) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-            copied => copied.with_context(|| name.clone())?,
-        };
-        writer.add(name, &copy)?;
-        fs::remove_file(&copy)?;
-    }
-    writer.add_text(MANIFEST, &serde_json::to_string_pretty(&writer.manifest)?)?;
-    writer.tar.into_inner()?.finish()?.into_inner()?.sync_all()?;
-    fs::rename(archive, &to)?;
-    File::open(folder)?.sync_all()?;
-    Ok(writer.tally)
+    progress.wrap_iter(files.iter()).try_for_each(|name| writer.add_plain(name))?;
+    writer.finish()
 }
 
-/// All but the databases, and what belongs to a running process.
-fn plain_files(root: &Path, tally: &mut Tally) -> Result<Vec<String>> {
-    let mut names = Vec::new();
-    for part in PARTS.iter().filter(|part| root.join(part).exists()) {
-        // A link in memory/ may be a model's, and point anywhere.
-        let walk = WalkDir::new(root.join(part)).follow_links(*part != "memory").sort_by_file_name();
-        for entry in walk {
-            let entry = match entry {
-                Err(error) if error.io_error().is_none_or(|error| error.kind() == io::ErrorKind::NotFound) => {
-                    tally.left_out.extend(error.path().map(Into::into));
-                    continue;
-                }
-                entry => entry?,
-            };
-            let (name, is_database) = (
-                entry.path().strip_prefix(root)?,
-                entry.file_name().to_string_lossy().starts_with(snapshot::HISTORY_FILE),
-            );
-            match name.to_str() {
-                _ if entry.file_type().is_dir() => {}
-                _ if *part == "memory" && (entry.depth() == 1 || entry.depth() == 2 && is_database) => {}
-                Some(name) if entry.file_type().is_file() || entry.depth() == 0 => names.push(name.into()),
-                _ => tally.left_out.push(entry.into_path()),
-            }
-        }
-    }
-    Ok(names)
+pub async fn restore(workspace: &Workspace, archive: &Path, progress: &ProgressBar) -> Result<Tally> {
+    restore_with(workspace, archive, None, progress).await
 }
 
-impl Writer {
-    fn add(&mut self, name: &str, file: &Path) -> Result<()> {
-        self.manifest.insert(name.into(), digest(File::open(file)?)?);
-        self.tally.files += 1;
-        self.tally.bytes += file.metadata()?.len();
-        Ok(self.tar.append_path_with_name(file, name)?)
+/// `identity` is the key file for an encrypted backup.
+pub(crate) async fn restore_with(
+    workspace: &Workspace,
+    archive: &Path,
+    identity: Option<&Path>,
+    progress: &ProgressBar,
+) -> Result<Tally> {
+    workspace.ensure_empty()?;
+    let unpacked = archive::unpack(BACKUP, archive, identity, workspace.root(), progress).await;
+    let Unpacked { scratch, tally, .. } = unpacked.context("nothing was restored")?;
+    let draft = Workspace::at(scratch.path())?;
+    if draft.clone().read_additions().is_ok_and(|draft| draft.additions().standby.relay_keeps() > 0) {
+        draft.take_over_at_next_start()?;
     }
-
-    fn add_text(&mut self, name: &str, text: &str) -> io::Result<()> {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(text.len() as u64);
-        header.set_mode(0o600);
-        self.tar.append_data(&mut header, name, text.as_bytes())
-    }
-}
-
-fn open(archive: &Path) -> Result<tar::Archive<GzDecoder<File>>> {
-    Ok(tar::Archive::new(GzDecoder::new(File::open(archive).with_context(|| archive.display().to_string())?)))
-}
-
-fn digest(mut content: impl Read) -> io::Result<String> {
-    let (mut hash, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
-    while let length @ 1.. = content.read(&mut buffer)? {
-        hash.update(&buffer[..length]);
-    }
-    Ok(data_encoding::HEXLOWER.encode(&hash.finalize()))
+    workspace.fill_from(draft.root()).map(|()| tally)
 }

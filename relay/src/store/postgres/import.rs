@@ -13,7 +13,7 @@ use super::columns::storable;
 use super::pool::Db;
 use crate::store::sqlite::Sqlite;
 
-const TABLES: [(&str, &str); 19] = [
+const TABLES: [(&str, &str); 22] = [
     ("keys", "key, version, release_digest, released, network, seen_at, spool_bytes, queue_bytes, account"),
     ("aliases", "alias, key"),
     ("approvals", "alias, key"),
@@ -34,6 +34,9 @@ const TABLES: [(&str, &str); 19] = [
     ("reports", "*"),
     ("policies", "*"),
     ("credentials", "*"),
+    ("workspaces", "*"),
+    ("retired_tokens", "*"),
+    ("copies", "*"),
 ];
 
 /// The keys bring their byte counts along, so the triggers rest.

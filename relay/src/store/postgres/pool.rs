@@ -17,6 +17,7 @@ use crate::store;
 const MIGRATIONS: &[&str] = &[
     include_str!("001.sql"),
     concat!(include_str!("002_functions.sql"), include_str!("../002_accounts.sql"), include_str!("002_triggers.sql")),
+    include_str!("../003_standby.sql"),
 ];
 const CONNECTIONS: usize = 16;
 const TRIES_AT_DEADLOCK: usize = 4;

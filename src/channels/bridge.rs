@@ -1,0 +1,77 @@
+//! What a service has to do so that a persona can be bound to it. A new one needs an implementation, and a line in [`of`].
+
+use std::convert::Infallible;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use postal::retry::Failure;
+
+use super::discord::Discord;
+use super::link::{Link, Trouble};
+use super::telegram::Telegram;
+use super::{chat, imap};
+use crate::config::{Account, Channel};
+use crate::outgoing::Post;
+use crate::store::Parcel;
+
+type Attempt<'a, T> = BoxFuture<'a, Result<T, Trouble>>;
+
+pub(super) trait Bridge: Send + Sync {
+    /// Logs in, reads nothing, and returns the account's name.
+    fn check<'a>(&'a self, link: &'a Link) -> Attempt<'a, String>;
+
+    /// Takes in messages until the connection fails.
+    fn listen<'a>(&'a self, link: &'a Link) -> Attempt<'a, Infallible>;
+
+    fn post<'a>(&'a self, link: &'a Link, parcel: &'a Parcel, post: &'a Post) -> Attempt<'a, ()>;
+}
+
+pub(super) fn of(link: &Link) -> Result<Box<dyn Bridge>, Trouble> {
+    Ok(match &link.channel {
+        Channel::Telegram(bot) => Box::new(Telegram::open(link, bot)?),
+        Channel::Discord(bot) => Box::new(Discord::open(link, bot)?),
+        Channel::Imap(account) => account.clone() as Box<Account>,
+    })
+}
+
+impl Bridge for Telegram {
+    fn check<'a>(&'a self, _: &'a Link) -> Attempt<'a, String> {
+        async { Ok(format!("@{}", self.me().await?.username.unwrap_or_default())) }.boxed()
+    }
+
+    fn listen<'a>(&'a self, link: &'a Link) -> Attempt<'a, Infallible> {
+        Telegram::listen(self, link).boxed()
+    }
+
+    fn post<'a>(&'a self, link: &'a Link, parcel: &'a Parcel, post: &'a Post) -> Attempt<'a, ()> {
+        chat::deliver(link, self, parcel, post).boxed()
+    }
+}
+
+impl Bridge for Discord {
+    fn check<'a>(&'a self, _: &'a Link) -> Attempt<'a, String> {
+        async { Ok(self.me().await?.username) }.boxed()
+    }
+
+    fn listen<'a>(&'a self, link: &'a Link) -> Attempt<'a, Infallible> {
+        Discord::listen(self, link).boxed()
+    }
+
+    fn post<'a>(&'a self, link: &'a Link, parcel: &'a Parcel, post: &'a Post) -> Attempt<'a, ()> {
+        chat::deliver(link, self, parcel, post).boxed()
+    }
+}
+
+impl Bridge for Account {
+    fn check<'a>(&'a self, link: &'a Link) -> Attempt<'a, String> {
+        imap::check(link, self).boxed()
+    }
+
+    fn listen<'a>(&'a self, link: &'a Link) -> Attempt<'a, Infallible> {
+        imap::listen(link, self).boxed()
+    }
+
+    fn post<'a>(&'a self, _: &'a Link, _: &'a Parcel, _: &'a Post) -> Attempt<'a, ()> {
+        async { Err(Failure::permanent("a mailbox sends only mail").into()) }.boxed()
+    }
+}
