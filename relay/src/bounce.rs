@@ -18,6 +18,7 @@ const MAX_QUOTED: usize = 32 << 10;
 pub type Reason<'a> = (&'static str, &'a str);
 
 pub const EXPIRED: Reason = ("4.4.7", "The recipient did not collect the message in time.");
+pub const GONE: Reason = ("5.1.1", "The address no longer exists.");
 pub const REFUSED: Reason = ("5.0.0", "The recipient refused the message.");
 
 /// Drops a letter. Its bounce quotes nothing, since the relay cannot read it.

@@ -51,7 +51,10 @@ pub async fn answer(relay: &Relay, body: &[u8]) -> Result<Value> {
     let names = domain.map_or_else(|| all.collect(), |domain| vec![domain]);
     let domains = try_join_all(names.iter().map(|domain| admin.check_domain(owner, domain))).await?;
     let (state, problem, allowances) = (account.state, account.stoppage(), admin.allowances(&account));
-    Ok(json!({"account": name, "state": state, "problem": problem, "allowances": allowances, "domains": domains}))
+    let shared = &relay.config.mail_domain;
+    Ok(
+        json!({"account": name, "sharedDomain": shared, "state": state, "problem": problem, "allowances": allowances, "domains": domains}),
+    )
 }
 
 /// In the order in which they were proven.

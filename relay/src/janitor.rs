@@ -8,7 +8,7 @@ use notify::{Event, RecursiveMode, Watcher};
 use postal::db::{after, now};
 
 use crate::shared::{Relay, STORE_RETRY, sleep_until};
-use crate::store::{News, Result};
+use crate::store::{Label, News, Result};
 use crate::{bounce, operator};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
@@ -53,8 +53,13 @@ async fn expire(relay: &Relay) -> Result<i64> {
     // No letter that arrives from now on expires before this.
     let horizon = after(relay.config.spool.expiry);
     let (expired, next) = relay.store.expired().await?;
-    try_join_all(expired.iter().map(|label| bounce::give_up(relay, label, bounce::EXPIRED))).await?;
+    try_join_all(expired.iter().map(|label| give_up(relay, label))).await?;
     Ok(next.map_or(horizon, |next| next.min(horizon)))
+}
+
+async fn give_up(relay: &Relay, label: &Label) -> Result<()> {
+    let is_gone = relay.store.mailbox(&label.key.to_string()).await?.is_none();
+    bounce::give_up(relay, label, if is_gone { bounce::GONE } else { bounce::EXPIRED }).await
 }
 
 /// The store enforces an order from its commit on. This wakes the queue, and closes sockets that it concerns.

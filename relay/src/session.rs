@@ -20,6 +20,8 @@ use tokio_util::task::AbortOnDropHandle;
 use self::feed::Answer;
 use crate::outlet::Outlet;
 use crate::shared::{Relay, STORE_RETRY};
+use crate::store::domains;
+use crate::store::engine::run;
 use crate::submit;
 
 const LOGIN_WITHIN: Duration = Duration::from_secs(60);
@@ -51,6 +53,8 @@ struct Session {
     reader: Reader,
     challenge: Option<login::Pending>,
     keys: HashSet<PublicKey>,
+    /// The customer's own domains at which it has been given an alias.
+    domains: HashSet<String>,
     /// A key or an alias was turned down, or a mail put off.
     was_refused: Arc<AtomicBool>,
     /// From the first login on, with the task that feeds it.
@@ -68,6 +72,7 @@ pub async fn serve(relay: Arc<Relay>, network: String, (writer, reader): (Writer
         reader,
         challenge: None,
         keys: HashSet::new(),
+        domains: HashSet::new(),
         was_refused: Arc::default(),
         outlet: None,
         window,
@@ -117,6 +122,7 @@ impl Session {
                 () = self.relay.stop.cancelled() => return Err(End::Stopping),
                 Ok(()) = orders.changed() => {
                     self.obey(&orders.borrow_and_update())?;
+                    self.check_domains().await?;
                     self.check_not_superseded().await?;
                     continue;
                 }
@@ -147,6 +153,16 @@ impl Session {
         }
         self.keys.iter().for_each(|key| self.relay.sessions.wake(*key));
         if self.was_refused.load(Relaxed) { Err(End::Reconsidered) } else { Ok(()) }
+    }
+
+    /// A gateway learns that a domain has been taken from it by logging in again.
+    async fn check_domains(&self) -> Result<(), End> {
+        for domain in &self.domains {
+            if matches!(run!(look_up self.relay.admin.engine, domains::proven(domain)), Ok(None)) {
+                return Err(End::Reconsidered);
+            }
+        }
+        Ok(())
     }
 
     async fn check_not_superseded(&self) -> Result<(), End> {

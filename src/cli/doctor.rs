@@ -97,7 +97,9 @@ fn check_persona(report: &mut Report, gateway: &Gateway, persona: &Persona) {
         report.fault("personas", error, "restore the key from a backup, or create a new persona");
     }
     check_mode(report, "personas", &persona.passport_file());
-    if let Err(error) = postal::files::read_text(&persona.personality_file()) {
+    if gateway.has_model(persona)
+        && let Err(error) = postal::files::read_text(&persona.personality_file())
+    {
         let file = persona.personality_file();
         report.fault("personas", format!("{}: {error}", file.display()), "save it as plain text");
     }

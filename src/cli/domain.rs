@@ -77,6 +77,14 @@ pub async fn run(command: Command, workspace: &Workspace, out: Output) -> Result
         settings.set_list("other_domains", others.iter().map(String::as_str))?;
         settings.save(workspace)?;
     }
+    if matches!(question, Question::Check { domain: None }) && has_relay {
+        let known =
+            answer["domains"].as_array().into_iter().flatten().map(|it| &it["name"]).chain([&answer["sharedDomain"]]);
+        let unknown: Vec<_> =
+            others.iter().chain([main]).filter(|ours| known.clone().all(|name| name != *ours)).collect();
+        drop(known);
+        answer["unknownToRelay"] = json!(unknown);
+    }
     (answer["mailDomain"], answer["otherDomains"]) = (json!(main), json!(others));
     let needs_restart = others != listed && Instance::running(workspace).is_some();
     out.show(&answer, || describe(&answer, &[std::slice::from_ref(main), &others].concat(), needs_restart))
@@ -91,6 +99,10 @@ fn describe(answer: &Value, served: &[String], needs_restart: bool) -> String {
         None => lines.push("Each needs an MX record that names this gateway; `protege doctor` checks them.".into()),
     }
     lines.extend(answer["problem"].as_str().map(|problem| format!("Problem: {problem}.")));
+    for name in answer["unknownToRelay"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        lines
+            .push(format!("{name} gets no mail: the relay does not have it. `protege domain add {name}` asks for it."));
+    }
     for domain in at_relay {
         let name = domain["name"].as_str().unwrap_or_default();
         if domain["provenAt"].is_null() {

@@ -97,6 +97,8 @@ pub(crate) async fn settle(gateway: &Gateway, actor: &Teammate, id: &str, decisi
     if let (Some(draft), Decision::Approve { .. }) = (draft, &decision) {
         let is_deleted = matches!(gateway.personas.find(&draft.envelope.persona), Lookup::Unknown);
         ensure!(!is_deleted, "{id} was not approved: its persona has been deleted, so it can only be rejected");
+        let is_paused = gateway.personas.get(&draft.envelope.persona).is_some_and(|it| it.additions().inbox.paused);
+        ensure!(!is_paused, "{id} was not approved: its inbox is paused, and sends nothing");
     }
     let settler = Settler { who: Some(actor.address.clone()), ..Settler::default() };
     if let Err(why) = gateway.hub.settle_draft(id, decision, settler).await? {

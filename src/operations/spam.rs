@@ -68,6 +68,7 @@ pub async fn rule(gateway: &Gateway, listed: &Listed, message: Option<&str>, as_
             // It fails for a message that had its run before it was marked, or that names nobody to answer.
             queued.extend(replies::answer_anyway(gateway, listed, Some(id)).await.ok().map(|_| id.clone()));
             history.take_up(id.as_str().into()).await?;
+            gateway.hub.announce_cleared(listed.persona.clone(), listed.thread.id.clone(), id.clone()).await?;
         }
     }
     gateway.workspace.wake_gateway()?;

@@ -38,7 +38,8 @@ impl Changes {
         let (report, within) = (noticed.clone(), root.clone());
         let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
             // SQLite sets the owner of its files whenever root opens one, even to read.
-            let is_about_owner = event.as_ref().is_ok_and(|it| matches!(it.kind, EventKind::Modify(ModifyKind::Metadata(_))));
+            let is_about_owner =
+                event.as_ref().is_ok_and(|it| matches!(it.kind, EventKind::Modify(ModifyKind::Metadata(_))));
             let paths: Vec<PathBuf> = match event {
                 Ok(event) if event.kind.is_access() => return,
                 Ok(event) if !event.need_rescan() => {

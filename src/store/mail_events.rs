@@ -68,6 +68,16 @@ impl Hub {
     pub(crate) fn mail_events(&self) -> broadcast::Receiver<MailEvent> {
         LISTENERS.subscribe()
     }
+
+    /// A program that does not listen for spam hears of such a mail for the first time when it is cleared.
+    pub(crate) async fn announce_cleared(&self, persona: String, thread: String, record: String) -> super::Result<()> {
+        let announce = move |db: &Connection| {
+            let is_stored = db.value::<bool>("SELECT 1 FROM messages WHERE id = ?", [&record])?.is_some();
+            let what = Happening::Received { record: record.clone(), verdict: None };
+            if is_stored { raise(db, (&persona, &thread), (Some(&record), None), what) } else { Ok(()) }
+        };
+        self.db.write(announce).await
+    }
 }
 
 /// Its calls are erased with the `message` or the `parcel`.

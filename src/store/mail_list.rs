@@ -57,8 +57,8 @@ pub(crate) struct MailFilter {
     pub to: Vec<String>,
     pub subject: Vec<String>,
     pub text: Vec<String>,
-    /// It was received from a proven sender.
-    pub is_proven: bool,
+    /// The whole address or domain of a proven sender.
+    pub proven_from: Option<String>,
     /// Words of a message, or part of an address or a name. Only lists heed it.
     pub query: Option<String>,
 }
@@ -104,11 +104,13 @@ impl MailFilter {
         let all_in = |parts: &[String], text: fn(&ListedMail) -> String| {
             parts.iter().all(|part| mails.iter().any(|mail| text(mail).to_lowercase().contains(part)))
         };
-        let is_proven = |ListedMail { record, .. }: &ListedMail| {
-            record.direction == Direction::Inbound && record.message.speaker.trust >= Trust::Proven
+        let is_from = |ListedMail { record, .. }: &ListedMail, wanted: &str| {
+            let (speaker, address) = (&record.message.speaker, record.message.speaker.contact.address());
+            let is_proven = record.direction == Direction::Inbound && speaker.trust >= Trust::Proven;
+            is_proven && (address == wanted || address.rsplit('@').next() == Some(wanted))
         };
         !mails.is_empty()
-            && (!self.is_proven || mails.iter().any(is_proven))
+            && self.proven_from.iter().all(|wanted| mails.iter().any(|mail| is_from(mail, wanted)))
             && self.labels.iter().all(|label| mails.iter().any(|mail| mail.labels.contains(label)))
             && all_in(&self.from, |ListedMail { record, .. }| {
                 let speaker = &record.message.speaker;
@@ -116,7 +118,9 @@ impl MailFilter {
             })
             && all_in(&self.to, |mail| [mail.addresses("To"), mail.addresses("Cc")].concat().join(" "))
             && all_in(&self.subject, |mail| mail.record.message.subject.clone())
-            && all_in(&self.text, |mail| mail.record.message.text.clone())
+            && all_in(&self.text, |ListedMail { record, .. }| {
+                format!("{}\n{}", record.message.subject, record.message.text)
+            })
     }
 
     /// The one that an index is asked for. Nearly half of all mail is `received` or `sent`, so any other is better.

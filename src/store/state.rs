@@ -9,8 +9,8 @@ use super::{Hub, Result};
 impl Hub {
     /// Takes the key off each relay's list of ours. A listed key without a persona would be released there.
     pub(crate) async fn disown_key(&self, key: postal::key::PublicKey) -> Result<()> {
-        let sql = "UPDATE state SET value = json_set(value, '$.keys', (
-                       SELECT json_group_array(listed.value) FROM json_each(state.value, '$.keys') listed WHERE listed.value != ?))
+        let sql = "UPDATE state SET value = json_set(value, '$.keys', json((
+                       SELECT json_group_array(listed.value) FROM json_each(state.value, '$.keys') listed WHERE listed.value != ?)))
                    WHERE key LIKE 'relay claims %'";
         self.db.write(move |db| db.run(sql, [key.to_string()]).map(drop)).await
     }

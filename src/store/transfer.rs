@@ -42,8 +42,8 @@ const TABLES: &[(&str, &str, Changes)] = &[
         "message IN moved",
         &[(
             "trace",
-            "json_set(trace, '$.memories', (
-                 SELECT json_group_array(value + (SELECT memories FROM shift)) FROM json_each(trace, '$.memories')))",
+            "json_set(trace, '$.memories', json((
+                 SELECT json_group_array(value + (SELECT memories FROM shift)) FROM json_each(trace, '$.memories'))))",
         )],
     ),
     (

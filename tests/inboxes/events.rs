@@ -101,8 +101,12 @@ fn a_long_poll_waits_for_the_mail_that_matches_and_says_how_its_sender_was_prove
     let (g, key) = shop(Gateway::empty());
     assert_eq!(key.get(&g, &of_shop("/messages?wait=1"))["count"], 0);
     let page = std::thread::scope(|scope| {
-        let waiting = scope.spawn(|| key.get(&g, &of_shop("/messages?wait=80&text=code&proven=true")));
-        for letter in [to_shop("An advert"), to_shop("Your code is 666").forged(), to_shop("Your code is 4711")] {
+        let waiting = scope.spawn(|| key.get(&g, &of_shop("/messages?wait=80&text=code&proven_from=Example.org")));
+        g.dns.set_txt("notexample.org", &["v=spf1 +all"]);
+        let similar = Letter::new("\"example.org\" <ann@notexample.org>", "Your code is 1").to(&[&address("shop")]);
+        for letter in
+            [to_shop("An advert"), similar, to_shop("Your code is 666").forged(), to_shop("Your code is 4711")]
+        {
             assert_eq!(g.send(&letter), 250);
         }
         waiting.join().unwrap()
@@ -120,4 +124,15 @@ fn unproven_mail_that_is_held_is_listed_only_by_its_label() {
         ["", "?labels=unauthenticated"].map(|it| key.get(&g, &of_shop(&format!("/messages{it}")))["count"].take()),
         [0, 1]
     );
+}
+
+#[test]
+fn mail_that_is_cleared_of_being_spam_is_announced() {
+    let ((g, key), receiver) = (shop(Gateway::empty()), Receiver::start());
+    key.post(&g, "/webhooks", receiver.webhook(&["message.received"]));
+    g.send(&to_shop("Hello").header("X-Spam-Flag", "YES"));
+    g.settle();
+    assert!(receiver.of_type("message.received").is_empty());
+    g.run(&["thread", "not-spam", &text(&key.get(&g, "/threads?labels=spam")["threads"][0]["thread_id"])]);
+    assert_eq!(until("the event", || receiver.of_type("message.received").pop())["message"]["text"], "Hello");
 }

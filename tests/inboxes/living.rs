@@ -81,3 +81,31 @@ fn a_deleted_inbox_takes_its_mail_and_its_keys_with_it() {
     assert_eq!(all.get(&g, &of_shop("/messages"))["count"], 0);
     assert_eq!(key.call(&g, "GET", &of_shop(""), Value::Null).status, 401);
 }
+
+#[test]
+fn a_workspace_without_an_inbox_joins_a_relay_and_learns_when_its_domain_is_taken_away() {
+    let g = without_model(Gateway::empty()).with("outbound.smtp", Value::Null);
+    let relay = Relay::new(&g.mailbox, &g.dns).with("enrolment", "invite").start();
+    let invite = relay.add_account("acme", &["--domain", "acme.test"]);
+    assert!(
+        g.run(&["relay", "bootstrap", "--relay-ws-url", &relay.url(), "--invite", &invite]).contains("make an inbox")
+    );
+    let g = g.start();
+    assert_eq!(Key::for_all(&g).post(&g, "/inboxes", json!({"username": "shop"}))["email"], "shop@acme.test");
+    assert_eq!(relay.send(&Letter::new(ANN, "Hello").to(&["shop@acme.test"])), 250);
+    let findings = g.command(&["doctor"]).output().unwrap().stdout;
+    assert!(!String::from_utf8(findings).unwrap().contains("PERSONA.md"));
+    assert!(relay.fail(&["domain", "catch-all", "acme.test", "nobody"]).contains("no persona has"));
+
+    relay.json(&["domain", "remove", "acme.test"]);
+    until("the refusal", || holds(g.run(&["status"]).contains("shop@acme.test is refused")));
+    assert!(g.run(&["domain", "list"]).contains("acme.test gets no mail"));
+}
+
+#[test]
+fn an_edit_to_the_first_inbox_applies_without_a_restart() {
+    let (mut g, key) = shop(Gateway::empty());
+    g.persona = text(&g.json(&["persona", "info", "shop"])["personaId"]);
+    g.set_profile("displayName", json!("The shop"));
+    until("the edit", || holds(key.get(&g, &of_shop(""))["display_name"] == "The shop"));
+}

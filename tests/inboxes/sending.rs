@@ -81,6 +81,9 @@ fn with_approval_a_mail_waits_for_a_person_and_then_leaves_whole() {
     g.settle();
     assert!(g.mailbox.to(ANN).is_empty() && key.get(&g, &of_shop("/messages"))["count"] == 0);
 
+    accepted(all.call(&g, "PATCH", &of_shop(""), json!({"status": "paused"})));
+    assert!(g.fail(&["draft", "approve", &draft]).contains("paused"));
+    accepted(all.call(&g, "PATCH", &of_shop(""), json!({"status": "active"})));
     g.run(&["draft", "approve", &draft]);
     let mail = g.mailbox.wait_for(BOB, 1);
     assert_eq!(mail.header("Message-ID"), Some(text(&sent["message_id"])));

@@ -1,4 +1,4 @@
-use postal::frame::control::Status::{self, Deferred, Failed, Queued};
+use postal::frame::control::Status::{self, Deferred, Queued};
 use postal::key::Passport;
 use serde_json::json;
 
@@ -142,12 +142,13 @@ fn a_removed_account_frees_its_names_and_its_keys_do_not_return() {
             let (mut peer, _) = w.join(&invite, &["support", "support@acme.test"]);
             assert_eq!(w.relay.send(&Letter::new(ANN, "Hello")), 250);
             assert!(w.relay.fail(&["account", "remove", "acme"]).contains("still waits"));
+            until("its trail", || holds(w.relay.json(&["trace", ANN]).to_string().contains("acme")));
             w.relay.json(&["account", "remove", "acme", "--force"]);
-            assert!(w.mailbox.wait_for(ANN, 1).text().contains("could not be delivered"));
-            assert_eq!(
-                (peer.write_to(ANN), &*peer.enrol(&peer.passport.clone(), Some(&invite), &[])),
-                (Failed, "invite_required")
-            );
+            assert!(w.mailbox.wait_for(ANN, 1).text().contains("no longer exists"));
+            until("its socket to close", || peer.read().err());
+            let mut peer = Peer::connect(&w.relay, &peer.passport);
+            assert_eq!(peer.enrol(&peer.passport.clone(), Some(&invite), &[]), "invite_required");
+            assert!(w.relay.json(&["trace", ANN]).to_string().contains("acme (removed)"));
             assert_eq!(
                 w.join(&w.relay.add_account("next", &["--domain", "acme.test"]), &["support", "support@acme.test"]).1,
                 ""

@@ -92,6 +92,8 @@ fn a_customer_proves_a_subdomain_by_dns_and_gives_it_a_catch_all() {
                 matches!(owner.take().content, Content::Mail { recipients, .. } if recipients[0].name() == "anyone")
             );
             w.ask(&owner, Question::Remove { domain: name.into() });
+            assert_eq!(owner.close_code(), 1012);
+            let mut owner = Peer::logged_in(&w.relay, &owner.passport, &[]);
             assert_eq!((send(alias), owner.offer(&Letter::new(alias, "Hello").to(&[ANN]))), (550, Failed));
         },
     );

@@ -46,6 +46,10 @@ fn a_persona_moves_with_its_history_memories_and_waiting_work_while_mail_waits_a
     assert!(new.fail(&["persona", "import", &file]).contains("here already"));
     assert_eq!((role_of(&new, ANN), new.files_holding(&other)), (json!("unknown"), Vec::new()));
 
+    let hub = rusqlite::Connection::open(new.dir.join("memory/hub.db")).unwrap();
+    let unreadable = "SELECT 1 FROM run_traces WHERE json_type(trace, '$.memories') != 'array'";
+    assert!(!hub.prepare(unreadable).unwrap().exists([]).unwrap());
+
     let new = join(new, &relay.url());
     assert!(g.mailbox.wait_for(BOB, 1).text().contains(&waiting));
     assert!(g.mailbox.wait_for("dora@example.org", 1).text().contains(&meanwhile));

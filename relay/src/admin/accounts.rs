@@ -248,6 +248,7 @@ impl Admin {
     /// Returns its code.
     pub async fn invite(&self, NewInvite { account, uses, expires }: NewInvite) -> Result<String> {
         let (code, account, uses) = (random_id(), account.as_deref().map(tidy), uses.unwrap_or(USUAL_USES));
+        ensure!(uses > 0, Refusal::new("an invite has at least one use"));
         let expires_at = expires.map(|time| after(time.min(LONGEST_INVITE)));
         run!(write self.engine, invites::add(code, account, uses, expires_at)).map(|()| code)
     }

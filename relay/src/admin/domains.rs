@@ -78,7 +78,8 @@ impl Admin {
     /// With its aliases and its keys.
     pub async fn remove_domain(&self, owner: Option<&str>, name: &str) -> Result<()> {
         let domain = self.accounts_domain(owner, name).await?;
-        run!(write self.engine, domains::remove(domain))
+        run!(write self.engine, domains::remove(domain))?;
+        self.announce().await
     }
 
     pub async fn set_catch_all(&self, owner: Option<&str>, name: &str, alias: Option<&str>) -> Result<()> {
@@ -86,6 +87,11 @@ impl Admin {
         let alias = alias.map(|alias| tidy(alias).trim_end_matches(&format!("@{}", domain.name)).to_owned());
         let fault = alias.as_ref().and_then(|alias| names::claim_fault(&format!("{alias}@{}", domain.name)));
         ensure!(fault.is_none(), Refusal::new(format!("a catch-all is an alias at {}, such as support", domain.name)));
+        // A gateway has checked this itself, and may claim the alias only at its next start.
+        if let (None, Some(address)) = (owner, alias.as_ref().map(|alias| format!("{alias}@{}", domain.name))) {
+            let is_held = self.engine.store().mailbox(&address).await?.is_some();
+            ensure!(is_held, Refusal::new(format!("no persona has the address {address}")));
+        }
         run!(write self.engine, domains::set_catch_all(domain, alias))
     }
 

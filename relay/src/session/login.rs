@@ -140,6 +140,11 @@ impl Session {
             self.record(store::Login { release, release_token, invite, ..self.login_of(Version::Two, claims) }).await?;
         verdicts.iter_mut().zip(unfit).for_each(|(verdict, unfit)| verdict.refused_aliases.extend(unfit));
         self.was_refused.fetch_or(verdicts.iter().any(|v| v.error.is_some() || !v.refused_aliases.is_empty()), Relaxed);
+        for (claim, verdict) in login.keys.iter().zip(&verdicts).filter(|(_, verdict)| verdict.error.is_none()) {
+            let given =
+                claim.aliases.iter().filter(|alias| verdict.refused_aliases.iter().all(|it| it.alias != **alias));
+            self.domains.extend(given.filter_map(|alias| Some(alias.split_once('@')?.1.to_owned())));
+        }
         let admitted: Vec<PublicKey> =
             verdicts.iter().filter(|v| v.error.is_none()).map(|verdict| verdict.key).collect();
         let outlet = self.outlet(Version::Two, role);

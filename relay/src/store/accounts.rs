@@ -155,7 +155,8 @@ pub async fn remove(db: &impl Sql, name: &str, with_mail: &bool) -> Result<()> {
         "DELETE FROM domains WHERE account = $1",
         "DELETE FROM invites WHERE account = $1",
         "DELETE FROM usage WHERE account = $1",
-        "DELETE FROM trail WHERE account = $1",
+        // Complaints come later, and must not count against a new account of the same name.
+        "UPDATE trail SET account = account || ' (removed)' WHERE account = $1",
         "DELETE FROM accounts WHERE name = $1",
     ] {
         db.change(sql, json!([name])).await?;

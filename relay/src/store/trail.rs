@@ -165,7 +165,11 @@ pub async fn search(db: &impl Sql, query: &str) -> Result<Vec<Path>> {
         "SELECT DISTINCT mail FROM trail WHERE $1 IN (mail, own) OR $2 IN (party, message) ORDER BY mail DESC LIMIT 20";
     let mut paths = Vec::new();
     for mail in db.column::<String>(sql, json!([query.trim().to_lowercase(), short_digest(query)])).await? {
-        let steps = of_mail(db, &mail).await?;
+        let (mut steps, party) = (of_mail(db, &mail).await?, short_digest(query));
+        // Steps name only the other side's domain, so those for its other recipients would pass for this one's.
+        if steps.iter().any(|event| event.party == party) {
+            steps.retain(|event| event.party == party || event.party.is_empty());
+        }
         let sql = "SELECT 1 FROM spool WHERE mail = $1 AND key IN (SELECT key FROM keys WHERE account = $2) LIMIT 1";
         let mut waits_for_gateway = false;
         for event in steps.iter().filter(|event| event.step == Step::Received) {

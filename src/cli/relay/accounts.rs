@@ -181,7 +181,8 @@ fn describe(AccountDetail { account, allowances, keys, domains, invites, usage, 
             "received {received}, sent {sent}, cold {cold}, bounced {bounced}, complaints {complaints}, refused as spam {spam}"
         )
     };
-    let warming = if allowances.is_warming_up { ", rising while the account is new" } else { "" };
+    let warming =
+        if allowances.is_warming_up { "; those that you have not set rise while the account is new" } else { "" };
     let mut lines = vec![
         format!("{}: {}", account.name, account.stoppage().unwrap_or("active".into())),
         format!("  Contact   {}", account.contact.as_ref().map_or("none", Address::as_str)),

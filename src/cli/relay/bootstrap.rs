@@ -81,7 +81,8 @@ pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Re
     if let (true, Some(refusal)) = (addresses.is_empty(), refused.first()) {
         bail!("{refusal}");
     }
-    ensure!(!addresses.is_empty(), "no persona can be read; see `protege doctor`");
+    let awaits_inboxes = gateway.config.model.is_none() && gateway.personas.problems().is_empty();
+    ensure!(!addresses.is_empty() || awaits_inboxes, "no persona can be read; see `protege doctor`");
     Dialler::of(&gateway, &url).pin(relay_key).await?;
     settings.save(workspace)?;
 
@@ -92,6 +93,12 @@ pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Re
     out.show(&result, || {
         let mut lines = vec![format!("This gateway now uses {url}. Its addresses:")];
         lines.extend(addresses.iter().map(|address| format!("  {address}")));
+        lines.extend(addresses.is_empty().then(|| "  none, until you make an inbox".into()));
+        for persona in gateway.personas.all() {
+            let is_left = |alias: &&String| alias.split_once('@').is_some_and(|(_, at)| !gateway.personas.serves(at));
+            let left = persona.profile.aliases.iter().filter(is_left);
+            lines.extend(left.map(|alias| format!("{alias} gets no mail; see `protege persona alias`.")));
+        }
         lines.extend(refused.iter().map(ToString::to_string));
         lines.extend(
             (!gateway.config.relay.urls().into_iter().all(RelayUrl::is_protected))

@@ -39,10 +39,10 @@ pub struct MailQuery {
     /// The same as `to`.
     pub recipients: Vec<String>,
     pub subject: Vec<String>,
-    /// Each is a part of the text.
+    /// Each is a part of the subject or the text.
     pub text: Vec<String>,
-    /// Its sender is proven.
-    pub proven: bool,
+    /// Its sender is proven, and has exactly this address or this domain.
+    pub proven_from: Option<String>,
     pub include_spam: bool,
     pub include_blocked: bool,
     pub include_unauthenticated: bool,
@@ -116,8 +116,9 @@ impl MailQuery {
         let (from, to) =
             ([lower(&self.from), lower(&self.senders)].concat(), [lower(&self.to), lower(&self.recipients)].concat());
         let (subject, text) = (lower(&self.subject), lower(&self.text));
+        let proven_from = self.proven_from.as_ref().map(|it| it.trim().trim_start_matches('@').to_lowercase());
         let hidden = hidden.map(|(label, _)| label).collect();
-        MailFilter { hidden, is_proven: self.proven, labels, from, to, subject, text, query: None }
+        MailFilter { hidden, proven_from, labels, from, to, subject, text, query: None }
     }
 }
 
