@@ -77,7 +77,12 @@ pub async fn restore(file: &Path, decryption: &Decryption, workspace: &Workspace
     tidy_up_if_interrupted()?;
     let tally = backup::restore_with(workspace, file, decryption.identity.as_deref(), &progress("Restoring")).await?;
     out.show(&tally, || {
+        let has_replica = workspace.clone().read_additions().is_ok_and(|it| it.additions().standby.replica.is_some());
         let next = match workspace.take_over_file().exists() {
+            _ if has_replica => {
+                "Its replica is probably newer, and `protege standby restore` reads that. To overwrite the replica \
+                 with this backup instead, run `protege standby take-over` and then `protege serve`"
+            }
             true => "When you run `protege serve`, it takes over at the relay and shuts the earlier gateway out",
             false => "Stop any other gateway that has these keys, then run `protege serve`",
         };
@@ -120,9 +125,13 @@ pub async fn export_persona(
     tidy_up_if_interrupted()?;
     let moved = transfer::export(gateway, &persona, file, encryption.recipients(gateway)).await?;
     out.show(&moved, || {
+        let starter = match gateway.personas.all().is_empty() && !gateway.config.model.is_none() {
+            true => "\nNo persona is left here, so starting this gateway would make a starter persona.",
+            false => "",
+        };
         format!(
-            "Exported {}\n{} is now its only copy, and holds its key and mail, {}. \
-             Run `protege persona import` with it at the other gateway.",
+            "Exported {}\nIt has left this gateway, and {} holds its key and mail, {}. \
+             Run `protege persona import` with that at the other gateway.{starter}",
             describe(&moved),
             file.display(),
             encryption.describe(gateway)

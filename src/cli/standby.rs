@@ -54,7 +54,10 @@ pub(super) async fn run(command: Command, workspace: &Workspace, out: Output) ->
             ensure!(Instance::running(workspace).is_none(), "this gateway is running, so none has taken over from it");
             standby::take_over(workspace)?;
             out.show(&json!({"takesOver": true}), || {
-                "At its next start this gateway shuts out the other, fetches what the relay has kept, and overwrites the replica.".into()
+                "At its next start this gateway shuts out the other, fetches the mail that the relay has kept, and \
+                 overwrites the replica.\nAll else that was done at the other is lost, such as erasures, blocks and new \
+                 personas. To keep that, run `protege standby restore` in an empty folder instead."
+                    .into()
             })
         }
     }
@@ -113,7 +116,7 @@ impl std::fmt::Display for ReplicaStatus {
             (Some(0), _) => write!(f, "{} is up to date", self.at),
             (Some(seconds), _) => write!(f, "{} is {seconds} s behind", self.at),
             (None, Some(at)) => write!(f, "{} is complete up to {}", self.at, local_time(at)),
-            (None, None) => write!(f, "{} has not been written yet", self.at),
+            (None, None) => write!(f, "{} has not been written by this gateway yet", self.at),
         }?;
         self.progress.error.iter().try_for_each(|error| write!(f, ": {error}"))
     }
@@ -141,7 +144,11 @@ pub(super) async fn examine(report: &mut Report, gateway: &Gateway) {
     let (additions, config) = (gateway.additions(), &gateway.config);
     if let Some(replica) = &replica {
         let is_missing = std::process::Command::new("litestream").arg("version").output().is_err();
+        let is_foreign = replica.lag_seconds.is_none() && standby::before_start(&gateway.workspace).await.is_err();
         match replica.lag_seconds {
+            _ if is_foreign => {
+                report.fault("replica", "a standby has taken over, or another gateway shares it", "see docs/standby.md")
+            }
             _ if is_missing => report.fault("replica", "`litestream` cannot be run", "install version 0.5.10 or later"),
             _ if replica.progress.error.is_some() => {
                 report.fault("replica", replica, "check standby.replica and its disk")

@@ -102,6 +102,8 @@ pub(crate) async fn import(gateway: &Gateway, file: &Path, identity: Option<&Pat
     if gateway.hub.state::<String>(&import_mark(id)).await?.as_ref() != Some(mark) {
         let left = workspace.memory_of(id);
         ensure!(!left.exists(), "{} holds an earlier history of this persona; move it away first", left.display());
+        // The owner must be known first, or an imported person who has the owner's address would become the admin.
+        crate::identity::mirror_files(gateway).await?;
         let transfer = Transfer {
             persona: id,
             cursors: &["imap".into(), "telegram".into(), "discord".into()],

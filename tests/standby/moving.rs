@@ -73,8 +73,7 @@ fn an_import_links_no_address_to_somebody_who_is_known_and_a_draft_still_waits()
     g.kill().run(&["persona", "export", "support", &file, "--yes"]);
 
     new.create("Billing", "billing");
-    let new = new.start().kill();
-    new.run(&["persona", "import", &file]);
+    assert_eq!(new.json(&["persona", "import", &file])["rolesToConfirm"], json!([]));
     assert!(!new.run(&["identity", "show", OWNER]).contains(BOB));
     let new = new.start();
     new.run(&["draft", "approve", draft["id"].as_str().unwrap()]);

@@ -95,6 +95,7 @@ fn a_gateway_does_not_write_over_the_replica_of_another() {
     assert_eq!(standby.last_thread().len(), 2);
     await_replica(&standby);
     assert!(g.fail(&["serve"]).contains("another gateway has written the replica"));
+    assert!(g.fail(&["doctor"]).contains("a standby has taken over"));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //!
 //! All of it comes before any job runs, so that no mail is answered that the lost gateway has answered already.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -45,7 +46,8 @@ struct Part {
 #[derive(Default)]
 struct Recovered {
     replies: usize,
-    unreadable: usize,
+    /// The ids of personas that the relay has copies for, and that are not here.
+    missing: BTreeSet<String>,
     may_have_gap: bool,
 }
 
@@ -79,7 +81,7 @@ async fn take_over(gateway: &Gateway, new_token: String) -> Result<()> {
     };
     claims::set_token(gateway, relay, new_token.clone()).await?;
     let recovered = fetch_copies(gateway, url, relay, new_token).await?;
-    tracing::info!(recovered.replies, recovered.unreadable, recovered.may_have_gap, "took over at the relay");
+    tracing::info!(recovered.replies, missing = ?recovered.missing, recovered.may_have_gap, "took over at the relay");
     Ok(gateway.notify(recovered.notice()).await?)
 }
 
@@ -110,7 +112,7 @@ impl Recovered {
         let persona = gateway.personas.get(&part.key.persona_id());
         let open = |persona: &Persona| Letter::open(sealed, persona.passport().ok()?, relay).ok();
         let (Some(letter), Some(persona)) = (persona.as_deref().and_then(open), persona) else {
-            self.unreadable += 1;
+            self.missing.insert(part.key.persona_id());
             return Ok(());
         };
         let concerns = match &letter.content {
@@ -129,18 +131,21 @@ impl Recovered {
 
     fn notice(&self) -> Notice {
         let mut text = format!(
-            "This gateway was restored, and the earlier one is refused at the relay from now on. It has fetched the \
+            "This gateway has taken over, and the other one is refused at the relay from now on. It has fetched the \
              mail that the relay had kept.\n\nReplies that had been sent since, and are now in their threads: {}. \
              Whatever else those runs recorded, such as a hand-off or a follow-up, is lost.",
             self.replies
         );
-        if self.unreadable > 0 {
-            text += &format!("\n\nMails that are for a persona which this gateway does not have: {}.", self.unreadable);
+        for persona in &self.missing {
+            text += &format!(
+                "\n\nThe relay has handled mail for the persona {persona}, which this gateway does not have. Unless it \
+                 was deleted or moved, its mail waits there until you import it."
+            );
         }
         if self.may_have_gap {
             text += "\n\nThe relay's copies do not reach back to the last message stored here, so some mail may be missing.";
         }
-        let subject = "A restored gateway has taken over".into();
+        let subject = "This gateway has taken over".into();
         Notice { topic: "take-over".into(), quiet: Duration::ZERO, persona: None, subject, text }
     }
 }
