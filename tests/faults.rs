@@ -32,9 +32,7 @@ fn a_crash_at_every_commit_boundary() {
 
 #[test]
 fn a_workspace_that_is_deleted_under_load() {
-    if installed("litestream", &["version"]) {
-        holds_up(Stage::Losses);
-    }
+    holds_up(Stage::Losses);
 }
 
 #[test]

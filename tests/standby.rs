@@ -2,7 +2,6 @@
 
 mod backups;
 mod moving;
-mod replica;
 
 use std::fs;
 use std::path::Path;
@@ -27,8 +26,7 @@ fn beside(g: &Gateway, name: &str) -> String {
 /// The gateway's machine is gone, and its next start is in an empty folder.
 fn lose(g: Gateway) -> Gateway {
     let g = g.kill();
-    // Its Litestream may write for a moment longer.
-    until("the workspace to go", || fs::remove_dir_all(&g.dir).ok());
+    fs::remove_dir_all(&g.dir).unwrap();
     g
 }
 

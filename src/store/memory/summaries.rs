@@ -131,7 +131,7 @@ impl Hub {
             people::void_syntheses(db).map(|()| exists)
         };
         let exists = self.db.write(edit).await?;
-        crate::store::scrubbing::scrub(&self.db).await.map(|()| exists)
+        self.db.scrub().await.map(|()| exists)
     }
 }
 
