@@ -22,6 +22,10 @@ impl Hub {
         self.db.write(move |db| db.run(sql, params![copy, of, now()]).map(drop)).await
     }
 
+    pub(crate) async fn knows_relay_copy(&self, copy: &str) -> Result<bool> {
+        Ok(self.db.look_up(|db| db.value::<bool>("SELECT 1 FROM relay_copies WHERE id = ?", [copy])).await?.is_some())
+    }
+
     /// Copies of mail that has been erased or deleted here.
     pub(crate) async fn orphaned_copies(&self, limit: u32) -> Result<Vec<String>> {
         let sql = "SELECT id FROM relay_copies WHERE original IS NULL LIMIT ?";

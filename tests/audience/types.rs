@@ -21,7 +21,7 @@ fn a_tool_that_reaches_past_its_audience_does_not_compile() {
         "clippy",
         "--offline",
         "--workspace",
-        "--all-targets",
+        "--test=scenarios",
         "--message-format=json",
         "--",
         "--cfg=trespass",

@@ -98,7 +98,8 @@ async fn fetch_copies(gateway: &Gateway, url: &RelayUrl, relay: PublicKey, token
                 sealed = (part.id.clone(), String::new());
             }
             sealed.1 += &part.sealed;
-            if part.is_last {
+            // What this store has dealt with is left alone, also if it has been erased since.
+            if part.is_last && !gateway.hub.knows_relay_copy(&part.id).await? {
                 recovered.take(gateway, relay, &part, &BASE64.decode(sealed.1.as_bytes())?).await?;
             }
         }
