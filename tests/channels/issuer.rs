@@ -28,6 +28,8 @@ pub struct Grant {
     pub is_revoked: bool,
     /// The valid refresh token is `refresh-N`.
     pub issued: u32,
+    /// The tokens with a lower number belong to earlier sign-ins, each of which was a grant of its own.
+    first: u32,
 }
 
 pub struct Issuer {
@@ -80,6 +82,13 @@ async fn token(State(grant): State<Arc<Mutex<Grant>>>, Form(form): Form<Fields>)
         "urn:ietf:params:oauth:grant-type:device_code" => form["device_code"] == "the-device",
         _ => !grant.is_revoked && form["refresh_token"] == format!("refresh-{}", grant.issued),
     };
+    match form.get("refresh_token") {
+        Some(token) if (0..grant.first).any(|earlier| *token == format!("refresh-{earlier}")) => {
+            return refuse("invalid_grant");
+        }
+        None if is_valid => grant.first = grant.issued + 1,
+        _ => {}
+    }
     grant.is_revoked = !is_valid;
     if !is_valid {
         return refuse("invalid_grant");
