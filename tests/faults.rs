@@ -32,7 +32,9 @@ fn a_crash_at_every_commit_boundary() {
 
 #[test]
 fn a_workspace_that_is_deleted_under_load() {
-    holds_up(Stage::Losses);
+    if installed("litestream", &["version"]) {
+        holds_up(Stage::Losses);
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod backups;
 mod moving;
+mod replica;
 
 use std::fs;
 use std::path::Path;
@@ -26,7 +27,8 @@ fn beside(g: &Gateway, name: &str) -> String {
 /// The gateway's machine is gone, and its next start is in an empty folder.
 fn lose(g: Gateway) -> Gateway {
     let g = g.kill();
-    fs::remove_dir_all(&g.dir).unwrap();
+    // Its Litestream may write for a moment longer.
+    until("the workspace to go", || fs::remove_dir_all(&g.dir).ok());
     g
 }
 

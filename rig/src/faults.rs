@@ -60,7 +60,7 @@ pub enum Stage {
     Ledger,
     /// `kill -9` at random moments
     Kills,
-    /// The gateway's whole workspace is deleted under load, and a standby starts from the latest backup
+    /// The gateway's whole workspace is deleted under load, and a standby starts from the replica
     Losses,
     /// A crash before and after each kind of commit; only a debug build has these fail points
     CommitBoundaries,

@@ -161,7 +161,7 @@ enum Command {
         #[command(flatten)]
         decryption: moving::Decryption,
     },
-    /// Decide which of a gateway and its restored copy counts
+    /// Replace a lost gateway from its replica
     #[command(subcommand)]
     Standby(standby::Command),
     /// Copy in a workspace of the TypeScript Protege
@@ -293,7 +293,7 @@ async fn dispatch(command: Command, workspace: Workspace, out: Output) -> Result
         Command::Logs(arguments) => logs::run(arguments, &workspace, out).await,
         Command::Backup { file, encryption } => moving::back_up(&file, &encryption, &workspace, out).await,
         Command::Restore { file, decryption } => moving::restore(&file, &decryption, &workspace, out).await,
-        Command::Standby(command) => standby::run(command, &workspace, out),
+        Command::Standby(command) => standby::run(command, &workspace, out).await,
         Command::Import { dir } => moving::import(&dir, &workspace, out).await,
         Command::Daemon(arguments) => daemon::run(arguments, &workspace, out),
         Command::Completions { shell } => {

@@ -42,7 +42,7 @@ pub struct Decryption {
 }
 
 /// The work blocks its own thread, so another waits for the signal and removes the copies of mail that it has made.
-fn tidy_up_if_interrupted() -> Result<()> {
+pub fn tidy_up_if_interrupted() -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let interrupted = {
         let _inside = runtime.enter();
@@ -77,7 +77,12 @@ pub async fn restore(file: &Path, decryption: &Decryption, workspace: &Workspace
     tidy_up_if_interrupted()?;
     let tally = backup::restore_with(workspace, file, decryption.identity.as_deref(), &progress("Restoring")).await?;
     out.show(&tally, || {
+        let has_replica = workspace.clone().read_additions().is_ok_and(|it| it.additions().standby.replica.is_some());
         let next = match workspace.take_over_file().exists() {
+            _ if has_replica => {
+                "Its replica is probably newer, and `protege standby restore` reads that. To overwrite the replica \
+                 with this backup instead, run `protege standby take-over` and then `protege serve`"
+            }
             true => "When you run `protege serve`, it takes over at the relay and shuts the earlier gateway out",
             false => "Stop any other gateway that has these keys, then run `protege serve`",
         };

@@ -1,4 +1,4 @@
-//! `standby`, and what `status` and `doctor` say about the relay's copies and the scheduled backups.
+//! `standby`, and what `status` and `doctor` say about the replica and the scheduled backups.
 
 use std::time::Duration;
 
@@ -11,35 +11,75 @@ use serde_json::json;
 use super::output::{Output, local_time};
 use super::report::Report;
 use crate::channels::relay::copies;
+use crate::counting::counted;
 use crate::gateway::Gateway;
 use crate::instance::Instance;
+use crate::litestream::Replica;
 use crate::operations::backup::{age, schedule};
+use crate::standby::{self, Progress};
 use crate::workspace::Workspace;
+
+const TOLERABLE_LAG_SECONDS: i64 = 60;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
+    /// Fill an empty workspace from a replica. It takes over from the lost gateway when it starts
+    Restore {
+        /// The folder or URL that `standby.replica` names
+        replica: String,
+    },
     /// Make this gateway the one that counts again, and shut out the other at the next start
     TakeOver,
 }
 
-pub(super) fn run(Command::TakeOver: Command, workspace: &Workspace, out: Output) -> Result<()> {
-    ensure!(workspace.memory().exists(), "{} is no workspace", workspace.root().display());
-    ensure!(Instance::running(workspace).is_none(), "this gateway is running, so none has taken over from it");
-    workspace.take_over_at_next_start()?;
-    out.show(&json!({"takesOver": true}), || {
-        "At its next start this gateway shuts out the other, and fetches the mail that the relay has kept.\n\
-         All else that was done at the other is lost, such as erasures, blocks and new personas. To keep that, \
-         restore a backup of the other instead."
-            .into()
-    })
+pub(super) async fn run(command: Command, workspace: &Workspace, out: Output) -> Result<()> {
+    match command {
+        Command::Restore { replica } => {
+            let folder = std::fs::canonicalize(&replica).map(|folder| folder.display().to_string());
+            let replica: Replica = folder.unwrap_or(replica).parse()?;
+            super::moving::tidy_up_if_interrupted()?;
+            let restored = standby::restore(workspace, &replica).await?;
+            out.show(&restored, || {
+                let doubt = if restored.is_at_checkpoint { "" } else { " Threads may lack the last mail before that." };
+                format!(
+                    "Restored {} and {} as of {}.{doubt}\nRun `protege serve` to take over from the lost gateway.",
+                    counted(restored.histories, "history", "histories"),
+                    counted(restored.files, "file", "files"),
+                    local_time(restored.as_of)
+                )
+            })
+        }
+        Command::TakeOver => {
+            ensure!(workspace.memory().exists(), "{} is no workspace", workspace.root().display());
+            ensure!(Instance::running(workspace).is_none(), "this gateway is running, so none has taken over from it");
+            standby::take_over(workspace)?;
+            out.show(&json!({"takesOver": true}), || {
+                "At its next start this gateway shuts out the other, fetches the mail that the relay has kept, and \
+                 overwrites the replica.\nAll else that was done at the other is lost, such as erasures, blocks and new \
+                 personas. To keep that, run `protege standby restore` in an empty folder instead."
+                    .into()
+            })
+        }
+    }
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Status {
+    replica: Option<ReplicaStatus>,
     /// Absent until the relay has been asked.
     relay_keeps_seconds: Option<u32>,
     backups: Option<Backups>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ReplicaStatus {
+    at: String,
+    /// Absent while the gateway is stopped, and until the replica has been whole once.
+    lag_seconds: Option<i64>,
+    #[serde(flatten)]
+    progress: Progress,
 }
 
 #[derive(Serialize)]
@@ -50,16 +90,35 @@ struct Backups {
 
 impl Status {
     pub async fn read(gateway: &Gateway) -> Result<Self> {
-        let settings = &gateway.additions().standby;
+        let (settings, is_running) = (&gateway.additions().standby, Instance::running(&gateway.workspace).is_some());
+        let replica = settings.replica.as_ref().map(|replica| {
+            let progress = Progress::read(&gateway.workspace);
+            let lag = progress.behind_since.map_or(0, |since| (Utc::now() - since).num_seconds().max(1));
+            let lag_seconds = (is_running && progress.complete_at.is_some()).then_some(lag);
+            ReplicaStatus { at: replica.to_string(), lag_seconds, progress }
+        });
         let backups = schedule::folder(gateway)
             .map(|folder| Backups { latest: schedule::list(&folder).pop().map(|it| it.0), folder });
         let relay_keeps_seconds = copies::granted(gateway).await?.filter(|_| settings.relay_keeps() > 0);
-        Ok(Self { relay_keeps_seconds, backups })
+        Ok(Self { replica, relay_keeps_seconds, backups })
     }
 
     pub fn lines(&self) -> impl Iterator<Item = String> {
+        let replica = self.replica.iter().map(|replica| format!("Replica   {replica}"));
         let copies = self.relay_keeps_seconds.map(|seconds| format!("Copies    {}", describe_copies(seconds)));
-        copies.into_iter().chain(self.backups.iter().map(|backups| format!("Backups   {backups}")))
+        replica.chain(copies).chain(self.backups.iter().map(|backups| format!("Backups   {backups}")))
+    }
+}
+
+impl std::fmt::Display for ReplicaStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.lag_seconds, self.progress.complete_at) {
+            (Some(0), _) => write!(f, "{} is up to date", self.at),
+            (Some(seconds), _) => write!(f, "{} is {seconds} s behind", self.at),
+            (None, Some(at)) => write!(f, "{} is complete up to {}", self.at, local_time(at)),
+            (None, None) => write!(f, "{} has not been written by this gateway yet", self.at),
+        }?;
+        self.progress.error.iter().try_for_each(|error| write!(f, ": {error}"))
     }
 }
 
@@ -81,11 +140,27 @@ fn describe_copies(seconds: u32) -> String {
 }
 
 pub(super) async fn examine(report: &mut Report, gateway: &Gateway) {
-    let Ok(Status { relay_keeps_seconds, backups }) = Status::read(gateway).await else { return };
+    let Ok(Status { replica, relay_keeps_seconds, backups }) = Status::read(gateway).await else { return };
     let (additions, config) = (gateway.additions(), &gateway.config);
-    if additions.standby.relay_keeps() > 0 && (config.relay.url.is_none() || config.outbound.smtp.is_some()) {
-        let detail = "mail that does not pass a relay may be lost or answered twice when a standby takes over";
-        report.warn("copies", detail, "receive and send through a relay; see docs/standby.md");
+    if let Some(replica) = &replica {
+        let is_missing = std::process::Command::new("litestream").arg("version").output().is_err();
+        let is_foreign = replica.lag_seconds.is_none() && standby::before_start(&gateway.workspace).await.is_err();
+        match replica.lag_seconds {
+            _ if is_foreign => {
+                report.fault("replica", "a standby has taken over, or another gateway shares it", "see docs/standby.md")
+            }
+            _ if is_missing => report.fault("replica", "`litestream` cannot be run", "install version 0.5.10 or later"),
+            _ if replica.progress.error.is_some() => {
+                report.fault("replica", replica, "check standby.replica and its disk")
+            }
+            Some(..=TOLERABLE_LAG_SECONDS) => report.ok("replica", replica),
+            Some(_) => report.fault("replica", replica, "check the connection to it"),
+            None => report.warn("replica", replica, "it is written while `protege serve` runs"),
+        }
+        if config.relay.url.is_none() || config.outbound.smtp.is_some() {
+            let detail = "mail that does not pass a relay may be lost or answered twice when a standby takes over";
+            report.warn("replica", detail, "receive and send through a relay; see docs/standby.md");
+        }
     }
     match relay_keeps_seconds {
         Some(seconds) if seconds < additions.standby.relay_keeps() => report.warn(

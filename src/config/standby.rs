@@ -6,19 +6,23 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use crate::litestream::Replica;
+
 const DAY: Duration = Duration::from_hours(24);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct StandbySettings {
+    pub replica: Option<Replica>,
     #[serde(with = "humantime_serde")]
-    relay_keeps: Duration,
+    relay_keeps: Option<Duration>,
 }
 
 impl StandbySettings {
     /// For how many seconds the relay is asked to keep copies of this gateway's mail.
     pub fn relay_keeps(&self) -> u32 {
-        self.relay_keeps.as_secs().try_into().unwrap_or(u32::MAX)
+        let wanted = self.relay_keeps.or(self.replica.as_ref().map(|_| DAY)).unwrap_or_default();
+        wanted.as_secs().try_into().unwrap_or(u32::MAX)
     }
 }
 

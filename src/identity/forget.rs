@@ -16,7 +16,7 @@ use crate::store::Record;
 use crate::store::erasure::{Found, Plan, Traces};
 use crate::store::identities::Identity;
 use crate::store::memory::Wording;
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, contents};
 use crate::{log_file, memory};
 
 const LARGEST_FILE_SEARCHED: u64 = 32 << 20;
@@ -198,7 +198,8 @@ async fn mentions(gateway: &Gateway, traces: &Traces) -> Vec<PathBuf> {
 fn plain_mentions(workspace: &Workspace, traces: &Traces) -> Vec<PathBuf> {
     let is_searched = |file: &PathBuf| {
         let is_database = file.extension().is_some_and(|extension| extension.to_string_lossy().starts_with("db"));
-        !is_database && file.metadata().is_ok_and(|file| file.len() <= LARGEST_FILE_SEARCHED)
+        let is_for_replica = file.strip_prefix(workspace.root()).is_ok_and(contents::is_for_replica);
+        !is_database && !is_for_replica && file.metadata().is_ok_and(|file| file.len() <= LARGEST_FILE_SEARCHED)
     };
     // The list in active.md follows the summaries, so only the notes there count.
     let read = |file: &Path| match file

@@ -24,7 +24,7 @@ use crate::gateway::Gateway;
 use crate::hooks::Hooks;
 pub use crate::instance::Instance;
 use crate::persona::{Problem, templates};
-use crate::{courier, identity, instance, knowledge, memory, retention, scheduler, worker};
+use crate::{courier, identity, instance, knowledge, memory, retention, scheduler, standby, worker};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ports {
@@ -68,7 +68,8 @@ pub struct Server {
     outward: Stage,
     /// The link to the relay, which those replies leave by.
     link: Stage,
-    /// Cancelled once the relay has said that a standby has taken over.
+    /// Stops last, so that the replica has everything.
+    replica: Stage,
     superseded: CancellationToken,
     _lock: Lock,
 }
@@ -78,6 +79,7 @@ impl Server {
         let Gateway { workspace, config, .. } = &**gateway;
         let mut lock = instance::lock(workspace).await?;
         prepare_personas(gateway)?;
+        standby::before_start(workspace).await?;
         let uplink = Uplink::new(gateway);
         let superseded = uplink.as_ref().map(|uplink| uplink.superseded.clone()).unwrap_or_default();
         let carrier = Bridges::new(gateway.clone(), MailCarrier::new(gateway.clone())?.via(uplink.clone()));
@@ -126,7 +128,9 @@ impl Server {
         if let Some(uplink) = uplink {
             link.start(|stop| uplink.run(stop));
         }
-        Ok(Self { instance, inward, outward, link, superseded, _lock: lock })
+        let mut replica = Stage::default();
+        replica.start(|stop| standby::run(gateway.clone(), superseded.clone(), stop));
+        Ok(Self { instance, inward, outward, link, replica, superseded, _lock: lock })
     }
 
     /// Returns if a part dies, so that a supervisor restarts the whole rather than leave it half alive.
@@ -135,6 +139,7 @@ impl Server {
             error = self.inward.failure() => error,
             error = self.outward.failure() => error,
             error = self.link.failure() => error,
+            error = self.replica.failure() => error,
             () = self.superseded.cancelled() => Superseded.into(),
         }
     }
@@ -143,6 +148,7 @@ impl Server {
         self.inward.stop().await;
         self.outward.stop().await;
         self.link.stop().await;
+        self.replica.stop().await;
     }
 }
 

@@ -101,7 +101,7 @@ pub async fn assign(db: &impl Sql, workspace: &str, key: &str) -> Result<()> {
     db.change(sql, json!([workspace, key, now()])).await.map(drop)
 }
 
-/// A token that is already retired may take over too, since a standby can be lost before a backup holds its token.
+/// A token that is already retired may take over too, since a standby can be lost before its replica knows of it.
 pub async fn take_over(db: &impl Sql, token: &str, new_token: &str) -> Result<()> {
     // It is a repeat of a request that has taken effect.
     if current(db, new_token).await?.is_some() {

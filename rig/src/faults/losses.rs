@@ -1,6 +1,5 @@
 //! A gateway that loses its machine again and again, while all mail passes through the relay.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -15,26 +14,28 @@ use crate::sender::Sender;
 use crate::until;
 use crate::world::World;
 
-/// Longer than the time between backups, so that some standbys are lost before their first one and some after it.
+/// Longer than a round of replication, so that some standbys are lost before their first round and some after it.
 const LONGEST_LIFE_MS: u64 = 4000;
 
 pub async fn run(plan: &Plan) -> Result<String> {
     let (world, mut random) = (World::start()?, StdRng::seed_from_u64(plan.seed));
     let (mut relay, mut gateway) =
         (Node::relay(&plan.binary, world.addresses)?, Node::gateway(&plan.binary, world.addresses)?);
-    let backups = gateway.beside("backups");
+    let replica = gateway.beside("replica").display().to_string();
     gateway.set(&format!(
-        "relay.url = '{}'\nstandby.relay_keeps = '1h'\nbackup = {{ folder = '{}', every = '3s' }}\n\
-         tools.mcp.shop.url = 'http://{}/mcp'\n\
+        "relay.url = '{}'\nstandby.replica = '{replica}'\ntools.mcp.shop.url = 'http://{}/mcp'\n\
          retry.first_delay = '50ms'\nmemory.vectors = false\nmemory.quiet = '200ms'",
         relay.url(),
-        backups.display(),
         world.addresses.tool
     ))?;
     relay.start().await?;
     gateway.start().await?;
     Sender::until_ready(relay.smtp, &Mail::new(0).recipient()).await?;
-    until("a backup", || latest(&backups).is_some()).await?;
+    let began = Instant::now();
+    while gateway.ask(&["status"]).await?["standby"]["replica"]["completeAt"].is_null() {
+        ensure!(began.elapsed() < Duration::from_secs(180), "no replica is written: {}", gateway.last_words());
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
 
     let pace = Pace { pause: Duration::from_millis(80), backlog: plan.backlog };
     let (traffic, mut waits) = (Traffic::start(&world.ledger, [relay.smtp; 2], pace, &mut random), Vec::new());
@@ -43,8 +44,8 @@ pub async fn run(plan: &Plan) -> Result<String> {
         ensure!(gateway.is_running(), "the gateway ended by itself: {}", gateway.last_words());
         gateway.kill();
         let lost_at = Instant::now();
-        std::fs::remove_dir_all(gateway.workspace())?;
-        gateway.ask(&["restore", &latest(&backups).context("there is no backup")?]).await?;
+        until("the workspace to go", || std::fs::remove_dir_all(gateway.workspace()).is_ok()).await?;
+        gateway.ask(&["standby", "restore", &replica]).await?;
         gateway.start().await?;
         let answered = world.ledger.tally().answered;
         world.ledger.wait(|tally| tally.answered > answered).await.with_context(|| gateway.last_words())?;
@@ -62,9 +63,4 @@ pub async fn run(plan: &Plan) -> Result<String> {
     waits.sort();
     let (median, longest) = waits.get(waits.len() / 2).zip(waits.last()).context("there was no loss")?;
     Ok(format!("{} losses: {tally}; the first reply came after {median:.1?}, and {longest:.1?} at most", plan.losses))
-}
-
-fn latest(backups: &Path) -> Option<String> {
-    let files = std::fs::read_dir(backups).into_iter().flatten().flatten();
-    files.map(|file| file.path().display().to_string()).filter(|file| file.ends_with(".tgz")).max()
 }

@@ -1,4 +1,4 @@
-//! A restored gateway's first start: it shuts out the lost one, and fetches the mail that has passed since the backup.
+//! A restored gateway's first start: it shuts out the lost one, and fetches the mail that has passed since the replica.
 //!
 //! All of it comes before any job runs, so that no mail is answered that the lost gateway has answered already.
 

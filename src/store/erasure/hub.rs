@@ -106,7 +106,7 @@ impl Hub {
 
     /// Rewrites the file, so that nothing deleted is left in it or in its log.
     pub async fn rebuild(&self) -> Result<()> {
-        self.db.rebuild().await
+        crate::store::scrubbing::rebuild(&self.db).await
     }
 }
 

@@ -131,7 +131,7 @@ impl Hub {
             people::void_syntheses(db).map(|()| exists)
         };
         let exists = self.db.write(edit).await?;
-        self.db.scrub().await.map(|()| exists)
+        crate::store::scrubbing::scrub(&self.db).await.map(|()| exists)
     }
 }
 

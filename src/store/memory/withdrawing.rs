@@ -78,7 +78,7 @@ impl Hub {
     async fn after_withdrawal(&self) -> Result<()> {
         self.new_memories.notify_one();
         self.new_syntheses.notify_one();
-        self.db.scrub().await
+        crate::store::scrubbing::scrub(&self.db).await
     }
 }
 
