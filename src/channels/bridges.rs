@@ -11,9 +11,9 @@ use postal::retry::Failure;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::connector::Connector;
+pub use super::connector::{ChannelStatus, Trouble};
 use super::email::MailCarrier;
-use super::link::Link;
-pub use super::link::{Standing, Trouble};
 use super::pauses::Pauses;
 use super::{bridge, imap};
 use crate::config::{Channel, MailboxOptions};
@@ -23,6 +23,9 @@ use crate::gateway::Gateway;
 use crate::outgoing::Post;
 use crate::persona::{Lookup, Persona};
 use crate::store::{Attempt, Parcel, Progress, Purpose};
+
+#[deprecated = "it is now called `ChannelStatus`"]
+pub type Standing = ChannelStatus;
 
 /// A connection that lasted this long was healthy, whatever ended it.
 const HEALTHY_AFTER: Duration = Duration::from_secs(60);
@@ -35,7 +38,7 @@ type Key = (String, String);
 pub struct Bridges {
     gateway: Arc<Gateway>,
     mail: MailCarrier,
-    links: Mutex<HashMap<Key, Arc<Link>>>,
+    connectors: Mutex<HashMap<Key, Arc<Connector>>>,
 }
 
 /// Logs in, reads nothing, and returns the account's name.
@@ -50,8 +53,8 @@ pub(crate) async fn check_with(
     channel: &Channel,
     options: MailboxOptions,
 ) -> Result<String, Trouble> {
-    let link = Link::new(gateway, persona.id(), "", channel, options);
-    bridge::of(&link)?.check(&link).await
+    let connector = Connector::new(gateway, persona.id(), "", channel, options);
+    bridge::of(&connector)?.check(&connector).await
 }
 
 /// Gives `take` the latest mails in the Sent folder of the persona's mailbox of that name or address.
@@ -66,8 +69,8 @@ pub(crate) async fn read_sent(
         if let Channel::Imap(account) = channel
             && [name, account.address.as_str()].iter().any(|it| it.eq_ignore_ascii_case(mailbox.trim()))
         {
-            let link = Link::new(gateway, persona.id(), "", channel, persona.options_of(name));
-            return Ok(imap::read_sent(&link, account, limit, take).await?);
+            let connector = Connector::new(gateway, persona.id(), "", channel, persona.options_of(name));
+            return Ok(imap::read_sent(&connector, account, limit, take).await?);
         }
     }
     anyhow::bail!("it has no mailbox {mailbox:?}; `protege channel list` shows those that are bound")
@@ -77,7 +80,8 @@ pub(crate) async fn read_sent(
 pub async fn skip_backlog(gateway: &Arc<Gateway>, persona: &Persona, channel: &Channel) -> Result<()> {
     match channel {
         Channel::Imap(account) => {
-            Ok(imap::skip_backlog(&Link::new(gateway, persona.id(), "", channel, Default::default()), account).await?)
+            Ok(imap::skip_backlog(&Connector::new(gateway, persona.id(), "", channel, Default::default()), account)
+                .await?)
         }
         _ => Ok(()),
     }
@@ -85,21 +89,21 @@ pub async fn skip_backlog(gateway: &Arc<Gateway>, persona: &Persona, channel: &C
 
 impl Bridges {
     pub fn new(gateway: Arc<Gateway>, mail: MailCarrier) -> Arc<Self> {
-        Arc::new(Self { gateway, mail, links: Mutex::default() })
+        Arc::new(Self { gateway, mail, connectors: Mutex::default() })
     }
 
     pub async fn run(self: Arc<Self>, stop: CancellationToken) {
         let mut personas = self.gateway.personas.subscribe();
-        let mut running = Vec::<(Arc<Link>, AbortOnDropHandle<()>)>::new();
+        let mut running = Vec::<(Arc<Connector>, AbortOnDropHandle<()>)>::new();
         loop {
             let mut wanted = Vec::new();
             for persona in self.gateway.personas.all() {
-                wanted.extend(persona.profile.channels.keys().filter_map(|name| self.link(&persona, name)));
+                wanted.extend(persona.profile.channels.keys().filter_map(|name| self.connector(&persona, name)));
             }
-            running.retain(|(link, _)| wanted.iter().any(|wanted| Arc::ptr_eq(link, wanted)));
-            for link in wanted {
-                if !running.iter().any(|(known, _)| Arc::ptr_eq(known, &link)) {
-                    running.push((link.clone(), AbortOnDropHandle::new(tokio::spawn(keep_listening(link)))));
+            running.retain(|(connector, _)| wanted.iter().any(|wanted| Arc::ptr_eq(connector, wanted)));
+            for connector in wanted {
+                if !running.iter().any(|(known, _)| Arc::ptr_eq(known, &connector)) {
+                    running.push((connector.clone(), AbortOnDropHandle::new(tokio::spawn(keep_listening(connector)))));
                 }
             }
             if stop.run_until_cancelled(personas.changed()).await.is_none() {
@@ -109,22 +113,22 @@ impl Bridges {
     }
 
     /// The same one for as long as its settings stay the same.
-    fn link(&self, persona: &Persona, name: &str) -> Option<Arc<Link>> {
+    fn connector(&self, persona: &Persona, name: &str) -> Option<Arc<Connector>> {
         let channel = persona.profile.channels.get(name)?;
         let options = persona.options_of(name);
-        let new = || Arc::new(Link::new(&self.gateway, persona.id(), name, channel, options.clone()));
-        let mut links = self.links.lock();
-        let link = links.entry((persona.id().into(), name.into())).or_insert_with(new);
-        if link.channel != *channel || link.options != options {
-            *link = new();
+        let new = || Arc::new(Connector::new(&self.gateway, persona.id(), name, channel, options.clone()));
+        let mut connectors = self.connectors.lock();
+        let connector = connectors.entry((persona.id().into(), name.into())).or_insert_with(new);
+        if connector.channel != *channel || connector.options != options {
+            *connector = new();
         }
-        Some(link.clone())
+        Some(connector.clone())
     }
 
-    fn mailbox_for(&self, parcel: &Parcel) -> Option<Arc<Link>> {
+    fn mailbox_for(&self, parcel: &Parcel) -> Option<Arc<Connector>> {
         let (persona, from) = (self.gateway.personas.get(&parcel.persona)?, parcel.sender.address().parse().ok()?);
         let is_it = |channel: &Channel| matches!(channel, Channel::Imap(account) if account.has(&from));
-        self.link(&persona, persona.profile.channels.iter().find(|(_, channel)| is_it(channel))?.0)
+        self.connector(&persona, persona.profile.channels.iter().find(|(_, channel)| is_it(channel))?.0)
     }
 
     /// Mail from a mailbox's address can leave only through that mailbox, so it waits while the mailbox is missing.
@@ -145,17 +149,18 @@ impl Bridges {
             Lookup::Uncertain => return Err(Failure::temporary("its persona cannot be read")),
             Lookup::Unknown => return Err(Failure::permanent("its persona was deleted")),
         };
-        let first_of = |persona: &Persona| self.link(persona, persona.channel_of_kind(kind)?);
-        let link = match (&post.route.via, parcel.purpose) {
-            (Some(name), _) => self.link(&persona, name),
+        let first_of = |persona: &Persona| self.connector(persona, persona.channel_of_kind(kind)?);
+        let connector = match (&post.route.via, parcel.purpose) {
+            (Some(name), _) => self.connector(&persona, name),
             (None, Purpose::Notice) => {
                 first_of(&persona).or_else(|| self.gateway.personas.all().iter().find_map(|other| first_of(other)))
             }
             (None, _) => first_of(&persona),
         };
-        let link = link.ok_or_else(|| Failure::permanent(format!("{} has no such {kind} channel", persona.label())))?;
-        let sent = async { bridge::of(&link)?.post(&link, parcel, &post).await }.await.map_err(Failure::from);
-        link.report_sending(sent.as_ref().err()).await;
+        let connector =
+            connector.ok_or_else(|| Failure::permanent(format!("{} has no such {kind} channel", persona.label())))?;
+        let sent = async { bridge::of(&connector)?.post(&connector, parcel, &post).await }.await.map_err(Failure::from);
+        connector.report_sending(sent.as_ref().err()).await;
         sent
     }
 }
@@ -164,7 +169,7 @@ impl Carrier for Bridges {
     async fn carry(&self, attempt @ Attempt { parcel, .. }: &Attempt) -> Vec<(Contact, Progress)> {
         let progress = match parcel.sender.transport() {
             Some(Transport::Mail) => match self.mailbox_for(parcel) {
-                Some(link) => return imap::submit(&link, parcel).await,
+                Some(connector) => return imap::submit(&connector, parcel).await,
                 None => match self.check_no_mailbox(parcel).await {
                     Ok(()) => return self.mail.carry(attempt).await,
                     Err(failure) => Progress::Failed(failure),
@@ -178,14 +183,16 @@ impl Carrier for Bridges {
     }
 }
 
-async fn keep_listening(link: Arc<Link>) {
-    let retry = link.gateway.config.retry;
-    let (mut pauses, mut woken) = (Pauses::new(retry), link.gateway.woken.subscribe());
+async fn keep_listening(connector: Arc<Connector>) {
+    let retry = connector.gateway.config.retry;
+    let (mut pauses, mut woken) = (Pauses::new(retry), connector.gateway.woken.subscribe());
     loop {
         let began = Instant::now();
-        let ended = std::panic::AssertUnwindSafe(async { bridge::of(&link)?.listen(&link).await }).catch_unwind().await;
+        let ended = std::panic::AssertUnwindSafe(async { bridge::of(&connector)?.listen(&connector).await })
+            .catch_unwind()
+            .await;
         let Err(trouble) = ended.unwrap_or_else(|_| Err(Trouble::temporary("the bridge crashed")));
-        link.report_down(&trouble).await;
+        connector.report_down(&trouble).await;
         if began.elapsed() > HEALTHY_AFTER {
             pauses.reset();
         }

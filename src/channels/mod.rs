@@ -3,11 +3,11 @@
 mod bridge;
 pub mod bridges;
 mod chat;
+mod connector;
 pub mod direct;
 mod discord;
 pub mod email;
 pub(crate) mod imap;
-mod link;
 mod pauses;
 pub mod relay;
 pub mod smtp;

@@ -61,7 +61,7 @@ pub async fn login_link(gateway: &Gateway, instance: &Instance) -> anyhow::Resul
 }
 
 #[derive(Deserialize)]
-struct Link {
+struct LoginQuery {
     #[serde(default)]
     key: String,
 }
@@ -128,7 +128,11 @@ async fn ask_for_link(State(gateway): State<Arc<Gateway>>, Form(Asked { email })
     )
 }
 
-async fn redeem(State(gateway): State<Arc<Gateway>>, headers: HeaderMap, Query(link): Query<Link>) -> Result<Response> {
+async fn redeem(
+    State(gateway): State<Arc<Gateway>>,
+    headers: HeaderMap,
+    Query(link): Query<LoginQuery>,
+) -> Result<Response> {
     if let Some(session) = gateway.hub.redeem_login(link.key.trim(), SESSION_LIFETIME).await? {
         return Ok((set_cookie(&gateway, &headers, &session, SESSION_LIFETIME), Redirect::to("/")).into_response());
     }

@@ -115,7 +115,7 @@ async fn health(gateway: &Gateway) -> Result<Markup> {
     parts.extend(
         outages::in_queue(gateway, Direction::Inbound).await?.map(|why| part("Waiting mail", "", Some(why), None)),
     );
-    if let Some((url, relay)) = gateway.config.relay.url.as_ref().zip(relay::Standing::read(gateway).await?) {
+    if let Some((url, relay)) = gateway.config.relay.url.as_ref().zip(relay::RelayStatus::read(gateway).await?) {
         let down = (!relay.connected).then(|| relay.error.unwrap_or("not connected yet".into()));
         parts.push(part("Relay", url.as_str(), down.or(relay.refused.first().map(ToString::to_string)), None));
     }

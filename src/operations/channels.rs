@@ -1,6 +1,6 @@
 use serde::Serialize;
 
-use crate::channels::bridges::Standing;
+use crate::channels::bridges::ChannelStatus;
 use crate::gateway::Gateway;
 use crate::instance::Instance;
 use crate::store::Result;
@@ -14,7 +14,7 @@ pub struct Bound {
     pub persona: String,
     pub persona_name: String,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub standing: ChannelStatus,
 }
 
 impl Bound {
@@ -28,9 +28,11 @@ impl Bound {
 
     pub fn describe(&self) -> String {
         match &self.standing {
-            Standing { connected: true, send_error: Some(error), .. } => format!("connected, but cannot send: {error}"),
-            Standing { connected: true, .. } => "connected".into(),
-            Standing { error: Some(error), .. } => format!("not connected: {error}"),
+            ChannelStatus { connected: true, send_error: Some(error), .. } => {
+                format!("connected, but cannot send: {error}")
+            }
+            ChannelStatus { connected: true, .. } => "connected".into(),
+            ChannelStatus { error: Some(error), .. } => format!("not connected: {error}"),
             _ => "not connected yet".into(),
         }
     }
@@ -40,14 +42,14 @@ pub async fn list(gateway: &Gateway) -> Result<Vec<Bound>> {
     let (mut bound, instance) = (Vec::new(), Instance::running(&gateway.workspace));
     for persona in gateway.personas.all() {
         for (name, channel) in &persona.profile.channels {
-            let last = Standing::read(gateway, persona.id(), name).await?;
+            let last = ChannelStatus::read(gateway, persona.id(), name).await?;
             let standing = match &instance {
                 Some(instance) if last.since >= Some(instance.started_at) => last,
-                Some(_) => Standing { account: last.account, ..Standing::default() },
-                None => Standing {
+                Some(_) => ChannelStatus { account: last.account, ..ChannelStatus::default() },
+                None => ChannelStatus {
                     account: last.account,
                     error: Some("the gateway is stopped".into()),
-                    ..Standing::default()
+                    ..ChannelStatus::default()
                 },
             };
             let (id, persona_name) = (Bound::id(persona.id(), name), persona.profile.name().into());

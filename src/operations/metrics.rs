@@ -20,7 +20,7 @@ pub async fn render(gateway: &Gateway) -> store::Result<String> {
         ("output_tokens_total", "Tokens that a model gave to those runs", output_tokens as f64),
         ("failures_total", "Runs and deliveries that were given up on", failures as f64),
     ];
-    let relay = relay::Standing::read(gateway)
+    let relay = relay::RelayStatus::read(gateway)
         .await?
         .map(|relay| ("relay_up", "Whether the relay is connected", relay.connected.into()));
     let gauges = [

@@ -34,7 +34,7 @@ pub async fn all(gateway: &Gateway) -> store::Result<Vec<String>> {
         );
     }
     found.extend(in_queue(gateway, Direction::Outbound).await?);
-    if relay::Standing::read(gateway).await?.is_some_and(|relay| !relay.connected) {
+    if relay::RelayStatus::read(gateway).await?.is_some_and(|relay| !relay.connected) {
         found.push("The relay is not connected, so mail waits there.".into());
     }
     if !gateway.hub.is_writable().await {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::channels::relay::Standing;
+use crate::channels::relay::RelayStatus;
 use crate::gateway::Gateway;
 use crate::{api, console};
 
@@ -31,7 +31,7 @@ async fn health(State(gateway): State<Arc<Gateway>>) -> (StatusCode, Json<Value>
         return (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"status": "store_unavailable"})));
     }
     // A restart would not bring a relay back, so its absence is no failure.
-    match Standing::read(&gateway).await.ok().flatten().map(|relay| relay.connected) {
+    match RelayStatus::read(&gateway).await.ok().flatten().map(|relay| relay.connected) {
         Some(true) => (StatusCode::OK, Json(json!({"status": "ok", "relay": "connected"}))),
         Some(false) => (StatusCode::OK, Json(json!({"status": "degraded", "relay": "disconnected"}))),
         None => (StatusCode::OK, Json(json!({"status": "ok"}))),

@@ -114,8 +114,8 @@ fn a_workspace_of_each_release_keeps_what_it_knew_and_finishes_its_work() {
         g.run(&["draft", "approve", g.list(&["draft", "list"])[0]["id"].as_str().unwrap()]);
         assert_answered(&g, BOB, DRAFTED);
 
-        let sequel = Letter::new(ANN, "And my locker?").header("In-Reply-To", &message_id(ANSWERED));
-        let reply = g.ask(&sequel).text();
+        let follow_up = Letter::new(ANN, "And my locker?").header("In-Reply-To", &message_id(ANSWERED));
+        let reply = g.ask(&follow_up).text();
         assert!([KNOWLEDGE, MEMORY, ANSWERED].iter().all(|mark| reply.contains(mark)), "{reply}");
         g.settle();
         assert_eq!((g.mailbox.to(ANN).len(), g.mailbox.to(BOB).len()), (3, 1));

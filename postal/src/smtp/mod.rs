@@ -2,8 +2,8 @@
 
 mod admission;
 mod command;
+mod connection;
 mod data;
-mod link;
 mod server;
 mod session;
 mod settings;

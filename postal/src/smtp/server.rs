@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::admission::Admission;
-use super::link::Link;
+use super::connection::Connection;
 use super::session::{Service, Session};
 use super::{Handler, Settings};
 use crate::net::client_of;
@@ -50,8 +50,8 @@ impl Server {
                 continue;
             };
             let _ = stream.set_nodelay(true);
-            let link = Link::new(stream, service.settings.idle_timeout, leave);
-            sessions.spawn(Session::new(service.clone(), peer, seat).run(link));
+            let connection = Connection::new(stream, service.settings.idle_timeout, leave);
+            sessions.spawn(Session::new(service.clone(), peer, seat).run(connection));
         }
         drop(listener);
         sessions.close();
@@ -65,8 +65,8 @@ impl Server {
     {
         let ((service, admission), leave) = (self.prepare(handler), CancellationToken::new());
         if let Some(seat) = admission.admit(peer, leave.clone(), Instant::now()) {
-            let link = Link::new(stream, service.settings.idle_timeout, leave);
-            Session::new(service, peer, seat).run(link).await;
+            let connection = Connection::new(stream, service.settings.idle_timeout, leave);
+            Session::new(service, peer, seat).run(connection).await;
         }
     }
 

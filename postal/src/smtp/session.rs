@@ -9,8 +9,8 @@ use tokio_rustls::TlsAcceptor;
 
 use super::admission::Seat;
 use super::command::{self, Command};
+use super::connection::{Connection, End};
 use super::data::Decoder;
-use super::link::{End, Link};
 use super::{Handler, Reply, Settings, Transaction};
 use crate::address::Address;
 use crate::rate::Limiter;
@@ -60,12 +60,12 @@ impl<H: Handler> Session<H> {
         }
     }
 
-    pub async fn run(mut self, mut link: Link) {
-        link.say(format_args!("220 {} ESMTP Protege", self.service.hostname));
+    pub async fn run(mut self, mut connection: Connection) {
+        connection.say(format_args!("220 {} ESMTP Protege", self.service.hostname));
         let end = loop {
-            match self.until_starttls(&mut link).await {
-                Ok(acceptor) => match Box::pin(link.into_tls(&acceptor)).await {
-                    Some(encrypted) => link = encrypted,
+            match self.until_starttls(&mut connection).await {
+                Ok(acceptor) => match Box::pin(connection.into_tls(&acceptor)).await {
+                    Some(encrypted) => connection = encrypted,
                     None => return tracing::debug!(peer = %self.peer, "TLS handshake failed"),
                 },
                 Err(end) => break end,
@@ -74,24 +74,24 @@ impl<H: Handler> Session<H> {
         };
         // The client may reconnect as soon as it has our last word.
         drop(self);
-        link.close(end).await;
+        connection.close(end).await;
     }
 
-    async fn until_starttls(&mut self, link: &mut Link) -> Result<TlsAcceptor, End> {
+    async fn until_starttls(&mut self, connection: &mut Connection) -> Result<TlsAcceptor, End> {
         loop {
-            let reply = match self.next_command(link).await? {
+            let reply = match self.next_command(connection).await? {
                 Command::Hello { name, extended } => {
                     (self.helo, self.extended, self.transaction) = (Some(name), extended, None);
-                    link.say(self.hello_reply());
+                    connection.say(self.hello_reply());
                     continue;
                 }
                 Command::Mail { from, size } => self.mail(from, size),
                 Command::Recipient(to) => self.recipient(to).await,
-                Command::Data => self.data(link).await?,
+                Command::Data => self.data(connection).await?,
                 Command::StartTls => match self.service.tls.clone().filter(|_| !self.tls) {
                     Some(acceptor) => {
-                        link.say(Reply::new(220, "2.0.0", "Ready for TLS"));
-                        return link.flush().await.map(|()| acceptor);
+                        connection.say(Reply::new(220, "2.0.0", "Ready for TLS"));
+                        return connection.flush().await.map(|()| acceptor);
                     }
                     None => Reply::new(502, "5.5.1", "STARTTLS is not on offer"),
                 },
@@ -105,19 +105,19 @@ impl<H: Handler> Session<H> {
                 Command::Quit => return Err(End::Quit),
                 Command::Http => return Err(End::Dismissed(Reply::new(421, "4.7.0", "This is SMTP, not HTTP"))),
             };
-            link.say(reply);
+            connection.say(reply);
         }
     }
 
     /// Answers malformed lines itself.
-    async fn next_command(&mut self, link: &mut Link) -> Result<Command, End> {
+    async fn next_command(&mut self, connection: &mut Connection) -> Result<Command, End> {
         let mut inside_long_line = false;
         loop {
             self.commands += 1;
             if self.mistakes >= MAX_MISTAKES || self.commands > MAX_COMMANDS + self.service.settings.max_recipients {
                 return Err(End::Dismissed(Reply::new(421, "4.7.0", "Too many commands without a mail")));
             }
-            let line = link.line().await?;
+            let line = connection.line().await?;
             let is_whole = line.ends_with(b"\n");
             if std::mem::replace(&mut inside_long_line, !is_whole) {
                 continue;
@@ -125,7 +125,7 @@ impl<H: Handler> Session<H> {
             let parsed = is_whole.then(|| command::parse(&line, &self.service.hostname));
             match parsed.unwrap_or_else(|| Err(Reply::new(500, "5.5.2", "Line too long"))) {
                 Ok(command) => return Ok(command),
-                Err(reply) => link.say(reply),
+                Err(reply) => connection.say(reply),
             }
             self.mistakes += 1;
         }
@@ -174,12 +174,12 @@ impl<H: Handler> Session<H> {
         Reply::new(250, "2.1.5", "OK")
     }
 
-    async fn data(&mut self, link: &mut Link) -> Result<Reply, End> {
+    async fn data(&mut self, connection: &mut Connection) -> Result<Reply, End> {
         let Some(transaction) = self.transaction.take_if(|transaction| !transaction.recipients.is_empty()) else {
             return Ok(out_of_order("No recipient was accepted"));
         };
-        link.say("354 End with <CRLF>.<CRLF>");
-        let outcome = match self.receive(link, self.received_header(&transaction)).await? {
+        connection.say("354 End with <CRLF>.<CRLF>");
+        let outcome = match self.receive(connection, self.received_header(&transaction)).await? {
             Ok(raw) if wire::values(&raw, "Received").count() > MAX_HOPS => {
                 Err(Reply::new(554, "5.4.6", "Too many hops, the mail is looping"))
             }
@@ -196,12 +196,12 @@ impl<H: Handler> Session<H> {
         }))
     }
 
-    async fn receive(&mut self, link: &mut Link, header: String) -> Result<Result<Vec<u8>, Reply>, End> {
+    async fn receive(&mut self, connection: &mut Connection, header: String) -> Result<Result<Vec<u8>, Reply>, End> {
         let limit = self.service.settings.max_message_size.saturating_add(header.len());
         let (mut raw, mut decoder) = (header.into_bytes(), Decoder::default());
         let mut ended;
         let refusal = loop {
-            ended = read_chunk(link, &mut decoder, &mut raw).await?;
+            ended = read_chunk(connection, &mut decoder, &mut raw).await?;
             if raw.len() > limit {
                 break self.too_large();
             } else if !self.seat.reserve(raw.len()).await {
@@ -213,7 +213,7 @@ impl<H: Handler> Session<H> {
         let mut size = std::mem::take(&mut raw).len();
         self.seat.release(false);
         while !ended && size <= limit.saturating_add(MAX_DISCARDED) {
-            ended = read_chunk(link, &mut decoder, &mut raw).await?;
+            ended = read_chunk(connection, &mut decoder, &mut raw).await?;
             size += raw.len();
             raw.clear();
         }
@@ -239,10 +239,10 @@ impl<H: Handler> Session<H> {
 }
 
 /// Whether the mail ended in this chunk.
-async fn read_chunk(link: &mut Link, decoder: &mut Decoder, raw: &mut Vec<u8>) -> Result<bool, End> {
-    let chunk = link.chunk().await?;
+async fn read_chunk(connection: &mut Connection, decoder: &mut Decoder, raw: &mut Vec<u8>) -> Result<bool, End> {
+    let chunk = connection.chunk().await?;
     let (end, length) = (decoder.feed(chunk, raw), chunk.len());
-    link.consume(end.unwrap_or(length));
+    connection.consume(end.unwrap_or(length));
     Ok(end.is_some())
 }
 

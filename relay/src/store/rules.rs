@@ -118,16 +118,16 @@ impl Submission {
         &'a self,
         key: &'a str,
         pair: &'a str,
-        standing: Standing,
+        consent: Consent,
         audience: &'a Audience,
     ) -> Vec<Allowance<'a>> {
         let (limits, network) = (&self.limits, self.network.as_str());
         let mut allowances =
             vec![("mail_per_key", key, limits.mail_per_key), ("mail_per_address", network, limits.mail_per_address)];
-        match standing {
-            Standing::Welcome => {}
-            Standing::UnconfirmedStaff => allowances.push(("mail to unconfirmed staff", pair, UNCONFIRMED_MAILS)),
-            Standing::Cold => allowances.extend([
+        match consent {
+            Consent::Welcome => {}
+            Consent::UnconfirmedStaff => allowances.push(("mail to unconfirmed staff", pair, UNCONFIRMED_MAILS)),
+            Consent::Cold => allowances.extend([
                 ("unsolicited_per_key", key, limits.unsolicited_per_key),
                 ("unsolicited_per_address", network, limits.unsolicited_per_address),
             ]),
@@ -136,7 +136,7 @@ impl Submission {
         allowances.retain(|(_, whose, most)| *whose != network || *most != u32::MAX);
         if let Some(Terms { account, mail_per_day, cold_per_day, .. }) = &audience.terms {
             allowances.push(("the account's mail_per_day", account, *mail_per_day));
-            allowances.extend((standing == Standing::Cold).then_some((
+            allowances.extend((consent == Consent::Cold).then_some((
                 "the account's cold_per_day",
                 account.as_str(),
                 *cold_per_day,
@@ -157,7 +157,7 @@ impl Submission {
 
 /// How far a recipient is known to want a key's mail.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Standing {
+pub enum Consent {
     Welcome,
     /// Any gateway can claim this, so it is good for few addresses.
     UnconfirmedStaff,
@@ -165,11 +165,11 @@ pub enum Standing {
 }
 
 impl Audience {
-    pub(super) fn standing(&self, recipient: &Address, has_written: bool) -> Standing {
+    pub(super) fn consent(&self, recipient: &Address, has_written: bool) -> Consent {
         match () {
-            () if has_written || self.known.contains(recipient) => Standing::Welcome,
-            () if self.is_staff => Standing::UnconfirmedStaff,
-            () => Standing::Cold,
+            () if has_written || self.known.contains(recipient) => Consent::Welcome,
+            () if self.is_staff => Consent::UnconfirmedStaff,
+            () => Consent::Cold,
         }
     }
 }

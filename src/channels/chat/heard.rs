@@ -5,8 +5,8 @@ use std::time::Duration;
 use postal::retry::Failure;
 
 use super::Service;
+use crate::channels::connector::{Connector, Trouble};
 use crate::channels::direct;
-use crate::channels::link::{Link, Trouble};
 use crate::envelope::{
     Arrival, AttachedFile, ChatRoute, Contact, Cursor, Envelope, Handling, Message, Route, Speaker, Trust,
 };
@@ -54,17 +54,22 @@ pub struct RemoteFile {
 
 impl Heard {
     /// Fetches its files, and commits it together with `cursors`.
-    pub async fn accept(mut self, link: &Link, service: &impl Service, cursors: Vec<Cursor>) -> Result<(), Trouble> {
-        let gateway = &link.gateway;
+    pub async fn accept(
+        mut self,
+        connector: &Connector,
+        service: &impl Service,
+        cursors: Vec<Cursor>,
+    ) -> Result<(), Trouble> {
+        let gateway = &connector.gateway;
         let is_admitted = is_admitted(gateway, &self.speaker).await?;
         let files = if is_admitted { std::mem::take(&mut self.files) } else { Vec::new() };
-        let (attachments, missing) = fetch(link, service, files).await?;
+        let (attachments, missing) = fetch(connector, service, files).await?;
         let to = self.group.as_ref().map_or(&self.speaker, |(group, _)| group).clone();
         let route = ChatRoute {
-            via: Some(link.name.clone()),
+            via: Some(connector.name.clone()),
             place: self.place.clone(),
             reply_to: self.group.is_some().then(|| self.id.clone()),
-            ..ChatRoute::new(&link.persona, to, self.topic.as_deref())
+            ..ChatRoute::new(&connector.persona, to, self.topic.as_deref())
         };
         let mut message = self.into_message(&route.to);
         let raw = direct::attach(&mut message, attachments);
@@ -72,10 +77,10 @@ impl Heard {
         let handling =
             if is_admitted { Handling::Run } else { Handling::Keep("senders.allow admits no strangers".into()) };
         let envelopes =
-            vec![Envelope { handling, ..Envelope::new(&link.persona, message, Some(Route::Chat(route.clone()))) }];
+            vec![Envelope { handling, ..Envelope::new(&connector.persona, message, Some(Route::Chat(route.clone()))) }];
         let arrival = Arrival { envelopes, raw, cursors, thread: Some(route.thread.clone()), ..Arrival::default() };
         let accepted = gateway.accept(arrival).await?.pop();
-        link.forget_failed_fetches();
+        connector.forget_failed_fetches();
         if let Some(accepted) = accepted.filter(|accepted| is_admitted && !accepted.duplicate) {
             tokio::spawn(keep_typing(gateway.clone(), service.clone(), route, accepted.id));
         }
@@ -123,17 +128,17 @@ async fn is_admitted(gateway: &Gateway, speaker: &Contact) -> store::Result<bool
 
 /// Those that were fetched, and those that were not. Together they are no larger than a mail may be.
 async fn fetch(
-    link: &Link,
+    connector: &Connector,
     service: &impl Service,
     files: Vec<RemoteFile>,
 ) -> Result<(Vec<Attachment>, Vec<AttachedFile>), Trouble> {
-    let (mut fetched, mut missing, mut room) = (Vec::new(), Vec::new(), link.gateway.config.smtp.max_message_size);
+    let (mut fetched, mut missing, mut room) = (Vec::new(), Vec::new(), connector.gateway.config.smtp.max_message_size);
     for RemoteFile { name, media_type, size, locator } in files {
         let media_type = media_type.unwrap_or_else(|| mime_guess::from_path(&name).first_or_octet_stream().to_string());
         let bytes = if size > room {
             None
         } else {
-            link.or_give_up(link.patiently(|| download(service, &locator, room)).await)?
+            connector.or_give_up(connector.patiently(|| download(service, &locator, room)).await)?
         };
         match bytes {
             Some(bytes) => {

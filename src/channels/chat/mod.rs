@@ -9,7 +9,7 @@ use postal::retry::Failure;
 use serde_json::Value;
 
 pub use self::heard::{Heard, Quote, RemoteFile};
-use super::link::{Link, Trouble};
+use super::connector::{Connector, Trouble};
 use crate::envelope::ChatRoute;
 use crate::mail::Attachment;
 use crate::outgoing::Post;
@@ -36,17 +36,22 @@ pub trait Service: Clone + Send + Sync + 'static {
 }
 
 /// Sends the parts that no earlier attempt has sent.
-pub async fn deliver<S: Service>(link: &Link, service: &S, parcel: &Parcel, post: &Post) -> Result<(), Trouble> {
+pub async fn deliver<S: Service>(
+    connector: &Connector,
+    service: &S,
+    parcel: &Parcel,
+    post: &Post,
+) -> Result<(), Trouble> {
     let (hub, footer) =
-        (&link.gateway.hub, post.footer.iter().map(|footer| format!("\n\n{footer}")).collect::<String>());
+        (&connector.gateway.hub, post.footer.iter().map(|footer| format!("\n\n{footer}")).collect::<String>());
     let texts = S::render(&post.text, &footer).into_iter().map(Part::Text);
     let parts: Vec<_> = texts.chain(post.attachments.iter().map(Part::File)).collect();
-    let lock = BuildHasherDefault::<DefaultHasher>::new().hash_one(&post.route.to) as usize % link.turns.len();
-    let _turn = link.turns[lock].lock().await;
+    let lock = BuildHasherDefault::<DefaultHasher>::new().hash_one(&post.route.to) as usize % connector.turns.len();
+    let _turn = connector.turns[lock].lock().await;
     for (index, part) in parts.iter().enumerate().skip(hub.parts_sent(&parcel.id).await?) {
         let reply_to = post.route.reply_to.clone().filter(|_| index == 0);
         let (route, key) = (ChatRoute { reply_to, ..post.route.clone() }, format!("{} {index}", parcel.id));
-        link.patiently(|| service.send(&route, part, &key)).await?;
+        connector.patiently(|| service.send(&route, part, &key)).await?;
         insist(|| hub.set_parts_sent(&parcel.id, index + 1)).await;
     }
     Ok(())

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Discord, User};
 use crate::channels::chat::{Heard, Quote, RemoteFile};
-use crate::channels::link::{Link, Trouble};
+use crate::channels::connector::{Connector, Trouble};
 use crate::contact::{Contact, DISCORD};
 use crate::envelope::Cursor;
 
@@ -23,7 +23,7 @@ const CONVERSATIONS_CAUGHT_UP: u32 = 1000;
 
 pub struct Inbox<'a> {
     pub discord: &'a Discord,
-    pub link: &'a Link,
+    pub connector: &'a Connector,
     pub me: User,
     /// By server: the role that Discord has made for the bot, which bears its name.
     pub own_roles: Mutex<HashMap<String, Option<String>>>,
@@ -97,7 +97,7 @@ impl Inbox<'_> {
     }
 
     pub async fn catch_up(&self) -> Result<(), Trouble> {
-        let hub = &self.link.gateway.hub;
+        let hub = &self.connector.gateway.hub;
         for mut conversation in hub.cursors::<Conversation>(&self.prefix(), CONVERSATIONS_CAUGHT_UP).await? {
             loop {
                 let path =
@@ -116,7 +116,7 @@ impl Inbox<'_> {
                 }
             }
         }
-        self.link.forget_failed_fetches();
+        self.connector.forget_failed_fetches();
         Ok(())
     }
 
@@ -128,7 +128,7 @@ impl Inbox<'_> {
         mut cursors: Vec<Cursor>,
     ) -> Result<(), Trouble> {
         let (Ok(mut message), Some(id)) = (Message::deserialize(event), snowflake(event)) else { return Ok(()) };
-        let (hub, key) = (&self.link.gateway.hub, format!("{}{}", self.prefix(), message.channel_id));
+        let (hub, key) = (&self.connector.gateway.hub, format!("{}{}", self.prefix(), message.channel_id));
         let known = match known {
             None => hub.cursor::<Conversation>(&key).await?.map(|(known, _)| known),
             known => known,
@@ -146,7 +146,7 @@ impl Inbox<'_> {
         cursors.push(Cursor::new(&key, &conversation));
         let is_meant = !conversation.with.is_group() || is_named || conversation.is_thread && !message.author.bot;
         match (is_spoken && is_meant).then(|| self.heard(message, conversation)).flatten() {
-            Some(heard) => heard.accept(self.link, self.discord, cursors).await,
+            Some(heard) => heard.accept(self.connector, self.discord, cursors).await,
             None => Ok(hub.advance(cursors).await?),
         }
     }
@@ -185,7 +185,7 @@ impl Inbox<'_> {
 
     /// Null if it is gone, or closed to the bot.
     async fn look_up(&self, path: &str) -> Result<Value, Trouble> {
-        Ok(self.link.or_give_up(self.link.patiently(|| self.discord.get(path)).await)?.unwrap_or_default())
+        Ok(self.connector.or_give_up(self.connector.patiently(|| self.discord.get(path)).await)?.unwrap_or_default())
     }
 
     async fn meet(&self, message: &Message, read: u64) -> Result<Conversation, Trouble> {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::chat::{self, Part, Service};
-use super::link::{Link, Trouble};
+use super::connector::{Connector, Trouble};
 use crate::config::Bot;
 use crate::envelope::ChatRoute;
 
@@ -41,9 +41,9 @@ pub struct User {
 }
 
 impl Discord {
-    pub fn open(link: &Link, bot: &Bot) -> Result<Self, Trouble> {
-        let token = link.secret(&bot.token_env)?.trim_start_matches("Bot ").into();
-        Ok(Self { client: link.client()?, root: chat::api_root(bot, API), token })
+    pub fn open(connector: &Connector, bot: &Bot) -> Result<Self, Trouble> {
+        let token = connector.secret(&bot.token_env)?.trim_start_matches("Bot ").into();
+        Ok(Self { client: connector.client()?, root: chat::api_root(bot, API), token })
     }
 
     pub async fn me(&self) -> Result<User, Trouble> {

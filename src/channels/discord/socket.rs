@@ -15,7 +15,7 @@ use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
 use super::Discord;
 use super::inbox::Inbox;
-use crate::channels::link::{Link, Trouble};
+use crate::channels::connector::{Connector, Trouble};
 use crate::envelope::Cursor;
 
 const DISPATCH: u8 = 0;
@@ -65,20 +65,21 @@ impl<T: Into<Trouble>> From<T> for Ended {
 }
 
 impl Discord {
-    pub async fn listen(&self, link: &Link) -> Result<Infallible, Trouble> {
-        let inbox = Inbox { discord: self, link, me: self.me().await?, own_roles: Default::default() };
+    pub async fn listen(&self, connector: &Connector) -> Result<Infallible, Trouble> {
+        let inbox = Inbox { discord: self, connector, me: self.me().await?, own_roles: Default::default() };
         let key = format!("discord session {}", inbox.me.id);
         match self.converse(&inbox, &key).await {
             Err(Ended::ForNow(trouble)) => Err(trouble),
             Err(Ended::ForGood(trouble)) => {
-                link.gateway.hub.advance(vec![Cursor::new(&key, None::<Session>)]).await?;
+                connector.gateway.hub.advance(vec![Cursor::new(&key, None::<Session>)]).await?;
                 Err(trouble)
             }
         }
     }
 
     async fn converse(&self, inbox: &Inbox<'_>, key: &str) -> Result<Infallible, Ended> {
-        let session = inbox.link.gateway.hub.cursor::<Option<Session>>(key).await?.and_then(|(session, _)| session);
+        let session =
+            inbox.connector.gateway.hub.cursor::<Option<Session>>(key).await?.and_then(|(session, _)| session);
         let (url, opening) = match &session {
             Some(Session { id, url, sequence }) => {
                 (url.clone(), json!({"op": RESUME, "d": {"token": self.token, "session_id": id, "seq": sequence}}))
@@ -170,10 +171,10 @@ async fn read(
                 });
                 // What is said meanwhile waits in the socket. The session is stored only once nothing is missing.
                 inbox.catch_up().await?;
-                inbox.link.gateway.hub.advance(vec![Cursor::new(key, &session)]).await?;
-                inbox.link.report_up(&inbox.me.username).await;
+                inbox.connector.gateway.hub.advance(vec![Cursor::new(key, &session)]).await?;
+                inbox.connector.report_up(&inbox.me.username).await;
             }
-            (DISPATCH, Some("RESUMED")) => inbox.link.report_up(&inbox.me.username).await,
+            (DISPATCH, Some("RESUMED")) => inbox.connector.report_up(&inbox.me.username).await,
             (DISPATCH, Some("MESSAGE_CREATE")) => inbox.take(&event.d, None, vec![Cursor::new(key, &session)]).await?,
             (INVALID_SESSION, _) if event.d != true => {
                 return Err(Ended::ForGood(Trouble::temporary("the session has ended")));

@@ -16,7 +16,7 @@ use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
 use url::Url;
 
 use super::{Credential, credential};
-use crate::channels::link::{Link, Trouble};
+use crate::channels::connector::{Connector, Trouble};
 use crate::config::Account;
 
 const LOGIN_TIME: Duration = Duration::from_secs(30);
@@ -43,8 +43,8 @@ pub async fn within<T>(command: impl Future<Output = Result<T, Error>>) -> Resul
     Ok(tokio::time::timeout(COMMAND_TIME, command).await.map_err(|_| Trouble::temporary("IMAP: no answer"))??)
 }
 
-pub async fn log_in(link: &Link, account: &Account) -> Result<Session, Trouble> {
-    let credential = credential(link, account).await?;
+pub async fn log_in(connector: &Connector, account: &Account) -> Result<Session, Trouble> {
+    let credential = credential(connector, account).await?;
     let log_in = async {
         let client = connect(&account.imap).await?;
         let session = match credential {
@@ -63,7 +63,7 @@ pub async fn log_in(link: &Link, account: &Account) -> Result<Session, Trouble> 
     };
     let session = tokio::time::timeout(LOGIN_TIME, log_in).await.map_err(|_| Trouble::temporary("IMAP: no answer"))?;
     if session.is_err() {
-        link.access_token.lock().await.take();
+        connector.access_token.lock().await.take();
     }
     session
 }

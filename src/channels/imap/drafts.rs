@@ -7,7 +7,7 @@ use postal::retry::Failure;
 
 use super::connect::{Session, within};
 use super::folder;
-use crate::channels::link::{Link, Trouble};
+use crate::channels::connector::{Connector, Trouble};
 use crate::config::Account;
 use crate::envelope::{MailRoute, Route, Said};
 use crate::mail::Mail;
@@ -23,20 +23,20 @@ const CHECK_PAUSE: Duration = Duration::from_millis(200);
 const TELLING_LETTERS: usize = 60;
 
 pub struct Drafts<'a> {
-    pub link: &'a Link,
+    pub connector: &'a Connector,
     pub account: &'a Account,
     pub folder: String,
 }
 
 /// Fails unless it is certain that no colleague has sent the same draft from the mailbox.
-pub async fn check_unsent(link: &Link, account: &Account, parcel: &Parcel) -> Result<(), Trouble> {
+pub async fn check_unsent(connector: &Connector, account: &Account, parcel: &Parcel) -> Result<(), Trouble> {
     for _ in 0..CHECKS {
-        match link.gateway.hub.copy_behind(&parcel.id, &folder::key(account, "")).await? {
+        match connector.gateway.hub.copy_behind(&parcel.id, &folder::key(account, "")).await? {
             DraftCopy::Gone => return Ok(()),
             DraftCopy::Sent => {
                 return Err(Failure::permanent("a colleague had sent this draft from the mailbox").into());
             }
-            DraftCopy::Unchecked => link.wake.notify_one(),
+            DraftCopy::Unchecked => connector.wake.notify_one(),
         }
         tokio::time::sleep(CHECK_PAUSE).await;
     }
@@ -46,21 +46,21 @@ pub async fn check_unsent(link: &Link, account: &Account, parcel: &Parcel) -> Re
 impl Drafts<'_> {
     /// Adds the copies that are missing, and removes those that must no longer be sent.
     pub async fn update(&self, session: &mut Session, persona: &Persona, outdated: Vec<String>) -> Result<(), Trouble> {
-        let (hub, key) = (&self.link.gateway.hub, self.key());
+        let (hub, key) = (&self.connector.gateway.hub, self.key());
         let (new, _) = self.changes().await?;
         if new.is_empty() && outdated.is_empty() {
             return Ok(());
         }
         // A folder that is full or gone must not stop the answering. The drafts can still be decided elsewhere.
         for draft in outdated {
-            if self.link.or_give_up(self.remove(session, &draft).await)?.is_none() {
+            if self.connector.or_give_up(self.remove(session, &draft).await)?.is_none() {
                 self.report_failure().await;
             }
             hub.forget_copy(&key, &draft).await?;
         }
         for draft in new {
             hub.note_copy(&key, &draft.id, false).await?;
-            if self.link.or_give_up(self.add(session, persona, &draft).await)?.is_none() {
+            if self.connector.or_give_up(self.add(session, persona, &draft).await)?.is_none() {
                 self.report_failure().await;
             }
             hub.note_copy(&key, &draft.id, true).await?;
@@ -85,7 +85,14 @@ impl Drafts<'_> {
                 && route.to.iter().any(|to| mail.to.iter().chain(&mail.cc).any(|got| got.address == to.address))
         };
         let is_it = |draft: &Draft| self.reply_in(draft).is_some_and(|(route, _)| answers_same(route));
-        Ok(self.link.gateway.hub.sendable_drafts(&self.link.persona, &self.key()).await?.into_iter().rfind(is_it))
+        Ok(self
+            .connector
+            .gateway
+            .hub
+            .sendable_drafts(&self.connector.persona, &self.key())
+            .await?
+            .into_iter()
+            .rfind(is_it))
     }
 
     /// Whether `mail` is that draft, perhaps edited, and not a colleague's own answer. It may open another folder.
@@ -96,7 +103,7 @@ impl Drafts<'_> {
         if begins_alike || mail.message_id.as_ref() == Some(&self.message_id(&draft.id)) {
             return Ok(true);
         }
-        if !self.link.gateway.hub.copies(&self.key()).await?.contains(&draft.id) {
+        if !self.connector.gateway.hub.copies(&self.key()).await?.contains(&draft.id) {
             return Ok(false);
         }
         // Most clients give an edited draft a new id, and all remove the old copy.
@@ -106,11 +113,11 @@ impl Drafts<'_> {
 
     /// The drafts that lack a copy, and the ids of those whose copy must go.
     pub async fn changes(&self) -> store::Result<(Vec<Draft>, Vec<String>)> {
-        let (hub, key) = (&self.link.gateway.hub, self.key());
-        if !self.link.options.drafts {
+        let (hub, key) = (&self.connector.gateway.hub, self.key());
+        if !self.connector.options.drafts {
             return Ok((Vec::new(), hub.copies(&key).await?));
         }
-        let mut new = hub.drafts_to_copy(&self.link.persona, &key).await?;
+        let mut new = hub.drafts_to_copy(&self.connector.persona, &key).await?;
         new.retain(|draft| self.reply_in(draft).is_some());
         Ok((new, hub.outdated_copies(&key).await?))
     }
@@ -145,7 +152,7 @@ impl Drafts<'_> {
 
     async fn report_failure(&self) {
         let text = "It may lack a draft, or hold one that has been decided. `protege draft list` shows what waits.";
-        self.link.notify("drafts", "The Drafts folder cannot be changed".into(), text.into()).await;
+        self.connector.notify("drafts", "The Drafts folder cannot be changed".into(), text.into()).await;
     }
 
     /// `None` unless the draft is a mail from this mailbox.

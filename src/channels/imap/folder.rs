@@ -6,7 +6,7 @@ use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::connect::{Session, within};
-use crate::channels::link::{Link, Trouble};
+use crate::channels::connector::{Connector, Trouble};
 use crate::config::Account;
 use crate::envelope::Cursor;
 
@@ -60,20 +60,30 @@ pub fn key_at(mailbox: &postal::address::Address, folder: &str) -> String {
 }
 
 /// Makes all that is there now backlog.
-pub async fn start_here(session: &mut Session, link: &Link, account: &Account, name: &str) -> Result<(), Trouble> {
+pub async fn start_here(
+    session: &mut Session,
+    connector: &Connector,
+    account: &Account,
+    name: &str,
+) -> Result<(), Trouble> {
     let (state, mut position) = (within(session.examine(name)).await?, Position::now());
     if let Some(next_uid) = state.uid_next {
         (position.validity, position.next_uid, position.floor) =
             (state.uid_validity, next_uid, position.floor - LEEWAY);
     }
-    Ok(link.gateway.hub.advance(vec![Cursor::new(&key(account, name), position)]).await?)
+    Ok(connector.gateway.hub.advance(vec![Cursor::new(&key(account, name), position)]).await?)
 }
 
 impl Folder {
-    pub async fn open(session: &mut Session, link: &Link, account: &Account, name: &str) -> Result<Self, Trouble> {
-        let (hub, key) = (&link.gateway.hub, key(account, name));
+    pub async fn open(
+        session: &mut Session,
+        connector: &Connector,
+        account: &Account,
+        name: &str,
+    ) -> Result<Self, Trouble> {
+        let (hub, key) = (&connector.gateway.hub, key(account, name));
         if hub.cursor::<Position>(&key).await?.is_none() {
-            start_here(session, link, account, name).await?;
+            start_here(session, connector, account, name).await?;
         }
         let mut position = hub.cursor(&key).await?.map_or_else(Position::now, |(position, _)| position);
         let state = within(session.examine(name)).await?;

@@ -14,7 +14,7 @@ use postal::retry::Failure;
 
 pub(crate) use self::oauth::is_protected;
 pub use self::watch::{listen, skip_backlog};
-use super::link::{Link, Trouble};
+use super::connector::{Connector, Trouble};
 use crate::config::{Account, Channel};
 use crate::contact::{Contact, EMAIL};
 use crate::gateway::Gateway;
@@ -25,38 +25,38 @@ enum Credential {
     AccessToken(String),
 }
 
-async fn credential(link: &Link, account: &Account) -> Result<Credential, Trouble> {
+async fn credential(connector: &Connector, account: &Account) -> Result<Credential, Trouble> {
     match (&account.password_env, &account.token_env, &account.token_url) {
-        (Some(variable), None, None) => Ok(Credential::Password(link.secret(variable)?)),
-        (None, Some(variable), None) => Ok(Credential::AccessToken(link.secret(variable)?)),
+        (Some(variable), None, None) => Ok(Credential::Password(connector.secret(variable)?)),
+        (None, Some(variable), None) => Ok(Credential::AccessToken(connector.secret(variable)?)),
         (None, Some(variable), Some(url)) => {
-            Ok(Credential::AccessToken(oauth::access_token(link, account, url, variable).await?))
+            Ok(Credential::AccessToken(oauth::access_token(connector, account, url, variable).await?))
         }
         _ => Err(Trouble::Refused("a mailbox has either passwordEnv or tokenEnv".into())),
     }
 }
 
-async fn smarthost<'a>(link: &'a Link, account: &Account) -> Result<&'a Smarthost, Trouble> {
+async fn smarthost<'a>(connector: &'a Connector, account: &Account) -> Result<&'a Smarthost, Trouble> {
     // A shared mailbox has no login of its own for sending.
-    let name = link.options.delegate.as_deref().map_or(account.username(), str::trim).to_owned();
-    let (secret, is_token) = match credential(link, account).await? {
+    let name = connector.options.delegate.as_deref().map_or(account.username(), str::trim).to_owned();
+    let (secret, is_token) = match credential(connector, account).await? {
         Credential::Password(password) => (password, false),
         Credential::AccessToken(token) => (token, true),
     };
-    if let Some(known) = link.smarthost.get() {
+    if let Some(known) = connector.smarthost.get() {
         known.renew_credentials(name, secret);
         return Ok(known);
     }
     let new = Smarthost::new(account.smtp.as_str(), account.address.domain(), Some((name, secret)));
     let new = new.map_err(|error| Trouble::Refused(error.to_string()))?.for_one_mailbox();
-    Ok(link.smarthost.get_or_init(|| if is_token { new.with_xoauth2() } else { new }))
+    Ok(connector.smarthost.get_or_init(|| if is_token { new.with_xoauth2() } else { new }))
 }
 
-pub async fn check(link: &Link, account: &Account) -> Result<String, Trouble> {
-    let smarthost = smarthost(link, account).await?;
-    let mut session = connect::log_in(link, account).await?;
+pub async fn check(connector: &Connector, account: &Account) -> Result<String, Trouble> {
+    let smarthost = smarthost(connector, account).await?;
+    let mut session = connect::log_in(connector, account).await?;
     roles::sent(&mut session, account).await?;
-    roles::drafts(&mut session, &link.options, false).await?;
+    roles::drafts(&mut session, &connector.options, false).await?;
     smarthost.check().await?;
     Ok(account.address.to_string())
 }
@@ -73,15 +73,15 @@ pub(crate) async fn count_copies(gateway: &Gateway, account: &Account) -> store:
 
 /// Changes nothing there.
 pub(crate) async fn read_sent(
-    link: &Link,
+    connector: &Connector,
     account: &Account,
     limit: usize,
     mut take: impl FnMut(&[u8]),
 ) -> Result<(), Trouble> {
-    let mut session = connect::log_in(link, account).await?;
+    let mut session = connect::log_in(connector, account).await?;
     let name = roles::sent(&mut session, account).await?;
     connect::within(session.examine(name)).await?;
-    let search = format!("UNDELETED SMALLER {}", link.gateway.config.smtp.max_message_size);
+    let search = format!("UNDELETED SMALLER {}", connector.gateway.config.smtp.max_message_size);
     let mut uids = Vec::from_iter(connect::within(session.uid_search(search)).await?);
     uids.sort_unstable();
     for uid in uids.into_iter().rev().take(limit) {
@@ -90,29 +90,29 @@ pub(crate) async fn read_sent(
     Ok(())
 }
 
-pub async fn submit(link: &Link, parcel: &Parcel) -> Vec<(Contact, Progress)> {
-    let Channel::Imap(account) = &link.channel else { return Vec::new() };
+pub async fn submit(connector: &Connector, parcel: &Parcel) -> Vec<(Contact, Progress)> {
+    let Channel::Imap(account) = &connector.channel else { return Vec::new() };
     let to: Vec<Address> = parcel.recipients.iter().filter_map(|contact| contact.address().parse().ok()).collect();
-    if let Err(trouble) = drafts::check_unsent(link, account, parcel).await {
+    if let Err(trouble) = drafts::check_unsent(connector, account, parcel).await {
         let progress = Progress::Failed(trouble.into());
         return parcel.recipients.iter().map(|to| (to.clone(), progress.clone())).collect();
     }
-    let outcomes = match smarthost(link, account).await {
+    let outcomes = match smarthost(connector, account).await {
         Ok(smarthost) => {
             let receipt = smarthost.submit(Some(&account.address), &to, &parcel.body).await;
-            insist(|| link.gateway.hub.record_given_id(&parcel.id, receipt.given_id.clone())).await;
+            insist(|| connector.gateway.hub.record_given_id(&parcel.id, receipt.given_id.clone())).await;
             receipt.outcomes
         }
         Err(trouble) => vec![Err(Failure::from(trouble)); to.len()],
     };
     let is_sent = outcomes.iter().any(Result::is_ok);
-    if is_sent && parcel.purpose != Purpose::Notice && sent::may_lack_copy(link, account) {
+    if is_sent && parcel.purpose != Purpose::Notice && sent::may_lack_copy(connector, account) {
         // Apart from the sending, so that a failure of the one never repeats the other.
         let key = folder::key(account, "");
-        insist(|| link.gateway.hub.queue_sent_copy(&parcel.id, &key)).await;
-        link.wake.notify_one();
+        insist(|| connector.gateway.hub.queue_sent_copy(&parcel.id, &key)).await;
+        connector.wake.notify_one();
     }
-    link.report_sending(outcomes.iter().find_map(|outcome| outcome.as_ref().err()).filter(|_| !is_sent)).await;
+    connector.report_sending(outcomes.iter().find_map(|outcome| outcome.as_ref().err()).filter(|_| !is_sent)).await;
     to.iter().zip(outcomes).map(|(to, outcome)| (Contact::new(EMAIL, to.as_str()), outcome.into())).collect()
 }
 

@@ -4,7 +4,7 @@ use async_imap::types::NameAttribute;
 use futures_util::TryStreamExt;
 
 use super::connect::{Session, within};
-use crate::channels::link::Trouble;
+use crate::channels::connector::Trouble;
 use crate::config::{Account, MailboxOptions};
 
 /// For servers that mark no folder (RFC 6154).

@@ -4,22 +4,27 @@ use std::time::Duration;
 
 use super::connect::{Session, within};
 use super::folder;
-use crate::channels::link::{Link, Trouble};
+use crate::channels::connector::{Connector, Trouble};
 use crate::config::Account;
 
 /// How long a provider is given to file its own copy.
 const PROVIDERS_TIME: Duration = Duration::from_secs(60);
 
 /// Microsoft files a shared mailbox's mail under the delegate, and in the mailbox itself only if it is set to.
-pub fn may_lack_copy(link: &Link, account: &Account) -> bool {
-    !link.options.provider_files_sent_mail(account) || link.options.delegate.is_some()
+pub fn may_lack_copy(connector: &Connector, account: &Account) -> bool {
+    !connector.options.provider_files_sent_mail(account) || connector.options.delegate.is_some()
 }
 
 /// The session has `folder` open.
-pub async fn add_missing(session: &mut Session, link: &Link, account: &Account, folder: &str) -> Result<(), Trouble> {
-    let hub = &link.gateway.hub;
+pub async fn add_missing(
+    session: &mut Session,
+    connector: &Connector,
+    account: &Account,
+    folder: &str,
+) -> Result<(), Trouble> {
+    let hub = &connector.gateway.hub;
     for (parcel, message_id, age) in hub.waiting_sent_copies(&folder::key(account, "")).await? {
-        let may_yet_come = link.options.provider_files_sent_mail(account) && age < PROVIDERS_TIME;
+        let may_yet_come = connector.options.provider_files_sent_mail(account) && age < PROVIDERS_TIME;
         let settle = async {
             for id in std::iter::once(message_id).chain(hub.given_ids(&parcel).await?) {
                 if !folder::with_id(session, &id).await?.is_empty() {
@@ -32,7 +37,7 @@ pub async fn add_missing(session: &mut Session, link: &Link, account: &Account, 
             Ok(!may_yet_come)
         };
         // A full mailbox must not stop the answering.
-        match link.or_give_up(settle.await)? {
+        match connector.or_give_up(settle.await)? {
             Some(false) => continue,
             Some(true) => {}
             None => tracing::warn!(id = parcel, "no copy was put in the Sent folder"),

@@ -13,8 +13,8 @@ use super::connect::{self, Session, within};
 use super::drafts::Drafts;
 use super::folder::{self, Folder, INBOX, Listed, Position};
 use super::{roles, sent};
+use crate::channels::connector::{Connector, Trouble};
 use crate::channels::email::{self, ColleaguesMail, Incoming};
-use crate::channels::link::{Link, Trouble};
 use crate::config::{Account, MailProvider};
 use crate::envelope::{Arrival, Cursor};
 use crate::mail::{self, Kind, Mail};
@@ -25,30 +25,30 @@ use crate::store::{self, Circumstances, Draft};
 /// IDLE reports on the inbox alone, so Sent is looked at this often, and before any new mail is taken.
 const ROUND: Duration = Duration::from_secs(30);
 
-pub async fn skip_backlog(link: &Link, account: &Account) -> store::Result<()> {
+pub async fn skip_backlog(connector: &Connector, account: &Account) -> store::Result<()> {
     let by_time = [INBOX, ""].map(|name| Cursor::new(&folder::key(account, name), Position::now()));
-    link.gateway.hub.advance(by_time.into()).await?;
+    connector.gateway.hub.advance(by_time.into()).await?;
     let by_number = async {
-        let mut session = connect::log_in(link, account).await?;
+        let mut session = connect::log_in(connector, account).await?;
         let sent = roles::sent(&mut session, account).await?;
-        folder::start_here(&mut session, link, account, INBOX).await?;
-        folder::start_here(&mut session, link, account, &sent).await
+        folder::start_here(&mut session, connector, account, INBOX).await?;
+        folder::start_here(&mut session, connector, account, &sent).await
     };
     by_number.await.or(Ok(()))
 }
 
-pub async fn listen(link: &Link, account: &Account) -> Result<Infallible, Trouble> {
-    let resolver = Resolver::new(&link.gateway.config.dns.servers).map_err(Trouble::temporary)?;
-    let mut session = connect::log_in(link, account).await?;
+pub async fn listen(connector: &Connector, account: &Account) -> Result<Infallible, Trouble> {
+    let resolver = Resolver::new(&connector.gateway.config.dns.servers).map_err(Trouble::temporary)?;
+    let mut session = connect::log_in(connector, account).await?;
     let can_idle = within(session.capabilities()).await?.has_str("IDLE");
-    let has_copies = !link.gateway.hub.copies(&folder::key(account, "")).await?.is_empty();
-    let drafts = roles::drafts(&mut session, &link.options, has_copies).await?;
-    let drafts = drafts.map(|folder| Drafts { link, account, folder });
-    let watch = Watch { link, account, resolver, sent: roles::sent(&mut session, account).await?, drafts };
+    let has_copies = !connector.gateway.hub.copies(&folder::key(account, "")).await?.is_empty();
+    let drafts = roles::drafts(&mut session, &connector.options, has_copies).await?;
+    let drafts = drafts.map(|folder| Drafts { connector, account, folder });
+    let watch = Watch { connector, account, resolver, sent: roles::sent(&mut session, account).await?, drafts };
     loop {
         watch.round(&mut session).await?;
-        link.report_up(account.address.as_str()).await;
-        if !Folder::open(&mut session, link, account, INBOX).await?.new.is_empty() {
+        connector.report_up(account.address.as_str()).await;
+        if !Folder::open(&mut session, connector, account, INBOX).await?.new.is_empty() {
             continue;
         }
         if !can_idle {
@@ -67,7 +67,7 @@ pub async fn listen(link: &Link, account: &Account) -> Result<Infallible, Troubl
 }
 
 struct Watch<'a> {
-    link: &'a Link,
+    connector: &'a Connector,
     account: &'a Account,
     resolver: Resolver,
     sent: String,
@@ -78,19 +78,20 @@ impl Watch<'_> {
     /// Ends when there is a copy to make or to remove, or else after a round's time.
     async fn own_work(&self) {
         tokio::select! {
-            _ = tokio::time::timeout(ROUND, self.link.wake.notified()) => {}
+            _ = tokio::time::timeout(ROUND, self.connector.wake.notified()) => {}
             Some(()) = OptionFuture::from(self.drafts.as_ref().map(Drafts::changed)) => {}
         }
     }
 
     /// Colleagues' answers are looked at first and filed last: the persona stays out, and history keeps its order.
     async fn round(&self, session: &mut Session) -> Result<(), Trouble> {
-        let Self { link, account, .. } = self;
-        let persona = link.gateway.personas.get(&link.persona).ok_or(Trouble::temporary("its persona is gone"))?;
+        let Self { connector, account, .. } = self;
+        let persona =
+            connector.gateway.personas.get(&connector.persona).ok_or(Trouble::temporary("its persona is gone"))?;
         // Asked before Sent is read, so that an approval is let through only by a look that came after it.
         let changes = OptionFuture::from(self.drafts.as_ref().map(Drafts::changes)).await.transpose()?;
         let (_, outdated) = changes.unwrap_or_default();
-        let (sent, mut answered) = (Folder::open(session, link, account, &self.sent).await?, Vec::new());
+        let (sent, mut answered) = (Folder::open(session, connector, account, &self.sent).await?, Vec::new());
         for listed in &sent.new {
             if let Some(mail) = self.read_colleagues(session, listed, false).await?.map(|(mail, _)| mail)
                 && self.draft_answering_as(&mail).await?.is_none()
@@ -102,31 +103,32 @@ impl Watch<'_> {
                     .push(ColleaguesMail { ids: mail.references.into_iter().chain(own_id).collect(), to: Some(to) });
             }
         }
-        let inbox = Folder::open(session, link, account, INBOX).await?;
+        let inbox = Folder::open(session, connector, account, INBOX).await?;
         for listed in &inbox.new {
             self.take(session, &persona, listed, inbox.past(listed), &answered).await?;
-            link.forget_failed_fetches();
+            connector.forget_failed_fetches();
         }
-        let sent = Folder::open(session, link, account, &self.sent).await?;
+        let sent = Folder::open(session, connector, account, &self.sent).await?;
         for listed in &sent.new {
             let cursors = sent.past(listed);
             match self
-                .read_colleagues(session, listed, listed.size <= link.gateway.config.smtp.max_message_size)
+                .read_colleagues(session, listed, listed.size <= connector.gateway.config.smtp.max_message_size)
                 .await?
             {
                 Some((mail, raw)) => {
                     let sent_draft = self.draft_sent_as(session, &mail).await?;
                     let arrival =
                         Arrival { cursors, ..email::sent_by_colleague(&persona, &account.address, &mail, raw) };
-                    link.gateway
+                    connector
+                        .gateway
                         .accept_under(arrival, Circumstances { sent_draft, ..Circumstances::default() })
                         .await?;
                 }
-                None => link.gateway.hub.advance(cursors).await?,
+                None => connector.gateway.hub.advance(cursors).await?,
             }
-            link.forget_failed_fetches();
+            connector.forget_failed_fetches();
         }
-        sent::add_missing(session, link, account, &self.sent).await?;
+        sent::add_missing(session, connector, account, &self.sent).await?;
         OptionFuture::from(self.drafts.as_ref().map(|drafts| drafts.update(session, &persona, outdated)))
             .await
             .unwrap_or(Ok(()))
@@ -151,12 +153,14 @@ impl Watch<'_> {
         listed: &Listed,
         whole: bool,
     ) -> Result<Option<(Mail, Vec<u8>)>, Trouble> {
-        let Some(raw) = self.link.or_give_up(folder::fetch(session, listed.uid, whole).await)? else { return Ok(None) };
+        let Some(raw) = self.connector.or_give_up(folder::fetch(session, listed.uid, whole).await)? else {
+            return Ok(None);
+        };
         let Some(mail) = mail::read(&raw).ok().filter(|mail| mail.kind == Kind::Person) else { return Ok(None) };
         // A provider may have given our mail a Message-ID of its own.
         let is_signed = postal::wire::values(&raw, postal::agent::HEADER).next().is_some();
         let is_ours =
-            is_signed || self.link.gateway.hub.has_sent(mail.message_id.as_deref().unwrap_or_default()).await?;
+            is_signed || self.connector.gateway.hub.has_sent(mail.message_id.as_deref().unwrap_or_default()).await?;
         Ok((!is_ours).then_some((mail, raw)))
     }
 
@@ -169,9 +173,9 @@ impl Watch<'_> {
         cursors: Vec<Cursor>,
         answered: &[ColleaguesMail],
     ) -> Result<(), Trouble> {
-        let gateway = &self.link.gateway;
+        let gateway = &self.connector.gateway;
         let raw = match listed.size <= gateway.config.smtp.max_message_size {
-            true => self.link.or_give_up(folder::fetch(session, listed.uid, true).await)?,
+            true => self.connector.or_give_up(folder::fetch(session, listed.uid, true).await)?,
             false => None,
         };
         let why = match raw {
@@ -196,7 +200,7 @@ impl Watch<'_> {
             "{}\nThe log lists any others.",
             verbatim(&format!("Mailbox: {}\nWhy: {why}", self.account.address))
         );
-        self.link.notify("left", "A mail was left in the mailbox unanswered".into(), text).await;
+        self.connector.notify("left", "A mail was left in the mailbox unanswered".into(), text).await;
         Ok(gateway.hub.advance(cursors).await?)
     }
 
@@ -209,7 +213,7 @@ impl Watch<'_> {
         let (peer, recipients) = (IpAddr::from(Ipv4Addr::UNSPECIFIED), vec![self.account.address.clone()]);
         let transaction = Transaction { peer, helo: String::new(), tls: true, mail_from, recipients };
         let in_mailbox = |provider| postal::proof::verify_in_mailbox(&self.resolver, &transaction, &raw, provider);
-        let proof = match (self.account.authserv_id.as_deref(), self.link.options.provider) {
+        let proof = match (self.account.authserv_id.as_deref(), self.connector.options.provider) {
             (None, Some(MailProvider::Microsoft)) => in_mailbox(MailboxProvider::Microsoft).await,
             (None, Some(MailProvider::Fastmail)) => in_mailbox(MailboxProvider::Fastmail).await,
             (named, provider) => {

@@ -12,7 +12,7 @@ use postal::key::PublicKey;
 use serde::{Deserialize, Serialize};
 
 use super::dial::{self, Dialler, Socket};
-use super::standing::Refusal;
+use super::status::Refusal;
 use crate::config::RelayUrl;
 use crate::gateway::Gateway;
 use crate::persona::Persona;

@@ -10,7 +10,7 @@ use postal::frame::{Version, random_id};
 use postal::key::PublicKey;
 use tokio::time::timeout;
 
-use super::{max_stream_bytes, standing};
+use super::{max_stream_bytes, status};
 use crate::config::RelayUrl;
 use crate::gateway::Gateway;
 use crate::store;
@@ -133,5 +133,5 @@ pub(super) fn refused(code: &str) -> anyhow::Error {
     if code == postal::frame::account::SUPERSEDED {
         return super::account::Superseded.into();
     }
-    anyhow!("the relay refused the login: {}", standing::explain(code))
+    anyhow!("the relay refused the login: {}", status::explain(code))
 }

@@ -8,7 +8,7 @@ mod dial;
 mod inbound;
 mod lines;
 mod outbound;
-mod standing;
+mod status;
 pub(crate) mod take_over;
 mod version1;
 mod version2;
@@ -30,10 +30,13 @@ pub use self::claims::claim_now;
 pub use self::dial::{Dialler, Socket};
 use self::inbound::Arrived;
 use self::lines::Lines;
-pub use self::standing::{Refusal, Standing};
+pub use self::status::{Refusal, RelayStatus};
 use super::pauses::Pauses;
 use crate::config::RelayUrl;
 use crate::gateway::Gateway;
+
+#[deprecated = "it is now called `RelayStatus`"]
+pub type Standing = RelayStatus;
 
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 
@@ -46,7 +49,7 @@ pub struct Uplink {
     /// False until the first attempt to log in has ended, one way or the other.
     tried: watch::Sender<bool>,
     /// As last recorded.
-    standing: tokio::sync::Mutex<Option<Standing>>,
+    status: tokio::sync::Mutex<Option<RelayStatus>>,
     /// Cancelled once the relay has said that a standby has taken over.
     pub(crate) superseded: CancellationToken,
 }
@@ -55,9 +58,9 @@ impl Uplink {
     /// `None` without `relay.url`.
     pub fn new(gateway: &Arc<Gateway>) -> Option<Arc<Self>> {
         let urls: Vec<_> = gateway.config.relay.urls().into_iter().cloned().collect();
-        let (turn, lines, tried, standing, superseded) = Default::default();
+        let (turn, lines, tried, status, superseded) = Default::default();
         (!urls.is_empty())
-            .then(|| Arc::new(Self { gateway: gateway.clone(), urls, turn, lines, tried, standing, superseded }))
+            .then(|| Arc::new(Self { gateway: gateway.clone(), urls, turn, lines, tried, status, superseded }))
     }
 
     fn url(&self) -> &RelayUrl {
@@ -65,7 +68,7 @@ impl Uplink {
     }
 
     pub async fn run(self: Arc<Self>, stop: CancellationToken) {
-        self.publish(Standing::default()).await;
+        self.publish(RelayStatus::default()).await;
         let (intake, arrivals) = mpsc::channel(WINDOW);
         let linked = stop.run_until_cancelled(self.keep_linked(intake));
         // What has arrived is still committed: a version 1 relay will not send it again.

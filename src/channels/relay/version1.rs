@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::dial::{self, Socket};
 use super::inbound::Arrived;
-use super::{Pauses, Refusal, Standing, Uplink};
+use super::{Pauses, Refusal, RelayStatus, Uplink};
 
 /// Such a relay shuts an address out for minutes once it makes about ten logins in one. This allows eight.
 const LOGINS_AT_ONCE: u32 = 4;
@@ -122,7 +122,7 @@ impl Shared {
         if !self.uplink.lines.is_empty() {
             let refused = self.uplink.gateway.personas.all().iter().flat_map(|it| Refusal::of_version_1(it)).collect();
             self.uplink
-                .report_up(Standing { connected: true, version: Some(Version::One), refused, ..Default::default() })
+                .report_up(RelayStatus { connected: true, version: Some(Version::One), refused, ..Default::default() })
                 .await;
         }
     }

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until};
 use super::claims::Claims;
 use super::dial::{self, PATIENCE, Socket};
 use super::inbound::Arrived;
-use super::{Pauses, Standing, Uplink};
+use super::{Pauses, RelayStatus, Uplink};
 
 /// Well within a relay's limit, which would close the socket. Edits past it are gathered into fewer logins.
 const LOGINS_A_MINUTE: u32 = 20;
@@ -86,9 +86,14 @@ pub async fn serve(
 
         let (connected, refused) = (claims.admitted().next().is_some(), claims.refusals());
         let (news, any_refused) = (claims.news(), !refused.is_empty());
-        let standing =
-            Standing { connected, version: Some(Version::Two), key: Some(identity.key), refused, ..Default::default() };
-        uplink.report_up(standing).await;
+        let status = RelayStatus {
+            connected,
+            version: Some(Version::Two),
+            key: Some(identity.key),
+            refused,
+            ..Default::default()
+        };
+        uplink.report_up(status).await;
         gateway.personas.known_to_relay.send_replace(claims.judged().collect());
         ensure!(connected || news.is_some(), "no persona is logged in");
         if connected {

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use self::update::{Update, User};
 use super::chat::{self, Part, Service};
-use super::link::{Link, Trouble};
+use super::connector::{Connector, Trouble};
 use crate::config::Bot;
 use crate::envelope::{ChatRoute, Cursor};
 
@@ -49,15 +49,15 @@ struct Parameters {
 }
 
 impl Telegram {
-    pub fn open(link: &Link, bot: &Bot) -> Result<Self, Trouble> {
-        let token = link.secret(&bot.token_env)?;
+    pub fn open(connector: &Connector, bot: &Bot) -> Result<Self, Trouble> {
+        let token = connector.secret(&bot.token_env)?;
         if !token.contains(':') || !token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b":_-".contains(&byte)) {
             return Err(Trouble::Refused(format!(
                 "{} holds no bot token, which looks like 123456:ABC-def",
                 bot.token_env
             )));
         }
-        Ok(Self { client: link.client()?, root: chat::api_root(bot, API), token })
+        Ok(Self { client: connector.client()?, root: chat::api_root(bot, API), token })
     }
 
     pub async fn me(&self) -> Result<User, Trouble> {
@@ -71,8 +71,8 @@ impl Telegram {
         }
     }
 
-    pub async fn listen(&self, link: &Link) -> Result<Infallible, Trouble> {
-        let (me, hub) = (self.me().await?, &link.gateway.hub);
+    pub async fn listen(&self, connector: &Connector) -> Result<Infallible, Trouble> {
+        let (me, hub) = (self.me().await?, &connector.gateway.hub);
         // By bot, so that it outlives a new token and misleads no other bot.
         let (key, account) =
             (format!("telegram {}", me.id), format!("@{}", me.username.as_deref().unwrap_or_default()));
@@ -83,7 +83,7 @@ impl Telegram {
                 hub.cursor::<i64>(&key).await?.filter(|(_, age)| *age < OFFSET_LIFETIME).map(|(offset, _)| offset);
             let poll = json!({"offset": offset.unwrap_or(0), "timeout": timeout, "allowed_updates": ["message"]});
             let updates = Update::read_all(self.call("getUpdates", &poll).await?);
-            link.report_up(&account).await;
+            connector.report_up(&account).await;
             timeout = POLL_SECONDS;
             let mut messages = updates.chunk_by(|a, b| a.album().is_some() && a.album() == b.album()).peekable();
             while let Some(message @ [.., last]) = messages.next() {
@@ -100,7 +100,7 @@ impl Telegram {
                     former_id = hub.cursor::<i64>(&group).await?.map(|(former, _)| former);
                 }
                 match update::heard(message, &me, former_id) {
-                    Some(heard) => heard.accept(link, self, cursors).await?,
+                    Some(heard) => heard.accept(connector, self, cursors).await?,
                     None => hub.advance(cursors).await?,
                 }
             }

@@ -5,7 +5,7 @@ use postal::frame::control::Role;
 use postal::key::Passport;
 use serde::Serialize;
 
-use crate::channels::relay::{Dialler, Standing, account};
+use crate::channels::relay::{Dialler, RelayStatus, account};
 use crate::cli::output::local_time;
 use crate::cli::report::Report;
 use crate::config::RelayUrl;
@@ -16,23 +16,23 @@ use crate::server::Instance;
 pub struct Status {
     url: String,
     #[serde(flatten)]
-    standing: Standing,
+    status: RelayStatus,
 }
 
 impl Status {
     /// `None` without `relay.url`.
     pub async fn read(gateway: &Gateway) -> Result<Option<Self>> {
-        let Some((url, mut standing)) = gateway.config.relay.url.as_ref().zip(Standing::read(gateway).await?) else {
+        let Some((url, mut status)) = gateway.config.relay.url.as_ref().zip(RelayStatus::read(gateway).await?) else {
             return Ok(None);
         };
         if Instance::running(&gateway.workspace).is_none() {
-            (standing.connected, standing.since, standing.error) = (false, None, Some("the gateway is stopped".into()));
+            (status.connected, status.since, status.error) = (false, None, Some("the gateway is stopped".into()));
         }
-        Ok(Some(Self { url: url.to_string(), standing }))
+        Ok(Some(Self { url: url.to_string(), status }))
     }
 
     pub fn lines(&self) -> Vec<String> {
-        let Standing { connected, since, version, error, refused, .. } = &self.standing;
+        let RelayStatus { connected, since, version, error, refused, .. } = &self.status;
         let since = since.map(|since| format!(" since {}", local_time(since))).unwrap_or_default();
         let state = match (version.filter(|_| *connected), error) {
             (Some(version), _) => format!("connected{since}, version {}", u8::from(version)),
@@ -40,7 +40,7 @@ impl Status {
             (None, None) => "not connected yet".into(),
         };
         let refusals = refused.iter().map(|refusal| format!("Problem   {refusal}"));
-        [format!("Relay     {} {state}", self.standing.fallback.as_ref().unwrap_or(&self.url))]
+        [format!("Relay     {} {state}", self.status.fallback.as_ref().unwrap_or(&self.url))]
             .into_iter()
             .chain(refusals)
             .collect()
@@ -48,9 +48,9 @@ impl Status {
 }
 
 pub async fn examine(report: &mut Report, gateway: &Gateway) {
-    let (Some(url), Ok(Some(standing))) = (&gateway.config.relay.url, Standing::read(gateway).await) else { return };
+    let (Some(url), Ok(Some(status))) = (&gateway.config.relay.url, RelayStatus::read(gateway).await) else { return };
     let fix = "check relay.url, and that the relay is running";
-    match standing.error.filter(|_| Instance::running(&gateway.workspace).is_some()) {
+    match status.error.filter(|_| Instance::running(&gateway.workspace).is_some()) {
         Some(error) => report.fault("relay", format!("{url}: {error}"), fix),
         None => report.judge("relay", probe(gateway, url).await.map_err(|error| error.context(url.to_string())), fix),
     }
@@ -61,7 +61,7 @@ pub async fn examine(report: &mut Report, gateway: &Gateway) {
     if !gateway.config.relay.urls().into_iter().all(RelayUrl::is_protected) {
         report.warn("relay", "mail to the relay crosses the network unencrypted", "use a wss:// URL");
     }
-    for refusal in standing.refused {
+    for refusal in status.refused {
         report.warn("relay", refusal, "choose another alias, or ask the relay's operator");
     }
 }

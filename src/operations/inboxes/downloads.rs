@@ -25,7 +25,7 @@ pub enum Download {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Link {
+pub struct SignedUrl {
     download_url: String,
     expires_at: DateTime<Utc>,
 }
@@ -35,7 +35,7 @@ pub struct AttachmentLink {
     #[serde(flatten)]
     pub attachment: AttachmentView,
     #[serde(flatten)]
-    pub link: Link,
+    pub link: SignedUrl,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -43,7 +43,7 @@ pub struct RawLink {
     message_id: String,
     size: u32,
     #[serde(flatten)]
-    link: Link,
+    link: SignedUrl,
 }
 
 async fn signer(gateway: &Gateway, claim: &str) -> Result<Hmac<Sha256>> {
@@ -52,11 +52,11 @@ async fn signer(gateway: &Gateway, claim: &str) -> Result<Hmac<Sha256>> {
 
 impl Download {
     /// Its token follows `base`.
-    pub async fn link(&self, gateway: &Gateway, base: &str) -> Result<Link> {
+    pub async fn link(&self, gateway: &Gateway, base: &str) -> Result<SignedUrl> {
         let expires_at = Utc::now() + LIFETIME;
         let claim = BASE64URL_NOPAD.encode(&serde_json::to_vec(&(expires_at.timestamp(), self))?);
         let signature = BASE64URL_NOPAD.encode(&signer(gateway, &claim).await?.finalize().into_bytes());
-        Ok(Link { download_url: format!("{base}{claim}.{signature}"), expires_at })
+        Ok(SignedUrl { download_url: format!("{base}{claim}.{signature}"), expires_at })
     }
 
     pub async fn by_token(gateway: &Gateway, token: &str) -> Result<Self> {

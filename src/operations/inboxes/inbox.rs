@@ -14,7 +14,7 @@ use super::access::{Agent, Refusal};
 use super::drafts::given;
 use super::listing::{PageHead, Paging};
 use super::messages::patiently;
-use crate::channels::relay::Standing;
+use crate::channels::relay::RelayStatus;
 use crate::gateway::Gateway;
 use crate::operations::personas::{self, PersonaChange};
 use crate::persona::{AddressTaken, InboxNotes, PROFILE_FILE, Persona};
@@ -153,7 +153,7 @@ pub async fn create(agent: &Agent, new: NewInbox) -> Result<Inbox> {
 
 /// Waits until a relay that is connected takes mail for the inbox, or says why it will not.
 async fn await_relay(gateway: &Gateway, persona: &Persona) -> Result<Option<String>> {
-    let Some(before) = Standing::read(gateway).await? else { return Ok(None) };
+    let Some(before) = RelayStatus::read(gateway).await? else { return Ok(None) };
     // Without any persona the link is idle, and the first one makes it connect.
     let is_down = !before.connected && gateway.personas.all().len() > 1;
     if is_down || before.version == Some(Version::One) {
@@ -161,7 +161,7 @@ async fn await_relay(gateway: &Gateway, persona: &Persona) -> Result<Option<Stri
     }
     let mut known = gateway.personas.known_to_relay.subscribe();
     drop(tokio::time::timeout(RELAY_PATIENCE, known.wait_for(|known| known.contains(persona.id()))).await);
-    let refused = Standing::read(gateway).await?.into_iter().flat_map(|standing| standing.refused);
+    let refused = RelayStatus::read(gateway).await?.into_iter().flat_map(|status| status.refused);
     Ok(refused.into_iter().find(|refusal| refusal.persona == persona.id()).map(|refusal| refusal.to_string()))
 }
 

@@ -5,7 +5,7 @@ use postal::address::Address;
 
 use super::pool::Db;
 use crate::config::Limits;
-use crate::store::rules::{Allowance, COUNTED_TODAY, Standing, digest, pair, today};
+use crate::store::rules::{Allowance, COUNTED_TODAY, Consent, digest, pair, today};
 use crate::store::{Audience, Submission, Visitor};
 
 pub async fn is_blocked(db: &Db, targets: &[String]) -> Result<bool> {
@@ -38,18 +38,18 @@ pub async fn charge_recipient(
     has_written: bool,
 ) -> Result<Option<&'static str>> {
     let key = mail.key.to_string();
-    let (pair, standing) = (pair(&digest(&[&key, recipient.folded()])), audience.standing(recipient, has_written));
+    let (pair, consent) = (pair(&digest(&[&key, recipient.folded()])), audience.consent(recipient, has_written));
     if has_written && audience.is_staff {
         // Staff confirm once, however seldom they write.
         add_correspondent(db, &key, recipient).await?;
     }
-    if standing == Standing::UnconfirmedStaff {
+    if consent == Consent::UnconfirmedStaff {
         let used_up = charge(db, &mail.limits, &mail.staff_allowances(&key, &pair)).await?;
         if used_up.is_some_and(|limit| limit != COUNTED_TODAY) {
             return Ok(used_up);
         }
     }
-    charge(db, &mail.limits, &mail.allowances(&key, &pair, standing, audience)).await
+    charge(db, &mail.limits, &mail.allowances(&key, &pair, consent, audience)).await
 }
 
 pub async fn introduce(db: Db, visitor: &Visitor) -> Result<()> {

@@ -16,7 +16,7 @@ use super::spool;
 use crate::store::Audience;
 use crate::store::places::Places;
 use crate::store::records::{Delivery, Origin, OwnMail, Settlement, Submission, Submitted};
-use crate::store::rules::{SenderFacts, Standing, by_domain, digest, today, used_up};
+use crate::store::rules::{Consent, SenderFacts, by_domain, digest, today, used_up};
 
 /// Milliseconds before a due delivery that another node had locked is looked at again.
 const LOCKED_RETRY: i64 = 100;
@@ -44,7 +44,7 @@ pub async fn submit(db: Db, mail: &Submission, audience: &Audience) -> Result<Su
             (None, None) => match charge_recipient(&db, mail, audience, recipient, row.try_get(2)?).await? {
                 Some(limit) => used_up(limit),
                 None => {
-                    queued.push((recipient.clone(), audience.standing(recipient, row.try_get(2)?) == Standing::Cold));
+                    queued.push((recipient.clone(), audience.consent(recipient, row.try_get(2)?) == Consent::Cold));
                     receipts.push(receipt);
                     (Status::Queued, String::new())
                 }

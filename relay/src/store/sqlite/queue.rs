@@ -4,7 +4,7 @@ use postal::frame::control::Status;
 use serde_json::json;
 
 use super::*;
-use crate::store::rules::{COUNTED_TODAY, Standing, pair};
+use crate::store::rules::{COUNTED_TODAY, Consent, pair};
 
 pub fn submit(db: &Connection, submission: &Submission, audience: &Audience) -> Sql<Submitted> {
     let key = submission.key.to_string();
@@ -15,9 +15,9 @@ pub fn submit(db: &Connection, submission: &Submission, audience: &Audience) -> 
             Some(true) => (Status::Sent, String::new()),
             Some(false) => (Status::Queued, String::new()),
             None => match admit(db, &key, submission, audience, recipient)? {
-                Ok(standing) => {
+                Ok(consent) => {
                     taken.push((recipient, receipt));
-                    queued.push((recipient.clone(), standing == Standing::Cold));
+                    queued.push((recipient.clone(), consent == Consent::Cold));
                     (Status::Queued, String::new())
                 }
                 Err(rejection) => rejection,
@@ -43,7 +43,7 @@ fn admit(
     mail: &Submission,
     audience: &Audience,
     recipient: &Address,
-) -> Sql<std::result::Result<Standing, Rejection>> {
+) -> Sql<std::result::Result<Consent, Rejection>> {
     let facts = SenderFacts {
         aliases: db.rows("SELECT alias FROM aliases WHERE key = ?", [key], |row| row.get(0))?,
         queue_bytes: db
@@ -60,16 +60,14 @@ fn admit(
         // Staff confirm once, however seldom they write.
         spool::add_correspondent(db, key, recipient)?;
     }
-    let standing = audience.standing(recipient, has_written);
-    if standing == Standing::UnconfirmedStaff
+    let consent = audience.consent(recipient, has_written);
+    if consent == Consent::UnconfirmedStaff
         && let Some(limit) =
             charge(db, &mail.limits, &mail.staff_allowances(key, &pair))?.filter(|it| *it != COUNTED_TODAY)
     {
         return Ok(Err(used_up(limit)));
     }
-    Ok(charge(db, &mail.limits, &mail.allowances(key, &pair, standing, audience))?
-        .map(used_up)
-        .map_or(Ok(standing), Err))
+    Ok(charge(db, &mail.limits, &mail.allowances(key, &pair, consent, audience))?.map(used_up).map_or(Ok(consent), Err))
 }
 
 pub fn add_own_within(db: &Connection, mail: &OwnMail, max_bytes: u64) -> Sql<bool> {

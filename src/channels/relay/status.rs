@@ -18,7 +18,7 @@ const NO_ALIASES: &str = "version_1";
 const REMIND_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct RelayStatus {
     pub connected: bool,
     /// When `connected` last changed.
     pub since: Option<DateTime<Utc>>,
@@ -41,7 +41,7 @@ pub struct Refusal {
     pub reason: String,
 }
 
-impl Standing {
+impl RelayStatus {
     /// As the gateway last left it. `None` without `relay.url`.
     pub async fn read(gateway: &Gateway) -> store::Result<Option<Self>> {
         match gateway.config.relay.url {
@@ -69,14 +69,14 @@ impl std::fmt::Display for Refusal {
 
 impl Uplink {
     /// Lines are open: what waited for them leaves now.
-    pub(super) async fn report_up(&self, standing: Standing) {
+    pub(super) async fn report_up(&self, status: RelayStatus) {
         self.tried.send_replace(true);
         if self.gateway.config.outbound.smtp.is_none()
             && let Err(error) = self.gateway.hub.hasten_mail().await
         {
             tracing::error!(%error, "cannot hasten the mail that waited for the relay");
         }
-        let news = self.publish(standing).await;
+        let news = self.publish(status).await;
         // A relay that has no aliases at all is no news to whoever chose it.
         for refusal in news.iter().filter(|refusal| refusal.code != NO_ALIASES) {
             if let Err(error) = self.gateway.notify_past_relay(notice(refusal)).await {
@@ -87,35 +87,35 @@ impl Uplink {
 
     pub(super) async fn report_down(&self, error: String) {
         self.tried.send_replace(true);
-        let last = self.standing.lock().await.clone().unwrap_or_default();
-        self.publish(Standing { connected: false, error: Some(error), ..last }).await;
+        let last = self.status.lock().await.clone().unwrap_or_default();
+        self.publish(RelayStatus { connected: false, error: Some(error), ..last }).await;
     }
 
     /// Returns the refusals that are new.
-    pub(super) async fn publish(&self, mut standing: Standing) -> Vec<Refusal> {
-        let mut last = self.standing.lock().await;
-        standing.fallback = Some(self.url()).filter(|url| **url != self.urls[0]).map(ToString::to_string);
-        let unchanged = last.as_ref().filter(|last| last.connected == standing.connected);
-        standing.since = unchanged.map_or(Some(Utc::now()), |last| last.since);
+    pub(super) async fn publish(&self, mut status: RelayStatus) -> Vec<Refusal> {
+        let mut last = self.status.lock().await;
+        status.fallback = Some(self.url()).filter(|url| **url != self.urls[0]).map(ToString::to_string);
+        let unchanged = last.as_ref().filter(|last| last.connected == status.connected);
+        status.since = unchanged.map_or(Some(Utc::now()), |last| last.since);
         for persona in self.gateway.personas.all() {
-            let refused = standing.refused.iter().filter(|refusal| refusal.persona == persona.id());
+            let refused = status.refused.iter().filter(|refusal| refusal.persona == persona.id());
             let alias =
                 |it: &Refusal| Some(RefusedAlias { address: it.address.parse().ok()?, taken: it.code == "taken" });
             persona.set_refused(refused.filter_map(alias).collect());
         }
-        if last.as_ref() == Some(&standing) {
+        if last.as_ref() == Some(&status) {
             return Vec::new();
         }
-        match &standing.error {
+        match &status.error {
             Some(error) => tracing::warn!(relay = self.url().as_str(), error, "not connected to the relay"),
-            None if standing.connected => tracing::info!(relay = self.url().as_str(), "logged in at the relay"),
+            None if status.connected => tracing::info!(relay = self.url().as_str(), "logged in at the relay"),
             None => {}
         }
-        if let Err(error) = self.gateway.hub.set_state(STATE, standing.clone()).await {
+        if let Err(error) = self.gateway.hub.set_state(STATE, status.clone()).await {
             tracing::error!(%error, "cannot record the relay's state");
         }
-        let known = last.replace(standing.clone()).unwrap_or_default().refused;
-        standing.refused.into_iter().filter(|refusal| !known.contains(refusal)).collect()
+        let known = last.replace(status.clone()).unwrap_or_default().refused;
+        status.refused.into_iter().filter(|refusal| !known.contains(refusal)).collect()
     }
 }
 

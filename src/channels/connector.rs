@@ -72,7 +72,7 @@ impl From<Trouble> for Failure {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Standing {
+pub struct ChannelStatus {
     pub connected: bool,
     /// When `connected` last changed.
     pub since: Option<DateTime<Utc>>,
@@ -84,7 +84,7 @@ pub struct Standing {
     pub send_error: Option<String>,
 }
 
-impl Standing {
+impl ChannelStatus {
     /// As the gateway last left it.
     pub async fn read(gateway: &Gateway, persona: &str, name: &str) -> store::Result<Self> {
         Ok(gateway.hub.state(&state_key(persona, name)).await?.unwrap_or_default())
@@ -95,7 +95,7 @@ fn state_key(persona: &str, name: &str) -> String {
     format!("channel {persona} {name}")
 }
 
-pub struct Link {
+pub struct Connector {
     pub gateway: Arc<Gateway>,
     pub persona: String,
     pub name: String,
@@ -110,11 +110,11 @@ pub struct Link {
     /// Keep the messages to one conversation in order.
     pub turns: [Mutex<()>; CONVERSATION_LOCKS],
     client: OnceLock<reqwest::Client>,
-    standing: Mutex<Standing>,
+    status: Mutex<ChannelStatus>,
     failed_fetches: AtomicU32,
 }
 
-impl Link {
+impl Connector {
     pub(crate) fn new(
         gateway: &Arc<Gateway>,
         persona: &str,
@@ -122,7 +122,7 @@ impl Link {
         channel: &Channel,
         options: MailboxOptions,
     ) -> Self {
-        let (smarthost, wake, access_token, client, standing, failed_fetches) = Default::default();
+        let (smarthost, wake, access_token, client, status, failed_fetches) = Default::default();
         let (gateway, persona, name, channel) = (gateway.clone(), persona.into(), name.into(), channel.clone());
         let turns = std::array::from_fn(|_| Mutex::new(()));
         Self {
@@ -136,7 +136,7 @@ impl Link {
             access_token,
             turns,
             client,
-            standing,
+            status,
             failed_fetches,
         }
     }
@@ -234,23 +234,23 @@ impl Link {
     }
 
     /// Returns how it stood before, if that was otherwise.
-    async fn change(&self, change: impl FnOnce(&mut Standing)) -> Option<Standing> {
-        let mut standing = self.standing.lock().await;
-        let before = standing.clone();
-        change(&mut standing);
-        if *standing == before {
+    async fn change(&self, change: impl FnOnce(&mut ChannelStatus)) -> Option<ChannelStatus> {
+        let mut status = self.status.lock().await;
+        let before = status.clone();
+        change(&mut status);
+        if *status == before {
             return None;
         }
-        if standing.connected != before.connected || before.since.is_none() {
-            standing.since = Some(Utc::now());
+        if status.connected != before.connected || before.since.is_none() {
+            status.since = Some(Utc::now());
         }
-        match standing.error.as_ref().or(standing.send_error.as_ref()) {
+        match status.error.as_ref().or(status.send_error.as_ref()) {
             Some(error) => {
                 tracing::warn!(persona = self.persona, channel = self.name, error, "a channel is in trouble")
             }
             None => tracing::info!(persona = self.persona, channel = self.name, "a channel is working"),
         }
-        if let Err(error) = self.gateway.hub.set_state(&state_key(&self.persona, &self.name), standing.clone()).await {
+        if let Err(error) = self.gateway.hub.set_state(&state_key(&self.persona, &self.name), status.clone()).await {
             tracing::error!(%error, "cannot record a channel's state");
         }
         Some(before)

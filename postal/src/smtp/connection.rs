@@ -26,7 +26,7 @@ pub enum End {
     Dismissed(Reply),
 }
 
-pub struct Link {
+pub struct Connection {
     stream: BufReader<Box<dyn Stream>>,
     /// Replies wait here while pipelined commands are left to read (RFC 2920 §3.2).
     unsent: Vec<u8>,
@@ -48,7 +48,7 @@ impl Patience {
     }
 }
 
-impl Link {
+impl Connection {
     pub fn new(stream: impl Stream, idle: Duration, leave: CancellationToken) -> Self {
         let stream = BufReader::with_capacity(BUFFER, Box::new(stream) as Box<dyn Stream>);
         Self { stream, unsent: Vec::new(), patience: Patience { idle, leave } }
