@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use chrono::Utc;
 use tokio::task::block_in_place;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::changes::Changes;
@@ -23,11 +24,12 @@ use crate::store::snapshot::{HISTORY_FILE, HUB_FILE};
 
 const BETWEEN_ROUNDS: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const SCRUB_AFTER: Duration = Duration::from_hours(24);
 const LAST_ROUND: Duration = Duration::from_secs(10);
-/// A fault that passes by itself is no news for the owner.
+/// The owner is told only of a fault that lasts, since most pass by themselves.
 const FAILURES_BEFORE_NOTICE: u32 = 3;
 
-/// It cancels `superseded` if the replica turns out to be another gateway's, and writes no more once that is cancelled.
+/// Cancels `superseded` if the replica turns out to be another gateway's, and writes no more once that is cancelled.
 pub(crate) async fn run(gateway: Arc<Gateway>, superseded: CancellationToken, stop: CancellationToken) {
     let Some(replica) = &gateway.additions().standby.replica else { return };
     let mut progress = Progress { behind_since: Some(Utc::now()), error: None, ..Progress::read(&gateway.workspace) };
@@ -92,7 +94,8 @@ async fn replicate(
             return Ok(());
         }
         if behind_since.is_none() {
-            stop.run_until_cancelled(replicator.changes.any()).await;
+            let wake_at = replicator.scrub_at.unwrap_or(Instant::now() + SCRUB_AFTER);
+            stop.run_until_cancelled(tokio::time::timeout_at(wake_at, replicator.changes.any())).await;
             progress.behind_since = Some(Utc::now());
             progress.write(&gateway.workspace);
         }
@@ -104,13 +107,15 @@ struct Replicator<'a> {
     gateway: &'a Gateway,
     replica: &'a Replica,
     writer: String,
-    /// Without links, since Litestream knows a database by its path and SQLite gives it in this form.
+    /// The path has its symbolic links resolved, as SQLite reports it, since Litestream knows a database by its path.
     memory: PathBuf,
     changes: Changes,
     histories: BTreeSet<String>,
     litestream: Litestream,
     files: Files,
     checkpoints: Checkpoints,
+    /// When the log of `files` is next emptied, since it holds the contents of files that have been deleted.
+    scrub_at: Option<Instant>,
 }
 
 impl<'a> Replicator<'a> {
@@ -124,8 +129,8 @@ impl<'a> Replicator<'a> {
         let (files, checkpoints) = (Files::open(&folder.join(FILES))?, Checkpoints::open(&folder.join(CHECKPOINT))?);
         let histories = checkpoints.latest()?.into_iter().flat_map(|latest| latest.histories).collect();
         let changes = block_in_place(|| Changes::watch(workspace))?;
-        let litestream = Litestream::start(&folder, replica, (CHECKPOINT, &folder.join(CHECKPOINT))).await?;
-        Ok(Self { gateway, replica, writer, memory, changes, histories, litestream, files, checkpoints })
+        let litestream = Litestream::new(&folder, replica)?;
+        Ok(Self { gateway, replica, writer, memory, changes, histories, litestream, files, checkpoints, scrub_at: None })
     }
 
     async fn round(&mut self, at: i64) -> Result<()> {
@@ -133,25 +138,37 @@ impl<'a> Replicator<'a> {
         let _turn = litestream::take_turn(&folder).await?;
         // What changes in the hub during its sync is left for the next round to notice.
         let mut changed = block_in_place(|| self.changes.take())?;
+        if self.scrub_at.take_if(|at| *at <= Instant::now()).is_some() {
+            self.litestream.forget(FILES).await;
+        }
+        // Litestream restarts to follow a new database, so all that are known by now are given to it at once.
+        let own = [(HUB_FILE, &self.memory), (FILES, &folder), (CHECKPOINT, &folder)];
+        let own = own.map(|(name, folder)| (name.to_owned(), folder.join(name)));
+        let histories = self.personas_in(&changed).into_iter().map(|persona| self.history_of(&persona));
+        let databases: Vec<_> = histories.filter(|(_, file)| file.exists()).chain(own).collect();
+        self.litestream.follow(databases).await?;
         let hub = self.litestream.sync(HUB_FILE, &self.memory.join(HUB_FILE)).await?;
         changed.extend(self.changes.peek().await?);
 
         let mut gone = Vec::new();
         for persona in self.personas_in(&changed) {
-            let file = self.memory.join(&persona).join(HISTORY_FILE);
+            let (name, file) = self.history_of(&persona);
             if file.exists() {
-                self.litestream.sync(&history_name(&persona), &file).await?;
+                self.litestream.sync(&name, &file).await?;
                 self.histories.insert(persona);
             } else if self.histories.remove(&persona) {
-                self.litestream.forget(&file).await.ok();
+                self.litestream.forget(&name).await;
                 gone.push(persona);
             }
         }
-        block_in_place(|| {
+        let has_deleted = block_in_place(|| {
             let tree =
                 |start: &PathBuf| Ok((start.display().to_string(), workspace.plain_files(start, &mut Vec::new())?));
             self.files.update(workspace.root(), changed.iter().map(tree).collect::<Result<_>>()?)
         })?;
+        if has_deleted {
+            self.scrub_at.get_or_insert(Instant::now() + SCRUB_AFTER);
+        }
         self.litestream.sync(FILES, &folder.join(FILES)).await?;
 
         let histories = self.histories.iter().cloned().collect();
@@ -165,7 +182,12 @@ impl<'a> Replicator<'a> {
         Ok(())
     }
 
-    /// The personas whose history may have changed.
+    /// Returns a history's name in the replica, and its file.
+    fn history_of(&self, persona: &str) -> (String, PathBuf) {
+        (history_name(persona), self.memory.join(persona).join(HISTORY_FILE))
+    }
+
+    /// Returns the personas whose history may have changed.
     fn personas_in(&self, changed: &BTreeSet<PathBuf>) -> BTreeSet<String> {
         if changed.contains(Path::new("memory")) {
             return self.gateway.histories.personas().into_iter().chain(self.histories.clone()).collect();

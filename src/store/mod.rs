@@ -66,6 +66,7 @@ mod traces;
 pub(crate) mod transfer;
 mod undelivered;
 mod unfiled;
+pub(crate) mod wal;
 mod webhooks;
 mod work;
 

@@ -65,7 +65,9 @@ impl Files {
     }
 
     /// Each of `trees` is a path in the workspace, with the files that are now at or below it.
-    pub fn update(&mut self, root: &Path, trees: Vec<(String, Vec<String>)>) -> Result<()> {
+    /// Returns whether any earlier content was deleted or replaced.
+    pub fn update(&mut self, root: &Path, trees: Vec<(String, Vec<String>)>) -> Result<bool> {
+        let mut has_deleted = false;
         let db = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for (start, names) in trees {
             let sql = "SELECT name, stamp FROM files WHERE name = ?1 OR name > ?1 || '/' AND name < ?1 || '0'";
@@ -73,8 +75,9 @@ impl Files {
             for name in names {
                 let Ok(file) = root.join(&name).metadata() else { continue };
                 let stamp = format!("{} {} {}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec());
-                if known.remove(&name).is_some_and(|known| known == stamp) {
-                    continue;
+                match known.remove(&name) {
+                    Some(known) if known == stamp => continue,
+                    known => has_deleted |= known.is_some(),
                 }
                 if file.len() > LARGEST_FILE {
                     tracing::warn!(name, "a file over 256 MiB is left out of the replica");
@@ -86,12 +89,14 @@ impl Files {
                 };
                 db.run("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", params![name, stamp, file.mode(), content])?;
             }
+            has_deleted |= !known.is_empty();
             known.keys().try_for_each(|gone| db.run("DELETE FROM files WHERE name = ?", [gone]).map(drop))?;
         }
-        Ok(db.commit()?)
+        db.commit()?;
+        Ok(has_deleted)
     }
 
-    /// Returns how many there are.
+    /// Writes the files below `root`, and returns how many there are.
     pub fn unpack(&self, root: &Path) -> Result<usize> {
         let mut statement = self.0.prepare("SELECT name, mode, content FROM files")?;
         let (mut rows, mut count) = (statement.query([])?, 0);

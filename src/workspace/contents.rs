@@ -12,6 +12,12 @@ use crate::litestream;
 pub(crate) const PARTS: [&str; 6] = ["protege.toml", ".secrets", "personas", "memory", "maildir", "certs"];
 pub(crate) const HISTORY_FILE: &str = "temporal.db";
 
+/// An import that was cut short may leave its scratch folder in `memory/`.
+fn is_scratch(name: &Path) -> bool {
+    name.parent() == Some(Path::new("memory"))
+        && name.file_name().is_some_and(|it| it.to_string_lossy().starts_with(".protege-"))
+}
+
 /// Whether a path in a workspace is, or is inside, a folder of working files for the replica.
 pub(crate) fn is_for_replica(name: &Path) -> bool {
     let is_working_folder = |part: &str| part.starts_with('.') && part.ends_with(litestream::WORKING_SUFFIX);
@@ -36,7 +42,7 @@ impl Workspace {
         let follows_links = !start.starts_with("memory");
         let is_followed = follows_links || start == Path::new("memory");
         let walk = WalkDir::new(root.join(start)).follow_links(follows_links).follow_root_links(is_followed);
-        let is_wanted = |entry: &walkdir::DirEntry| entry.path().strip_prefix(root).is_ok_and(|it| !is_for_replica(it));
+        let is_wanted = |entry: &walkdir::DirEntry| entry.path().strip_prefix(root).is_ok_and(|it| !is_for_replica(it) && !is_scratch(it));
         for entry in walk.sort_by_file_name().into_iter().filter_entry(is_wanted) {
             let entry = match entry {
                 Err(error) if error.io_error().is_none_or(|error| error.kind() == io::ErrorKind::NotFound) => {
@@ -85,7 +91,7 @@ impl Workspace {
 
     /// While this file exists, the gateway has yet to take over at its relay. It holds the new release token.
     pub(crate) fn take_over_file(&self) -> PathBuf {
-        self.standby_file("take-over")
+        self.memory().join("take-over")
     }
 
     /// Has the next start shut out any earlier gateway at the relay, and fetch the mail that the relay has kept.
