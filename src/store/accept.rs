@@ -1,4 +1,4 @@
-//! The transaction behind `250`: dedupe, thread, charge the reply budgets, queue.
+//! The transaction before a `250`. It deduplicates and threads a message, charges the reply budgets and queues it.
 
 use rusqlite::{Connection, params};
 use sha2::{Digest, Sha256};
@@ -21,27 +21,27 @@ use crate::work::Work;
 pub struct Accepted {
     pub id: String,
     pub persona: String,
-    /// It was accepted before, under this id.
+    /// True if the message had already been accepted. `id` is then the earlier id.
     pub duplicate: bool,
 }
 
 /// What a channel knows about an arrival besides its envelopes.
 #[derive(Default)]
 pub(crate) struct Circumstances {
-    /// The declared forwarder that brought it.
+    /// The declared forwarder that delivered the message.
     pub forwarder: Option<Contact>,
-    /// The speaker's address is that of someone whom a persona hands threads to.
+    /// True if the speaker's address belongs to a colleague, to whom a persona hands off threads.
     pub from_colleague: bool,
-    /// Such a colleague has answered in a group. It is filed beside the mail that it cites, and gets no run.
+    /// True if a colleague has answered in a group. The answer is filed beside the mail that it cites, and gets no run.
     pub is_members_answer: bool,
-    /// Why a filter takes it for spam.
+    /// The spam filter's reason, if it flagged the message.
     pub spam: Option<String>,
     pub network: Option<Network>,
-    /// A second fingerprint under which it counts as a redelivery.
+    /// A second fingerprint that also identifies the message as a redelivery.
     pub earlier_fingerprint: Option<Vec<u8>>,
-    /// It is this draft, which a colleague has sent from the persona's mailbox. That takes nothing over.
+    /// The draft's id, if this is a draft that a colleague sent from the persona's mailbox. That starts no hand-off.
     pub sent_draft: Option<String>,
-    /// The personas among its recipients that have no model, and so send no reply that a budget would limit.
+    /// The receiving personas that have no model. They send no replies, so no reply budget is charged for them.
     pub without_model: Vec<String>,
 }
 
@@ -60,7 +60,7 @@ impl Hub {
         let size = arrival.raw.as_ref().map_or(0, Vec::len);
         let new_work = self.new_work.clone();
         let accept_all = move |db: &Connection| {
-            // From inside the transaction, so that the worker's claim can still join it and share its fsync.
+            // Notify from inside the transaction, so that the worker's claim can join it and share its fsync.
             new_work.notify_one();
             given_ids::translate(db, &mut arrival)?;
             let envelopes = std::mem::take(&mut arrival.envelopes);
@@ -93,7 +93,7 @@ struct Intake {
     limits: Limits,
     meeting: Meeting,
     original: Option<i64>,
-    /// The owner has a newcomer to hear of.
+    /// True if the owner should be told about a new sender.
     is_news: bool,
 }
 
@@ -168,7 +168,7 @@ impl Intake {
         }
         let (answers_ticket, is_handed_off) =
             (answers_ticket(db, &envelope)?, hand_offs::colleague_in(db, &place)?.is_some());
-        // A person's answer to a ticket is acted on without a model, and so is a message for a colleague who has taken over.
+        // No model is needed for an answer to a ticket, or for a message in a conversation that is handed off.
         let needs_model = has_model && envelope.handling == Handling::Run && !answers_ticket && !is_handed_off;
         jobs::enqueue_message(db, &id, &place, &envelope, needs_model)?;
         if let Some(draft) = &self.circumstances.sent_draft {
@@ -178,7 +178,7 @@ impl Intake {
         } else {
             activity::count_message(db)?;
             events::message_received(db, &id, &envelope)?;
-            // The agent hears of a bounce as such, and must not answer it as if it were a mail.
+            // Our own bounces have an event of their own. Reporting them as received mail could make the agent answer.
             if !is_our_bounce {
                 mail_events::received(db, &id, &place.thread, &envelope)?;
             }

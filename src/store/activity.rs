@@ -11,7 +11,7 @@ pub const HOUR: i64 = 3_600_000;
 pub struct Activity {
     pub received: i64,
     pub runs: i64,
-    /// From acceptance to the end of the run, summed over `runs`.
+    /// The time from acceptance to the end of the run, summed over `runs`.
     pub reply_millis: i64,
     pub input_tokens: i64,
     pub output_tokens: i64,
@@ -19,7 +19,7 @@ pub struct Activity {
 }
 
 impl Hub {
-    /// Sums for `count` periods of `hours` each, the first of which begins at the time `start`.
+    /// Returns the totals for `count` periods of `hours` each, beginning at the time `start`.
     pub async fn activity(&self, start: i64, hours: i64, count: usize) -> Result<Vec<Activity>> {
         let sql = "SELECT (hour - ?1) / ?2, sum(received), sum(runs), sum(reply_millis), sum(input_tokens),
             sum(output_tokens), sum(failures) FROM activity WHERE hour >= ?1 GROUP BY 1";
@@ -33,7 +33,7 @@ impl Hub {
         Ok((0..count).map(of).collect())
     }
 
-    /// For the same periods: how many messages got their first reply, and how long they had waited for it in all.
+    /// Returns, for each period as in [`Self::activity`], how many messages got their first reply and their total wait.
     pub(crate) async fn waits(&self, start: i64, hours: i64, count: usize) -> Result<Vec<(i64, i64)>> {
         let sql = "SELECT (hour - ?1) / ?2, sum(replies), sum(wait_millis) FROM activity WHERE hour >= ?1 GROUP BY 1";
         let found: Vec<(u32, i64, i64)> =
@@ -43,14 +43,14 @@ impl Hub {
     }
 }
 
-/// For calls that belong to no run.
+/// Counts the tokens of a model call that belongs to no run.
 pub(super) fn count_tokens(db: &Connection, input: u32, output: u32) -> rusqlite::Result<()> {
     let sql = "INSERT INTO activity (hour, input_tokens, output_tokens) VALUES (?1, ?2, ?3)
         ON CONFLICT DO UPDATE SET input_tokens = input_tokens + ?2, output_tokens = output_tokens + ?3";
     db.run(sql, params![now() / HOUR, input, output]).map(drop)
 }
 
-/// The job is about to queue a reply. That ends a wait if it is the first to a message that came in.
+/// Counts the waiting time if this is the first reply to an inbound message. Call it before the reply is queued.
 pub(super) fn count_reply(db: &Connection, job: &str) -> rusqlite::Result<()> {
     let sql = "INSERT INTO activity (hour, replies, wait_millis)
         SELECT ?1, 1, max(?2 - received_at, 0) FROM messages asked

@@ -1,4 +1,4 @@
-//! Mail that a program has written, and will send later or has asked to be sent at a time.
+//! Drafts that a program has written, to send later itself or to have sent at a scheduled time.
 
 use rusqlite::{Connection, Params, Row, params};
 
@@ -11,19 +11,19 @@ pub(crate) struct AgentDraft {
     pub id: String,
     pub persona: String,
     pub client_id: Option<String>,
-    /// The token that pays for it if it leaves at `send_at`.
+    /// The API token whose budget is charged if the draft is sent at `send_at`.
     pub token: String,
     pub send_at: Option<i64>,
-    /// Why it did not leave then.
+    /// Why the scheduled send failed.
     pub failure: Option<String>,
     pub created_at: i64,
-    /// It differs after every change, so that a send or a change can tell that another has come between.
+    /// Increases with every change, so that a send or an update can detect a concurrent change.
     pub updated_at: i64,
     pub content: Composition,
 }
 
 impl Hub {
-    /// Those of one persona, or all.
+    /// Returns the drafts of one persona, or of all personas.
     pub(crate) async fn agent_drafts(&self, persona: Option<String>) -> Result<Vec<AgentDraft>> {
         let filter = if persona.is_some() { "persona = ?" } else { "? IS NULL" };
         self.db.read(move |db| select(db, filter, [persona])).await
@@ -47,7 +47,7 @@ impl Hub {
         self.db.read(move |db| db.value("SELECT bytes FROM agent_draft_files WHERE id = ?", [id])).await
     }
 
-    /// Gives back the one that has its persona and its client id already, or else the new one.
+    /// Adds the draft and returns it, or returns the persona's existing draft with the same client id.
     pub(crate) async fn add_agent_draft(&self, new: AgentDraft) -> Result<AgentDraft> {
         let size = new.content.files.iter().map(|file| file.bytes.len()).sum();
         let add = move |db: &Connection| {
@@ -64,7 +64,7 @@ impl Hub {
         self.db.write_sized(size, add).await
     }
 
-    /// `None` if it has been changed, sent or deleted since it was read.
+    /// Updates the draft. Returns `None` if it has been changed, sent or deleted since it was read.
     pub(crate) async fn change_agent_draft(&self, mut draft: AgentDraft) -> Result<Option<AgentDraft>> {
         let size = draft.content.files.iter().map(|file| file.bytes.len()).sum();
         let change = move |db: &Connection| {
@@ -81,7 +81,7 @@ impl Hub {
         self.db.write_sized(size, change).await
     }
 
-    /// False if it is gone, which it also is once it has been sent.
+    /// Deletes the draft. Returns false if it has already been deleted or sent.
     pub(crate) async fn delete_agent_draft(&self, id: String) -> Result<bool> {
         Ok(self.db.write(move |db| db.run("DELETE FROM agent_drafts WHERE id = ?", [id])).await? > 0)
     }

@@ -1,4 +1,4 @@
-//! The transaction that takes a program's mail: once for each idempotency key, and within its key's budget.
+//! The transaction that queues a program's mail, once for each idempotency key and within the API key's budget.
 
 use std::time::Duration;
 
@@ -15,19 +15,19 @@ const KEYS_KEPT_MILLIS: i64 = 7 * 24 * 3_600_000;
 
 pub(crate) struct AgentSend {
     pub outbound: Outbound,
-    /// Without one it begins a thread.
+    /// The thread to send in. `None` begins a new thread.
     pub thread: Option<ThreadId>,
     pub message_id: String,
     pub skipped: Vec<String>,
-    /// Its name in the audit log, and that of its budget.
+    /// The sender's name in the audit log, which also names the budget to charge.
     pub sender: String,
     pub recipients_per_day: Option<u32>,
     pub idempotency: Option<Idempotency>,
-    /// The id and the update time of the draft that it uses up.
+    /// The id and update time of the draft that this send consumes.
     pub draft: Option<(String, i64)>,
 }
 
-/// Digests of a key and of the request that bore it.
+/// The digests of an idempotency key and of the request that carried it.
 #[derive(Clone, Copy)]
 pub(crate) struct Idempotency {
     pub key: [u8; 32],
@@ -39,13 +39,13 @@ pub(crate) struct Receipt {
     pub job: MessageId,
     pub thread: String,
     pub message_id: String,
-    /// Recipients who were left out, because earlier mail to them has bounced for good.
+    /// Recipients who were left out because earlier mail to them bounced permanently.
     pub skipped: Vec<String>,
 }
 
 pub(crate) enum NotQueued {
     KeyReused,
-    /// With the number of recipients that are left.
+    /// Holds the number of recipients that the budget still allows.
     OverBudget(u32),
     DraftChanged,
 }
@@ -53,7 +53,7 @@ pub(crate) enum NotQueued {
 type Verdict = std::result::Result<Receipt, NotQueued>;
 
 impl Hub {
-    /// What has become of the request that first bore this key.
+    /// Returns the result of the first request with this idempotency key, if there was one.
     pub(crate) async fn earlier_send(&self, idempotency: Option<Idempotency>) -> Result<Option<Verdict>> {
         self.db.look_up(|db| earlier(db, idempotency)).await
     }
@@ -65,7 +65,8 @@ impl Hub {
         Ok(verdict)
     }
 
-    /// Gives `None` while the send's job is unfinished, and then the id of its draft if that waits for a person.
+    /// Returns `None` while the send's job is unfinished. After that, the inner value is the id of the draft, if the
+    /// mail is waiting for approval.
     pub(crate) async fn fate_of_send(&self, job: &str) -> Result<Option<Option<String>>> {
         let sql = "SELECT (SELECT id FROM drafts WHERE message = ?1 AND state IN ('pending', 'stale'))
                    WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE id = ?1)";

@@ -1,4 +1,4 @@
-//! Who will see what a run writes. Every read that can reach a prompt takes one.
+//! The people who will see what a run writes. Every read that can reach a prompt takes an `Audience`.
 
 use super::Hub;
 use super::sql::Json;
@@ -9,26 +9,26 @@ pub type IdentityId = i64;
 /// One person in an audience, or a group whose members are unknown.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
-    /// Whose memories they may be told. A group has none, nor has an address that is only provisionally linked.
+    /// The identity whose memories this member may be told. `None` for a group or a provisionally linked address.
     pub identity: Option<IdentityId>,
     /// Every address that is confirmed to reach them.
     pub contacts: Vec<Contact>,
 }
 
-/// The speaker and everyone the reply goes to, apart from admins, who never narrow it.
+/// The speaker and everyone the reply goes to. Admins are left out, since they never restrict what a run may read.
 #[derive(Clone, Debug)]
 pub struct Audience {
     members: Vec<Member>,
 }
 
-/// True of a `messages` row if each member in `:members` was party to it.
+/// An SQL condition on a `messages` row: every member in `:members` was party to the message.
 pub(super) const WAS_PARTY: &str = "NOT EXISTS (
     SELECT 1 FROM json_each(:members) member WHERE NOT EXISTS (
         SELECT 1 FROM json_each(member.value) address
         CROSS JOIN message_parties party ON party.message = messages.seq AND party.contact = address.value))";
 
 impl Hub {
-    /// The audience that may read everything. It takes the hub to make it, and a run and its tools have none.
+    /// Returns the audience that may read everything. It is a method of the hub so that runs and tools cannot call it.
     pub fn admins(&self) -> Audience {
         Audience { members: Vec::new() }
     }
@@ -40,13 +40,13 @@ impl Audience {
         Self { members }
     }
 
-    /// Admins alone, who may read everything.
+    /// Returns the audience of admins alone, who may read everything.
     #[deprecated = "use `Hub::admins`"]
     pub fn admins() -> Self {
         Self { members: Vec::new() }
     }
 
-    /// Without members, it reads only what is public.
+    /// Returns an audience of these members. An audience without members reads only what is public.
     pub fn among(mut members: Vec<Member>) -> Self {
         if members.is_empty() {
             members.push(Member { identity: None, contacts: Vec::new() });
@@ -58,7 +58,7 @@ impl Audience {
         &self.members
     }
 
-    /// The value for `:members` in [`WAS_PARTY`].
+    /// Returns the value for `:members` in [`WAS_PARTY`].
     pub(super) fn contacts(&self) -> Json<Vec<Vec<Contact>>> {
         Json(self.members.iter().map(|member| member.contacts.clone()).collect())
     }

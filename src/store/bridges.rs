@@ -1,4 +1,4 @@
-//! What bridges keep between restarts: how far they have read, and how far they have sent.
+//! The state that mailbox and chat bridges keep across restarts: read cursors and sending progress.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use super::sql::{self, Json, Sql};
 use super::{Hub, Result, now};
 use crate::envelope::Cursor;
 
-/// A mail for a Sent folder.
+/// A copy of a sent mail, to be put in a mailbox's Sent folder.
 pub struct SentCopy {
     pub parcel: String,
     pub message_id: String,
@@ -17,21 +17,21 @@ pub struct SentCopy {
 }
 
 impl Hub {
-    /// With the time since it was written.
+    /// Returns the cursor's value and the time since it was written.
     pub async fn cursor<T: DeserializeOwned + Send + 'static>(&self, key: &str) -> Result<Option<(T, Duration)>> {
         let (sql, key) = ("SELECT value, at FROM cursors WHERE key = ?", key.to_owned());
         let read = |row: &rusqlite::Row| Ok((sql::json(row, 0)?, sql::elapsed(row.get(1)?)));
         Ok(self.db.read(move |db| db.rows(sql, [key], read)).await?.pop())
     }
 
-    /// The most recently written of those whose keys begin with `prefix`.
+    /// Returns the most recently written cursors whose keys begin with `prefix`.
     pub async fn cursors<T: DeserializeOwned + Send + 'static>(&self, prefix: &str, limit: u32) -> Result<Vec<T>> {
         let sql = "SELECT value FROM cursors WHERE key > ?1 AND key < ?1 || '~' ORDER BY at DESC LIMIT ?2";
         let values = (prefix.to_owned(), limit);
         self.db.read(move |db| db.rows(sql, values, |row| sql::json(row, 0))).await
     }
 
-    /// For traffic that makes no message.
+    /// Saves cursors for traffic that produces no message. Otherwise they are saved when the message is accepted.
     pub async fn advance(&self, cursors: Vec<Cursor>) -> Result<()> {
         self.db.write(move |db| advance(db, &cursors)).await
     }
@@ -61,7 +61,7 @@ impl Hub {
         Ok(self.db.read(move |db| db.rows(sql, [mailbox], copy)).await?.pop())
     }
 
-    /// The parcels that wait for a copy there, each with its Message-ID and the time since it left.
+    /// Returns the parcels yet to be copied to the Sent folder, each with its Message-ID and the time since sending.
     pub(crate) async fn waiting_sent_copies(&self, mailbox: &str) -> Result<Vec<(String, String, Duration)>> {
         let sql = "SELECT parcel, external_id, due_at FROM sent_copies CROSS JOIN outbox ON outbox.id = parcel
             WHERE mailbox = ? ORDER BY parcel";

@@ -1,4 +1,4 @@
-//! Reply budgets, which end a loop with a bot that sets no header and keep Cc from being a way to send spam.
+//! Reply budgets. These rate limits end mail loops with bots that set no header, and stop Cc from being used for spam.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::mail::Kind;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(24 * 3600);
-/// A domain may cause as many copies to others as this many senders, and a forwarder as many replies.
+/// A domain's budget for copies and a forwarder's budget for replies are this many times one sender's budget.
 const SENDERS_PER_DOMAIN: u32 = 10;
 const COPIES: &str = "copies";
 
@@ -29,19 +29,19 @@ struct Charge {
 pub struct Payer<'a> {
     pub place: &'a Place,
     pub forwarder: Option<&'a Contact>,
-    /// The sender has sent it for somebody else, as a form does.
+    /// True if the sender wrote for somebody else, as a contact form does.
     pub is_for_another: bool,
-    /// The sender's own hourly budget does not apply.
+    /// True if the sender's own hourly budget does not apply.
     pub exempt: bool,
     pub network: Option<&'a super::Network>,
 }
 
-/// Charges every budget that the reply draws on, or none, and then marks the envelope as over budget.
+/// Charges every budget that the reply draws on. If one is spent, charges none and marks the envelope as over budget.
 pub fn charge(db: &Connection, envelope: &mut Envelope, payer: &Payer, limits: &Limits) -> Result<()> {
     if envelope.message.speaker.trust == Trust::Operator {
         return Ok(());
     }
-    // A bot that answers from a new address each time begins a new thread each time, so the chain is what counts.
+    // A bot that answers from a new address each time begins a new thread each time, so limit the chain of threads too.
     if threading::depth(db, &payer.place.thread)? >= limits.thread_replies_per_day {
         envelope.handling = Handling::OverBudget(format!("threads that led to {}", payer.place.thread));
         return Ok(());
@@ -49,7 +49,7 @@ pub fn charge(db: &Connection, envelope: &mut Envelope, payer: &Payer, limits: &
     db.run("DELETE FROM budget_charges WHERE expires_at <= ?", [now()])?;
     let mut due = charges(envelope, payer, limits);
     let mut spent = first_spent(db, &due)?;
-    // Other people can spend the budgets for copies, and that must not cost the writer their own answer.
+    // Other people can exhaust the budgets for copies. Drop the Cc then, so that the writer still gets an answer.
     if let (Some(budget), Some(Route::Mail(route)), false) = (&spent, &mut envelope.route, payer.is_for_another)
         && budget.starts_with(COPIES)
         && !route.cc.is_empty()
@@ -67,7 +67,7 @@ pub fn charge(db: &Connection, envelope: &mut Envelope, payer: &Payer, limits: &
 
 fn charges(envelope: &Envelope, payer: &Payer, limits: &Limits) -> Vec<Charge> {
     let speaker = &envelope.message.speaker;
-    // Forgeries and a form's visitors draw on budgets of their own, so that they cannot silence the real person.
+    // Unproven mail and a form's visitors have separate budgets, so that they cannot silence the real person.
     let pool = match () {
         () if speaker.trust < Trust::Proven => " (unproven mail)",
         () if payer.is_for_another => " (sent for others)",
@@ -83,7 +83,7 @@ fn charges(envelope: &Envelope, payer: &Payer, limits: &Limits) -> Vec<Charge> {
     let mut charges = Vec::new();
     if !payer.exempt {
         charges.push(hourly(format!("mail from {}{pool}", speaker.contact), recipients.len().max(1) as u32));
-        // Whoever has a domain can invent any number of senders in it, and a form's visitor any address at all.
+        // Limit the domain too: its owner can invent any number of senders, and a form's visitor can type any address.
         let domain = speaker.contact.address().rsplit_once('@').and_then(|(_, domain)| organisation(domain));
         if let (Some(domain), amount @ 1..) = (domain, others.clone().count() as u32) {
             charges.push(shared(format!("{COPIES} for {domain}{pool}"), amount));
@@ -91,13 +91,13 @@ fn charges(envelope: &Envelope, payer: &Payer, limits: &Limits) -> Vec<Charge> {
         let forwarder = payer.forwarder.filter(|_| speaker.trust < Trust::Proven);
         charges.extend(forwarder.map(|forwarder| shared(format!("mail through {forwarder}"), 1)));
     }
-    // Any of these replies may go to somebody who never wrote.
+    // Replies to unproven mail may go to somebody who never wrote, so they are also limited by source network.
     if let Some(network) = payer.network.filter(|_| speaker.trust == Trust::Unproven && payer.forwarder.is_none()) {
         let (budget, amount) = (format!("unproven mail from {}", network.name), recipients.len() as u32);
         charges.push(Charge { limit: network.replies_per_hour, ..hourly(budget, amount) });
     }
     charges.extend(others.map(|recipient| hourly(format!("{COPIES} to {recipient}{pool}"), 1)));
-    // A chat is one thread for good, so there this budget is for bots alone.
+    // A chat stays one thread forever, so in a chat the thread budget applies only to bots.
     if envelope.message.kind != Kind::Person || !matches!(envelope.route, Some(Route::Chat(_))) {
         let budget = format!("thread {}", payer.place.conversation);
         charges.push(Charge { budget, amount: 1, limit: limits.thread_replies_per_day, window: DAY });

@@ -1,4 +1,4 @@
-//! Mails from one person that wait in one conversation, and are answered by the run for the last of them.
+//! Bursts: several mails from one person that are queued in one conversation. The last mail's run answers them all.
 
 use std::collections::HashMap;
 
@@ -10,8 +10,9 @@ use crate::envelope::Envelope;
 use crate::ids::MessageId;
 
 impl Hub {
-    /// The message that is next in this one's line, unless this one's run has begun to act.
-    /// A run that the operator has insisted on is left only to another such run, which nothing will hold back.
+    /// Returns the message queued next after `id` in its conversation, or `None` if the run for `id` has begun to act.
+    /// If the operator insisted on a run for `id`, the next run must be insisted on too, so that nothing can hold it
+    /// back.
     pub(crate) async fn next_in_line(&self, id: &str) -> Result<Option<(MessageId, Envelope)>> {
         let sql = "SELECT next.id, envelope FROM jobs this
                    JOIN jobs next INDEXED BY jobs_by_thread USING (thread, conversation, needs_model)
@@ -26,19 +27,19 @@ impl Hub {
         Ok(self.db.look_up(|db| db.rows(sql, values, |row| Ok((row.get(0)?, sql::json(row, 1)?)))).await?.pop())
     }
 
-    /// Leaves the message, and those that were left to it, to the run for `later`.
+    /// Records that the run for `later` answers this message, and any messages that were deferred to this one.
     pub(crate) async fn answer_with(&self, id: &str, later: MessageId) -> Result<()> {
         let (sql, id) = ("UPDATE messages SET answered_with = ?1 WHERE id = ?2 OR answered_with = ?2", id.to_owned());
         self.db.write(move |db| db.run(sql, (later, id)).map(drop)).await
     }
 
-    /// How many earlier messages have been left to this one's run.
+    /// Returns how many earlier messages were deferred to this message's run.
     pub(crate) async fn left_to(&self, id: &str) -> Result<u32> {
         let sql = "SELECT count(*) FROM messages WHERE answered_with = ?";
         Ok(self.db.look_up(|db| db.value(sql, [id])).await?.unwrap_or(0))
     }
 
-    /// For each of `messages` that was left to a later one, the id of that.
+    /// Maps each of `messages` that was deferred to a later message to the id of that later message.
     pub(crate) async fn answered_with(&self, messages: Vec<String>) -> Result<HashMap<String, String>> {
         let sql = "SELECT messages.id, answered_with FROM json_each(?) CROSS JOIN messages ON messages.id = value
                    WHERE answered_with IS NOT NULL";

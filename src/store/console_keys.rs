@@ -9,17 +9,18 @@ use super::tokens::{digest, new_secret};
 use super::{Hub, Parcel, Result, now, outbox};
 
 impl Hub {
-    /// Returns its secret.
+    /// Creates a login link for the owner, and returns its secret.
     pub async fn create_login(&self, lifetime: Duration) -> Result<String> {
         self.create_login_for(None, lifetime).await
     }
 
-    /// Without a member, it is the owner's.
+    /// Creates a login link for `member`, or for the owner if that is `None`, and returns its secret.
     pub(crate) async fn create_login_for(&self, member: Option<String>, lifetime: Duration) -> Result<String> {
         self.db.write(move |db| create(db, new_secret(), false, member, lifetime)).await
     }
 
-    /// Queues the mail that `parcel` makes of a new login's secret, unless the member has `most` unused ones already.
+    /// Creates a login link and queues the mail that `parcel` renders from its secret. Does nothing if the member
+    /// already has `most` unused links.
     pub(crate) async fn mail_login(
         &self,
         member: Option<String>,
@@ -39,7 +40,7 @@ impl Hub {
         self.db.write(write).await.map(|()| self.new_parcels.notify_one())
     }
 
-    /// Uses the login up, and returns the secret of a new session. `None` if it is unknown, used or too old.
+    /// Consumes the login link and returns a new session's secret, or `None` if the link is unknown, used or expired.
     pub async fn redeem_login(&self, secret: &str, lifetime: Duration) -> Result<Option<String>> {
         let sql = "DELETE FROM console_keys WHERE digest = ? AND NOT is_session AND expires_at > ? RETURNING member";
         let digest = digest(secret);
@@ -54,14 +55,14 @@ impl Hub {
         Ok(self.session_holder(secret).await?.is_some())
     }
 
-    /// If there is such a session: its member, or none for the owner.
+    /// Returns the session's member, `Some(None)` if it is the owner's session, or `None` if there is no such session.
     pub(crate) async fn session_holder(&self, secret: &str) -> Result<Option<Option<String>>> {
         let (sql, digest) =
             ("SELECT member FROM console_keys WHERE digest = ? AND is_session AND expires_at > ?", digest(secret));
         Ok(self.db.read(move |db| db.rows(sql, params![digest, now()], |row| row.get(0))).await?.pop())
     }
 
-    /// That session, or every session and link.
+    /// Ends the session with this secret or, given `None`, every session and login link.
     pub async fn end_sessions(&self, secret: Option<&str>) -> Result<()> {
         let digest = secret.map(digest);
         self.db

@@ -1,4 +1,4 @@
-//! A run whose calls were held goes on in a job of its own, once a person has decided about all of them.
+//! Continues a run whose tool calls were held, in a new job, once a person has decided about all of the calls.
 
 use rusqlite::{Connection, params};
 
@@ -11,11 +11,11 @@ use crate::ids::MessageId;
 const DECIDED: &str = "(The sender has written nothing new. A person has decided about your calls that waited, and \
     their results stand above. Go on from there, and write the reply that is still owed.)";
 
-/// The message `?1`, and the runs that have continued its run.
+/// A subquery for the ids of message `?1` and of the jobs that followed from it.
 const RUNS: &str = "(SELECT ?1 UNION ALL SELECT id FROM messages WHERE answers = ?1)";
 
 impl Hub {
-    /// Whether a run for the message is yet to end. It files its calls then, as waiting.
+    /// Returns whether a run for the message is unfinished. Such a run will still file its calls as held when it ends.
     pub(crate) async fn is_running_for(&self, message: &MessageId) -> Result<bool> {
         let sql = format!(
             "SELECT 1 FROM jobs WHERE id IN {RUNS} AND needs_model AND state IN ('ready', 'running', 'waiting')"
@@ -23,14 +23,14 @@ impl Hub {
         Ok(self.db.look_up(|db| db.value::<bool>(&sql, [message])).await?.is_some())
     }
 
-    /// `job` has carried out a decision. If that was the last, this queues the run that writes the reply.
+    /// Queues the run that writes the reply, if `job` has carried out the last outstanding decision about `message`.
     pub(crate) async fn continue_run(&self, message: MessageId, job: MessageId, envelope: Envelope) -> Result<()> {
         self.db.write(move |db| continue_run(db, &message, &job, &envelope)).await?;
         self.new_work.notify_one();
         Ok(())
     }
 
-    /// The held calls that this job's run goes on from, each as its message and step.
+    /// Returns the message and step of each held call that this job's run continues from.
     pub(crate) async fn continued_calls(&self, job: &str) -> Result<Vec<(String, u32)>> {
         let sql = "SELECT proposal ->> '$.call.call.message', proposal ->> '$.call.call.step'
                    FROM messages this JOIN messages run ON run.id = this.answers OR run.answers = this.answers

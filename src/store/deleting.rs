@@ -1,4 +1,4 @@
-//! Deleting chosen messages, or all that an inbox has.
+//! Deletes chosen messages, or all of an inbox's mail.
 
 use rusqlite::{Connection, ToSql};
 
@@ -9,12 +9,12 @@ use super::{History, Hub, Result, jobs, threading};
 pub(crate) enum Doomed {
     /// The ids of messages, sends and parcels.
     These(Vec<String>),
-    /// A persona's id.
+    /// Everything of the persona with this id.
     AllOf(String),
 }
 
 impl Doomed {
-    /// A condition for `messages`, `jobs` and `outbox`, with its value.
+    /// Returns an SQL condition for `messages`, `jobs` and `outbox`, and the value to bind to it.
     fn condition(&self) -> (&'static str, Box<dyn ToSql + '_>) {
         match self {
             Self::These(ids) => ("id IN (SELECT value FROM json_each(?1))", Box::new(Json(ids))),
@@ -22,7 +22,7 @@ impl Doomed {
         }
     }
 
-    /// Whether a job is at work on it, or some of it has yet to leave.
+    /// Returns whether a job is working on any of this mail, or any of it has yet to be sent.
     fn is_busy(&self, db: &Connection) -> rusqlite::Result<bool> {
         let (these, value) = self.condition();
         let sql = format!(
@@ -47,7 +47,7 @@ impl Doomed {
             threads.push(thread);
             originals.push(original);
         }
-        // One mail may have reached several personas.
+        // Keep an original that is still in use, since one mail may have reached several personas.
         let unused = "NOT EXISTS (SELECT 1 FROM messages WHERE original = originals.id)";
         db.run(&format!("DELETE FROM originals WHERE id {listed} AND {unused}"), [Json(&originals)])?;
         db.run(&format!("DELETE FROM memories WHERE message {listed}"), [Json(&ids)])?;
@@ -73,12 +73,12 @@ impl Hub {
         self.db.read(move |db| Ok(!doomed.is_busy(db)?)).await
     }
 
-    /// With their originals, and what was remembered of them. False, and nothing goes, if they are still busy.
+    /// Deletes the mail with its originals and memories. Returns false, and deletes nothing, if the mail is busy.
     pub(crate) async fn delete_mail(&self, doomed: Doomed) -> Result<bool> {
         self.db.write(move |db| if doomed.is_busy(db)? { Ok(false) } else { doomed.delete(db).map(|()| true) }).await
     }
 
-    /// All that a persona has taken with it to another gateway, its waiting work included. The people stay.
+    /// Deletes the data of a persona that was exported to another gateway, including its queued work. Identities stay.
     pub(crate) async fn delete_exported(&self, persona: String) -> Result<()> {
         let delete = move |db: &Connection| {
             Doomed::AllOf(persona.clone()).delete(db)?;

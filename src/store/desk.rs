@@ -1,4 +1,4 @@
-//! Where each thread stands with the team: its status, assignee, priority, labels and notes.
+//! The help desk's view of each thread: its status, assignee, priority, labels and notes.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,7 +12,7 @@ use super::{Hub, Parcel, Result, events, members, now, outbox};
 use crate::envelope::{Envelope, Handling};
 
 const BATCH: u32 = 500;
-/// A stale reply has been replaced, but a stale call still needs a decision.
+/// An SQL condition: a draft in the thread needs a decision. A stale call still does, but a stale reply is obsolete.
 const HAS_DRAFT: &str = "thread IN (SELECT thread FROM drafts WHERE state IN ('pending', 'stale')
     AND (state = 'pending' OR proposal -> '$.call' NOT NULL))";
 const COLUMNS: &str = "thread, persona, updated_at, status, status_at, assignee, priority, labels, reminded";
@@ -58,7 +58,7 @@ pub(crate) struct DeskRow {
     pub updated_at: i64,
     pub status_at: i64,
     pub reminded: u8,
-    /// It is only somebody's answer to a ticket.
+    /// True if the thread is only somebody's answer to a ticket.
     pub is_internal: bool,
     pub state: DeskState,
 }
@@ -72,13 +72,13 @@ pub(crate) struct TeamNote {
 
 #[derive(Clone, Default)]
 pub(crate) struct DeskFilter {
-    /// Any, if there are none.
+    /// Empty means any status.
     pub statuses: Vec<Status>,
-    /// An empty one stands for nobody.
+    /// An empty string selects unassigned threads.
     pub assignee: Option<String>,
     pub label: Option<String>,
     pub has_draft: bool,
-    /// All, if there are none.
+    /// Empty means all personas.
     pub personas: Vec<String>,
 }
 
@@ -87,7 +87,8 @@ impl DeskFilter {
         self.statuses.is_empty() && self.assignee.is_none() && self.label.is_none() && !self.has_draft
     }
 
-    /// Each condition names its parameter even where it does not apply, and only then can its index be used.
+    /// Runs a query with this filter. Unused conditions are swapped out so that SQLite can use the indexes of the rest.
+    /// Their stand-ins still name the parameters, because every bound parameter must occur in the statement.
     fn select<T>(
         &self,
         db: &Connection,
@@ -146,7 +147,7 @@ impl Hub {
         Ok(rows.into_iter().map(|row| (row.thread.clone(), row)).collect())
     }
 
-    /// Newest first, from the one that was updated at `until` on.
+    /// Returns the matching threads that were last updated at or before `until`, newest first.
     pub(crate) async fn desk_list(&self, filter: DeskFilter, until: i64, limit: u32) -> Result<Vec<DeskRow>> {
         let tail = format!("AND updated_at <= {until} ORDER BY updated_at DESC, thread DESC LIMIT {limit}");
         self.db.read(move |db| filter.select(db, COLUMNS, &tail, desk_row)).await
@@ -161,15 +162,15 @@ impl Hub {
         Ok(self.db.read(move |db| filter.select(db, "count(*)", "", |row| row.get(0))).await?.pop().unwrap_or(0))
     }
 
-    /// For each persona, a time that nothing in its history is later than.
+    /// Returns, for each persona, an upper bound on the time of the latest entry in its history.
     pub(crate) async fn latest_activity(&self) -> Result<HashMap<String, i64>> {
         let rows =
             self.db.read(|db| db.rows("SELECT * FROM persona_activity", [], |row| <(String, i64)>::try_from(row)));
         Ok(rows.await?.into_iter().collect())
     }
 
-    /// `change` says in words what it has done. If it has given the thread to somebody else, `requests` are sent, each
-    /// with the message that it quotes.
+    /// Applies `change` to the thread's state, and writes the descriptions that it returns to the audit log. If the
+    /// assignee changes, queues `requests`, each paired with the id of the message that it quotes.
     pub(crate) async fn change_desk(
         &self,
         (persona, thread): (String, String),
@@ -206,7 +207,7 @@ impl Hub {
         Ok(state)
     }
 
-    /// The same note by the same author within a minute is a second click, and changes nothing.
+    /// Adds a note and queues `notices`. The same note by the same author within a minute is ignored as a double click.
     pub(crate) async fn add_note(
         &self,
         thread: String,
@@ -232,7 +233,7 @@ impl Hub {
         self.db.look_up(|db| db.rows(sql, [thread], read)).await
     }
 
-    /// Wakes what was snoozed, and resolves what has been waiting since before `quiet_since`.
+    /// Reopens threads whose snooze has ended, and resolves threads that have been waiting since before `quiet_since`.
     pub(crate) async fn let_time_pass(&self, quiet_since: i64) -> Result<()> {
         for (from, before, to) in
             [(Status::Snoozed, now(), Status::Open), (Status::Waiting, quiet_since, Status::Resolved)]
@@ -248,7 +249,7 @@ impl Hub {
         Ok(())
     }
 
-    /// Those that have been open since before then, and have not had both of their reminders.
+    /// Returns the threads that have been open since `before` or longer, and have had fewer than two reminders.
     pub(crate) async fn open_since(&self, before: i64) -> Result<Vec<DeskRow>> {
         let sql = format!("SELECT {COLUMNS} FROM desk WHERE status = 'open' AND status_at <= ? AND reminded < 2");
         self.db.read(move |db| db.rows(&sql, [before], desk_row)).await
@@ -266,7 +267,7 @@ impl Hub {
     }
 }
 
-/// A thread that stays open keeps the time since which it has been. One that stays waiting begins its quiet anew.
+/// Sets the thread's status. A thread that stays open keeps its timestamp, but `Waiting` restarts the quiet period.
 pub(super) fn set_status(db: &Connection, thread: &str, status: Status) -> rusqlite::Result<()> {
     let before: Option<String> = db.value("SELECT status FROM desk WHERE thread = ?", [thread])?;
     let sql = "UPDATE desk SET status = ?1, status_at = ?2, reminded = 0
@@ -283,7 +284,7 @@ pub(super) fn set_status_by(db: &Connection, message: &str, status: Status) -> r
     thread.map_or(Ok(()), |thread| set_status(db, &thread, status))
 }
 
-/// Somebody has answered. That settles the thread, unless a draft still waits there or it is snoozed.
+/// Sets the thread to waiting after a reply, or to open if a draft needs a decision. A snoozed thread is left alone.
 pub(super) fn answered(db: &Connection, thread: &str) -> rusqlite::Result<()> {
     if db.value::<bool>("SELECT 1 FROM desk WHERE thread = ? AND status = 'snoozed'", [thread])?.is_some() {
         return Ok(());
@@ -293,7 +294,7 @@ pub(super) fn answered(db: &Connection, thread: &str) -> rusqlite::Result<()> {
     set_status(db, thread, if db.value::<bool>(sql, [thread])?.is_some() { Status::Open } else { Status::Waiting })
 }
 
-/// What a message that has just been accepted is, for the team.
+/// The facts about a newly accepted message that decide its thread's status.
 pub(super) struct Arrived {
     pub is_first: bool,
     pub is_spam: bool,
@@ -310,7 +311,7 @@ pub(super) fn arrived(db: &Connection, thread: &str, envelope: &Envelope, arrive
         _ if arrived.is_spam => for_first("spam"),
         _ if arrived.answers_ticket => for_first("internal"),
         Handling::TakeOver(_) => answered(db, thread),
-        // An out-of-office reply or a bounce reopens nothing.
+        // An out-of-office reply or a bounce must not reopen a thread.
         Handling::Keep(_) | Handling::Witness => for_first("resolved"),
         _ if arrived.is_first || envelope.scheduled => Ok(()),
         _ => match state_of(db, thread)?.status {

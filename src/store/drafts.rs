@@ -49,7 +49,7 @@ pub struct Draft {
 
 #[derive(Clone)]
 pub enum Decision {
-    /// `text` replaces a reply's. A stale draft is sent only with `even_if_stale`.
+    /// `text` replaces the reply's text. A stale draft is sent only with `even_if_stale`.
     Approve {
         text: Option<String>,
         even_if_stale: bool,
@@ -61,9 +61,9 @@ pub enum Decision {
 #[derive(Default)]
 pub(crate) struct Settler {
     pub who: Option<String>,
-    /// The id of the mail by which they do.
+    /// The id of the mail that carries the decision, if it came by mail.
     pub mail: Option<String>,
-    /// What they add to the reply.
+    /// Files that the approver adds to the reply.
     pub attachments: Vec<Attachment>,
 }
 
@@ -82,13 +82,13 @@ pub enum Undecided {
 }
 
 impl Hub {
-    /// Holding the same step of a job again changes nothing.
+    /// Stores a tool call as a draft. This is idempotent for each step of a job.
     pub async fn hold_call(&self, job: &str, step: usize, call: HeldCall) -> Result<()> {
         let (id, job) = (MessageId::from(job).name(Output::HeldCall(step)), job.to_owned());
         self.db.write(move |db| insert(db, &id, &job, &Ticket::generate(), &Proposal::Call(call))).await
     }
 
-    /// Those that wait for a decision, or with `all` every one; oldest first.
+    /// Returns the drafts that wait for a decision or, with `all`, every draft. The oldest comes first.
     pub async fn drafts(&self, all: bool) -> Result<Vec<Draft>> {
         let filter = if all { "true" } else { "state IN ('pending', 'stale')" };
         self.db.read(move |db| select(db, filter, [])).await
@@ -104,7 +104,7 @@ impl Hub {
         self.db.read(move |db| select(db, "message = ?", [message])).await
     }
 
-    /// Those that wait for a decision.
+    /// Returns the thread's drafts that wait for a decision.
     pub async fn drafts_in(&self, thread: &str) -> Result<Vec<Draft>> {
         let thread = thread.to_owned();
         self.db.read(move |db| select(db, "thread = ? AND state IN ('pending', 'stale')", [thread])).await
@@ -119,25 +119,25 @@ impl Hub {
         Ok(self.db.read(move |db| select(db, "ticket = ?", [Name(ticket)])).await?.pop())
     }
 
-    /// The id of the job that its approval has queued.
+    /// Returns the id of the job that was queued when the draft was approved.
     pub async fn sequel_of(&self, draft: &Draft) -> Result<Option<String>> {
         let (envelope, id) = (draft.envelope.clone(), draft.id.clone());
         let find = move |db: &Connection| match work::queued_for(db, &envelope.persona, id.as_bytes())? {
-            // Release 0.1.0 queued an approval as it did a message.
+            // Release 0.1.0 queued an approval under a message's kind of dedupe key.
             None => db.value("SELECT id FROM messages WHERE dedupe_key = ?", [dedupe_key(id.as_bytes(), &envelope)]),
             found => Ok(found),
         };
         self.db.read(find).await
     }
 
-    /// The reply that was drafted for this message, by its run or by another agent.
+    /// Returns the reply that was drafted for this message, by its run or by another agent.
     pub(crate) async fn drafted_reply(&self, message: &str) -> Result<Option<Draft>> {
         let filter = "message IN (SELECT ?1 UNION ALL SELECT id FROM messages WHERE answers = ?1)
                       AND proposal -> '$.reply' IS NOT NULL";
         Ok(self.db.look_up(|db| select(db, filter, [message])).await?.pop())
     }
 
-    /// What programs have sent, and a person has yet to decide about.
+    /// Returns the mail from programs that still waits for approval.
     pub(crate) async fn held_agent_mail(&self) -> Result<Vec<Draft>> {
         self.db.read(|db| select(db, "state IN ('pending', 'stale') AND agent_mail NOT NULL", [])).await
     }
@@ -147,7 +147,7 @@ impl Hub {
         Ok(self.db.read(move |db| db.value(sql, [])).await?.unwrap_or(0))
     }
 
-    /// `by` is the mail that asks for it; asking again by the same mail succeeds and does nothing.
+    /// Approves or rejects a draft. `by` is the mail that carries the decision; repeating it succeeds and does nothing.
     pub async fn decide(
         &self,
         id: &str,
@@ -157,13 +157,13 @@ impl Hub {
         self.settle_draft(id, decision, Settler { mail: by, ..Settler::default() }).await
     }
 
-    /// What the checks have found in it.
+    /// Returns the faults that the checks found in the draft.
     pub(crate) async fn faults_of(&self, draft: &str) -> Result<Vec<Fault>> {
         let faults = self.db.look_up(|db| db.value("SELECT faults FROM drafts WHERE id = ?", [draft])).await?;
         Ok(faults.map(|Json(faults)| faults).unwrap_or_default())
     }
 
-    /// By the ids of the drafts.
+    /// Returns who decided about each of these drafts, keyed by draft id.
     pub(crate) async fn settlers(&self, drafts: Vec<String>) -> Result<HashMap<String, String>> {
         let sql =
             "SELECT id, settled_by FROM drafts WHERE id IN (SELECT value FROM json_each(?)) AND settled_by NOT NULL";
@@ -234,7 +234,7 @@ fn decide(
         return Ok(Ok(()));
     }
     let Some(draft) = select(db, "id = ?", [id])?.pop() else { return Ok(Err(Undecided::Unknown)) };
-    // Another agent's draft was made by a job of its own, which knows the message that it answers.
+    // Another agent's draft belongs to a send job, whose `answers` column names the original message.
     let sql = "SELECT coalesce(answers, id) FROM messages WHERE id = ?";
     let (message, envelope) = (db.value(sql, [&draft.message])?, draft.envelope);
     let (is_call, mut is_edited) = (matches!(draft.proposal, Proposal::Call(_)), false);
@@ -258,7 +258,7 @@ fn decide(
                 Said { text: text.unwrap_or(said.text), attachments: [said.attachments, attachments].concat(), ..said };
             let mut outbound = Outbound::answering(message, &envelope, said);
             if let Some(Json(mut asked)) = agent_mail {
-                // The HTML would still say what the approver has taken out.
+                // Drop the HTML version, which would still contain what the approver has edited out.
                 if is_edited {
                     (asked.form.html, asked.form.content_ids) = (None, Vec::new());
                 }
@@ -274,7 +274,7 @@ fn decide(
     )?;
     let (action, verdict) = match () {
         () if is_call => ("a tool call", None),
-        // Clearing away a draft that newer mail has overtaken says nothing of its quality.
+        // Rejecting a stale draft says nothing about its quality, so it is not counted.
         () if is_rejected => ("a draft", (draft.state == DraftState::Pending).then_some(Verdict::Rejected)),
         () if is_edited => ("a draft, with changes", Some(Verdict::Edited)),
         () => ("a draft", Some(Verdict::AsWritten)),

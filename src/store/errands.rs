@@ -1,4 +1,4 @@
-//! Errands, and the runs that they set going. Each change is one transaction with the mail or the run that it causes.
+//! Errands and the runs that they start. Each change is committed together with the mail or the run that it causes.
 
 use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Params, Row, params};
@@ -13,14 +13,14 @@ use crate::mail::reply_subject;
 use crate::ticket::Ticket;
 
 const MAX_CHASES: u32 = 2;
-/// An errand that ends sooner is chased after a third of the time that it has left.
+/// Milliseconds until outsiders are reminded, capped at a third of the errand's remaining time.
 const CHASE_AFTER: i64 = 2 * 24 * 3600 * 1000;
-/// What the trust of a run rests on when the errand itself has set it going.
+/// The speaker's `evidence` in a run that the errand itself has started.
 const BY_ERRAND: &str = "set going by an errand";
 const BEGIN: &str = "(They have not written. Your errand begins: write your first mail to them now.)";
 const CHASE: &str = "(They have written nothing new. Remind them kindly, unless you wait for nothing from them.)";
 const ANSWERED: &str = "(They have written nothing new. Your principal has answered your question. Go on with that.)";
-/// Among several outsiders, a question may hold what one of them wrote alone.
+/// SQL for a question's text. It is left out if there are several outsiders, since it may quote one's private mail.
 const QUESTION: &str = "iif(json_array_length(terms, '$.outsiders') = 1,
     'Question: ' || (envelope ->> '$.message.headers[0][1]') || char(10), '')";
 const IS_LIVE: &str = "state IN ('proposed', 'open')";
@@ -28,7 +28,7 @@ const IS_LIVE: &str = "state IN ('proposed', 'open')";
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ErrandState {
-    /// It waits for its principal's confirmation.
+    /// The errand waits for its principal's confirmation.
     Proposed,
     Open,
     Done,
@@ -45,7 +45,7 @@ pub(crate) struct Terms {
     pub outsiders: Vec<Contact>,
     pub brief: String,
     pub tools: Vec<String>,
-    /// Where the mail goes that no outsider has prompted.
+    /// The route for mail that is not a reply to an outsider.
     pub route: MailRoute,
 }
 
@@ -59,7 +59,7 @@ pub(crate) struct Errand {
     pub terms: Terms,
     pub ends_at: DateTime<Utc>,
     pub outcome: Option<String>,
-    /// What the principal has answered to questions. It counts as part of the brief.
+    /// The principal's answers to questions. They count as part of the brief.
     pub answers: Vec<String>,
     pub awaits_answer: bool,
 }
@@ -70,7 +70,7 @@ pub(crate) struct Question {
     pub ticket: Ticket,
     pub message: String,
     pub text: String,
-    /// That of the run which asks.
+    /// The envelope of the run that asks the question.
     pub envelope: Envelope,
 }
 
@@ -79,7 +79,7 @@ impl Errand {
         envelope.scheduled && envelope.message.speaker.evidence == BY_ERRAND
     }
 
-    /// The first outsider stands as its speaker, so that it reads no more than they may.
+    /// Builds the envelope for a run. The first outsider is its speaker, so that the run reads no more than they may.
     fn envelope(&self, route: MailRoute, text: &str) -> Option<Envelope> {
         let (subject, route) = (route.subject.clone(), Route::Mail(route));
         let parties = route.recipients();
@@ -91,7 +91,7 @@ impl Errand {
 }
 
 impl Hub {
-    /// Adds them once. Proposed ones come with the mail that asks for confirmation.
+    /// Adds the errands, idempotently. For proposed errands, `request` is the mail that asks for confirmation.
     pub(crate) async fn add_errands(&self, errands: Vec<Errand>, request: Option<(Ticket, Parcel)>) -> Result<()> {
         let add = move |db: &Connection| {
             let ticket = request.as_ref().map(|(ticket, _)| Name(ticket));
@@ -102,7 +102,7 @@ impl Hub {
                 if db.run(sql, params![id, message, persona, thread, Name(state), Json(terms), end, ticket])? == 0 {
                     return Ok(());
                 }
-                // In the principal's own thread, the reply to their mail opens it.
+                // An errand in the principal's own thread needs no opening run: the reply to their mail opens it.
                 match (state, thread) {
                     (ErrandState::Open, None) => open(db, errand)?,
                     (ErrandState::Open, _) => await_outsiders(db, id, 0)?,
@@ -115,19 +115,19 @@ impl Hub {
         self.change_errands(add).await
     }
 
-    /// The open errand of this thread, or of the one that it branched from. It stays open for the `job` that ends it.
+    /// Returns the open errands of this thread or its parent. An errand that `job` itself completed counts as open.
     pub(crate) async fn errand_in(&self, thread: &str, job: &str) -> Result<Vec<Errand>> {
         let filter = "thread IN (?1, (SELECT parent FROM thread_branches WHERE thread = ?1))
                       AND (state = 'open' AND ends_at > ?2 OR ended_by = ?3 AND state = 'done')";
         self.db.look_up(|db| select(db, filter, params![thread, now(), job])).await
     }
 
-    /// Newest first. Without `all`, those that have not ended.
+    /// Returns the errands that have not ended or, with `all`, every errand. The newest comes first.
     pub(crate) async fn errands(&self, all: bool) -> Result<Vec<Errand>> {
         self.db.read(move |db| select(db, if all { "true" } else { IS_LIVE }, [])).await
     }
 
-    /// Those that the ticket asks about, and whether it is a question's.
+    /// Returns the errands that the ticket refers to, and whether the ticket belongs to a question.
     pub(crate) async fn errands_with(&self, ticket: &Ticket) -> Result<(Vec<Errand>, bool)> {
         let read = |db: &Connection| {
             let asking = select(db, "id = (SELECT errand FROM errand_questions WHERE ticket = ?)", [Name(ticket)])?;
@@ -143,12 +143,12 @@ impl Hub {
         self.change_errands(confirm).await
     }
 
-    /// An outsider has written, so the wait for them begins anew.
+    /// Restarts the reminder timer, because an outsider has written.
     pub(crate) async fn hear_outsider(&self, id: String) -> Result<()> {
         self.change_errands(move |db| await_outsiders(db, &id, 0)).await
     }
 
-    /// False if it had ended before, other than by the same job. `report` is for its principal.
+    /// Ends the errand and queues `report` for its principal. Returns false if something other than `job` has ended it.
     pub(crate) async fn end_errand(
         &self,
         id: String,
@@ -173,7 +173,7 @@ impl Hub {
         self.change_errands(end).await
     }
 
-    /// Asks once for each id. False if the errand has had its `limit` of questions.
+    /// Queues a question to the principal, idempotently. Returns false if the errand has had `limit` questions.
     pub(crate) async fn ask_principal(
         &self,
         errand: &Errand,
@@ -199,7 +199,7 @@ impl Hub {
         self.change_errands(ask).await
     }
 
-    /// `by` is the principal's message. A further answer is added as a correction.
+    /// Records the answer in the principal's message `by`, and queues a run. A later answer is added as a correction.
     pub(crate) async fn answer_question(&self, ticket: Ticket, answer: String, by: String) -> Result<()> {
         let record = move |db: &Connection| {
             let sql = "UPDATE errand_questions SET answer = coalesce(answer || char(10) || 'Corrected later: ', '') || ?1,
@@ -215,7 +215,7 @@ impl Hub {
         self.change_errands(record).await
     }
 
-    /// The errand that next needs a chase or its end, and when.
+    /// Returns the errand that is next due for a reminder or for expiry, and its due time.
     pub(crate) async fn next_errand_due(&self) -> Result<Option<(Errand, DateTime<Utc>)>> {
         let read = |db: &Connection| {
             let sql = format!("SELECT id, due_at FROM errands WHERE {IS_LIVE} ORDER BY due_at LIMIT 1");
@@ -225,7 +225,8 @@ impl Hub {
         self.db.read(read).await
     }
 
-    /// Outsiders are not chased for what the principal has yet to answer, or while a mail to them waits for approval.
+    /// Queues a run that reminds the outsiders. It is skipped while the principal owes an answer, or the thread has a
+    /// pending draft, a hand-off or a job.
     pub(crate) async fn chase(&self, errand: Errand) -> Result<()> {
         let chase = move |db: &Connection| {
             let chases = db.value::<u32>("SELECT chases + 1 FROM errands WHERE id = ?", [&errand.id])?.unwrap_or(0);
@@ -283,7 +284,7 @@ fn open(db: &Connection, errand: &Errand) -> rusqlite::Result<()> {
 /// Queues a run in the errand's thread, and returns that thread.
 fn set_going(db: &Connection, errand: &Errand, text: &str, cause: &str) -> rusqlite::Result<Option<String>> {
     let mut route = errand.terms.route.clone();
-    // A mail that cites the first one stands below it in the outsider's mail program.
+    // Cite the first mail, so that the outsider's mail client shows both in one thread.
     let sql = "SELECT external_id FROM outbox WHERE job = ? AND purpose = 'reply'";
     if let (None, Some(first)) = (&route.in_reply_to, db.value(sql, [&errand.thread])?) {
         (route.in_reply_to, route.subject) = (Some(first), reply_subject(&route.subject));
@@ -293,7 +294,7 @@ fn set_going(db: &Connection, errand: &Errand, text: &str, cause: &str) -> rusql
     Ok(Some(work::queue_run(db, &envelope, place, (&errand.message, None), cause)?.to_string()))
 }
 
-/// An errand whose only outsider cannot be reached is due to end now.
+/// Makes the errand in the job's thread expire now, if the unreachable `outsider` is its only one.
 pub(super) fn give_up_on(db: &Connection, job: &str, outsider: &Contact) -> rusqlite::Result<()> {
     let sql = "UPDATE errands SET ends_at = ?1, due_at = ?1, outcome = 'Mail to them could not be delivered.'
                WHERE thread = (SELECT thread FROM messages WHERE id = ?2) AND state = 'open'

@@ -12,16 +12,16 @@ use crate::envelope::{Contact, Envelope, new_id};
 /// Standard Webhooks asks for small payloads.
 const TEXT_BYTES: usize = 16 << 10;
 
-/// The row that an event tells of, and is erased with.
+/// The row that an event is about. The event is erased with that row.
 #[derive(Clone, Copy)]
 enum About<'a> {
     Message(&'a str),
     Parcel(&'a str),
-    /// By its latest message.
+    /// A thread is represented by its latest message.
     Thread(&'a str),
 }
 
-/// The payload's data is the row's id, persona and thread, and the fields of the object that `details` gives.
+/// Queues the event for each subscribed hook. Its data is the row's id, persona and thread, plus `details`.
 fn raise(
     db: &Connection,
     event: impl serde::Serialize + Copy,
@@ -101,7 +101,7 @@ pub(super) fn handed_off(db: &Connection, id: &str, colleague: &Contact) -> Resu
     raise(db, Event::HandOff, About::Message(id), || Ok(json!({"to": colleague})))
 }
 
-/// `by` is absent if mail, a run or time has changed it.
+/// Raises the event for a changed thread. `by` is `None` if a mail, a run or a timer made the change.
 pub(super) fn thread_updated(
     db: &Connection,
     thread: &str,
@@ -115,13 +115,13 @@ pub(super) fn thread_updated(
     })
 }
 
-/// One recipient's copy has been handed over or, with a `failure`, has failed for good.
+/// Raises the event for one recipient's copy, which was handed over or, given a `failure`, has failed permanently.
 pub(super) fn delivery_ended(db: &Connection, parcel: &str, recipient: &Contact, failure: Option<&str>) -> Result<()> {
     if failure.is_some() {
         activity::count_failure(db)?;
         undelivered::leave_out_of_summaries(db, parcel)?;
     }
-    // A notice that a hook is failing must not become an event for it.
+    // Notices raise no events. Otherwise a notice about a failing hook would call that hook again.
     if db.value::<bool>("SELECT purpose = 'notice' FROM outbox WHERE id = ?", [parcel])? == Some(true) {
         return Ok(());
     }

@@ -22,7 +22,7 @@ pub struct FollowUp {
 }
 
 impl Hub {
-    /// Sets it for the run of `message`, once for each id. Returns when it is due, or `None` if the quota is spent.
+    /// Schedules a follow-up to `message`, idempotently. Returns its due time, or `None` if the quota is spent.
     pub async fn set_follow_up(&self, message: &str, follow_up: FollowUp, quota: u32) -> Result<Option<DateTime<Utc>>> {
         let message = message.to_owned();
         let set = move |db: &Connection| {
@@ -30,7 +30,7 @@ impl Hub {
             if let Some(set_before) = db.value("SELECT due_at FROM follow_ups WHERE id = ?", [&id])? {
                 return Ok(DateTime::from_timestamp_millis(set_before));
             }
-            // Forgeries have a quota of their own, so that they cannot spend the real person's.
+            // Unproven mail has a separate quota, so that a forger cannot use up the real person's.
             let key = format!("{persona} {speaker} {}", envelope.message.speaker.trust >= Trust::Proven);
             if db.value("SELECT count(*) FROM follow_ups WHERE quota = ?", [&key])? >= Some(quota) {
                 return Ok(None);
@@ -43,7 +43,7 @@ impl Hub {
         Ok(due_at)
     }
 
-    /// Soonest first.
+    /// Returns the pending follow-ups, soonest first.
     pub async fn follow_ups(&self, persona: Option<String>, limit: u32) -> Result<Vec<FollowUp>> {
         let sql = "SELECT follow_ups.id, persona, thread, speaker, due_at, note, envelope
                    FROM follow_ups CROSS JOIN messages ON messages.id = message
@@ -51,7 +51,7 @@ impl Hub {
         self.db.read(move |db| db.rows(sql, params![persona, limit], follow_up)).await
     }
 
-    /// False if there is none of that id.
+    /// Removes the follow-up. Returns false if it does not exist.
     pub async fn remove_follow_up(&self, id: &str) -> Result<bool> {
         let id = id.to_owned();
         Ok(self.db.write(move |db| db.run("DELETE FROM follow_ups WHERE id = ?", [id])).await? > 0)

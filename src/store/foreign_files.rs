@@ -1,4 +1,4 @@
-//! Digests of the files that were written under somebody else's influence.
+//! Digests of the files written by runs that somebody other than an admin may have steered.
 
 use rusqlite::Connection;
 

@@ -1,4 +1,4 @@
-//! Questions that runs could not answer, until somebody closes them.
+//! Questions that runs could not answer. They are kept until somebody closes them.
 
 use rusqlite::{Connection, Row, params};
 
@@ -10,12 +10,12 @@ pub(crate) struct Gap {
     pub persona: String,
     pub thread: String,
     pub question: String,
-    /// Packed, if the present embedding model has made one.
+    /// The question's packed embedding, if the current embedding model has made one.
     pub vector: Option<Vec<u8>>,
 }
 
 impl Hub {
-    /// The latest ones, newest first.
+    /// Returns the latest gaps, newest first.
     pub(crate) async fn gaps(&self, model: String, limit: u32) -> Result<Vec<Gap>> {
         let sql = "SELECT gaps.id, persona, thread, question, iif(model = ?, vector, NULL)
                    FROM gaps CROSS JOIN messages ON messages.id = message ORDER BY gaps.id DESC LIMIT ?";

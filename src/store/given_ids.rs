@@ -1,4 +1,4 @@
-//! The ids that smarthosts give our mail. Where one has replaced our Message-ID, it is all that an answer can cite.
+//! The ids that smarthosts assign to our mail. If a smarthost replaces our Message-ID, a reply can cite only its id.
 
 use rusqlite::Connection;
 
@@ -19,7 +19,7 @@ impl Hub {
     }
 }
 
-/// Puts our own Message-ID wherever the arrival cites one that a smarthost has made of it.
+/// Replaces each smarthost id that the arrival cites with our own Message-ID.
 pub(super) fn translate(db: &Connection, arrival: &mut Arrival) -> rusqlite::Result<()> {
     let returned = arrival.bounce.iter_mut().flat_map(|bounce| &mut bounce.cited_ids);
     let answered = arrival.envelopes.iter_mut().filter_map(|envelope| envelope.message.in_reply_to.as_mut());
@@ -31,7 +31,7 @@ pub(super) fn translate(db: &Connection, arrival: &mut Arrival) -> rusqlite::Res
     Ok(())
 }
 
-/// `None` also for an id that a server has given to several mails, since that tells nothing.
+/// Returns our Message-ID for a smarthost's id, or `None` if that id is unknown or was given to several mails.
 pub(super) fn our_id(db: &Connection, cited: &str) -> rusqlite::Result<Option<String>> {
     let Some((given, _)) = cited.trim_start_matches('<').split_once('@') else { return Ok(None) };
     let sql = "SELECT external_id FROM given_ids JOIN outbox ON outbox.id = parcel WHERE given_ids.id = ? LIMIT 2";

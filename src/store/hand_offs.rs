@@ -19,7 +19,7 @@ use crate::work::Outbound;
 pub struct Handing {
     pub colleague: Contact,
     pub ticket: Ticket,
-    /// It begins the hand-off, and is not just one more message during it.
+    /// True if this message begins the hand-off, and false if the hand-off was already in effect.
     pub begins: bool,
 }
 
@@ -40,12 +40,12 @@ pub(crate) struct HandOffRow {
 }
 
 impl Hub {
-    /// The colleague who has the thread, or one of its conversations, if one has.
+    /// Returns the colleague who has taken over the thread or one of its conversations, if any.
     pub async fn handed_to(&self, thread: &str) -> Result<Option<Contact>> {
         Ok(self.hand_offs_in(thread).await?.into_iter().next().map(|hand_off| hand_off.to))
     }
 
-    /// That of the whole thread comes first.
+    /// Returns the thread's hand-offs. A hand-off of the whole thread comes first.
     pub(crate) async fn hand_offs_in(&self, thread: &str) -> Result<Vec<HandOffRow>> {
         let sql = "SELECT colleague, hand_offs.conversation = ?1 AS whole, speaker FROM hand_offs JOIN messages ON id = message
                    WHERE hand_offs.thread = ?1 ORDER BY whole DESC, at";
@@ -56,7 +56,7 @@ impl Hub {
         self.db.look_up(|db| db.rows(sql, [thread], read)).await
     }
 
-    /// The colleague who has the conversation of this message, if one has.
+    /// Returns the colleague who has taken over this message's conversation, if any.
     pub(crate) async fn colleague_for(&self, message: &str) -> Result<Option<Contact>> {
         self.db.look_up(|db| colleague_for(db, message)).await
     }
@@ -70,7 +70,7 @@ impl Hub {
         Ok(self.handed_message(ticket).await?.map(|(_, handed)| handed))
     }
 
-    /// The message that was passed on under this ticket.
+    /// Returns the message that was passed on under this ticket.
     pub(crate) async fn handed_message(&self, ticket: Ticket) -> Result<Option<(MessageId, Handed)>> {
         let sql = "SELECT id, colleague, thread, envelope FROM handed_messages JOIN messages ON id = message
                    WHERE ticket = ?";
@@ -81,7 +81,7 @@ impl Hub {
         Ok(self.db.read(move |db| db.rows(sql, [Name(ticket)], read)).await?.pop())
     }
 
-    /// Queues the colleague's answer, once for each mail `by` which they give one.
+    /// Queues the colleague's answer, once for each mail `by` that carries an answer.
     #[deprecated = "it does not record which message is answered; use `operations::replies::reply_to`"]
     pub async fn pass_back(&self, Handed { thread, envelope, .. }: Handed, said: Said, by: &str) -> Result<()> {
         self.send(Outbound::answering(None, &envelope, said), Some(thread.as_str().into()), by.into()).await.map(drop)
@@ -95,13 +95,13 @@ impl Hub {
         Ok(())
     }
 
-    /// Gives the thread back to the persona. False if it had it.
+    /// Gives the thread back to the persona. Returns false if it was not handed off.
     pub async fn resume_thread(&self, thread: &str) -> Result<bool> {
         let thread = thread.to_owned();
         Ok(self.db.write(move |db| db.run("DELETE FROM hand_offs WHERE thread = ?", [thread])).await? > 0)
     }
 
-    /// Gives the conversation of this message back to the persona, and leaves the others of its thread as they are.
+    /// Gives this message's conversation back to the persona. Hand-offs of other side conversations stay.
     pub(crate) async fn resume_conversation(&self, message: MessageId) -> Result<()> {
         let sql = "DELETE FROM hand_offs WHERE conversation IN (
             SELECT conversation FROM messages WHERE id = ?1 UNION SELECT thread FROM messages WHERE id = ?1)";
@@ -119,7 +119,7 @@ pub(super) fn colleague_in(db: &Connection, place: &Place) -> rusqlite::Result<O
     Ok(db.rows(sql, params![place.thread, place.conversation], |row| sql::name(row, 0))?.pop())
 }
 
-/// Messages that wait there for a model or for tokens need neither any more.
+/// Begins a hand-off. The conversation's jobs that wait for a model or for tokens go on without a model.
 pub(super) fn begin(db: &Connection, place: &Place, message: &str, colleague: &Contact) -> rusqlite::Result<()> {
     let sql = "INSERT OR REPLACE INTO hand_offs (conversation, thread, message, colleague, at) VALUES (?, ?, ?, ?, ?)";
     db.run(sql, params![place.conversation, place.thread, message, colleague, now()])?;
@@ -134,7 +134,7 @@ pub(super) fn begin(db: &Connection, place: &Place, message: &str, colleague: &C
 pub(super) fn record(db: &Connection, job: &str, handing: &Handing) -> rusqlite::Result<()> {
     let Handing { colleague, ticket, begins } = handing;
     if let (true, Some(mut place)) = (*begins, place_of(db, job)?) {
-        // A form's visitor stays with the colleague when they go on to write from their own address.
+        // Hand off the whole thread, so that it covers a form's visitor who later writes from their own address.
         if threading::lacks_proven_writer(db, &place.thread)? {
             place.conversation = place.thread.main_conversation();
         }

@@ -1,4 +1,4 @@
-//! Open `temporal.db` files, bounded so that many personas fit in few file handles.
+//! An LRU cache of open `temporal.db` files, so that many personas need only a few file handles.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use super::snapshot::HISTORY_FILE;
 use super::{Error, History, Result, TEMPORAL_MIGRATIONS};
 
 const OPEN_FILES: NonZeroUsize = NonZeroUsize::new(32).unwrap();
-/// Each takes a thread, and each thread keeps memory of its own.
+/// Limits how many files are opened at once, since each takes a blocking thread with memory of its own.
 const OPENING_AT_ONCE: usize = 4;
 
 pub struct Histories {
@@ -25,7 +25,7 @@ impl Histories {
         Self { memory_folder, open: Mutex::new(LruCache::new(OPEN_FILES)), opening: Semaphore::new(OPENING_AT_ONCE) }
     }
 
-    /// Creates the file if the persona has none yet.
+    /// Returns the persona's history, and creates its file if there is none yet.
     pub async fn of(&self, persona: &str) -> Result<History> {
         if let Some(history) = self.open.lock().await.get(persona) {
             return Ok(history.clone());
@@ -41,7 +41,7 @@ impl Histories {
                 None => (history.clone(), open.push(persona.into(), history).map(|(_, oldest)| oldest)),
             }
         };
-        // Closing a database waits for the disk.
+        // Closing a database blocks on the disk, so do it on a blocking thread.
         tokio::task::spawn_blocking(|| drop(displaced)).await.ok();
         Ok(history)
     }
@@ -56,12 +56,12 @@ impl Histories {
         tokio::task::spawn_blocking(remove).await?
     }
 
-    /// Those that are open, which are those that were used last.
+    /// Returns the open histories, which are the most recently used ones.
     pub async fn in_use(&self) -> Vec<History> {
         self.open.lock().await.iter().map(|(_, history)| history.clone()).collect()
     }
 
-    /// Ids of the personas that have a history, deleted ones included.
+    /// Returns the ids of the personas that have a history, including deleted personas.
     pub fn personas(&self) -> Vec<String> {
         let folders = std::fs::read_dir(&self.memory_folder).into_iter().flatten().flatten();
         let with_history = folders.filter(|folder| folder.path().join(HISTORY_FILE).exists());

@@ -11,7 +11,7 @@ use super::{Audience, Result, Shelf};
 use crate::envelope::{Contact, Message};
 use crate::ids::{MessageId, Output, ThreadId};
 
-/// The thread list names this many; each message keeps all of its own.
+/// A thread lists at most this many participants. Each message still records all of its own parties.
 const LISTED_PARTICIPANTS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -25,12 +25,12 @@ pub enum Direction {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
-    /// The id of the accepted message, or of the parcel that carried it.
+    /// The id of the accepted message or, for an outbound message, of its parcel.
     pub id: String,
     pub thread: String,
     pub direction: Direction,
     pub at: i64,
-    /// Why it got no run.
+    /// Why the message got no run.
     pub set_aside: Option<String>,
     pub message: Message,
 }
@@ -47,23 +47,23 @@ pub struct Thread {
     pub updated_at: DateTime<Utc>,
 }
 
-/// Where something that was sent came from.
+/// Links an outbound record to its origin.
 #[derive(Clone, Default)]
 pub(crate) struct Relation {
-    /// The job that sent it.
+    /// The job that sent the record.
     pub job: Option<MessageId>,
-    /// The message that it is the reply to.
+    /// The message that the record replies to.
     pub answers: Option<MessageId>,
 }
 
-/// A record with what history knows about it.
+/// A record with its relation.
 pub(crate) struct Filed {
     pub record: Record,
     pub relation: Relation,
 }
 
 impl Record {
-    /// Such as a follow-up that is due. It bears its conversation's speaker, who has not written it.
+    /// Returns whether the gateway wrote this in the speaker's name, as it does for a due follow-up.
     pub(crate) fn is_prompted_by_gateway(&self) -> bool {
         self.direction == Direction::Synthetic && self.message.speaker.trust != crate::envelope::Trust::Operator
     }
@@ -79,7 +79,7 @@ pub(super) const RECORD: &str = "id, thread, direction, at, set_aside, content";
 pub(super) const FILED: &str = "id, thread, direction, at, set_aside, content, job, answers, seq";
 
 impl History {
-    /// Filing a record again replaces it.
+    /// Writes the records to history. Filing a record again replaces it.
     pub async fn file(&self, records: Vec<Record>) -> Result<()> {
         let related = |record: Record| {
             let job = MessageId::that_named(&record.id);
@@ -89,14 +89,14 @@ impl History {
         self.file_related(records.into_iter().map(related).collect()).await
     }
 
-    /// As [`Self::file`], for a caller who knows where each came from.
+    /// Works like [`Self::file`], but takes each record's relation instead of deriving it from the id.
     pub(crate) async fn file_related(&self, records: Vec<(Record, Relation)>) -> Result<()> {
         self.db
             .write(move |db| records.iter().try_for_each(|(record, relation)| file(db, record, relation, false)))
             .await
     }
 
-    /// Files those that are not here yet, for the operator's eyes only until their jobs file them again.
+    /// Files the missing records as pending. Only the operator sees them until their jobs file them again.
     pub(super) async fn file_pending(&self, records: Vec<Filed>) -> Result<()> {
         let file_new = move |db: &Connection| {
             for Filed { record, relation } in &records {
@@ -109,7 +109,7 @@ impl History {
         self.db.write(file_new).await
     }
 
-    /// A person has answered the message, so it is part of its conversation, whatever it was set aside for.
+    /// Clears the message's `set_aside` reason. A person has answered it, so it is now part of its conversation.
     pub(crate) async fn take_up(&self, id: MessageId) -> Result<()> {
         let take_up = move |db: &Connection| {
             let sql = "UPDATE messages SET set_aside = NULL WHERE id = ? AND set_aside IS NOT NULL RETURNING thread";
@@ -119,13 +119,13 @@ impl History {
         self.db.write(take_up).await
     }
 
-    /// The thread's latest messages that `audience` may be shown, oldest first.
+    /// Returns the thread's latest messages that `audience` may be shown, oldest first.
     pub async fn turns(&self, thread: &str, audience: &Audience, limit: u32) -> Result<Vec<Record>> {
         let filed = self.turns_in(vec![thread.into()], audience, limit).await?;
         Ok(filed.into_iter().map(|filed| filed.record).collect())
     }
 
-    /// As [`Self::turns`], for several threads together.
+    /// Works like [`Self::turns`] across several threads.
     pub(crate) async fn turns_in(&self, threads: Vec<ThreadId>, audience: &Audience, limit: u32) -> Result<Vec<Filed>> {
         let members = audience.contacts();
         let sql = format!(
@@ -145,7 +145,7 @@ impl History {
         self.db.read(read).await
     }
 
-    /// For the operator: the first reply to this message, or what the job with this id has sent as one.
+    /// Returns the first reply to the message `id`, or the reply that the job `id` sent. For the operator only.
     pub(crate) async fn reply_to(&self, id: &str) -> Result<Option<Filed>> {
         let sql =
             format!("SELECT {FILED} FROM messages WHERE answers = ?1 OR job = ?1 AND id = ?2 ORDER BY seq LIMIT 1");
@@ -153,24 +153,24 @@ impl History {
         Ok(self.db.read(move |db| db.rows(&sql, values, filed)).await?.pop())
     }
 
-    /// For the operator: everything in the thread.
+    /// Returns all of the thread's messages. For the operator only.
     pub async fn transcript(&self, thread: &str) -> Result<Vec<Record>> {
         self.latest(thread, usize::MAX).await
     }
 
-    /// For the operator: the thread's last `limit` messages, oldest first.
+    /// Returns the thread's last `limit` messages, oldest first. For the operator only.
     pub async fn latest(&self, thread: &str, limit: usize) -> Result<Vec<Record>> {
         Ok(self.latest_filed(thread, limit).await?.into_iter().map(|filed| filed.record).collect())
     }
 
-    /// As [`Self::latest`], with their relations.
+    /// Works like [`Self::latest`], and includes each record's relation.
     pub(crate) async fn latest_filed(&self, thread: &str, limit: usize) -> Result<Vec<Filed>> {
         let sql = format!("SELECT {FILED} FROM messages WHERE thread = ? ORDER BY seq DESC LIMIT ?");
         let values = (thread.to_owned(), i64::try_from(limit).unwrap_or(i64::MAX));
         Ok(self.db.read(move |db| db.rows(&sql, values, filed)).await?.into_iter().rev().collect())
     }
 
-    /// For the operator: the thread's last message that is `wanted`. It reads none before that.
+    /// Returns the thread's last message that is `wanted`, without reading earlier ones. For the operator only.
     pub async fn last(&self, thread: &str, wanted: fn(&Record) -> bool) -> Result<Option<Record>> {
         let sql = format!("SELECT {RECORD} FROM messages WHERE thread = ? ORDER BY seq DESC");
         let thread = thread.to_owned();
@@ -182,7 +182,7 @@ impl History {
         self.db.read(find).await
     }
 
-    /// For the operator: the latest threads whose id starts with `prefix`, newest first.
+    /// Returns the latest threads whose id starts with `prefix`, newest first. For the operator only.
     pub async fn threads(&self, prefix: &str, limit: u32) -> Result<Vec<Thread>> {
         let prefix = prefix.to_owned();
         let sql = format!(
@@ -191,7 +191,7 @@ impl History {
         self.db.read(move |db| db.rows(&sql, params![prefix, limit], thread)).await
     }
 
-    /// For the operator.
+    /// Returns the record with this id. For the operator only.
     pub async fn record(&self, id: &str) -> Result<Option<Record>> {
         let (sql, id) = (format!("SELECT {RECORD} FROM messages WHERE id = ?"), id.to_owned());
         Ok(self.db.read(move |db| db.rows(&sql, [id], record)).await?.pop())
@@ -258,7 +258,7 @@ fn file(db: &Connection, record: &Record, relation: &Relation, pending: bool) ->
          RETURNING seq",
         params![id, thread, Name(direction), at, set_aside, Json(message), relation.job, relation.answers, pending],
     )?;
-    // The text of attachments is known only once the job has read them, and a search may have come before that.
+    // A search may have indexed the message before its job extracted the attachments' text, so index it again.
     if !message.attachments.is_empty() {
         db.run("UPDATE mail_index SET terms = ? WHERE rowid = ?", params![super::mail_search::terms(message), seq])?;
     }

@@ -1,4 +1,4 @@
-//! The queue of events that hooks have yet to take.
+//! The queue of events that have yet to be delivered to hooks.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -10,27 +10,27 @@ use super::sql::{Json, Name, Sql, after, elapsed, remaining};
 use super::{Hub, Result, now};
 use crate::config::Event;
 
-/// Not in `Hub`, because events are raised deep in transactions that hold only a connection.
+/// This is a static, not a field of `Hub`, because events are raised in transactions that have only a connection.
 static NEW_CALLS: LazyLock<watch::Sender<()>> = LazyLock::new(watch::Sender::default);
 
 pub struct HookCall {
-    /// The same in every attempt.
+    /// The id stays the same across retries.
     pub id: String,
     pub persona: String,
     pub payload: String,
-    /// This one included.
+    /// The number of attempts, including this one.
     pub attempts: u32,
     pub age: Duration,
 }
 
 pub enum HookClaim {
     Due(HookCall),
-    /// With the time until the next retry.
+    /// No call is due. Holds the time until the next retry, if there is one.
     Idle(Option<Duration>),
 }
 
 impl Hub {
-    /// Replaces what each hook is subscribed to. Calls for a hook that is gone are left to the operator.
+    /// Replaces all hook subscriptions. Waiting calls to a hook that is gone are marked as failed, for the operator.
     pub async fn subscribe_hooks(&self, subscriptions: Vec<(String, Event)>) -> Result<()> {
         self.subscribe_hooks_by_name(
             subscriptions.into_iter().map(|(hook, event)| (hook, serde_json::json!(event))).collect(),
@@ -54,12 +54,13 @@ impl Hub {
         self.db.write(replace).await.map(drop)
     }
 
-    /// Changes when this process raises an event.
+    /// Returns a receiver that is notified whenever this process raises an event.
     pub fn new_hook_calls(&self) -> watch::Receiver<()> {
         NEW_CALLS.subscribe()
     }
 
-    /// A write, so that it waits for the transaction that announced the call. The call stays due until it is settled.
+    /// Returns the hook's next due call, which stays due until it is finished or postponed. This runs as a write, so
+    /// that it waits for the transaction that announced the call.
     pub async fn claim_hook_call(&self, hook: &str) -> Result<HookClaim> {
         let hook = hook.to_owned();
         let claim = move |db: &Connection| {
@@ -75,7 +76,7 @@ impl Hub {
         self.db.write(move |db| remove(db, &id).map(drop)).await
     }
 
-    /// Without a `delay` it waits for the operator.
+    /// Schedules a retry after `delay`. Without a delay, the call is marked as failed and waits for the operator.
     pub async fn postpone_hook_call(&self, id: &str, delay: Option<Duration>, detail: &str) -> Result<()> {
         let values = (delay.map(after), detail.to_owned(), id.to_owned());
         let sql = "UPDATE hook_calls SET state = iif(?1 IS NULL, 'failed', 'waiting'), due_at = ?1, detail = ?2,

@@ -1,4 +1,4 @@
-//! Reading the TypeScript Protege's history, and taking in messages that have been dealt with elsewhere.
+//! Reads the TypeScript Protege's history, and imports messages that were already handled elsewhere.
 
 use std::path::Path;
 
@@ -14,7 +14,7 @@ use super::{Direction, History, Hub, Record, Result};
 use crate::envelope::Envelope;
 
 pub struct OldMessage {
-    /// Grows with each message that is stored.
+    /// The rowid, which increases with each stored message.
     pub row: i64,
     pub id: String,
     pub thread: String,
@@ -49,7 +49,7 @@ pub struct OldRun {
 pub struct OldHistory(Connection);
 
 impl OldHistory {
-    /// `copy` is written to.
+    /// Opens a copy of the old database. It must be a copy, because this adds indexes to it.
     pub fn open(copy: &Path) -> Result<Self> {
         let db = Connection::open(copy)?;
         db.execute_batch("CREATE INDEX by_thread ON messages (thread_id); CREATE INDEX by_call ON thread_tool_events (run_id, tool_call_id)")?;
@@ -57,7 +57,7 @@ impl OldHistory {
         Ok(Self(db))
     }
 
-    /// Oldest first.
+    /// Returns the thread ids, oldest first.
     pub fn threads(&self) -> Result<Vec<String>> {
         Ok(self.0.rows("SELECT thread_id FROM messages GROUP BY 1 ORDER BY min(rowid)", [], |row| row.get(0))?)
     }
@@ -89,7 +89,7 @@ impl OldHistory {
         Ok(self.0.rows(sql, [thread], read)?)
     }
 
-    /// Those that were made in answer to a message, and have a result.
+    /// Returns the tool calls that were made in answer to the message and have a result.
     pub fn calls(&self, message: &OldMessage) -> Result<Vec<OldCall>> {
         let sql = "SELECT call.tool_call_id, call.tool_name, call.payload_json, result.payload_json, result.created_at
             FROM thread_tool_events call JOIN thread_tool_events result USING (run_id, tool_call_id)
@@ -105,7 +105,7 @@ impl OldHistory {
         Ok(self.0.rows(sql, [&message.message_id, &message.thread], read)?)
     }
 
-    /// Those that have ended. A release without a scheduler has none.
+    /// Returns the finished scheduled runs. A database from a release without a scheduler has none.
     pub fn runs(&self) -> Vec<OldRun> {
         let sql = "SELECT name, replace(status, 'concurrency', 'overlap'), triggered_at, finished_at, error_message
             FROM responsibility_runs JOIN responsibilities ON responsibilities.id = responsibility_id
@@ -118,16 +118,16 @@ impl OldHistory {
     }
 }
 
-/// A message of the past.
+/// A message to import, which was already handled elsewhere.
 pub struct Past {
     pub record: Record,
     pub raw: Option<Vec<u8>>,
-    /// As a redelivery would have it.
+    /// The fingerprint that a redelivery of the message would have.
     pub fingerprint: Vec<u8>,
 }
 
 impl Hub {
-    /// Threads them, and knows them again if they are redelivered. It queues nothing.
+    /// Records the messages for threading and deduplication, without queueing any job.
     pub async fn take_in(&self, persona: &str, messages: Vec<Past>) -> Result<()> {
         let persona = persona.to_owned();
         self.db.write(move |db| messages.into_iter().try_for_each(|past| take_in(db, &persona, past))).await

@@ -13,18 +13,18 @@ use super::{Direction, History, Record, Result, Thread, is_spam};
 use crate::envelope::Contact;
 use crate::mail::Kind;
 
-/// A search looks at this many of the latest messages that match.
+/// A search considers at most this many of the latest matching messages.
 const MATCHES: u32 = 2000;
 
 #[derive(Clone, Default)]
 pub struct ThreadFilter {
     pub channel: Option<String>,
-    /// Each word is part of a participant's name or address, or stands with the others in one message.
+    /// Each word must be part of a participant's name or address. Words that are not must all occur in one message.
     pub query: Option<String>,
     pub ids: Option<Vec<String>>,
-    /// One of them was party to a message in it.
+    /// Selects threads in which one of these contacts was party to a message.
     pub with: Option<Vec<Contact>>,
-    /// The update time and id of the last thread of the page before.
+    /// The pagination cursor: the update time and id of the previous page's last thread.
     pub after: Option<(i64, String)>,
 }
 
@@ -58,19 +58,19 @@ pub struct Preview {
 }
 
 impl History {
-    /// Newest first.
+    /// Returns the matching threads with their previews, newest first.
     pub async fn inbox(&self, filter: ThreadFilter, limit: u32) -> Result<Vec<(Thread, Preview)>> {
         self.shelved(filter, None, limit).await
     }
 
-    /// Whether more messages have all of these words than a search looks at.
+    /// Returns whether a search for these words is truncated, because too many messages match.
     pub(crate) async fn is_search_cut(&self, query: &str) -> Result<bool> {
         let Some(terms) = all_of(query) else { return Ok(false) };
         let sql = "SELECT 1 FROM mail_index WHERE mail_index MATCH ? LIMIT 1 OFFSET ?";
         Ok(self.db.read(move |db| db.value::<bool>(sql, (terms, MATCHES))).await?.is_some())
     }
 
-    /// As [`Self::inbox`], of one shelf or of all.
+    /// Works like [`Self::inbox`], limited to one shelf if `shelf` is given.
     pub(crate) async fn shelved(
         &self,
         filter: ThreadFilter,
@@ -124,7 +124,7 @@ impl History {
     }
 }
 
-/// The threads in which each part of `query` is in a name or an address, or else with the other such parts in one message.
+/// Returns the threads that match `query`. Words that match no name or address must all occur in one message.
 fn search(db: &Connection, query: &str, among: Option<HashSet<String>>) -> rusqlite::Result<Vec<String>> {
     let (search, mut with_words) = (PeopleSearch::parse(query), HashMap::<String, HashSet<String>>::new());
     let holding = |words: &str| {

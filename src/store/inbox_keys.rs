@@ -1,4 +1,4 @@
-//! Tokens that reach inboxes and nothing else, and the secret that signs links to files.
+//! API keys that are limited to inboxes, and the secret that signs links to files.
 
 use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Params, Row, params};
@@ -7,10 +7,10 @@ use super::sql::{self, Json, Sql};
 use super::tokens::{digest, new_secret, token};
 use super::{Hub, Result, Token, now};
 
-/// Of a secret, enough to tell keys apart and far too little to guess the rest from.
+/// How much of a secret is stored in the clear: enough to tell keys apart, and far too little to guess the rest.
 const PREFIX_CHARS: usize = 14;
 
-/// A token of either kind.
+/// An API token, which may be an inbox key.
 pub(crate) struct Credential {
     pub token: Token,
     pub inbox_key: Option<InboxKey>,
@@ -25,7 +25,7 @@ pub(crate) struct InboxKey {
 }
 
 impl Hub {
-    /// Returns its secret.
+    /// Creates an inbox key and returns its secret.
     pub(crate) async fn create_inbox_key(
         &self,
         Token { name, personas, .. }: Token,
@@ -59,7 +59,7 @@ impl Hub {
         self.db.write(move |db| db.run(sql, params![label, now(), name]).map(drop)).await
     }
 
-    /// It is made when it is first needed.
+    /// Returns the secret that signs links to files, and creates it on first use.
     pub(crate) async fn link_secret(&self) -> Result<String> {
         const KEY: &str = "link secret";
         if let Some(secret) = self.state(KEY).await? {

@@ -16,15 +16,15 @@ use crate::envelope::Contact;
 pub(crate) struct Invitation {
     pub uid: String,
     pub persona: String,
-    /// Whom it was made for. They hear of the answers.
+    /// The person for whom the meeting was arranged. They are told of the attendees' answers.
     pub host: Contact,
     pub errand: Option<String>,
-    /// The persona's address. Calendars take changes only from the one that invited them.
+    /// The persona's address. Calendars accept changes only from the address that sent the invitation.
     pub organizer: Address,
     pub attendees: Vec<Address>,
-    /// By the attendee's address in lower case.
+    /// The answers, keyed by the attendee's address in lower case.
     pub answers: BTreeMap<String, String>,
-    /// It rises with each change, so that calendars keep the latest.
+    /// Increases with each change, so that calendars keep the latest version.
     pub sequence: u32,
     pub title: String,
     pub start: DateTime<Utc>,
@@ -35,13 +35,13 @@ pub(crate) struct Invitation {
 }
 
 impl Hub {
-    /// Those that have not ended yet, soonest first.
+    /// Returns the persona's meetings that have not ended yet, soonest first.
     pub(crate) async fn invitations(&self, persona: &str) -> Result<Vec<Invitation>> {
         let sql = "SELECT content FROM invitations WHERE persona = ? AND ends_at > ? ORDER BY ends_at";
         self.db.look_up(|db| db.rows(sql, params![persona, now()], |row| sql::json(row, 0))).await
     }
 
-    /// Saves it with the mail that tells of it, once for each such mail. `job` is the message that has caused it.
+    /// Saves the invitation and queues `mail`, unless that mail is already in the outbox. `job` is the causing message.
     pub(crate) async fn save_invitation(&self, job: &str, invitation: Invitation, mail: Option<Parcel>) -> Result<()> {
         let job = job.to_owned();
         let save = move |db: &Connection| {

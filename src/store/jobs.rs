@@ -12,14 +12,14 @@ use crate::envelope::{Envelope, Handling, Trust};
 use crate::ids::MessageId;
 use crate::work::Work;
 
-/// From the second crash on a job runs alone (index `jobs_suspect`), so this many leaves no doubt.
+/// A job runs alone from its second crash on (index `jobs_suspect`), so after this many it is surely the cause.
 const QUARANTINE_AFTER_CRASHES: u32 = 5;
 
 pub struct Job {
     pub id: String,
     pub thread: String,
     pub received_at: i64,
-    /// Since it was accepted, or since the operator retried it.
+    /// The time since the job was accepted, or since the operator retried it.
     pub age: Duration,
     /// Failed attempts so far.
     pub attempts: u32,
@@ -28,7 +28,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// Its message as history keeps it.
+    /// Returns the job's message as a history record.
     pub fn record(&self, set_aside: Option<String>) -> Record {
         let message = self.envelope.message.clone();
         let is_ours = self.envelope.scheduled || message.speaker.trust == Trust::Operator;
@@ -58,9 +58,9 @@ pub(crate) struct Task {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Ruling {
-    /// They have answered it themselves.
+    /// A person has answered the message.
     Answered,
-    /// It gets a run, even if its sender is blocked or its conversation is handed off.
+    /// The message gets a run, even if its sender is blocked or its conversation is handed off.
     Insisted,
 }
 
@@ -76,9 +76,9 @@ impl Task {
 pub struct Claim {
     /// Job ids with their personas.
     pub jobs: Vec<(String, String)>,
-    /// The one job claimed was in flight at two crashes; nothing may start beside it.
+    /// True if the only claimed job was running during two crashes. No other run may start beside it.
     pub alone: bool,
-    /// Until the next postponed job is due.
+    /// The time until the next postponed job is due.
     pub next_due: Option<Duration>,
 }
 
@@ -92,7 +92,7 @@ pub enum Parked {
 }
 
 impl Hub {
-    /// Marks up to `room` jobs as running, none of them `except`'s. `idle` says that no job is running now.
+    /// Marks up to `room` jobs as running, skipping the persona `except`. `idle` says that no job is running now.
     pub async fn claim(&self, room: usize, except: Option<String>, idle: bool) -> Result<Claim> {
         let claim_any = move |db: &Connection| {
             let runs = claim_runs(db, room, except.clone(), idle)?;
@@ -102,8 +102,8 @@ impl Hub {
         self.db.write(claim_any).await
     }
 
-    /// As [`Self::claim`] for the jobs that need a model. It also claims up to `other_room` of those that need none,
-    /// which may start even beside a job that runs alone.
+    /// Works like [`Self::claim`] for the jobs that need a model. It also claims up to `other_room` jobs that need
+    /// none, which may start even beside a job that runs alone.
     pub(crate) async fn claim_apart(
         &self,
         room: usize,
@@ -116,12 +116,12 @@ impl Hub {
         self.db.write(claim).await
     }
 
-    /// `None` if it has been erased meanwhile.
+    /// Returns the job, or `None` if it has been erased.
     pub async fn job(&self, id: &str) -> Result<Option<Job>> {
         Ok(self.task(id).await?.map(Task::into_job))
     }
 
-    /// `None` if it has been erased meanwhile.
+    /// Returns the task, or `None` if it has been erased.
     pub(crate) async fn task(&self, id: &str) -> Result<Option<Task>> {
         self.db.look_up(|db| load(db, id)).await
     }
@@ -131,21 +131,21 @@ impl Hub {
         self.db.write(move |db| remove(db, &id).map(drop)).await
     }
 
-    /// Later jobs of its conversation keep waiting behind it.
+    /// Counts a failed attempt and schedules a retry. Later jobs of the conversation keep waiting behind this one.
     pub async fn postpone_job(&self, id: &str, delay: Duration, detail: &str) -> Result<()> {
         let values = (after(delay), detail.to_owned(), id.to_owned());
         let sql = "UPDATE jobs SET state = 'waiting', due_at = ?, detail = ?, attempts = attempts + 1, crashes = 0
                    WHERE id = ?";
         let postpone = move |db: &Connection| {
             db.run(sql, params![values.0, values.1, values.2])?;
-            // A person may have stepped in while its run was failing.
+            // A person may have answered or taken over while the run was failing.
             let needed_model = db.value("SELECT needs_model FROM jobs WHERE id = ?", [&values.2])? == Some(true);
             if needed_model && is_overtaken(db, &values.2)? { finish_without_model(db, &values.2) } else { Ok(()) }
         };
         self.db.write(postpone).await
     }
 
-    /// As [`Self::postpone_job`], for a job that has found no room. That is no failed attempt.
+    /// Works like [`Self::postpone_job`] but counts no failed attempt. Use it when a job merely has to wait.
     pub(crate) async fn defer_job(&self, id: &str, delay: Duration, detail: &'static str) -> Result<()> {
         let sql = "UPDATE jobs SET state = 'waiting', due_at = ?, detail = ?, crashes = 0 WHERE id = ?";
         let values = (after(delay), detail, id.to_owned());
@@ -157,7 +157,8 @@ impl Hub {
         self.db.write(move |db| park(db, &id, state, &detail)).await
     }
 
-    /// Counts a crash against this running job, or all of them. Returns the ids and personas of those quarantined.
+    /// Counts a crash against this running job, or against all running jobs. Returns the id and persona of each job
+    /// that is now quarantined.
     pub async fn count_crash(&self, id: Option<String>) -> Result<Vec<(String, String)>> {
         let count = move |db: &Connection| {
             let crashed: Vec<(String, String, u32)> = db.rows(
@@ -180,7 +181,7 @@ impl Hub {
         self.db.write(count).await
     }
 
-    /// Hands back the jobs that an orderly shutdown cut short.
+    /// Requeues the jobs that an orderly shutdown interrupted.
     pub async fn release_running_jobs(&self) -> Result<()> {
         self.db.write(|db| db.run("UPDATE jobs SET state = 'ready' WHERE state = 'running'", []).map(drop)).await
     }
@@ -208,7 +209,7 @@ pub(super) fn load(db: &Connection, id: &str) -> rusqlite::Result<Option<Task>> 
     Ok(db.rows(sql, [id], task)?.pop())
 }
 
-/// Whether a person has answered the job's message, or has taken its conversation over.
+/// Returns whether a person has answered the job's message, or has taken over its conversation.
 pub(super) fn is_overtaken(db: &Connection, id: &str) -> rusqlite::Result<bool> {
     match db.value("SELECT ruling = ? FROM jobs WHERE id = ?", params![Name(Ruling::Answered), id])? {
         Some(is_answered) => Ok(is_answered),
@@ -244,7 +245,7 @@ fn take_ready(
         None => format!(
             "SELECT id, persona FROM jobs INDEXED BY jobs_ready WHERE {ready} AND ?1 IS NULL ORDER BY turn, seq LIMIT ?3"
         ),
-        // Two ranges, so that the excepted persona's backlog is not even scanned.
+        // Query two index ranges, so that the skipped persona's backlog is never scanned.
         Some(_) => format!(
             "SELECT id, persona FROM (
                  SELECT * FROM jobs INDEXED BY jobs_ready_by_persona WHERE {ready} AND persona < ?1 UNION ALL
@@ -260,7 +261,7 @@ fn mark_running(db: &Connection, jobs: Vec<(String, String)>) -> rusqlite::Resul
     Ok(jobs)
 }
 
-/// Jobs that run one at a time, in order: those of one conversation that need a model, or those that need none.
+/// A queue whose jobs run one at a time, in order. A conversation has one for jobs that need a model, one for the rest.
 struct Line {
     thread: String,
     conversation: String,
@@ -270,14 +271,14 @@ struct Line {
 const LINE: &str = "thread, conversation, needs_model";
 
 impl Line {
-    /// The line of the job that `sql` returns.
+    /// Runs `sql` and returns the line of the job that it yields.
     fn returned(db: &Connection, sql: &str, values: impl rusqlite::Params) -> rusqlite::Result<Option<Self>> {
         let line =
             |row: &rusqlite::Row| Ok(Self { thread: row.get(0)?, conversation: row.get(1)?, needs_model: row.get(2)? });
         Ok(db.rows(sql, values, line)?.pop())
     }
 
-    /// Lets its oldest job go, unless another is under way.
+    /// Makes the line's oldest job ready, unless another of its jobs is ready, running or waiting for a retry.
     fn advance(&self, db: &Connection) -> rusqlite::Result<()> {
         let next: Option<String> = db.value(
             "SELECT id FROM jobs WHERE thread = ?1 AND conversation = ?2 AND needs_model = ?3 AND state = 'behind'
@@ -332,7 +333,7 @@ fn park(db: &Connection, id: &str, state: Parked, detail: &str) -> rusqlite::Res
     advance_lines(db, id)
 }
 
-/// Moves a job that a person has made needless out of the line for the model. One that is running finds out by itself.
+/// Moves a job to the line that needs no model, after a person has stepped in. A running job notices by itself.
 pub(super) fn finish_without_model(db: &Connection, id: &str) -> rusqlite::Result<()> {
     let sql = "UPDATE jobs SET needs_model = 0, state = 'behind', due_at = NULL, detail = NULL
                WHERE id = ? AND state != 'running'";
@@ -340,15 +341,15 @@ pub(super) fn finish_without_model(db: &Connection, id: &str) -> rusqlite::Resul
     advance_lines(db, id)
 }
 
-/// Both lines of the job's conversation, since the job may have just left one for the other.
+/// Advances both lines of the job's conversation, since the job may have just moved from one to the other.
 pub(super) fn advance_lines(db: &Connection, id: &str) -> rusqlite::Result<()> {
     let Some(line) = Line::returned(db, &format!("SELECT {LINE} FROM jobs WHERE id = ?"), [id])? else { return Ok(()) };
     line.advance(db)?;
     Line { needs_model: !line.needs_model, ..line }.advance(db)
 }
 
-/// Fair queueing: it goes behind the ready jobs of its persona and lane, or near the front if there are none.
-/// Each lane takes four times the steps of the one above, and so gets a quarter of its turns.
+/// Makes the job ready, with fair queueing: it goes behind the ready jobs of its persona and lane, or near the front if
+/// there are none. Each lane's step is four times that of the lane above, so it gets a quarter as many turns.
 fn make_ready(db: &Connection, id: &str) -> rusqlite::Result<()> {
     let sql = "UPDATE jobs SET state = 'ready', due_at = NULL, turn = (1 << 2 * lane) + coalesce(
                    (SELECT max(turn) FROM jobs own WHERE state = 'ready' AND own.needs_model = jobs.needs_model

@@ -1,4 +1,4 @@
-//! What a run has done so far, and the commit that ends it.
+//! The journal of a run's steps so far, and the commit that ends the run.
 
 use rusqlite::{Connection, params};
 use serde::de::DeserializeOwned;
@@ -17,7 +17,7 @@ use crate::ticket::Ticket;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Outcome {
     pub records: Vec<Record>,
-    /// Why the message itself is to enter no prompt.
+    /// The reason, if the message itself is to be kept out of later prompts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub set_aside: Option<String>,
 }
@@ -33,7 +33,7 @@ pub struct RunReport {
 }
 
 impl RunReport {
-    /// One more call to the model.
+    /// Counts one model call and its tokens.
     pub fn count(&mut self, input_tokens: u32, output_tokens: u32) {
         self.model_calls += 1;
         self.input_tokens = self.input_tokens.saturating_add(input_tokens);
@@ -41,7 +41,7 @@ impl RunReport {
     }
 }
 
-/// All that a job's end sets going, in one transaction.
+/// Everything that is written, in one transaction, when a job ends.
 #[derive(Clone, Default)]
 pub struct Commit {
     pub outcome: Outcome,
@@ -62,7 +62,7 @@ pub(crate) struct Answer {
     pub parcels: Vec<Parcel>,
     pub records: Vec<Record>,
     pub draft: Option<(String, Ticket, Proposal)>,
-    /// Why the checks have made it a draft.
+    /// The faults for which the checks held the reply as a draft.
     pub faults: Vec<Fault>,
     /// A question that the run could not answer.
     pub gap: Option<String>,
@@ -118,7 +118,7 @@ impl Hub {
         self.db.look_up(move |db| db.rows(sql, [job], |row| sql::json(row, 0))).await
     }
 
-    /// The tools that a job's model has called so far, with their arguments.
+    /// Returns the tools that a job's model has called so far, with their arguments.
     pub async fn calls_so_far(&self, job: &str) -> Result<Vec<(String, serde_json::Value)>> {
         let sql = "SELECT call.value ->> 'name', call.value -> 'arguments'
             FROM journal, json_each(entry, '$.response[0].calls') call WHERE job = ? ORDER BY step, call.key";
@@ -126,8 +126,8 @@ impl Hub {
         self.db.read(move |db| db.rows(sql, [job], |row| Ok((row.get(0)?, sql::json(row, 1)?)))).await
     }
 
-    /// A `parcel` is queued in the same commit, so a step that sends mail happens whole or not at all.
-    /// False, and nothing is written, if the job has been erased meanwhile.
+    /// Appends a step to the journal. A `parcel` is queued in the same commit, so a step that sends mail is atomic.
+    /// Returns false, and writes nothing, if the job has been erased.
     pub async fn append_journal<T: Serialize + Send + 'static>(
         &self,
         job: &str,
@@ -150,13 +150,13 @@ impl Hub {
         Ok(written)
     }
 
-    /// Only the first call for a job has any effect.
+    /// Commits the result of a run. Only the first call for a job has any effect.
     pub async fn commit_run(&self, job: &str, commit: Commit) -> Result<()> {
         self.commit_answer(job, commit, None).await.map(drop)
     }
 
-    /// As [`Self::commit_run`]. The persona's `answer` is left out if a person has answered or taken over meanwhile,
-    /// which only the transaction can know for sure. Returns what is to be filed.
+    /// Works like [`Self::commit_run`], and returns the outcome to file. The persona's `answer` is left out if a person
+    /// has answered or taken over meanwhile. That is checked inside the transaction, to avoid a race.
     pub(crate) async fn commit_answer(&self, job: &str, mut commit: Commit, answer: Option<Answer>) -> Result<Outcome> {
         let job = job.to_owned();
         let parcels = commit.parcels.iter().chain(answer.iter().flat_map(|answer| &answer.parcels));
@@ -164,7 +164,7 @@ impl Hub {
         let is_remembered = commit.aftermath.is_some();
         let new_parcels = self.new_parcels.clone();
         let write = move |db: &Connection| {
-            // From inside the transaction, so that the courier's claim can still join it and share its fsync.
+            // Notify from inside the transaction, so that the courier's claim can join it and share its fsync.
             new_parcels.notify_one();
             let (faults, gap) = answer.as_ref().map(|it| (it.faults.clone(), it.gap.clone())).unwrap_or_default();
             gap.iter().try_for_each(|question| super::gaps::record(db, &job, question))?;

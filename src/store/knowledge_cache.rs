@@ -1,4 +1,4 @@
-//! `knowledge.db`: what is slow to work out from the files in `knowledge/`. It can be deleted, and no backup has it.
+//! `knowledge.db`, a cache of the conversions and embeddings of `knowledge/`. It can be deleted, and is not backed up.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -14,9 +14,9 @@ use super::sql::{Json, Sql, json};
 const FILE: &str = "knowledge.db";
 const MIGRATIONS: &[&str] = &[include_str!("migrations/knowledge_1_cache.sql")];
 
-/// The text and whether it is only the beginning, or why there is none.
+/// A file's text and whether it is truncated, or the reason why it has no text.
 pub(crate) type Conversion = std::result::Result<(String, bool), String>;
-/// By the hash of their passage.
+/// Embeddings, keyed by the hash of their passage.
 pub(crate) type Vectors = HashMap<u64, Box<[u8]>>;
 
 #[derive(Clone)]
@@ -27,7 +27,7 @@ impl KnowledgeCache {
         memory.join(FILE).exists()
     }
 
-    /// One connection serves all of a workspace's personas.
+    /// Returns the workspace's cache, which is opened once and shared by all of its personas.
     pub fn shared(memory: &Path) -> Result<Self> {
         static OPEN: LazyLock<Mutex<HashMap<PathBuf, KnowledgeCache>>> = LazyLock::new(Mutex::default);
         let mut open = OPEN.lock();
@@ -57,7 +57,7 @@ impl KnowledgeCache {
         Ok(self.0.read(move |db| db.rows(sql, values, pair)).await?.into_iter().collect())
     }
 
-    /// `finished` has all the passages of each file that now lacks no vector. Those of its older versions go.
+    /// Stores the vectors. `finished` lists all passages of each fully embedded file, whose other vectors are deleted.
     pub async fn keep_vectors(
         &self,
         persona: &str,
@@ -89,7 +89,7 @@ impl KnowledgeCache {
             db.run(&format!("DELETE FROM passage_vectors {gone}"), params![persona, files])?;
             db.run(&format!("DELETE FROM conversions {gone}"), params![persona, files])
         };
-        // A deleted file's words must not linger in the log.
+        // A deleted file's text must not linger in the WAL.
         if self.0.write(write).await? > 0 { self.0.scrub().await } else { Ok(()) }
     }
 

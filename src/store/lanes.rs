@@ -1,4 +1,4 @@
-//! Which of three lanes a message takes to its run, so that a flood in one holds up and spends little in those above.
+//! Sorts messages into three priority lanes, so that a flood in one costs the lanes above it little time and budget.
 
 use postal::proof::organisation;
 use rusqlite::types::{FromSql, FromSqlResult, ToSqlOutput, ValueRef};
@@ -21,19 +21,19 @@ pub(crate) enum Lane {
 #[derive(Clone)]
 pub(crate) struct Network {
     pub name: String,
-    /// How many replies it may cause to addresses that it cannot prove.
+    /// The hourly limit on replies to unproven mail from this network.
     pub replies_per_hour: u32,
 }
 
-/// How a message has come, besides who claims to have written it.
+/// How a message arrived, apart from who claims to have written it.
 pub(super) struct Way<'a> {
     pub forwarder: Option<&'a Contact>,
-    /// The sender has sent it for somebody else, and is no declared forwarder.
+    /// True if the sender wrote for somebody else without being a declared forwarder.
     pub is_for_another: bool,
     pub network: Option<&'a Network>,
 }
 
-/// With the source whose part of the lane it draws on.
+/// Returns the message's lane, and the source (forwarder, network or domain) whose share of that lane it uses.
 pub(super) fn of(db: &Connection, speaker: &Speaker, way: &Way) -> rusqlite::Result<(Lane, Option<String>)> {
     let is_mail = speaker.contact.channel() == EMAIL;
     let domain = || organisation(speaker.contact.address().rsplit_once('@').filter(|_| is_mail)?.1).map(String::from);
@@ -65,13 +65,13 @@ impl Hub {
             .unwrap_or((Lane::Proven, None)))
     }
 
-    /// Those of `messages` that took the lane for unproven mail.
+    /// Returns those of `messages` that are in the lane for unproven mail.
     pub(crate) async fn unproven_among(&self, messages: Vec<&String>) -> Result<Vec<String>> {
         let sql = "SELECT messages.id FROM json_each(?) CROSS JOIN messages ON messages.id = value WHERE lane = ?";
         self.db.look_up(|db| db.rows(sql, (Json(messages), Lane::Unproven), |row| row.get(0))).await
     }
 
-    /// Of the persona's latest mail that had a run or waited for one: how much was unproven, and how much there was.
+    /// Returns the unproven count and the total count of the persona's latest mail that had a run or waited for one.
     pub(crate) async fn unproven_share(&self, persona: &str) -> Result<(u32, u32)> {
         let sql = "SELECT count(*) FILTER (WHERE lane = ?), count(*) FROM (
                        SELECT * FROM (SELECT * FROM messages ORDER BY id DESC LIMIT 5000)

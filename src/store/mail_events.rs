@@ -12,10 +12,10 @@ use super::sql::{Json, Sql};
 use super::{Hub, hook_calls, now};
 use crate::envelope::{Contact, Envelope, Handling, Trust, new_id};
 
-/// A listener that is further behind than this many events is told so.
+/// A listener that falls more than this many events behind is told that it has lagged.
 const BACKLOG: usize = 4096;
 
-/// Not in `Hub`, because events are raised deep in transactions that hold only a connection.
+/// This is a static, not a field of `Hub`, because events are raised in transactions that have only a connection.
 static LISTENERS: LazyLock<broadcast::Sender<MailEvent>> = LazyLock::new(|| broadcast::Sender::new(BACKLOG));
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ pub(crate) struct MailEvent {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Happening {
-    /// It has only the id of the record, so that no copy of the mail waits for a webhook.
+    /// Holds only the record's id, so that the webhook queue stores no copy of the mail.
     Received {
         record: String,
         verdict: Option<String>,
@@ -45,7 +45,7 @@ pub(crate) enum Happening {
         is_permanent: bool,
         detail: String,
     },
-    /// By the person who was asked to approve it.
+    /// The person who was asked to approve the mail has rejected it.
     Rejected {
         message_id: String,
     },
@@ -64,12 +64,12 @@ impl Happening {
 }
 
 impl Hub {
-    /// This process's events from now on. Each comes before its commit, which [`Self::await_commit`] waits for.
+    /// Subscribes to this process's events. Each is sent before its commit, which [`Self::await_commit`] waits for.
     pub(crate) fn mail_events(&self) -> broadcast::Receiver<MailEvent> {
         LISTENERS.subscribe()
     }
 
-    /// A program that does not listen for spam hears of such a mail for the first time when it is cleared.
+    /// Announces a mail that was cleared of being spam, since a program that ignores spam has not heard of it yet.
     pub(crate) async fn announce_cleared(&self, persona: String, thread: String, record: String) -> super::Result<()> {
         let announce = move |db: &Connection| {
             let is_stored = db.value::<bool>("SELECT 1 FROM messages WHERE id = ?", [&record])?.is_some();
@@ -80,7 +80,7 @@ impl Hub {
     }
 }
 
-/// Its calls are erased with the `message` or the `parcel`.
+/// Queues the event for webhooks and sends it to listeners. The queued calls are erased with the `message` or `parcel`.
 fn raise(
     db: &Connection,
     (persona, thread): (&str, &str),
@@ -95,7 +95,7 @@ fn raise(
     if db.run(sql, params![event.id, persona, message, parcel, event.at, Json(&event), event.what.name()])? > 0 {
         hook_calls::announce();
     }
-    // It is no error that nobody listens.
+    // Sending fails only if nobody is listening, which is fine.
     let _ = LISTENERS.send(event);
     Ok(())
 }
@@ -114,7 +114,7 @@ pub(super) fn received(db: &Connection, id: &str, thread: &str, envelope: &Envel
     raise(db, (&envelope.persona, thread), (Some(id), None), what)
 }
 
-/// The next server has taken it for these recipients.
+/// Raises the event that the next server has accepted the parcel for these recipients.
 pub(super) fn sent(db: &Connection, parcel: &str, recipients: Vec<Contact>) -> Result<()> {
     if recipients.is_empty() {
         return Ok(());
@@ -133,7 +133,7 @@ pub(super) fn rejected(db: &Connection, place: (&str, &str), send: &str, message
     raise(db, place, (Some(send), None), Happening::Rejected { message_id })
 }
 
-/// The gateway's own mail to the owner and to colleagues is in no thread, and so is no event.
+/// Raises an event about a mail in a thread. The gateway's own mail to the owner and to colleagues raises none.
 fn about_parcel(db: &Connection, parcel: &str, what: impl FnOnce(String) -> Happening) -> Result<()> {
     let sql = "SELECT persona, thread, external_id FROM outbox JOIN thread_ids USING (persona, external_id)
                WHERE id = ? AND channel = 'email' AND purpose != 'notice'";

@@ -1,4 +1,4 @@
-//! A persona's history as a program sees a mailbox: mail by Message-ID, with labels, a page at a time.
+//! Presents a persona's history to programs as a mailbox: mail by Message-ID, with labels and pagination.
 
 use rusqlite::{Connection, Row, named_params, params};
 
@@ -12,16 +12,16 @@ use crate::mail::Kind;
 use crate::ticket::Ticket;
 
 pub(crate) const UNREAD: &str = "unread";
-/// The gateway's verdicts. They follow from why a message was set aside, and so are not stored.
+/// Labels for the gateway's verdicts. They are derived from the reason a message was set aside, and are not stored.
 const VERDICTS: [&str; 3] = ["spam", "blocked", "unauthenticated"];
-/// No program can add or remove these.
+/// Labels that no program can add or remove.
 pub(crate) const FIXED_LABELS: [&str; 6] = ["received", "sent", "bounce", VERDICTS[0], VERDICTS[1], VERDICTS[2]];
-/// Messages listed in one transaction, so that filing never waits long.
+/// How many messages are added to the list in one transaction, so that filing never waits long.
 const BATCH: usize = 500;
 const COLUMNS: &str = "messages.id, thread, direction, messages.at, set_aside, content, seq, mail.message_id,
     (SELECT json_group_array(label) FROM mail_labels WHERE message = seq), iif(job IS answers, NULL, job)";
 const UNLISTED: &str = "seq > coalesce((SELECT max(message) FROM mail), 0)";
-/// The messages that have the words `:terms`, or `:name` in a party's address or a writer's name.
+/// A query for the messages that contain the words `:terms`, or have `:name` in a party's address or a writer's name.
 const FOUND: &str = "SELECT rowid FROM mail_index WHERE mail_index MATCH :terms
     UNION SELECT message FROM message_parties WHERE instr(substr(contact, 7), :name)
     UNION SELECT seq FROM threads CROSS JOIN messages ON thread = threads.id
@@ -32,22 +32,22 @@ pub(crate) struct ListedMail {
     pub seq: i64,
     pub message_id: String,
     pub labels: Vec<String>,
-    /// The job that has sent it, unless that was the run of the message that it answers.
+    /// The job that sent the mail, unless that was the run for the message that it answers.
     pub send: Option<String>,
 }
 
-/// A stretch of a list that is ordered by time, and then by an id.
+/// One page of a list that is ordered by time and then by id.
 #[derive(Clone, Default)]
 pub(crate) struct Span {
     pub before: Option<i64>,
     pub after: Option<i64>,
     pub ascending: bool,
-    /// The time and id of the last item of the page before.
+    /// The pagination cursor: the time and id of the previous page's last item.
     pub position: Option<(i64, String)>,
     pub limit: u32,
 }
 
-/// Every entry must hold. Texts are in lower case, and match as parts.
+/// Conditions that must all hold. Texts are in lower case, and match as substrings.
 #[derive(Clone, Default)]
 pub(crate) struct MailFilter {
     pub labels: Vec<String>,
@@ -59,11 +59,11 @@ pub(crate) struct MailFilter {
     pub text: Vec<String>,
     /// The whole address or domain of a proven sender.
     pub proven_from: Option<String>,
-    /// Words of a message, or part of an address or a name. Only lists heed it.
+    /// Words of a message, or part of an address or a name. Only the list queries apply it, and `admits` does not.
     pub query: Option<String>,
 }
 
-/// The label for mail that the gateway would not have given to a model.
+/// Returns the verdict label, if this is mail that the gateway would not have given to a model.
 pub(super) fn verdict(set_aside: Option<&str>, message: &Message) -> Option<&'static str> {
     match set_aside? {
         reason if is_spam(Some(reason)) => Some(VERDICTS[0]),
@@ -73,19 +73,19 @@ pub(super) fn verdict(set_aside: Option<&str>, message: &Message) -> Option<&'st
     }
 }
 
-/// What a colleague writes about a draft is for the gateway, and not for the program that wrote the draft.
+/// Returns whether programs see this message: it must be mail, and not a colleague's answer to a ticket.
 pub(super) fn is_listed(message: &Message) -> bool {
     message.channel == EMAIL && Ticket::answered_by(message).is_none()
 }
 
 impl ListedMail {
-    /// The addresses in one of its header's fields.
+    /// Returns the addresses in this header field.
     pub fn addresses(&self, field: &str) -> Vec<String> {
         let Record { message, direction, .. } = &self.record;
         let has = |name: &str| message.headers.iter().find(|(known, _)| known == name);
         match has(field) {
             Some((_, list)) => list.split(", ").map(Into::into).collect(),
-            // A persona's own mail has only its parties on record.
+            // A persona's own mail is stored without these headers, so use its parties.
             None if field == "To" && *direction == Direction::Outbound && has("Cc").is_none() => {
                 message.parties.iter().filter(|it| it.channel() == EMAIL).map(|it| it.address().into()).collect()
             }
@@ -99,7 +99,7 @@ impl MailFilter {
         !mail.labels.iter().any(|label| self.hidden.contains(&&**label))
     }
 
-    /// Whether each entry holds for at least one of `mails`.
+    /// Returns whether each condition holds for at least one of `mails`.
     pub fn admits(&self, mails: &[ListedMail]) -> bool {
         let all_in = |parts: &[String], text: fn(&ListedMail) -> String| {
             parts.iter().all(|part| mails.iter().any(|mail| text(mail).to_lowercase().contains(part)))
@@ -123,23 +123,24 @@ impl MailFilter {
             })
     }
 
-    /// The one that an index is asked for. Nearly half of all mail is `received` or `sent`, so any other is better.
+    /// Returns the label to look up in the index. It avoids `received` and `sent`, which each match about half the
+    /// mail.
     fn leading_label(&self) -> Option<&String> {
         let stored = self.labels.iter().filter(|label| !VERDICTS.contains(&label.as_str()));
         stored.min_by_key(|label| FIXED_LABELS[..2].contains(&label.as_str()))
     }
 
-    /// The values for [`FOUND`].
+    /// Returns the values of `:terms` and `:name` for [`FOUND`].
     fn search_values(&self) -> (Option<String>, Option<String>) {
         self.query.as_ref().map(|query| (all_of(query).unwrap_or("\"\"".into()), query.trim().to_lowercase())).unzip()
     }
 }
 
 impl Span {
-    /// The condition and order for a list by these two columns, with `:at` and `:id` for the position.
+    /// Returns the SQL condition and order for paging by these two columns. `:at` and `:id` are the cursor.
     fn sql(&self, at: &str, id: &str) -> String {
         let (beyond, order) = if self.ascending { (">", "ASC") } else { ("<", "DESC") };
-        // One bound on each side, since an index takes no more.
+        // Use a single bound on each side, since an index scan can use no more.
         let (near, far) = if self.ascending { (">=", "<") } else { ("<=", ">") };
         format!(
             "{at} {near} :near AND {at} {far} :far AND (:id IS NULL OR ({at}, {id}) {beyond} (:at, :id))
@@ -147,7 +148,7 @@ impl Span {
         )
     }
 
-    /// The values for `:near` and `:far`.
+    /// Returns the values for `:near` and `:far`.
     fn bounds(&self) -> (i64, i64) {
         let (after, before) = (self.after.unwrap_or(i64::MIN), self.before.unwrap_or(i64::MAX));
         let position = self.position.as_ref().map(|(at, _)| *at);
@@ -159,7 +160,7 @@ impl Span {
 }
 
 impl History {
-    /// Gives one more than the limit if there is another page.
+    /// Returns a page of matching mail, with one item more than the limit if there is another page.
     pub(crate) async fn list_mail(&self, filter: MailFilter, span: Span) -> Result<Vec<ListedMail>> {
         self.catch_up(&filter).await?;
         let (source, list) = match filter.leading_label() {
@@ -191,7 +192,7 @@ impl History {
         self.db.read(read).await
     }
 
-    /// As [`Self::list_mail`]. Each thread comes with the time by which it is ordered, and its mail oldest first.
+    /// Works like [`Self::list_mail`] for threads. Each comes with its update time, and its mail oldest first.
     pub(crate) async fn list_mail_threads(
         &self,
         filter: MailFilter,
@@ -230,14 +231,14 @@ impl History {
         self.db.read(read).await
     }
 
-    /// Oldest first.
+    /// Returns the thread's mail, oldest first.
     pub(crate) async fn mail_in(&self, thread: &str) -> Result<Vec<ListedMail>> {
         self.catch_up(&MailFilter::default()).await?;
         let thread = thread.to_owned();
         self.db.read(move |db| in_thread(db, &thread)).await
     }
 
-    /// By its Message-ID, with or without angle brackets, or by the id of its record.
+    /// Finds a mail by its Message-ID, with or without angle brackets, or by the id of its record.
     pub(crate) async fn mail(&self, id: &str) -> Result<Option<ListedMail>> {
         self.catch_up(&MailFilter::default()).await?;
         let sql = format!(
@@ -248,7 +249,7 @@ impl History {
         Ok(self.db.read(move |db| db.rows(&sql, values, listed)).await?.pop())
     }
 
-    /// A label that is both added and removed is removed.
+    /// Adds and removes labels. A label that is in both lists is removed.
     pub(crate) async fn relabel(&self, message_ids: Vec<String>, add: Vec<String>, remove: Vec<String>) -> Result<()> {
         self.catch_up(&MailFilter::default()).await?;
         let relabel = move |db: &Connection| {
@@ -305,7 +306,7 @@ fn list_more(db: &Connection) -> rusqlite::Result<usize> {
             Direction::Outbound if message.external_id.is_some() => &["sent"],
             Direction::Outbound | Direction::Synthetic => &[],
         };
-        // Anybody can send a mail under another's Message-ID, which must go on naming the first.
+        // Anybody can reuse another mail's Message-ID. The first mail keeps it, and later ones get a generated id.
         let is_taken = db.value::<bool>("SELECT 1 FROM mail WHERE message_id = ?", [&message.external_id])?.is_some();
         let own = message.external_id.clone().filter(|own| !is_taken && !own.ends_with("@protege.invalid>"));
         let message_id = (!labels.is_empty()).then(|| own.unwrap_or(format!("<{id}@protege.invalid>")));

@@ -1,4 +1,4 @@
-//! Searching a persona's history. The index is filled later, or when a search needs it, so filing does not pay for it.
+//! Full-text search of a persona's history. The index is filled lazily, so that filing a message stays cheap.
 
 use rusqlite::{Connection, named_params, params};
 
@@ -9,20 +9,20 @@ use super::sql::{self, Sql};
 use super::{Audience, History, Record, Result};
 use crate::envelope::Message;
 
-/// Messages indexed in one transaction, so that filing never waits long.
+/// How many messages are indexed in one transaction, so that filing never waits long.
 const BATCH: usize = 200;
 const QUERY_WORDS: usize = 64;
 
 #[derive(Default)]
 pub struct MailSearch {
-    /// Any of its words. Without one, the newest come first.
+    /// A message matches if it has any of these words. With an empty query, the newest messages come first.
     pub query: String,
     pub id: Option<String>,
     /// Part of the sender's address or name.
     pub from: Option<String>,
     pub since: Option<i64>,
     pub before: Option<i64>,
-    /// The message that asks, which would always match best.
+    /// The id of the message whose run is searching. It is left out because it would always match best.
     pub except: String,
     pub limit: u32,
 }
@@ -31,7 +31,7 @@ fn quoted_words(query: &str) -> Vec<String> {
     words(query).iter().take(QUERY_WORDS).map(|word| format!("\"{word}\"")).collect()
 }
 
-/// What `mail_index` is matched against to find all the words of `query`, if it has any.
+/// Returns the `mail_index` query that requires all the words of `query`, or `None` if there are no words.
 pub(super) fn all_of(query: &str) -> Option<String> {
     Some(quoted_words(query).join(" AND ")).filter(|terms| !terms.is_empty())
 }
@@ -80,7 +80,7 @@ fn index_more(db: &Connection) -> rusqlite::Result<usize> {
     Ok(messages.len())
 }
 
-/// What `mail_index` holds of a message.
+/// Returns the text that `mail_index` stores for a message.
 pub(super) fn terms(message: &Message) -> String {
     let files = message.attachments.iter().flat_map(|file| [&file.name, file.text.as_deref().unwrap_or_default()]);
     [&message.subject, message.own_words()].into_iter().chain(files).flat_map(words).collect::<Vec<_>>().join(" ")

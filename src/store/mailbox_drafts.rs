@@ -1,4 +1,4 @@
-//! Which drafts have a copy in a mailbox's Drafts folder, from where a person may send them.
+//! Tracks which drafts have a copy in a mailbox's Drafts folder, from where a person may send them.
 
 use rusqlite::{Connection, params};
 
@@ -6,21 +6,21 @@ use super::drafts::select;
 use super::sql::Sql;
 use super::{Draft, Hub, Result, work};
 
-/// In `decided_by`, before the id of the mail.
+/// The prefix in `decided_by` for a draft that was sent from a mailbox. The id of the sent mail follows it.
 const SENT_AS: &str = "sent as ";
 
 /// What has become of the copy of an approved draft.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum DraftCopy {
-    /// There was none, or it was removed unsent.
+    /// There was no copy, or it was removed without being sent.
     Gone,
-    /// The mailbox has not been read since the approval, so a colleague may have sent it.
+    /// The mailbox has not been read since the approval, so a colleague may have sent the copy.
     Unchecked,
     Sent,
 }
 
 impl Hub {
-    /// The persona's replies that wait for a decision and have no copy in `mailbox` yet.
+    /// Returns the persona's replies that wait for a decision and have no copy in `mailbox` yet.
     pub(crate) async fn drafts_to_copy(&self, persona: &str, mailbox: &str) -> Result<Vec<Draft>> {
         let filter = "state IN ('pending', 'stale') AND state = 'pending' AND proposal -> '$.reply' IS NOT NULL
             AND envelope ->> '$.persona' = ? AND id NOT IN (SELECT draft FROM mailbox_drafts WHERE mailbox = ? AND is_made)";
@@ -28,7 +28,8 @@ impl Hub {
         self.db.read(move |db| select(db, filter, values)).await
     }
 
-    /// Those that a colleague may have sent from `mailbox`. A stale one can be open in a client after its copy has gone.
+    /// Returns the drafts that a colleague may have sent from `mailbox`. That includes stale drafts, which can still be
+    /// open in a mail client after their copy was removed.
     pub(crate) async fn sendable_drafts(&self, persona: &str, mailbox: &str) -> Result<Vec<Draft>> {
         let filter = "id IN (SELECT id FROM drafts WHERE state IN ('pending', 'stale') AND envelope ->> '$.persona' = ?
                              UNION SELECT draft FROM mailbox_drafts WHERE mailbox = ?)
@@ -37,13 +38,13 @@ impl Hub {
         self.db.read(move |db| select(db, filter, values)).await
     }
 
-    /// The drafts that have a copy in `mailbox`.
+    /// Returns the ids of the drafts that have a copy in `mailbox`.
     pub(crate) async fn copies(&self, mailbox: &str) -> Result<Vec<String>> {
         let (sql, mailbox) = ("SELECT draft FROM mailbox_drafts WHERE mailbox = ?", mailbox.to_owned());
         self.db.read(move |db| db.rows(sql, [mailbox], |row| row.get(0))).await
     }
 
-    /// Of the draft whose approval has made this parcel.
+    /// Returns the state of the mailbox copy of the draft whose approval made this parcel.
     pub(crate) async fn copy_behind(&self, parcel: &str, mailbox: &str) -> Result<DraftCopy> {
         let (parcel, mailbox) = (parcel.to_owned(), mailbox.to_owned());
         let find = move |db: &Connection| {
@@ -64,7 +65,7 @@ impl Hub {
         self.db.read(find).await
     }
 
-    /// The drafts whose copies must no longer be sent: they are decided, stale or erased.
+    /// Returns the drafts whose copies must no longer be sent, because they are decided, stale or erased.
     pub(crate) async fn outdated_copies(&self, mailbox: &str) -> Result<Vec<String>> {
         let sql = "SELECT draft FROM mailbox_drafts LEFT JOIN drafts ON id = draft
                    WHERE mailbox = ? AND state IS NOT 'pending'";
@@ -86,7 +87,7 @@ impl Hub {
     }
 }
 
-/// A person has sent the draft from their mail client, as the message `sent`. Nothing more leaves for it.
+/// Marks the draft as approved without queueing it, because a person has sent it from their mail client as `sent`.
 pub(super) fn settle(db: &Connection, draft: &str, sent: &str) -> rusqlite::Result<()> {
     let sql = "UPDATE drafts SET state = 'approved', decided_by = ? || ? WHERE id = ?";
     db.run(sql, params![SENT_AS, sent, draft]).map(drop)

@@ -19,12 +19,12 @@ pub(crate) enum TeamRole {
 
 #[derive(Clone, Serialize)]
 pub(crate) struct Teammate {
-    /// In lower case. An owner without one, and an API token, have another label here.
+    /// The mail address in lower case. For an API token, or an owner without an address, this is some other label.
     #[serde(rename = "email")]
     pub address: String,
     pub name: String,
     pub role: TeamRole,
-    /// Their ids. None means all.
+    /// The ids of the personas that the member may access. Empty means all.
     pub personas: Vec<String>,
 }
 
@@ -50,14 +50,15 @@ impl Hub {
         self.db.look_up(|db| db.rows("SELECT * FROM members ORDER BY name, address", [], read)).await
     }
 
-    /// Adds them, or changes what is known of that address.
+    /// Adds the member, or updates the member with the same address.
     pub(crate) async fn save_teammate(&self, Teammate { address, name, role, personas }: Teammate) -> Result<()> {
         let sql =
             "INSERT INTO members VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET name = ?2, role = ?3, personas = ?4";
         self.db.write(move |db| db.run(sql, params![address, name, Name(role), Json(personas)]).map(drop)).await
     }
 
-    /// Their sessions and tickets end with them, and their threads go back to the team. False if they are no member.
+    /// Removes the member, ends their sessions and tickets, and returns their threads to the team. Returns false if
+    /// there is no such member.
     pub(crate) async fn remove_teammate(&self, address: String) -> Result<bool> {
         let remove = move |db: &Connection| {
             if db.run("DELETE FROM members WHERE address = ?", [&address])? == 0 {
@@ -76,7 +77,7 @@ impl Hub {
         self.db.write(move |db| record(db, &actor, &action, thread.as_deref())).await
     }
 
-    /// Newest first, of one thread or of all.
+    /// Returns the audit log of one thread or of all threads, newest first.
     pub(crate) async fn audit(
         &self,
         thread: Option<String>,

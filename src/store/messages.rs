@@ -8,7 +8,7 @@ use super::{Delivery, Hub, Result, outbox};
 use crate::envelope::{Contact, Route};
 
 impl Hub {
-    /// A message as it came in, or as it was sent.
+    /// Returns the raw message as it was received or sent.
     pub async fn original(&self, message: &str) -> Result<Option<Vec<u8>>> {
         let message = message.to_owned();
         let sql = "SELECT raw FROM messages JOIN originals ON originals.id = original WHERE messages.id = ?1
@@ -16,7 +16,7 @@ impl Hub {
         self.db.read(move |db| db.value(sql, [message])).await
     }
 
-    /// For each of these messages or parcels, the size of its original and what has become of each copy.
+    /// Returns, for each of these messages or parcels, the size of its original and the state of each delivery.
     pub(crate) async fn sizes_and_deliveries(&self, ids: Vec<String>) -> Result<Vec<(u32, Vec<Delivery>)>> {
         let size = "SELECT length(raw) FROM originals WHERE id = coalesce(
             (SELECT original FROM messages WHERE id = ?1), (SELECT original FROM outbox WHERE id = ?1))";
@@ -26,14 +26,14 @@ impl Hub {
         self.db.read(read).await
     }
 
-    /// Where a reply to the message goes, if that was recorded.
+    /// Returns the message's reply route, if one was recorded.
     pub async fn route_of(&self, message: &str) -> Result<Option<Route>> {
         let message = message.to_owned();
         let route = self.db.read(move |db| db.value("SELECT route FROM messages WHERE id = ?", [message])).await?;
         Ok(route.map(|Json(route)| route))
     }
 
-    /// Its persona, thread and speaker.
+    /// Returns the message's persona, thread and speaker.
     pub async fn locate(&self, message: &str) -> Result<Option<(String, String, Contact)>> {
         let (sql, message) = ("SELECT persona, thread, speaker FROM messages WHERE id = ?", message.to_owned());
         let read = |row: &rusqlite::Row| Ok((row.get(0)?, row.get(1)?, super::sql::name(row, 2)?));
@@ -44,7 +44,7 @@ impl Hub {
         self.db.look_up(|db| db.value("SELECT persona FROM outbox WHERE id = ?", [id])).await
     }
 
-    /// Of a job's message, or of a mail that is to be sent.
+    /// Returns the subject of a job's message or of an outgoing mail.
     pub(crate) async fn subject_of(&self, id: &str) -> Result<Option<String>> {
         let of_job = "SELECT envelope ->> '$.message.subject' FROM job_contents WHERE id = ?";
         let of_parcel =
@@ -54,13 +54,13 @@ impl Hub {
         Ok(subject.or_else(|| Some(crate::mail::read(&start?).ok()?.subject)).filter(|subject| !subject.is_empty()))
     }
 
-    /// The message that a job or parcel is shown beside: itself, or the one that it was sent for or about.
+    /// Returns the message beside which a job or parcel is shown: the message it was sent for, or else the job's own.
     pub(crate) async fn message_behind(&self, id: &str) -> Result<Option<String>> {
         let sql = "SELECT coalesce(answers, id) FROM messages WHERE id = coalesce((SELECT job FROM outbox WHERE id = ?1), ?1)";
         self.db.look_up(|db| db.value(sql, [id])).await
     }
 
-    /// The thread of the message with this external id, or else of one that has cited it.
+    /// Returns the thread of the message with this external id, or else of a message that has cited the id.
     pub async fn thread_of(&self, persona: &str, external_id: &str) -> Result<Option<String>> {
         let (persona, external_id) = (persona.to_owned(), external_id.to_owned());
         let cited = "SELECT thread FROM cited_ids WHERE persona = ? AND external_id = ?";

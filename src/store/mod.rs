@@ -162,14 +162,14 @@ const TEMPORAL_MIGRATIONS: &[&str] = &[
 #[derive(Clone)]
 pub struct Hub {
     db: Database,
-    /// The last message offered could not be committed.
+    /// True if the last attempt to commit an incoming message failed.
     failing: Arc<AtomicBool>,
     reserved: token_use::Reserved,
     /// Signalled when this process may have made a job runnable.
     pub new_work: Arc<Notify>,
     /// Signalled when this process has queued something to send.
     pub new_parcels: Arc<Notify>,
-    /// Signalled when this process has met someone whom the owner has yet to hear of.
+    /// Signalled when this process has met a new sender whom the owner should be told about.
     pub new_people: Arc<Notify>,
     /// Signalled when this process has stored something to embed.
     pub new_memories: Arc<Notify>,
@@ -195,7 +195,7 @@ impl Hub {
         })
     }
 
-    /// False while the store cannot commit. It writes only to see whether a fault has passed.
+    /// Returns false while the store cannot commit. After a failure, a probe write checks whether the fault has passed.
     pub async fn is_writable(&self) -> bool {
         if self.failing.load(Relaxed) {
             self.failing.store(self.set_state("probe", now()).await.is_err(), Relaxed);
@@ -203,12 +203,12 @@ impl Hub {
         !self.failing.load(Relaxed)
     }
 
-    /// Changes whenever this process has changed `hub.db`.
+    /// Returns a receiver that is notified whenever this process changes `hub.db`.
     pub fn changes(&self) -> tokio::sync::watch::Receiver<()> {
         self.db.changes()
     }
 
-    /// Waits for the transaction that is under way, so that what it has announced can be read.
+    /// Waits for the current transaction to commit, so that what it has announced can be read.
     pub(crate) async fn await_commit(&self) -> Result<()> {
         self.db.write(|_| Ok(())).await
     }
@@ -218,7 +218,7 @@ impl Hub {
     }
 }
 
-/// Repeats a commit until the store takes it: for recording what has already happened outside.
+/// Retries a commit, with backoff, until it succeeds. Use it to record something that has already happened outside.
 pub async fn insist<T, F: Future<Output = Result<T>>>(mut commit: impl FnMut() -> F) -> T {
     let mut pause = Duration::from_millis(100);
     loop {

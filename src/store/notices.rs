@@ -1,4 +1,4 @@
-//! What the owner has been told, so that they hear of each thing once.
+//! Records the notices sent to the owner, so that a topic is not repeated too often.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ pub struct NoticeRow {
 }
 
 impl Hub {
-    /// Records the notice and queues its parcel, unless `topic` came up within `quiet`. True if it did.
+    /// Records the notice and queues its parcel. Does nothing, and returns false, if `topic` came up within `quiet`.
     pub async fn notice(
         &self,
         topic: String,
@@ -38,7 +38,7 @@ impl Hub {
         Ok(recorded)
     }
 
-    /// Those of the last day, newest first.
+    /// Returns the notices of the last day, newest first.
     pub async fn recent_notices(&self, limit: u32) -> Result<Vec<NoticeRow>> {
         let sql = "SELECT subject, at FROM notices WHERE at > ? - 86400000 ORDER BY at DESC LIMIT ?";
         let notice = |row: &rusqlite::Row| Ok(NoticeRow { subject: row.get(0)?, at: sql::time(row, 1)? });

@@ -1,4 +1,4 @@
-//! What is to be sent, and how far each recipient's copy has got.
+//! The queue of outgoing messages, and the delivery state of each recipient's copy.
 
 use std::time::Duration;
 
@@ -17,22 +17,22 @@ use crate::mail::Bounce;
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
     Reply,
-    /// For the owner.
+    /// A notice to the owner.
     Notice,
-    /// One that answers nothing.
+    /// A message that is not a reply.
     Message,
 }
 
-/// A message rendered for good. Every attempt sends these same bytes.
+/// An outgoing message, rendered once. Every attempt sends these same bytes.
 #[derive(Clone)]
 pub struct Parcel {
     pub id: String,
     pub persona: String,
     pub purpose: Purpose,
     pub external_id: String,
-    /// Where answers to it belong.
+    /// The thread that answers to this parcel will join.
     pub thread: Option<String>,
-    /// Contacts here keep their letter case, which is the recipient's server's to interpret.
+    /// A parcel's contacts keep their letter case, since only the recipient's server may interpret it.
     pub sender: Contact,
     pub recipients: Vec<Contact>,
     pub body: Vec<u8>,
@@ -41,7 +41,7 @@ pub struct Parcel {
 /// A claimed parcel, with only the recipients that are still pending.
 pub struct Attempt {
     pub parcel: Parcel,
-    /// Goes up when the operator retries it.
+    /// Increases when the operator retries failed deliveries of the parcel.
     pub generation: u32,
 }
 
@@ -49,7 +49,7 @@ pub struct Attempt {
 #[derive(Clone, Debug)]
 pub enum Progress {
     Sent,
-    /// A relay has committed it and will report the end through [`Hub::settle_relayed`].
+    /// A relay has committed the copy. Its final result is recorded by [`Hub::settle_relayed`].
     Relayed,
     Failed(Failure),
 }
@@ -68,13 +68,13 @@ pub struct Delivery {
 }
 
 impl Hub {
-    /// Marks up to `room` due parcels of each channel as being sent, in turn across personas.
-    /// Also gives the time until the next is due.
+    /// Claims up to `room` due parcels of each channel, taking turns across personas. Also returns the time until the
+    /// next parcel is due.
     pub async fn claim_parcels(&self, room: usize) -> Result<(Vec<Attempt>, Option<Duration>)> {
         self.claim_parcels_beside(room, Vec::new()).await
     }
 
-    /// `under_way` has the channel of each delivery that takes up room already.
+    /// Works like [`Self::claim_parcels`]. `under_way` has the channel of each delivery that already takes up `room`.
     pub async fn claim_parcels_beside(
         &self,
         room: usize,
@@ -103,7 +103,7 @@ impl Hub {
         self.db.write(claim).await
     }
 
-    /// Records an attempt and schedules the next. Returns the copies that have now failed for good.
+    /// Records an attempt and schedules the retry. Returns the copies that have now failed permanently.
     pub async fn settle_parcel(
         &self,
         id: &str,
@@ -114,10 +114,11 @@ impl Hub {
         self.db.write(move |db| settle(db, &id, results, backoff)).await
     }
 
-    /// Records a relay's final word on one copy; `failure` is `None` if it was delivered. True if that is news.
+    /// Records a relay's final result for one copy; `failure` is `None` if it was delivered. Returns false if the copy
+    /// was already settled.
     pub async fn settle_relayed(&self, id: &str, recipient: Contact, failure: Option<String>) -> Result<bool> {
         let (state, id) = (if failure.is_some() { "failed" } else { "sent" }, id.to_owned());
-        // A relay reports in words, which quote the reply code of a server that has refused the mail.
+        // A relay reports failures as text. A 5xx reply code in that text means that a server refused the mail.
         let sql = "UPDATE deliveries SET state = ?1, detail = ?2, refused = coalesce(?2 GLOB '*5[0-5][0-9] *', 0)
                    WHERE parcel = ?3 AND recipient = ?4 AND state IN ('pending', 'relayed')";
         let settle = move |db: &Connection| {
@@ -133,7 +134,7 @@ impl Hub {
         self.db.write(settle).await
     }
 
-    /// Makes due what the last process was sending when it ended.
+    /// Requeues the parcels that the previous process was sending when it ended.
     pub async fn resume_parcels(&self) -> Result<()> {
         self.db.write(|db| db.run("UPDATE outbox SET state = 'waiting' WHERE state = 'sending'", []).map(drop)).await
     }
@@ -142,7 +143,7 @@ impl Hub {
         self.hasten(EMAIL).await
     }
 
-    /// Makes all of a channel's parcels due at once, also those in an attempt that then fails.
+    /// Makes all of a channel's parcels due now. A parcel that is being sent is retried at once if that attempt fails.
     pub async fn hasten(&self, channel: &'static str) -> Result<()> {
         let sql = "UPDATE outbox SET due_at = 0 WHERE channel = ? AND id IN (
             SELECT id FROM outbox WHERE state = 'waiting' UNION ALL SELECT id FROM outbox WHERE state = 'sending')";
@@ -165,7 +166,7 @@ impl Hub {
         self.db.look_up(is_ours).await
     }
 
-    /// Those of `contacts` that have bounced for good, and have not written since.
+    /// Returns those of `contacts` that have bounced permanently and have not written since.
     pub async fn suppressed(&self, contacts: Vec<Contact>) -> Result<Vec<Contact>> {
         let sql = "SELECT contact FROM suppressions WHERE contact IN (SELECT value FROM json_each(?))";
         self.db.look_up(move |db| db.rows(sql, [sql::Json(contacts)], |row| sql::name(row, 0))).await
@@ -178,7 +179,7 @@ pub(super) fn deliveries(db: &Connection, parcel: &str) -> rusqlite::Result<Vec<
     db.rows("SELECT recipient, state, detail FROM deliveries WHERE parcel = ?", [parcel], delivery)
 }
 
-/// For a parcel that no job has made, such as a notice.
+/// Queues a parcel that belongs to no job, such as a notice.
 pub(super) fn enqueue(db: &Connection, parcel: &Parcel) -> rusqlite::Result<()> {
     enqueue_for(db, parcel, None)
 }
@@ -210,7 +211,7 @@ pub(super) fn has(db: &Connection, id: &str) -> rusqlite::Result<bool> {
     Ok(db.value::<bool>("SELECT 1 FROM outbox WHERE id = ?", [id])?.is_some())
 }
 
-/// Fair queueing, as for jobs: a parcel that has come due goes behind its persona's others, or else to the front.
+/// Gives due parcels their turns, with fair queueing: each goes behind its persona's others, or else to the front.
 fn line_up(db: &Connection, channel: &str) -> rusqlite::Result<()> {
     let due = "SELECT id, persona FROM outbox WHERE state = 'waiting' AND channel = ? AND turn IS NULL AND due_at <= ?
                ORDER BY due_at LIMIT 256";
@@ -291,7 +292,7 @@ fn settle(
     Ok(failed)
 }
 
-/// A customer whose reply has not arrived still needs an answer, so the thread opens again.
+/// Records the end of one delivery. A failed reply reopens its thread, since the customer still needs an answer.
 fn end_delivery(db: &Connection, parcel: &str, recipient: &Contact, failure: Option<&str>) -> rusqlite::Result<()> {
     let sql = "SELECT job FROM outbox WHERE id = ? AND purpose = 'reply'";
     if failure.is_some()
@@ -300,7 +301,7 @@ fn end_delivery(db: &Connection, parcel: &str, recipient: &Contact, failure: Opt
         super::desk::set_status_by(db, &job, super::Status::Open)?;
         super::errands::give_up_on(db, &job, recipient)?;
     }
-    // A server that says at once that the mailbox does not exist sends no bounce (RFC 3463 §3.2).
+    // A server that rejects an unknown mailbox at once sends no bounce, so suppress the address here (RFC 3463 §3.2).
     if let Some(detail) = failure.filter(|detail| detail.split([' ', ':', '-']).any(|word| word == "5.1.1")) {
         db.run("INSERT OR REPLACE INTO suppressions VALUES (lower(?), ?, ?)", params![recipient, detail, now()])?;
     }
@@ -308,7 +309,7 @@ fn end_delivery(db: &Connection, parcel: &str, recipient: &Contact, failure: Opt
     events::delivery_ended(db, parcel, recipient, failure)
 }
 
-/// Believed only if it cites a Message-ID of ours, which nobody but the recipients knows. True if it is believed.
+/// Records a bounce and returns true, but only if it cites one of our Message-IDs, which only the recipients know.
 pub(super) fn record_bounce(db: &Connection, persona: &str, bounce: &Bounce) -> rusqlite::Result<bool> {
     let copies: Vec<(String, Contact)> = db.rows(
         "SELECT id, recipient FROM outbox JOIN deliveries ON parcel = id
@@ -320,7 +321,7 @@ pub(super) fn record_bounce(db: &Connection, persona: &str, bounce: &Bounce) -> 
     for failure in &bounce.failures {
         let contact = Contact::email(&failure.address);
         let named = copies.iter().find(|(_, to)| to.address().parse().is_ok_and(|to: Address| to == failure.address));
-        // An only recipient may have been forwarded to the address that failed.
+        // If there was only one recipient, their mail may have been forwarded to the address that failed.
         let Some((parcel, recipient)) = named.or(copies.first().filter(|_| copies.len() == 1)) else { continue };
         let detail = format!("bounced: {}", failure.diagnostic);
         let sql = "UPDATE deliveries SET state = 'failed', detail = ?, refused = ? WHERE parcel = ? AND recipient = ?";

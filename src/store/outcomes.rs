@@ -24,26 +24,26 @@ pub(crate) struct Conversation {
     pub thread: String,
     pub persona: String,
     pub labels: Vec<String>,
-    /// Whoever last wrote there or settled a draft, or else its assignee.
+    /// The member who last wrote in the thread or decided about a draft, or else the assignee.
     pub member: Option<String>,
     pub started_at: i64,
     pub received: i64,
     pub first_reply_at: Option<i64>,
-    /// When it got its last reply. Without one, when it was resolved.
+    /// For a resolved thread, the time of its last reply or, if it had none, the time when it was resolved.
     pub resolved_at: Option<i64>,
     pub has_person: bool,
     pub is_confirmed: bool,
     pub is_reopened: bool,
-    /// As written, edited and rejected.
+    /// How many drafts were approved as written, edited and rejected.
     pub drafts: [i64; 3],
     pub is_rated_good: Option<bool>,
     pub model: Option<String>,
-    /// In and out.
+    /// Input and output tokens.
     pub tokens: [i64; 2],
 }
 
 impl Hub {
-    /// Those that began from `since` on and before `until`, without spam, oldest first.
+    /// Returns the conversations that began in `since..until`, without spam, oldest first.
     pub(crate) async fn conversations(&self, since: i64, until: i64) -> Result<Vec<Conversation>> {
         let sql = "SELECT thread, persona, labels, coalesce(member, assignee), started_at, received, first_reply_at,
                        iif(status = 'resolved', coalesce(last_reply_at, status_at), NULL), has_person, is_confirmed, reopened > 0,
@@ -80,7 +80,7 @@ impl Hub {
             .unwrap_or(false))
     }
 
-    /// The latest verdicts, newest first, each with its thread's persona and labels.
+    /// Returns the latest verdicts, newest first, each with its thread's persona and labels.
     pub(crate) async fn verdicts(&self, limit: u32) -> Result<Vec<(String, Vec<String>, Verdict)>> {
         let sql = "SELECT persona, labels, verdict FROM drafts CROSS JOIN desk USING (thread)
                    WHERE verdict IS NOT NULL ORDER BY created_at DESC LIMIT ?";
@@ -90,7 +90,7 @@ impl Hub {
     }
 }
 
-/// It must be called while the thread still has the status that it had before the message.
+/// Counts an inbound message. Call it before the message changes the thread's status, or a reopening is missed.
 pub(super) fn count_message(
     db: &Connection,
     thread: &str,
@@ -119,7 +119,7 @@ pub(super) fn count_run(db: &Connection, job: &str, report: &RunReport) -> rusql
     db.run(&sql, params![job, report.model, report.input_tokens, report.output_tokens]).map(drop)
 }
 
-/// "You are welcome" does not make the resolution any later.
+/// Records the time of a reply. A reply to the customer's thanks is ignored, so that it does not delay the resolution.
 pub(super) fn count_reply(db: &Connection, job: &str) -> rusqlite::Result<()> {
     let sql = format!(
         "UPDATE outcomes SET first_reply_at = coalesce(first_reply_at, ?2), last_reply_at = ?2 WHERE {OF_JOB} AND NOT is_confirmed"
@@ -145,8 +145,8 @@ pub(super) fn count_draft(
     db.run(sql, params![Name(verdict), member, thread]).map(drop)
 }
 
-/// The thread that the message rates, and whether it finds it good. Only somebody who was written to there can. A good
-/// rating with more to say is an ordinary message in that thread, and gives no verdict.
+/// Returns the thread that the message rates, and whether the rating is good. Only a member of the thread can rate it.
+/// A good rating with further text has no verdict, and is treated as an ordinary message in that thread.
 pub(super) fn rating_in(
     db: &Connection,
     persona: &str,
@@ -159,7 +159,7 @@ pub(super) fn rating_in(
     Ok(db.value::<bool>(sql, params![thread, message.speaker.contact, persona])?.map(|_| (thread.into(), verdict)))
 }
 
-/// A bad rating needs a person.
+/// Records a rating. A good one resolves a waiting thread, and a bad one reopens the thread for a person.
 pub(super) fn count_rating(db: &Connection, thread: &str, is_good: bool) -> rusqlite::Result<()> {
     let status = db.value::<String>("SELECT status FROM desk WHERE thread = ?", [thread])?.unwrap_or_default();
     let sql = "UPDATE outcomes SET is_rated_good = ?, is_confirmed = ?, reopened = reopened + ? WHERE thread = ?";

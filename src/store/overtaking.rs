@@ -11,8 +11,8 @@ use crate::work::Outbound;
 
 const OPEN_REPLIES: &str = "thread = ?1 AND state IN ('pending', 'stale') AND proposal -> '$.reply' IS NOT NULL";
 
-/// Newer mail overtakes the drafts of its own conversation, and mail in the main one those of the whole thread.
-/// That holds for a call too, since the mail may take back what the call was to do.
+/// Marks drafts as stale if newer mail is queued in their conversation, or in the thread's main conversation. Held tool
+/// calls become stale too, since the mail may withdraw the request.
 pub(super) fn mark_stale(db: &Connection, thread: &str) -> Result<()> {
     let sql = "UPDATE drafts SET state = 'stale' WHERE thread = ?1 AND state IN ('pending', 'stale') AND EXISTS (
              SELECT 1 FROM jobs JOIN job_contents later USING (id)
@@ -22,11 +22,11 @@ pub(super) fn mark_stale(db: &Connection, thread: &str) -> Result<()> {
     db.run(sql, [thread]).map(drop)
 }
 
-/// A reply is on its way, so nothing that the persona has written or would write for the same messages may follow it.
+/// Supersedes the persona's drafts and runs for the messages that `reply` answers, so that no second reply follows.
 pub(super) fn answered(db: &Connection, place: &Place, reply: &Outbound) -> Result<()> {
     let concerned = "(messages.conversation = ?2 OR speaker IN (SELECT value FROM json_each(?3)))";
     let (recipients, by_person) = (Json(reply.recipients()), reply.said.author.is_some());
-    // A person has seen the whole thread. An approved draft answers only what came before it.
+    // A person has seen the whole thread, but an approved draft answers only the messages before it.
     let sql = format!(
         "UPDATE drafts SET state = 'stale' WHERE {OPEN_REPLIES} AND EXISTS (
              SELECT 1 FROM messages WHERE id = drafts.message AND {concerned} AND (?4 OR coalesce(answers, id) <= ?5))"
@@ -35,7 +35,7 @@ pub(super) fn answered(db: &Connection, place: &Place, reply: &Outbound) -> Resu
     if !by_person {
         return Ok(());
     }
-    // Other mail that is held stays held: the person has not vouched for it.
+    // Other held mail stays held, since the person has not vouched for it.
     let sql = format!(
         "SELECT id FROM jobs JOIN job_contents USING (id) JOIN messages USING (id)
          WHERE jobs.thread = ?1 AND {concerned} AND outcome IS NULL AND NOT envelope ->> '$.scheduled'
@@ -49,7 +49,8 @@ pub(super) fn answered(db: &Connection, place: &Place, reply: &Outbound) -> Resu
     Ok(())
 }
 
-/// A colleague seems to have written to `recipients` past the persona. That is unproven, so it only makes drafts stale.
+/// Marks the drafts for `recipients` as stale, because a colleague seems to have answered them directly. That mail is
+/// unproven, so it has no other effect.
 pub(super) fn answered_in_group(db: &Connection, thread: &str, recipients: &[Contact]) -> Result<()> {
     let sql = format!(
         "UPDATE drafts SET state = 'stale' WHERE {OPEN_REPLIES}
@@ -58,7 +59,7 @@ pub(super) fn answered_in_group(db: &Connection, thread: &str, recipients: &[Con
     db.run(&sql, params![thread, Json(recipients)]).map(drop)
 }
 
-/// A person answers in the thread of `message` from now on.
+/// Hands the whole thread of `message` to the colleague, and marks its reply drafts as stale.
 pub(super) fn take_over(db: &Connection, message: &str, colleague: &Contact) -> Result<()> {
     let Some(Place { thread, .. }) = place_of(db, message)? else { return Ok(()) };
     db.run("DELETE FROM hand_offs WHERE thread = ?", [&thread])?;

@@ -1,15 +1,15 @@
-//! One reading of what the operator types to find someone, for the list of people and for the inbox.
+//! Parses and matches the operator's search for a person. The list of people and the inbox both use it.
 
 use super::memory::fold;
 
 const MOST_PARTS: usize = 16;
 
-/// Its parts may stand in any order, in a name or in an address. Case and accents make no difference.
+/// The parts of a query. They match in any order, in a name or an address, ignoring case and accents.
 #[derive(Clone)]
 pub(super) struct PeopleSearch(Vec<String>);
 
 impl PeopleSearch {
-    /// Of a pasted `Name <address>` only the address counts, since they may be known by another name.
+    /// Parses a query. Of a pasted `Name <address>` only the address is used, since the stored name may differ.
     pub fn parse(text: &str) -> Self {
         let text = text.split_once('<').map(|(_, rest)| rest).filter(|rest| rest.contains('@')).unwrap_or(text);
         let folded = fold(text);
@@ -18,7 +18,7 @@ impl PeopleSearch {
         Self(parts.take(MOST_PARTS).map(Into::into).collect())
     }
 
-    /// The parts that are in none of `names` and `contacts`. A channel's name counts only as in `telegram:42`.
+    /// Returns the parts that match none of `names` and `contacts`. A channel's name matches only as in `telegram:42`.
     pub fn unmatched<'a>(&self, names: &str, contacts: impl Iterator<Item = &'a str> + Clone) -> Vec<&str> {
         let names = fold(names);
         let is_in = |part: &str, contact: &str| {

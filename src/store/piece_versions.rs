@@ -1,4 +1,4 @@
-//! Earlier texts of what the console edits, so that no save and no change to a file loses what was typed.
+//! Earlier versions of the texts that the console edits, so that neither a save nor a file change loses what was typed.
 
 use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Row, params};
@@ -7,12 +7,12 @@ use super::sql::{self, Sql};
 use super::{Hub, Result, now};
 
 const KEPT: u32 = 20;
-/// Saves within this many milliseconds that only add text are one version.
+/// Saves within this many milliseconds that only add text are merged into one version.
 const ONE_SITTING: i64 = 5 * 60_000;
 
 pub(crate) struct PieceVersion {
     pub id: i64,
-    /// It was typed in the console, and not found in the file.
+    /// True if the text was typed in the console, and false if it was read from the file.
     pub typed: bool,
     pub at: DateTime<Utc>,
     pub text: String,
@@ -44,7 +44,7 @@ impl Hub {
         self.db.write(keep).await
     }
 
-    /// Of the tests that were made from these threads.
+    /// Deletes the versions of the saved tests that were made from these threads.
     pub(crate) async fn drop_versions_of_tests(&self, threads: Vec<String>) -> Result<()> {
         let sql = "DELETE FROM piece_versions WHERE piece LIKE 'tests/%' AND EXISTS (SELECT 1 FROM json_each(?) WHERE instr(text, value))";
         self.db.write(move |db| db.run(sql, [super::sql::Json(threads)]).map(drop)).await
@@ -55,7 +55,7 @@ impl Hub {
         self.db.write(move |db| db.run(sql, [persona]).map(drop)).await
     }
 
-    /// Newest first.
+    /// Returns the piece's versions, newest first.
     pub(crate) async fn versions_of(&self, persona: &str, piece: &str) -> Result<Vec<PieceVersion>> {
         let (persona, piece) = (persona.to_owned(), piece.to_owned());
         self.db.read(move |db| select(db, &persona, &piece, KEPT)).await
@@ -69,7 +69,7 @@ fn select(db: &Connection, persona: &str, piece: &str, limit: u32) -> rusqlite::
     db.rows(sql, params![persona, piece, limit], version)
 }
 
-/// Whether `new` is `old` with something put in at one place.
+/// Returns whether `new` is `old` with text inserted at one place.
 fn only_adds(old: &str, new: &str) -> bool {
     let same = old.bytes().zip(new.bytes()).take_while(|(old, new)| old == new).count();
     new.as_bytes()[same..].ends_with(&old.as_bytes()[same..])

@@ -36,12 +36,13 @@ pub struct QueueCounts {
 }
 
 impl QueueEntry {
-    /// Trying it again needs no judgement, unlike letting through what is held.
+    /// Returns whether the entry has failed or waits for a retry. Unlike a held entry, it needs no review to be
+    /// retried.
     pub fn has_stumbled(&self) -> bool {
         ["waiting", "failed", "quarantined"].contains(&self.state.as_str())
     }
 
-    /// Nothing has gone wrong with it so far.
+    /// Returns whether the entry is simply queued or running.
     pub fn is_under_way(&self) -> bool {
         ["queued", "running"].contains(&self.state.as_str())
     }
@@ -61,7 +62,7 @@ const ENTRIES: &str = "
     FROM hook_calls WHERE detail IS NOT NULL";
 
 impl Hub {
-    /// Makes due all that waits for a later attempt.
+    /// Makes everything that waits for a retry due now.
     pub async fn hasten_all(&self) -> Result<()> {
         let hasten = |db: &Connection| {
             let waiting = ["jobs", "outbox", "hook_calls"].map(|table| (table, "state = 'waiting'"));
@@ -72,20 +73,20 @@ impl Hub {
         self.db.write(hasten).await
     }
 
-    /// Oldest first.
+    /// Returns the queue's entries, oldest first.
     pub async fn queue(&self, persona: Option<String>, limit: u32) -> Result<Vec<QueueEntry>> {
         let sql = format!("SELECT * FROM ({ENTRIES}) WHERE persona = coalesce(?, persona) ORDER BY id LIMIT ?");
         self.db.read(move |db| db.rows(&sql, params![persona, limit], entry)).await
     }
 
-    /// What needs a person first, then what waits to be tried again.
+    /// Returns the entries that need a person first, and then those that wait for a retry.
     pub async fn queue_by_urgency(&self, limit: u32) -> Result<Vec<QueueEntry>> {
         let order = "state NOT IN ('failed', 'quarantined'), state != 'held', state != 'waiting', id";
         let sql = format!("SELECT * FROM ({ENTRIES}) ORDER BY {order} LIMIT ?");
         self.db.read(move |db| db.rows(&sql, [limit], entry)).await
     }
 
-    /// The ids of all that has stumbled.
+    /// Returns the ids of all entries that have failed or wait for a retry.
     pub async fn stumbled(&self) -> Result<Vec<String>> {
         let entries = self.queue(None, u32::MAX).await?.into_iter();
         let mut ids: Vec<_> = entries.filter(QueueEntry::has_stumbled).map(|entry| entry.id).collect();
@@ -93,7 +94,7 @@ impl Hub {
         Ok(ids)
     }
 
-    /// The ids of all that is held, or of that whose sender or reason holds `text`.
+    /// Returns the ids of the held jobs whose sender or reason contains `text`. An empty `text` matches all.
     pub(crate) async fn held(&self, text: &str) -> Result<Vec<String>> {
         let sql = "SELECT id FROM jobs CROSS JOIN messages USING (id)
                    WHERE state = 'held' AND instr(lower(speaker || ' ' || coalesce(detail, '')), ?) ORDER BY id";
@@ -101,7 +102,7 @@ impl Hub {
         self.db.read(move |db| db.rows(sql, [text], |row| row.get(0))).await
     }
 
-    /// How many mails wait for a reason that holds `text`, and one of those reasons.
+    /// Returns how many deliveries wait for a reason that contains `text`, and one of those reasons.
     pub(crate) async fn waiting_because(&self, text: &'static str) -> Result<Option<(u32, String)>> {
         let sql = "SELECT count(*), max(detail) FROM deliveries INDEXED BY deliveries_open
                    WHERE state IN ('pending', 'relayed', 'failed') AND state = 'pending' AND instr(detail, ?)
@@ -109,7 +110,7 @@ impl Hub {
         Ok(self.db.read(move |db| db.rows(sql, [text], |row| row.try_into())).await?.pop())
     }
 
-    /// How many of those that go this way wait after a failed attempt or for a budget, and the commonest reason.
+    /// Returns how many entries in this direction wait for a retry or a budget, and the commonest reason.
     pub(crate) async fn stalled(&self, direction: Direction) -> Result<Option<(u32, String)>> {
         let waiting = match direction {
             Direction::Outbound => {
@@ -123,7 +124,7 @@ impl Hub {
         Ok(self.db.read(move |db| db.rows(&sql, [], |row| row.try_into())).await?.pop())
     }
 
-    /// The state and its reason of each job in the thread, by id.
+    /// Returns the state and the reason for it of each job in the thread, keyed by id.
     pub(crate) async fn job_states(&self, thread: &str) -> Result<HashMap<String, (String, Option<String>)>> {
         let sql = "SELECT id, iif(state IN ('behind', 'ready'), 'queued', state), detail FROM jobs WHERE thread = ?";
         let (thread, state) = (thread.to_owned(), |row: &Row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?))));
@@ -148,12 +149,13 @@ impl Hub {
         Ok(QueueCounts { to_answer, to_send, held, failed })
     }
 
-    /// Makes it due now, with a fresh five days; a held message is let through. False if there is nothing to retry.
+    /// Retries the entry now, and restarts its five days of retries. A held message is released. Returns false if there
+    /// is nothing to retry.
     pub async fn retry(&self, id: &str) -> Result<bool> {
         self.retry_with(id, true).await
     }
 
-    /// As [`Self::retry`], for one of many: a copy that its recipient's server has refused for good stays failed.
+    /// Works like [`Self::retry`], for bulk retries: a copy that was refused permanently stays failed.
     pub(crate) async fn retry_unless_refused(&self, id: &str) -> Result<bool> {
         self.retry_with(id, false).await
     }
@@ -171,13 +173,13 @@ impl Hub {
         Ok(retried)
     }
 
-    /// Gives up on it. The mail itself stays stored. False if it is under way or not in the queue.
+    /// Drops the entry from the queue, but keeps the mail stored. Returns false if it is running or is not queued.
     pub async fn drop_entry(&self, id: &str) -> Result<bool> {
         let id = id.to_owned();
         let give_up = move |db: &Connection| {
             let sql = "SELECT state FROM jobs JOIN job_contents USING (id) WHERE id = ? AND state != 'running'";
             match db.value::<String>(sql, [&id])?.as_deref() {
-                // These have been filed in history, or cannot be.
+                // These jobs have already been filed in history, or cannot be, so they can simply be removed.
                 Some("held" | "failed" | "quarantined") => jobs::remove(db, &id),
                 Some(_) if !is_message(db, &id)? => jobs::remove(db, &id),
                 Some(_) => requeue_job(db, &id, &Handling::Keep("dropped by the operator".into())),
@@ -210,7 +212,7 @@ fn is_message(db: &Connection, id: &str) -> rusqlite::Result<bool> {
 }
 
 pub(super) fn requeue_job(db: &Connection, id: &str, handling: &Handling) -> rusqlite::Result<bool> {
-    // Only a drop overrides what is not a run, such as machine mail or an approved draft.
+    // A retry only releases held mail, and must not give machine mail or a send a run. A drop overrides any handling.
     let changed = db.run(
         "UPDATE job_contents SET envelope = json_set(envelope, '$.handling', json(?1))
          WHERE id = ?2 AND (?1 != '\"run\"' OR coalesce(envelope -> '$.handling.hold', envelope -> '$.handling.over_budget') IS NOT NULL)
@@ -223,7 +225,7 @@ pub(super) fn requeue_job(db: &Connection, id: &str, handling: &Handling) -> rus
     restart_job(db, id)
 }
 
-/// False if it is running, or is no job.
+/// Requeues the job and resets its counters. Returns false if it is running or does not exist.
 pub(super) fn restart_job(db: &Connection, id: &str) -> rusqlite::Result<bool> {
     let sql = "UPDATE jobs SET state = 'behind', due_at = NULL, queued_at = ?, attempts = 0, crashes = 0, detail = NULL
                WHERE id = ? AND state != 'running'";

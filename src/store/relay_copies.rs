@@ -7,15 +7,15 @@ use super::sql::{Json, Name, Sql};
 use super::{Hub, Parcel, Result, Ruling, desk, jobs, now, outbox};
 use crate::ids::MessageId;
 
-/// Where a reply belongs that the lost gateway has sent.
+/// The place of a reply that the lost gateway sent before this one was restored.
 pub(crate) struct Answered {
     pub thread: String,
-    /// The message that it answers, if that still waits for its run here.
+    /// The message that the reply answers, if that message still waits for its run here.
     pub waiting: Option<MessageId>,
 }
 
 impl Hub {
-    /// Notes that the relay has a copy that concerns this message or parcel.
+    /// Records that the relay holds a copy that belongs to the message or parcel `of`.
     pub(crate) async fn note_relay_copy(&self, copy: String, of: Option<String>) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO relay_copies VALUES (?1, coalesce(
                        (SELECT original FROM messages WHERE id = ?2), (SELECT original FROM outbox WHERE id = ?2)), ?3)";
@@ -26,24 +26,25 @@ impl Hub {
         Ok(self.db.look_up(|db| db.value::<bool>("SELECT 1 FROM relay_copies WHERE id = ?", [copy])).await?.is_some())
     }
 
-    /// Copies of mail that has been erased or deleted here.
+    /// Returns the relay's copies of mail that has been erased or deleted here.
     pub(crate) async fn orphaned_copies(&self, limit: u32) -> Result<Vec<String>> {
         let sql = "SELECT id FROM relay_copies WHERE original IS NULL LIMIT ?";
         self.db.look_up(|db| db.rows(sql, [limit], |row| row.get(0))).await
     }
 
-    /// Drops the notes on `copies`, and those from before the time `expired`.
+    /// Deletes the records of `copies`, and all records from before the time `expired`.
     pub(crate) async fn drop_copy_notes(&self, copies: Vec<String>, expired: i64) -> Result<()> {
         let sql = "DELETE FROM relay_copies WHERE id IN (SELECT value FROM json_each(?)) OR at < ?";
         self.db.write(move |db| db.run(sql, params![Json(copies), expired]).map(drop)).await
     }
 
-    /// When the latest message that this store knows of came in.
+    /// Returns when the latest stored message was received.
     pub(crate) async fn last_received_at(&self) -> Result<Option<i64>> {
         self.db.look_up(|db| db.value("SELECT received_at FROM messages ORDER BY id DESC LIMIT 1", [])).await
     }
 
-    /// `None` if it answers nothing that is stored, or if this store has the reply or is about to send it under its id.
+    /// Finds where a reply recovered from the relay belongs. Returns `None` if it answers no stored message, or if this
+    /// store already has the reply or is about to send it under the same id.
     pub(crate) async fn place_sent_reply(&self, parcel: &Parcel, in_reply_to: &str) -> Result<Option<Answered>> {
         let (id, persona, cited) = (parcel.id.clone(), parcel.persona.clone(), in_reply_to.to_owned());
         let recipients = Json(parcel.recipients.clone());
@@ -67,11 +68,12 @@ impl Hub {
         self.db.read(place).await
     }
 
-    /// Queues the reply again under its own id, which the relay recognises, and cancels whatever would answer anew.
+    /// Queues the reply again under its own id, which the relay recognises, and cancels any job or draft that would
+    /// answer twice.
     pub(crate) async fn adopt_sent_reply(&self, parcel: Parcel, in_reply_to: String, answered: Answered) -> Result<()> {
         let adopt = move |db: &Connection| {
             let Answered { thread, waiting } = answered;
-            // A conversation is answered in order, so the messages before this one have had their runs too.
+            // A conversation is answered in order, so the lost gateway has dealt with the earlier messages too.
             let sql = "SELECT earlier.id FROM jobs this JOIN jobs earlier USING (thread, conversation)
                        WHERE this.id = ? AND earlier.seq <= this.seq
                        AND (earlier.id = this.id OR earlier.needs_model AND earlier.state IN ('behind', 'ready', 'running', 'waiting'))";

@@ -1,4 +1,4 @@
-//! How far each responsibility's schedule has been dealt with, and its runs.
+//! The runs of each responsibility, and the time up to which its schedule has been processed.
 
 use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Row, params};
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::sql::{self, Json, Name, Sql};
 use super::{History, Hub, Result};
 
-/// For each responsibility.
+/// How many runs are kept for each responsibility.
 const RUNS_KEPT: u32 = 1000;
 const RUN: &str = "id, responsibility, due_at, status, message, detail, finished_at";
 
@@ -38,13 +38,13 @@ pub struct ScheduledRun {
     pub responsibility: String,
     pub due_at: DateTime<Utc>,
     pub status: RunStatus,
-    /// Names its thread too. A queued run without one has yet to be accepted.
+    /// The id of the run's message, which is also its thread's id. A queued run without one has yet to be accepted.
     pub message: Option<String>,
     pub detail: Option<String>,
     pub finished_at: Option<DateTime<Utc>>,
 }
 
-/// Where a run's job stands in the hub.
+/// The state of a run's job in the hub.
 #[derive(PartialEq)]
 pub struct RunProgress {
     pub status: RunStatus,
@@ -53,8 +53,8 @@ pub struct RunProgress {
 }
 
 impl History {
-    /// Mirrors the files, and returns up to when each is covered. One that is new, rescheduled or enabled again starts
-    /// from `now`. Rows of `bad_files` keep their place.
+    /// Syncs the table with the files, and returns the time up to which each schedule is covered. A responsibility that
+    /// is new, rescheduled or re-enabled starts from `now`. The rows of `bad_files` are left unchanged.
     pub async fn sync_responsibilities(
         &self,
         rows: Vec<ResponsibilityRow>,
@@ -80,7 +80,7 @@ impl History {
         self.db.write(sync).await
     }
 
-    /// Records due times that were missed, each with the reason, and a run for `due`. The schedule is covered up to `until`.
+    /// Records the `missed` due times with their reasons, adds a run for `due`, and advances the schedule to `until`.
     pub async fn cover(
         &self,
         name: &str,
@@ -111,7 +111,7 @@ impl History {
         self.db.write(cover).await.map(drop)
     }
 
-    /// A run outside the schedule. Returns its id, or `None` if another is under way.
+    /// Queues a run outside the schedule. Returns its id, or `None` if another run is under way.
     pub async fn queue_run(&self, name: &str, at: DateTime<Utc>) -> Result<Option<i64>> {
         let name = name.to_owned();
         let queue = move |db: &Connection| match is_under_way(db, &name)? {
@@ -121,13 +121,13 @@ impl History {
         self.db.write(queue).await
     }
 
-    /// Those whose status may yet change, as a failed one's does when the operator retries it.
+    /// Returns the runs whose status may still change. That includes failed runs, which the operator can retry.
     pub async fn unsettled_runs(&self) -> Result<Vec<ScheduledRun>> {
         let sql = format!("SELECT {RUN} FROM responsibility_runs WHERE status IN ('queued', 'running', 'failed')");
         self.db.read(move |db| db.rows(&sql, [], run)).await
     }
 
-    /// Success is final, whichever of two observers writes last.
+    /// Updates the run's status. Success is final, so that a slower observer cannot overwrite it.
     pub async fn update_run(&self, id: i64, message: Option<String>, progress: RunProgress) -> Result<()> {
         let finished_at = progress.finished_at.map(|at| at.timestamp_millis());
         let values = (message, Name(progress.status), progress.detail, finished_at, id);
@@ -137,7 +137,7 @@ impl History {
         self.db.write(move |db| db.run(sql, values).map(drop)).await
     }
 
-    /// Latest first.
+    /// Returns the runs of one responsibility or of all, latest first.
     pub async fn scheduled_runs(&self, name: Option<String>, limit: u32) -> Result<Vec<ScheduledRun>> {
         let sql = format!(
             "SELECT {RUN} FROM responsibility_runs WHERE responsibility = coalesce(?, responsibility) COLLATE NOCASE
@@ -148,7 +148,7 @@ impl History {
 }
 
 impl Hub {
-    /// For each of these messages. One that left the queue without a run has failed.
+    /// Returns the progress of each message's run. A message that left the queue without a run counts as failed.
     pub async fn run_progress(&self, messages: Vec<String>) -> Result<Vec<RunProgress>> {
         let sql = "SELECT CASE WHEN finished_at IS NOT NULL THEN 'succeeded'
                                WHEN state = 'running' THEN 'running'
@@ -169,7 +169,7 @@ fn is_under_way(db: &Connection, name: &str) -> rusqlite::Result<bool> {
     Ok(db.value::<bool>(sql, [name])?.is_some())
 }
 
-/// `None` if that due time has its row already.
+/// Inserts a run and returns its id, or `None` if this due time already has a run.
 fn add_run(
     db: &Connection,
     name: &str,

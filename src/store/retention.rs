@@ -1,4 +1,4 @@
-//! Deleting what is older than the operator wants kept. Whatever is unfinished stays.
+//! Deletes data that is older than the retention period. Anything unfinished is kept.
 
 use rusqlite::{Connection, params};
 
@@ -6,7 +6,7 @@ use super::sql::{Json, Sql};
 use super::{History, Hub, Result, threading, traces};
 use crate::envelope::first_id_at;
 
-/// Rows in one transaction, so that mail never waits long.
+/// How many rows are deleted in one transaction, so that incoming mail never waits long.
 const BATCH: i64 = 200;
 
 const UNFINISHED: &str = "SELECT id FROM jobs UNION SELECT message FROM drafts WHERE state IN ('pending', 'stale')
@@ -15,12 +15,12 @@ const UNFINISHED: &str = "SELECT id FROM jobs UNION SELECT message FROM drafts W
     UNION SELECT message FROM invitations WHERE ends_at > unixepoch() * 1000";
 
 impl Hub {
-    /// The messages that something still waits on.
+    /// Returns the messages that a job, draft, follow-up, hand-off, errand or meeting still depends on.
     pub async fn unfinished_messages(&self) -> Result<Vec<String>> {
         self.db.read(|db| db.rows(UNFINISHED, [], |row| row.get(0))).await
     }
 
-    /// Messages, what was sent, and the episodes and summaries made of them. Facts about people stay.
+    /// Deletes old messages and sent mail, and the episodes and summaries made from them. Facts about people stay.
     pub async fn expire(&self, before: i64) -> Result<()> {
         let mut expired = 0;
         while let count @ 1.. = self.db.write(move |db| expire_some(db, before)).await? {
@@ -51,7 +51,7 @@ fn expire_some(db: &Connection, before: i64) -> rusqlite::Result<usize> {
     let mut originals: Vec<Option<i64>> = db.rows(&messages, params![first_id_at(before), BATCH], |row| row.get(0))?;
     originals
         .extend(db.rows(parcels, params![first_id_at(before), BATCH, before], |row| row.get::<_, Option<i64>>(0))?);
-    // One mail may have reached several personas.
+    // Keep an original that is still in use, since one mail may have reached several personas.
     db.run(
         "DELETE FROM originals WHERE id IN (SELECT value FROM json_each(?))
             AND NOT EXISTS (SELECT 1 FROM messages WHERE original = originals.id)",
@@ -64,7 +64,7 @@ fn expire_some(db: &Connection, before: i64) -> rusqlite::Result<usize> {
 }
 
 impl History {
-    /// Returns the number of messages that went.
+    /// Deletes the messages from before `before`, except the `unfinished` ones. Returns how many were deleted.
     pub async fn expire(&self, before: i64, unfinished: &[String]) -> Result<usize> {
         let sql = "DELETE FROM messages WHERE seq IN (
                 SELECT seq FROM messages WHERE id < ?1 AND at < ?2

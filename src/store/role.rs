@@ -1,3 +1,5 @@
+//! The roles that an identity can have.
+
 use serde::{Deserialize, Serialize};
 
 /// How far an identity is trusted. It counts only when the channel proves the speaker.
@@ -18,7 +20,7 @@ pub enum Role {
 }
 
 impl Role {
-    /// Nobody has vouched for them.
+    /// Returns true if nobody has vouched for an identity with this role.
     pub fn is_stranger(self) -> bool {
         matches!(self, Self::Stranger | Self::Unknown | Self::Blocked)
     }

@@ -1,4 +1,4 @@
-//! What rules keep between one message and the next, and the budget for notes to the owner.
+//! The state that rules keep between messages, and the budget for notes to the owner.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use rusqlite::{Connection, params};
 use super::sql::{Sql, after};
 use super::{Hub, Parcel, Result, budgets, now, outbox};
 
-/// An answer that is older than this has settled its matter.
+/// Runs older than this many milliseconds are not counted, since their matter is taken to be settled.
 const COUNTED_FOR: i64 = 7 * 24 * 3600 * 1000;
 
 impl Hub {
@@ -24,7 +24,7 @@ impl Hub {
         Ok(self.db.look_up(|db| db.value::<bool>(sql, [message])).await?.is_some())
     }
 
-    /// Counts this message's run, and returns how many its conversation has had before it.
+    /// Counts this message's run, and returns how many earlier runs are counted for its conversation.
     pub(crate) async fn count_run(&self, message: &str) -> Result<u32> {
         let message = message.to_owned();
         let count = move |db: &Connection| {
@@ -39,7 +39,7 @@ impl Hub {
         Ok(self.db.write(count).await?.unwrap_or(0))
     }
 
-    /// Queues the parcel once, unless one of the daily `budgets` is spent. False if one is.
+    /// Queues the parcel, idempotently. Returns false, and queues nothing, if one of the daily `budgets` is spent.
     pub(crate) async fn send_within(&self, job: &str, parcel: Parcel, budgets: Vec<(String, u32)>) -> Result<bool> {
         let (job, size) = (job.to_owned(), parcel.body.len());
         let send = move |db: &Connection| {

@@ -1,4 +1,4 @@
-//! What is set aside as spam, what the operator has ruled about its senders, and its expiry.
+//! Sets spam aside, stores the operator's rulings on its senders, and expires it.
 
 use rusqlite::{Connection, params};
 
@@ -7,7 +7,7 @@ use super::{History, Hub, Result, Shelf, lanes, now, queue, threading};
 use crate::contact::{Contact, EMAIL};
 use crate::envelope::{Envelope, Handling, Speaker, Trust};
 
-/// The reason for which a message is set aside begins with this.
+/// The prefix of the `set_aside` reason of every spam message.
 const PREFIX: &str = "spam: ";
 const MARKED: &str = "spam: you have marked its sender";
 const BATCH: u32 = 200;
@@ -16,7 +16,8 @@ pub(crate) fn is_spam(set_aside: Option<&str>) -> bool {
     set_aside.is_some_and(|reason| reason.starts_with(PREFIX))
 }
 
-/// Sets the message aside if the operator has marked its writer, or if `score` counts against them. True if it has.
+/// Sets the message aside if the operator has marked its writer, or if the filter's `score` applies to this writer.
+/// Returns whether it was set aside.
 pub(super) fn set_aside(
     db: &Connection,
     envelope: &mut Envelope,
@@ -53,7 +54,8 @@ pub(super) fn note(db: &Connection, message: &str) -> rusqlite::Result<()> {
 }
 
 impl Hub {
-    /// Rules on the writer of `messages`. Gives them back without any that cannot be spam, because its run is under way.
+    /// Marks the writer and their `messages` as spam or as not spam. Returns the affected messages: one whose run is
+    /// under way cannot be marked as spam.
     pub(crate) async fn rule_on_spam(
         &self,
         (writer, proven): (Contact, bool),
@@ -65,11 +67,11 @@ impl Hub {
             let running = format!("SELECT id FROM jobs WHERE state = 'running' AND id {these}");
             let running: Vec<String> = db.rows(&running, [Json(&messages)], |row| row.get(0))?;
             messages.retain(|id| !is_spam || !running.contains(id));
-            // Marking a forgery must not silence the real person, and clearing their mail must not admit forgeries.
+            // Marking a forgery must not silence the real person, and clearing that person must not admit forgeries.
             for kind in [proven].into_iter().chain((proven == is_spam).then_some(!proven)) {
                 db.run("INSERT OR REPLACE INTO spam_rulings VALUES (?, ?, ?)", params![writer, kind, is_spam])?;
             }
-            // A thread that somebody else has begun is no spam.
+            // Change the status only of the threads that these messages began.
             let is_theirs = "SELECT id FROM messages WHERE id = thread AND id IN (SELECT value FROM json_each(?))";
             for thread in db.rows(is_theirs, [Json(&messages)], |row| row.get::<_, String>(0))? {
                 super::desk::set_status(
@@ -94,14 +96,14 @@ impl Hub {
         Ok(ruled)
     }
 
-    /// Some of what has been spam since before `before`, each with its persona.
+    /// Returns a batch of the messages that have been spam since before `before`, each with its persona.
     pub(crate) async fn old_spam(&self, before: i64) -> Result<Vec<(String, String)>> {
         let sql = "SELECT id, persona FROM spam CROSS JOIN messages ON id = message
                    WHERE since < ? AND id NOT IN (SELECT id FROM jobs) LIMIT ?";
         self.db.read(move |db| db.rows(sql, params![before, BATCH], |row| row.try_into())).await
     }
 
-    /// Deletes the messages that are `gone` from history. Those that were `kept` there are spam no more.
+    /// Deletes the messages that are `gone` from history, and unmarks the messages that history has `kept`.
     pub(crate) async fn expire_spam(&self, gone: Vec<String>, kept: Vec<String>) -> Result<()> {
         let expire = move |db: &Connection| {
             let (these, ids) = ("IN (SELECT value FROM json_each(?1))", Json(&gone));
@@ -127,7 +129,7 @@ impl Hub {
 }
 
 impl History {
-    /// The messages enter no prompt from now on. Their thread goes with them, unless somebody else has written there.
+    /// Keeps the messages out of prompts, and moves their thread to spam unless it has other inbound messages.
     pub(crate) async fn mark_spam(&self, thread: &str, messages: Vec<String>) -> Result<()> {
         let thread = thread.to_owned();
         let mark = move |db: &Connection| {
@@ -140,7 +142,7 @@ impl History {
         self.db.write(mark).await
     }
 
-    /// Deletes the message and its replies. False if it is kept, because it has been taken up since.
+    /// Deletes the message and its replies. Returns false, and keeps them, if the message is no longer marked as spam.
     pub(crate) async fn expire_spam(&self, message: &str) -> Result<bool> {
         let message = message.to_owned();
         let expire = move |db: &Connection| {

@@ -7,7 +7,8 @@ use super::sql::{Json, Sql};
 use super::{Hub, Result};
 
 impl Hub {
-    /// Takes the key off each relay's list of ours. A listed key without a persona would be released there.
+    /// Removes the key from the stored claims for each relay. Otherwise the key would be released there once its
+    /// persona is gone.
     pub(crate) async fn disown_key(&self, key: postal::key::PublicKey) -> Result<()> {
         let sql = "UPDATE state SET value = json_set(value, '$.keys', json((
                        SELECT json_group_array(listed.value) FROM json_each(state.value, '$.keys') listed WHERE listed.value != ?)))

@@ -1,4 +1,4 @@
-//! Which thread and conversation a mail belongs to. Citing an id is not enough: its writer must belong there too.
+//! Assigns a mail to a thread and a conversation. Citing a Message-ID is not enough: the writer must belong there.
 
 use rusqlite::{Connection, Result, params};
 
@@ -11,7 +11,7 @@ use crate::envelope::{Envelope, Handling, Trust};
 use crate::ids::{ConversationId, MessageId, ThreadId};
 use crate::mail::Kind;
 
-/// A prompt draws on this many threads that led to its own, and on as many that its own has led to.
+/// A prompt draws on at most this many ancestors of its thread, and as many branches.
 const RELATED_THREADS: u32 = 8;
 const UNPROVEN_SIDE: &str = "unproven";
 
@@ -35,21 +35,21 @@ impl Place {
     }
 }
 
-/// The people of one mail.
+/// The people involved in one mail.
 pub(super) struct People {
-    /// Whose words it holds. Behind a form, that is the visitor.
+    /// The author of the mail's text. For a contact form, that is the visitor.
     writer: Contact,
     proven: bool,
-    /// The form, and whether it is proven.
+    /// The form that sent the mail, and whether it is proven.
     carrier: Option<(Contact, bool)>,
-    /// Everyone else who gets its reply or, if it is proven, got the mail.
+    /// The other recipients of the reply and, if the mail is proven, the other recipients of the mail.
     others: Vec<Contact>,
-    /// The writer is an admin or one of the persona's colleagues.
+    /// True if the writer is a proven admin or colleague of the persona.
     is_staff: bool,
 }
 
 impl People {
-    /// `visitor` is the person for whom the sender has sent it.
+    /// Collects the people of a mail. `visitor` is the person for whom the sender sent it.
     pub fn of(envelope: &Envelope, visitor: Option<&Contact>, is_staff: bool) -> Self {
         let speaker = &envelope.message.speaker;
         let proven = speaker.trust >= Trust::Proven;
@@ -64,7 +64,7 @@ impl People {
     }
 }
 
-/// For a message whose channel names its thread. In a group, each speaker has a conversation of their own.
+/// Places a message whose thread is already known. In a group, each speaker has a conversation of their own.
 pub(super) fn in_thread(thread: ThreadId, envelope: &Envelope) -> Place {
     let message = &envelope.message;
     let conversation = match message.parties.iter().any(Contact::is_group) {
@@ -77,7 +77,7 @@ pub(super) fn in_thread(thread: ThreadId, envelope: &Envelope) -> Place {
     Place { thread, conversation }
 }
 
-/// Finds the thread of a mail by the ids that it `cites`, nearest first, or begins one, and enters its people there.
+/// Finds a mail's thread by the ids that it `cites`, nearest first, or begins a new one. Adds its people as members.
 pub(super) fn place(
     db: &Connection,
     id: &MessageId,
@@ -108,14 +108,14 @@ pub(super) fn place(
         if claim != Claim::Guest {
             enter_people(db, &thread, people)?;
         }
-        // Cited ids count too: a smarthost may have replaced ours with one that we meet only here.
+        // Store the cited ids too: a smarthost may have replaced our Message-ID with one that we only see here.
         for external_id in message.external_id.iter().chain(cites) {
             let values = params![persona, external_id, people.writer, people.proven, thread];
             db.run("INSERT OR IGNORE INTO cited_ids VALUES (?, ?, ?, ?, ?)", values)?;
         }
     }
     let conversation = match claim {
-        // Anyone may have written unproven mail, so it must not hold up, or speak for, the real person.
+        // Anyone may have written unproven mail, so it must not delay or speak for the real person.
         _ if !people.proven => thread.side_conversation(UNPROVEN_SIDE),
         Claim::Guest => thread.side_conversation(people.writer.as_str()),
         _ => thread.main_conversation(),
@@ -123,18 +123,18 @@ pub(super) fn place(
     Ok(Place { thread, conversation })
 }
 
-/// For a mail that is only shown to the operator: it enters the thread that it cites, and brings nobody in.
+/// Places a mail that is only shown to the operator. It joins the thread that it cites, but adds no members.
 pub(super) fn beside_cited(db: &Connection, id: &MessageId, envelope: &Envelope, cites: &[String]) -> Result<Place> {
     let thread = first_known(db, &envelope.persona, cites)?.unwrap_or_else(|| ThreadId::begun_by(id));
     Ok(Place { conversation: thread.side_conversation(UNPROVEN_SIDE), thread })
 }
 
-/// How many threads, each answering the one before, have led to this one.
+/// Returns the number of ancestors of this thread, each of which branched from the one before.
 pub(super) fn depth(db: &Connection, thread: &ThreadId) -> Result<u32> {
     Ok(db.value("SELECT depth FROM thread_branches WHERE thread = ?", [thread])?.unwrap_or(0))
 }
 
-/// Those whom we write to may answer in the thread.
+/// Adds the parcel's recipients as members of its thread, so that their answers can join it.
 pub(super) fn enter_recipients(db: &Connection, parcel: &Parcel) -> Result<()> {
     let Some(thread) = parcel.thread.as_deref().map(ThreadId::from) else { return Ok(()) };
     join_thread(db, &parcel.persona, &parcel.external_id, &thread)?;
@@ -143,12 +143,13 @@ pub(super) fn enter_recipients(db: &Connection, parcel: &Parcel) -> Result<()> {
     addresses.into_iter().try_for_each(|address| enter(db, &thread, &Contact::email(&address), Part::Recipient))
 }
 
-/// A first mail with one person in To is no announcement, so their answer joins its thread whoever else got a copy.
+/// Adds the only To recipient of a first mail as a writer. Such a mail is no announcement, so their answer joins the
+/// thread whoever else got a copy.
 pub(super) fn enter_addressee(db: &Connection, thread: &ThreadId, addressee: &Contact) -> Result<()> {
     enter(db, thread, addressee, Part::Writer)
 }
 
-/// For a message that was dealt with elsewhere, and comes with its thread.
+/// Adds the parties of an imported message as members of its thread.
 pub(super) fn enter_past(db: &Connection, thread: &ThreadId, envelope: &Envelope, is_ours: bool) -> Result<()> {
     let message = &envelope.message;
     let mut parties = message.parties.iter().filter(|party| party.channel() == EMAIL);
@@ -156,14 +157,14 @@ pub(super) fn enter_past(db: &Connection, thread: &ThreadId, envelope: &Envelope
     parties.try_for_each(|party| enter(db, thread, party, part(party)))
 }
 
-/// Whether the thread is one of mail, and none of its writers was proven.
+/// Returns whether this is a mail thread in which no writer was proven.
 pub(super) fn lacks_proven_writer(db: &Connection, thread: &str) -> Result<bool> {
     let sql = "SELECT max(part) < ? FROM thread_members WHERE thread = ?";
     Ok(db.value(sql, params![Part::ProvenWriter as u8, thread])?.unwrap_or(false))
 }
 
 impl Hub {
-    /// The thread, those that it branched from, and those in which people answered what was mailed to them from it.
+    /// Returns the thread, its ancestors, and the branches in which people answered mail from this thread.
     pub(crate) async fn related_threads(&self, thread: &str) -> super::Result<Vec<ThreadId>> {
         let sql = "WITH RECURSIVE ancestors (thread) AS (
                        SELECT ?1 UNION SELECT parent FROM ancestors JOIN thread_branches USING (thread) LIMIT ?2 + 1)
@@ -179,14 +180,14 @@ impl Hub {
         self.db.look_up(|db| db.value(sql, [thread])).await
     }
 
-    /// Each thread that branched from another, with that other.
+    /// Returns a map from each branched thread to its parent.
     pub(crate) async fn thread_parents(&self) -> super::Result<std::collections::HashMap<String, String>> {
         let pairs = self.db.read(|db| db.rows("SELECT thread, parent FROM thread_branches", [], |row| row.try_into()));
         Ok(pairs.await?.into_iter().collect())
     }
 }
 
-/// Forgets the threads that have no message left, among `candidates` or among all.
+/// Deletes the rows of threads that have no message left. `candidates`, if given, limits which threads are checked.
 pub(super) fn drop_empty_threads(db: &Connection, candidates: Option<&[String]>) -> Result<()> {
     ["thread_ids", "cited_ids", "thread_members", "thread_branches", "desk", "team_notes", "outcomes"]
         .into_iter()
@@ -218,13 +219,13 @@ fn of_writer(db: &Connection, persona: &str, people: &People, cites: &[String]) 
     Ok(best)
 }
 
-/// The right of a mail to join a thread. Of the threads that it cites, it joins the one where that is strongest.
+/// How strong a mail's right to join a thread is. A mail joins the cited thread on which its claim is strongest.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Claim {
     None,
-    /// The persona has mailed its writer, and nobody else, from that thread. They talk beside its main conversation.
+    /// The writer is the only person who has merely received mail from the thread. They get a side conversation.
     Guest,
-    /// Its writer was the only one copied there, and now writes alone.
+    /// The writer was the only person copied in the thread, and now writes without the others.
     WasCopied,
     Belongs,
 }
@@ -253,7 +254,7 @@ fn claim_on(db: &Connection, thread: &ThreadId, people: &People, addresses: &[Co
         _ if people.is_staff && included > 0 => Claim::Belongs,
         Some(Part::OnlyCopied) if included > 0 => Claim::Belongs,
         Some(Part::OnlyCopied) => Claim::WasCopied,
-        // An answer to all stays among the same people. An answer to an announcement's sender alone does not.
+        // A reply to all stays in the thread. A reply to only the sender of an announcement does not.
         Some(Part::Recipient) if included >= others_there()? => Claim::Belongs,
         Some(Part::Recipient) if is_only_guest(db, thread, addresses)? => Claim::Guest,
         Some(Part::Recipient) | None => Claim::None,
@@ -265,7 +266,7 @@ fn is_only_guest(db: &Connection, thread: &ThreadId, addresses: &[Contact]) -> R
     Ok(db.value::<bool>(sql, params![thread, Part::Recipient as u8, Json(addresses)])?.is_none())
 }
 
-/// For what a colleague sent from the persona's mailbox.
+/// Finds the thread for a mail that a colleague sent from the persona's mailbox: a cited one that a recipient is in.
 fn of_any_recipient(db: &Connection, persona: &str, to: &[Contact], cites: &[String]) -> Result<Option<ThreadId>> {
     for cited in cites {
         let mut threads = cited_by(db, persona, cited, to, false)?;
@@ -284,7 +285,8 @@ fn first_known(db: &Connection, persona: &str, cites: &[String]) -> Result<Optio
     Ok(found.as_deref().map(ThreadId::from))
 }
 
-/// The threads in which mail from these addresses has borne or cited the id. A forger's mail draws no proven mail in.
+/// Returns the threads in which mail from these addresses has carried or cited the id. With `proven`, only proven mail
+/// counts, so that a forger cannot draw proven mail into their thread.
 fn cited_by(db: &Connection, persona: &str, id: &str, addresses: &[Contact], proven: bool) -> Result<Vec<ThreadId>> {
     let sql = "SELECT thread FROM json_each(?) CROSS JOIN cited_ids
                ON persona = ? AND external_id = ? AND contact = value AND proven >= ? ORDER BY proven DESC";

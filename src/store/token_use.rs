@@ -1,4 +1,4 @@
-//! Tokens used in the last day, kept by the hour among the reply budgets.
+//! Tracks the model tokens used in the last day. They are stored by the hour, in the table of the reply budgets.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,10 +16,10 @@ pub struct TokenBudget {
     pub per_day: u32,
 }
 
-/// By budget: the tokens that are set aside for runs under way.
+/// The tokens reserved by runs in progress, keyed by budget name.
 pub(super) type Reserved = Arc<Mutex<HashMap<String, u64>>>;
 
-/// Tokens that no other run can count on, until this is dropped.
+/// Tokens reserved for one run. Dropping this releases them.
 pub(crate) struct Reservation {
     reserved: Reserved,
     budgets: Vec<String>,
@@ -27,14 +27,14 @@ pub(crate) struct Reservation {
 }
 
 pub(crate) enum NoTokens {
-    /// With the time until some of it is free again.
+    /// This budget is spent. Holds the time until part of it is free again.
     Spent(TokenBudget, Duration),
-    /// Runs that are under way may use all that is left.
+    /// Runs in progress have reserved all the tokens that are left.
     Reserved,
 }
 
 impl Hub {
-    /// The first of `budgets` that is spent, and how long until some of it is free again.
+    /// Returns the first of `budgets` that is spent, and the time until part of it is free again.
     pub async fn spent_tokens(&self, budgets: Vec<TokenBudget>) -> Result<Option<(TokenBudget, Duration)>> {
         Ok(match self.reserve_tokens(&budgets, 0).await? {
             Err(NoTokens::Spent(budget, delay)) => Some((budget, delay)),
@@ -42,7 +42,7 @@ impl Hub {
         })
     }
 
-    /// Sets aside `tokens` in each budget, or what is left of the tightest.
+    /// Reserves `tokens` in each budget, or as many as the tightest budget has left.
     pub(crate) async fn reserve_tokens(
         &self,
         budgets: &[TokenBudget],
@@ -50,7 +50,8 @@ impl Hub {
     ) -> Result<std::result::Result<Reservation, NoTokens>> {
         let sql = "SELECT total(amount), min(expires_at) FROM budget_charges WHERE budget = ? AND expires_at > ?";
         let reserve = |db: &Connection| {
-            // A run is charged before it gives its reservation back, so under this lock none is missed.
+            // A run is charged before it releases its reservation, so under this lock its tokens show in at least one
+            // of the two.
             let mut reserved = self.reserved.lock();
             for budget in budgets {
                 let (used, until): (f64, Option<i64>) =

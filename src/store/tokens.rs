@@ -32,7 +32,7 @@ impl std::fmt::Display for Right {
 pub struct Token {
     pub name: String,
     pub rights: Vec<Right>,
-    /// Ids. Empty for all of them.
+    /// The ids of the personas that the token may access. Empty means all.
     pub personas: Vec<String>,
     pub created_at: DateTime<Utc>,
 }
@@ -40,7 +40,7 @@ pub struct Token {
 const SELECT: &str = "SELECT name, rights, personas, created_at FROM api_tokens";
 
 impl Hub {
-    /// Returns the secret, or `None` if the name is taken.
+    /// Creates the token and returns its secret, or `None` if the name is taken.
     pub async fn create_token(&self, token: Token) -> Result<Option<String>> {
         let secret = format!("protege_{}", new_secret());
         let digest = digest(&secret);
@@ -61,7 +61,7 @@ impl Hub {
         self.db.read(|db| db.rows(&format!("{SELECT} ORDER BY name"), [], token)).await
     }
 
-    /// False if there is none of that name.
+    /// Deletes the token. Returns false if no token has that name.
     pub async fn revoke_token(&self, name: String) -> Result<bool> {
         Ok(self.db.write(move |db| db.run("DELETE FROM api_tokens WHERE name = ?", [name])).await? > 0)
     }
@@ -71,7 +71,7 @@ pub(super) fn new_secret() -> String {
     data_encoding::HEXLOWER.encode(&rand::random::<[u8; 24]>())
 }
 
-/// A secret is random and long, so a fast hash is enough.
+/// Hashes a secret. Secrets are long and random, so a fast hash is enough.
 pub(super) fn digest(secret: &str) -> [u8; 32] {
     Sha256::digest(secret).into()
 }

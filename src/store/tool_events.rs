@@ -9,12 +9,12 @@ use super::sql::{self, Json, Sql};
 use super::{Audience, History, Result, Role, now};
 use crate::envelope::Contact;
 
-/// What a run has read, or what a result adds to that.
+/// The kinds of sensitive input that a run has read, or that a tool result adds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Exposure {
-    /// Anyone's history, memories or files.
+    /// True if the input includes anyone's history, memories or files.
     pub private: bool,
-    /// Text by someone other than the speaker.
+    /// True if the input includes text by someone other than the speaker.
     pub foreign: bool,
 }
 
@@ -44,15 +44,15 @@ pub struct ToolResult {
     pub text: String,
     #[serde(flatten)]
     pub exposure: Exposure,
-    /// The text may be a model's own, so a URL in it vouches for nothing.
+    /// True if a model may have written the text. `web_fetch` then accepts no URL from it.
     pub self_made: bool,
 }
 
-/// Whom a result was obtained for.
+/// The people for whom a tool result was obtained.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Obtained {
     pub role: Role,
-    /// Only if proven.
+    /// The speaker, if they were proven.
     pub speaker: Option<Contact>,
     /// The speaker and everyone whom the run could write to.
     pub readers: Vec<Contact>,
@@ -79,13 +79,13 @@ struct ResultPayload {
     obtained: Obtained,
 }
 
-/// A call has an even step, and its result the next.
+/// A query that joins each call to its result. A call has an even step, and its result has the next step.
 const PAIRS: &str = "SELECT call.message, call.step / 2, call.call_id, call.tool, call.payload, result.payload
     FROM messages CROSS JOIN thread_tool_events call ON call.message = messages.id AND call.kind = 'call'
     JOIN thread_tool_events result ON result.message = call.message AND result.step = call.step + 1";
 
 impl History {
-    /// Filing an event again replaces it. One whose message has been erased is dropped.
+    /// Writes the events to history, replacing earlier copies. An event whose message was erased is dropped.
     pub async fn file_tool_events(&self, events: Vec<ToolEvent>) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO thread_tool_events
                    SELECT id, ?2, thread, ?3, ?4, ?5, ?6, ?7 FROM messages WHERE id = ?1";
@@ -100,7 +100,7 @@ impl History {
         self.db.write(file).await
     }
 
-    /// The calls made for these messages by runs that every member of `audience` was a reader of, oldest first.
+    /// Returns the tool calls for these messages, oldest first, from the runs whose readers included all of `audience`.
     pub async fn tool_events(&self, messages: Vec<String>, audience: &Audience) -> Result<Vec<ToolEvent>> {
         let (messages, members) = (Json(messages), audience.contacts());
         let sql = format!(
@@ -116,7 +116,7 @@ impl History {
     }
 }
 
-/// `None` for a pair that does not say whom it was for.
+/// Reads a call and its result. Returns `None` if the pair does not record whom it was obtained for.
 fn event(row: &Row) -> rusqlite::Result<Option<ToolEvent>> {
     let (Ok(arguments), Ok(ResultPayload { result, obtained })) = (sql::json(row, 4), sql::json(row, 5)) else {
         return Ok(None);

@@ -1,4 +1,4 @@
-//! What each run's prompt was made of, for the operator who asks why.
+//! Records what each run's prompt was made of, so that the operator can see why it answered as it did.
 
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
@@ -12,9 +12,9 @@ use super::{Hub, Result};
 pub struct Trace {
     pub layers: Vec<TracedLayer>,
     pub memories: Vec<MemoryId>,
-    /// The threads whose summaries it held.
+    /// The threads whose summaries were in the prompt.
     pub summaries: Vec<String>,
-    /// The message, and the earlier ones and their tool calls.
+    /// The number of turns in the prompt: the message, the earlier messages and their tool calls.
     pub turns: usize,
     pub turn_tokens: usize,
 }
@@ -29,9 +29,9 @@ pub struct TracedLayer {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LayerText {
-    /// It is this run's alone, and goes with its message.
+    /// Text that only this run had. It is deleted with the run's message.
     Own(String),
-    /// Stored once, however many runs have it.
+    /// Text that is stored once, however many runs share it.
     Shared(String),
     NotKept,
 }

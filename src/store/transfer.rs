@@ -1,4 +1,4 @@
-//! Copies one persona's part of a hub into another hub. An export copies it into an empty one, and an import out of that.
+//! Copies one persona's data between hubs. An export copies into an empty hub, and an import copies out of that hub.
 
 use std::path::Path;
 
@@ -10,9 +10,8 @@ use super::{HUB_MIGRATIONS, Result, Role};
 /// Columns, each with the SQL for its new value.
 type Changes = &'static [(&'static str, &'static str)];
 
-/// Each is a table, the rows of it that move, and the columns that change on the way.
-///
-/// Rows with a number for an id get one above all of the target's. `shift` has the amount for each such table.
+/// Each entry is a table, a condition for the rows to copy, and the columns that change on the way. Numeric ids are
+/// shifted above all of the target's ids. The table `shift` holds the offset for each table.
 const TABLES: &[(&str, &str, Changes)] = &[
     (
         "originals",
@@ -82,7 +81,7 @@ const TABLES: &[(&str, &str, Changes)] = &[
         &[
             ("id", "id + (SELECT memories FROM shift)"),
             ("superseded_by", "superseded_by + (SELECT memories FROM shift)"),
-            // What every persona knew there, only this one knows here.
+            // A memory that all personas shared in the source belongs only to this persona in the target.
             ("persona", "(SELECT id FROM persona)"),
             ("owner", "(SELECT new FROM people WHERE old = owner)"),
             ("speaker", "(SELECT new FROM people WHERE old = speaker)"),
@@ -124,12 +123,12 @@ const TABLES: &[(&str, &str, Changes)] = &[
 const SHIFTED_SOURCE: &str =
     "iif(source LIKE 'memory:%', 'memory:' || (substr(source, 8) + (SELECT memories FROM shift)), source)";
 
-/// Says what moves, in the temporary tables that [`TABLES`] names.
+/// Selects what to copy, into the temporary tables that [`TABLES`] refers to.
 const SELECT: &str = include_str!("transfer/select.sql");
 /// Finds or makes an identity for each person, and fills `people` with their old and new ids.
 const PEOPLE: &str = include_str!("transfer/people.sql");
 
-/// A term of the index ends in the id of its memory's owner.
+/// Copies the memory index. Each term ends in the id of its memory's owner, so that suffix is rewritten.
 const INDEX: &str = "INSERT INTO main.memory_index (rowid, terms)
     SELECT new.id, replace(terms, format('_%d ', old.shelf), format('_%d ', new.shelf))
     FROM remembered JOIN source.memories old USING (id) JOIN source.memory_index ON memory_index.rowid = old.id
@@ -137,9 +136,9 @@ const INDEX: &str = "INSERT INTO main.memory_index (rowid, terms)
 
 pub(crate) struct Transfer<'a> {
     pub persona: &'a str,
-    /// How the keys begin that say how far its mailboxes and bots have been read.
+    /// The key prefixes of the cursors for the persona's mailboxes and bots.
     pub cursors: &'a [String],
-    /// An import leaves roles behind, and records this mark so that it can be repeated.
+    /// Set for an import, which copies no roles and records this mark so that it can be repeated.
     pub import: Option<&'a str>,
 }
 
@@ -153,13 +152,13 @@ pub(crate) struct Transferred {
     pub lost_roles: Vec<(String, Role)>,
 }
 
-/// Names the state in which an import leaves its mark.
+/// Returns the `state` key under which an import records its mark.
 pub(crate) fn import_mark(persona: &str) -> String {
     format!("imported {persona}")
 }
 
 impl Transfer<'_> {
-    /// `target` is created if it is missing. No gateway may be running on either.
+    /// Copies the persona's data, and creates `target` if it is missing. No gateway may be running on either hub.
     pub fn run(&self, source: &Path, target: &Path) -> Result<Transferred> {
         for hub in [source, target] {
             postal::db::Database::open(hub, HUB_MIGRATIONS)?;
@@ -189,7 +188,7 @@ fn copy(db: &Connection, table: &str, rows: &str, changes: Changes) -> rusqlite:
     let value =
         |column: &String| changes.iter().find(|(name, _)| name == column).map_or(column.clone(), |it| it.1.into());
     let (names, values) = (columns.join(", "), columns.iter().map(value).collect::<Vec<_>>().join(", "));
-    // Triggers have made some of these rows already, and the source's are the fuller ones.
+    // Triggers have already created some of these rows. Replace them, since the source's rows are more complete.
     let sql = format!(
         "INSERT OR REPLACE INTO main.{table} ({names}) SELECT {values} FROM source.{table} copied WHERE {rows}"
     );
@@ -216,7 +215,7 @@ fn count(db: &Connection) -> rusqlite::Result<Transferred> {
 mod tests {
     use super::*;
 
-    /// These belong to the gateway and not to a persona, or are copied by `people.sql`.
+    /// These tables belong to the gateway and not to a persona, or are copied by `people.sql`.
     const OTHERS: &str = "activity agent_sends api_tokens audit budget_charges console_keys erasures hook_calls \
         hook_subscriptions identities identity_channels identity_conflicts identity_links inbox_keys learned_entities \
         members notices relay_copies state webhook_personas webhooks";

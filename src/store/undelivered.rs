@@ -1,4 +1,4 @@
-//! Mail that reached nobody. It stays in its thread for the operator, but the persona never said it.
+//! Mail that reached nobody. The operator still sees it in its thread, but it is kept out of prompts and summaries.
 
 use std::collections::HashSet;
 
@@ -12,7 +12,7 @@ const REACHED_NOBODY: &str = "SELECT parcel FROM deliveries WHERE parcel IN (SEL
     GROUP BY parcel HAVING min(state IN ('failed', 'dropped'))";
 
 impl Hub {
-    /// Leaves out of `records` what was dropped or has failed for all of its recipients.
+    /// Removes from `records` the mail that was dropped or has failed for all of its recipients.
     pub(crate) async fn without_undelivered(&self, mut records: Vec<Record>) -> Result<Vec<Record>> {
         let sent = records.iter().filter(|record| record.direction == Direction::Outbound);
         let sent: Vec<_> = sent.map(|record| &record.id).collect();
@@ -25,7 +25,7 @@ impl Hub {
     }
 }
 
-/// After one of the parcel's copies has been dropped or has failed.
+/// Takes the parcel out of its thread's summaries if it reached nobody. Call it after a copy is dropped or has failed.
 pub(super) fn leave_out_of_summaries(db: &Connection, parcel: &str) -> rusqlite::Result<()> {
     let sql = format!(
         "SELECT thread, received_at FROM outbox JOIN messages ON messages.id = job

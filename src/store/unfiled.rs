@@ -11,14 +11,14 @@ use crate::envelope::Handling;
 use crate::ids::{MessageId, ThreadId};
 use crate::work::Work;
 
-/// Messages that are held in memory at once.
+/// How many messages are loaded into memory at once.
 const BATCH: u32 = 200;
-/// Filing takes milliseconds, so a job that takes longer has crashed, and the run goes on without its reply.
+/// Filing takes milliseconds, so a job that takes longer has crashed. The waiting run then goes on without its reply.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 impl Hub {
-    /// Writes them to history now, those of one thread or all. Whoever is about to show threads calls this, so a
-    /// message is visible from its `250` without a second fsync before that.
+    /// Files the accepted messages of one thread, or of all threads, now. Call this before showing threads. It makes a
+    /// message visible as soon as it is accepted, without a second fsync before the `250`.
     pub(crate) async fn file_accepted(&self, histories: &Histories, thread: Option<&str>) -> Result<()> {
         loop {
             let thread = thread.map(String::from);
@@ -57,8 +57,8 @@ impl Hub {
 
 type ByPersona = BTreeMap<String, Vec<Filed>>;
 
-/// The ids of the unfiled messages, and what is to be filed, oldest first. A reply can be delivered and answered before
-/// its job has filed it, so the replies that are committed in the same threads are filed too, ahead of their answers.
+/// Returns the ids of the unfiled messages and the records to file, oldest first. The records include committed replies
+/// in the same threads, because a reply can be delivered and answered before its job has filed it.
 fn unfiled(db: &Connection, thread: Option<String>) -> rusqlite::Result<(Vec<String>, ByPersona)> {
     let sql = match thread {
         Some(_) => "SELECT id FROM jobs INDEXED BY jobs_by_thread WHERE thread = ?1 AND unfiled ORDER BY seq LIMIT ?2",

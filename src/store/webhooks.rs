@@ -14,7 +14,7 @@ use super::{Hub, Result, hook_calls};
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Webhook {
     pub id: String,
-    /// The limited key that has made it, if one has.
+    /// The limited API key that created the webhook, if any.
     pub owner: Option<String>,
     pub client_id: Option<String>,
     pub url: Url,
@@ -24,13 +24,13 @@ pub(crate) struct Webhook {
     pub enabled: bool,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
-    /// Their ids. None means all.
+    /// The ids of the personas whose events the webhook gets. Empty means all.
     #[serde(skip)]
     pub personas: Vec<String>,
 }
 
 impl Hub {
-    /// Those of one limited key, or all.
+    /// Returns the webhooks of one limited key, or all webhooks.
     pub(crate) async fn webhooks(&self, owner: Option<String>) -> Result<Vec<Webhook>> {
         self.db.read(move |db| select(db, "?1 IS NULL OR owner = ?1", [owner])).await
     }
@@ -39,7 +39,7 @@ impl Hub {
         Ok(self.db.look_up(|db| select(db, "id = ?", [id])).await?.pop())
     }
 
-    /// Gives back the one that has its owner and its client id already, or else the new one.
+    /// Adds the webhook and returns it. If the owner already has one with this client id, returns that one instead.
     pub(crate) async fn add_webhook(&self, new: Webhook) -> Result<Webhook> {
         let add = move |db: &Connection| {
             if let Some(known) = select(db, "owner IS ? AND client_id = ?", [&new.owner, &new.client_id])?.pop() {
@@ -56,7 +56,7 @@ impl Hub {
             if db.run("UPDATE webhooks SET content = ? WHERE id = ?", params![Json(&webhook), webhook.id])? > 0 {
                 subscribe(db, &webhook)?;
             }
-            // Its calls have waited while it was off.
+            // Wake the sender, since calls may have been waiting while the webhook was disabled.
             hook_calls::announce();
             Ok(())
         };
@@ -67,7 +67,8 @@ impl Hub {
         self.db.write(move |db| db.run("DELETE FROM webhooks WHERE id = ?", [id]).map(drop)).await
     }
 
-    /// Each enabled webhook that has calls waiting, with the time until its first. A write, as a claim is.
+    /// Returns each enabled webhook that has calls waiting, with the time until the first is due. This runs as a write,
+    /// so that it waits for the transaction that announced a call.
     pub(crate) async fn awaited_webhooks(&self) -> Result<Vec<(String, Duration)>> {
         let find = |db: &Connection| {
             let (mut awaited, mut hook) = (Vec::new(), String::new());

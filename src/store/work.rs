@@ -1,4 +1,4 @@
-//! Queues the work that is no new message: sends, approved calls, and a run for a message that had none.
+//! Queues work that is not a new message: sends, approved calls, and a run for a message that had none.
 
 use rusqlite::{Connection, params};
 use sha2::{Digest, Sha256};
@@ -12,19 +12,19 @@ use crate::envelope::{Contact, Envelope, Handling, Route};
 use crate::ids::{MessageId, ThreadId};
 use crate::work::{Outbound, Work};
 
-/// What became of the operator's wish that a message get a run.
+/// The result of the operator's request to give a message a run.
 #[derive(PartialEq)]
 pub(crate) enum Insisted {
     Queued,
-    /// Its job is running now.
+    /// The message's job is already running.
     UnderWay,
     HadItsRun,
-    /// Retention or an erasure has taken it.
+    /// The message has expired or been erased.
     Gone,
 }
 
 impl Hub {
-    /// Queues it once for each `cause`. Without a thread, it begins one.
+    /// Queues a send, once for each `cause`. Without a `thread`, the send begins a new one.
     pub(crate) async fn send(&self, outbound: Outbound, thread: Option<ThreadId>, cause: String) -> Result<MessageId> {
         let size = outbound.said.attachments.iter().map(|file| file.bytes.len()).sum();
         let send = move |db: &Connection| queue(db, Work::Outbound(outbound), thread, cause.as_bytes());
@@ -41,7 +41,8 @@ impl Hub {
     }
 }
 
-/// It joins the conversation of the message that it follows from, and never waits for that message's run.
+/// Queues a send or a call, once for each `cause`. It joins the conversation of the message that it answers, and never
+/// waits for that message's run.
 pub(super) fn queue(db: &Connection, work: Work, thread: Option<ThreadId>, cause: &[u8]) -> rusqlite::Result<Accepted> {
     let persona = work.persona().to_owned();
     if let Some(id) = queued_for(db, &persona, cause)? {
@@ -72,7 +73,7 @@ pub(super) fn queue(db: &Connection, work: Work, thread: Option<ThreadId>, cause
     )?;
     if let Work::Outbound(outbound @ Outbound { review: None, .. }) = &work {
         overtaking::answered(db, &place, outbound)?;
-        // The persona's word that a colleague will answer is not that answer.
+        // The persona's note that a colleague will answer does not count as the answer.
         if outbound.said.author.is_some() || super::hand_offs::colleague_in(db, &place)?.is_none() {
             super::desk::answered(db, &place.thread)?;
         }
@@ -86,8 +87,8 @@ pub(super) fn queue(db: &Connection, work: Work, thread: Option<ThreadId>, cause
     Ok(Accepted { id: id.to_string(), persona, duplicate: false })
 }
 
-/// Queues a run that no message has asked for, once for each `cause`. It is in the lane of the message `origin`.
-/// Without a place, it begins a thread. Returns its thread.
+/// Queues a run that no new message has triggered, once for each `cause`, in the lane of the message `origin`. Without
+/// a `place`, the run begins a new thread. Returns the run's thread.
 pub(super) fn queue_run(
     db: &Connection,
     envelope: &Envelope,
@@ -111,12 +112,12 @@ pub(super) fn queue_run(
     Ok(place.thread)
 }
 
-/// The id of the job that [`queue`] has made for `cause`.
+/// Returns the id of the job that [`queue`] made for `cause`.
 pub(super) fn queued_for(db: &Connection, persona: &str, cause: &[u8]) -> rusqlite::Result<Option<String>> {
     db.value("SELECT id FROM messages WHERE dedupe_key = ?", [key(persona, cause)])
 }
 
-/// Queues a message again under a new id, which no run that is still under way holds. It was charged for before.
+/// Queues a message again under a new id, so that its old run cannot commit to it. No budget is charged again.
 pub(super) fn requeue_anew(db: &Connection, old: &MessageId, envelope: &Envelope) -> rusqlite::Result<()> {
     let (id, Some(place)) = (MessageId::generate(), place_of(db, old)?) else { return Ok(()) };
     db.run(
@@ -130,7 +131,7 @@ pub(super) fn requeue_anew(db: &Connection, old: &MessageId, envelope: &Envelope
 
 fn insist_on_run(db: &Connection, id: &MessageId, envelope: Envelope) -> rusqlite::Result<Insisted> {
     let Some(place) = place_of(db, id)? else { return Ok(Insisted::Gone) };
-    // A second run would reuse the first one's ids for its calls and its draft.
+    // Refuse a second run, which would reuse the first run's ids for its calls and its draft.
     let had_run =
         "SELECT 1 FROM runs WHERE message = ?1 UNION ALL SELECT 1 FROM outbox WHERE job = ?1 AND purpose = 'reply'
                    UNION ALL SELECT 1 FROM job_contents WHERE id = ?1 AND outcome IS NOT NULL";
@@ -142,7 +143,7 @@ fn insist_on_run(db: &Connection, id: &MessageId, envelope: Envelope) -> rusqlit
         Some(_) => drop(db.run("UPDATE job_contents SET envelope = ? WHERE id = ?", params![Json(&envelope), id])?),
         None => jobs::enqueue_message(db, id, &place, &envelope, true)?,
     }
-    // Mail that was set aside has made no identity. What these two decide about a block does not count here.
+    // Mail that was set aside created no identity, so create it now. Use a copy, so that a block does not stop the run.
     let mut introduced = envelope.clone();
     meet(db, &mut introduced, Meeting::default())?;
     if let Some(visitor) = forms::visitor(db, &envelope.message)? {

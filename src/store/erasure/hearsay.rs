@@ -1,4 +1,4 @@
-//! What memory holds of a person beyond their own conversations.
+//! Finds what memory holds about a person outside their own conversations.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -9,19 +9,20 @@ use crate::store::memory::{MemoryId, Wording, sources};
 use crate::store::sql::{Json, Sql};
 use crate::store::{Hub, IdentityId, Result};
 
-/// A word that this many other people have used says nothing about any one of them.
+/// A word that this many other people have used is too common to identify anyone.
 const COMMON_AMONG: usize = 3;
 
 #[derive(Default)]
 pub(crate) struct MemoriesAbout {
     pub own: usize,
-    /// Others' memories that go too, since they hold one of the addresses or are facts about this organisation or place.
+    /// Other people's memories that are erased too: they hold one of the addresses, or are facts about this
+    /// organisation or place.
     pub others: usize,
-    /// How many people those belong to.
+    /// How many people own the memories counted in `others`.
     pub owners: usize,
-    /// Those that stay, and hold a part of the name.
+    /// Memories that are kept, but contain part of the person's name.
     pub naming: Vec<MemoryId>,
-    /// The threads of the summaries that do, apart from those that they are party to.
+    /// The threads whose summaries contain part of the name, except summaries that the person is party to.
     pub naming_summaries: Vec<String>,
 }
 
@@ -55,8 +56,9 @@ impl Hub {
         self.db.read(count).await
     }
 
-    /// The threads whose runs have read their memories or one of `own_threads`, directly or through other threads, and
-    /// the words of theirs that are rare enough to show it. `words` are those of their mail.
+    /// Returns the threads whose runs have read the person's memories or `own_threads`, directly or through other
+    /// threads. Also returns those of the person's words that are rare enough to reveal a repetition. `words` come from
+    /// their mail.
     pub(crate) async fn hearsay(
         &self,
         id: IdentityId,
@@ -68,7 +70,7 @@ impl Hub {
                 db.rows("SELECT id, text FROM memories WHERE owner = ?", [id], |row| row.try_into())?;
             let ids: Vec<_> = memories.iter().map(|(id, _)| *id).collect();
             let mut threads = &sources::threads_reached(db, &ids, own_threads.clone())? - &own_threads;
-            // An erasure that was cut short may have deleted the way to them.
+            // An interrupted erasure may already have deleted the rows that lead to these threads.
             let earlier = db.value::<Json<Vec<String>>>("SELECT reached FROM erasures WHERE identity = ?", [id])?;
             threads.extend(earlier.into_iter().flat_map(|Json(threads)| threads));
             if threads.is_empty() {

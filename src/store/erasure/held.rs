@@ -1,4 +1,4 @@
-//! What is held on a person, for their export.
+//! Collects the data held on a person, for their export.
 
 use rusqlite::Connection;
 use serde_json::Value;
@@ -8,8 +8,8 @@ use crate::store::history::{RECORD, record};
 use crate::store::sql::{self, Json, Sql};
 use crate::store::{History, Hub, IdentityId, Record, Result};
 
-/// Each gives one JSON object a row. `theirs` is the table of their contacts, `their_messages` that of the messages which
-/// they or a form for them sent, and `person` has their id.
+/// The name and query of each section. A query returns one JSON object per row, and can use the tables `theirs` (the
+/// person's contacts), `their_messages` (sent by them, or by a form for them) and `person` (their id).
 const SECTIONS: &[(&str, &str)] = &[
     (
         "queued",
@@ -94,7 +94,7 @@ impl Hub {
 }
 
 impl History {
-    /// The messages that they were party to, each with the tool calls and results of its run.
+    /// Returns the messages that the person was party to, each with the tool calls and results of its run.
     pub async fn held_on(&self, traces: &Traces) -> Result<Vec<(Record, Vec<Value>)>> {
         let sql = format!(
             "SELECT {RECORD}, (

@@ -1,4 +1,4 @@
-//! One persona's history without the person.
+//! Erases a person from one persona's history.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -11,23 +11,23 @@ use crate::store::memory::Wording;
 use crate::store::sql::{self, Json, Sql};
 use crate::store::{Direction, Filed, History, Record, Result};
 
-/// What is to happen to a history. It is made first, since the rows say what else there is to erase.
+/// The changes to make to one history. They are planned before any deletion, because the rows show what else to erase.
 #[derive(Clone, Default)]
 pub struct Plan {
-    /// Their messages, and the persona's that were for them or may repeat them.
+    /// The person's messages, and the persona's messages that went to them or may repeat their words.
     pub erased: Vec<Record>,
-    /// Others' messages, as they are to be.
+    /// Other people's messages, in their redacted form.
     pub redacted: Vec<Record>,
-    /// Attachments of the redacted ones that go.
+    /// The attachment files to delete from the redacted messages.
     pub files: Vec<String>,
-    /// Messages whose tool calls or results show them.
+    /// Messages whose tool calls or results contain the person's address or words.
     pub(crate) runs: Vec<String>,
-    /// The threads of messages that stay and hold a part of their name, which may be somebody else's too.
+    /// Threads with messages that are kept but contain part of the person's name, which others may share.
     pub(crate) naming: BTreeSet<String>,
 }
 
 impl History {
-    /// From now on, nothing is filed for this job.
+    /// Prevents anything more from being filed for this job.
     pub async fn bar(&self, job: String) -> Result<()> {
         self.db.write(move |db| db.run("INSERT OR IGNORE INTO withdrawn_jobs VALUES (?)", [job]).map(drop)).await
     }
@@ -36,7 +36,7 @@ impl History {
         self.plan_erasure_across(traces, admins, HashMap::new()).await
     }
 
-    /// `parents` has each thread that branched from another, since a reply in the one may repeat the other.
+    /// Plans the erasure. `parents` maps each branched thread to its parent, since a reply in one may repeat the other.
     pub(crate) async fn plan_erasure_across(
         &self,
         traces: &Traces,
@@ -52,13 +52,13 @@ impl History {
         self.db.write(move |db| erase(db, &traces, &plan)).await
     }
 
-    /// The thread's messages whose replies have been erased.
+    /// Returns the ids of the thread's messages whose replies have been erased.
     pub(crate) async fn with_erased_replies(&self, thread: &str) -> Result<HashSet<String>> {
         let (sql, thread) = ("SELECT id FROM messages WHERE thread = ? AND reply_erased", thread.to_owned());
         Ok(self.db.read(move |db| db.rows(sql, [thread], |row| row.get(0))).await?.into_iter().collect())
     }
 
-    /// Rewrites the file, so that nothing deleted is left in it or in its log.
+    /// Rewrites the database file, so that no deleted data is left in it or in its WAL.
     pub async fn rebuild(&self) -> Result<()> {
         crate::store::scrubbing::rebuild(&self.db).await
     }
@@ -76,14 +76,14 @@ fn plan(
         db.rows("SELECT id FROM withdrawn_jobs", [], |row| row.get(0))?.into_iter().collect();
     let tainted: HashSet<_> = runs.iter().chain(&withdrawn).cloned().collect();
     let mut plan = Plan { runs, ..Plan::default() };
-    // For each thread and its branches, who has read what they wrote there.
+    // For each root thread with its branches: who has read what the person wrote there.
     let mut readers = HashMap::<String, HashSet<Contact>>::new();
-    // For each thread that has heard of them, the words of theirs that nobody has written there.
+    // For each thread whose runs have read the person's data: their words that nobody else has written there.
     let mut unsaid = HashMap::<String, Wording>::new();
     let mut statement = db.prepare(&format!("SELECT {FILED}, mentions(content) FROM messages ORDER BY seq"))?;
     for row in statement.query_map([], |row| Ok((filed(row)?, row.get::<_, bool>("mentions(content)")?)))? {
         let (Filed { mut record, relation }, mentioned) = row?;
-        // A parent is older than its branch, so this ends.
+        // A parent is always older than its branch, so there is no cycle.
         let root = std::iter::successors(Some(&record.thread), |thread| parents.get(*thread))
             .last()
             .cloned()
@@ -105,7 +105,7 @@ fn plan(
             readers.entry(root).or_default().extend(message.parties.iter().cloned());
             plan.erased.push(record);
         } else if record.direction == Direction::Outbound {
-            // An admin may have been told anything about them, in any thread.
+            // An admin may have been told anything about the person, in any thread.
             let is_about_them = mentioned || before_admin && traces.name_is_in(&message.text);
             let is_tainted = relation.answers.is_some() && relation.job.is_some_and(|job| tainted.contains(&*job));
             if is_about_them || may_repeat_them || is_tainted {
@@ -126,7 +126,7 @@ fn plan(
     Ok(plan)
 }
 
-/// The messages whose tool calls or results hold their address, or their words as memory or a search gave them.
+/// Returns the messages whose tool calls or results hold the person's address, or their words from memory or a search.
 fn runs_showing(db: &Connection, traces: &Traces) -> rusqlite::Result<Vec<String>> {
     let sql = "SELECT message, thread, mentions(payload),
                    iif(tool IN ('recall', 'search_email', 'remember'), coalesce(payload ->> 'text', ''), '')
@@ -150,7 +150,7 @@ fn erase(db: &Connection, traces: &Traces, plan: &Plan) -> rusqlite::Result<()> 
         db.run("UPDATE messages SET content = ? WHERE id = ?", params![Json(message), id])?;
     }
     if !plan.redacted.is_empty() {
-        // The next search fills it again.
+        // The next search rebuilds the index.
         db.run("DELETE FROM mail_index", [])?;
     }
     for id in plan.runs.iter().chain(plan.redacted.iter().map(|record| &record.id)) {

@@ -1,4 +1,4 @@
-//! `hub.db` without the person.
+//! Erases a person from `hub.db`.
 
 use std::collections::HashSet;
 
@@ -9,7 +9,8 @@ use crate::envelope::Contact;
 use crate::store::sql::{self, Json, Sql};
 use crate::store::{Hub, IdentityId, Result, memory, now, threading};
 
-/// Rows that go if one of these columns holds an address of theirs. All else goes with its message or identity.
+/// A row of these tables is deleted if a listed column contains one of the person's addresses. All other rows are
+/// deleted with their message or identity.
 const MENTIONS: &[(&str, &[&str])] = &[
     ("agent_drafts", &["content"]),
     ("agent_sends", &["receipt"]),
@@ -37,26 +38,26 @@ const MENTIONS: &[(&str, &[&str])] = &[
     ("thread_members", &["contact"]),
 ];
 
-/// What the histories have shown to be theirs.
+/// The person's mail, as found in the histories.
 #[derive(Default)]
 pub struct Found {
     /// Ids of messages and parcels.
     pub erased: Vec<String>,
-    /// Others' messages, which lose their original.
+    /// Other people's messages, whose raw originals are deleted.
     pub redacted: Vec<String>,
     pub external_ids: Vec<String>,
 }
 
 #[derive(Default)]
 pub struct Swept {
-    /// Every message and parcel that went.
+    /// The ids of all deleted messages and parcels.
     pub ids: Vec<String>,
-    /// Mail for others that showed them, and had not left yet.
+    /// How many unsent mails to other people were deleted because they revealed the person.
     pub unsent: usize,
 }
 
 impl Hub {
-    /// False once it has been erased.
+    /// Returns whether the message is stored. It is false once the message has been erased.
     pub async fn has_message(&self, id: &str) -> Result<bool> {
         let id = id.to_owned();
         Ok(self.db.read(move |db| db.value::<bool>("SELECT 1 FROM messages WHERE id = ?", [id])).await?.is_some())
@@ -67,7 +68,7 @@ impl Hub {
         self.db.read(move |db| db.rows(sql, [], |row| sql::name(row, 0))).await
     }
 
-    /// How many errands under way, and how many meetings still to come, name the person.
+    /// Returns how many live errands and how many upcoming meetings name the person.
     pub(crate) async fn plans_with(&self, traces: &Traces) -> Result<(usize, usize)> {
         let traces = traces.clone();
         let count = move |db: &Connection| {
@@ -80,9 +81,9 @@ impl Hub {
         self.db.read(count).await
     }
 
-    /// Raw mail, the outbox, notices and all that hangs on a message.
+    /// Erases the person's raw mail, outbox entries and notices, and all rows that depend on their messages.
     pub async fn erase_mail(&self, traces: &Traces, found: Found) -> Result<Swept> {
-        // The long search holds up no writer; the transaction has only what came since to look at.
+        // Do the long search in a read, so that it blocks no writer. The transaction searches only newer mail.
         let searched = traces.clone();
         let (mut originals, through) = self.db.read(move |db| originals_showing(db, &searched, 0)).await?;
         let traces = traces.clone();
@@ -93,7 +94,7 @@ impl Hub {
         self.db.write(erase).await
     }
 
-    /// The identity, with its bindings, links, conflicts, memories and summaries, and the summaries of `threads`.
+    /// Deletes the identity with its bindings, links, conflicts, memories and summaries, and the `threads`' summaries.
     pub async fn erase_identity(&self, id: IdentityId, traces: &Traces, threads: Vec<String>) -> Result<()> {
         let traces = traces.clone();
         let erase = move |db: &Connection| {
@@ -104,13 +105,13 @@ impl Hub {
         self.db.write(erase).await
     }
 
-    /// Rewrites the file, so that nothing deleted is left in it or in its log.
+    /// Rewrites the database file, so that no deleted data is left in it or in its WAL.
     pub async fn rebuild(&self) -> Result<()> {
         crate::store::scrubbing::rebuild(&self.db).await
     }
 }
 
-/// Also gives the last id searched.
+/// Returns the ids above `after` of the originals that mention the person, and the last id searched.
 fn originals_showing(db: &Connection, traces: &Traces, after: i64) -> rusqlite::Result<(Vec<i64>, i64)> {
     let (mut showing, mut last) = (Vec::new(), after);
     let mut statement = db.prepare("SELECT id, raw FROM originals WHERE id > ? ORDER BY id")?;
@@ -127,7 +128,7 @@ fn originals_showing(db: &Connection, traces: &Traces, after: i64) -> rusqlite::
 fn erase_mail(db: &Connection, traces: &Traces, found: &Found, originals: &[i64]) -> rusqlite::Result<Swept> {
     traces.teach(db)?;
     let texts = |sql: &str, list: &dyn rusqlite::ToSql| db.rows(sql, [list], |row| row.get::<_, String>(0));
-    // A message that still has its job came after the erasure began.
+    // Skip messages that still have a job: they arrived after the erasure began.
     let theirs = "SELECT id FROM messages WHERE (mentions(speaker) OR id IN (SELECT value FROM json_each(?1))
                       OR answers IN (SELECT value FROM json_each(?1)))
                   AND id NOT IN (SELECT id FROM jobs)";
@@ -136,7 +137,7 @@ fn erase_mail(db: &Connection, traces: &Traces, found: &Found, originals: &[i64]
     parcels.extend(db.rows("SELECT parcel FROM deliveries WHERE mentions(recipient)", [], |row| row.get(0))?);
     parcels
         .extend(texts("SELECT id FROM outbox WHERE original IN (SELECT value FROM json_each(?))", &Json(originals))?);
-    // What is sent about a message quotes it.
+    // Mail that was sent about a message quotes that message, so it is deleted too.
     let about = "SELECT outbox.id FROM json_each(?) JOIN outbox ON job = value";
     parcels.extend(texts(about, &Json(&messages))?);
     parcels.extend(texts(&format!("{about} WHERE purpose != 'reply'"), &Json(&found.redacted))?);

@@ -1,4 +1,4 @@
-//! Takes unfinished work away, so that no run can write the person back.
+//! Withdraws unfinished jobs, so that no run can write an erased person's data back.
 
 use rusqlite::{Connection, Row};
 
@@ -21,7 +21,8 @@ struct Unfinished {
 }
 
 impl Hub {
-    /// Their own jobs go. Another's that shows them is queued again without them, under an id that no run holds.
+    /// Removes every job that mentions the person. Another sender's message is redacted and queued again under a new
+    /// id, which no current run can commit to.
     pub async fn withdraw_jobs(&self, traces: &Traces) -> Result<Vec<Withdrawn>> {
         let traces = traces.clone();
         let sql = "SELECT id, envelope, outcome IS NOT NULL, EXISTS (SELECT 1 FROM journal WHERE job = id)
@@ -46,7 +47,7 @@ fn withdraw(db: &Connection, traces: &Traces, job: Unfinished) -> rusqlite::Resu
     let Unfinished { id, work, is_answered, has_called_tools } = job;
     let withdrawn = Withdrawn { id, persona: work.persona().into() };
     jobs::remove(db, &withdrawn.id)?;
-    // A send or a call that shows them was made for them.
+    // A send or a call that mentions the person was made for them, so it is not queued again.
     let Work::Inbound(envelope) = work else { return Ok(withdrawn) };
     let Work::Inbound(mut envelope) = Work::from(envelope) else { return Ok(withdrawn) };
     if traces.wrote(&envelope.message) {

@@ -1,4 +1,4 @@
-//! Erasing a person from the databases. `identity::forget` takes the steps in order.
+//! Erases a person from the databases. `identity::forget` runs the steps in order.
 
 mod hearsay;
 mod held;

@@ -1,4 +1,4 @@
-//! How far an erasure has got, so that one that is cut short at any point can be finished.
+//! Records an erasure's progress, so that it can be finished after an interruption at any point.
 
 use std::collections::BTreeSet;
 
@@ -8,8 +8,8 @@ use crate::store::sql::{Json, Sql};
 use crate::store::{Hub, IdentityId, Result};
 
 impl Hub {
-    /// Before anything is deleted. Returns `changed`, together with the threads that earlier attempts have changed.
-    /// What the `runs` have noted with the `remember` tool goes at once, since they had read the person's words.
+    /// Records the erasure before anything is deleted. Returns `changed` plus the threads that earlier attempts
+    /// changed. Also deletes what the `runs` stored with the `remember` tool, since they had read the person's words.
     pub(crate) async fn begin_erasure(
         &self,
         id: IdentityId,
@@ -27,13 +27,13 @@ impl Hub {
         self.db.write(begin).await
     }
 
-    /// The ids of those whose erasure has begun and not ended, each with whether its identity is still there.
+    /// Returns the identity id of each unfinished erasure, and whether that identity still exists.
     pub(crate) async fn unfinished_erasures(&self) -> Result<Vec<(IdentityId, bool)>> {
         let sql = "SELECT identity, identity IN (SELECT id FROM identities) FROM erasures";
         self.db.read(move |db| db.rows(sql, [], |row| row.try_into())).await
     }
 
-    /// After the file has been rebuilt without them.
+    /// Marks these erasures as finished. Call it after the database file has been rebuilt.
     pub(crate) async fn end_erasures(&self, ids: Vec<IdentityId>) -> Result<()> {
         let sql = "DELETE FROM erasures WHERE identity IN (SELECT value FROM json_each(?))";
         self.db.write(move |db| db.run(sql, [Json(ids)]).map(drop)).await

@@ -1,4 +1,4 @@
-//! How a person shows in stored text, and how another's message reads without them.
+//! Finds a person's addresses and names in stored text, and redacts them from other people's messages.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -13,18 +13,18 @@ use crate::store::identities::{Identity, name_words};
 use crate::store::memory::Wording;
 
 const BLANK: &[u8] = b"[forgotten]";
-/// In bytes. Anything shorter is an initial or a particle.
+/// The shortest part of a name to search for, in bytes. Anything shorter is an initial or a particle.
 const SHORTEST_NAME: usize = 3;
 
 #[derive(Clone)]
 pub struct Traces {
     pub contacts: Vec<Contact>,
     addresses: Option<Regex>,
-    /// Others may bear them too, so alone they mark nothing as theirs.
+    /// The person's full names. Others may share them, so a match alone does not mark anything as the person's.
     names: Option<Regex>,
-    /// Each word of their names, which is even less sure to mean them.
+    /// Each word of the person's names. A match is even weaker evidence.
     name_parts: Option<Regex>,
-    /// The threads whose runs have read something of theirs, and the words that show where a reply repeats it.
+    /// The threads whose runs have read the person's data, and the words that reveal a reply that repeats it.
     hearsay: Arc<(BTreeSet<String>, Wording)>,
 }
 
@@ -48,23 +48,23 @@ impl Traces {
         Self { hearsay: Arc::new((threads, words)), ..self }
     }
 
-    /// The words of theirs that a reply in this thread may have got from memory or from a search.
+    /// Returns the person's words that a reply in this thread may have taken from memory or from a search.
     pub(super) fn heard_in(&self, thread: &str) -> Option<&Wording> {
         let (threads, words) = &*self.hearsay;
         threads.contains(thread).then_some(words)
     }
 
-    /// Whether it holds any part of their name.
+    /// Returns whether `text` contains any part of the person's name.
     pub(super) fn may_be_named_in(&self, text: &str) -> bool {
         places(&self.name_parts, text.as_bytes()).next().is_some()
     }
 
-    /// Whether they sent it, or a form sent it for them.
+    /// Returns whether the person sent the message, or a form sent it for them.
     pub(crate) fn wrote(&self, message: &Message) -> bool {
         message.sent_for().iter().chain([&message.speaker.contact]).any(|writer| self.contacts.contains(writer))
     }
 
-    /// Whether it holds one of their addresses.
+    /// Returns whether `text` contains one of the person's addresses.
     pub fn are_in(&self, text: impl AsRef<[u8]>) -> bool {
         places(&self.addresses, text.as_ref()).next().is_some()
     }
@@ -73,13 +73,13 @@ impl Traces {
         places(&self.names, text.as_ref()).next().is_some()
     }
 
-    /// Also behind a transfer encoding.
+    /// Works like [`Self::are_in`] on a raw mail, and also searches its decoded subject and text.
     pub fn are_in_mail(&self, raw: &[u8]) -> bool {
         self.are_in(raw)
             || crate::mail::read(raw).is_ok_and(|mail| self.are_in(&mail.text) || self.are_in(&mail.subject))
     }
 
-    /// Lets SQL on this connection ask `mentions(text)`.
+    /// Registers the SQL function `mentions(text)` on this connection. It calls [`Self::are_in`].
     pub(super) fn teach(&self, db: &Connection) -> rusqlite::Result<()> {
         let traces = self.clone();
         db.create_scalar_function("mentions", 1, FunctionFlags::SQLITE_UTF8, move |call| {
@@ -87,7 +87,7 @@ impl Traces {
         })
     }
 
-    /// Leaves its writer's own words. Returns the attachments that go.
+    /// Removes the quoted text and the person's names and addresses from a message. Returns the attachments it removed.
     pub(super) fn redact(&self, message: &mut Message) -> Vec<AttachedFile> {
         message.text = self.blank_out(message.own_words());
         (message.new_text, message.in_reply_to) = (None, None);
@@ -124,7 +124,8 @@ fn name_pattern(name: &str) -> String {
     format!("(?i:{})", regex::escape(name))
 }
 
-/// The regex's own case folding would take the Kelvin sign for a k, and so one address for another.
+/// Builds a case-insensitive pattern. The regex's own case folding equates the Kelvin sign with k, and so would confuse
+/// two addresses.
 fn address_pattern(address: &str) -> String {
     let either_case = |c: char| match c.to_uppercase().to_string() {
         upper if c.is_lowercase() && upper.to_lowercase().chars().eq([c]) => format!("(?:{c}|{upper})"),
@@ -133,11 +134,11 @@ fn address_pattern(address: &str) -> String {
     address.chars().map(either_case).collect()
 }
 
-/// Whole matches only: ann@example.org is not in joann@example.org or ann@example.org.uk.
+/// Returns the ranges of whole matches only: ann@example.org is not in joann@example.org or ann@example.org.uk.
 fn places<'a>(pattern: &'a Option<Regex>, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
     let is_whole = move |place: &Range<usize>| {
         let begins = match &text[..place.start] {
-            // A line break, as JSON writes it.
+            // A JSON escape such as `\n` is a boundary, although it ends in a letter.
             [.., b'\\', b'n' | b'r' | b't'] => true,
             [.., word, b'.' | b'_' | b'-' | b'+'] | [.., word] => !word.is_ascii_alphanumeric(),
             [] => true,

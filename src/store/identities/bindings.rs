@@ -1,4 +1,4 @@
-//! Which address reaches whom.
+//! Bindings from addresses to identities.
 
 use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Result, params};
@@ -45,26 +45,26 @@ pub struct Binding {
     pub created_at: DateTime<Utc>,
 }
 
-/// How to look someone up.
+/// The key by which an identity is looked up.
 pub struct Known {
     pub contact: Contact,
-    /// The persona that the address reaches, which covers its plus tags.
+    /// The persona that the address routes to, if any. This also finds a persona by a plus-tagged address.
     pub agent: Option<String>,
 }
 
-/// Stands for the local console and chat.
+/// Returns the contact that represents the local console and chat.
 pub fn operator_contact() -> Contact {
     Contact::new("local", "operator")
 }
 
-/// The provisional links that are not listed as conflicts yet.
+/// An SQL source for the provisional links that are not yet listed as conflicts.
 pub(super) const FRESH_LINKS: &str =
     "identity_links link JOIN identity_channels channel USING (contact) WHERE NOT EXISTS (
     SELECT 1 FROM identity_conflicts conflict WHERE state != 'dismissed'
     AND conflict.identity = min(channel.identity, claims) AND other = max(channel.identity, claims))";
 
 impl Hub {
-    /// The identity of each, in order, from one snapshot.
+    /// Returns the identity for each of `wanted`, in order, read from one snapshot.
     pub async fn identities_at(&self, wanted: Vec<Known>) -> store::Result<Vec<Option<Identity>>> {
         let find = |db: &Connection, Known { contact, agent }: &Known| match (holder(db, contact)?, agent) {
             (Some(id), _) => get(db, id),
@@ -74,7 +74,7 @@ impl Hub {
         self.db.look_up(move |db| wanted.iter().map(|known| find(db, known)).collect()).await
     }
 
-    /// Binds it, confirmed, unless it is another's: then it gives that identity.
+    /// Binds the contact to the identity, as confirmed. If the contact is taken, returns its holder instead.
     pub async fn link(&self, contact: Contact, identity: IdentityId) -> store::Result<Option<IdentityId>> {
         let link = move |db: &Connection| match holder(db, &contact)? {
             Some(holder) if holder != identity => Ok(Some(holder)),
@@ -83,7 +83,7 @@ impl Hub {
         self.db.write(link).await
     }
 
-    /// The oldest of [`FRESH_LINKS`]: who makes the claim, and whom they claim to be.
+    /// Returns the oldest of [`FRESH_LINKS`], each as the claimant and the identity that they claim to be.
     pub(crate) async fn provisional_links(&self, limit: u32) -> store::Result<Vec<(Identity, Identity)>> {
         let sql = format!("SELECT channel.identity, claims FROM {FRESH_LINKS} ORDER BY link.created_at LIMIT ?");
         let link = |db: &Connection, row: &rusqlite::Row| Ok((existing(db, row.get(0)?)?, existing(db, row.get(1)?)?));
@@ -108,14 +108,14 @@ pub fn of(db: &Connection, identity: IdentityId) -> Result<Vec<Binding>> {
     })
 }
 
-/// Writes only if that is a change.
+/// Binds the contact to the identity. Writes nothing if the binding is unchanged.
 pub fn bind(db: &Connection, contact: &Contact, identity: IdentityId, basis: Basis) -> Result<()> {
     let sql = "INSERT INTO identity_channels VALUES (?1, ?2, ?3, NULL, ?4)
                ON CONFLICT DO UPDATE SET identity = ?2, basis = ?3, news = NULL WHERE (identity, basis) != (?2, ?3)";
     db.run(sql, params![contact, identity, Name(basis), now()]).map(drop)
 }
 
-/// For a binding that a sender brings about, which the owner is to hear of.
+/// Works like [`bind`], and marks the binding to be announced to the owner. Use it when a sender causes the binding.
 pub fn bind_as_news(db: &Connection, contact: &Contact, identity: IdentityId, basis: Basis) -> Result<()> {
     bind(db, contact, identity, basis)?;
     let sql = "UPDATE identity_channels SET news = (
@@ -127,14 +127,14 @@ pub fn unbind(db: &Connection, contact: &Contact) -> Result<()> {
     db.run("DELETE FROM identity_channels WHERE contact = ?", [contact]).map(drop)
 }
 
-/// Links `contact` provisionally. A code that was sent for another claim lapses.
+/// Links `contact` to the identity provisionally. A code that was sent for a different claim becomes invalid.
 pub fn claim(db: &Connection, contact: &Contact, identity: IdentityId) -> Result<()> {
     let sql = "INSERT INTO identity_links (contact, claims, created_at) VALUES (?1, ?2, ?3)
                ON CONFLICT DO UPDATE SET claims = ?2, created_at = ?3, code = NULL WHERE claims != ?2";
     db.run(sql, params![contact, identity, now()]).map(drop)
 }
 
-/// The address, and every other that reaches the same identity.
+/// Returns the address and all other addresses of the same identity.
 pub fn contacts_of(db: &Connection, contact: &Contact) -> Result<Vec<Contact>> {
     let sql = "SELECT ?1 UNION SELECT contact FROM identity_channels
                WHERE identity = (SELECT identity FROM identity_channels WHERE contact = ?1)";

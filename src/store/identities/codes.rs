@@ -1,4 +1,4 @@
-//! One-time codes: the proof that two channels are in the same hands.
+//! One-time codes, which prove that two addresses belong to the same person.
 
 use std::time::Duration;
 
@@ -11,23 +11,23 @@ use crate::store::sql::{Sql, after};
 use crate::store::{self, Hub, Parcel, Role, now, outbox};
 
 const ATTEMPTS: u32 = 5;
-/// To one person, and at one person's request.
+/// The daily limit on codes sent to one person, and also on codes requested by one person.
 const CODES_A_DAY: u32 = 3;
 const DAY: Duration = Duration::from_hours(24);
 
 pub struct CodeRequest {
-    /// Proven.
+    /// The requester's address, which must be proven.
     pub from: Contact,
-    /// An address of whom they claim to be. Without one, their provisional link says who.
+    /// An address of the identity that the requester claims to be. With `None`, their provisional link is used.
     pub claims: Option<Contact>,
     pub code: String,
     pub lifetime: Duration,
-    /// The same if the request is repeated after a crash.
+    /// The id of the code's parcel. It stays the same if the request is repeated after a crash.
     pub parcel_id: String,
 }
 
 impl Hub {
-    /// Sends the code, if there is someone to send it to and that is allowed. The caller is not told which.
+    /// Sends the code if the claimed identity exists and may be linked. The result does not reveal whether it was sent.
     pub async fn send_code(
         &self,
         request: CodeRequest,
@@ -38,7 +38,7 @@ impl Hub {
         Ok(())
     }
 
-    /// Merges the proven sender into whom they claim to be, if the code is right. True if they are linked now.
+    /// Merges the proven sender into the claimed identity if the code is right. Returns whether they are now linked.
     pub async fn redeem_code(&self, from: Contact, code: String) -> store::Result<bool> {
         let linked = self.db.write(move |db| redeem(db, &from, &code)).await;
         self.new_people.notify_one();
@@ -73,7 +73,7 @@ fn redeem(db: &Connection, from: &Contact, code: &str) -> Result<bool> {
                WHERE contact = ? AND code_expires_at > ? AND attempts < ? RETURNING iif(code = ?, claims, NULL)";
     let (Some(target), Some(claimant)) = (db.value(sql, params![from, now(), ATTEMPTS, code])?, holder(db, from)?)
     else {
-        // So that a repeat after a crash gets the same answer.
+        // Report success if a code has already linked the address, so that a repeat after a crash gets the same answer.
         let sql = "SELECT basis = 'code' FROM identity_channels WHERE contact = ?1
                    AND NOT EXISTS (SELECT 1 FROM identity_links WHERE contact = ?1)";
         return Ok(db.value(sql, [from])?.unwrap_or(false));
@@ -85,7 +85,8 @@ fn redeem(db: &Connection, from: &Contact, code: &str) -> Result<bool> {
     bind_as_news(db, from, target, Basis::Code).map(|()| true)
 }
 
-/// The claimant must bring only the address that is being proven, and the operator must have said nothing against it.
+/// Returns whether a code may merge the two identities. The claimant must have only the address being proven, and the
+/// operator must not have ruled against the link.
 fn may_merge(db: &Connection, claimant: &Identity, target: &Identity) -> Result<bool> {
     let is_person = |identity: &Identity| identity.agent_id.is_none() && identity.role != Role::Blocked;
     let roles_agree = claimant.role == target.role || [claimant.role, target.role].contains(&Role::Unknown);
@@ -94,12 +95,12 @@ fn may_merge(db: &Connection, claimant: &Identity, target: &Identity) -> Result<
         && is_person(claimant)
         && is_person(target)
         && roles_agree
-        // Anyone can type the code into a form, and would then be told what its other visitors wrote.
+        // Anyone can type the code into a form, and would then be told what the form's other visitors wrote.
         && !forms::has_carried_for_others(db, &[claimant.contacts(), target.contacts()].concat())?
         && !conflicts::is_dismissed(db, claimant.id, target.id)?)
 }
 
-/// All of the budgets or none.
+/// Charges all of the budgets. Returns false, and charges none, if one is spent.
 fn charge(db: &Connection, budgets: &[String]) -> Result<bool> {
     for budget in budgets {
         let sql = "SELECT sum(amount) FROM budget_charges WHERE budget = ? AND expires_at > ?";
@@ -112,7 +113,7 @@ fn charge(db: &Connection, budgets: &[String]) -> Result<bool> {
 }
 
 impl Hub {
-    /// Whether this address has a provisional link, or a code on its way.
+    /// Returns whether this address has a provisional link or an outstanding code.
     pub(crate) async fn has_pending_link(&self, contact: &Contact) -> store::Result<bool> {
         let sql = "SELECT 1 FROM identity_links WHERE contact = ?";
         Ok(self.db.look_up(|db| db.value::<bool>(sql, [contact])).await?.is_some())

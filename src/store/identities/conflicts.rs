@@ -1,4 +1,4 @@
-//! What the heartbeat has found. Each is stored once, and a dismissed one stays so that it is not found again.
+//! Identity conflicts found by the periodic check. A dismissed conflict is kept, so that it is not reported again.
 
 use std::time::Duration;
 
@@ -40,13 +40,13 @@ pub struct Fact {
     pub text: String,
 }
 
-/// Two identities that may be one.
+/// Two identities that may be duplicates, and the kind of evidence.
 pub type Duplicate = (ConflictKind, IdentityId, IdentityId);
 
-/// What the search for duplicates looks at.
+/// The input of the search for duplicates.
 #[derive(Default)]
 pub struct Census {
-    /// Type, name and id.
+    /// Each entry is an identity's type, name and id.
     pub names: Vec<(String, String, IdentityId)>,
     pub contacts: Vec<(Contact, IdentityId)>,
     pub stale_links: Vec<(IdentityId, IdentityId)>,
@@ -69,14 +69,14 @@ impl Hub {
         self.db.read(census).await
     }
 
-    /// Stores those of `duplicates` that are new, and contradicting facts.
+    /// Stores the new ones among `duplicates`, and the conflicts between contradicting facts.
     pub async fn record_conflicts(&self, duplicates: Vec<Duplicate>) -> Result<()> {
         let contradictions = self.contradictions().await?;
         let record = move |db: &Connection| {
             duplicates.into_iter().try_for_each(|duplicate| record_pair(db, duplicate))?;
             contradictions.into_iter().try_for_each(|contradiction| record_facts(db, contradiction))?;
             super::forms::find_links(db)?;
-            // Forgetting or superseding either fact settles it.
+            // A conflict between facts is resolved once either fact is forgotten or superseded.
             let sql = "DELETE FROM identity_conflicts WHERE fact IS NOT NULL
                        AND (SELECT count(*) FROM memories WHERE id IN (fact, other_fact) AND superseded_by IS NULL) < 2";
             db.run(sql, []).map(drop)
@@ -84,7 +84,7 @@ impl Hub {
         self.db.write(record).await
     }
 
-    /// Oldest first.
+    /// Returns the conflicts, oldest first.
     pub async fn conflicts(&self, with_dismissed: bool) -> Result<Vec<Conflict>> {
         self.first_conflicts(with_dismissed, u32::MAX).await
     }
@@ -94,7 +94,8 @@ impl Hub {
         self.db.read(move |db| db.rows(&sql, (with_dismissed, limit), |row| read(db, row))).await
     }
 
-    /// A provisional link between the two ends with it. `None` if there is no such conflict.
+    /// Dismisses the conflict and removes any provisional link between its identities. Returns `None` for an unknown
+    /// id.
     pub async fn dismiss_conflict(&self, id: i64) -> Result<Option<Conflict>> {
         let dismiss = move |db: &Connection| {
             dismiss(db, id)?;
@@ -103,7 +104,7 @@ impl Hub {
         self.db.write(dismiss).await
     }
 
-    /// Remembers that they are not the same.
+    /// Records that the two identities are different people, and removes their provisional link.
     pub async fn reject_link(&self, claimant: IdentityId, claimed: IdentityId) -> Result<()> {
         let reject = move |db: &Connection| {
             record_pair(db, (ConflictKind::StaleLink, claimant, claimed))?;
@@ -114,11 +115,11 @@ impl Hub {
     }
 }
 
-/// Conflicts about forms have a type of their own, in [`super::forms`].
+/// Leaves out conflicts about forms, which have their own type in [`super::forms`].
 const SELECT: &str = "SELECT id, kind, identity, other, state = 'dismissed', found_at, fact, other_fact
      FROM (SELECT * FROM identity_conflicts WHERE carrier IS NULL)";
 
-/// Either may have been merged or forgotten since the census.
+/// Records a new conflict between two identities, unless either has been merged or erased since the census.
 fn record_pair(db: &Connection, (kind, one, another): Duplicate) -> rusqlite::Result<()> {
     let sql = "INSERT INTO identity_conflicts (kind, identity, other, found_at)
                SELECT ?1, ?2, ?3, ?4 WHERE (SELECT count(*) FROM identities WHERE id IN (?2, ?3)) = 2

@@ -12,21 +12,21 @@ use crate::ids::MessageId;
 use crate::store::sql::{self, Json, Sql};
 use crate::store::{Hub, IdentityId, Result, now};
 
-/// One other address in Reply-To may be the sender's own second one. This many different ones make a form.
+/// A sender counts as a form after this many different Reply-To addresses. A single one may be the sender's own.
 const PEOPLE_OF_A_FORM: u32 = 2;
 
-/// True if `identity_channels.contact` has sent mail for somebody outside its own identity.
+/// An SQL condition: `identity_channels.contact` has sent mail for somebody outside its own identity.
 const HAS_CARRIED: &str = "EXISTS (
     SELECT 1 FROM carried_messages WHERE proven AND carried_messages.carrier = identity_channels.contact
     AND person NOT IN (SELECT contact FROM identity_channels own WHERE own.identity = identity_channels.identity))";
 
 pub(crate) struct Form {
     pub address: Contact,
-    /// How many different people it has written for.
+    /// How many different people the form has written for.
     pub people: u32,
 }
 
-/// An identity that holds a form's address, and has had an address linked by a code. A visitor may have done that.
+/// An identity that holds a form's address and has had an address linked by a code. A visitor may have made that link.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct FormLink {
@@ -38,7 +38,7 @@ pub(crate) struct FormLink {
 }
 
 impl Hub {
-    /// The senders that look like forms, the busiest first.
+    /// Returns the senders that look like forms, the busiest first.
     pub(crate) async fn forms(&self) -> Result<Vec<Form>> {
         let sql = "SELECT carrier, count(DISTINCT person) AS people FROM carried_messages WHERE proven
                    GROUP BY carrier HAVING people >= ? ORDER BY people DESC";
@@ -52,7 +52,7 @@ impl Hub {
         Ok(self.db.look_up(|db| db.value(sql, params![sender, PEOPLE_OF_A_FORM])).await?.unwrap_or(false))
     }
 
-    /// The identity's addresses that have written for others, unless the operator has said that all is well.
+    /// Returns the identity's addresses that have written for others, unless the operator has dismissed that conflict.
     pub(crate) async fn forms_of(&self, identity: IdentityId) -> Result<Vec<Contact>> {
         let sql = format!(
             "SELECT contact FROM identity_channels WHERE identity = ?1 AND {HAS_CARRIED} AND NOT EXISTS (
@@ -61,7 +61,7 @@ impl Hub {
         self.db.look_up(|db| db.rows(&sql, [identity], |row| sql::name(row, 0))).await
     }
 
-    /// Oldest first.
+    /// Returns the conflicts about forms, oldest first.
     pub(crate) async fn form_links(&self, with_dismissed: bool) -> Result<Vec<FormLink>> {
         let sql = "SELECT id, identity, carrier, state = 'dismissed', found_at FROM identity_conflicts
                    WHERE carrier IS NOT NULL AND (? OR state != 'dismissed') ORDER BY id";
@@ -72,7 +72,7 @@ impl Hub {
         self.db.read(move |db| db.rows(sql, [with_dismissed], |row| link(db, row))).await
     }
 
-    /// Gives an identity to an address that has none but has mail stored, so that it can be exported or erased.
+    /// Creates an identity for an address that has stored mail but no identity, so that it can be exported or erased.
     pub(crate) async fn adopt(&self, contact: Contact) -> Result<()> {
         let sql = "SELECT 1 FROM (SELECT person FROM carried_messages UNION ALL SELECT speaker FROM messages
                                   UNION ALL SELECT contact FROM thread_members)
@@ -87,7 +87,7 @@ impl Hub {
     }
 }
 
-/// The person for whom the sender has sent this mail, unless that is the sender under another address.
+/// Returns the person for whom the sender sent this mail, unless that is the sender under another address.
 pub fn visitor(db: &Connection, message: &Message) -> rusqlite::Result<Option<Contact>> {
     let named = message.sent_for();
     if named.is_empty() {
@@ -97,11 +97,12 @@ pub fn visitor(db: &Connection, message: &Message) -> rusqlite::Result<Option<Co
     Ok(named.into_iter().find(|person| !own.contains(person)))
 }
 
-/// Notes whom the mail was sent for, and meets them as an unproven sender. True if the owner has news.
+/// Records the visitor for whom the mail was sent, and treats them as an unproven sender. Returns true if the owner
+/// should be told about them.
 pub fn record(db: &Connection, id: &MessageId, envelope: &mut Envelope, visitor: &Contact) -> rusqlite::Result<bool> {
     let carrier = envelope.message.speaker.clone();
     let organisation_of = |contact: &Contact| organisation(contact.address().rsplit('@').next()?).map(String::from);
-    // A newsletter's Reply-To differs from mail to mail too, but stays within its own organisation.
+    // A newsletter's Reply-To also varies from mail to mail, but stays within the sender's organisation.
     let is_newsletter =
         matches!(envelope.handling, Handling::Keep(_)) && organisation_of(visitor) == organisation_of(&carrier.contact);
     let counts = carrier.trust != Trust::Unproven && !is_newsletter;
@@ -120,14 +121,14 @@ pub fn record(db: &Connection, id: &MessageId, envelope: &mut Envelope, visitor:
     Ok(is_news)
 }
 
-/// Whether one of these addresses has written for somebody who is not among them.
+/// Returns whether one of these addresses has written for somebody who is not among them.
 pub(super) fn has_carried_for_others(db: &Connection, contacts: &[Contact]) -> rusqlite::Result<bool> {
     let sql = "SELECT 1 FROM json_each(?1) CROSS JOIN carried_messages ON proven AND carrier = value
                WHERE person NOT IN (SELECT value FROM json_each(?1)) LIMIT 1";
     Ok(db.value::<bool>(sql, [Json(contacts)])?.is_some())
 }
 
-/// Brings the conflicts about forms up to date. Unlinking either address settles one.
+/// Updates the conflicts about forms. Unlinking either address resolves such a conflict.
 pub(super) fn find_links(db: &Connection) -> rusqlite::Result<()> {
     let found = format!(
         "SELECT identity, contact FROM identity_channels WHERE {HAS_CARRIED} AND identity IN (

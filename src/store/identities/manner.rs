@@ -1,4 +1,4 @@
-//! Five traits and seven style sliders. One that is not set says nothing.
+//! Five personality traits and seven style sliders. An unset one adds nothing to the prompt.
 
 use std::collections::BTreeMap;
 
@@ -32,7 +32,7 @@ pub enum Slider {
     Emoji,
 }
 
-/// From 0 to 1.
+/// The strength of a trait or a slider, from 0 to 1.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Level(f64);
@@ -63,7 +63,7 @@ impl<'de> Deserialize<'de> for Slider {
     }
 }
 
-/// In any letter case.
+/// Deserialises a variant from its name, in any letter case.
 fn by_name<'de, T: ValueEnum, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
     let name = String::deserialize(deserializer)?;
     T::from_str(name.trim(), true).map_err(|_| {

@@ -1,4 +1,4 @@
-//! Name match, auto-link and stub. They share the transaction that accepts a message, so they cost no commit.
+//! Creates or links a new sender's identity. It shares the transaction that accepts the message, to save a commit.
 
 use postal::address::Address;
 use rusqlite::{Connection, Result, params};
@@ -15,11 +15,12 @@ pub const BLOCKED: &str = "the sender is blocked";
 #[derive(Clone, Copy, Default)]
 pub struct Meeting {
     pub trust_names: bool,
-    /// The speaker is one of our personas, whose identity follows its files.
+    /// True if the speaker is one of our personas, whose identity comes from its files.
     pub is_persona: bool,
 }
 
-/// Gives a new speaker an identity, and sets a blocked one's message aside. True if the owner has news.
+/// Creates an identity for a new speaker, and sets a blocked speaker's message aside. Returns true if the owner should
+/// be told about the speaker.
 pub fn meet(db: &Connection, envelope: &mut Envelope, meeting: Meeting) -> Result<bool> {
     let speaker = &envelope.message.speaker;
     if speaker.trust == Trust::Operator || meeting.is_persona || matches!(envelope.handling, Handling::Keep(_)) {
@@ -31,9 +32,9 @@ pub fn meet(db: &Connection, envelope: &mut Envelope, meeting: Meeting) -> Resul
     let kind = if envelope.message.kind == Kind::Person { IdentityType::Human } else { IdentityType::Bot };
     let proven = speaker.trust == Trust::Proven;
     match db.rows(sql, [&speaker.contact], read)?.pop() {
-        // Proven or not: failing a check must be no way around a block.
+        // Block unproven mail too. Otherwise failing the sender check would get around a block.
         Some((_, Role::Blocked, ..)) => envelope.handling = Handling::Keep(BLOCKED.into()),
-        // A forger may have been first, so the first proven message names them anew.
+        // The stored name may come from a forger, so the first proven message replaces it.
         Some((id, Role::Unknown, Basis::Unproven, confidence)) if proven && confidence <= HEARSAY => {
             return introduce(db, speaker, kind, Some(id), meeting).map(|()| true);
         }
@@ -58,12 +59,13 @@ fn introduce(
 ) -> Result<()> {
     let name = given_name(speaker);
     let namesake = name.as_deref().map(|name| only_namesake(db, name)).transpose()?.flatten();
-    // Never an admin, and only someone whom the operator has vouched for: a stranger can take a name first.
+    // Link by name only to someone the operator has vouched for, since a stranger can take a name first. Never link to
+    // an admin.
     let is_trusted = |(_, role): &(_, Role)| meeting.trust_names && !role.is_stranger() && *role != Role::Admin;
     if let (Some((id, _)), None) = (namesake.filter(is_trusted), stub) {
         return bind_as_news(db, &speaker.contact, id, Basis::Name);
     }
-    // While the link is provisional the name stays with the one who had it.
+    // While the link is provisional, only the existing identity keeps the name.
     let name = name.filter(|_| namesake.is_none()).unwrap_or_else(|| stand_in(speaker));
     let id = match stub {
         Some(id) => edit(db, id, |stub| (stub.kind, stub.name, stub.confidence) = (kind, name, CLAIMED))?.id,
@@ -73,7 +75,7 @@ fn introduce(
     namesake.map_or(Ok(()), |(namesake, _)| claim(db, &speaker.contact, namesake))
 }
 
-/// A plus tag is no way around a block either.
+/// Returns whether the address is a blocked address with a plus tag added.
 fn is_tag_of_blocked(db: &Connection, contact: &Contact) -> Result<bool> {
     let tagged = contact.address().parse::<Address>().ok().filter(|address| address.tag().is_some());
     let Some(address) = tagged else { return Ok(false) };
@@ -82,7 +84,8 @@ fn is_tag_of_blocked(db: &Connection, contact: &Contact) -> Result<bool> {
     Ok(db.value(sql, [untagged])?.unwrap_or(false))
 }
 
-/// Names from unproven messages do not count, or a forger could attract or spoil a match.
+/// Returns the identity with this name, if there is exactly one. Names from unproven messages are ignored, since a
+/// forger could otherwise attract or spoil a match.
 fn only_namesake(db: &Connection, name: &str) -> Result<Option<(IdentityId, Role)>> {
     let sql = "SELECT id, role FROM identities WHERE (name_key = ?1 OR full_name_key = ?1)
                AND type IN ('human', 'bot') AND confidence > ?2 LIMIT 2";
@@ -90,12 +93,12 @@ fn only_namesake(db: &Connection, name: &str) -> Result<Option<(IdentityId, Role
     Ok(found.first().copied().filter(|_| found.len() == 1))
 }
 
-/// An address in place of a name may be somebody else's.
+/// Returns the speaker's display name. An address in place of a name is ignored, since it may be somebody else's.
 fn given_name(speaker: &Speaker) -> Option<String> {
     speaker.name.as_deref().map(tidy_name).filter(|name| name_key(name).is_some())
 }
 
-/// It holds an `@`, so it matches no name.
+/// Returns a placeholder name. It contains an `@`, so it never matches a real name.
 fn stand_in(speaker: &Speaker) -> String {
     match speaker.contact.address() {
         address if address.contains('@') => address.into(),

@@ -1,4 +1,4 @@
-//! Two identities become one, wholly or not at all. History holds addresses, so it is not touched.
+//! Merges two identities atomically. History refers to people by address, so it is not touched.
 
 use rusqlite::{Connection, Result};
 use serde::Serialize;
@@ -20,7 +20,7 @@ pub struct Merged {
 }
 
 impl Hub {
-    /// A dry run is the merge itself, rolled back.
+    /// Merges `secondary` into `primary`. A dry run performs the merge and rolls it back.
     pub async fn merge(&self, primary: IdentityId, secondary: IdentityId, dry_run: bool) -> store::Result<Merged> {
         let change = move |db: &Connection| {
             db.execute_batch("SAVEPOINT merge")?;
@@ -42,7 +42,7 @@ pub(super) fn merge(db: &Connection, primary: IdentityId, secondary: IdentityId)
          AND contact IN (SELECT contact FROM identity_channels WHERE identity = ?1)",
         [primary],
     )?;
-    // What was settled about the secondary stays settled.
+    // Carry the secondary's conflicts over, so that dismissed ones stay dismissed.
     db.run("UPDATE OR IGNORE identity_conflicts SET identity = ?1 WHERE identity = ?2 AND other IS NULL", pair)?;
     db.run(
         "UPDATE OR REPLACE identity_conflicts

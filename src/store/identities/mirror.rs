@@ -1,4 +1,4 @@
-//! The rows that follow files: each persona's, and the owner's.
+//! Syncs the identities that are defined by files: each persona's and the owner's.
 
 use rusqlite::{Connection, Result};
 use serde_json::{Map, Value};
@@ -23,9 +23,9 @@ pub struct Agent {
 }
 
 impl Hub {
-    /// Writes nothing where the rows are in step. With `complete`, a persona that is not listed has been deleted.
+    /// Updates the identities that differ from the files. With `complete`, a persona not in `agents` counts as deleted.
     pub async fn mirror(&self, owner: Option<Contact>, agents: Vec<Agent>, complete: bool) -> store::Result<()> {
-        // Compared by a reader, since mail would wait for a writer that went through thousands of personas.
+        // Compare in a read, because mail would have to wait for a write that went through thousands of personas.
         let compare = move |db: &Connection| {
             let deleted = if complete { all_but(db, &agents)? } else { Vec::new() };
             let changed = agents.into_iter().map(|agent| Ok((!is_in_step(db, &agent)?).then_some(agent)));
@@ -33,7 +33,7 @@ impl Hub {
         };
         let (deleted, changed) = self.db.read(compare).await?;
         let mirror = move |db: &Connection| {
-            // The identity stays, with what is remembered of it.
+            // A deleted persona loses only its addresses. Its identity and the memories about it stay.
             let retire = "DELETE FROM identity_channels WHERE basis = 'agent' AND identity = ?";
             deleted.iter().try_for_each(|id| db.run(retire, [id]).map(drop))?;
             changed.into_iter().try_for_each(|agent| mirror_agent(db, agent))?;
@@ -43,7 +43,7 @@ impl Hub {
     }
 }
 
-/// The identities of other personas that still have an address.
+/// Returns the identities of the personas that are missing from `agents` but still have an address.
 fn all_but(db: &Connection, agents: &[Agent]) -> Result<Vec<IdentityId>> {
     let living: Vec<_> = agents.iter().map(|agent| &agent.persona).collect();
     let sql =
@@ -91,12 +91,12 @@ fn mirror_owner(db: &Connection, owner: Option<Contact>) -> Result<()> {
         None => insert(db, IdentityType::Human, OWNER, CERTAIN)?,
     };
     match (at_console, replaced) {
-        // The role came with the setting, and goes with it.
+        // The `owner` setting has changed, so the former owner loses the admin role.
         (Some(former), Some(address)) => {
             bind(db, &address, former, Basis::Operator)?;
             edit(db, former, |former| former.role = Role::Stranger)?;
         }
-        // Whoever has used the console so far now has an address.
+        // Merge the console's identity, which had no address so far, into the owner's.
         (Some(nameless), None) if nameless != id => drop(merge::merge(db, id, nameless)?),
         _ => {}
     }

@@ -36,9 +36,9 @@ use crate::envelope::Contact;
 
 /// The confidence in a name that the operator gave.
 pub const CERTAIN: f64 = 1.0;
-/// In a name that a proven sender gave, or that came up in conversation.
+/// The confidence in a name that a proven sender gave, or that came up in conversation.
 const CLAIMED: f64 = 0.6;
-/// In a name that came with an unproven message.
+/// The confidence in a name that came with an unproven message.
 const HEARSAY: f64 = 0.2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
@@ -81,7 +81,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// "Ann Archer (7)", for messages to the operator.
+    /// Returns the name and id, as in "Ann Archer (7)", for messages to the operator.
     pub fn label(&self) -> String {
         format!("{} ({})", self.name, self.id)
     }
@@ -90,7 +90,8 @@ impl Identity {
         self.channels.iter().map(|binding| binding.contact.clone()).collect()
     }
 
-    /// False for a persona, an organisation, a place or a project, whose memories only admins are told.
+    /// Returns false for a persona, and for an organisation, place or project that has no address. Only admins are told
+    /// the memories of those.
     pub(crate) fn gets_replies(&self) -> bool {
         self.agent_id.is_none() && (!self.is_thing() || !self.channels.is_empty())
     }
@@ -99,7 +100,7 @@ impl Identity {
         matches!(self.kind, IdentityType::Org | IdentityType::Place | IdentityType::Project)
     }
 
-    /// It is the configured owner, or whoever sits at the local console.
+    /// Returns whether this is the configured owner or the user of the local console.
     pub fn is_operator(&self) -> bool {
         self.channels.iter().any(|binding| binding.basis == Basis::Owner)
     }
@@ -113,7 +114,7 @@ impl Hub {
         self.db.read(move |db| get(db, id)).await
     }
 
-    /// Oldest first.
+    /// Returns the identities of this type and role, oldest first.
     pub async fn identities(&self, kind: Option<IdentityType>, role: Option<Role>) -> Result<Vec<Identity>> {
         self.first_identities(kind, role, u32::MAX).await
     }
@@ -128,7 +129,7 @@ impl Hub {
         self.db.read(move |db| db.rows(&sql, (kind.map(Name), role.map(Name), limit), |row| read(db, row))).await
     }
 
-    /// Newest first. Each word of `query` is part of a name or an address.
+    /// Returns a page of identities, newest first. Each word of `query` must be part of a name or an address.
     pub async fn identities_before(
         &self,
         query: Option<String>,
@@ -162,7 +163,7 @@ impl Hub {
         self.db.read(move |db| of_agent(db, &persona)).await
     }
 
-    /// Makes it with its channels, confirmed, unless one of them is taken: then it gives that one and its holder.
+    /// Creates an identity with these contacts, as confirmed. If a contact is taken, the error is it and its holder.
     pub async fn add_identity(
         &self,
         kind: IdentityType,
@@ -183,7 +184,7 @@ impl Hub {
         self.db.write(add).await
     }
 
-    /// Changes anything but its id, channels and age.
+    /// Applies `change` to the identity. Changes to its id, channels and creation time are not saved.
     pub async fn edit_identity(
         &self,
         id: IdentityId,
@@ -193,7 +194,7 @@ impl Hub {
     }
 }
 
-/// The organisation, place or project of this name, made if there is none.
+/// Returns the organisation, place or project of this name, and creates it if there is none.
 pub fn find_or_make(db: &Connection, kind: IdentityType, name: &str) -> rusqlite::Result<IdentityId> {
     let (sql, name) = ("SELECT min(id) FROM identities WHERE type = ? AND name_key = ?", tidy_name(name));
     db.value(sql, params![Name(kind), name_key(&name)])?.map_or_else(|| insert(db, kind, &name, CLAIMED), Ok)
@@ -217,7 +218,7 @@ fn insert(db: &Connection, kind: IdentityType, name: &str, confidence: f64) -> r
     Ok(db.last_insert_rowid())
 }
 
-/// Writes only if `change` changes something.
+/// Applies `change` to the identity, and writes the row only if it differs.
 fn edit(db: &Connection, id: IdentityId, change: impl FnOnce(&mut Identity)) -> rusqlite::Result<Identity> {
     let before = existing(db, id)?;
     let mut after = before.clone();

@@ -1,11 +1,11 @@
-//! Names, as they are kept and as they are compared.
+//! Normalises names for storage and for comparison.
 
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
 const NAME_CHARS: usize = 100;
 
-/// One short line, without what could disguise it or pass for markup.
+/// Reduces a name to one short line, without characters that could disguise it or pass for markup.
 pub fn tidy_name(name: &str) -> String {
     let is_hidden =
         |c: char| c.is_control() || matches!(c, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -14,16 +14,16 @@ pub fn tidy_name(name: &str) -> String {
     line.chars().take(NAME_CHARS).collect::<String>().trim_end().into()
 }
 
-/// In lower case, without accents or punctuation.
+/// Splits a name into lower-case words, without accents or punctuation.
 pub fn name_words(name: &str) -> Vec<String> {
-    // Only the accents of European scripts: elsewhere a mark is a vowel, and tells names apart.
+    // Strip only the accents of European scripts. In other scripts a mark can be a vowel that tells names apart.
     let plain: String = name.nfkd().filter(|c| !matches!(c, '\u{300}'..='\u{36f}' | '\'' | '’')).collect();
     let plain = plain.to_lowercase();
     let words = plain.split(|c: char| !c.is_alphanumeric() && !is_combining_mark(c) && !matches!(c, '+' | '#'));
     words.filter(|word| !word.is_empty()).map(Into::into).collect()
 }
 
-/// Equal for "Zoë Doe" and "DOE, Zoe". An address is no name.
+/// Returns a key that is equal for "Zoë Doe" and "DOE, Zoe". Returns `None` for an address or an empty name.
 pub fn name_key(name: &str) -> Option<String> {
     let mut words = name_words(name);
     words.sort();

@@ -1,4 +1,4 @@
-//! What the owner has yet to hear or to decide.
+//! New senders and conflicts that the owner has yet to be told about or to decide.
 
 use std::time::Duration;
 
@@ -11,11 +11,11 @@ use crate::envelope::Contact;
 use crate::store::sql::{self, Sql, elapsed};
 use crate::store::{Hub, Result};
 
-/// The first few, of `total`.
+/// The first few of `total` unannounced items.
 pub struct News<T> {
     pub items: Vec<T>,
     pub total: u32,
-    /// Marks how far the news goes, for saying that it has been told.
+    /// A cursor past the last item, for marking the items as announced.
     pub through: i64,
 }
 
@@ -44,7 +44,7 @@ impl std::fmt::Display for IdentityCounts {
 
 impl Hub {
     pub async fn newcomers(&self, limit: u32) -> Result<News<Newcomer>> {
-        // Links and merges first: those are the ones to look at.
+        // List links and merges first, since the owner should review those.
         let sql =
             "SELECT contact, basis, identity, claims FROM identity_channels LEFT JOIN identity_links USING (contact)
                    WHERE news IS NOT NULL ORDER BY claims IS NULL AND basis IN ('proven', 'unproven'), news LIMIT ?";
@@ -73,12 +73,12 @@ impl Hub {
         self.db.write(move |db| db.run(sql, [through]).map(drop)).await
     }
 
-    /// Since the owner last heard of `topic`.
+    /// Returns the time since the owner was last notified about `topic`.
     pub async fn since_notice(&self, topic: &'static str) -> Result<Option<Duration>> {
         Ok(self.db.read(move |db| db.value("SELECT at FROM notices WHERE topic = ?", [topic])).await?.map(elapsed))
     }
 
-    /// Conflicts, and the provisional links that are not among them yet.
+    /// Counts the open conflicts, plus the provisional links that are not yet listed as conflicts.
     pub(crate) async fn undecided_identities(&self) -> Result<u32> {
         let sql = format!(
             "SELECT count(*) + (SELECT count(*) FROM {FRESH_LINKS}) FROM identity_conflicts WHERE state != 'dismissed'"
