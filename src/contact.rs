@@ -10,14 +10,14 @@ use serde::{Deserialize, Serialize};
 pub const EMAIL: &str = "email";
 pub const TELEGRAM: &str = "telegram";
 pub const DISCORD: &str = "discord";
-/// Programs, whose tokens' names are its addresses.
+/// The channel for programs. Its addresses are the names of API tokens.
 pub const API: &str = "api";
 /// The workspace's own terminal and console.
 pub const LOCAL: &str = "local";
-/// The channel of responsibilities, whose names are its addresses.
+/// The channel for responsibilities. Its addresses are their names.
 pub const SCHEDULE: &str = "schedule";
 
-/// Every channel. Whatever differs between them is a `match` on this, so a new one compiles only once each is decided.
+/// Every kind of channel. Code that differs by channel matches on this, so a new kind compiles only once it is handled.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum ChannelKind {
     Email,
@@ -32,11 +32,11 @@ pub(crate) enum ChannelKind {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Transport {
     Mail,
-    /// A bot posts it. The ids of the service's groups begin with `group_mark`.
+    /// A bot posts the reply. The service's group ids begin with `group_mark`.
     Chat {
         group_mark: &'static str,
     },
-    /// The reader fetches it from the store.
+    /// The reader fetches the reply from the store.
     Store,
 }
 
@@ -47,7 +47,7 @@ impl ChannelKind {
         Self::ALL.into_iter().find(|kind| kind.name() == name)
     }
 
-    /// As it is stored, and as it stands before an address.
+    /// Returns the name that is stored, and that prefixes an address.
     pub fn name(self) -> &'static str {
         match self {
             Self::Email => EMAIL,
@@ -105,12 +105,12 @@ impl Contact {
         self.0.split_once(':').map_or("", |(_, address)| address)
     }
 
-    /// It is at a chat service, and is reached through a bot.
+    /// Returns whether the contact is on a chat service, and so is reached through a bot.
     pub fn is_chat(&self) -> bool {
         matches!(self.transport(), Some(Transport::Chat { .. }))
     }
 
-    /// `None` for a channel that this release does not know.
+    /// Returns the channel's transport, or `None` for a channel that this release does not know.
     pub(crate) fn transport(&self) -> Option<Transport> {
         ChannelKind::named(self.channel()).map(ChannelKind::transport)
     }
@@ -119,13 +119,13 @@ impl Contact {
         matches!(self.transport(), Some(Transport::Chat { group_mark }) if self.address().starts_with(group_mark))
     }
 
-    /// For people: a mail address needs no channel before it.
+    /// Returns the contact for display. A mail address is shown without its channel prefix.
     pub fn label(&self) -> &str {
         if self.channel() == EMAIL { self.address() } else { self.as_str() }
     }
 }
 
-/// `CHANNEL:ADDRESS` as people type it, or a bare mail address.
+/// Parses `CHANNEL:ADDRESS` as people type it, or a bare mail address.
 impl FromStr for Contact {
     type Err = anyhow::Error;
 

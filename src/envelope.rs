@@ -1,4 +1,4 @@
-//! What every channel turns its traffic into. Past `Gateway::accept`, the channel is only data.
+//! The types that every channel converts its traffic into. After `Gateway::accept`, the channel is only data.
 
 use postal::address::Address;
 use serde::{Deserialize, Serialize};
@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 pub use crate::contact::{Contact, EMAIL, SCHEDULE};
 use crate::mail::{Attachment, Bounce, Kind, Mailbox};
 
-/// An id for a message or thread. Ids sort by time, which keeps index writes together.
+/// Returns a new id for a message or thread. Ids sort by time, which keeps index writes together.
 pub fn new_id() -> String {
     id_at(postal::db::now(), rand::random())
 }
@@ -18,7 +18,7 @@ pub fn id_at(time: i64, random: u64) -> String {
     format!("{:011x}{:09x}", time.clamp(0, (1 << 44) - 1), random >> 28)
 }
 
-/// All ids from before `time` sort before this.
+/// Returns the lowest id for `time`. All ids from earlier times sort before it.
 pub fn first_id_at(time: i64) -> String {
     id_at(time, 0)
 }
@@ -28,18 +28,18 @@ pub fn first_id_at(time: i64) -> String {
 #[serde(rename_all = "snake_case")]
 pub enum Trust {
     Unproven,
-    /// They wrote it, but someone else may have replayed it here, so it carries no role.
+    /// The speaker wrote the message, but someone else may have replayed it here, so their role does not count.
     Signed,
-    /// They wrote it to this persona; their role counts.
+    /// The speaker wrote the message to this persona, so their role counts.
     Proven,
-    /// It came from the workspace itself: the local console, chat or a persona's files.
+    /// The message came from the workspace itself: the local console, chat or a persona's files.
     Operator,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Speaker {
     pub contact: Contact,
-    /// As they give it; it proves nothing.
+    /// The display name that the speaker gave. It proves nothing.
     pub name: Option<String>,
     pub trust: Trust,
     /// What the trust rests on, such as `spf=pass dkim=none dmarc=pass`.
@@ -47,7 +47,7 @@ pub struct Speaker {
 }
 
 impl Speaker {
-    /// For a person who has to judge the message.
+    /// Describes the speaker, and whether they are proven, for a person who has to judge the message.
     pub fn describe(&self) -> String {
         let name = self.name.as_ref().map(|name| format!("{name:?}, ")).unwrap_or_default();
         let proof = if self.trust == Trust::Unproven { "unproven" } else { "proven" };
@@ -55,14 +55,14 @@ impl Speaker {
     }
 }
 
-/// What was said, by whom and before whom: the part of an envelope that history keeps.
+/// A message's content, speaker and parties. This is the part of an envelope that history keeps.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Message {
     pub channel: String,
     pub speaker: Speaker,
-    /// Everyone who may be shown it again.
+    /// Everyone who may be shown the message later.
     pub parties: Vec<Contact>,
-    /// Its id on the channel, such as a Message-ID.
+    /// The message's id on its channel, such as a Message-ID.
     pub external_id: Option<String>,
     pub in_reply_to: Option<String>,
     pub subject: String,
@@ -121,29 +121,29 @@ impl From<&Attachment> for AttachedFile {
 #[serde(rename_all = "snake_case")]
 pub enum Handling {
     Run,
-    /// Stored with this reason, and that is all.
+    /// The message is only stored, with this reason.
     Keep(String),
-    /// Waits in the queue, with this reason, until the operator lets it through.
+    /// The message waits in the queue, with this reason, until the operator releases it.
     Hold(String),
-    /// Held because this reply budget is spent.
+    /// The message is held because this reply budget is spent.
     OverBudget(String),
     /// The message has had its run. This is its reply, approved or written by a person.
     #[deprecated = "an envelope is a message; send with `operations::replies`, and approve with `Hub::decide`"]
     Say(Said),
-    /// The message has had its run, and the owner has approved this call of it.
+    /// The message has had its run, and the owner has approved this tool call from that run.
     #[deprecated = "an envelope is a message; send with `operations::replies`, and approve with `Hub::decide`"]
     Perform(HeldCall),
-    /// As `Say`, but another agent wrote it, so it waits as a draft where the persona's own reply would.
+    /// Like `Say`, but another agent wrote the reply, so it needs approval whenever the persona's own reply would.
     #[deprecated = "an envelope is a message; send with `operations::replies`, and approve with `Hub::decide`"]
     Propose(Said),
-    /// A person has answered it already. It enters history, and gets no run.
+    /// A person has already answered the message. It is filed in history, and gets no run.
     Witness,
-    /// It is this colleague's own reply. It enters history, and the persona falls silent in its thread.
+    /// The message is this colleague's own reply. It is filed in history, and the thread is handed off to them.
     TakeOver(Contact),
 }
 
 impl Handling {
-    /// Whether its message is in history already, from an earlier job.
+    /// Returns whether an earlier job has already filed the message in history.
     #[deprecated = "sends and approved calls are no longer envelopes"]
     #[expect(deprecated)]
     pub fn is_sequel(&self) -> bool {
@@ -157,7 +157,7 @@ pub struct Said {
     /// Markdown.
     pub text: String,
     pub attachments: Vec<Attachment>,
-    /// The person who wrote it in the persona's stead.
+    /// The person who wrote the reply on the persona's behalf.
     pub author: Option<Contact>,
 }
 
@@ -169,7 +169,7 @@ impl From<String> for Said {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HeldCall {
-    /// All that the owner needs to judge it.
+    /// Everything that the owner needs in order to judge the call.
     pub description: String,
     pub call: serde_json::Value,
 }
@@ -188,7 +188,7 @@ pub struct ChatRoute {
     /// A person or a group.
     pub to: Contact,
     pub thread: String,
-    /// The name of the persona's channel. Without one, its first of that kind.
+    /// The name of the persona's channel to send through. `None` means its first channel of that kind.
     pub via: Option<String>,
     /// What the service needs besides `to`, such as a forum's topic.
     pub place: Option<String>,
@@ -197,7 +197,7 @@ pub struct ChatRoute {
 }
 
 impl ChatRoute {
-    /// The thread follows from the other three, so that whoever writes first finds the same one.
+    /// Creates a route. The thread id is a hash of the arguments, so it is the same whichever side writes first.
     pub fn new(persona: &str, to: Contact, topic: Option<&str>) -> Self {
         let digest = Sha256::digest([persona, to.as_str(), topic.unwrap_or_default()].join("\0"));
         Self { to, thread: data_encoding::HEXLOWER.encode(&digest[..10]), via: None, place: None, reply_to: None }
@@ -212,12 +212,12 @@ pub struct MailRoute {
     pub subject: String,
     pub in_reply_to: Option<String>,
     pub references: Vec<String>,
-    /// Mails that have passed between agents since a person last wrote.
+    /// How many mails have passed between agents since a person last wrote.
     pub hops: u8,
 }
 
 impl MailRoute {
-    /// For a mail that answers none. `None` if no contact in `to` is a mail address.
+    /// Returns the route for a mail that is not a reply, or `None` if no contact in `to` is a mail address.
     pub fn first(from: &Address, to: &[Contact], subject: &str) -> Option<Self> {
         let addresses = to
             .iter()
@@ -259,15 +259,15 @@ pub struct Envelope {
     pub persona: String,
     pub message: Message,
     pub handling: Handling,
-    /// Without one the run still happens, and nothing is sent back.
+    /// Where the reply goes. With `None`, the run still happens but nothing is sent back.
     pub route: Option<Route>,
     /// Further places that get the same reply, on other channels.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub also: Vec<ChatRoute>,
-    /// Others whom the run may write to unasked. They count as its audience.
+    /// Other people whom the run may write to on its own initiative. They count as part of its audience.
     #[serde(default)]
     pub may_write_to: Vec<Contact>,
-    /// A time has come; nobody has written anything new.
+    /// True if the gateway raised this itself, such as on a timer, and nobody has written anything new.
     #[serde(default)]
     pub scheduled: bool,
 }
@@ -285,12 +285,12 @@ impl Envelope {
         }
     }
 
-    /// The name of the responsibility that it comes from.
+    /// Returns the name of the responsibility that the envelope comes from, if any.
     pub fn responsibility(&self) -> Option<&str> {
         (self.message.channel == SCHEDULE).then(|| self.message.speaker.contact.address())
     }
 
-    /// The same people's conversation comes up again, with no more trust than it had, although nobody has written.
+    /// Returns an envelope for another run in this conversation, with the same people and trust but no new mail.
     pub(crate) fn raised_again(&self, text: &str, headers: Vec<(String, String)>) -> Self {
         let (Message { speaker, subject, mut parties, .. }, readers) = (self.message.clone(), self.readers());
         parties.retain(|party| *party == speaker.contact || readers.contains(party));
@@ -298,7 +298,7 @@ impl Envelope {
         Self { message, handling: Handling::Run, scheduled: true, ..self.clone() }
     }
 
-    /// Everyone but the speaker who may get to read what the run writes.
+    /// Returns the recipients of the reply, and everyone else whom the run may write to.
     pub fn readers(&self) -> Vec<Contact> {
         [self.reply_recipients(), self.may_write_to.clone()].concat()
     }
@@ -308,25 +308,25 @@ impl Envelope {
     }
 }
 
-/// One message as it came in, for each persona that it reaches. All of it is committed or none.
+/// One incoming message, with an envelope for each persona that it reaches. It is committed atomically.
 #[derive(Default)]
 pub struct Arrival {
     pub envelopes: Vec<Envelope>,
     /// The original as MIME. Attachments are read from it.
     pub raw: Option<Vec<u8>>,
-    /// Equal for a redelivery, and for nothing else from this speaker.
+    /// Identifies a redelivery. No other message from this speaker has the same fingerprint.
     pub fingerprint: Vec<u8>,
-    /// External ids of the messages that it follows, nearest first. The first known one gives the thread.
+    /// The external ids of the messages that this one follows, nearest first. They determine the thread.
     pub cites: Vec<String>,
-    /// For a message that the gateway itself adds to a thread.
+    /// The thread, for a message that the gateway itself adds to one.
     pub thread: Option<String>,
     pub bounce: Option<Bounce>,
-    /// The speaker's own hourly reply budget does not apply.
+    /// True if the speaker's own hourly reply budget does not apply.
     pub exempt: bool,
     pub cursors: Vec<Cursor>,
 }
 
-/// How far a bridge has read once the message that brings this is accepted.
+/// A bridge's read position. It is saved in the transaction that accepts the message.
 #[derive(Clone)]
 pub struct Cursor {
     pub key: String,

@@ -1,4 +1,4 @@
-//! The ids of messages, threads and conversations, each a type of its own so that none is taken for another.
+//! The ids of messages, threads and conversations. Each is a newtype, so that they cannot be mixed up.
 
 use std::fmt;
 use std::ops::Deref;
@@ -61,14 +61,14 @@ id_type! {
 }
 
 id_type! {
-    /// Names a thread among one set of people. Order, budgets, hand-offs and stale drafts go by it.
+    /// Names a thread among one set of people. Job order, budgets, hand-offs and stale drafts are per conversation.
     ConversationId
 }
 
 /// Something that a job makes at most once.
 pub(crate) enum Output {
     Reply,
-    /// The same reply, for the nth further place that it goes to.
+    /// A copy of the reply, for the nth additional route.
     ReplyCopy(usize),
     Draft,
     /// The mail that passes the message on to a colleague.
@@ -78,7 +78,7 @@ pub(crate) enum Output {
     Rsvp,
     /// The tool call at this step of the journal, while it waits for approval.
     HeldCall(usize),
-    /// What the tool call at this step of the journal makes.
+    /// The output of the tool call at this step of the journal.
     ToolCall(usize),
 }
 
@@ -87,8 +87,9 @@ impl MessageId {
         Self(new_id())
     }
 
-    /// The id of one of the job's outputs. It is the same when the job is repeated after a crash, and a search of the
-    /// log for the job's id finds it. What an output belongs to is stored beside it, and is not read from this.
+    /// Returns the id of one of the job's outputs. It is the same when the job is repeated after a crash, and a log
+    /// search for the job's id finds it. Which job an output belongs to is stored separately, and is not parsed from
+    /// this id.
     pub fn name(&self, output: Output) -> String {
         match output {
             Output::Reply => format!("{self}r"),
@@ -102,31 +103,31 @@ impl MessageId {
         }
     }
 
-    /// The job that named `output`, for the public functions that are given records without their relations.
+    /// Returns the job id that `output` begins with, for public functions that get records without their relations.
     pub fn that_named(output: &str) -> Option<Self> {
         output.split_at_checked(ID_LENGTH).filter(|(_, suffix)| !suffix.is_empty()).map(|(job, _)| job.into())
     }
 }
 
 impl ThreadId {
-    /// A thread is named after its first message.
+    /// Returns the id of the thread that this message begins, which equals the message's id.
     pub fn begun_by(message: &MessageId) -> Self {
         Self(message.0.clone())
     }
 
-    /// The conversation of the thread's own people. A hand-off of it covers the side conversations too.
+    /// Returns the conversation of the thread's own people. Handing it off covers the side conversations too.
     pub fn main_conversation(&self) -> ConversationId {
         ConversationId(self.0.clone())
     }
 
-    /// A conversation in this thread that holds up no other, such as that of one member of a chat group.
+    /// Returns a conversation in this thread that blocks no other, such as that of one member of a chat group.
     pub fn side_conversation(&self, whose: &str) -> ConversationId {
         let digest = Sha256::digest([&self.0, whose].join("\0"));
         ConversationId(data_encoding::HEXLOWER.encode(&digest[..10]))
     }
 }
 
-/// The id of the mail that asks the owner about a draft.
+/// Returns the id of the mail that asks the owner about a draft.
 pub(crate) fn request_for(draft: &str) -> String {
     format!("{draft}t")
 }

@@ -19,14 +19,15 @@ impl Ticket {
         Self(format!("{PREFIX}{:0DIGITS$x}", rand::random::<u128>() >> (128 - 4 * DIGITS)))
     }
 
-    /// It travels in the Message-ID and in the subject, since a server may replace the one and a person the other.
+    /// Returns the ticket that the message answers. A ticket is sent in both the Message-ID and the subject, since a
+    /// server may replace the Message-ID and a person may change the subject.
     pub fn answered_by(message: &Message) -> Option<Self> {
         message.in_reply_to.iter().chain([&message.subject]).find_map(|text| Self::within(text))
     }
 
     pub fn within(text: &str) -> Option<Self> {
         let is_code = |code: &&str| code.bytes().all(|byte| byte.is_ascii_hexdigit());
-        // The last one: in a subject, ours follows the sender's words.
+        // Take the last match, because in a subject our ticket follows the sender's words.
         let code = text.split(PREFIX).skip(1).filter_map(|rest| rest.get(..DIGITS).filter(is_code)).last()?;
         Some(Self(format!("{PREFIX}{code}")))
     }
@@ -38,7 +39,7 @@ impl fmt::Display for Ticket {
     }
 }
 
-/// What has come of an answer.
+/// The result of handling an answer to a ticket.
 pub enum Verdict {
     /// What was done.
     Done(&'static str),
@@ -48,10 +49,10 @@ pub enum Verdict {
     Unauthorised,
 }
 
-/// The first line as a bare lower-case word, and what follows it.
+/// Returns the first line, in lower case and without surrounding punctuation, and the rest of the text.
 pub(crate) fn first_line(text: &str) -> (String, &str) {
     let (line, rest) = text.trim().split_once('\n').unwrap_or((text, ""));
-    // A question mark stays: "send?" is no order.
+    // A question mark is kept, so that "send?" is not taken for a command.
     (line.trim_matches(|c: char| c.is_whitespace() || "*`\"'.!:".contains(c)).to_lowercase(), rest.trim())
 }
 

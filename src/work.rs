@@ -11,7 +11,7 @@ use crate::ids::MessageId;
 pub(crate) enum Work {
     Outbound(Outbound),
     Call(DecidedCall),
-    /// It is stored as the bare envelope, which is how every release has queued it.
+    /// This is stored as the bare envelope, which is the format that every release has used.
     #[serde(untagged)]
     Inbound(Envelope),
 }
@@ -20,32 +20,32 @@ pub(crate) enum Work {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Outbound {
     pub persona: String,
-    /// Absent for the first mail of a thread.
+    /// The message that this replies to. `None` for the first mail of a thread.
     pub answers: Option<MessageId>,
     pub prompted_by: Prompting,
     pub route: Option<Route>,
     pub also: Vec<ChatRoute>,
-    /// They get the mail too, without being named in it or party to it.
+    /// Blind copies. These recipients are not named in the mail, and are not parties to it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bcc: Vec<Contact>,
     pub said: Said,
-    /// Another agent's text waits as a draft where the persona's own would. This is the message that it answers,
-    /// which decides that and is shown to the approver.
+    /// For another agent's text, the message that it answers. That message decides whether the text needs approval, as
+    /// it would for the persona's own reply, and is shown to the approver.
     pub review: Option<Box<Envelope>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent_mail: Option<Box<AgentMail>>,
 }
 
-/// What a program has asked for besides the text. It stays with the mail while that waits for approval.
+/// What a program has asked for besides the text. It is kept with the draft while the mail waits for approval.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct AgentMail {
-    /// The program is told it before the mail is written.
+    /// The Message-ID, which is returned to the program before the mail is rendered.
     pub message_id: String,
     pub form: crate::mail::Form,
     pub labels: Vec<String>,
 }
 
-/// As much of a message as the reply to it needs.
+/// The parts of a message that are needed to reply to it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Prompting {
     pub from: Contact,
@@ -56,11 +56,11 @@ pub(crate) struct Prompting {
 /// A tool call that a person has decided about. It is made with the rights of the run that asked for it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct DecidedCall {
-    /// The message that had that run.
+    /// The message whose run asked for the call.
     pub message: Option<MessageId>,
     pub envelope: Envelope,
     pub call: HeldCall,
-    /// It is not made. Its run only learns of that.
+    /// True if the call was rejected. It is then not made, and the run is only told so.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_rejected: bool,
 }
@@ -73,7 +73,7 @@ impl From<&Message> for Prompting {
 }
 
 impl Outbound {
-    /// It goes where a reply to `envelope` goes.
+    /// Creates a send that takes the reply routes of `envelope`.
     pub fn answering(message: Option<MessageId>, envelope: &Envelope, said: Said) -> Self {
         Self {
             persona: envelope.persona.clone(),
@@ -101,7 +101,7 @@ impl Work {
         }
     }
 
-    /// The earlier message that it follows from.
+    /// Returns the earlier message that this work follows from.
     pub fn answers(&self) -> Option<&MessageId> {
         match self {
             Self::Outbound(outbound) => outbound.answers.as_ref(),
@@ -110,7 +110,7 @@ impl Work {
         }
     }
 
-    /// Who asked for it. A send is its writer's or the operator's, and never its recipient's.
+    /// Returns who asked for the work. For a send, that is its writer or the operator, and never its recipient.
     pub fn author(&self) -> Contact {
         match self {
             Self::Inbound(envelope) => envelope.message.speaker.contact.clone(),
@@ -119,7 +119,7 @@ impl Work {
         }
     }
 
-    /// The form in which the public functions of release 0.1.0 give a job.
+    /// Converts the work to an envelope, which is how the public functions of release 0.1.0 return a job.
     #[expect(deprecated)]
     pub fn into_envelope(self) -> Envelope {
         match self {
@@ -160,14 +160,15 @@ impl From<Envelope> for Work {
 }
 
 impl Message {
-    /// The addresses in a mail's Reply-To.
+    /// Returns the addresses in a mail's Reply-To.
     pub(crate) fn reply_to(&self) -> Vec<Contact> {
         let lists = self.headers.iter().filter(|(name, _)| self.channel == EMAIL && name == "Reply-To");
         let addresses = lists.flat_map(|(_, list)| list.split(", ")).filter_map(|address| address.parse().ok());
         addresses.map(|address| Contact::email(&address)).collect()
     }
 
-    /// Whose words it may hold although they did not send it, as the mail of a contact form holds a visitor's.
+    /// Returns the people for whom the mail may have been sent, such as a contact form's visitor. These are the
+    /// Reply-To addresses, unless the sender is among them.
     pub(crate) fn sent_for(&self) -> Vec<Contact> {
         Some(self.reply_to()).filter(|named| !named.contains(&self.speaker.contact)).unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! Keeps each persona's identity, and the owner's, in step with the files. The files always win.
+//! Syncs the identities of the personas and of the owner with the workspace's files. The files always win.
 
 use serde_json::{Map, json};
 
@@ -11,18 +11,18 @@ pub async fn mirror_files(gateway: &Gateway) -> store::Result<()> {
     let mut agents = Vec::new();
     for persona in gateway.personas.all() {
         agents.push(agent(gateway, &persona));
-        // Each costs a look at the disk, and other tasks share this thread.
+        // Each persona costs a disk access, so yield to the other tasks on this thread.
         tokio::task::consume_budget().await;
     }
     let owner = gateway.config.owner_contact.clone().filter(|owner| gateway.persona_at(owner).is_none());
-    // A persona whose file is broken has not been deleted.
+    // A persona whose file is broken is missing from the list, and must not be taken for a deleted one.
     gateway.hub.mirror(owner, agents, gateway.personas.problems().is_empty()).await
 }
 
 fn agent(gateway: &Gateway, persona: &Persona) -> Agent {
     let profile = &persona.profile;
     let addresses = persona.aliases.iter().chain([&profile.email_address]);
-    // Of two personas that list one alias, only one has it.
+    // If two personas list the same alias, only the persona that the alias routes to gets it.
     let held = addresses.filter(|address| gateway.personas.reaches(address, persona));
     Agent {
         persona: persona.id().into(),

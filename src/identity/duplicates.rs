@@ -1,18 +1,18 @@
-//! Finds identities that may be one. It sorts and looks at neighbours, so it never compares every pair.
+//! Finds identities that may be duplicates. It sorts them and compares neighbours, to avoid comparing every pair.
 
 use crate::envelope::{Contact, EMAIL};
 use crate::store::IdentityId;
 use crate::store::identities::{Census, ConflictKind, Duplicate, name_words};
 
-/// How many of the following names each is compared with.
+/// How many of the following names in sorted order each name is compared with.
 const WINDOW: usize = 4;
 /// Shorter names that differ by a letter are mostly different names.
 const SHORTEST_FOR_A_TYPO: usize = 8;
 
-/// A type, a name as a key, and its bearer.
+/// An identity's type, its normalised name and its id.
 type Named<'a> = (&'a str, String, IdentityId);
 
-/// The stronger kinds of evidence come first.
+/// Returns the pairs that may be duplicates, with the stronger kinds of evidence first.
 pub fn find(census: &Census) -> Vec<Duplicate> {
     let links = census.stale_links.iter().map(|(one, another)| (ConflictKind::StaleLink, *one, *another));
     let mut mailboxes: Vec<_> =
@@ -27,11 +27,11 @@ pub fn find(census: &Census) -> Vec<Duplicate> {
         Some(words.join(" "))
     });
     let groups = sorted.chunk_by(|a, b| (a.0, &a.1) == (b.0, &b.1));
-    // Each against the oldest, so that a common name makes as many conflicts as it has bearers, not their square.
+    // Pair each identity with the oldest only, so that the conflicts for a common name grow linearly.
     let same = groups.flat_map(|group| group.iter().map(move |named| (ConflictKind::SameName, group[0].2, named.2)));
     let mut found: Vec<_> = links.chain(variants).chain(same).collect();
 
-    // A slip near the start parts two names in one order, and leaves them together in the other.
+    // A typo near the start sorts two names far apart, so compare the reversed names as well.
     sorted = keyed(census, |words| Some(words.join(" ")));
     found.extend(typos(sorted));
     found.extend(typos(keyed(census, |words| Some(words.join(" ").chars().rev().collect()))));
@@ -40,7 +40,7 @@ pub fn find(census: &Census) -> Vec<Duplicate> {
     found
 }
 
-/// The address without its tag and dots.
+/// Returns the mail address without its plus tag and without the dots in its local part.
 fn mailbox(contact: &Contact) -> Option<String> {
     let (local, domain) = contact.address().rsplit_once('@').filter(|_| contact.channel() == EMAIL)?;
     let domain = if domain == "googlemail.com" { "gmail.com" } else { domain };
@@ -68,7 +68,7 @@ fn typos(mut sorted: Vec<Named<'_>>) -> Vec<Duplicate> {
     found
 }
 
-/// "A. Archer" and "Ann B. Archer" beside "Ann Archer", where she is the only one whom they could mean.
+/// Matches "A. Archer" and "Ann B. Archer" with "Ann Archer", if she is the only person whom they could mean.
 fn initials(census: &Census) -> Vec<Duplicate> {
     let sorted = keyed(census, |words| match words.as_slice() {
         [first, .., last] => Some(format!("{last} {first}")),

@@ -1,4 +1,4 @@
-//! What an erasure takes and what it leaves, for its preview and for its result.
+//! Reports what an erasure deletes and what it leaves, both as a preview and as a result.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -72,7 +72,7 @@ pub(crate) struct Erasure {
 }
 
 impl Erasure {
-    /// A line for each kind of thing that goes.
+    /// Returns a line of text for each kind of thing that is erased.
     pub fn losses(&self) -> Vec<String> {
         let Forgotten { messages_erased, messages_redacted, unsent_withdrawn, .. } = self.forgotten;
         let (replies, others) = (self.replies_to_others, self.others_memories_erased);
@@ -103,7 +103,7 @@ impl Erasure {
         lines.map(|(count, one, many, rest)| counted(count, one, many) + &rest).collect()
     }
 
-    /// A line for each kind of place that may still name them.
+    /// Returns a line of text for each kind of place that may still name the person.
     pub fn leftovers(&self) -> Vec<String> {
         let threads = self.still_named_in_threads.iter().cloned().collect::<Vec<_>>();
         let summaries = self.still_named_in_summaries.iter().cloned().collect();

@@ -1,4 +1,4 @@
-//! All that is held on a person, fit to be handed to them: it has no message that they were not party to.
+//! Exports all data held on a person. It leaves out messages that they were not party to, so it can be handed to them.
 
 use anyhow::Result;
 use data_encoding::BASE64;
@@ -16,7 +16,7 @@ pub async fn export(gateway: &Gateway, identity: Identity) -> Result<Value> {
     for persona in gateway.histories.personas() {
         for (record, tool_events) in gateway.histories.of(&persona).await?.held_on(&traces).await? {
             let is_theirs = record.direction == Direction::Inbound && traces.wrote(&record.message);
-            // It holds their attachments too.
+            // The original mail includes the attachments.
             let original = if is_theirs { hub.original(&record.id).await? } else { None };
             let mut entry = json!(record);
             entry["at"] = json!(chrono::DateTime::from_timestamp_millis(record.at));

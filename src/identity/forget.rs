@@ -25,7 +25,7 @@ pub async fn forget(gateway: &Gateway, identity: &Identity) -> Result<Forgotten>
     Ok(erase(gateway, identity).await?.forgotten)
 }
 
-/// What [`erase`] would do now. It changes nothing.
+/// Reports what [`erase`] would do now, without erasing anything.
 pub(crate) async fn preview_erasure(gateway: &Gateway, identity: &Identity) -> Result<Erasure> {
     ensure_erasable(gateway, identity)?;
     gateway.hub.file_accepted(&gateway.histories, None).await?;
@@ -33,7 +33,7 @@ pub(crate) async fn preview_erasure(gateway: &Gateway, identity: &Identity) -> R
     let mut erasure = report(gateway, identity, &traces, &plan(gateway, &traces).await?).await?;
     let folders: Vec<_> = gateway.histories.personas().iter().map(|id| gateway.workspace.attachments_of(id)).collect();
     erasure.forgotten.still_mentioned_in = mentions(gateway, &traces).await;
-    // An attachment goes or stays with its message.
+    // Attachments are erased or kept with their messages, so the preview does not list them.
     erasure.forgotten.still_mentioned_in.retain(|file| !folders.iter().any(|folder| file.starts_with(folder)));
     Ok(erasure)
 }
@@ -56,7 +56,7 @@ pub(crate) async fn erase(gateway: &Gateway, identity: &Identity) -> Result<Eras
     named.extend(plans.iter().flat_map(|(_, plan)| plan.files.clone()));
     remove_files(gateway, &traces, &named)?;
     let swept = hub.erase_mail(&traces, found).await?;
-    // Again, for what a run or a delivery wrote before it could see that its message is gone.
+    // A run or a delivery may have written more files before it saw that its message was gone.
     named.extend(swept.ids);
     remove_files(gateway, &traces, &named)?;
     for (persona, plan) in plans {
@@ -64,7 +64,7 @@ pub(crate) async fn erase(gateway: &Gateway, identity: &Identity) -> Result<Eras
         history.erase(&traces, plan).await?;
         history.rebuild().await?;
     }
-    // Once the identity is gone, nothing says what to look for.
+    // Clean the log first: once the identity is gone, a second attempt would not know which addresses to look for.
     log_file::remove_lines(workspace, |line| traces.are_in(line))?;
     hub.erase_identity(identity.id, &traces, changed).await?;
     finish_erasures(gateway).await?;
@@ -73,7 +73,7 @@ pub(crate) async fn erase(gateway: &Gateway, identity: &Identity) -> Result<Eras
     Ok(erasure)
 }
 
-/// The last steps of each erasure whose identity is gone, which need to know nothing of the person. False if none is.
+/// Runs the last steps of every erasure whose identity is already deleted. Returns false if there is no such erasure.
 pub(crate) async fn finish_erasures(gateway: &Gateway) -> Result<bool> {
     let unfinished = gateway.hub.unfinished_erasures().await?.into_iter();
     let gone: Vec<_> = unfinished.filter(|(_, is_there)| !is_there).map(|(id, _)| id).collect();
@@ -107,7 +107,7 @@ fn ensure_erasable(gateway: &Gateway, identity: &Identity) -> Result<()> {
     Ok(())
 }
 
-/// Stops the runs that concern them, and gives the ids of their jobs.
+/// Stops the runs that involve the person, and returns the ids of their jobs.
 async fn stop_runs(gateway: &Gateway, traces: &Traces) -> Result<Vec<String>> {
     let withdrawn = gateway.hub.withdraw_jobs(traces).await?;
     for job in &withdrawn {
@@ -116,7 +116,7 @@ async fn stop_runs(gateway: &Gateway, traces: &Traces) -> Result<Vec<String>> {
     Ok(withdrawn.into_iter().map(|job| job.id).collect())
 }
 
-/// How they show in stored text, and the threads of others whose runs have read something of theirs.
+/// Returns the patterns that find the person in stored text, and the other threads whose runs have read their data.
 async fn trace(gateway: &Gateway, identity: &Identity) -> Result<(Traces, BTreeSet<String>)> {
     let (traces, mut threads, mut words) = (Traces::of(identity)?, BTreeSet::new(), Wording::default());
     for persona in gateway.histories.personas() {
@@ -131,7 +131,7 @@ async fn trace(gateway: &Gateway, identity: &Identity) -> Result<(Traces, BTreeS
     Ok((traces.with_hearsay(reached.clone(), words), reached))
 }
 
-/// For each persona.
+/// Plans the erasure in each persona's history.
 async fn plan(gateway: &Gateway, traces: &Traces) -> Result<Vec<(String, Plan)>> {
     let (admins, parents) = (gateway.hub.admin_contacts().await?, gateway.hub.thread_parents().await?);
     let mut plans = Vec::new();
@@ -153,8 +153,7 @@ fn found_in(traces: &Traces, plans: &[(String, Plan)], withdrawn: Vec<String>) -
     found
 }
 
-/// Attachments and mail in the Maildir are named after their message or parcel.
-/// Those that were made from one of `threads`, or that hold an address of theirs.
+/// Removes the saved tests that were made from one of `threads`, or that contain one of the person's addresses.
 async fn remove_tests(gateway: &Gateway, traces: &Traces, threads: &[String]) -> Result<()> {
     for file in tests_about(gateway, traces, threads) {
         fs::remove_file(&file).with_context(|| file.display().to_string())?;
@@ -162,6 +161,7 @@ async fn remove_tests(gateway: &Gateway, traces: &Traces, threads: &[String]) ->
     Ok(gateway.hub.drop_versions_of_tests(threads.into()).await?)
 }
 
+/// Removes the attachments and Maildir mail whose message or parcel is in `named`, and mail that mentions the person.
 fn remove_files(gateway: &Gateway, traces: &Traces, named: &HashSet<String>) -> Result<()> {
     let workspace = &gateway.workspace;
     let is_named = |file: &Path| {
@@ -183,7 +183,7 @@ fn remove_files(gateway: &Gateway, traces: &Traces, named: &HashSet<String>) -> 
 
 async fn mentions(gateway: &Gateway, traces: &Traces) -> Vec<PathBuf> {
     let mut files = plain_mentions(&gateway.workspace, traces);
-    // The words of a PDF or a Word file are not among its bytes.
+    // A byte search misses the words in a PDF or Word file, so search the converted text too.
     for persona in gateway.personas.all() {
         let articles =
             Knowledge::current(gateway, &persona).await.statuses().into_iter().filter_map(|file| file.article);
@@ -201,7 +201,7 @@ fn plain_mentions(workspace: &Workspace, traces: &Traces) -> Vec<PathBuf> {
         let is_for_replica = file.strip_prefix(workspace.root()).is_ok_and(contents::is_for_replica);
         !is_database && !is_for_replica && file.metadata().is_ok_and(|file| file.len() <= LARGEST_FILE_SEARCHED)
     };
-    // The list in active.md follows the summaries, so only the notes there count.
+    // The list in active.md is rebuilt from the summaries, so only the notes in that file are searched.
     let read = |file: &Path| match file
         .parent()
         .and_then(|folder| folder.strip_prefix(workspace.memory()).ok()?.to_str())

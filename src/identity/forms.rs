@@ -4,7 +4,7 @@ use crate::gateway::Gateway;
 use crate::store;
 use crate::store::identities::{Form, FormLink};
 
-/// Those that `senders.forwarders` does not list yet.
+/// Returns the senders that look like forms and are not yet listed in `senders.forwarders`.
 pub async fn undeclared_forms(gateway: &Gateway) -> store::Result<Vec<Form>> {
     let mut forms = gateway.hub.forms().await?;
     let forwarders = &gateway.additions().senders.forwarders;

@@ -7,13 +7,14 @@ use crate::store::identities::{Identity, Level, Slider, Style, Trait, Traits};
 const LINK_HINT: &str = "If the sender says that you know them under another address, they can prove it: they send a \
                          message that reads `/link` and that address.";
 
-/// The same for every sender. Empty if nothing is set.
+/// Describes the persona's traits and style for the prompt. Returns an empty string if none is set.
 pub fn persona_guidance(profile: &Profile) -> String {
     let lines = [sentence("You are", traits(&profile.traits)), sentence("In your replies:", style(&profile.style))];
     lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
-/// `role` is the one that counts in this run. A name is given only if the operator has vouched for its bearer.
+/// Describes the speaker for the prompt. `role` is their effective role in this run. Their name is included only if the
+/// operator has vouched for them.
 pub(super) fn speaker(identity: &Identity, role: Role, has_pending_link: bool) -> String {
     let lines = [
         (!role.is_stranger()).then(|| format!("You know the sender as {:?} (role: {role}).", identity.name)),
@@ -33,7 +34,7 @@ fn sentence(opening: &str, phrases: Vec<&str>) -> Option<String> {
     (!phrases.is_empty()).then(|| format!("{opening} {}.", phrases.join("; ")))
 }
 
-/// `phrases` go from very low to very high. The middle needs no words.
+/// Picks the phrase for `level`. `phrases` go from very low to very high, and a middling level gets no phrase.
 fn pick(level: Level, phrases: [&'static str; 4]) -> Option<&'static str> {
     let [lowest, low, high, highest] = phrases;
     match level.get() {

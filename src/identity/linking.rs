@@ -1,4 +1,4 @@
-//! `/link`: a sender proves that another channel is theirs too. No model is involved.
+//! The `/link` command, with which a sender proves that another address is theirs too. No model is involved.
 
 use super::parse_contact;
 use crate::envelope::{Contact, Envelope, Message, Trust};
@@ -11,7 +11,7 @@ const CODE_DIGITS: usize = 8;
 
 #[derive(Debug, PartialEq)]
 enum Command {
-    /// For the holder of this address, or for whom the sender is provisionally linked to.
+    /// Asks for a code to be sent to this address or, with `None`, to the sender's provisionally linked identity.
     Request(Option<Contact>),
     Redeem(String),
     Unclear,
@@ -21,7 +21,7 @@ pub(crate) fn is_link_command(message: &Message) -> bool {
     parse(message.own_words()).is_some()
 }
 
-/// The answer, if the message `id` is a `/link`. It never says whether somebody is known.
+/// Handles a `/link` command and returns the reply, which never reveals whether an address is known.
 pub async fn answer_link(
     gateway: &Gateway,
     persona: &str,
@@ -71,10 +71,10 @@ async fn request(
     gateway.hub.send_code(CodeRequest { from, claims, code, lifetime, parcel_id }, render).await
 }
 
-/// Only the first line counts, so that a signature may follow.
+/// Parses the command. Only the first line is read, so that a signature may follow.
 fn parse(text: &str) -> Option<Command> {
     let mut words = text.trim_start().lines().next()?.split_whitespace();
-    // In a chat, a command may bear the bot's name.
+    // In a chat, the bot's name may follow the command, as in `/link@support_bot`.
     words.next()?.split('@').next().filter(|word| word.eq_ignore_ascii_case("/link"))?;
     let words: Vec<_> = words.map(|word| word.trim_matches(['<', '>', '.', '`'])).collect();
     let digits = words.concat();

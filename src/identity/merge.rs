@@ -1,4 +1,4 @@
-//! Which identities the operator may merge.
+//! Merges two identities for the operator, after checking that they may be merged.
 
 use anyhow::{Result, ensure};
 

@@ -1,4 +1,4 @@
-//! Who is speaking, and who will read the answer.
+//! Works out who is speaking and who will read the answer.
 
 mod bridge;
 mod duplicates;
@@ -34,11 +34,11 @@ pub use self::select::{parse_contact, select};
 pub use self::upkeep::{find_conflicts, keep_up};
 use crate::store::{Audience, IdentityId, Role};
 
-/// Where a speaker stands with a persona, for one run.
+/// A speaker's role, identity and audience for one run.
 pub struct Standing {
-    /// The role that counts in this run: a stranger's, unless the speaker is proven.
+    /// The effective role in this run. An unproven speaker counts as a stranger.
     pub role: Role,
-    /// Whom what the speaker says is remembered for.
+    /// The identity that owns the memories made from the speaker's words.
     pub identity: Option<IdentityId>,
     pub audience: Audience,
     /// For the prompt: who the speaker is and how to address them, as far as the audience may know.

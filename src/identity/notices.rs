@@ -1,4 +1,4 @@
-//! What the owner is told of newcomers and conflicts: one mail for however many there are.
+//! Tells the owner about new senders and identity conflicts, batched into one mail for each topic.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::store::identities::{Basis, Conflict, ConflictKind, Newcomer, News};
 const LISTED: u32 = 50;
 const NEWCOMERS: &str = "newcomers";
 
-/// The first at once, and then none until the digest is due. Returns how long that is.
+/// Announces new senders, at most once in each digest interval. Returns the time until the next notice may be sent.
 pub async fn newcomers(gateway: &Gateway) -> store::Result<Option<Duration>> {
     let (hub, digest) = (&gateway.hub, gateway.config.identities.digest);
     if !gateway.config.identities.announce {
@@ -65,7 +65,8 @@ fn describe_newcomer(Newcomer { contact, basis, identity, claims }: &Newcomer) -
     }
 }
 
-/// It gives the ids of facts, not their text, which must not outlive them in a notice.
+/// Describes a conflict in one line. Facts appear by id only, so that their text cannot survive in a notice after they
+/// are deleted.
 pub fn describe_conflict(Conflict { kind, identity, other, facts, .. }: &Conflict) -> String {
     let what = match kind {
         ConflictKind::StaleLink => "have an unconfirmed link",

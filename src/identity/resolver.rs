@@ -1,4 +1,4 @@
-//! From addresses to people. It only reads: a newcomer got their identity when their message was accepted.
+//! Resolves addresses to people. It only reads: a new sender's identity is created when their message is accepted.
 
 use super::{Standing, guidance};
 use crate::envelope::{Contact, Envelope, Route, Speaker, Trust};
@@ -7,14 +7,14 @@ use crate::persona::{MemorySharing, Persona};
 use crate::store::identities::{Basis, Identity, Known, operator_contact};
 use crate::store::{self, Audience, Member, Role};
 
-/// An address, and whom it reaches.
+/// An address with its identity and role.
 struct Person {
     contact: Contact,
     identity: Option<Identity>,
     role: Role,
 }
 
-/// A speaker's standing, once it is known whether they write for themselves.
+/// A speaker's standing, and who pays for their run.
 pub(crate) struct Settled {
     pub standing: Standing,
     /// Whose token budget the run draws on: the speaker's, or that of the person for whom they write.
@@ -25,7 +25,8 @@ pub async fn resolve(gateway: &Gateway, persona: &Persona, envelope: &Envelope) 
     Ok(weigh(gateway, persona, envelope).await?.0)
 }
 
-/// As [`resolve`]. A sender who writes for somebody else proves only themselves, so their trust is lowered here too.
+/// Works like [`resolve`], and also lowers the trust of a sender who writes for somebody else, since the proof covers
+/// only the sender.
 pub(crate) async fn settle(gateway: &Gateway, persona: &Persona, envelope: &mut Envelope) -> store::Result<Settled> {
     let (standing, written_for) = weigh(gateway, persona, envelope).await?;
     let speaker = &mut envelope.message.speaker;
@@ -34,7 +35,7 @@ pub(crate) async fn settle(gateway: &Gateway, persona: &Persona, envelope: &mut 
     Ok(Settled { standing, payer: Speaker { contact, trust: Trust::Unproven, ..speaker.clone() } })
 }
 
-/// With the person for whom the speaker writes, if it is not for themselves.
+/// Returns the speaker's standing and, if they write for somebody else, that person's address.
 async fn weigh(
     gateway: &Gateway,
     persona: &Persona,
@@ -50,7 +51,7 @@ async fn weigh(
         role if speaker.trust >= Trust::Proven && written_for.is_none() || role == Role::Blocked => role,
         _ => Role::Stranger,
     };
-    // Nothing that a form's visitor says is remembered for the form.
+    // The words of a form's visitor must not be remembered under the form's identity.
     let identity = person.identity.as_ref().filter(|_| written_for.is_none());
     let id = identity.map(|identity| identity.id);
     let mut members = Vec::new();
@@ -61,8 +62,8 @@ async fn weigh(
     let in_private = shared || members.iter().all(|member| member.identity == id);
     let has_pending_link = role == Role::Unknown && gateway.hub.has_pending_link(&person.contact).await?;
     let guidance = identity.filter(|_| in_private).map(|known| guidance::speaker(known, role, has_pending_link));
-    // Mail in an admin's name that is not proven narrows the audience like anyone's. In a group, the group stands for
-    // its members.
+    // Unproven mail in an admin's name narrows the audience like anyone else's. In a group chat, the group's contact
+    // already represents the speaker.
     if role != Role::Admin && !envelope.message.parties.iter().any(Contact::is_group) {
         join(gateway, &mut members, &person).await?;
     }
@@ -74,7 +75,7 @@ async fn weigh(
     Ok((Standing { role, identity: id, audience, guidance: guidance.unwrap_or_default() }, written_for))
 }
 
-/// Somebody else's address in Reply-To is how a contact form says whose words it sends.
+/// Returns the person for whom the sender writes, if any. A contact form puts that person's address in Reply-To.
 async fn written_for(gateway: &Gateway, envelope: &Envelope, sender: &Person) -> store::Result<Option<Contact>> {
     let message = &envelope.message;
     let Some(Route::Mail(route)) = envelope.route.as_ref().filter(|_| message.speaker.trust != Trust::Operator) else {
@@ -84,7 +85,7 @@ async fn written_for(gateway: &Gateway, envelope: &Envelope, sender: &Person) ->
     let (named, to) = (message.reply_to(), route.to.iter().map(|to| Contact::email(&to.address)).collect::<Vec<_>>());
     Ok(match named.iter().find(|named| !own.contains(named)) {
         Some(other) => Some(other.clone()),
-        // A follow-up has no headers, and goes where the reply to its message went.
+        // A follow-up has no Reply-To header, but it has the reply route of the original message.
         None if !to.iter().any(|to| own.contains(to)) => to.into_iter().next(),
         // A visitor can type the form's own address too.
         None if !named.is_empty() && gateway.hub.looks_like_form(&sender.contact).await? => named.into_iter().next(),
@@ -101,7 +102,7 @@ pub(crate) async fn role_of(gateway: &Gateway, contact: Contact) -> store::Resul
     Ok(look_up(gateway, vec![contact]).await?.pop().map_or(Role::Unknown, |person| person.role))
 }
 
-/// This identity alone, as a member even if it is an admin: what is theirs, not all that they may read.
+/// Returns an audience of this identity alone. Even for an admin, it is limited to their own data.
 pub fn audience_of(identity: &Identity) -> Audience {
     Audience::among(vec![member(identity)])
 }
@@ -130,7 +131,7 @@ async fn join(
     Person { contact, identity, .. }: &Person,
 ) -> store::Result<()> {
     let mut new = identity.as_ref().map_or(Member { identity: None, contacts: Vec::new() }, member);
-    // Whoever was linked to a form by a code is not shown its visitors' mail, unless the operator has allowed that.
+    // An address linked to a form by a code must not see the visitors' mail, unless the operator has allowed it.
     if let Some(linked) = identity.as_ref().filter(|it| it.channels.iter().any(|binding| binding.basis == Basis::Code))
     {
         let forms = gateway.hub.forms_of(linked.id).await?;

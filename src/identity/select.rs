@@ -1,4 +1,4 @@
-//! Finding the identity or address that someone means on the command line.
+//! Finds the identity or address that a command-line argument refers to.
 
 use anyhow::{Context, Result, ensure};
 
@@ -7,14 +7,14 @@ use crate::envelope::Contact;
 use crate::gateway::Gateway;
 use crate::store::identities::Identity;
 
-/// `CHANNEL:ADDRESS`, or a bare mail address.
+/// Parses `CHANNEL:ADDRESS` or a bare mail address. Groups are refused.
 pub fn parse_contact(text: &str) -> Result<Contact> {
     let contact: Contact = text.parse()?;
     ensure!(!contact.is_group(), "{contact} is a group; give a numeric user id");
     Ok(contact)
 }
 
-/// As [`select`], for export and erasure. It also finds someone whose mail was set aside, which made no identity.
+/// Works like [`select`], for export and erasure. It also finds a sender whose mail was set aside without an identity.
 pub(crate) async fn select_writer(gateway: &Gateway, selector: &str) -> Result<Identity> {
     if let Some(contact) = parse_contact(selector).ok().filter(|contact| gateway.persona_at(contact).is_none()) {
         gateway.hub.adopt(contact).await?;
@@ -22,7 +22,7 @@ pub(crate) async fn select_writer(gateway: &Gateway, selector: &str) -> Result<I
     select(gateway, selector).await
 }
 
-/// By id, address or name, or by a persona's id or alias.
+/// Finds an identity by id, address or name, or by a persona's id or alias.
 pub async fn select(gateway: &Gateway, selector: &str) -> Result<Identity> {
     mirror_files(gateway).await?;
     let (hub, selector) = (&gateway.hub, selector.trim());

@@ -1,4 +1,4 @@
-//! In the background: the bridge, the heartbeat and the owner's notices.
+//! The background task that syncs identities with the files, looks for conflicts and notifies the owner.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,7 +26,7 @@ pub async fn keep_up(gateway: Arc<Gateway>, stop: CancellationToken) {
         });
         let result = tokio::select! {
             () = stop.cancelled() => return,
-            // While a digest is pending, more newcomers wake nobody.
+            // While a digest is pending, further new senders wait for it.
             () = gateway.hub.new_people.notified(), if digest_due.is_none() => Ok(()),
             () = tokio::time::sleep(digest_due.unwrap_or_default()), if digest_due.is_some() => Ok(()),
             _ = woken.changed() => mirror_files(&gateway).await,
