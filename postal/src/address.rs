@@ -7,10 +7,11 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// RFC 5321 §4.5.3.1.3. The local part's own limit is not enforced: a key address with a plus tag passes it.
+/// The limit from RFC 5321 §4.5.3.1.3. The local part's own limit is not enforced, because a key address with a plus
+/// tag exceeds that limit.
 const MAX_LENGTH: usize = 254;
 
-/// Keeps the local part as written, and compares without regard to letter case.
+/// A mail address. The local part is kept as written, and comparisons ignore letter case.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Address {
@@ -27,7 +28,7 @@ impl Address {
         &self.text
     }
 
-    /// The lower-case form, for storage and look-ups.
+    /// Returns the lower-case form, for storage and look-ups.
     pub fn folded(&self) -> &str {
         &self.folded
     }
@@ -36,12 +37,12 @@ impl Address {
         self.text.rsplit_once('@').map_or("", |(local, _)| local)
     }
 
-    /// In lower case, and in Punycode if international.
+    /// Returns the domain in lower case. An international domain is in Punycode.
     pub fn domain(&self) -> &str {
         self.text.rsplit_once('@').map_or("", |(_, domain)| domain)
     }
 
-    /// The lower-case local part without its plus tag.
+    /// Returns the lower-case local part without its plus tag.
     pub fn name(&self) -> &str {
         let local = self.folded.rsplit_once('@').map_or("", |(local, _)| local);
         local.split_once('+').map_or(local, |(name, _)| name)
@@ -53,7 +54,7 @@ impl Address {
     }
 }
 
-/// The form in which domains are compared, or `None` if `domain` is not one.
+/// Returns the form in which domains are compared, or `None` if `domain` is not a valid domain.
 pub fn normalize_domain(domain: &str) -> Option<String> {
     if let Some(literal) = domain.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
         let literal = literal.to_ascii_lowercase();
@@ -67,7 +68,7 @@ pub fn normalize_domain(domain: &str) -> Option<String> {
     ascii.split('.').all(is_label).then_some(ascii)
 }
 
-/// Stray dots are let through: some mobile carriers hand out such addresses.
+/// Returns whether the local part needs no quotes. Stray dots are allowed, as some mobile carriers use them.
 fn is_plain_local(local: &str) -> bool {
     let allowed = |c: char| match c {
         _ if c.is_ascii() => c.is_ascii_alphanumeric() || "!#$%&'*+-/=?^_`{|}~.".contains(c),
@@ -87,7 +88,8 @@ fn normalize_local(local: &str) -> Option<&str> {
     (!quoted.is_empty() && quoted.chars().all(is_text)).then_some(local)
 }
 
-/// Lower case, except for look-alikes: the Kelvin sign's lower case is `k`, but it spells another mailbox.
+/// Converts to lower case, but leaves look-alike characters alone. For example, the Kelvin sign's lower case is `k`,
+/// but an address with that sign is a different mailbox.
 fn fold(text: &str) -> String {
     let is_letter_case = |c: char| c.to_lowercase().eq([c]) || c.to_lowercase().flat_map(char::to_uppercase).eq([c]);
     if text.is_ascii() || text.chars().all(is_letter_case) {

@@ -1,4 +1,4 @@
-//! The passport signature, by which one agent knows another. Specified in `docs/passport-signature.md`.
+//! The passport signature, with which agents identify each other. Specified in `docs/passport-signature.md`.
 
 use data_encoding::{BASE64, HEXLOWER};
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,8 @@ const COVERED: [&str; 14] = [
     "content-disposition",
 ];
 
-/// Who signed. Keys are free to make, so this proves a From address only if that is the key's own.
+/// The signer of a mail. Anyone can generate a key, so a signature proves the From address only if that address is the
+/// key's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Agent {
     pub key: PublicKey,
@@ -35,7 +36,7 @@ pub struct Agent {
     pub hops: u8,
 }
 
-/// The mail with CRLF line ends and the signature on top.
+/// Returns the mail with CRLF line ends and the signature as its first header.
 pub fn sign(raw: &[u8], passport: &Passport, hops: u8) -> Vec<u8> {
     let (raw, key) = (wire::with_crlf(raw), passport.public_key());
     let signature = BASE64.encode(&passport.sign(&signed_text(&raw, Agent { key, hops })));
@@ -43,7 +44,7 @@ pub fn sign(raw: &[u8], passport: &Passport, hops: u8) -> Vec<u8> {
     [format!("{HEADER}: v=1; hops={hops};\r\n k={key};\r\n s={first}\r\n {second}\r\n").as_bytes(), &raw].concat()
 }
 
-/// The signer, if the topmost signature holds.
+/// Returns the signer, if the topmost signature is valid.
 pub fn verify(raw: &[u8]) -> Option<Agent> {
     let header = wire::values(raw, HEADER).next().filter(|header| header.len() <= MAX_HEADER)?;
     let tags: String = str::from_utf8(header).ok()?.split_ascii_whitespace().collect();

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-/// Two threads may read the clock and note it in the other order.
+/// A step back this small is ignored, because two threads may store their clock readings out of order.
 const TOLERATED_MILLIS: i64 = 2000;
 
 static LAST_READ: AtomicI64 = AtomicI64::new(0);
@@ -20,18 +20,18 @@ pub fn now() -> i64 {
     now
 }
 
-/// Changes when [`now`] finds that the clock has been set back, which puts off every stored deadline by as much.
-/// Timers do not follow the clock, so whoever waits for a deadline still wakes in time to find that out.
+/// Returns a receiver that is notified when [`now`] finds that the clock was set back, which delays every stored
+/// deadline. Timers are monotonic, so a task that waits for a deadline still wakes on time and detects the change.
 pub fn set_back() -> watch::Receiver<()> {
     SET_BACK.subscribe()
 }
 
-/// The stored time that lies `delay` ahead.
+/// Returns the timestamp that is `delay` from now.
 pub fn after(delay: Duration) -> i64 {
     now().saturating_add(delay.as_millis().try_into().unwrap_or(i64::MAX))
 }
 
-/// Between two stored times; zero if `to` is the earlier.
+/// Returns the time between two timestamps, or zero if `to` is before `from`.
 pub fn span(from: i64, to: i64) -> Duration {
     Duration::from_millis(to.saturating_sub(from).try_into().unwrap_or(0))
 }

@@ -14,9 +14,9 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use crate::tls::{in_file, read_key};
 use crate::{files, wire};
 
-/// A selector is this, or another prefix, and then the kind of key.
+/// The default selector prefix. A selector is a prefix followed by the key type, such as `protege-rsa`.
 const FIRST_SELECTOR: &str = "protege";
-/// Each is signed once more than it occurs, so that none can be added later (RFC 6376 §8.15).
+/// The signed headers. Each is oversigned, so that nobody can add another copy later (RFC 6376 §8.15).
 const SIGNED: [&str; 14] = [
     "From",
     "To",
@@ -41,10 +41,10 @@ pub struct Signer {
 }
 
 impl Signer {
-    /// The keys are `dkim-rsa.key` and `dkim-ed25519.key` in `certs_dir`, in PKCS#8 PEM.
+    /// Loads `dkim-rsa.key` and `dkim-ed25519.key` (PKCS#8 PEM) from `certs_dir`, and generates any that is missing.
     pub fn load_or_generate(certs_dir: &Path, domain: &str) -> io::Result<Self> {
         files::create_private_dir(certs_dir).map_err(in_file(certs_dir))?;
-        // The command that prints the records and the server must not each make keys of their own.
+        // Lock the folder, so that the server and the command that prints the records cannot generate different keys.
         let turn = std::fs::File::open(certs_dir)?;
         turn.lock()?;
 
@@ -54,14 +54,14 @@ impl Signer {
         Ok(Self::new(domain, FIRST_SELECTOR, rsa, ed25519))
     }
 
-    /// New RSA and Ed25519 keys, in PEM, for [`Self::from_pem`].
+    /// Generates an RSA key and an Ed25519 key, in PEM, for [`Self::from_pem`].
     pub fn generate_keys() -> io::Result<String> {
         let pem =
             |algorithm| KeyPair::generate_for(algorithm).map(|pair| pair.serialize_pem()).map_err(io::Error::other);
         Ok(pem(&rcgen::PKCS_RSA_SHA256)? + &pem(&rcgen::PKCS_ED25519)?)
     }
 
-    /// Its selectors are `selector` followed by `-rsa` and `-ed25519`.
+    /// Creates a signer whose selectors are `selector` followed by `-rsa` and `-ed25519`.
     pub fn from_pem(domain: &str, selector: &str, pem: &str) -> io::Result<Self> {
         let mut keys = PrivateKeyDer::pem_slice_iter(pem.as_bytes()).flatten();
         let (rsa, ed25519) = keys.next().zip(keys.next()).ok_or_else(|| io::Error::other("a DKIM key is missing"))?;
@@ -82,12 +82,12 @@ impl Signer {
         }
     }
 
-    /// The mail with CRLF line ends and both signatures. Only trace headers may be added afterwards.
+    /// Returns the mail with CRLF line ends and both signatures. Only trace headers may be added afterwards.
     pub fn sign(&self, raw: &[u8]) -> io::Result<Vec<u8>> {
         self.signed(raw, true)
     }
 
-    /// As [`Self::sign`], in RSA alone. Some smarthosts, such as Amazon SES, refuse a second signature.
+    /// Signs like [`Self::sign`], but with RSA only. Some smarthosts, such as Amazon SES, refuse a second signature.
     pub fn sign_once(&self, raw: &[u8]) -> io::Result<Vec<u8>> {
         self.signed(raw, false)
     }
@@ -95,7 +95,7 @@ impl Signer {
     fn signed(&self, raw: &[u8], with_ed25519: bool) -> io::Result<Vec<u8>> {
         let raw = wire::with_crlf(raw);
         let (head, body) = wire::split(&raw);
-        // Verifiers disagree on blank space at the end of a body, so none is sent.
+        // Trim the body, because verifiers disagree on how to treat trailing whitespace.
         let body = body.trim_ascii_end();
         let mail = [head, b"\r\n", body, if body.is_empty() { b"" } else { b"\r\n" }].concat();
         let mut signed = Vec::new();
@@ -107,7 +107,7 @@ impl Signer {
         Ok(signed)
     }
 
-    /// The name and text of each TXT record to publish.
+    /// Returns the name and text of each TXT record to publish.
     pub fn dns_records(&self) -> Vec<(String, String)> {
         self.records.clone()
     }
@@ -121,7 +121,7 @@ fn key(path: &Path, algorithm: &'static SignatureAlgorithm) -> io::Result<Privat
     read_key(path)
 }
 
-/// With its public half.
+/// Parses an RSA private key, and also returns its public key.
 fn read_rsa(der: PrivateKeyDer<'static>) -> io::Result<(RsaKey<Sha256>, Vec<u8>)> {
     let public = KeyPair::try_from(&der).map_err(io::Error::other)?.subject_public_key_info();
     Ok((RsaKey::from_key_der(der).map_err(io::Error::other)?, public))

@@ -1,4 +1,4 @@
-//! Mail's DNS look-ups, cached and bounded in time. A name that has no such records gives an empty list.
+//! DNS look-ups for mail, with a cache and timeouts. A name without records of the requested type gives an empty list.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -20,7 +20,7 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 use crate::retry::Failure;
 
-/// For each of two tries.
+/// The timeout for each of the two attempts at a query.
 const TIMEOUT: Duration = Duration::from_secs(3);
 const CACHED_ANSWERS: u64 = 2048;
 const LONGEST_CACHED: Duration = Duration::from_secs(3600);
@@ -29,21 +29,21 @@ const LONGEST_CACHED_ABSENCE: Duration = Duration::from_secs(300);
 #[derive(Clone)]
 pub struct Resolver(pub(crate) Arc<MessageAuthenticator>, Arc<Upstream>);
 
-/// The name servers themselves. The cache before them forgets whether they have validated an answer.
+/// Uncached access to the name servers. The cache does not record whether an answer was validated with DNSSEC.
 struct Upstream {
     pool: NameServerPool<TokioRuntimeProvider>,
     is_local: bool,
 }
 
 impl Resolver {
-    /// With no `servers`, the system's are used.
+    /// Creates a resolver. If `servers` is empty, the system's name servers are used.
     pub fn new(servers: &[SocketAddr]) -> io::Result<Self> {
         let servers = if servers.is_empty() { system_servers() } else { servers.iter().map(name_server).collect() };
         let mut options = ResolverOpts::default();
         (options.timeout, options.attempts, options.cache_size) = (TIMEOUT, 1, CACHED_ANSWERS);
         (options.positive_max_ttl, options.negative_max_ttl) = (Some(LONGEST_CACHED), Some(LONGEST_CACHED_ABSENCE));
         options.use_hosts_file = ResolveHosts::Never;
-        // It speaks no TLS, and would otherwise load every root certificate of the system.
+        // We do not use DNS over TLS. Without this empty configuration, the resolver would load all system roots.
         let tls = ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
         let tls = tls.map_err(io::Error::other)?.with_root_certificates(RootCertStore::empty()).with_no_client_auth();
         let context = Arc::new(PoolContext::new(options.clone(), TlsConfig { config: tls.clone() }));
@@ -55,7 +55,7 @@ impl Resolver {
         Ok(Self(Arc::new(MessageAuthenticator(inner)), upstream.into()))
     }
 
-    /// Each record with its strings joined.
+    /// Returns the TXT records, each with its strings joined.
     pub async fn txt(&self, name: &str) -> Result<Vec<String>, Failure> {
         let text = |data: &RData| match data {
             RData::TXT(txt) => Some(String::from_utf8_lossy(&txt.txt_data.concat()).into_owned()),
@@ -64,7 +64,7 @@ impl Resolver {
         self.look_up(name, RecordType::TXT, text).await
     }
 
-    /// Preference and host, in lower case and without the final dot. The host of a null MX is empty.
+    /// Returns each MX record's preference and host, in lower case without the final dot. A null MX has an empty host.
     pub async fn mx(&self, domain: &str) -> Result<Vec<(u16, String)>, Failure> {
         let host = |data: &RData| match data {
             RData::MX(mx) => Some((mx.preference, mx.exchange.to_ascii().trim_end_matches('.').to_lowercase())),
@@ -73,7 +73,7 @@ impl Resolver {
         self.look_up(domain, RecordType::MX, host).await
     }
 
-    /// IPv4 and IPv6. Either family is enough when the other's look-up fails.
+    /// Returns the IPv4 and IPv6 addresses. If one look-up fails, addresses from the other are enough.
     pub async fn addresses(&self, host: &str) -> Result<Vec<IpAddr>, Failure> {
         let family = |kind| self.look_up(host, kind, RData::ip_addr);
         match tokio::join!(family(RecordType::A), family(RecordType::AAAA)) {
@@ -82,7 +82,7 @@ impl Resolver {
         }
     }
 
-    /// The names in an address's reverse DNS, in lower case and without the final dot.
+    /// Returns the names in an address's reverse DNS, in lower case and without the final dot.
     pub async fn names_of(&self, ip: IpAddr) -> Result<Vec<String>, Failure> {
         let (records, _) = self.ask_upstream(&Name::from(ip).to_ascii(), RecordType::PTR).await?;
         let name = |data: RData| match data {
@@ -92,12 +92,12 @@ impl Resolver {
         Ok(records.into_iter().filter_map(name).collect())
     }
 
-    /// Whether the name servers are on this host, where nobody can change their word that an answer is validated.
+    /// Returns whether all name servers are on this host, so that nobody on the network can forge the AD bit.
     pub(crate) fn is_local(&self) -> bool {
         self.1.is_local
     }
 
-    /// The TLSA records for a mail server, if DNSSEC covers them and each step from `domain` to them (RFC 7672 §2.2).
+    /// Returns a server's TLSA records, if DNSSEC covers them and each look-up from `domain` to them (RFC 7672 §2.2).
     pub(crate) async fn tlsa(&self, domain: &str, host: &str, port: u16, is_ipv4: bool) -> Result<Vec<TLSA>, Failure> {
         let address = (host, if is_ipv4 { RecordType::A } else { RecordType::AAAA });
         for (name, kind) in (host != domain).then_some((domain, RecordType::MX)).into_iter().chain([address]) {
@@ -110,7 +110,8 @@ impl Resolver {
         Ok(records.into_iter().filter(|_| is_validated).filter_map(tlsa).collect())
     }
 
-    /// Also says whether the server has validated its answer, which it does if asked with the AD bit (RFC 6840 §5.7).
+    /// Queries without the cache, and also returns whether the answer was validated with DNSSEC. The query sets the AD
+    /// bit to ask for that information (RFC 6840 §5.7).
     async fn ask_upstream(&self, name: &str, kind: RecordType) -> Result<(Vec<RData>, bool), Failure> {
         let Ok(absolute) = Name::from_ascii(format!("{}.", name.trim_end_matches('.'))) else {
             return Ok(Default::default());
@@ -138,7 +139,8 @@ impl Resolver {
     }
 }
 
-/// A machine that is offline may name none. resolv.conf(5) then means this host, and the program still starts.
+/// Returns the system's name servers. An offline machine may list none; then this falls back to localhost, as
+/// resolv.conf(5) specifies, so that the program still starts.
 fn system_servers() -> Vec<NameServerConfig> {
     let this_host = |_| vec![NameServerConfig::udp_and_tcp(Ipv4Addr::LOCALHOST.into())];
     read_system_conf().map_or_else(this_host, |(config, _)| config.name_servers)

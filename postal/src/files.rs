@@ -1,11 +1,11 @@
-//! Reading what people edit, and writing what must not be seen half-written.
+//! Reading text files that people edit, and writing files atomically.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-/// A text file with `\n` line ends and no byte-order mark.
+/// Reads a text file, converting line ends to `\n` and removing any byte-order mark.
 pub fn read_text(path: &Path) -> io::Result<String> {
     let bytes = fs::read(path)?;
     match encoding_rs::UTF_8.decode(&bytes) {
@@ -14,8 +14,8 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     }
 }
 
-/// Replaces `path` in one step, durably, creating its folder if need be. A file that exists keeps its mode, and a
-/// symbolic link stays one.
+/// Replaces `path` atomically and durably, creating its folder if needed. An existing file keeps its mode. If `path` is
+/// a symbolic link, the link's target is replaced.
 pub fn write_atomic(path: &Path, content: &[u8]) -> io::Result<()> {
     match path.canonicalize() {
         Ok(target) => replace(&target, content, target.metadata()?.permissions().mode() & 0o777),
@@ -23,12 +23,12 @@ pub fn write_atomic(path: &Path, content: &[u8]) -> io::Result<()> {
     }
 }
 
-/// As [`write_atomic`], readable by the owner alone.
+/// Writes like [`write_atomic`], but makes the file readable only by its owner.
 pub fn write_secret(path: &Path, content: &[u8]) -> io::Result<()> {
     replace(path, content, 0o600)
 }
 
-/// Creates a folder that only its owner may enter. One that exists is left as it is.
+/// Creates a folder that only its owner may enter. An existing folder is left unchanged.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700).create(path)
 }

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 
 /// The largest WebSocket message that a relay reads.
 pub const MAX_FRAME: usize = 1 << 20;
-/// Streams that a sender may have unacknowledged, and their bytes. One stream alone may be larger.
+/// The maximum number of unacknowledged streams, and their maximum total size. A single stream may exceed that size.
 pub const WINDOW: usize = 128;
 pub const WINDOW_BYTES: usize = 8 << 20;
-/// A relay's window on a new version 2 socket. Each answer widens it by one, so a line that keeps breaking in a burst
-/// still gets answers back.
+/// A relay's initial window on a version 2 socket. Each answer widens the window by one (slow start), so that a
+/// connection that keeps breaking under a burst still gets some acknowledgements through.
 pub const FIRST_WINDOW: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -102,12 +102,12 @@ mod base64 {
     }
 }
 
-/// The protocol's types have string keys and no failing fields, so this cannot fail.
+/// Serialises to JSON. This cannot fail, as the protocol's types have only string keys and infallible fields.
 fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 
-/// 128 random bits, for ids and nonces.
+/// Returns 128 random bits in hex, for ids and nonces.
 pub fn random_id() -> String {
     data_encoding::HEXLOWER.encode(&rand::random::<[u8; 16]>())
 }

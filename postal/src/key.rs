@@ -28,7 +28,7 @@ impl PublicKey {
         HEXLOWER.encode(&Sha256::digest(self.to_string())[..8])
     }
 
-    /// Strict: weak keys and malleable signatures fail.
+    /// Returns whether the signature is valid. The check is strict: weak keys and malleable signatures fail.
     pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
         let (Ok(key), Ok(signature)) = (VerifyingKey::from_bytes(&self.0), Signature::from_slice(signature)) else {
             return false;
@@ -91,7 +91,7 @@ impl Passport {
     }
 
     pub fn save(&self, path: &Path) -> io::Result<()> {
-        // Without the public half it is PKCS#8 version 1, which OpenSSL and Node read too.
+        // Leaving out the public key gives PKCS#8 version 1, which OpenSSL and Node can also read.
         let key = KeypairBytes { secret_key: self.0.to_bytes(), public_key: None };
         files::write_secret(path, key.to_pkcs8_pem(LineEnding::LF).map_err(io::Error::other)?.as_bytes())
     }

@@ -1,4 +1,4 @@
-//! One server to a workspace, and how commands find it.
+//! A lock file that allows one server per workspace, and lets commands find that server.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
@@ -8,14 +8,14 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// The kernel releases it however the process ends, so it is never stale.
+/// An exclusive file lock. The kernel releases the lock however the process ends, so it is never stale.
 pub struct Lock(File);
 
 impl Lock {
-    /// `None` if another process has it.
+    /// Takes the lock, or returns `None` if another process holds it.
     pub async fn acquire(path: &Path) -> io::Result<Option<Self>> {
         let file = File::options().create(true).append(true).open(path)?;
-        // A command that is looking for the server holds the lock for an instant.
+        // Retry briefly, because a command that is looking for the server holds the lock for an instant.
         for _ in 0..10 {
             match file.try_lock() {
                 Ok(()) => return file.set_len(0).map(|()| Some(Self(file))),
@@ -30,7 +30,7 @@ impl Lock {
         self.0.write_all(&serde_json::to_vec(holder)?)
     }
 
-    /// What the process that has it now announced.
+    /// Returns what the lock's current holder has announced, or `None` if no process holds the lock.
     pub fn holder<T: DeserializeOwned>(path: &Path) -> Option<T> {
         let file = File::open(path).ok()?;
         let held = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));

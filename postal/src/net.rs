@@ -1,4 +1,4 @@
-//! Listening, and what an IP address stands for.
+//! Opening listeners and classifying IP addresses.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use ipnet::{Ipv4Net, Ipv6Net};
 use tokio::net::{TcpListener, TcpSocket};
 
-/// The default of 128 drops connections in a burst, as when every gateway comes back after a restart.
+/// The default backlog of 128 drops connections in a burst, such as when every gateway reconnects after a restart.
 const BACKLOG: u32 = 4096;
 
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
@@ -49,7 +49,8 @@ const SPECIAL_V6: [Ipv6Net; 3] = [v6(0x2001, 0, 23), v6(0x2001, 0xdb8, 32), v6(0
 const NAT64: Ipv6Net = v6(0x64, 0xff9b, 96);
 const SIX_TO_FOUR: Ipv6Net = v6(0x2002, 0, 16);
 
-/// Whether the address is on the public internet. One that wraps an IPv4 address is judged by that.
+/// Returns whether the address is on the public internet. An IPv6 address that embeds an IPv4 address is judged by the
+/// IPv4 address.
 pub fn is_public(ip: IpAddr) -> bool {
     let wrapped = |bits: u128| is_public(Ipv4Addr::from_bits(bits as u32).into());
     match ip.to_canonical() {
@@ -60,7 +61,7 @@ pub fn is_public(ip: IpAddr) -> bool {
     }
 }
 
-/// What limits count as one client: an IPv4 address, or the /64 that an IPv6 host has to itself.
+/// Returns the client that an address counts as in rate limits: the IPv4 address itself, or the IPv6 /64 network.
 pub fn client_of(ip: IpAddr) -> IpAddr {
     match ip.to_canonical() {
         IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),

@@ -8,21 +8,21 @@ use parking_lot::Mutex;
 
 const MAX_KEYS: usize = 50_000;
 
-/// A token bucket for each key, kept as the one moment at which it will be full again.
+/// A token bucket for each key. A bucket is stored as the time at which it will be full again.
 pub struct Limiter<K> {
     period: Duration,
-    /// The time that one token takes to return. Absent if nothing is allowed.
+    /// The time to refill one token, or `None` if the limit is zero.
     step: Option<Duration>,
     full_at: Mutex<HashMap<K, Instant>>,
 }
 
 impl<K: Hash + Eq> Limiter<K> {
-    /// Allows each key `count` events at once, and as many again in each `period`.
+    /// Creates a limiter that allows each key a burst of `count` events, and refills `count` tokens per `period`.
     pub fn new(count: u32, period: Duration) -> Self {
         Self { period, step: period.checked_div(count), full_at: Mutex::default() }
     }
 
-    /// Counts one event, unless the key is over its limit.
+    /// Counts one event and returns true, or returns false if the key is over its limit.
     pub fn allow(&self, key: K) -> bool {
         self.allow_at(key, Instant::now())
     }
@@ -32,12 +32,12 @@ impl<K: Hash + Eq> Limiter<K> {
         let mut keys = self.full_at.lock();
         if keys.len() == keys.capacity() {
             keys.retain(|_, full_at| *full_at > now);
-            // Room for as many again, so that sweeps stay rare.
+            // Leave room for the map to double, so that these sweeps stay rare.
             let kept = keys.len();
             keys.reserve(kept);
         }
         if keys.len() >= MAX_KEYS {
-            // Forgets the half that has used least: a flood of new keys does not free a heavy user.
+            // Evict the half with the lowest usage, so that a flood of new keys cannot reset a heavy user's limit.
             let mut moments: Vec<Instant> = keys.values().copied().collect();
             let median = *moments.select_nth_unstable(MAX_KEYS / 2).1;
             keys.retain(|_, full_at| *full_at > median);

@@ -6,7 +6,7 @@ use mail_auth::report::tlsrpt::{Policy, TlsReport};
 use mail_auth::report::{DmarcResult, Feedback, FeedbackType, Record, Report};
 use serde::{Deserialize, Serialize};
 
-/// Once unpacked.
+/// The maximum size of a report after decompression.
 const LARGEST_REPORT: usize = 10 << 20;
 const MAX_CAUSES: usize = 10;
 const MAX_NAME_CHARS: usize = 200;
@@ -22,11 +22,11 @@ pub struct Summary {
     pub id: String,
     pub passed: u64,
     pub failed: u64,
-    /// The commonest sources of mail that failed, or reasons why TLS did, each with its count.
+    /// The most common source addresses of failed mail, or reasons for TLS failures, each with its count.
     pub causes: Vec<(String, u64)>,
 }
 
-/// Empty if the mail holds no readable report.
+/// Summarises the DMARC or TLS report in a mail. Returns an empty list if the mail holds no readable report.
 pub fn summaries(raw: &[u8]) -> Vec<Summary> {
     if let Ok(report) = Report::parse_rfc5322(raw, LARGEST_REPORT) {
         let passes = |row: &&Record| [row.dmarc_dkim_result(), row.dmarc_spf_result()].contains(&DmarcResult::Pass);
@@ -62,7 +62,7 @@ fn summary(
     Summary { domain: plain(domain).to_lowercase(), kind: kind.into(), id: plain(id), passed, failed, causes }
 }
 
-/// If the mail says that a reader has called another mail spam, what it quotes of that other mail.
+/// Returns the quoted part of the original mail, if `raw` is a complaint about abuse, fraud or a virus.
 pub fn complained_of(raw: &[u8]) -> Option<String> {
     let report = Feedback::parse_rfc5322(raw).ok()?;
     let is_complaint =

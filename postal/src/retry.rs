@@ -1,4 +1,4 @@
-//! The one error policy: a failure is temporary or permanent, and temporary ones back off.
+//! The retry policy: a failure is temporary or permanent, and temporary failures are retried with back-off.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 
 /// How long a delivery or a model call is retried (RFC 5321 §4.5.4.1).
 pub const GIVE_UP_AFTER: Duration = Duration::from_secs(5 * 24 * 3600);
-/// Work is old at once when the clock jumps ahead, or the machine has been off. It still gets some hours of attempts.
+/// The minimum number of attempts before giving up, which takes a few hours. Without it, work would expire at once when
+/// the clock jumps ahead or the machine has been off.
 const FEWEST_ATTEMPTS: u32 = 10;
 const LONGEST_DELAY: Duration = Duration::from_secs(3600);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 
-/// The detail is for logs and the owner, never for a correspondent.
+/// A failed attempt. The detail is for logs and the owner, and must never be shown to a correspondent.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Failure {
     #[error("{detail}")]
@@ -50,7 +51,7 @@ impl Default for Backoff {
 }
 
 impl Backoff {
-    /// The wait after the `attempts`-th failure of work that is `age` old, or `None` to give up.
+    /// Returns the delay after the `attempts`-th failure of work that is `age` old, or `None` to give up.
     pub fn next(&self, failure: &Failure, attempts: u32, age: Duration) -> Option<Duration> {
         match failure {
             Failure::Temporary { retry_after, .. } if age < GIVE_UP_AFTER || attempts < FEWEST_ATTEMPTS => {
@@ -60,7 +61,7 @@ impl Backoff {
         }
     }
 
-    /// Doubles with each attempt, less up to a fifth so that a backlog does not return all at once.
+    /// Returns a delay that doubles with each attempt. Jitter takes off up to a fifth, to spread out retries.
     pub fn delay(&self, attempts: u32) -> Duration {
         let doubled = self.first_delay.saturating_mul(2u32.saturating_pow(attempts.saturating_sub(1)));
         doubled.min(LONGEST_DELAY).mul_f64(rand::random_range(0.8..=1.0))

@@ -1,4 +1,4 @@
-//! Temporary folders that no other user can enter, and that do not outlive an interrupt or a crash for long.
+//! Private temporary folders, which are cleaned up even after an interrupt or a crash.
 
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -12,19 +12,19 @@ const PREFIX: &str = ".protege-scratch-";
 
 static IN_USE: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
-/// It is removed when it is dropped.
+/// A temporary folder that is removed on drop.
 #[non_exhaustive]
 pub struct Scratch {
     folder: TempDir,
-    /// The lock ends with the process, which is how a later one tells what was left behind.
+    /// The lock is released when the process ends, so a later process can tell that the folder was abandoned.
     _lock: File,
 }
 
 impl Scratch {
-    /// Also removes those in `parent` whose process has ended.
+    /// Creates a folder in `parent`, and removes any scratch folders there whose process has ended.
     pub fn within(parent: impl AsRef<Path>) -> io::Result<Self> {
         let is_old = |entry: &fs::DirEntry| {
-            // A new one is unlocked for a moment, and empty until then.
+            // Skip empty folders, because another process may have just created one and not locked it yet.
             let holds_files = fs::read_dir(entry.path()).is_ok_and(|mut files| files.next().is_some());
             holds_files && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
         };
@@ -50,10 +50,10 @@ impl Drop for Scratch {
     }
 }
 
-/// For a process that is about to end without unwinding.
+/// Removes all of this process's scratch folders. Call this before exiting without unwinding.
 pub fn remove_all() {
     for folder in IN_USE.lock().iter() {
-        // Under another name, nothing more can be created in it.
+        // Rename the folder first, so that other threads cannot create files in it during the removal.
         let doomed = folder.with_extension("doomed");
         drop(fs::rename(folder, &doomed).and_then(|()| fs::remove_dir_all(doomed)));
     }

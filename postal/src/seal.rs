@@ -13,7 +13,7 @@ use crate::key::{Passport, PublicKey};
 
 const INFO: &[u8] = b"protege-relay-2 seal";
 
-/// `None` if `key` is not a usable point of the curve.
+/// Encrypts `plain` to `key`. Returns `None` if `key` is not a usable point of the curve.
 pub fn seal(key: PublicKey, plain: &[u8]) -> Option<Vec<u8>> {
     let point = VerifyingKey::from_bytes(&key.0).ok()?.to_montgomery();
     let recipient = Deserializable::from_bytes(point.as_bytes()).ok()?;
@@ -22,7 +22,7 @@ pub fn seal(key: PublicKey, plain: &[u8]) -> Option<Vec<u8>> {
     Some([&encapsulated.to_bytes()[..], &cipher].concat())
 }
 
-/// `None` if it was sealed to another key, or changed since.
+/// Decrypts `sealed`. Returns `None` if the data was sealed to another key or has been altered.
 pub fn open(passport: &Passport, sealed: &[u8]) -> Option<Vec<u8>> {
     let (encapsulated, cipher) = sealed.split_first_chunk::<32>()?;
     let secret = Deserializable::from_bytes(&passport.signing_key().to_scalar_bytes()).ok()?;

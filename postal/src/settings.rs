@@ -37,7 +37,7 @@ impl Outbound {
     }
 }
 
-/// The value of the environment variable that the configuration's `key` names.
+/// Reads the environment variable `variable`. `key` is the configuration key that names it, for the error message.
 pub fn secret(key: &str, variable: &str) -> io::Result<String> {
     let value = std::env::var(variable).ok().filter(|value| !value.is_empty());
     value.ok_or_else(|| io::Error::other(format!("{key} names {variable}; set it, or add it to .secrets")))
@@ -48,7 +48,7 @@ pub fn domain<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::E
     normalize_domain(text.trim()).ok_or_else(|| D::Error::custom(format!("{text:?} is not a domain name")))
 }
 
-/// A keyword, or a list of them, in any letter case and with stray spaces.
+/// Deserialises a keyword or a list of keywords, ignoring letter case and surrounding spaces.
 pub fn keyword<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
     fn tidy(value: Value) -> Value {
         match value {

@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Result, Row};
 pub trait Sql {
     /// Returns the number of rows changed.
     fn run(&self, sql: &str, params: impl Params) -> Result<usize>;
-    /// The first column of the first row; `None` if there is no row or it is NULL.
+    /// Returns the first column of the first row, or `None` if there is no row or the value is NULL.
     fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>>;
     fn rows<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>>;
 }

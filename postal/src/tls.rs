@@ -20,7 +20,7 @@ use crate::files;
 pub const CERTIFICATE_FILE: &str = "tls.crt";
 pub const KEY_FILE: &str = "tls.key";
 
-/// Differs once a file was written or replaced.
+/// A file's inode, size and change time. The value changes when the file is written or replaced.
 type Version = Option<(u64, u64, i64, i64)>;
 
 #[derive(Debug)]
@@ -31,7 +31,7 @@ pub struct Certificates {
 }
 
 impl Certificates {
-    /// `operator` is a certificate chain and its key, in PEM. Without it, a self-signed pair is kept in `certs_dir`.
+    /// Loads the PEM certificate chain and key in `operator`, or else uses a self-signed pair kept in `certs_dir`.
     pub fn load_or_generate(
         certs_dir: &Path,
         hostname: &str,
@@ -54,7 +54,8 @@ impl Certificates {
         Arc::new(config).into()
     }
 
-    /// A renewal writes two files, one after the other; until they match, the last good pair serves.
+    /// Returns the certificate and key, reloading them if the files changed. A renewal writes the two files one after
+    /// the other, so the last good pair is used until they match.
     fn current(&self) -> Arc<CertifiedKey> {
         let versions = [version(&self.certificate), version(&self.key)];
         let mut loaded = self.loaded.lock();

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-/// Every line ends in CRLF, the last one too. A bare CR or LF counts as a line end.
+/// Makes every line end in CRLF, including the last. A bare CR or LF counts as a line end.
 pub fn with_crlf(raw: &[u8]) -> Cow<'_, [u8]> {
     let pairs = memchr::memmem::find_iter(raw, b"\r\n").count();
     if memchr::memchr2_iter(b'\r', b'\n', raw).count() == pairs * 2 && raw.ends_with(b"\n") {
@@ -18,7 +18,7 @@ pub fn with_crlf(raw: &[u8]) -> Cow<'_, [u8]> {
     fixed.into()
 }
 
-/// The header section, and the body after the empty line.
+/// Splits a mail at the first empty line into the header section and the body.
 pub fn split(raw: &[u8]) -> (&[u8], &[u8]) {
     let mut line_starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', raw).map(|at| at + 1));
     let parts = line_starts.find_map(|at| match raw.split_at(at) {
@@ -28,7 +28,7 @@ pub fn split(raw: &[u8]) -> (&[u8], &[u8]) {
     parts.unwrap_or((raw, &[]))
 }
 
-/// The name and the folded value of each header field, from the top.
+/// Returns the name and the still folded value of each header field, from the top.
 pub fn fields(raw: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     let mut rest = split(raw).0;
     let next_field = move || {
@@ -42,7 +42,7 @@ pub fn fields(raw: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     })
 }
 
-/// The values of the fields of one name, from the top.
+/// Returns the values of the header fields called `name`, from the top.
 pub fn values<'a>(raw: &'a [u8], name: &str) -> impl Iterator<Item = &'a [u8]> {
     fields(raw).filter(|(found, _)| found.eq_ignore_ascii_case(name.as_bytes())).map(|(_, value)| value)
 }

@@ -16,13 +16,13 @@ use crate::wire;
 
 /// How long a server may take over one command.
 pub const PATIENCE: Duration = Duration::from_secs(60);
-/// Giving up on the answer to a whole mail risks a duplicate, so it gets ten times as long (RFC 5321 §4.5.3.2.6).
+/// The reply to a mail's data gets a longer timeout, because giving up then risks a duplicate (RFC 5321 §4.5.3.2.6).
 const FINAL_PATIENCE_FACTOR: u32 = 10;
 const SLOWEST_BYTES_PER_SECOND: u64 = 20_000;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_DETAIL: usize = 500;
 
-/// The code of the server's reply that a failure quotes. There is none if the connection itself has failed.
+/// Returns the SMTP reply code that a failure quotes, or `None` if the connection itself failed.
 pub fn reply_code(failure: &Failure) -> Option<u16> {
     failure.to_string().split_once(" error (")?.1.get(..3)?.parse().ok()
 }
@@ -39,12 +39,12 @@ pub struct Connection {
 struct Peer {
     name: String,
     patience: Duration,
-    /// Whether both sides still agree on where the dialogue stands.
+    /// Whether client and server still agree on the state of the SMTP session.
     in_step: bool,
 }
 
 impl Peer {
-    /// Only a 5xx answer about this very mail is permanent; a fault of the connection never is.
+    /// Runs one step with a timeout. Only a 5xx reply about the mail is permanent, never a connection error.
     async fn wait<T>(&mut self, step: Step, work: impl Future<Output = Result<T, Error>>) -> Result<T, Failure> {
         let limit = match step {
             Step::Content(size) => {
@@ -61,9 +61,9 @@ impl Peer {
         let problem: String = problem.chars().filter(|c| !c.is_control()).take(MAX_DETAIL).collect();
         let detail = format!("{}: {problem}", self.name);
         match (step, code) {
-            // These ask for a login or for TLS (RFC 4954 §6), which the operator can put right.
+            // These codes ask for a login or for TLS (RFC 4954 §6). The operator can fix that, so the mail is retried.
             (Step::Setup, _) | (_, Some(530 | 534 | 535 | 538)) => Err(Failure::temporary(detail)),
-            // This one says that our address lacks reverse DNS (RFC 7372), which the operator can put right too.
+            // Status 5.7.25 means that our IP address lacks reverse DNS (RFC 7372), which the operator can also fix.
             (_, Some(500..)) if problem.contains("5.7.25") => Err(Failure::temporary(detail)),
             (_, Some(500..)) => Err(Failure::permanent(detail)),
             _ => Err(Failure::temporary(detail)),
@@ -89,7 +89,7 @@ impl Connection {
         Self::open_from(None, server, helo, implicit_tls, patience).await
     }
 
-    /// As [`Self::open`], from one of this host's addresses.
+    /// Connects like [`Self::open`], from the local address `source` if given.
     pub async fn open_from(
         source: Option<IpAddr>,
         (host, port): (&str, u16),
@@ -115,7 +115,7 @@ impl Connection {
         self.peer.wait(Step::Setup, self.smtp.auth(mechanisms, credentials)).await.map(drop)
     }
 
-    /// What the server has shown in its TLS handshake, its own certificate first.
+    /// Returns the certificate chain from the TLS handshake, with the server's own certificate first.
     pub fn certificates(&self) -> Vec<Vec<u8>> {
         self.smtp.certificate_chain().unwrap_or_default()
     }
@@ -124,7 +124,7 @@ impl Connection {
         self.peer.in_step
     }
 
-    /// Whether the last `send` found the connection closed, before any of the mail was sent.
+    /// Returns whether the last `send` found the connection closed before any of the mail was sent.
     pub fn was_stale(&self) -> bool {
         !self.peer.in_step && !self.began
     }
@@ -133,7 +133,7 @@ impl Connection {
         self.acceptance.as_deref()
     }
 
-    /// `raw` has CRLF line ends.
+    /// Sends one mail and returns an outcome for each recipient. `raw` must have CRLF line ends.
     pub async fn send(&mut self, from: Option<&Address>, to: &[Address], raw: &[u8]) -> Vec<Outcome> {
         let mut outcomes = vec![Ok(()); to.len()];
         if let Err(failure) = self.transact(from, to, raw, &mut outcomes).await {
@@ -145,7 +145,7 @@ impl Connection {
         outcomes
     }
 
-    /// Refused recipients are marked in `outcomes`; an error stands for all the others.
+    /// Runs one SMTP transaction and marks refused recipients in `outcomes`. An error applies to all other recipients.
     async fn transact(
         &mut self,
         from: Option<&Address>,
@@ -196,7 +196,7 @@ impl Connection {
         self.peer.in_step.then_some(()).ok_or_else(unexpected)
     }
 
-    /// Says goodbye without making anyone wait for it.
+    /// Sends QUIT in the background, so the caller does not wait for the reply.
     pub fn close(mut self) {
         if self.peer.in_step {
             tokio::spawn(async move { self.command("QUIT").await.map(drop) });

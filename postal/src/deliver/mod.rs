@@ -17,5 +17,5 @@ pub use settings::{DeliverySettings, Source};
 pub use smarthost::{InvalidSmarthost, Receipt, Smarthost};
 pub use sts::{StsClient, StsPolicy};
 
-/// What became of one recipient.
+/// The result of a delivery attempt for one recipient.
 pub type Outcome = Result<(), crate::retry::Failure>;

@@ -19,7 +19,7 @@ use crate::dns::Resolver;
 use crate::retry::{Backoff, Failure};
 use crate::{net, wire};
 
-/// These bound one attempt, whatever a domain publishes.
+/// These limits bound one delivery attempt, however many records a domain publishes.
 const MAX_HOSTS: usize = 5;
 const ADDRESSES_PER_HOST: usize = 2;
 
@@ -27,7 +27,7 @@ const ADDRESSES_PER_HOST: usize = 2;
 #[serde(default, deny_unknown_fields)]
 pub struct MxSettings {
     pub port: u16,
-    /// Anyone can publish an MX record that points into our own network.
+    /// Allows servers at private IP addresses. Off by default, as anyone can point an MX record into our network.
     pub allow_private: bool,
 }
 
@@ -52,7 +52,7 @@ struct Sending<'a> {
     domain: &'a str,
     from: Option<&'a Address>,
     raw: &'a [u8],
-    /// The domain's, if it is enforced.
+    /// The domain's MTA-STS policy, if the policy is enforced.
     policy: Option<&'a StsPolicy>,
     sources: &'a [Source],
 }
@@ -63,17 +63,17 @@ impl Mx {
         Self { resolver, helo: ClientId::Domain(helo.into()), settings, delivery, backoff, providers, sources }
     }
 
-    /// `backoff` says how long a provider is left alone after a 421.
+    /// Applies the delivery settings. `backoff` sets how long to pause mail to a provider after a 421 reply.
     pub fn with(self, delivery: DeliverySettings, backoff: Backoff) -> Self {
         Self { delivery, backoff, ..self }
     }
 
-    /// One outcome for each of `to`, in order.
+    /// Sends the mail and returns one outcome for each of `to`, in order.
     pub async fn send(&self, from: Option<&Address>, to: &[Address], raw: &[u8]) -> Vec<Outcome> {
         self.send_under(None, from, to, raw).await
     }
 
-    /// As [`Self::send`], for recipients whose domain has this MTA-STS policy.
+    /// Sends like [`Self::send`], to recipients whose domain has this MTA-STS policy.
     pub async fn send_under(
         &self,
         policy: Option<&StsPolicy>,
@@ -91,7 +91,7 @@ impl Mx {
         to.iter().map(|address| outcomes[address].clone()).collect()
     }
 
-    /// Whoever one server defers is offered to the next.
+    /// Tries the domain's servers in order. Recipients that one server defers are tried at the next server.
     async fn deliver(&self, sending: Sending<'_>, mut waiting: Vec<Address>) -> HashMap<Address, Outcome> {
         let servers = match self.servers(sending.domain, sending.sources).await {
             Ok(servers) => servers,
@@ -99,7 +99,8 @@ impl Mx {
         };
         let (mut outcomes, mut has_answered) = (HashMap::new(), None);
         for server in servers {
-            // Its other addresses are the same server. Over IPv6 it may even turn its deferral into a refusal.
+            // Skip the other addresses of a host that has replied. They lead to the same server, which may even refuse
+            // over IPv6 what it only deferred over IPv4.
             if has_answered.as_ref() == Some(&server.0) {
                 continue;
             }
@@ -141,13 +142,13 @@ impl Mx {
                     mails: 0,
                 },
             };
-            // A connection may have been opened for a domain that asks for less, so each mail checks it.
+            // A reused connection may have been opened for a domain with weaker TLS rules, so check for every mail.
             if let Err(why) = requirement.check(open.connection.certificates(), host, sending.domain) {
                 open.connection.close();
                 return Err(Failure::temporary(why));
             }
             let results = open.connection.send(sending.from, to, sending.raw).await;
-            // A server may end a connection that was idle, and that says nothing about a new one.
+            // The server may have closed the idle connection. That is not a failure, so try another connection.
             if open.mails > 0 && open.connection.was_stale() {
                 continue;
             }
@@ -157,7 +158,7 @@ impl Mx {
         }
     }
 
-    /// DANE comes before MTA-STS (RFC 8461 §2).
+    /// Returns the TLS requirement for a server. DANE takes precedence over MTA-STS (RFC 8461 §2).
     async fn requirement(&self, sending: &Sending<'_>, (host, ip): &(String, IpAddr)) -> Result<Requirement, Failure> {
         if self.delivery.dane.unwrap_or(self.resolver.is_local()) {
             let records = self.resolver.tlsa(sending.domain, host, self.settings.port, ip.is_ipv4()).await?;
@@ -174,7 +175,7 @@ impl Mx {
         }
     }
 
-    /// Names and addresses in the order to try them: at least one.
+    /// Returns the host names and IP addresses to try, in order. The list is never empty.
     async fn servers(&self, domain: &str, sources: &[Source]) -> Result<Vec<(String, IpAddr)>, Failure> {
         if domain.starts_with('[') {
             return Err(Failure::permanent("mail is not sent to a bare IP address"));
@@ -216,7 +217,7 @@ impl Mx {
         })
     }
 
-    /// With TLS if that works, whatever the certificate. What a domain asks for is checked afterwards.
+    /// Connects, with STARTTLS if that works. Any certificate is accepted here; the caller checks DANE and MTA-STS.
     async fn connect(&self, (host, ip): &(String, IpAddr), sources: &[Source]) -> Result<Connection, Failure> {
         let source = sources.iter().filter(|source| source.address.is_ipv4() == ip.is_ipv4()).choose(&mut rand::rng());
         let (ip, helo) =

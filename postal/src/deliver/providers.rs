@@ -1,4 +1,4 @@
-//! What is shared by all mail to one provider: its limits, its open connections, and its wish for a rest.
+//! The state that all mail to one provider shares: rate limits, idle connections and back-off.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -38,7 +38,7 @@ struct State {
 
 struct Rest {
     until: Instant,
-    /// How many have followed one another.
+    /// The number of consecutive back-offs, including this one.
     number: u32,
     reason: String,
 }
@@ -50,7 +50,7 @@ pub struct Open {
 }
 
 impl Providers {
-    /// Mail servers under one registered domain are one provider's, whichever domains they serve.
+    /// Returns the provider of an MX host. All hosts under one registered domain count as one provider.
     pub fn of(&self, host: &str, settings: &DeliverySettings) -> Arc<Provider> {
         let (name, mut all) = (psl::domain_str(host).unwrap_or(host), self.0.lock());
         if all.len() == all.capacity() {
@@ -77,7 +77,7 @@ impl Provider {
         state.used_at.elapsed() < MINUTE || state.rest.as_ref().is_some_and(|rest| rest.until.elapsed() < MINUTE)
     }
 
-    /// Waits for the right to send one mail. Turns are given in the order in which they were asked for.
+    /// Waits for a permit to send one mail, first come, first served. Fails while we are backing off from the provider.
     pub async fn turn(&self) -> Result<SemaphorePermit<'_>, Failure> {
         let turn = self.turns.acquire().await.map_err(Failure::temporary)?;
         loop {
@@ -95,7 +95,7 @@ impl Provider {
         }
     }
 
-    /// It has answered 421. The connections that hear this together begin one rest, not one each.
+    /// Starts a back-off after a 421 reply. Further 421 replies during the back-off do not extend it.
     pub fn rest(&self, reason: &Failure, backoff: Backoff) {
         let rest = &mut self.state.lock().rest;
         if rest.as_ref().is_none_or(|rest| rest.until <= Instant::now()) {
@@ -105,7 +105,7 @@ impl Provider {
         }
     }
 
-    /// An open connection to that server. Without one, room is made for a new one.
+    /// Takes an idle connection to `server`. If there is none, closes other idle connections to make room.
     pub fn reuse(&self, server: &(String, IpAddr)) -> Option<Open> {
         let idle = &mut self.state.lock().idle;
         if let Some(place) = idle.iter().position(|(_, open)| open.server == *server) {

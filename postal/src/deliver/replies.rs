@@ -2,11 +2,11 @@
 
 use crate::retry::Failure;
 
-/// A shorter id could be guessed, and whoever cites a mail's id is believed about its bounce.
+/// Shorter ids are ignored because they could be guessed, and we trust any bounce that cites a mail's id.
 const SHORTEST_ID: usize = 20;
 const LONGEST_ID: usize = 250;
 
-/// Words for a limit on the sender's account. None of them is said of a recipient's full mailbox, or of a mail's size.
+/// Phrases that indicate a limit on the sender's account, and not a recipient's full mailbox or an oversized mail.
 const SENDING_LIMITS: [&str; 12] = [
     "5.4.5 daily",                        // Gmail
     "submissionquotaexceeded",            // Microsoft, with 5.2.0
@@ -22,7 +22,7 @@ const SENDING_LIMITS: [&str; 12] = [
     "throttl",
 ];
 
-/// A quota passes by itself, even where the server gives it a code that means never.
+/// Makes a quota failure temporary, even if the server gave a permanent code, because quotas reset over time.
 pub(super) fn with_quota_passing(failure: Failure) -> Failure {
     match failure {
         Failure::Permanent { detail } if SENDING_LIMITS.iter().any(|words| detail.to_lowercase().contains(words)) => {
@@ -32,14 +32,14 @@ pub(super) fn with_quota_passing(failure: Failure) -> Failure {
     }
 }
 
-/// The id in the text of a `250`, up to any `@`. Microsoft writes `OK <id@host>`, and SES `Ok id`.
+/// Extracts the id from a `250` reply's text, up to any `@`. Microsoft writes `OK <id@host>`, and SES writes `Ok id`.
 pub(super) fn given_id(acceptance: &str) -> Option<String> {
     let is_id = |word: &&str| {
         (SHORTEST_ID..=LONGEST_ID).contains(&word.len())
             && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+=".contains(&byte))
             && word.bytes().any(|byte| byte.is_ascii_digit())
     };
-    // A later word may be the server's name or a time, which is the same for many mails.
+    // Only the first word after the filler can be the id. A later word may be a host name or a time, which mails share.
     let is_filler = |word: &&str| {
         word.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
             || ["ok", "ok:", "queued", "as", "message"].contains(&word.to_lowercase().as_str())

@@ -17,15 +17,15 @@ const PER_MINUTE: u32 = 600;
 pub struct DeliverySettings {
     #[serde(deserialize_with = "keyword")]
     pub(super) ip: Family,
-    /// This host's addresses to send from. Without any, the system chooses.
+    /// The local addresses to send from. If the list is empty, the operating system chooses.
     pub sources: Vec<Source>,
-    /// Whether to believe the name servers about DNSSEC. By default they are believed if they are on this host.
+    /// Whether to trust the name servers' DNSSEC validation, for DANE. By default only local servers are trusted.
     pub(super) dane: Option<bool>,
-    /// Where MTA-STS policies are fetched, if not at 443.
+    /// The port from which MTA-STS policies are fetched. The default is 443.
     pub(super) policy_port: Option<u16>,
     connections: Option<NonZeroU32>,
     per_minute: Option<NonZeroU32>,
-    /// By the registered domain of their mail servers, such as `google.com`.
+    /// Limits for single providers, keyed by the registered domain of their mail servers, such as `google.com`.
     providers: BTreeMap<String, ProviderLimits>,
 }
 
@@ -43,7 +43,7 @@ pub(super) enum Family {
 #[non_exhaustive]
 pub struct Source {
     pub address: IpAddr,
-    /// The name that it greets with, which its reverse DNS must give.
+    /// The EHLO name. The reverse DNS of `address` must give this name.
     #[serde(deserialize_with = "domain")]
     pub helo: String,
 }
@@ -56,7 +56,7 @@ struct ProviderLimits {
 }
 
 impl DeliverySettings {
-    /// The most connections to a provider, and the most mails a minute.
+    /// Returns the maximum connections and the maximum mails per minute for a provider.
     pub(super) fn limits_of(&self, provider: &str) -> (u32, u32) {
         let own = self.providers.iter().find(|(name, _)| name.trim().eq_ignore_ascii_case(provider));
         let own = own.map(|(_, limits)| *limits).unwrap_or_default();
@@ -64,7 +64,7 @@ impl DeliverySettings {
         (connections, own.per_minute.or(self.per_minute).map_or(PER_MINUTE, NonZeroU32::get))
     }
 
-    /// Whether mail may go to, or come from, an address of this family.
+    /// Returns whether the settings allow sending over the IP version of `ip`.
     pub fn uses(&self, ip: IpAddr) -> bool {
         let has_source = self.sources.is_empty() || self.sources.iter().any(|it| it.address.is_ipv4() == ip.is_ipv4());
         has_source && !matches!((self.ip, ip), (Family::Ipv4, IpAddr::V6(_)) | (Family::Ipv6, IpAddr::V4(_)))

@@ -1,4 +1,4 @@
-//! Handing every mail to one server, over a few connections that are kept while there is work.
+//! Sending all mail through one server (a smarthost), over a small pool of connections.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -19,21 +19,21 @@ use crate::wire;
 
 /// Providers limit the connections of one client; Postfix allows 50.
 const MAX_CONNECTIONS: usize = 16;
-/// Microsoft allows a mailbox three, and its people need one too.
+/// Microsoft allows three connections per mailbox. One is left free for the people who use the mailbox.
 const MAILBOX_CONNECTIONS: usize = 2;
 const KEEP_IDLE: Duration = Duration::from_secs(5);
 
-/// Never repeats the URL, which might hold a password.
+/// An error in the smarthost URL. The message never includes the URL, which might hold a password.
 #[derive(Debug, thiserror::Error)]
 #[error("the smarthost URL {0}")]
 pub struct InvalidSmarthost(String);
 
-/// What a smarthost has made of one mail.
+/// The result of submitting one mail to a smarthost.
 #[non_exhaustive]
 pub struct Receipt {
-    /// One for each recipient, in order.
+    /// One outcome for each recipient, in order.
     pub outcomes: Vec<Outcome>,
-    /// The server's own id for it. Some put that in place of its Message-ID, before the `@`.
+    /// The id that the server gave the mail. Some servers replace the Message-ID and use this id before the `@`.
     pub given_id: Option<String>,
 }
 
@@ -62,7 +62,8 @@ struct Pool {
 }
 
 impl Smarthost {
-    /// `url` is `smtp://host`, `smtp://host?tls=required` or `smtps://host`; `credentials` a name and a password.
+    /// Creates a client for `smtp://host`, `smtp://host?tls=required` or `smtps://host`. `credentials` is a user name
+    /// and a password.
     pub fn new(url: &str, helo: &str, credentials: Option<(String, String)>) -> Result<Self, InvalidSmarthost> {
         let invalid = |problem: &str| InvalidSmarthost(problem.into());
         let malformed = || invalid("must be smtp://host:port, smtp://host:port?tls=required or smtps://host:port");
@@ -97,23 +98,23 @@ impl Smarthost {
         })
     }
 
-    /// The password is an OAuth access token.
+    /// Logs in with XOAUTH2, using the password as an OAuth access token.
     pub fn with_xoauth2(self) -> Self {
         Self { mechanisms: &[Mechanism::Xoauth2], ..self }
     }
 
-    /// Keeps to the few connections that a provider allows one mailbox.
+    /// Limits the pool to the few connections that a provider allows for one mailbox.
     pub fn for_one_mailbox(self) -> Self {
         Self { turns: Semaphore::new(MAILBOX_CONNECTIONS), ..self }
     }
 
-    /// For the connections that are opened from now on.
+    /// Replaces the credentials for new connections.
     pub fn renew_credentials(&self, name: String, password: String) {
-        // A smarthost that was made without any may be unencrypted, so it gets none.
+        // A smarthost that was created without credentials may be unencrypted, so it must not be given any later.
         self.credentials.lock().iter_mut().for_each(|old| *old = Credentials::new(name.clone(), password.clone()));
     }
 
-    /// One outcome for each of `to`, in order.
+    /// Sends the mail and returns one outcome for each of `to`, in order.
     pub async fn send(&self, from: Option<&Address>, to: &[Address], raw: &[u8]) -> Vec<Outcome> {
         self.submit(from, to, raw).await.outcomes
     }
@@ -180,7 +181,7 @@ fn is_at(host: &str, domain: &str) -> bool {
     host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.'))
 }
 
-/// Closes unused connections, and ends with the last of them.
+/// Closes connections that have been idle too long, and returns once the pool is empty.
 async fn sweep(pool: Arc<Mutex<Pool>>) {
     loop {
         tokio::time::sleep(KEEP_IDLE).await;

@@ -18,12 +18,13 @@ impl Source {
         Self { address, helo: helo.into() }
     }
 
-    /// The name of its PTR record.
+    /// Returns the name of the address's PTR record.
     pub fn reverse_name(&self) -> String {
         Name::from(self.address).to_ascii().trim_end_matches('.').into()
     }
 
-    /// Why a receiver would doubt it. Its reverse DNS and its greeting must name each other (RFC 8601 §3).
+    /// Returns why receivers would distrust this source, if they would. The address's reverse DNS must give the EHLO
+    /// name, and that name must resolve to the address (RFC 8601 §3).
     pub async fn fault(&self, resolver: &Resolver) -> Result<Option<String>, Failure> {
         let Self { address, helo } = self;
         let (names, addresses) = tokio::try_join!(resolver.names_of(*address), resolver.addresses(helo))?;
@@ -35,12 +36,12 @@ impl Source {
     }
 }
 
-/// When the sources were last checked, and those that were then fit for use.
+/// A cache of the usable sources, with the time of the last check.
 #[derive(Default)]
 pub(super) struct Sources(Mutex<Option<(Instant, Vec<Source>)>>);
 
 impl Sources {
-    /// Those of `all` whose DNS is right. If none is, mail must still leave, and all are used.
+    /// Returns the sources whose DNS is correct. If there are none, returns all sources so that mail can still be sent.
     pub async fn usable(&self, all: &[Source], resolver: &Resolver) -> Vec<Source> {
         let mut checked = self.0.lock().await;
         if let Some((_, usable)) = checked.as_ref().filter(|(at, _)| at.elapsed() < CHECK_AGAIN_AFTER) {

@@ -1,4 +1,4 @@
-//! MTA-STS (RFC 8461): a domain's word, over HTTPS, on which servers take its mail and that they have real certificates.
+//! MTA-STS (RFC 8461): a policy, served over HTTPS, that lists a domain's MX hosts and requires valid certificates.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -18,7 +18,7 @@ const LONGEST_AGE_SECONDS: u64 = 31_557_600;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct StsPolicy {
-    /// The modes `testing` and `none` hold no mail back.
+    /// Whether the mode is `enforce`. The modes `testing` and `none` never block delivery.
     pub is_enforced: bool,
     pub max_age: Duration,
     hosts: Vec<String>,
@@ -35,14 +35,14 @@ impl StsPolicy {
         (mode == "none" || !hosts.is_empty()).then_some(Self { is_enforced: mode == "enforce", max_age, hosts })
     }
 
-    /// A star stands for exactly one label.
+    /// Returns whether the policy lists `host`. A wildcard matches exactly one label.
     pub fn names(&self, host: &str) -> bool {
         let starred = host.split_once('.').map(|(_, parent)| format!("*.{parent}"));
         self.hosts.iter().any(|listed| listed == host || Some(listed) == starred.as_ref())
     }
 }
 
-/// Looks for policies. Keeping them for their `max_age` is its user's job.
+/// Discovers and fetches policies. The caller must cache each policy for its `max_age`.
 #[non_exhaustive]
 pub struct StsClient {
     resolver: Resolver,
@@ -55,7 +55,7 @@ impl StsClient {
         Self { resolver, port: settings.policy_port.unwrap_or(443), allow_private: mx.allow_private }
     }
 
-    /// The id of the policy that the domain announces in DNS.
+    /// Returns the id of the policy that the domain announces in DNS.
     pub async fn announced(&self, domain: &str) -> Option<String> {
         let mut records = self.resolver.txt(&format!("_mta-sts.{domain}")).await.ok()?;
         records.retain(|record| record.starts_with("v=STSv1"));
@@ -63,7 +63,7 @@ impl StsClient {
         MtaSts::parse(record.as_bytes()).ok().map(|record| record.id.escape_default().to_string())
     }
 
-    /// The text of a valid policy.
+    /// Fetches the domain's policy and returns its text, if the policy is valid.
     pub async fn fetch(&self, domain: &str) -> Result<String, Failure> {
         let host = format!("mta-sts.{domain}");
         let allowed =
@@ -78,7 +78,7 @@ impl StsClient {
             let url = format!("https://{host}:{}/.well-known/mta-sts.txt", self.port);
             let (mut response, mut body) = (client.get(url).send().await?, Vec::new());
             let media_type = response.headers().get("Content-Type").map(|it| it.as_bytes().to_ascii_lowercase());
-            // Others may be able to put files of other types on that host.
+            // Require text/plain, because other people may be able to upload files of other types to that host.
             let is_policy = response.status() == 200 && media_type.is_some_and(|it| it.starts_with(b"text/plain"));
             while is_policy
                 && body.len() <= LARGEST_POLICY

@@ -1,4 +1,4 @@
-//! Holding a mail server's certificate against what its domain has asked for.
+//! Checking a mail server's certificate against the domain's MTA-STS policy or DANE records.
 
 use std::sync::OnceLock;
 
@@ -13,7 +13,7 @@ use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::{Error, RootCertStore};
 
 pub enum Requirement {
-    /// Any certificate is better than no encryption, and no encryption better than no delivery (RFC 7435).
+    /// Opportunistic TLS: any certificate is accepted, and so is an unencrypted connection (RFC 7435).
     None,
     /// A certificate for the server's name, from an authority that the system trusts (RFC 8461 §4.2).
     Sts,
@@ -22,7 +22,7 @@ pub enum Requirement {
 }
 
 impl Requirement {
-    /// `chain` is empty on a connection without TLS. `host` is the server's name, and `domain` the recipient's.
+    /// Checks `chain`, which is empty without TLS. `host` is the server's name, and `domain` is the recipient's.
     pub fn check(&self, chain: Vec<Vec<u8>>, host: &str, domain: &str) -> Result<(), String> {
         let chain: Vec<_> = chain.into_iter().map(CertificateDer::from).collect();
         let (standard, checked) = match (self, chain.split_first()) {
@@ -37,7 +37,7 @@ impl Requirement {
 }
 
 fn publicly_trusted(own: &CertificateDer, others: &[CertificateDer], host: &str) -> Result<(), String> {
-    // Reading the system's roots takes many milliseconds.
+    // The verifier is cached, because loading the system's root certificates takes many milliseconds.
     static VERIFIER: OnceLock<Result<Verifier, Error>> = OnceLock::new();
     let verifier =
         VERIFIER.get_or_init(|| Verifier::new(default_provider().into())).as_ref().map_err(Error::to_string)?;
@@ -57,7 +57,7 @@ fn named_by(records: &[TLSA], own: &CertificateDer, others: &[CertificateDer], n
             _ => None,
         })
         .collect();
-    // Records that are all unusable still ask for encryption, which there is.
+    // If no record is usable, DANE requires only encryption, and this connection is encrypted.
     if verdicts.is_empty() || verdicts.contains(&true) {
         Ok(())
     } else {

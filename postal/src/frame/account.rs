@@ -1,4 +1,4 @@
-//! What a gateway asks its relay about its account. It is posted to the URL of the WebSocket (docs/relay-protocol.md).
+//! A gateway's signed requests about its relay account, posted to the WebSocket's URL (docs/relay-protocol.md).
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -6,18 +6,18 @@ use serde::{Deserialize, Serialize};
 use super::{base64, json};
 use crate::key::{Passport, PublicKey};
 
-/// How far the two clocks may differ.
+/// How far a request's timestamp may differ from the relay's clock.
 const LIFETIME_SECONDS: i64 = 300;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum Question {
-    /// The account's domains. A key that has yet to enrol is told those that its invite leads to.
+    /// Lists the account's domains. A key that has not enrolled yet gets the domains of its invite's account.
     Domains {
         invite: Option<String>,
     },
-    /// The rest are answered with the account's state, and the records of each domain that they concern.
+    /// This request and the next four return the account's state and the DNS records of the domains concerned.
     Check {
         domain: Option<String>,
     },
@@ -34,17 +34,17 @@ pub enum Question {
         domain: String,
         alias: Option<String>,
     },
-    /// Asks that the gateway's mail be kept for so long after it has passed. `token` is its release token.
+    /// Asks the relay to keep copies of the gateway's mail for `seconds`. `token` is the gateway's release token.
     Keep {
         token: String,
         seconds: u32,
     },
-    /// A restored gateway replaces the token, which shuts out the gateway that it was restored from.
+    /// Replaces the release token. A restored gateway sends this to lock out the gateway that it was restored from.
     TakeOver {
         token: String,
         new_token: String,
     },
-    /// The next page of kept mail.
+    /// Fetches the next page of kept mail.
     Copies {
         token: String,
         from: Cursor,
@@ -66,10 +66,10 @@ pub struct Cursor {
     pub offset: i64,
 }
 
-/// The code with which a relay refuses a gateway whose standby has taken over.
+/// The error code with which a relay refuses a gateway whose standby has taken over.
 pub const SUPERSEDED: &str = "superseded";
 
-/// The id of the copy of a letter, which sorts as the relay's numbers for letters do.
+/// Returns the id of a letter's copy. The id is zero-padded, so that copies sort in the order of the letters' numbers.
 pub fn copy_of_letter(stream: &str) -> String {
     format!("in-{stream:0>19}")
 }
@@ -102,7 +102,7 @@ impl Request {
         request
     }
 
-    /// The error is a sentence for whoever has asked.
+    /// Checks the signature and the timestamp, and returns the question. An error is a message for the requester.
     pub fn verified(&self, relay: PublicKey, now: DateTime<Utc>) -> Result<Question, &'static str> {
         if !self.key.verifies(self.text(relay).as_bytes(), &self.signature) {
             return Err("the signature is not valid for this relay");

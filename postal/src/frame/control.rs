@@ -65,7 +65,7 @@ pub enum Control {
         id: String,
         permanent: bool,
     },
-    /// The relay has committed whatever of a submission is `queued`.
+    /// The relay's answer to a submission. The mail has been committed for every recipient whose status is `queued`.
     Receipt {
         id: String,
         results: Vec<Outcome>,
@@ -85,7 +85,7 @@ pub struct Challenge {
     pub relay: Option<Identity>,
 }
 
-/// An `Outbound` socket is sent no mail.
+/// The purpose of a socket. The relay sends no mail to an `Outbound` socket.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
@@ -94,12 +94,12 @@ pub enum Role {
     Outbound,
 }
 
-/// What became of a submission for one of its recipients.
+/// The result of a submission for one of its recipients.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     pub recipient: Address,
     pub status: Status,
-    /// Why it was not sent or, if a smarthost has taken it, the id that this gave it.
+    /// The reason why the mail was not sent, or the id that a smarthost gave the mail on accepting it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
 }
@@ -107,16 +107,17 @@ pub struct Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
-    /// A report will follow.
+    /// The relay has queued the mail, and a delivery report will follow.
     Queued,
-    /// Not taken; submit it again later.
+    /// The relay has not accepted the mail. The gateway should submit it again later.
     Deferred,
     Sent,
     Failed,
 }
 
 impl Challenge {
-    /// A relay chooses the version 1 text, so a passport signs it only in the one shape that means a login.
+    /// Returns whether the text has the form of a version 1 login challenge. The relay chooses the text, so without
+    /// this check it could have a passport sign anything.
     pub fn is_safe_to_sign(&self) -> bool {
         let nonce = self.challenge_text.strip_prefix(&format!("relay-auth:{}:", self.challenge_id));
         is_token(&self.challenge_id) && nonce.is_some_and(is_token)

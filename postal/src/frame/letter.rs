@@ -12,7 +12,7 @@ use crate::key::{Passport, PublicKey};
 use crate::proof::Proof;
 use crate::seal;
 
-/// The most by which a sealed letter is larger than the relay's `maxMessageBytes`.
+/// The maximum number of bytes by which a sealed letter can exceed the relay's `maxMessageBytes`.
 pub const OVERHEAD: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,7 +50,8 @@ struct Attestation {
 }
 
 impl Letter {
-    /// `to` is the letter's own key, unless the relay keeps it for itself. `None` if nothing can be sealed to it.
+    /// Signs the letter and encrypts it to `to`, which is the letter's own key unless the relay must reopen the letter
+    /// later. Returns `None` if `to` is not a usable key.
     pub fn seal(&self, relay: &Passport, to: PublicKey) -> Option<Vec<u8>> {
         let Self { key, received_at, content, raw } = self;
         let head =
@@ -59,13 +60,13 @@ impl Letter {
         seal::seal(to, &[&signature[..], &(head.len() as u32).to_be_bytes(), head.as_bytes(), raw].concat())
     }
 
-    /// Fails unless `relay` signed it for this very passport.
+    /// Decrypts a letter. Fails unless `relay` signed the letter for this passport's key.
     pub fn open(sealed: &[u8], passport: &Passport, relay: PublicKey) -> Result<Self, Malformed> {
         let letter = Self::open_kept(sealed, passport, relay)?;
         (letter.key == passport.public_key()).then_some(letter).ok_or(Malformed("the letter is for another key"))
     }
 
-    /// As [`Self::open`], for a letter that is sealed to `keeper` on another key's behalf.
+    /// Decrypts like [`Self::open`], but accepts a letter that was sealed to `keeper` on behalf of another key.
     pub fn open_kept(sealed: &[u8], keeper: &Passport, relay: PublicKey) -> Result<Self, Malformed> {
         let mut plain = seal::open(keeper, sealed).ok_or(Malformed("the letter is not sealed to this key"))?;
         let (signature, head, raw) = parts(&plain).ok_or(Malformed("short letter"))?;

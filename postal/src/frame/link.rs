@@ -1,4 +1,4 @@
-//! A WebSocket as two halves that never wait for each other, with heartbeats.
+//! A WebSocket split into a reader and a writer that never block each other, with heartbeats.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -49,17 +49,18 @@ pub struct Writer {
     streams: mpsc::Sender<(Version, Stream)>,
 }
 
-/// Dropping it closes the socket.
+/// The reading half. Dropping the reader closes the socket.
 pub struct Reader {
     messages: Pin<Box<dyn futures_util::Stream<Item = tungstenite::Result<Message>> + Send + Sync>>,
-    /// Absent until a login: a stranger may send no mail.
+    /// `None` before login, because an unauthenticated peer may not send mail.
     streams: Option<(Version, Assembler)>,
     heard: Instant,
     writer: Writer,
     writing: AbortOnDropHandle<()>,
 }
 
-/// Small buffers, since a relay holds thousands. A frame past `max_frame` is refused at its header.
+/// Returns WebSocket settings with small buffers, since a relay holds thousands of sockets. A frame larger than
+/// `max_frame` is refused as soon as its header is read.
 pub fn config(max_frame: usize) -> WebSocketConfig {
     let config = WebSocketConfig::default().read_buffer_size(8 << 10).write_buffer_size(32 << 10);
     config.max_write_buffer_size(1 << 20).max_frame_size(Some(max_frame)).max_message_size(Some(max_frame))
@@ -67,7 +68,7 @@ pub fn config(max_frame: usize) -> WebSocketConfig {
 
 pub fn split<S: AsyncRead + AsyncWrite + Send + Unpin + 'static>(socket: WebSocketStream<S>) -> (Writer, Reader) {
     let (sink, messages) = socket.split();
-    // Room for every acknowledgement of a full window, so that two honest ends cannot block each other.
+    // The channel can hold the acknowledgements for a full window, so two well-behaved peers cannot deadlock.
     let (controls, waiting_controls) = mpsc::channel(2 * WINDOW);
     let (streams, waiting_streams) = mpsc::channel(WINDOW);
     let writer = Writer { controls, streams };
@@ -77,10 +78,10 @@ pub fn split<S: AsyncRead + AsyncWrite + Send + Unpin + 'static>(socket: WebSock
     (writer.clone(), Reader { messages: Box::pin(messages), streams: None, heard: Instant::now(), writer, writing })
 }
 
-/// Writing never fails: a dead socket shows at the reader, and what was not acknowledged is sent again.
+/// Writes return no errors. The reader reports a dead socket, and unacknowledged streams are sent again.
 impl Writer {
     pub async fn control(&self, control: &Control) {
-        // A peer that sends and never reads must not hold the caller for ever.
+        // The timeout keeps a peer that sends but never reads from blocking the caller forever.
         let _ = self.controls.send_timeout(Message::text(json(control)), SILENCE).await;
     }
 
@@ -94,14 +95,14 @@ impl Reader {
         self.streams.get_or_insert_with(|| (version, Assembler::new(max_bytes)));
     }
 
-    /// Large streams that are still arriving draw their bytes from `memory`, which many sockets share.
+    /// Makes large incoming streams reserve their bytes from `memory`, a budget that many sockets share.
     pub fn share_memory(&mut self, memory: &Arc<Semaphore>) {
         if let Some((_, assembler)) = &mut self.streams {
             assembler.shared = Some(memory.clone());
         }
     }
 
-    /// Safe to cancel.
+    /// Returns the next message from the peer. This method is cancel-safe.
     pub async fn next(&mut self) -> Result<Incoming, Error> {
         loop {
             let message = tokio::time::timeout_at(self.heard + SILENCE, self.messages.next()).await;
@@ -131,7 +132,7 @@ impl Reader {
         }
     }
 
-    /// Sends the text messages that wait, then the close code.
+    /// Sends the queued text messages, and then a close frame with `code`.
     pub async fn close(self, code: u16, reason: &'static str) {
         let close = Message::Close(Some(CloseFrame { code: code.into(), reason: reason.into() }));
         if self.writer.controls.try_send(close).is_ok() {

@@ -1,14 +1,14 @@
-//! What is signed to log in. Each text starts with its own purpose, so none can stand in for another.
+//! The signed texts of a login. Each text starts with its purpose, so a signature cannot be reused for another purpose.
 
 use serde::{Deserialize, Serialize};
 
 use super::base64;
 use crate::key::{Passport, PublicKey};
 
-/// Keys that one login may name, and as many again that it may release.
+/// The maximum number of keys that one login may claim. The same limit applies to the keys that it releases.
 pub const MAX_KEYS: usize = 500;
 
-/// A relay's account of itself, signed over the client's nonce.
+/// A relay's description of itself, signed together with the client's nonce.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Identity {
@@ -26,7 +26,7 @@ pub struct Login {
     /// The host in the URL that the gateway dialled.
     pub host: String,
     pub keys: Vec<Claim>,
-    /// The gateway's secret. It releases the keys that last logged in with it, whose passports may be gone.
+    /// The gateway's secret. It can release the keys that last logged in with it, even if their passports are lost.
     pub release_token: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub release: Vec<PublicKey>,
@@ -34,7 +34,7 @@ pub struct Login {
     pub invite: Option<String>,
 }
 
-/// A key, with every alias that it wants.
+/// A key's signed request to log in, with every alias that the key wants.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     pub key: PublicKey,
@@ -60,7 +60,7 @@ pub struct Refusal {
     pub code: String,
 }
 
-/// The relay and the moment that a claim is good for.
+/// The relay and the challenge for which a claim is valid.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub host: &'a str,
@@ -98,7 +98,7 @@ impl Claim {
     }
 }
 
-/// Whether an id or a nonce can be part of a signed text without changing its shape.
+/// Returns whether an id or a nonce is safe to embed in a signed text, which means that it contains no separators.
 pub fn is_token(text: &str) -> bool {
     (1..=128).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_+/=".contains(&b))
 }

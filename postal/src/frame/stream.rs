@@ -1,4 +1,4 @@
-//! A message as a run of frames: start, chunks, end.
+//! A message as a sequence of frames: start, chunks, end.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::key::{Passport, PublicKey};
 const CHUNK: usize = 64 << 10;
 const MAX_START: usize = 64 << 10;
 const MAX_OPEN: usize = 16;
-/// What a socket may hold without drawing on shared memory, so that a short mail is never crowded out.
+/// The bytes that a socket may buffer outside the shared memory budget, so that a short mail is always accepted.
 const OWN_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +25,7 @@ pub struct Stream {
     /// Empty when `too_large`.
     pub body: Vec<u8>,
     pub too_large: bool,
-    /// Too large only for the shared memory that was free.
+    /// Whether `too_large` was set only because the shared memory budget ran out.
     pub crowded_out: bool,
 }
 
@@ -44,7 +44,7 @@ pub struct SubmissionStart {
     pub recipients: Vec<Address>,
 }
 
-/// What the start of a submission may say besides. A relay that does not know it passes over it.
+/// Optional extra fields in a submission's start frame. A relay that does not know them ignores them.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -84,7 +84,7 @@ struct Payload {
     signals: Signals,
 }
 
-/// Each is `pass`, `fail` or `unknown`.
+/// The results of the sender checks. Each field is `pass`, `fail` or `unknown`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Signals {
     pub spf: String,
@@ -104,7 +104,7 @@ impl PlainStart {
         });
     }
 
-    /// What `relay` signed for this very stream, if anything.
+    /// Returns the signals, if `relay` signed them for this stream and this envelope.
     pub fn signals(&self, stream_id: &str, relay: PublicKey) -> Option<Signals> {
         let signed = self.auth_attestation.as_ref()?;
         let payload: Payload = serde_json::from_slice(&signed.payload_base64).ok()?;
@@ -130,7 +130,7 @@ impl Stream {
     }
 }
 
-/// Puts interleaved streams together, in at most twice the memory of the largest allowed.
+/// Reassembles interleaved streams. The buffered bodies take at most twice `max_bytes` in total.
 pub struct Assembler {
     max_bytes: usize,
     open: HashMap<String, Stream>,

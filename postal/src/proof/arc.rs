@@ -12,10 +12,10 @@ use crate::wire;
 
 /// Each set costs a look-up and a signature check. Real chains have two to four.
 const MAX_SETS: usize = 10;
-/// A list that rewrites From keeps the author here.
+/// A mailing list that rewrites From puts the original author in this header.
 const ORIGINAL_SENDER: &str = "X-Original-Sender";
 
-/// Whether one of `sealers` says, in an intact and recent chain, that `author` sent this mail to `forwarder`.
+/// Returns whether one of `sealers` attests, in a valid and recent chain, that `author` sent this mail to `forwarder`.
 pub async fn is_sealed_for(
     resolver: &Resolver,
     raw: &[u8],
@@ -41,7 +41,7 @@ async fn check(
         let mut mailboxes = wire::values(raw, header).flat_map(headers::mailboxes);
         mailboxes.any(|mailbox| mailbox.parse().is_ok_and(|named: Address| named == *address))
     };
-    // A domain's pass says nothing about an address that the writer has merely put in Reply-To.
+    // Reply-To does not count: the writer can put any address there, and a pass for the domain does not prove it.
     let naming = ["From", ORIGINAL_SENDER].into_iter().find(|header| names(header, author))?;
     let addressing = ["To", "Cc"].into_iter().find(|header| names(header, forwarder))?;
     let age = chrono::Utc::now().timestamp() - headers::date(wire::values(raw, "Date").next()?)?;
@@ -69,7 +69,7 @@ fn vouches_for(results: &[u8], author: &Address, forwarder: &Address) -> bool {
                 && words.iter().any(|word| value(word, property) == Some(wanted))
         })
     };
-    // Within the forwarder's own organisation, a pass for the domain may be the forwarder's own.
+    // If author and forwarder share an organisation, the DMARC pass may be the forwarder's, so only SPF counts.
     let is_elsewhere = !dmarc::aligned(author.domain(), forwarder.domain(), false);
     passed("spf", "smtp.mailfrom", author.folded()) || is_elsewhere && passed("dmarc", "header.from", author.domain())
 }

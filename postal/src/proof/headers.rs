@@ -9,13 +9,14 @@ use crate::wire;
 const MAX_VALUE: usize = 64 << 10;
 const MAX_CLAIMED_DOMAINS: usize = 3;
 
-/// With several, a reader might be shown another than the one that was checked (RFC 7489 §6.6.1).
+/// Returns the address in From, or `None` unless there is exactly one. With several, a mail client might show an
+/// address other than the one that was checked (RFC 7489 §6.6.1).
 pub fn author(raw: &[u8]) -> Option<Address> {
     let from = only(wire::values(raw, "From"))?;
     only(mailboxes(from).into_iter())?.parse().ok()
 }
 
-/// The first domains that a forgiving reader could find in a From that names no single author.
+/// Returns the first few domains that a lenient mail client could find in a From header without a single clear author.
 pub fn claimed_domains(raw: &[u8]) -> Vec<String> {
     let mut domains = Vec::new();
     for written in wire::values(raw, "From").flat_map(leading_mailboxes) {
@@ -33,7 +34,7 @@ pub fn claimed_domains(raw: &[u8]) -> Vec<String> {
     domains
 }
 
-/// None of a value that is too long to be read whole.
+/// Returns the addresses in a header value, or an empty list if the value is too long to parse in full.
 pub fn mailboxes(value: &[u8]) -> Vec<String> {
     if value.len() <= MAX_VALUE { leading_mailboxes(value) } else { Vec::new() }
 }
@@ -45,7 +46,7 @@ fn leading_mailboxes(value: &[u8]) -> Vec<String> {
     list.filter_map(|mailbox| mailbox.address()).map(String::from).collect()
 }
 
-/// In seconds since 1970.
+/// Parses a Date header into seconds since 1970.
 pub fn date(value: &[u8]) -> Option<i64> {
     MessageStream::new(value).parse_date().as_datetime().filter(|date| date.is_valid()).map(|date| date.to_timestamp())
 }

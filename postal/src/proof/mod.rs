@@ -27,10 +27,10 @@ use crate::address::{Address, normalize_domain};
 use crate::dns::Resolver;
 use crate::smtp::Transaction;
 
-/// SPF, DKIM and DMARC are looked up side by side, so this bounds the whole check.
+/// SPF, DKIM and DMARC are checked concurrently, so this timeout bounds the whole check.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
-/// The default is an unproven mail.
+/// The result of authenticating a mail's sender. The default value stands for an unproven mail.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Proof {
@@ -40,20 +40,21 @@ pub struct Proof {
     pub proven: bool,
     /// The author's domain asks that such mail be refused, and no look-up failed.
     pub rejected: bool,
-    /// Unproven for now, because a look-up failed.
+    /// A DNS look-up failed, so the mail is unproven but might be proven on a retry.
     pub temporary_error: bool,
     /// SPF passed for MAIL FROM, so a bounce would reach the true sender.
     pub envelope_sender_verified: bool,
     /// Such as `spf=pass dkim=none dmarc=pass`.
     pub summary: String,
-    /// The author's domain vouches for the very server that handed the mail over.
+    /// SPF passed for an aligned domain, so the author's domain authorises the server that delivered the mail.
     pub spf_aligned: bool,
-    /// Whom a recent, complete and aligned signature names in To or Cc.
+    /// The To and Cc addresses that are covered by a recent, complete and aligned DKIM signature.
     pub signed_recipients: Vec<Address>,
 }
 
 impl Proof {
-    /// Whether the author's role counts at `recipient`. Anyone can resend a signed mail, so DKIM alone needs more.
+    /// Returns whether the author's role applies to this mail at `recipient`. Anyone can replay a signed mail, so
+    /// without aligned SPF the DKIM signature must cover the recipient.
     pub fn carries_role(&self, recipient: &Address) -> bool {
         let is_recipient =
             |signed: &Address| (signed.name(), signed.domain()) == (recipient.name(), recipient.domain());
@@ -61,7 +62,7 @@ impl Proof {
     }
 }
 
-/// In rising order of weight, when several checks of one kind are summed up.
+/// The result of a check. When several checks are combined, the variant that is declared last wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Verdict {
     #[default]
@@ -77,12 +78,12 @@ impl Verdict {
     }
 }
 
-/// What one method says of one domain.
+/// The result of one authentication method for one domain.
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Check {
     verdict: Verdict,
     domain: String,
-    /// For DKIM: whom the signature can be trusted to address.
+    /// For DKIM, the recipients that the signature covers.
     recipients: Vec<Address>,
 }
 
@@ -92,12 +93,13 @@ impl Check {
     }
 }
 
-/// `raw` is the mail as the SMTP server gave it to its handler.
+/// Authenticates the sender of a mail received over SMTP. `raw` is the mail as the server passed it to its handler.
 pub async fn verify(resolver: &Resolver, t: &Transaction, raw: &[u8], trusted_mtas: &[TrustedMta]) -> Proof {
     verify_with(resolver, t, raw, trusted::report(trusted_mtas, t.peer, raw).as_ref()).await
 }
 
-/// For a mail in a mailbox, whose address is the recipient. Only `provider` has seen the connection that it came by.
+/// Authenticates the sender of a mail fetched from a mailbox, whose address is the recipient in `t`. Only `provider`
+/// saw the SMTP connection, so the provider's results are used.
 pub async fn verify_in_mailbox(resolver: &Resolver, t: &Transaction, raw: &[u8], provider: MailboxProvider) -> Proof {
     verify_with(resolver, t, raw, Some(&provider.report(t, raw))).await
 }
@@ -107,7 +109,7 @@ async fn verify_with(resolver: &Resolver, t: &Transaction, raw: &[u8], report: O
         let proof = verify_for(author.domain(), resolver, t, raw, report).await;
         return Proof { author: Some(author), ..proof };
     }
-    // Nobody is proven, but a second address in From must not be a way round the first one's `p=reject`.
+    // No author can be proven. Still check each domain, so that a second From address cannot bypass `p=reject`.
     let claimed = headers::claimed_domains(raw);
     let domains = claimed.iter().map(String::as_str).chain(claimed.is_empty().then_some(""));
     let proofs = join_all(domains.map(|domain| verify_for(domain, resolver, t, raw, report))).await;
@@ -119,13 +121,13 @@ async fn verify_with(resolver: &Resolver, t: &Transaction, raw: &[u8], report: O
     }
 }
 
-/// Whether the mail bears a valid DKIM signature of `domain`'s organisation, whoever its author is.
+/// Returns whether the mail has a valid DKIM signature from `domain`'s organisation, whoever its author is.
 pub async fn is_signed_by(resolver: &Resolver, raw: &[u8], domain: &str) -> bool {
     let checks = bounded(signatures::check(resolver, raw, domain)).await.unwrap_or_default();
     checks.iter().any(|check| check.verdict == Verdict::Pass)
 }
 
-/// Whether `domain` vouches for the mail.
+/// Runs SPF, DKIM and DMARC with `domain` as the author's domain.
 async fn verify_for(
     domain: &str,
     resolver: &Resolver,
@@ -135,7 +137,7 @@ async fn verify_for(
 ) -> Proof {
     let spf = async {
         match &report {
-            // The MTA's own address says nothing about whom it had the mail from.
+            // The peer is the trusted MTA and not the sender, so use the SPF result that the MTA reported.
             Some(report) => report.spf.clone().unwrap_or_default(),
             None => check_spf(resolver, t).await,
         }
@@ -171,7 +173,7 @@ async fn verify_for(
     }
 }
 
-/// For the null sender, the HELO name stands in (RFC 7208 §2.4).
+/// Checks SPF for MAIL FROM, or for the HELO name if the sender is null (RFC 7208 §2.4).
 async fn check_spf(resolver: &Resolver, t: &Transaction) -> Check {
     let (domain, sender) = t.mail_from.as_ref().map_or((t.helo.as_str(), ""), |from| (from.domain(), from.as_str()));
     let parameters = SpfParameters::new(t.peer, domain, &t.helo, "unknown", sender);
@@ -184,7 +186,8 @@ async fn check_spf(resolver: &Resolver, t: &Transaction) -> Check {
     Check::new(verdict, domain)
 }
 
-/// A stranger writes both the mail and the records, so neither a stall nor a parser's panic may lose the mail.
+/// Runs a check, and returns `None` if it times out or panics. A stranger controls both the mail and the DNS records,
+/// so neither a stall nor a parser's panic may lose the mail.
 fn bounded<T>(check: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
     tokio::time::timeout(TIME_LIMIT, AssertUnwindSafe(Box::pin(check)).catch_unwind()).map(|done| done.ok()?.ok())
 }

@@ -1,4 +1,4 @@
-//! The Authentication-Results of mailbox providers that write them in ways of their own.
+//! Reading the Authentication-Results headers of mailbox providers that write them in non-standard ways.
 
 use super::trusted::{RESULTS, Report, Results, id, read, value};
 use super::{Check, Verdict, headers};
@@ -13,9 +13,9 @@ const FASTMAIL_HEADERS: usize = 4;
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum MailboxProvider {
-    /// It writes one header, with no authserv-id or with `mx.microsoft.com`.
+    /// Microsoft writes one header, with no authserv-id or with `mx.microsoft.com`.
     Microsoft,
-    /// Its authserv-id is the name of whichever host took the mail.
+    /// Fastmail's authserv-id is the name of whichever host received the mail.
     Fastmail,
 }
 
@@ -28,7 +28,7 @@ impl MailboxProvider {
     }
 }
 
-/// Only the topmost header is Microsoft's; the sender could have written any other.
+/// Reads Microsoft's results from the topmost header only, since the sender could have written any other.
 fn microsoft(t: &Transaction, raw: &[u8]) -> Report {
     let is_its =
         |top: &Results| id(top) == "mx.microsoft.com" || ["spf", "dkim"].iter().any(|it| value(id(top), it).is_some());
@@ -46,7 +46,8 @@ fn microsoft(t: &Transaction, raw: &[u8]) -> Report {
     report
 }
 
-/// The topmost run of headers is Fastmail's, since it puts others of its own between them and the sender's.
+/// Reads Fastmail's results from the topmost block of consecutive Authentication-Results headers. Fastmail puts other
+/// headers between that block and any that the sender wrote.
 fn fastmail(raw: &[u8]) -> Report {
     let is_results = |(name, _): &(&[u8], _)| name.eq_ignore_ascii_case(RESULTS.as_bytes());
     let run = wire::fields(raw).skip_while(|field| !is_results(field)).take_while(is_results).count();

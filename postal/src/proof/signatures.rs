@@ -9,29 +9,30 @@ use crate::address::{Address, normalize_domain};
 use crate::dns::Resolver;
 use crate::wire;
 
-/// These bound the hashing and the look-ups that one mail can cause.
+/// These limits bound the hashing and the DNS look-ups that one mail can cause.
 const MAX_SIGNATURES: usize = 6;
 const MAX_SIGNED_HEADERS: usize = 200;
 pub(super) const MAX_HEADER_BYTES: usize = 512 << 10;
 const MAX_RECIPIENTS: usize = 100;
 
 const DAY: i64 = 24 * 3600;
-/// In seconds. A weekend's outage is forgiven, and so is a clock in the wrong time zone.
+/// The age in seconds at which a mail counts as recent. The range allows for a weekend's outage or a wrong time zone.
 pub(super) const RECENT_AGE: std::ops::RangeInclusive<i64> = -DAY..=3 * DAY;
 
-/// If one of these was added after signing, someone else has a say in the mail.
+/// Headers that must be signed if present. Adding any of them after signing could change the mail's meaning.
 const MUST_BE_SIGNED: [&str; 5] = ["Subject", "To", "Cc", "Reply-To", "Date"];
-/// Large providers leave these unsigned, so only a second one is a sign of tampering.
+/// Large providers leave these headers unsigned, so only a duplicate is a sign of tampering.
 const MUST_BE_SINGLE: [&str; 5] =
     ["Content-Type", "Content-Transfer-Encoding", "Message-ID", "In-Reply-To", "References"];
 
-/// Signatures of other organisations could prove nothing about `author_domain`, and cost no look-up.
+/// Verifies the signatures of `author_domain`'s organisation. Other signatures prove nothing about the author, so they
+/// are skipped without a DNS look-up.
 pub async fn check(resolver: &Resolver, raw: &[u8], author_domain: &str) -> Vec<Check> {
     let count = wire::values(raw, "DKIM-Signature").count();
     if count == 0 || wire::split(raw).0.len() > MAX_HEADER_BYTES {
         return Vec::new();
     }
-    // Each `l=` costs a pass over the body, so among too many signatures those that have it are passed over.
+    // Each `l=` tag costs a pass over the body. If there are too many signatures, skip those with that tag.
     let Some(mut message) = AuthenticatedMessage::parse_with_opts(raw, None, count > MAX_SIGNATURES) else {
         return Vec::new();
     };
@@ -52,7 +53,7 @@ pub async fn check(resolver: &Resolver, raw: &[u8], author_domain: &str) -> Vec<
     checks.collect()
 }
 
-/// SHA-1 no longer counts (RFC 8301).
+/// Returns whether the signature could prove the author. SHA-1 signatures are not accepted (RFC 8301).
 fn is_worth_checking(signature: &Signature, author_domain: &str) -> bool {
     signature.a != Algorithm::RsaSha1
         && signature.h.len() <= MAX_SIGNED_HEADERS
@@ -60,7 +61,7 @@ fn is_worth_checking(signature: &Signature, author_domain: &str) -> bool {
         && normalize_domain(&signature.d).is_some_and(|domain| dmarc::aligned(&domain, author_domain, false))
 }
 
-/// To and Cc, if the signature is recent and nothing that matters can have been added since.
+/// Returns the To and Cc addresses, if the mail is recent and nothing significant can have been added after signing.
 fn addressed(raw: &[u8], signature: &Signature) -> Option<Vec<Address>> {
     let count = |name: &str| wire::values(raw, name).count();
     let age = chrono::Utc::now().timestamp() - headers::date(wire::values(raw, "Date").next()?)?;

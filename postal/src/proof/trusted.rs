@@ -1,4 +1,4 @@
-//! Believing the Authentication-Results header (RFC 8601) of the operator's own MTA.
+//! Reading the Authentication-Results header (RFC 8601) of the operator's own, trusted MTA.
 
 use std::net::IpAddr;
 
@@ -15,10 +15,10 @@ const MAX_HEADER: usize = 16 << 10;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TrustedMta {
-    /// Where it connects from: one address, or a network such as `10.0.0.0/24`.
+    /// Where the MTA connects from: one address, or a network such as `10.0.0.0/24`.
     #[serde(deserialize_with = "address_or_network")]
     pub network: IpNet,
-    /// The name with which it begins its Authentication-Results.
+    /// The name at the start of the MTA's Authentication-Results headers.
     pub authserv_id: String,
 }
 
@@ -35,7 +35,7 @@ pub(super) struct Report {
     pub dmarc: Option<Check>,
 }
 
-/// Absent unless `peer` is trusted.
+/// Returns the results that the MTA reported, or `None` if `peer` is not a trusted MTA.
 pub(super) fn report(trusted: &[TrustedMta], peer: IpAddr, raw: &[u8]) -> Option<Report> {
     let mtas: Vec<_> = trusted.iter().filter(|mta| mta.network.contains(&peer.to_canonical())).collect();
     mtas.first()?;
@@ -51,7 +51,7 @@ pub(super) fn read(header: &[u8]) -> Results {
     if header.len() <= MAX_HEADER { clauses(&String::from_utf8_lossy(header).to_lowercase()) } else { Vec::new() }
 }
 
-/// Its first word, which names the server that wrote it.
+/// Returns the header's authserv-id, the first word, which names the server that wrote the header.
 pub(super) fn id(results: &Results) -> &str {
     results.first().and_then(|words| words.first()).map_or("", String::as_str)
 }
@@ -68,8 +68,9 @@ impl FromIterator<Results> for Report {
     }
 }
 
-/// How many of the topmost results are the MTA's; the sender could have written the others. Each of its filters may
-/// add one above its Received header, which follows ours. With none there, it puts a single one below.
+/// Returns how many of the topmost Authentication-Results headers the MTA wrote; the sender could have forged the rest.
+/// Each of the MTA's filters may add a header above the MTA's Received header, which is the second in the mail after
+/// ours. If there are none above, the MTA is assumed to have written a single header below.
 fn written_by_mta(raw: &[u8]) -> usize {
     let (mut received, mut results) = (0, 0);
     for (name, _) in wire::fields(raw) {
@@ -82,7 +83,7 @@ fn written_by_mta(raw: &[u8]) -> usize {
     1
 }
 
-/// The clause's verdict if it is about `method`, for the domain in the first of `properties` that it has.
+/// Parses a clause if it is about `method`. The domain comes from the first of `properties` that the clause has.
 fn result(words: &[String], method: &str, properties: &[&str]) -> Option<Check> {
     let verdict = match value(words.first()?, method)? {
         "pass" => Verdict::Pass,
@@ -98,7 +99,8 @@ pub(super) fn value<'a>(word: &'a str, name: &str) -> Option<&'a str> {
     word.strip_prefix(name)?.strip_prefix('=')
 }
 
-/// The words of each clause. Comments and quoted strings hold a stranger's text, so nothing in them separates.
+/// Splits a header into clauses of words. Separators in comments and quoted strings are ignored, because the sender
+/// controls that text.
 pub(super) fn clauses(header: &str) -> Vec<Vec<String>> {
     let (mut clauses, mut words, mut word) = (Vec::new(), Vec::new(), String::new());
     let (mut comment_depth, mut quoted) = (0, false);

@@ -1,4 +1,4 @@
-//! Sharing connections and memory. When either runs out, the slow and the greedy give way to a newcomer.
+//! Admission control for connections and memory. When either runs out, stalled or greedy connections are evicted.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -10,7 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-/// Memory is handed out in blocks. Each connection has its first for free, so a short mail never waits.
+/// Memory is reserved in blocks of this size. A connection's first block is free, so a short mail never waits.
 const BLOCK: usize = 64 << 10;
 /// The shared memory holds this many mails of the largest size.
 const LARGEST_MAILS: usize = 4;
@@ -48,7 +48,7 @@ impl Occupant {
 }
 
 impl Table {
-    /// Sends away the connection that ranks highest, if any has a rank.
+    /// Evicts the connection with the highest `rank` that is not committing. Returns false if none has a rank.
     fn evict<R: Ord>(&mut self, rank: impl Fn(u64, &Occupant) -> Option<R>) -> bool {
         let movable = self.seats.iter().filter(|(_, seat)| !seat.committing);
         let chosen = movable.filter_map(|(id, seat)| Some((rank(*id, seat)?, *id))).max();
@@ -68,7 +68,7 @@ impl Admission {
         })
     }
 
-    /// A seat for a new connection. `leave` is cancelled if it must later give the seat up.
+    /// Admits a connection, or returns `None` if there is no room. `leave` is cancelled if the connection is evicted.
     pub fn admit(self: &Arc<Self>, client: IpAddr, leave: CancellationToken, now: Instant) -> Option<Seat> {
         let mut table = self.table();
         let held = table.seats.values().filter(|seat| seat.client == client).count();
@@ -104,7 +104,7 @@ pub struct Seat {
 }
 
 impl Seat {
-    /// Whether this connection may hold a mail of `size` bytes.
+    /// Reserves memory for a mail of `size` bytes. Returns false if there is not enough.
     pub async fn reserve(&mut self, size: usize) -> bool {
         while self.memory.len() < size / BLOCK {
             let Some(block) = self.next_block().await else { return false };
@@ -119,7 +119,7 @@ impl Seat {
         if let Ok(block) = memory.clone().try_acquire_owned() {
             return Some(block);
         }
-        // Memory that comes back may go to others first, so the question is asked again.
+        // Another connection may get the freed memory first, so check again after each timeout.
         while self.make_room() {
             if let Ok(block) = tokio::time::timeout(MEMORY_WAIT, memory.clone().acquire_owned()).await {
                 return block.ok();
@@ -128,7 +128,7 @@ impl Seat {
         None
     }
 
-    /// Whether memory is on its way back, if need be from a connection that is sent away for it.
+    /// Returns whether memory will soon be free, and evicts another connection if that is necessary.
     fn make_room(&self) -> bool {
         let (mut table, now) = (self.admission.table(), Instant::now());
         let arriving: usize = table.seats.values().filter(|seat| !seat.committing).map(|seat| seat.blocks).sum();
@@ -140,12 +140,12 @@ impl Seat {
                 }))
     }
 
-    /// From here until [`Self::release`], the connection keeps its seat.
+    /// Protects the connection from eviction until [`Self::release`] is called.
     pub fn begin_commit(&self) {
         self.update(|seat| seat.committing = true);
     }
 
-    /// Gives the mail's memory back. Only an accepted mail is progress.
+    /// Frees the mail's memory. Only an accepted mail resets the stall timer.
     pub fn release(&mut self, accepted: bool) {
         self.memory = Vec::new();
         self.update(|seat| {

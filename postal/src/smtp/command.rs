@@ -21,11 +21,11 @@ pub enum Command {
     Verify,
     Help,
     Quit,
-    /// A web page can make a browser post commands to a port on loopback.
+    /// An HTTP request. These are detected because a web page can make a browser post SMTP commands to a loopback port.
     Http,
 }
 
-/// `hostname` completes a bare `<postmaster>`.
+/// Parses one command line. `hostname` is the domain given to a bare `<postmaster>`.
 pub fn parse(line: &[u8], hostname: &str) -> Result<Command, Reply> {
     let line = str::from_utf8(line).map_err(|_| Reply::new(500, "5.5.2", "Commands must be ASCII or UTF-8"))?.trim();
     let (verb, rest) = line.split_once([' ', '\t']).map_or((line, ""), |(verb, rest)| (verb, rest.trim_start()));
@@ -48,7 +48,7 @@ pub fn parse(line: &[u8], hostname: &str) -> Result<Command, Reply> {
     }
 }
 
-/// Real clients give all kinds of names, so an odd one is only made safe for the Received header.
+/// Parses HELO or EHLO. Real clients send all kinds of names, so an odd name is only sanitised for the Received header.
 fn hello(rest: &str, extended: bool) -> Result<Command, Reply> {
     let name = rest.split_whitespace().next().ok_or_else(|| syntax("EHLO hostname"))?;
     let safe = |c: char| if c.is_ascii_alphanumeric() || ".-_:[]".contains(c) { c } else { '?' };
@@ -82,7 +82,7 @@ fn recipient(rest: &str, hostname: &str) -> Result<Command, Reply> {
     to.parse().map(Command::Recipient).map_err(|_| Reply::new(501, "5.1.3", "Bad recipient address"))
 }
 
-/// The address and what follows it. Stray spaces and missing brackets are forgiven, as other servers do.
+/// Splits the address from the parameters after it. Like other servers, we tolerate stray spaces and missing brackets.
 fn path<'a>(rest: &'a str, keyword: &str) -> Option<(&'a str, &'a str)> {
     let (_, rest) = rest.split_once(':').filter(|(word, _)| word.trim().eq_ignore_ascii_case(keyword))?;
     let (path, parameters) = match rest.trim_start() {

@@ -1,4 +1,4 @@
-//! One connection's bytes. Every wait on the client has a deadline and can be called off.
+//! Buffered I/O for one connection. Every wait for the client has a timeout and can be cancelled.
 
 use std::io;
 use std::time::Duration;
@@ -58,7 +58,7 @@ impl Connection {
         self.unsent.extend_from_slice(format!("{line}\r\n").as_bytes());
     }
 
-    /// Up to [`MAX_LINE`] bytes. They end in LF unless the line is longer.
+    /// Reads a line of up to [`MAX_LINE`] bytes. The result ends in LF unless the line is longer than that.
     pub async fn line(&mut self) -> Result<Vec<u8>, End> {
         if !self.stream.buffer().contains(&b'\n') {
             self.flush().await?;
@@ -68,7 +68,7 @@ impl Connection {
         if line.ends_with(b"\n") || line.len() == MAX_LINE { Ok(line) } else { Err(End::Gone) }
     }
 
-    /// Whatever has arrived. It stays until [`Self::consume`] is called.
+    /// Waits for input and returns what is buffered. The bytes stay in the buffer until [`Self::consume`] is called.
     pub async fn chunk(&mut self) -> Result<&[u8], End> {
         self.flush().await?;
         match self.patience.wait(self.stream.fill_buf()).await? {
@@ -85,7 +85,7 @@ impl Connection {
         if self.unsent.is_empty() { Ok(()) } else { self.patience.wait(send(&mut self.stream, &mut self.unsent)).await }
     }
 
-    /// Drops what was sent ahead of the handshake, which anyone on the path could have added (RFC 3207 §6).
+    /// Starts TLS. Input buffered before the handshake is dropped, as an attacker could have injected it (RFC 3207 §6).
     pub async fn into_tls(self, acceptor: &TlsAcceptor) -> Option<Self> {
         let stream = self.patience.wait(acceptor.accept(self.stream.into_inner())).await.ok()?;
         Some(Self::new(stream, self.patience.idle, self.patience.leave))
@@ -100,7 +100,7 @@ impl Connection {
         let farewell = async {
             send(&mut self.stream, &mut self.unsent).await?;
             self.stream.shutdown().await?;
-            // Closing on unread input resets the connection, and the client might never see why.
+            // Drain the input. Closing with unread input resets the connection, and the client might miss our reply.
             while matches!(end, End::Dismissed(_))
                 && let length @ 1.. = timeout(LINGER, self.stream.fill_buf()).await??.len()
             {
@@ -112,7 +112,7 @@ impl Connection {
     }
 }
 
-/// If cancelled, `unsent` holds exactly what is left.
+/// Writes out `unsent`. This is cancel-safe: `unsent` always holds exactly the bytes that are not yet written.
 async fn send(stream: &mut (impl AsyncWrite + Unpin), unsent: &mut Vec<u8>) -> io::Result<()> {
     while !unsent.is_empty() {
         match stream.write(unsent).await? {

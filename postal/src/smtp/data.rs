@@ -1,6 +1,6 @@
 //! Finding the end of DATA and undoing dot-stuffing (RFC 5321 §4.5.2), in chunks of any size.
 
-/// Only CRLF.CRLF ends a mail: a server that takes a bare LF lets a second mail be smuggled in the first.
+/// The state of the DATA decoder. Only CRLF.CRLF ends a mail, because accepting a bare LF would allow SMTP smuggling.
 #[derive(Clone, Copy, Default)]
 pub enum Decoder {
     #[default]
@@ -14,7 +14,7 @@ pub enum Decoder {
 }
 
 impl Decoder {
-    /// Appends the content of `input` to `mail`. If the mail ends in it, returns how many bytes were its own.
+    /// Decodes `input` and appends it to `mail`. If the mail ends within `input`, returns the number of bytes consumed.
     pub fn feed(&mut self, input: &[u8], mail: &mut Vec<u8>) -> Option<usize> {
         use Decoder::*;
         let mut rest = input;
@@ -57,7 +57,7 @@ mod tests {
 
     use super::*;
 
-    /// The mail, and how many bytes it took.
+    /// Returns the decoded mail and the number of input bytes consumed.
     fn decode(input: &str, chunk_size: usize) -> Option<(String, usize)> {
         let (mut decoder, mut mail) = (Decoder::default(), Vec::new());
         let mut chunks = input.as_bytes().chunks(chunk_size).enumerate();

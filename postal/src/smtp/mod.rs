@@ -34,13 +34,13 @@ impl Reply {
         Self { code, status, text: text.into() }
     }
 
-    /// For a fault of ours, whose detail belongs in the log.
+    /// Returns the generic 451 reply for a local error. The caller should log the details.
     pub fn try_later() -> Self {
         Self::new(451, "4.3.0", "Local error, try again later")
     }
 }
 
-/// One line of printable ASCII, whatever the text holds.
+/// Formats the reply as one line of printable ASCII, whatever the text holds.
 impl fmt::Display for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let printable = |c: char| if c == ' ' || c.is_ascii_graphic() { c } else { '?' };
@@ -56,13 +56,13 @@ pub struct Transaction {
     pub tls: bool,
     /// Absent for the null sender.
     pub mail_from: Option<Address>,
-    /// Those accepted so far, each once.
+    /// The recipients accepted so far, without duplicates.
     pub recipients: Vec<Address>,
 }
 
 pub trait Handler: Send + Sync + 'static {
     fn recipient(&self, t: &Transaction, to: &Address) -> impl Future<Output = Result<(), Reply>> + Send;
 
-    /// Keeps the mail and returns its queue id. `raw` starts with our Received header. Never cancelled.
+    /// Stores the mail and returns its queue id. `raw` starts with our Received header. The future is never cancelled.
     fn message(&self, t: Transaction, raw: Vec<u8>) -> impl Future<Output = Result<String, Reply>> + Send;
 }

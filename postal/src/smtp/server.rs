@@ -25,14 +25,14 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 pub struct Server {
     pub settings: Settings,
     pub hostname: String,
-    /// Without it, STARTTLS is not offered.
+    /// STARTTLS is offered only if this is set.
     pub tls: Option<TlsAcceptor>,
-    /// Whether the limits on one address apply. Limits on size and totals always do.
+    /// Whether the per-IP limits apply. The size limit and the overall limits always apply.
     pub rate_limits: bool,
 }
 
 impl Server {
-    /// Runs until `stop`. A mail that is being committed then gets its answer, and every client 421.
+    /// Serves until `stop` is cancelled. Mail that is being committed still gets its reply, then every client gets 421.
     pub async fn serve(self, listener: TcpListener, handler: Arc<impl Handler>, stop: CancellationToken) {
         let (service, admission) = self.prepare(handler);
         let sessions = TaskTracker::new();
@@ -73,7 +73,7 @@ impl Server {
     fn prepare<H>(self, handler: Arc<H>) -> (Arc<Service<H>>, Arc<Admission>) {
         let Self { settings, hostname, tls, rate_limits } = self;
         let per_client = if rate_limits { settings.max_connections_per_ip } else { usize::MAX };
-        // The other half is for the store and the way out, without which no mail could be taken.
+        // Leave half of the file descriptors for the store and for outgoing connections, or no mail could be accepted.
         let half_the_files = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |files| files as usize / 2);
         let admission =
             Admission::new(settings.max_connections.min(half_the_files), per_client, settings.max_message_size);

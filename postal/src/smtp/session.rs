@@ -16,12 +16,12 @@ use crate::address::Address;
 use crate::rate::Limiter;
 use crate::{net, wire};
 
-/// Malformed commands, and commands of any kind beyond a mail's recipients, since the last accepted mail.
+/// The limits on malformed commands, and on all commands (plus `max_recipients`), since the last accepted mail.
 const MAX_MISTAKES: usize = 20;
 const MAX_COMMANDS: usize = 2000;
 /// More Received headers than this mean a loop (RFC 5321 §6.3).
 const MAX_HOPS: usize = 100;
-/// A client only listens once it has sent the whole mail, so this much of a refused one is read and dropped.
+/// How much of a refused mail is read and discarded. A client reads our reply only after sending the whole mail.
 const MAX_DISCARDED: usize = 128 << 20;
 
 /// What all sessions share.
@@ -72,7 +72,7 @@ impl<H: Handler> Session<H> {
             }
             (self.tls, self.helo, self.transaction) = (true, None, None);
         };
-        // The client may reconnect as soon as it has our last word.
+        // Free the connection slot first, because the client may reconnect as soon as it has our last reply.
         drop(self);
         connection.close(end).await;
     }
@@ -109,7 +109,7 @@ impl<H: Handler> Session<H> {
         }
     }
 
-    /// Answers malformed lines itself.
+    /// Returns the next valid command, and replies to any malformed lines before it.
     async fn next_command(&mut self, connection: &mut Connection) -> Result<Command, End> {
         let mut inside_long_line = false;
         loop {
@@ -221,7 +221,7 @@ impl<H: Handler> Session<H> {
         if ended { Ok(Err(refusal)) } else { Err(End::Dismissed(refusal)) }
     }
 
-    /// RFC 5321 §4.4, with the protocol names of RFC 3848. It names no recipient, who might be a Bcc.
+    /// Builds the Received header (RFC 5321 §4.4, RFC 3848). Recipients are left out, because one might be a Bcc.
     fn received_header(&self, Transaction { helo, peer, .. }: &Transaction) -> String {
         let protocol = match (self.extended, self.tls) {
             (_, true) => "ESMTPS",
@@ -238,7 +238,7 @@ impl<H: Handler> Session<H> {
     }
 }
 
-/// Whether the mail ended in this chunk.
+/// Reads and decodes one chunk into `raw`. Returns whether the mail ended in this chunk.
 async fn read_chunk(connection: &mut Connection, decoder: &mut Decoder, raw: &mut Vec<u8>) -> Result<bool, End> {
     let chunk = connection.chunk().await?;
     let (end, length) = (decoder.feed(chunk, raw), chunk.len());
@@ -250,7 +250,7 @@ fn out_of_order(text: &str) -> Reply {
     Reply::new(503, "5.5.1", text)
 }
 
-/// A handler's panic costs one mail a retry, and nothing more.
+/// Turns a panic in the handler into a 451 reply, so that the client retries and the session continues.
 async fn contained<T>(work: impl Future<Output = Result<T, Reply>>) -> Result<T, Reply> {
     AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| {
         tracing::error!("the SMTP handler panicked");

@@ -21,7 +21,7 @@ pub struct Settings {
     pub max_connections: usize,
     #[serde(deserialize_with = "positive")]
     pub max_connections_per_ip: usize,
-    /// From one address.
+    /// The rate limit for one client IP address.
     #[serde(deserialize_with = "positive")]
     pub mails_per_minute: u32,
     #[serde(with = "humantime_serde")]
@@ -48,7 +48,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The operator's certificate and key, if given. Relative paths start at `workspace`.
+    /// Returns the paths of the operator's certificate and key, if configured. Relative paths start at `workspace`.
     pub fn tls_files(&self, workspace: &Path) -> io::Result<Option<(PathBuf, PathBuf)>> {
         match (&self.tls_cert, &self.tls_key) {
             (Some(certificate), Some(key)) => Ok(Some((workspace.join(certificate), workspace.join(key)))),
@@ -58,7 +58,7 @@ impl Settings {
     }
 }
 
-/// Elsewhere 0 often means "no limit"; here it would refuse all mail.
+/// Rejects 0. Other programs often read 0 as "no limit", but here it would refuse all mail.
 fn positive<'de, D: Deserializer<'de>, T: TryFrom<u32>>(deserializer: D) -> Result<T, D::Error> {
     let number = Some(u32::deserialize(deserializer)?).filter(|number| *number > 0);
     number.and_then(|number| number.try_into().ok()).ok_or_else(|| D::Error::custom("must be at least 1"))

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use crate::dns::Resolver;
 
-/// Every list holds this one, so that it can be tested.
+/// The test address that every block list contains.
 const ALWAYS_LISTED: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 
 pub async fn lists(resolver: &Resolver, zone: &str, peer: IpAddr) -> Result<bool, String> {
@@ -27,7 +27,8 @@ pub async fn check(resolver: &Resolver, zone: &str) -> Result<(), String> {
     works.then_some(()).ok_or_else(|| format!("the block list {zone} lacks the test entry that every list has"))
 }
 
-/// Spamhaus refuses a query with 127.255.255.x, and others with 127.0.0.1 or 127.0.0.255. A lapsed domain says anything.
+/// Returns whether a DNS answer is a real listing. Spamhaus refuses a query with 127.255.255.x, and other lists with
+/// 127.0.0.1 or 127.0.0.255. A list whose domain has lapsed may return any address.
 fn is_listing(answer: &IpAddr) -> bool {
     matches!(answer, IpAddr::V4(ip) if matches!(ip.octets(), [127, 0..=254, _, 2..=254]))
 }

@@ -2,7 +2,7 @@
 
 use crate::wire;
 
-/// A relay's verdict. It is part of the mail, so the relay's signature covers it as it does the sender proof.
+/// The header for a relay's verdict. It is part of the mail, so the relay's signature covers it like the sender proof.
 const OURS: &str = "X-Protege-Spam";
 /// Microsoft moves mail to Junk from this spam confidence level on.
 const JUNK_LEVEL: u8 = 5;
@@ -23,16 +23,16 @@ const VERDICTS: [(&str, &str, Test); 9] = [
     }),
 ];
 
-/// Why a filter has taken it for spam, if one has.
+/// Returns a reason if some filter's header marks the mail as spam.
 pub fn marked(raw: &[u8]) -> Option<String> {
     let values = |name| wire::values(raw, name).map(|value| String::from_utf8_lossy(value).trim().to_owned());
-    // The sender may have written this one too, so none of its words are repeated.
+    // The sender may have forged this header too, so its text is not included in the reason.
     let by_relay = values(OURS).next().map(|_| "the relay's filter says so".into());
     let verdict = VERDICTS.iter().find(|(name, _, is_spam)| values(name).any(|value| is_spam(&value.to_lowercase())));
     by_relay.or(verdict.map(|(name, filter, _)| format!("{filter} says so in {name}")))
 }
 
-/// The mail with a verdict of our own on top.
+/// Returns the mail with our own spam verdict as its first header.
 pub fn stamp(raw: &[u8], reason: &str) -> Vec<u8> {
     [format!("{OURS}: {}\r\n", reason.replace(char::is_control, " ")).as_bytes(), raw].concat()
 }

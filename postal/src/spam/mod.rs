@@ -18,15 +18,15 @@ use crate::address::Address;
 use crate::dns::Resolver;
 use crate::wire;
 
-/// After a failure, so that each mail does not wait for a filter that hangs.
+/// How long Rspamd is skipped after a failure, so that a hanging filter does not delay every mail.
 const REST: Duration = Duration::from_secs(30);
 
-/// `[spam]`, and what is known of the services that it names.
+/// The `[spam]` table, with the clients and the state of the services that it configures.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Filter {
-    /// Its controller, which both judges and learns.
+    /// The URL of Rspamd's controller, which handles both scanning and learning.
     rspamd: Option<Url>,
     password_env: Option<String>,
     blocklists: Vec<Zone>,
@@ -42,7 +42,7 @@ pub struct Filter {
 struct Zone(#[serde(deserialize_with = "crate::settings::domain")] String);
 
 impl Filter {
-    /// Why it is spam. A service that fails has no opinion, so mail flows without it.
+    /// Returns a reason if the mail is spam. A service that fails is ignored, so that mail keeps flowing.
     pub async fn judge(
         &self,
         dns: &[SocketAddr],
@@ -61,7 +61,7 @@ impl Filter {
         self.unless_resting(self.ask_rspamd(peer, mail_from, raw)).await
     }
 
-    /// Why a mail that `user` has submitted is not to leave: Rspamd would reject it outright.
+    /// Returns a reason to refuse a mail that `user` submitted, if Rspamd would reject the mail outright.
     pub async fn judge_outbound(&self, user: &str, from: &Address, raw: &[u8]) -> Option<String> {
         self.unless_resting(self.ask_rspamd_for_user(user, from, raw)).await
     }
@@ -75,7 +75,7 @@ impl Filter {
         })
     }
 
-    /// Asks each service now. Gives a sentence for each that does not work.
+    /// Probes each service, and returns a message for each service that does not work.
     pub async fn problems(&self, dns: &[SocketAddr]) -> Vec<String> {
         let lists = self
             .resolver(dns)
@@ -92,7 +92,7 @@ impl Filter {
     }
 }
 
-/// The address that the mail came from, if our own server or our relay has written its topmost Received field.
+/// Returns the client IP address from the topmost Received header, if our own server or our relay wrote that header.
 pub fn peer(raw: &[u8]) -> Option<IpAddr> {
     let received = String::from_utf8_lossy(wire::values(raw, "Received").next()?);
     let (_, literal) = received.lines().next()?.trim_end().strip_suffix("])")?.rsplit_once("([")?;

@@ -9,18 +9,18 @@ use serde_json::Value;
 use super::Filter;
 use crate::address::Address;
 
-/// The sender waits for its `250` meanwhile.
+/// The request timeout. The SMTP client is waiting for its `250` during this time.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// Spam is small, and each mail is copied to be sent.
+/// Larger mail is not scanned, because spam is small and each scan copies the mail.
 const LARGEST_MAIL: usize = 10 << 20;
 
-/// `greylist` and `soft reject` ask for a delay, and are no verdict.
+/// Returns whether an Rspamd action marks spam. `greylist` and `soft reject` only ask for a delay, so they do not.
 pub fn means_spam(action: &str) -> bool {
     ["reject", "add header", "rewrite subject", "quarantine", "discard"].contains(&action)
 }
 
 impl Filter {
-    /// False if there is no Rspamd to teach.
+    /// Trains Rspamd on a mail. Returns false if Rspamd is not configured.
     pub async fn teach(&self, raw: Vec<u8>, is_spam: bool) -> Result<bool, String> {
         let Some(request) = self.request(if is_spam { "learnspam" } else { "learnham" })? else { return Ok(false) };
         match answer(request.body(raw)).await {
@@ -39,7 +39,7 @@ impl Filter {
         self.check([("IP", peer.map(|ip| ip.to_string())), ("From", sender)], raw, means_spam).await
     }
 
-    /// With a user's name, Rspamd does not hold the lack of SPF and DKIM against a mail that has yet to leave.
+    /// Scans outgoing mail. Given a user name, Rspamd does not penalise the mail for having no SPF or DKIM yet.
     pub(super) async fn ask_rspamd_for_user(
         &self,
         user: &str,
@@ -74,7 +74,7 @@ impl Filter {
         let client = match self.client.get() {
             Some(client) => client,
             None => {
-                // A proxy or a redirect would take mail to another host.
+                // Proxies and redirects are disabled, because either would send the mail to another host.
                 let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
                 let builder = if url.scheme() == "https" { builder } else { builder.tls_certs_only([]) };
                 let new = builder.timeout(PATIENCE).build().map_err(|error| format!("Rspamd: {error}"))?;
