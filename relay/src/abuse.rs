@@ -1,4 +1,4 @@
-//! Pauses an account whose mail bounces, draws complaints or is spam, and says so to the operator and the customer.
+//! Pauses an account whose mail bounces, draws complaints or is spam, and notifies the operator and the customer.
 
 use std::sync::Arc;
 
@@ -16,7 +16,8 @@ use crate::store::accounts::{self, Account, State};
 use crate::store::engine::run;
 use crate::store::trail::{self, Count, DAY, Step};
 
-/// An account that sends much is allowed more than the settings say: up to these shares of its cold and of its sent mail.
+/// An account is paused only if bounces also reach this share of its cold mail, or complaints this share of its sent
+/// mail. A high-volume account can therefore exceed the configured counts.
 const BOUNCE_RATE: f64 = 0.1;
 const COMPLAINT_RATE: f64 = 0.003;
 
@@ -26,7 +27,7 @@ pub async fn judge(relay: &Arc<Relay>, name: &str) -> Result<()> {
     let Some(account) = account.filter(|it| it.state == State::Active && relay.config.limits.enabled) else {
         return Ok(());
     };
-    // What came before the operator last resumed it has been forgiven.
+    // Events from before the operator last resumed the account do not count.
     let (since, only, days) =
         ((now() - DAY).max(account.since.map_or(0, |it| it.timestamp_millis())), Some(name.to_owned()), 2);
     let (strikes, usage) =
@@ -75,7 +76,7 @@ async fn pause(relay: &Arc<Relay>, Account { name, contact, .. }: Account, reaso
     );
     let for_customer =
         "Stop what has caused this, and then answer this mail to ask the relay's operator to resume the account.";
-    // Without a contact, the customer is reached through the persona that has logged in last.
+    // Without a contact address, the notice goes to the account's persona that logged in last.
     let holdings = run!(read engine, accounts::holdings(only))?;
     let customer = contact.or_else(|| format!("{}@{}", holdings.first()?.key, config.mail_domain).parse().ok());
     let notices = config

@@ -31,7 +31,7 @@ use yasna::BERReader;
 const STATE_FILE: &str = "acme.json";
 const ORDER_WITHIN: Duration = Duration::from_secs(300);
 const POLLING: RetryPolicy = RetryPolicy::new().backoff(1.5).timeout(Duration::from_secs(120));
-/// A timer does not count the time for which the host was suspended.
+/// Sleeps are capped, because a timer does not count the time during which the host is suspended.
 const LONGEST_SLEEP: Duration = Duration::from_secs(6 * 3600);
 
 /// The answer to each challenge, by its token.
@@ -41,10 +41,10 @@ type Proofs = Arc<Mutex<HashMap<String, String>>>;
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// Also accepts the authority's terms of service.
+    /// Enabling ACME also accepts the authority's terms of service.
     pub enabled: bool,
     pub directory: String,
-    /// Open only while a challenge is answered. By default, port 80 at the address of `http.listen`.
+    /// Where to listen while answering a challenge. The default is port 80 at the IP address of `http.listen`.
     pub listen: Option<SocketAddr>,
     /// For a private authority: the PEM certificate that its own HTTPS is checked against.
     pub root_cert: Option<PathBuf>,
@@ -70,12 +70,12 @@ pub struct Renewal {
 struct State {
     directory: String,
     account: serde_json::Value,
-    /// The names and the chain last issued, to tell them from a self-signed pair or one for an earlier name.
+    /// The names and the chain last issued. They let us detect a self-signed certificate, or one for an earlier name.
     issued: Option<(String, String)>,
 }
 
 impl Renewal {
-    /// Never returns. Until an order succeeds, the certificate that is there keeps serving.
+    /// Renews the certificate when due, and never returns. The old certificate is used until an order succeeds.
     pub async fn run(self) {
         let mut failures = 0;
         loop {
@@ -92,7 +92,7 @@ impl Renewal {
                         failures += 1;
                     }
                 }
-                // Let's Encrypt allows five failed validations an hour, and one is to be left for when the cause is mended.
+                // Let's Encrypt allows five failed validations an hour. Keep one spare for when the cause is fixed.
                 let least = if failures > 1 { self.retry.first_delay.saturating_mul(40) } else { Duration::ZERO };
                 pause = self.retry.delay(failures).max(least);
             }
@@ -100,7 +100,7 @@ impl Renewal {
         }
     }
 
-    /// Renewal is due when a third of the certificate's life is left, however long the authority makes it.
+    /// Returns the time until a third of the certificate's lifetime is left, or `None` if renewal is due now.
     fn time_to_renewal(&self) -> Option<Duration> {
         let (names, chain) = self.state()?.issued?;
         let serving = files::read_text(&self.certs.join(CERTIFICATE_FILE)).ok()?;
@@ -109,7 +109,7 @@ impl Renewal {
         Some(Duration::from_secs(seconds.try_into().ok()?))
     }
 
-    /// The key stays, so a renewal replaces one file and no crash can leave a pair that does not match.
+    /// Orders a certificate for the existing key. Only one file is replaced, so a crash cannot leave a mismatched pair.
     async fn renew(&self) -> Result<()> {
         let key = KeyPair::from_pem(&files::read_text(&self.certs.join(KEY_FILE))?).context(KEY_FILE)?;
         let mut request = CertificateParams::new(self.names.clone())?;
@@ -143,7 +143,7 @@ impl Renewal {
         Ok((account, state))
     }
 
-    /// By the HTTP challenge (RFC 8555 §8.3), unless the authority still remembers the last one.
+    /// Answers the HTTP challenge (RFC 8555 §8.3) for each name that the authority has not already authorised.
     async fn prove_control(&self, order: &mut Order) -> Result<()> {
         let (mut authorizations, mut answering, proofs) = (order.authorizations(), None, Proofs::default());
         while let Some(mut authorization) = authorizations.next().await.transpose()? {
@@ -176,7 +176,7 @@ impl Renewal {
     async fn answer(&self, proofs: Proofs) -> Result<AbortOnDropHandle<std::io::Result<()>>> {
         let listener = TcpListener::bind(self.listen).await;
         let listener = listener.with_context(|| format!("cannot listen on {}; set `acme.listen`", self.listen))?;
-        // A connection that was kept open would answer the next order's challenge from these proofs.
+        // Close each connection, or a kept-alive one would answer the next order's challenge from these old proofs.
         let prove = async move |Path(token): Path<String>| {
             ([("connection", "close")], proofs.lock().get(&token).cloned().ok_or(StatusCode::NOT_FOUND))
         };
@@ -194,7 +194,7 @@ impl Renewal {
     }
 }
 
-/// The first certificate's first and last second (RFC 5280 §4.1).
+/// Returns the start and end of the first certificate's validity, in seconds since 1970 (RFC 5280 §4.1).
 pub fn validity(chain: &str) -> Option<(i64, i64)> {
     let fields = |der: &[u8]| yasna::parse_der(der, |it| it.collect_sequence_of(|field| field.read_der())).ok();
     let time = |reader: BERReader| match reader.lookahead_tag()? {

@@ -1,6 +1,6 @@
 //! What an operator can see and change about accounts and domains, whether or not the relay runs.
 //!
-//! An error that is a [`Refusal`] is the request's fault, and any other the relay's.
+//! A [`Refusal`] error means that the request was at fault. Any other error is a failure of the relay.
 
 mod access;
 mod accounts;
@@ -46,13 +46,13 @@ impl Admin {
         Ok(Arc::new(Self { config, engine, resolver, workspace: workspace.into() }))
     }
 
-    /// Wakes the queue on every node, and has gateways ask again for what they were refused.
+    /// Notifies every node of a change. The nodes wake their queues and make gateways retry what they were refused.
     pub(crate) async fn announce(&self) -> Result<()> {
         std::fs::write(operator::wake_file(&self.workspace), "\n").context("cannot tell the running relay")?;
         Ok(self.engine.announce_order().await?)
     }
 
-    /// A sentence for each account that may not send, and for each address that receivers will doubt.
+    /// Returns a message for each account that may not send, and for each sending address with wrong reverse DNS.
     pub async fn problems(&self) -> Result<Vec<String>> {
         let accounts = run!(read self.engine, store::accounts::list())?;
         let stopped = accounts.iter().filter_map(|account| Some(format!("{}: {}", account.name, account.stoppage()?)));
@@ -60,7 +60,7 @@ impl Admin {
         Ok(stopped.chain(reverse.iter().filter_map(Advice::fault)).collect())
     }
 
-    /// Forgets what is too old to matter.
+    /// Deletes expired rows.
     pub(crate) async fn sweep(&self) -> Result<()> {
         run!(write self.engine, store::accounts::sweep())?;
         run!(write self.engine, store::copies::sweep())?;

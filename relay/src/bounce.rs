@@ -21,7 +21,7 @@ pub const EXPIRED: Reason = ("4.4.7", "The recipient did not collect the message
 pub const GONE: Reason = ("5.1.1", "The address no longer exists.");
 pub const REFUSED: Reason = ("5.0.0", "The recipient refused the message.");
 
-/// Drops a letter. Its bounce quotes nothing, since the relay cannot read it.
+/// Drops a letter and queues its bounce, if any. The bounce quotes nothing, since the relay cannot read the letter.
 pub async fn give_up(relay: &Relay, label: &Label, reason: Reason<'_>) -> Result<()> {
     let bounce = label.bounce.as_ref().map(|path| OwnMail {
         recipient: path.sender.clone(),
@@ -41,7 +41,7 @@ pub async fn give_up(relay: &Relay, label: &Label, reason: Reason<'_>) -> Result
     Ok(())
 }
 
-/// `headers` are those of the original, if known.
+/// Builds a bounce. `headers` are the original mail's headers, or empty if they are unknown.
 pub fn compose(
     config: &Config,
     to: &Address,
@@ -54,7 +54,7 @@ pub fn compose(
     let (date, arrived) = (date.to_rfc2822(), arrived.to_rfc2822());
     let (mut explained, mut reported) = (String::new(), String::new());
     for (recipient, (status, reason)) in failed {
-        // It may be another server's words.
+        // Sanitise the reason, because it may be text from another server.
         let reason: String =
             reason.chars().take(MAX_REASON).map(|c| if c.is_ascii_graphic() { c } else { ' ' }).collect();
         explained += &format!("\r\n<{recipient}>: {reason}\r\n");

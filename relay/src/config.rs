@@ -43,7 +43,7 @@ pub struct Config {
     pub spool: Spool,
     pub limits: Limits,
     pub database: Database,
-    /// Addresses that any key may write to as if they had written first.
+    /// Addresses that any key may write to without the mail counting as unsolicited.
     pub(crate) known_recipients: Vec<Address>,
     pub(crate) spam: Arc<postal::spam::Filter>,
     pub(crate) accounts: AccountSettings,
@@ -75,7 +75,7 @@ pub struct Http {
     pub tls: bool,
     /// Further names and addresses by which gateways reach this relay.
     pub hosts: Vec<String>,
-    /// Their `X-Forwarded-For` is believed.
+    /// The proxies whose `X-Forwarded-For` header is trusted.
     pub trusted_proxies: Vec<IpAddr>,
     pub metrics_token_env: Option<String>,
 }
@@ -87,7 +87,7 @@ pub struct Spool {
     pub expiry: Duration,
 }
 
-/// With a URL, the relay is a node of the cluster that shares this PostgreSQL database.
+/// The `[database]` table. If `url` is set, the relay is a node of the cluster that shares this PostgreSQL database.
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Database {
@@ -98,7 +98,7 @@ pub struct Database {
     pub lease: Duration,
 }
 
-/// An address is an IPv4 address or an IPv6 /64. Keys and mail are counted by the UTC day.
+/// The `[limits]` table. "Address" means an IPv4 address or an IPv6 /64. Keys and mail are counted per UTC day.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
@@ -110,7 +110,7 @@ pub struct Limits {
     pub mail_per_address: u32,
     pub unsolicited_per_key: u32,
     pub unsolicited_per_address: u32,
-    // These are sizes, so they hold whether or not limits are enabled.
+    // The remaining fields are capacity limits, which apply even if `enabled` is false.
     pub sockets: u32,
     pub aliases_per_key: u32,
     pub bytes_per_key: u64,
@@ -118,7 +118,7 @@ pub struct Limits {
 }
 
 impl Config {
-    /// A missing file reads as an empty one.
+    /// Loads `relay.toml`. A missing file is treated as empty.
     pub fn load(workspace: &Path) -> Result<Self> {
         let path = workspace.join("relay.toml");
         match postal::files::read_text(&path) {
@@ -141,17 +141,17 @@ impl Config {
         Ok(config)
     }
 
-    /// The name of this host: in the MX record, SMTP greetings, the certificate and the WebSocket's URL.
+    /// Returns this host's name, as used in the MX record, SMTP greetings, the certificate and the WebSocket's URL.
     pub fn hostname(&self) -> &str {
         if self.hostname.is_empty() { &self.mail_domain } else { &self.hostname }
     }
 
-    /// Asks the spam filter's services now, and gives a sentence for each that does not work.
+    /// Probes the spam filter's services, and returns a message for each service that does not work.
     pub async fn spam_problems(&self) -> Vec<String> {
         self.spam.problems(&self.dns.servers).await
     }
 
-    /// Whether a gateway that dialled `host` meant this relay.
+    /// Returns whether `host`, which a gateway dialled, is one of this relay's names or addresses.
     pub fn is_own_host(&self, host: &str) -> bool {
         let Some(host) = comparable(host) else { return false };
         let own = [self.hostname(), &self.mail_domain, "localhost"];

@@ -1,4 +1,4 @@
-//! Works the outbound queue. An attempt is committed before it is made, and its result before anyone hears of it.
+//! Processes the outbound queue. Each attempt is committed before it starts, and each result before it is reported.
 
 mod carry;
 mod lease;
@@ -19,11 +19,11 @@ use crate::shared::{Relay, STORE_RETRY, sleep_until};
 use crate::store::Room;
 use crate::store::places::Places;
 
-/// One account may use a quarter of all places, so that its flood leaves room for the others.
+/// One account may use a quarter of the delivery slots, so that a flood from one account cannot starve the others.
 const SHARES: usize = 4;
 const MAX_DELIVERIES: usize = 600;
 const MAX_BYTES: usize = 200 << 20;
-/// A queue that has been idle this long leaves no trace of delivered mail in the store's log.
+/// Once the queue has been idle this long, the store's log is scrubbed so that it holds no trace of delivered mail.
 const SCRUB_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Courier {
@@ -62,7 +62,7 @@ impl Courier {
         while self.attempts.join_next().await.is_some() {}
     }
 
-    /// Returns when more falls due.
+    /// Starts the deliveries that are due, and returns when the next delivery is due.
     async fn start_due(&mut self) -> Option<i64> {
         let per_domain = self.carrier.places_per_domain() * SHARES;
         let mut places = Places::shared(

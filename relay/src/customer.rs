@@ -10,7 +10,7 @@ use crate::shared::Relay;
 use crate::store::engine::run;
 use crate::store::{accounts, invites};
 
-/// As many as a customer can add. The operator can add more.
+/// The maximum number of domains that a customer can add. The operator can add more.
 const MAX_DOMAINS: usize = 20;
 
 pub async fn answer(relay: &Relay, body: &[u8]) -> Result<Value> {
@@ -57,7 +57,7 @@ pub async fn answer(relay: &Relay, body: &[u8]) -> Result<Value> {
     )
 }
 
-/// In the order in which they were proven.
+/// Returns the accounts' proven domains. Each account's domains are in the order in which they were proven.
 async fn working_domains(admin: &Admin, accounts: impl Iterator<Item = String>) -> Result<Value> {
     let mut names = Vec::new();
     for account in accounts.collect::<Vec<_>>() {

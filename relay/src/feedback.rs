@@ -1,4 +1,4 @@
-//! Reads what comes back about mail that has left: complaints, late bounces, and DMARC and TLS reports.
+//! Processes feedback about sent mail: complaints, late bounces, and DMARC and TLS reports.
 
 use std::sync::Arc;
 
@@ -14,17 +14,18 @@ use crate::store::engine::run;
 use crate::store::trail::{self, Event, Step};
 use crate::store::{self, domains};
 
-/// Stands before a mail's id in the Received field that the relay adds, and so in whatever quotes that mail.
+/// The text before the mail's id in the Received header that the relay adds. Reports that quote the mail include it.
 pub const ID_MARK: &str = "with Protege id ";
 const ID_LENGTH: usize = 32;
 
-/// The id of the first mail of ours that `text` is, or quotes.
+/// Returns the first relay mail id in `text`, which may be one of our mails or a report that quotes one.
 pub fn id_in(text: &[u8]) -> Option<&str> {
     let id = text.get(memmem::find(text, ID_MARK.as_bytes())? + ID_MARK.len()..)?.get(..ID_LENGTH)?;
     str::from_utf8(id).ok().filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
-/// Notes a complaint or a bounce against the mail that it quotes. Only a recipient knows that mail's id.
+/// Records a complaint or a bounce against the mail that it quotes. Only a recipient knows that mail's id, so other
+/// people cannot forge such a report.
 pub async fn note_trouble(relay: &Arc<Relay>, mail: &Arc<Mail>) -> Result<()> {
     let media_type = wire::values(&mail.raw, "Content-Type").next().unwrap_or_default().to_ascii_lowercase();
     if memmem::find(&media_type, b"report").is_none() {
@@ -35,7 +36,7 @@ pub async fn note_trouble(relay: &Arc<Relay>, mail: &Arc<Mail>) -> Result<()> {
     journal::flush(relay).await;
     let events = run!(read relay.admin.engine, trail::of_mail(id))?;
     let count = |steps: &[Step]| events.iter().filter(|event| steps.contains(&event.step)).count();
-    // Each recipient can complain once.
+    // Count at most one complaint and one bounce per recipient of the mail.
     let sent = events.iter().find(|event| matches!(event.step, Step::Queued | Step::Cold));
     let Some(sent) = sent.filter(|_| count(&[step]) < count(&[Step::Queued, Step::Cold])) else { return Ok(()) };
     let reporter = mail.proof.author.as_ref().map_or("an unknown sender", |author| author.domain());
@@ -56,7 +57,7 @@ fn trouble(Mail { mail_from, proof, raw, .. }: &Mail) -> Option<(Step, String)> 
     Some((Step::Bounced, id_in(body).filter(|_| has_failed)?.into()))
 }
 
-/// Keeps what the mail reports on our domains. False if it is no such report, or its sender is not proven.
+/// Stores the mail's DMARC or TLS reports on our domains. Returns false if it has none or its sender is not proven.
 pub async fn keep_reports(relay: &Relay, mail: &Arc<Mail>) -> Result<bool> {
     let Some(author) = mail.proof.author.as_ref().filter(|_| mail.proof.proven) else { return Ok(false) };
     let (engine, reporter, report, mut is_kept) = (&relay.admin.engine, author.domain(), mail.clone(), false);

@@ -30,7 +30,7 @@ use crate::seats::{Seat, Seats};
 use crate::shared::Relay;
 use crate::{customer, names, session};
 
-/// For the TLS handshake and the one request that a connection gets.
+/// The timeout for the TLS handshake and the single request that a connection may make.
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_REQUEST: usize = 16 << 10;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -51,7 +51,7 @@ pub struct Http {
 struct Connection {
     http: Arc<Http>,
     peer: IpAddr,
-    /// A proxy has none; each of its clients gets one.
+    /// The slot in the per-client connection limit. `None` for a trusted proxy, whose clients are counted individually.
     seat: Option<Seat>,
     _room: OwnedSemaphorePermit,
 }
@@ -176,7 +176,8 @@ impl Connection {
         }
     }
 
-    /// A proxy appends the address that it saw; anything before that is the client's own word.
+    /// Returns the client's IP address. Behind a trusted proxy this is the last `X-Forwarded-For` entry, because the
+    /// client could have forged the earlier entries.
     fn client(&self, request: &Request) -> IpAddr {
         let header = request.headers().get_all(FORWARDED_FOR).iter().next_back().filter(|_| self.seat.is_none());
         header.and_then(|header| header.to_str().ok()?.rsplit(',').next()?.trim().parse().ok()).unwrap_or(self.peer)
@@ -191,7 +192,7 @@ impl Connection {
 
     fn may_read_metrics(&self, request: &Request) -> bool {
         match &self.http.metrics_token {
-            // Digests are compared, so that the time taken says nothing of the token.
+            // Compare digests, so that the timing reveals nothing about the token.
             Some(token) => (request.headers().get(AUTHORIZATION))
                 .is_some_and(|given| Sha256::digest(given) == Sha256::digest(format!("Bearer {token}"))),
             None => self.peer.is_loopback() && !request.headers().contains_key(FORWARDED_FOR),

@@ -1,4 +1,4 @@
-//! Mail on its way in: whose it is, and whether it can be kept.
+//! Incoming mail: finding each recipient's key, and deciding whether to accept the mail.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub struct Inbound(pub Arc<Relay>);
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Destination {
     Operator,
-    /// With its account.
+    /// A key, with its protocol version and the name of its account.
     Key(PublicKey, Version, String),
 }
 
@@ -29,7 +29,7 @@ impl Handler for Inbound {
     async fn recipient(&self, t: &Transaction, to: &Address) -> Result<(), Reply> {
         let admitted = async {
             match admit(&self.0, to).await? {
-                // Whoever is blocked can still ask why.
+                // A blocked sender can still write to the operator, to ask about the block.
                 Destination::Operator => Ok(()),
                 Destination::Key(..) => self.refuse_blocked(t.mail_from.as_ref(), Some(names::network(t.peer))).await,
             }
@@ -49,7 +49,7 @@ impl Inbound {
         let relay = &self.0;
         let mut destinations = BTreeMap::<Destination, Vec<Address>>::new();
         for to in &t.recipients {
-            // It was good at RCPT. A refusal now would bounce the mail for every other recipient too.
+            // This address passed RCPT. Defer on any error, as a refusal would bounce the mail for all recipients.
             let (destination, _) = look_up(relay, to).await.map_err(|_| Reply::try_later())?;
             destinations.entry(destination).or_default().push(to.clone());
         }
@@ -58,7 +58,7 @@ impl Inbound {
             return Err(Reply::new(550, "5.7.26", "Refused by the DMARC policy of the sender's domain"));
         }
         if !destinations.contains_key(&Destination::Operator) {
-            // The attestation is made once, so a passing fault in DNS must not be sealed into it.
+            // The proof is signed once and never rechecked, so defer the mail after a temporary DNS failure.
             if proof.temporary_error {
                 return Err(Reply::new(451, "4.4.3", "Cannot look up the sender's domain, try again later"));
             }
@@ -67,7 +67,7 @@ impl Inbound {
             }
         }
         let (id, bytes, evidence) = (trail::new_id(), raw.len(), proof.summary.clone());
-        // Only the gateway knows whom it has answered, so spam is marked here and set aside there.
+        // Spam is only marked here. The gateway sets it aside, since only the gateway knows whom it has answered.
         let verdict =
             relay.config.spam.judge(&relay.config.dns.servers, Some(t.peer), t.mail_from.as_ref(), &raw).await;
         let raw = verdict.map(|reason| postal::spam::stamp(&raw, &reason)).unwrap_or(raw);
@@ -94,7 +94,7 @@ impl Inbound {
     }
 }
 
-/// Where mail for `to` goes, if it can be taken now.
+/// Returns the destination of mail for `to`, or the SMTP reply if the mail cannot be accepted now.
 pub async fn admit(relay: &Relay, to: &Address) -> Result<Destination, Reply> {
     match look_up(relay, to).await? {
         (_, Some(not_now)) => Err(not_now),
@@ -102,10 +102,10 @@ pub async fn admit(relay: &Relay, to: &Address) -> Result<Destination, Reply> {
     }
 }
 
-/// With the reason, if any, why new mail should wait.
+/// Returns the destination of mail for `to`, with a temporary refusal if new mail should be deferred.
 async fn look_up(relay: &Relay, to: &Address) -> Result<(Destination, Option<Reply>), Reply> {
     let (Relay { config, admin, .. }, domain) = (relay, to.domain());
-    // The server gives a bare `postmaster` its own host name (RFC 5321 §4.5.1).
+    // Accept the host name too, because the SMTP server appends it to a bare `postmaster` (RFC 5321 §4.5.1).
     if names::is_role(to.name()) && [config.hostname(), &config.mail_domain].contains(&domain) {
         return Ok((Destination::Operator, None));
     }
@@ -137,7 +137,7 @@ async fn look_up(relay: &Relay, to: &Address) -> Result<(Destination, Option<Rep
     Ok((Destination::Key(holder.key, holder.version, holder.account), not_now))
 }
 
-/// Returns once the mail is on disk.
+/// Stores the mail for one destination, and returns once the mail is on disk.
 pub async fn deliver(
     relay: &Arc<Relay>,
     mail: &Arc<Mail>,

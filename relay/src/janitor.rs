@@ -1,4 +1,4 @@
-//! Expires the spool, forgets what is old, and passes on the operator's orders and other nodes' news.
+//! Background tasks: expiring the spool, deleting old rows, and reacting to the operator's orders and to other nodes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,7 +35,7 @@ pub async fn run(relay: Arc<Relay>) {
     }
 }
 
-/// Notices proofs and new DKIM keys that have been published, without anybody asking.
+/// Polls DNS for newly published domain proofs and DKIM keys.
 pub async fn watch_domains(relay: Arc<Relay>) {
     let watch = async {
         loop {
@@ -48,7 +48,7 @@ pub async fn watch_domains(relay: Arc<Relay>) {
     relay.stop.run_until_cancelled(watch).await;
 }
 
-/// Returns when to look again.
+/// Drops expired letters, and returns the time of the next check.
 async fn expire(relay: &Relay) -> Result<i64> {
     // No letter that arrives from now on expires before this.
     let horizon = after(relay.config.spool.expiry);
@@ -62,7 +62,8 @@ async fn give_up(relay: &Relay, label: &Label) -> Result<()> {
     bounce::give_up(relay, label, if is_gone { bounce::GONE } else { bounce::EXPIRED }).await
 }
 
-/// The store enforces an order from its commit on. This wakes the queue, and closes sockets that it concerns.
+/// Wakes the queue and notifies the sessions after each of the operator's orders, so that affected sockets close. The
+/// store itself enforces an order as soon as the order is committed.
 pub fn watch_orders(relay: &Arc<Relay>) -> anyhow::Result<impl Future<Output = ()> + use<>> {
     let (path, relay, watched) = (operator::wake_file(&relay.workspace), relay.clone(), relay.clone());
     std::fs::write(&path, "\n")?;
@@ -93,7 +94,7 @@ pub async fn follow_cluster(relay: Arc<Relay>) {
     let hear = |news| match news {
         News::Letter(key) => relay.sessions.wake(key),
         News::DeliveryDue => relay.queued.notify_one(),
-        // After an order, every socket and the queue are looked at anew.
+        // Treat this like an operator's order, which makes every socket and the queue check their state again.
         News::Anything => relay.ordered.notify_one(),
     };
     if let Some(cluster) = relay.store.cluster() {
@@ -101,7 +102,7 @@ pub async fn follow_cluster(relay: Arc<Relay>) {
     }
 }
 
-/// Keeps mail from waiting for as long as the clock has been set back.
+/// Retries all waiting mail when the clock is set back. Otherwise the mail would be delayed by the size of the jump.
 pub async fn follow_clock(relay: Arc<Relay>) {
     let mut set_back = postal::clock::set_back();
     while relay.stop.run_until_cancelled(set_back.changed()).await.is_some() {

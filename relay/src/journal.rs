@@ -1,4 +1,5 @@
-//! Gathers what happens to mail, and writes it a few times a second. No `250` waits for that, so a crash can lose the last events.
+//! Buffers mail events, and writes them to the trail a few times a second. A `250` reply does not wait for the write,
+//! so a crash can lose the latest events.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use crate::store::engine::run;
 use crate::store::trail::{self, Event, Step};
 
 const GATHER: Duration = Duration::from_millis(200);
-/// While the store is down, events past this many are forgotten.
+/// The maximum number of buffered events. Further events are dropped, which can happen while the store is down.
 const MOST_WAITING: usize = 100_000;
 const MOST_AT_ONCE: usize = 2048;
 
@@ -41,7 +42,7 @@ pub async fn run(relay: Arc<Relay>) {
     }
 }
 
-/// Writes what has been noted so far, and judges the accounts that have been in trouble.
+/// Writes the buffered events, then checks whether to pause any account that had a bounce, a complaint or spam.
 pub async fn flush(relay: &Arc<Relay>) {
     let Journal { waiting, noted, writing } = &relay.journal;
     let (_turn, mut troubled) = (writing.lock().await, BTreeSet::new());

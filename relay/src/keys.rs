@@ -12,12 +12,12 @@ use crate::store::Cluster;
 
 const FILES: [&str; 3] = ["certs/relay.key", "certs/dkim-rsa.key", "certs/dkim-ed25519.key"];
 
-/// Gateways pin it.
+/// Loads or generates the relay's identity key, which gateways pin.
 pub fn passport(workspace: &Path) -> Result<Passport> {
     let (folder, path) = (workspace.join("certs"), workspace.join("certs/relay.key"));
     let load = || {
         create_private_dir(&folder)?;
-        // A command and the server must not each make a key of their own.
+        // Lock the folder, so that a command and the server cannot generate different keys.
         let turn = std::fs::File::open(&folder)?;
         turn.lock()?;
         if !path.exists() {
@@ -32,7 +32,7 @@ pub fn signer(workspace: &Path, config: &Config) -> Result<Signer> {
     Ok(Signer::load_or_generate(&workspace.join("certs"), &config.mail_domain)?)
 }
 
-/// Gives this workspace the cluster's keys. A cluster that has none takes this workspace's, or new ones.
+/// Copies the cluster's keys into this workspace. A cluster without keys adopts this workspace's keys, or new keys.
 pub async fn share(workspace: &Path, config: &Config, cluster: &dyn Cluster) -> Result<()> {
     create_private_dir(&workspace.join("certs"))?;
     let mut agreed = cluster.agree_on(Vec::new()).await?;
@@ -50,7 +50,7 @@ pub async fn share(workspace: &Path, config: &Config, cluster: &dyn Cluster) -> 
     Ok(())
 }
 
-/// New keys are made aside, since another node's proposal may come first.
+/// Returns the key files to propose. New keys are made in a scratch folder, as another node's proposal may win.
 fn proposal(workspace: &Path, config: &Config) -> Result<Vec<(String, String)>> {
     let aside = postal::scratch::Scratch::within(workspace.join("certs"))?;
     for name in FILES.iter().filter(|name| workspace.join(name).exists()) {

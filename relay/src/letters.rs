@@ -15,11 +15,11 @@ use postal::retry::Failure;
 use crate::shared::{Relay, off_thread};
 use crate::store::{NewLetter, Result, ReturnPath, Spooled, Visitor};
 
-/// Larger mail is sealed off the threads that serve connections.
+/// Larger mail is sealed on a blocking thread, so that it does not stall the threads that serve connections.
 const SEAL_INLINE_BYTES: usize = 32 << 10;
 
 pub struct Mail {
-    /// Its id in the trail.
+    /// The mail's id in the trail.
     pub id: String,
     pub mail_from: Option<Address>,
     pub proof: Proof,
@@ -36,7 +36,8 @@ pub async fn spool(
     // A version 1 stream has one recipient.
     for recipients in to.chunks(if version == Version::One { 1 } else { usize::MAX }) {
         let Mail { mail_from, proof, .. } = &**mail;
-        // Anyone could name a victim as the sender, or resend a mail that the victim signed for someone else.
+        // Bounce only to a verified sender, and record only an author whose proof covers this recipient. Anyone could
+        // forge a victim's address, or replay a mail that the victim signed for someone else.
         let sender = mail_from.clone().filter(|_| proof.envelope_sender_verified);
         let correspondent = proof.author.clone().filter(|_| recipients.iter().any(|to| proof.carries_role(to)));
         let bounce =
@@ -53,7 +54,7 @@ pub async fn spool(
     Ok(())
 }
 
-/// Whom a proven sender has named in Reply-To, as a form names its visitor, and the network that the mail came from.
+/// Returns the Reply-To address, where a contact form names its visitor, and the network that the mail came from.
 fn visitor(form: &Address, raw: &[u8]) -> Option<(Address, String)> {
     let named = postal::proof::mailboxes(postal::wire::values(raw, "Reply-To").next()?).pop()?.parse().ok()?;
     Some((named, crate::names::network(postal::spam::peer(raw)?))).filter(|(named, _)| named != form)
@@ -75,7 +76,7 @@ pub async fn seal(
     Ok(NewLetter { key, sealed, for_version_1, bounce: None, correspondent: None, expires_at })
 }
 
-/// `None` if a socket of that version cannot be given it.
+/// Turns a spooled letter into a stream. Returns `None` if the letter cannot be sent in that protocol version.
 pub async fn stream(relay: &Arc<Relay>, letter: Spooled, version: Version) -> Result<Option<Stream>> {
     let Spooled { label, for_version_1, sealed } = letter;
     let (id, relay) = (label.id.to_string(), relay.clone());
@@ -92,7 +93,7 @@ fn reopened(relay: &Passport, id: String, sealed: &[u8], version: Version) -> Op
     }
     let Content::Mail { mail_from, recipients, proof } = letter.content else { return None };
     let mail_from = mail_from.map(String::from).unwrap_or_default();
-    // That gateway knows its key's own address only.
+    // A version 1 gateway knows only its key address, so aliases are replaced with that address.
     let rcpt_to = format!("{}@{}", letter.key, recipients.first()?.domain());
     let mut start = PlainStart { mail_from, rcpt_to, auth_attestation: None };
     start.attest(&id, signals(&proof), relay);

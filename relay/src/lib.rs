@@ -2,7 +2,7 @@
 //!
 //! In: `inbound` (SMTP) → `letters` (seal, spool) → `session` (WebSocket).
 //! Out: `session` → `submit` (bind the sender, queue) → `courier` (sign, deliver, report).
-//! Each step goes into the `journal`, by which `abuse` judges accounts. `admin` is what the operator can see and change.
+//! Each step is recorded in the `journal`, which `abuse` uses to pause accounts. `admin` is the operator's interface.
 
 mod abuse;
 mod acme;

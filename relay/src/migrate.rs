@@ -10,14 +10,14 @@ use crate::store::sqlite::Sqlite;
 use crate::store::{self, Overview, Store};
 use crate::{Config, keys, operator};
 
-/// Copies everything, or nothing. Returns what the database then holds.
+/// Copies the whole store in one transaction, and returns an overview of the new database.
 pub async fn to_postgres(workspace: &Path) -> Result<Overview> {
     let (config, file) = (Config::load(workspace)?, store::sqlite_file(workspace));
     let target = Postgres::open(workspace, &config.database)?.context("set database.url in relay.toml first")?;
     ensure!(file.exists(), "there is no {} to move", file.display());
     let Some(_lock) = Lock::acquire(&operator::lock_file(workspace)).await? else { bail!("stop the relay first") };
     let source = Sqlite::open(&file)?;
-    // The file is renamed without its log.
+    // Flush the write-ahead log into the database file, because only that file is renamed below.
     source.scrub().await?;
     keys::share(workspace, &config, &target).await?;
     target.import(&source).await?;
@@ -27,7 +27,7 @@ pub async fn to_postgres(workspace: &Path) -> Result<Overview> {
     Ok(target.overview().await?)
 }
 
-/// A node that started on an empty database would refuse the addresses in its SQLite file as unknown.
+/// Fails if the SQLite file still holds data. A node on an empty database would refuse those addresses as unknown.
 pub(crate) async fn ensure_nothing_left_behind(workspace: &Path) -> Result<()> {
     let file = store::sqlite_file(workspace);
     if file.exists() {

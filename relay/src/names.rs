@@ -25,7 +25,7 @@ pub fn is_role(name: &str) -> bool {
     ROLES.contains(&name)
 }
 
-/// Why nobody can have this alias, as a protocol code.
+/// Returns the protocol's error code if the alias is invalid or reserved.
 pub fn fault(alias: &str) -> Option<&'static str> {
     let plain = |b: u8| b.is_ascii_lowercase() || b.is_ascii_digit() || b"-_".contains(&b);
     if alias.len() > 64 || !alias.split('.').all(|part| !part.is_empty() && part.bytes().all(plain)) {
@@ -37,7 +37,7 @@ pub fn fault(alias: &str) -> Option<&'static str> {
     }
 }
 
-/// On a customer's domain these still reach the relay's operator, who answers for what is sent from it.
+/// Role names that reach the relay's operator even at a customer's domain, as the operator answers for its sent mail.
 const OPERATORS_EVERYWHERE: [&str; 4] = ["abuse", "dmarc", "mailer-daemon", "postmaster"];
 const RESERVED: &str = "adobe airbnb amazon amex apple barclays binance chase citibank coinbase dhl docusign dropbox ebay \
     facebook fedex gmail google hmrc hsbc icloud instagram irs linkedin mastercard microsoft netflix office365 outlook paypal \
@@ -47,7 +47,7 @@ pub(crate) fn is_operators_everywhere(name: &str) -> bool {
     OPERATORS_EVERYWHERE.contains(&name)
 }
 
-/// As [`fault`], for what a gateway claims: a name at the shared domain, or `name@domain` at its account's own.
+/// Checks a claimed alias like [`fault`]: either a name at the shared domain, or `name@domain` at an account's own.
 pub(crate) fn claim_fault(alias: &str) -> Option<&'static str> {
     let Some((name, domain)) = alias.split_once('@') else { return fault(alias) };
     match fault(name) {
@@ -57,13 +57,14 @@ pub(crate) fn claim_fault(alias: &str) -> Option<&'static str> {
     }
 }
 
-/// How the store spells an address. A quoted name with an `@` in it could pass for one at another domain, and has no spelling.
+/// Returns the alias under which the store keeps an address. Returns `None` for a quoted local part with an `@`, which
+/// could be mistaken for an alias at another domain.
 pub(crate) fn alias_of(address: &Address, shared_domain: &str) -> Option<String> {
     let (name, domain) = (address.name(), address.domain());
     (!name.contains('@')).then(|| if domain == shared_domain { name.into() } else { format!("{name}@{domain}") })
 }
 
-/// Whether a word of the alias, or all of it without its punctuation, is among the names. `*` stands for the usual ones.
+/// Returns whether `names` has a word of the alias, or the alias without punctuation. `*` stands for the built-in list.
 pub(crate) fn is_reserved(alias: &str, names: &[String]) -> bool {
     let words = alias.split(['.', '-', '_']).map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()));
     let spellings: Vec<_> = words.map(String::from).chain([alias.into(), alias.replace(['.', '-', '_'], "")]).collect();
@@ -71,13 +72,13 @@ pub(crate) fn is_reserved(alias: &str, names: &[String]) -> bool {
     all.any(|name| spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(name)))
 }
 
-/// An IPv4 address, or the /64 that one IPv6 subscriber holds.
+/// Returns the client's network as text: the IPv4 address, or the /64 that one IPv6 subscriber holds.
 pub fn network(ip: IpAddr) -> String {
     let client = postal::net::client_of(ip);
     format!("{client}{}", if client.is_ipv6() { "/64" } else { "" })
 }
 
-/// The blocks that would cover an outside address.
+/// Returns the block list entries that would match an outside address.
 pub fn block_targets(address: &Address) -> [String; 3] {
     [address.folded().into(), format!("{}@{}", address.name(), address.domain()), address.domain().into()]
 }

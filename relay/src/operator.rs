@@ -46,14 +46,14 @@ impl Operator {
         Lock::holder(&lock_file(&self.workspace))
     }
 
-    /// False if there was nothing to change.
+    /// Applies an order and notifies the running relay. Returns false if there was nothing to change.
     pub async fn order(&self, order: Order) -> Result<bool> {
         let changed = self.store.order(order).await?;
         std::fs::write(wake_file(&self.workspace), "\n").context("cannot tell the running relay")?;
         Ok(changed)
     }
 
-    /// How a key, an alias, an IP address, a mail address or a domain is listed among the blocks.
+    /// Converts a key, an alias, an IP address, a mail address or a domain to its form in the block list.
     pub async fn target(&self, text: &str) -> Result<String> {
         let text = text.trim().trim_start_matches('@').to_lowercase();
         if let Ok(ip) = text.trim_end_matches("/64").parse::<IpAddr>() {
@@ -67,7 +67,7 @@ impl Operator {
         if let Ok(key) = name.parse::<PublicKey>() {
             return Ok(key.to_string());
         }
-        // Anyone may claim an alias that reads like a domain, so a dot always means the domain.
+        // Text with a dot is always read as a domain, because anyone could claim an alias that looks like a domain.
         if let Some(domain) = normalize_domain(&text).filter(|domain| domain.contains('.')) {
             ensure!(domain != self.config.mail_domain, "{domain} is this relay's own domain");
             return Ok(domain);
@@ -82,7 +82,7 @@ pub(crate) fn lock_file(workspace: &Path) -> PathBuf {
     workspace.join("data/relay.lock")
 }
 
-/// A running relay watches this file.
+/// Returns the path of the file that commands write to wake a running relay.
 pub(crate) fn wake_file(workspace: &Path) -> PathBuf {
     workspace.join("data/wake")
 }

@@ -1,4 +1,4 @@
-//! One socket's account of whose turn it is, and of the letters in its window.
+//! The sending state of one socket: which key is served next, and which letters are in flight.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
@@ -27,10 +27,10 @@ pub struct Outlet {
 
 #[derive(Default)]
 struct State {
-    /// When to look in each key's spool. Keys take turns, so a backlog for one does not hold up another.
+    /// When to check each key's spool next. Keys take turns, so that one key's backlog does not delay another key.
     turns: BTreeSet<(i64, PublicKey)>,
     turn_of: HashMap<PublicKey, i64>,
-    /// In the order sent.
+    /// The letters in flight, in the order in which they were sent.
     in_flight: Vec<Flight>,
     window: usize,
 }
@@ -68,7 +68,8 @@ impl Outlet {
         self.changed.notified().await;
     }
 
-    /// The key whose turn it is, or else when the next turn comes.
+    /// Takes the key whose turn is due. Otherwise returns the time of the next turn, or `Err(None)` if no key is
+    /// waiting or the window is full.
     pub fn next_turn(&self) -> Result<PublicKey, Option<i64>> {
         let mut state = self.state.lock();
         let (count, bytes) = state.room();
@@ -81,7 +82,7 @@ impl Outlet {
         Ok(key)
     }
 
-    /// For how many more letters, and bytes.
+    /// Returns how many more letters and bytes fit in the window.
     pub fn room(&self) -> (usize, usize) {
         self.state.lock().room()
     }
@@ -94,7 +95,7 @@ impl Outlet {
         self.state.lock().in_flight.push(Flight { label, bytes, answered: false });
     }
 
-    /// `None` unless this is the first answer to a letter in flight.
+    /// Marks a letter as answered and widens the window. Returns `None` if it is not in flight or was already answered.
     pub fn answered(&self, letter: i64) -> Option<Label> {
         let State { in_flight, window, .. } = &mut *self.state.lock();
         let flight = in_flight.iter_mut().find(|flight| flight.label.id == letter && !flight.answered)?;
@@ -103,7 +104,7 @@ impl Outlet {
         Some(flight.label.clone())
     }
 
-    /// A letter keeps its place until the store knows its answer, or it would be read and sent again.
+    /// Removes a letter from the window. The answer must be committed first, or the letter would be sent again.
     pub fn recorded(&self, letter: i64) {
         self.state.lock().in_flight.retain(|flight| flight.label.id != letter);
         self.changed.notify_one();

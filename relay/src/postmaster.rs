@@ -13,19 +13,19 @@ use crate::letters::Mail;
 use crate::shared::{Relay, off_thread};
 use crate::store::{OwnMail, Result};
 
-/// Where it is kept while the relay has no operator.
+/// The folder in which this mail is saved if no `operator` address is configured.
 const FOLDER: &str = "postmaster";
 const MAX_FILES: usize = 1000;
 
-/// False if too much of it waits already.
+/// Forwards a mail to the operator, or saves it to a file. Returns false if too much such mail is already waiting.
 pub async fn forward(relay: &Arc<Relay>, mail: &Arc<Mail>, recipients: Vec<Address>) -> Result<bool> {
     let (shared, mail, own) = (relay.clone(), mail.clone(), format!("postmaster@{}", relay.config.mail_domain));
-    // An operator's address that leads back here would make a loop.
+    // If the operator's address leads back to this relay, save the mail to a file to avoid a loop.
     let came_back = mail.proof.author.as_ref().is_some_and(|author| author.folded() == own);
     let Some(recipient) = relay.config.operator.clone().filter(|_| !came_back) else {
         return off_thread(move || keep(&shared, &mail.raw)).await?.map_err(Failure::temporary);
     };
-    // Wrapped in a mail of our own, since the original's From would fail DMARC when sent from here.
+    // Attach the original to a new mail, because the original's From would fail DMARC when sent from this host.
     let wrap = move || {
         let role = recipients.first().map_or("postmaster", Address::name);
         let author = mail.proof.author.as_ref().map_or("an unknown sender", Address::as_str);

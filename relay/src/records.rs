@@ -29,7 +29,7 @@ pub struct Record {
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(tag = "status", content = "detail", rename_all = "snake_case")]
 pub enum Finding {
-    /// What is published does the job, though it may not be the text that we suggest.
+    /// The published record works, though it may differ from the text that we suggest.
     Ok,
     Missing,
     Wrong(String),
@@ -74,13 +74,13 @@ impl Advice {
     }
 }
 
-/// The records that the shared domain needs, with these DKIM keys.
+/// Checks the records that the shared domain requires, including those for the DKIM keys of `signer`.
 pub async fn check(config: &Config, signer: &Signer, resolver: &Resolver) -> Vec<Record> {
     let (mail, dkim) = tokio::join!(for_mail(config, resolver, &config.mail_domain), dkim(resolver, signer));
     in_order(mail, dkim).into_iter().filter(|advice| advice.required).map(|advice| advice.record).collect()
 }
 
-/// Puts the DKIM records after SPF's.
+/// Inserts the DKIM records after the SPF record.
 pub(crate) fn in_order(mut mail: Vec<Advice>, dkim: Vec<Advice>) -> Vec<Advice> {
     let place = mail.iter().position(|advice| advice.record.purpose == "SPF").map_or(0, |place| place + 1);
     mail.splice(place..place, dkim);
@@ -94,7 +94,7 @@ pub(crate) async fn dkim(resolver: &Resolver, signer: &Signer) -> Vec<Advice> {
     join_all(signer.dns_records().into_iter().map(check)).await
 }
 
-/// By which a customer shows that a domain is theirs.
+/// Checks the TXT record with which a customer proves ownership of a domain.
 pub(crate) async fn proof(resolver: &Resolver, domain: &str, token: &str) -> Advice {
     let (name, value) = (format!("_protege.{domain}"), format!("protege={token}"));
     let found = resolver.txt(&name).await.map(|texts| texts.iter().any(|text| text.trim() == value));
@@ -107,7 +107,7 @@ pub(crate) async fn proof(resolver: &Resolver, domain: &str, token: &str) -> Adv
     )
 }
 
-/// This host, and a cluster's others, which the shared domain's MX records name.
+/// Returns this host's name and, in a cluster, the other hosts in the shared domain's MX records.
 pub(crate) async fn own_hosts(config: &Config, resolver: &Resolver) -> Vec<String> {
     let published = resolver.mx(&config.mail_domain).await.unwrap_or_default().into_iter().map(|(_, host)| host);
     let mut hosts: Vec<_> =
@@ -117,7 +117,7 @@ pub(crate) async fn own_hosts(config: &Config, resolver: &Resolver) -> Vec<Strin
     hosts
 }
 
-/// All but DKIM's, for the shared domain or for an account's.
+/// Checks all records except DKIM, for the shared domain or an account's domain.
 pub(crate) async fn for_mail(config: &Config, resolver: &Resolver, domain: &str) -> Vec<Advice> {
     let (host, is_shared) = (config.hostname(), domain == config.mail_domain);
     let (addresses, hosts) = tokio::join!(resolver.addresses(host), own_hosts(config, resolver));
@@ -160,7 +160,7 @@ fn any(addresses: Vec<IpAddr>) -> Finding {
     if addresses.is_empty() { Finding::Missing } else { Finding::Ok }
 }
 
-/// The record to suggest, and the addresses that it must let send.
+/// Returns the SPF record to suggest, and the IP addresses that the published record must allow.
 fn spf(config: &Config, domain: &str, own: &[IpAddr]) -> (String, Vec<IpAddr>) {
     let sources: Vec<_> = config.delivery.sources.iter().map(|source| source.address).collect();
     let listed: String = sources.iter().map(|ip| format!(" ip{}:{ip}", if ip.is_ipv4() { 4 } else { 6 })).collect();
@@ -193,7 +193,7 @@ async fn sts(config: &Config, resolver: &Resolver) -> Option<[Advice; 2]> {
     ])
 }
 
-/// The reverse DNS of each address that mail leaves from.
+/// Checks the reverse DNS of each IP address that mail is sent from.
 pub(crate) async fn reverse(config: &Config, resolver: &Resolver) -> Vec<Advice> {
     let sources = match &config.delivery.sources[..] {
         _ if config.outbound.smtp.is_some() => Vec::new(),
@@ -214,7 +214,7 @@ pub(crate) async fn reverse(config: &Config, resolver: &Resolver) -> Vec<Advice>
 }
 
 impl Record {
-    /// As a line of a zone file, where one string holds at most 255 bytes (RFC 1035 §3.3).
+    /// Formats the record as a zone file line. TXT values are split into strings of at most 255 bytes (RFC 1035 §3.3).
     pub fn zone_line(&self) -> String {
         let quoted = |part: &[u8]| format!("\"{}\"", String::from_utf8_lossy(part));
         let value = match self.kind {

@@ -10,12 +10,12 @@ use postal::key::PublicKey;
 
 use crate::outlet::Outlet;
 
-/// A key's mail goes to its newest socket, and to the one before when that closes.
+/// The sockets of each key, oldest first. Mail goes to the newest inbound socket that is still open.
 #[derive(Default)]
 pub struct Registry(Mutex<HashMap<PublicKey, Vec<Arc<Outlet>>>>);
 
 impl Registry {
-    /// Returns the id of a socket that this one replaces.
+    /// Registers a socket for `key`. Returns the id of a version 1 socket that is closed as a result, if any.
     pub fn attach(&self, outlet: &Arc<Outlet>, key: PublicKey) -> Option<String> {
         let mut all = self.0.lock();
         let outlets = all.entry(key).or_default();
@@ -51,7 +51,7 @@ impl Registry {
         self.receiver(key).is_some()
     }
 
-    /// Says that the spool holds something new for `key`.
+    /// Tells the key's socket that the spool holds a new letter for `key`.
     pub fn wake(&self, key: PublicKey) {
         if let Some(outlet) = self.receiver(key) {
             outlet.wake(key);

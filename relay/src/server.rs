@@ -20,14 +20,14 @@ use crate::operator::{self, Instance};
 use crate::shared::Relay;
 use crate::{Config, janitor, journal, keys, migrate, tls};
 
-/// How long deliveries under way may take to finish. One that is cut off is tried again at the next start.
+/// How long running deliveries get to finish at shutdown. An interrupted delivery is retried at the next start.
 const DRAIN: Duration = Duration::from_secs(20);
 
 pub struct Server {
     pub instance: Instance,
     relay: Arc<Relay>,
     parts: JoinSet<()>,
-    /// Outlasts the parts, which still take mail while they drain.
+    /// The cluster membership task. It outlives `parts`, which still accept mail while they drain.
     membership: AbortOnDropHandle<()>,
     _lock: Lock,
 }
@@ -37,7 +37,7 @@ impl Server {
         Self::start_with(workspace, config, |_| Router::new()).await
     }
 
-    /// `routes` gives the operator's pages and API, which the HTTP listener serves below `/console`, `/assets` and `/v1`.
+    /// Starts the relay. `routes` builds the operator's pages and API, served under `/console`, `/assets` and `/v1`.
     pub async fn start_with(workspace: &Path, config: Config, routes: fn(Arc<Admin>) -> Router) -> Result<Self> {
         let admin = Admin::with_config(workspace, config.clone())?;
         let store = admin.engine.store();
@@ -79,12 +79,12 @@ impl Server {
         Ok(Self { instance, relay, parts, membership, _lock: lock })
     }
 
-    /// Completes if a part ends, which none should: a relay that cannot deliver must not go on accepting.
+    /// Completes if a background task ends unexpectedly. A relay that cannot deliver must not keep accepting mail.
     pub async fn failure(&mut self) -> anyhow::Error {
         anyhow::anyhow!("a part of the relay ended: {:?}", self.parts.join_next().await)
     }
 
-    /// Takes nothing new, and finishes what is under way.
+    /// Stops accepting new work, and waits up to `DRAIN` for running work to finish.
     pub async fn stop(mut self) {
         self.relay.stop.cancel();
         self.relay.tasks.close();

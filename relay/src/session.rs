@@ -1,4 +1,4 @@
-//! One gateway's WebSocket, in either version.
+//! One gateway's WebSocket session, in either protocol version.
 
 mod feed;
 mod login;
@@ -29,12 +29,13 @@ const LAST_RECEIPTS: Duration = Duration::from_secs(5);
 
 /// Why the relay ends a session.
 enum End {
-    /// Sent as an `auth_error`.
+    /// The session was refused. The code is sent as an `auth_error`.
     Refused(&'static str),
-    /// Likewise, for what the store turned down.
+    /// Like `Refused`, for a refusal that comes from the store.
     Denied(String),
     Replaced,
-    /// An order may have lifted what this socket was refused. A gateway that logs in again also sends what has waited.
+    /// An operator's order may have changed what this gateway is allowed, so the gateway must log in again. On logging
+    /// in, the gateway also resubmits its deferred mail.
     Reconsidered,
     Stopping,
     Link(link::Error),
@@ -53,13 +54,13 @@ struct Session {
     reader: Reader,
     challenge: Option<login::Pending>,
     keys: HashSet<PublicKey>,
-    /// The customer's own domains at which it has been given an alias.
+    /// The customer's own domains at which this session has been given an alias.
     domains: HashSet<String>,
-    /// A key or an alias was turned down, or a mail put off.
+    /// Whether a key or an alias was refused, or a mail was deferred, in this session.
     was_refused: Arc<AtomicBool>,
-    /// From the first login on, with the task that feeds it.
+    /// The socket's sending state and the task that feeds the socket. Set at the first login.
     outlet: Option<(Arc<Outlet>, AbortOnDropHandle<()>)>,
-    /// Submissions past the window wait here, unread.
+    /// Limits the bytes of submissions in progress. When the window is full, the session stops reading.
     window: Arc<Semaphore>,
 }
 
@@ -91,7 +92,7 @@ pub async fn serve(relay: Arc<Relay>, network: String, (writer, reader): (Writer
         End::Replaced => (4400, "replaced"),
         End::Reconsidered => (1012, "log in again"),
         End::Stopping => {
-            // What is being committed still gets its receipt.
+            // Wait for submissions that are being committed, so that they still get their receipts.
             let _ = timeout(LAST_RECEIPTS, session.window.acquire_many(WINDOW_BYTES as u32)).await;
             (1001, "stopping")
         }
@@ -102,10 +103,10 @@ pub async fn serve(relay: Arc<Relay>, network: String, (writer, reader): (Writer
     session.reader.close(code, reason).await;
 }
 
-/// Until the cluster knows that the socket has closed, an older one on another node gets no mail.
+/// Removes a closed socket from the cluster, with retries. Until then, an older socket on another node gets no mail.
 async fn leave_cluster(relay: Arc<Relay>, outlet: Arc<Outlet>) {
     let Some(cluster) = relay.store.cluster() else { return };
-    // A node that stops gives up all its sockets at once.
+    // Retries end at shutdown, because a stopping node gives up all its sockets at once.
     while !relay.stop.is_cancelled() && cluster.leave(&outlet.id).await.is_err() {
         tokio::time::sleep(Duration::from_millis(STORE_RETRY.unsigned_abs())).await;
     }
@@ -145,7 +146,8 @@ impl Session {
         }
     }
 
-    /// A socket with other keys stays open; the store keeps the blocked one from sending and receiving.
+    /// Reacts to an operator's order, and ends the session if its network or all its keys are blocked. If only some
+    /// keys are blocked, the socket stays open and the store keeps those keys from sending and receiving.
     fn obey(&self, blocked: &HashSet<String>) -> Result<(), End> {
         let is_blocked = |key: &PublicKey| blocked.contains(&key.to_string());
         if blocked.contains(&self.network) || !self.keys.is_empty() && self.keys.iter().all(is_blocked) {
@@ -155,7 +157,7 @@ impl Session {
         if self.was_refused.load(Relaxed) { Err(End::Reconsidered) } else { Ok(()) }
     }
 
-    /// A gateway learns that a domain has been taken from it by logging in again.
+    /// Ends the session if one of its domains was removed. The gateway learns of the removal when it logs in again.
     async fn check_domains(&self) -> Result<(), End> {
         for domain in &self.domains {
             if matches!(run!(look_up self.relay.admin.engine, domains::proven(domain)), Ok(None)) {
@@ -182,7 +184,7 @@ impl Session {
     async fn submit(&mut self, version: Version, stream: Stream) -> Result<(), End> {
         let (id, start) = match version {
             Version::Two => (stream.id.clone(), stream.start::<SubmissionStart>()?),
-            // Its stream ids may repeat, so they cannot tell a second copy from a second message.
+            // Version 1 stream ids may repeat, so they cannot serve for deduplication. Use a random id instead.
             Version::One => match self.as_submission(&stream.start()?) {
                 Some(start) => (random_id(), start),
                 None => {
@@ -236,7 +238,8 @@ impl Session {
     }
 }
 
-/// A version 1 gateway waits only 20 s, so `sent` here means queued; a later failure reaches it as a bounce.
+/// Builds a version 1 delivery result. Such a gateway waits only 20 s, so `sent` here means queued, and a later failure
+/// is reported as a bounce.
 fn plain_result(stream_id: String, error: Option<String>) -> Control {
     let status = if error.is_some() { Status::Failed } else { Status::Sent };
     Control::RelayDeliveryResult { message_id: error.is_none().then(|| stream_id.clone()), stream_id, status, error }

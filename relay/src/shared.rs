@@ -23,7 +23,7 @@ use crate::{Config, keys};
 
 /// Milliseconds before a store that failed is tried again.
 pub const STORE_RETRY: i64 = 2000;
-/// Submissions that are still arriving share the memory of this many of the largest.
+/// The memory budget for incoming submissions, as a multiple of the maximum message size.
 const LARGEST_SUBMISSIONS: usize = 8;
 
 pub struct Relay {
@@ -44,10 +44,10 @@ pub struct Relay {
     pub expired: Notify,
     /// The operator may have given an order.
     pub ordered: Notify,
-    /// What is blocked. Sent anew after each of the operator's orders.
+    /// The blocked targets. The set is sent again after each of the operator's orders.
     pub orders: watch::Sender<Arc<HashSet<String>>>,
     pub stop: CancellationToken,
-    /// What a stopping relay waits for.
+    /// The tasks that the relay waits for at shutdown.
     pub tasks: TaskTracker,
 }
 
@@ -75,7 +75,7 @@ impl Relay {
         }))
     }
 
-    /// Says that the spool holds something new for `key`, on whichever node its gateway is.
+    /// Signals that the spool holds a new letter for `key`, whichever node the key's gateway is connected to.
     pub fn announce(&self, key: PublicKey) {
         self.sessions.wake(key);
         self.store.cluster().inspect(|cluster| cluster.announce(key));
@@ -89,12 +89,12 @@ impl Relay {
     }
 }
 
-/// For cryptography and parsing, whose time grows with what a stranger sent.
+/// Runs `work` on a blocking thread. Use this for cryptography and parsing whose cost depends on untrusted input.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> store::Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Failure::temporary)
 }
 
-/// Without a time, for ever.
+/// Sleeps until the timestamp `at`, or forever if `at` is `None`.
 pub async fn sleep_until(at: Option<i64>) {
     match at {
         Some(at) => tokio::time::sleep(span(now(), at)).await,

@@ -20,13 +20,13 @@ use crate::store::copies::{self, NewCopy};
 use crate::store::engine::run;
 use crate::store::{Spooled, accounts};
 
-/// A socket's gateway, which has asked for copies. Each method gives a [`Refusal`] once that has been superseded.
+/// Stores mail copies for one socket's gateway. Its methods return a [`Refusal`] once a standby has taken over.
 pub struct Keeper {
     token: String,
     quota: i64,
 }
 
-/// `None` for a question about something else.
+/// Answers a question about copies or a take-over. Returns `None` for any other question.
 pub async fn answer(relay: &Relay, question: &Question) -> Result<Option<Value>> {
     let (admin, longest) = (&relay.admin, relay.config.accounts.longest_keep);
     Ok(Some(match question {
@@ -49,13 +49,14 @@ pub async fn answer(relay: &Relay, question: &Question) -> Result<Option<Value>>
     }))
 }
 
-/// Before a login is recorded, since that of a superseded gateway must change no alias.
+/// Returns the id of the token's workspace, or a refusal if a standby has taken over. Call this before recording a
+/// login, because a superseded gateway must not change any alias.
 pub async fn workspace_of(relay: &Relay, token: &str) -> Result<Option<String>> {
     Ok(run!(look_up relay.admin.engine, copies::current(token))?.map(|workspace| workspace.id))
 }
 
 impl Keeper {
-    /// `key` has just logged in with `token`.
+    /// Creates a keeper, and charges the workspace's copies to the account of `key`, which just logged in with `token`.
     pub async fn new(relay: &Relay, workspace: String, token: String, key: PublicKey) -> Result<Self> {
         let (admin, key) = (&relay.admin, key.to_string());
         run!(write admin.engine, copies::assign(workspace, key))?;
@@ -68,7 +69,7 @@ impl Keeper {
         workspace_of(relay, &self.token).await.map(drop)
     }
 
-    /// Before they are sent, so that no letter is acknowledged without its copy.
+    /// Stores copies of the letters. Call this before sending them, so that no letter is acknowledged without a copy.
     pub async fn keep_letters(&self, relay: &Relay, letters: &[Spooled]) -> Result<()> {
         let copy = |Spooled { label, sealed, .. }: &Spooled| NewCopy {
             id: copy_of_letter(&label.id.to_string()),
@@ -78,7 +79,7 @@ impl Keeper {
         self.add(relay, letters.iter().filter(|letter| !letter.for_version_1).map(copy).collect()).await
     }
 
-    /// The copy is a report that holds the mail, and is made only if the relay has taken that for somebody.
+    /// Stores a copy of a submission as a report that includes the mail, if the relay accepted it for any recipient.
     pub async fn keep_submission(
         &self,
         relay: &Arc<Relay>,

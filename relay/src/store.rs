@@ -1,4 +1,4 @@
-//! Everything a relay remembers. Each operation is whole: it is on disk when it returns, or did not happen.
+//! The relay's persistent state. Each operation is atomic and durable: it is on disk when it returns, or has no effect.
 
 pub(crate) mod accounts;
 mod cluster;
@@ -31,12 +31,12 @@ pub use self::cluster::{Cluster, Hear, News};
 pub use self::records::*;
 use crate::config::{AliasPolicy, Database};
 
-/// The workspace's SQLite store.
+/// Opens the workspace's SQLite store.
 pub fn open(workspace: &Path) -> anyhow::Result<Arc<dyn Store>> {
     Ok(Arc::new(sqlite::Sqlite::open(&sqlite_file(workspace))?))
 }
 
-/// The store that `[database]` chooses.
+/// Opens the store that `[database]` selects.
 pub fn open_configured(workspace: &Path, database: &Database) -> anyhow::Result<Arc<dyn Store>> {
     Ok(engine::Engine::open(workspace, database)?.store())
 }
@@ -47,55 +47,56 @@ pub(crate) fn sqlite_file(workspace: &Path) -> PathBuf {
 
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Present if other nodes may share this store.
+    /// Returns the cluster interface, if other nodes may share this store.
     fn cluster(&self) -> Option<&dyn Cluster> {
         None
     }
 
-    /// Frees the deliveries that a stopped server held, and drops the aliases that `policy` no longer allows.
+    /// Ends the leases that a stopped server held, and drops the aliases that `policy` no longer allows.
     async fn resume(&self, policy: AliasPolicy) -> Result<()>;
 
-    /// Releases keys, enrols keys and settles their aliases. One verdict for each claim, in order.
+    /// Releases and enrols keys, and assigns their aliases. Returns one verdict for each claim, in order.
     async fn log_in(&self, login: Login) -> Result<Vec<Verdict>>;
-    /// The key that a key address or an alias stands for, unless it is released.
+    /// Looks up the key for a key address or an alias. Returns `None` if the key is unknown or released.
     async fn mailbox(&self, name: &str) -> Result<Option<Mailbox>>;
     async fn is_blocked(&self, targets: Vec<String>) -> Result<bool>;
 
     async fn spool(&self, letter: NewLetter) -> Result<()>;
-    /// A key's due letters, oldest first: up to `count`, ending with the one that passes `bytes`.
+    /// Returns up to `count` of a key's due letters, oldest first, stopping after the letter that reaches `bytes`.
     async fn waiting(&self, key: PublicKey, except: Vec<i64>, count: usize, bytes: usize) -> Result<Waiting>;
     async fn postpone(&self, letter: i64, until: i64) -> Result<()>;
     /// Removes a letter and, if it was still there, queues its bounce.
     async fn remove(&self, letter: i64, bounce: Option<OwnMail>) -> Result<()>;
-    /// Some letters that have expired, and when the next will.
+    /// Returns a batch of expired letters, and the earliest expiry time in the spool.
     async fn expired(&self) -> Result<(Vec<Label>, Option<i64>)>;
 
-    /// If the key holds every sender, queues its mail for each recipient that its limits allow and that does not have it yet.
+    /// Queues the mail for each recipient, if the key owns every sender address and its limits allow. The call is
+    /// idempotent: recipients that were already queued or sent to are not queued again.
     async fn submit(&self, submission: Submission) -> Result<Vec<Outcome>>;
-    /// As [`Self::submit`], under the allowances that its audience has.
+    /// Queues like [`Self::submit`], using `audience` to decide which daily limits apply.
     async fn submit_to(&self, submission: Submission, _audience: Audience) -> Result<Vec<Outcome>> {
         self.submit(submission).await
     }
-    /// Lets the key answer the visitor as if they had written, within the day's allowance for that.
+    /// Lets the key answer a contact form's visitor as if the visitor had written directly, within a daily limit.
     async fn introduce(&self, _visitor: Visitor) -> Result<()> {
         Ok(())
     }
-    /// False if the relay's own mail already takes `max_bytes`.
+    /// Queues the relay's own mail. Returns false if such mail already takes up `max_bytes`.
     async fn enqueue(&self, mail: OwnMail, max_bytes: u64) -> Result<bool>;
-    /// Counts an attempt at some due deliveries and keeps others from them. Also says when more fall due.
+    /// Leases due deliveries that fit in `room`, and counts an attempt for each. Also returns when more are due.
     async fn lease(&self, room: Room) -> Result<(Vec<Delivery>, Option<i64>)>;
-    /// Does nothing if the delivery has been leased again since.
+    /// Records the result of an attempt. Does nothing if the delivery has been leased again since.
     async fn settle(&self, settlement: Settlement) -> Result<()>;
 
-    /// Makes due every letter and delivery that waits for a later attempt.
+    /// Makes every letter and delivery that is waiting for a retry due now.
     async fn hasten(&self) -> Result<()>;
-    /// Forgets counters, correspondents and receipts that are too old to matter.
+    /// Deletes expired counters, correspondents and receipts.
     async fn sweep(&self) -> Result<()>;
-    /// Removes what has been deleted from the store's own logs.
+    /// Removes deleted data from the database's own logs.
     async fn scrub(&self) -> Result<()>;
     async fn is_writable(&self) -> bool;
 
-    /// False if there was nothing to change.
+    /// Applies an operator's order. Returns false if there was nothing to change.
     async fn order(&self, order: Order) -> Result<bool>;
     async fn overview(&self) -> Result<Overview>;
     async fn blocks(&self) -> Result<Vec<Block>>;

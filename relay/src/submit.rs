@@ -1,4 +1,4 @@
-//! Taking a gateway's mail: a key sends only as itself.
+//! Accepting a gateway's outgoing mail. A key may send only from its own addresses.
 
 use postal::address::Address;
 use postal::frame::control::{Outcome, Status};
@@ -14,14 +14,14 @@ use crate::store::engine::run;
 use crate::store::trail::{self, Event, Step};
 use crate::store::{Audience, Result, Submission, Submitted, Terms, accounts, domains, mailboxes};
 
-/// The fields by which a reader is told who sent a mail.
+/// The header fields that tell a reader who sent a mail.
 const ORIGINATORS: [&str; 4] = ["From", "Sender", "Resent-From", "Resent-Sender"];
 
 pub fn all(recipients: &[Address], status: Status, detail: &str) -> Vec<Outcome> {
     recipients.iter().map(|recipient| Outcome::new(recipient, status, detail)).collect()
 }
 
-/// One outcome for each recipient. The caller has checked that the key is logged in.
+/// Queues a submission and returns one outcome for each recipient. The caller has checked that the key is logged in.
 pub async fn take(
     relay: &Relay,
     id: String,
@@ -83,7 +83,7 @@ async fn queue(
     }
     let mut seen = std::collections::HashSet::new();
     recipients.retain(|recipient| seen.insert(recipient.clone()));
-    // It names the key, for whoever reports abuse, and not the gateway's network address.
+    // The Received header names the key, for abuse reports, and does not reveal the gateway's IP address.
     let (mail, date) = (trail::new_id(), chrono::Utc::now().to_rfc2822());
     let trace = format!("Received: from {key}\r\n\tby {}\r\n\t{ID_MARK}{mail};\r\n\t{date}\r\n", config.hostname());
     let read = move || {
@@ -107,7 +107,8 @@ async fn queue(
         ..Event::new(&mail, &account.name, step, &mail_from, Some(to))
     };
     if let Some(why) = config.spam.judge_outbound(&account.name, &mail_from, &raw).await {
-        // A reply may quote the spam that it answers, and a stranger is not to get an account paused that way.
+        // Only cold mail counts against the account, and only once. A reply may quote the spam that it answers, and a
+        // stranger must not be able to get an account paused that way.
         let (key, mut counts) = (key.to_string(), !audience.is_staff);
         for to in &recipients {
             let is_cold = counts && !run!(look_up relay.admin.engine, mailboxes::has_written(key, to)).unwrap_or(true);
@@ -131,7 +132,7 @@ async fn queue(
     Ok(outcomes)
 }
 
-/// A limit that the operator has set for an account replaces those of its kind for a key and a network address.
+/// Returns a submission's limits. An account's own limit replaces the matching per-key and per-address limits.
 fn limits_for(account: &Account, mut limits: Limits) -> Limits {
     if account.mail_per_day.is_some() {
         (limits.mail_per_key, limits.mail_per_address) = (u32::MAX, u32::MAX);
@@ -142,9 +143,9 @@ fn limits_for(account: &Account, mut limits: Limits) -> Limits {
     Limits { bytes_per_key: account.quota_bytes.unwrap_or(limits.bytes_per_key), ..limits }
 }
 
-/// `None` unless every mail reader would find the same senders.
+/// Returns the senders in the headers, or `None` if mail clients could disagree about who they are.
 fn originators(raw: &[u8]) -> Option<Vec<Address>> {
-    // A folded first line would join our own Received field.
+    // Refuse a mail that starts with whitespace, because its first line would continue our own Received header.
     raw.first().filter(|byte| byte.is_ascii_graphic()).and(wire::values(raw, "From").next())?;
     let mut found = Vec::new();
     for name in ORIGINATORS {
@@ -156,7 +157,7 @@ fn originators(raw: &[u8]) -> Option<Vec<Address>> {
     Some(found)
 }
 
-/// Parsers disagree on which of two addresses counts, so a second may stand only inside a quoted name.
+/// Returns whether the value has exactly one address outside quotes. Parsers disagree on which of two addresses counts.
 fn has_one_address(value: &[u8]) -> bool {
     let (mut bytes, mut quoted, mut has_comment, mut addresses) = (value.iter(), false, false, 0);
     while let Some(byte) = bytes.next() {

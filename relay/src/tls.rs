@@ -9,7 +9,8 @@ use tokio_rustls::TlsAcceptor;
 use crate::acme::Renewal;
 use crate::shared::Relay;
 
-/// The files are read again when they change, so whatever renews them needs no restart.
+/// Builds the TLS acceptor, and starts ACME renewal if enabled. The certificate files are reloaded when they change, so
+/// a renewal needs no restart.
 pub fn acceptor(relay: &Arc<Relay>) -> Result<TlsAcceptor> {
     let Relay { workspace, config, .. } = &**relay;
     let files = config.smtp.tls_files(workspace)?;

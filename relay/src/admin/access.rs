@@ -11,7 +11,7 @@ use crate::store::credentials;
 use crate::store::engine::run;
 
 impl Admin {
-    /// A new secret for a link or a session.
+    /// Creates and returns a secret for a login link or a session.
     pub async fn issue(&self, kind: Credential, lifetime: Duration) -> Result<String> {
         let (secret, name, expires_at) = (random_id() + &random_id(), None, Some(after(lifetime)));
         run!(write self.engine, credentials::add(kind, secret, name, expires_at)).map(|()| secret)
@@ -28,7 +28,7 @@ impl Admin {
         run!(look_up self.engine, credentials::is_valid(kind, secret))
     }
 
-    /// Ends it. False if it was not valid.
+    /// Invalidates the credential. Returns false if the credential was not valid.
     pub async fn use_up(&self, kind: Credential, secret: &str) -> Result<bool> {
         Ok(self.is_valid(kind, secret).await? && run!(write self.engine, credentials::use_up(kind, secret))?)
     }

@@ -18,11 +18,11 @@ use crate::store::rules::{KEYS_PER_ADDRESS, time, today};
 use crate::store::trail::{self, Count, DAY};
 
 const DAYS_SHOWN: i64 = 30;
-/// A list of all accounts has today's and yesterday's figures.
+/// The list of all accounts shows the usage of today and yesterday.
 const DAYS_LISTED: i64 = 2;
 const USUAL_USES: u32 = 10;
 const LONGEST_INVITE: Duration = Duration::from_hours(24 * 3650);
-/// An account has room for as much waiting mail as this many keys.
+/// An account's default quota is this many times the quota of one key.
 const KEYS_PER_QUOTA: u64 = 4;
 
 #[derive(Default, Deserialize)]
@@ -30,10 +30,10 @@ const KEYS_PER_QUOTA: u64 = 4;
 #[non_exhaustive]
 pub struct NewAccount {
     pub name: String,
-    /// The operator vouches for these, so they need no proof.
+    /// The account's domains. The operator vouches for them, so they need no DNS proof.
     pub domains: Vec<String>,
     pub contact: Option<Address>,
-    /// For its invite.
+    /// How long the account's invite is valid.
     #[serde(with = "humantime_serde")]
     pub expires: Option<Duration>,
 }
@@ -48,7 +48,7 @@ pub struct NewInvite {
     pub expires: Option<Duration>,
 }
 
-/// What is absent stays as it is, and what is null goes back to its default.
+/// A partial update. An absent field stays unchanged, and a null field is reset to its default.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
@@ -67,7 +67,7 @@ fn given<'de, T: Deserialize<'de>, D: Deserializer<'de>>(field: D) -> Result<Opt
     T::deserialize(field).map(Some)
 }
 
-/// The limits that hold for an account today.
+/// The limits that apply to an account today.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -78,7 +78,7 @@ pub struct Allowances {
     pub is_warming_up: bool,
 }
 
-/// Mails received, and for the rest recipients.
+/// An account's usage over a period. `received` counts mails, and the other counters count recipients.
 #[derive(Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Usage {
@@ -106,11 +106,11 @@ pub struct AccountDetail {
     #[serde(flatten)]
     pub account: Account,
     pub allowances: Allowances,
-    /// Each with its aliases.
+    /// The account's keys, each with its aliases.
     pub keys: BTreeMap<String, Vec<String>>,
     pub domains: Vec<Domain>,
     pub invites: Vec<Invite>,
-    /// One for each day, and today's last.
+    /// One entry for each day, ending with today.
     pub usage: Vec<Usage>,
 }
 
@@ -123,13 +123,13 @@ impl Usage {
     }
 }
 
-/// Names are compared in lower case.
+/// Trims a name and converts it to lower case, the form in which names are compared.
 pub(super) fn tidy(name: &str) -> String {
     name.trim().to_lowercase()
 }
 
 impl Admin {
-    /// A limit that the operator has set for the account holds from its first day.
+    /// Returns today's limits. Default limits ramp up during the warm-up; limits set by the operator apply at once.
     pub fn allowances(&self, account: &Account) -> Allowances {
         let (settings, limits) = (&self.config.accounts, &self.config.limits);
         let days = account
@@ -152,7 +152,7 @@ impl Admin {
             .unwrap_or(self.config.limits.bytes_per_key.saturating_mul(KEYS_PER_QUOTA))
     }
 
-    /// Returns its invite.
+    /// Creates an account and returns its invite code.
     pub async fn add_account(&self, NewAccount { name, domains, contact, expires }: NewAccount) -> Result<String> {
         let name = tidy(&name);
         let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
@@ -203,7 +203,7 @@ impl Admin {
         })
     }
 
-    /// The name of each key's account.
+    /// Returns a map from each key to the name of its account.
     pub async fn accounts_of_keys(&self) -> Result<HashMap<String, String>> {
         let all = None;
         Ok(run!(read self.engine, accounts::holdings(all))?.into_iter().map(|it| (it.key, it.account)).collect())
@@ -221,7 +221,7 @@ impl Admin {
         self.announce().await
     }
 
-    /// The customer is shown the reason.
+    /// Suspends an account. The customer is shown the reason.
     pub async fn suspend(&self, name: &str, reason: &str) -> Result<()> {
         let reason = reason.trim().chars().filter(|c| !c.is_control()).take(300).collect::<String>();
         self.set_state(name, State::Suspended, Some(reason).filter(|reason| !reason.is_empty())).await
@@ -238,14 +238,15 @@ impl Admin {
         self.announce().await
     }
 
-    /// With its domains, aliases, invites and figures. Unless `with_mail`, it is refused while any of its mail waits.
+    /// Removes an account with its domains, aliases, invites and usage. Unless `with_mail` is set, this is refused
+    /// while any of the account's mail is waiting.
     pub async fn remove_account(&self, name: &str, with_mail: bool) -> Result<()> {
         let name = tidy(name);
         run!(write self.engine, accounts::remove(name, with_mail))?;
         self.announce().await
     }
 
-    /// Returns its code.
+    /// Creates an invite and returns its code.
     pub async fn invite(&self, NewInvite { account, uses, expires }: NewInvite) -> Result<String> {
         let (code, account, uses) = (random_id(), account.as_deref().map(tidy), uses.unwrap_or(USUAL_USES));
         ensure!(uses > 0, Refusal::new("an invite has at least one use"));
@@ -257,7 +258,7 @@ impl Admin {
         run!(read self.engine, invites::list())
     }
 
-    /// By its id or its code. The keys that it has admitted stay.
+    /// Revokes an invite, given its id or its code. Keys that have already used the invite stay enrolled.
     pub async fn revoke_invite(&self, named: &str) -> Result<()> {
         let named = tidy(named);
         run!(write self.engine, invites::revoke(named))

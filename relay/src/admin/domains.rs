@@ -1,6 +1,6 @@
 //! Domains: adding and proving them, their records, and their DKIM keys.
 //!
-//! Where an `owner` is given, only that account's domains exist. Without one the operator is asking.
+//! If an `owner` is given, only that account's domains are visible. `None` means that the operator is asking.
 
 use anyhow::{Result, ensure};
 use chrono::Utc;
@@ -23,7 +23,7 @@ pub struct DomainDetail {
     #[serde(flatten)]
     pub domain: Domain,
     pub records: Vec<Advice>,
-    /// Those of the last 30 days, newest first.
+    /// The reports of the last 30 days, newest first.
     pub reports: Vec<Report>,
 }
 
@@ -47,7 +47,7 @@ impl Admin {
         Ok(NewDomain { name, is_proven, keys: new_keys().await? })
     }
 
-    /// Unless `is_proven`, it works once its proof has been seen in DNS.
+    /// Adds a domain to an account. Unless `is_proven` is set, the domain works only once its proof is seen in DNS.
     pub async fn add_domain(&self, account: &str, name: &str, is_proven: bool) -> Result<()> {
         let (account, new) = (tidy(account), self.new_domain(name, is_proven).await?);
         run!(read self.engine, accounts::get(account))?;
@@ -75,7 +75,7 @@ impl Admin {
         Ok(domain)
     }
 
-    /// With its aliases and its keys.
+    /// Removes a domain with its aliases and its DKIM keys.
     pub async fn remove_domain(&self, owner: Option<&str>, name: &str) -> Result<()> {
         let domain = self.accounts_domain(owner, name).await?;
         run!(write self.engine, domains::remove(domain))?;
@@ -87,7 +87,8 @@ impl Admin {
         let alias = alias.map(|alias| tidy(alias).trim_end_matches(&format!("@{}", domain.name)).to_owned());
         let fault = alias.as_ref().and_then(|alias| names::claim_fault(&format!("{alias}@{}", domain.name)));
         ensure!(fault.is_none(), Refusal::new(format!("a catch-all is an alias at {}, such as support", domain.name)));
-        // A gateway has checked this itself, and may claim the alias only at its next start.
+        // Only the operator's request is checked. A gateway checks for itself, and may claim the alias at its next
+        // start.
         if let (None, Some(address)) = (owner, alias.as_ref().map(|alias| format!("{alias}@{}", domain.name))) {
             let is_held = self.engine.store().mailbox(&address).await?.is_some();
             ensure!(is_held, Refusal::new(format!("no persona has the address {address}")));
@@ -95,13 +96,13 @@ impl Admin {
         run!(write self.engine, domains::set_catch_all(domain, alias))
     }
 
-    /// Makes new DKIM keys. The old ones go on signing until the new ones' records have been seen in DNS.
+    /// Generates new DKIM keys. The old keys keep signing until the new keys' records have been seen in DNS.
     pub async fn rotate(&self, owner: Option<&str>, name: &str) -> Result<()> {
         let (Domain { account, name, .. }, keys) = (self.domain(owner, name).await?, new_keys().await?);
         run!(write self.engine, domains::add_keys(account, name, keys))
     }
 
-    /// Looks its records up. A proof or a new key that is found takes effect.
+    /// Checks the domain's DNS records. A newly published proof or DKIM key takes effect.
     pub async fn check_domain(&self, owner: Option<&str>, name: &str) -> Result<DomainDetail> {
         let mut domain = self.domain(owner, name).await?;
         let (account, name) = (&domain.account.clone(), &domain.name.clone());
@@ -119,7 +120,7 @@ impl Admin {
         let (dkim, mail) =
             tokio::join!(self.check_keys(&domain), records::for_mail(&self.config, &self.resolver, name));
         records.extend(records::in_order(mail, dkim?));
-        // Another account's claim to the name must not show its owner's reports.
+        // An account with only an unproven claim to the domain must not see the real owner's reports.
         let reports =
             if domain.proven_at.is_some() { run!(read self.engine, reports::list(name))? } else { Vec::new() };
         Ok(DomainDetail { domain, records, reports })
@@ -158,7 +159,7 @@ impl Admin {
         Ok(records)
     }
 
-    /// Looks for the records that domains wait for.
+    /// Checks every domain that is waiting for its proof or a new DKIM key to be published.
     pub(crate) async fn check_awaited(&self) -> Result<()> {
         for (account, name) in run!(read self.engine, domains::awaited())? {
             if let Err(error) = self.check_domain(Some(&*account).filter(|account| !account.is_empty()), &name).await {

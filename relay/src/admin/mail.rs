@@ -19,12 +19,12 @@ pub struct Destination {
     pub domain: String,
     pub waiting: usize,
     pub oldest: Option<DateTime<Utc>>,
-    /// The oldest few, each with the receiving server's words.
+    /// The oldest few deliveries, each with its last error from the receiving server.
     pub deliveries: Vec<QueueRow>,
 }
 
 impl Admin {
-    /// The fullest first.
+    /// Returns the outbound queue grouped by domain, with the largest group first.
     pub async fn destinations(&self) -> Result<Vec<Destination>> {
         let mut by_domain = BTreeMap::<String, Vec<QueueRow>>::new();
         for row in self.engine.store().queue().await? {
@@ -41,7 +41,7 @@ impl Admin {
         Ok(all)
     }
 
-    /// The latest 20 mails of the last week with that Message-ID, address, or id at this relay.
+    /// Returns the latest 20 mails of the last week whose Message-ID, address or relay id is `query`.
     pub async fn trace(&self, query: &str) -> Result<Vec<MailPath>> {
         run!(read self.engine, trail::search(query))
     }

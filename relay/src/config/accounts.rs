@@ -1,4 +1,4 @@
-//! The `[accounts]` table: what an account may do unless the operator has set otherwise for it.
+//! The `[accounts]` table: the default limits of an account, and the thresholds for pausing it.
 
 use std::time::Duration;
 
@@ -7,23 +7,23 @@ use serde::Deserialize;
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AccountSettings {
-    /// These three default to a multiple of what `[limits]` gives one key.
+    /// These three limits default to a multiple of what `[limits]` gives one key.
     pub mail_per_day: Option<u32>,
     pub cold_per_day: Option<u32>,
     pub quota_bytes: Option<u64>,
     /// How long a new account's daily allowances take to reach their full size.
     #[serde(with = "humantime_serde")]
     pub warm_up: Duration,
-    /// So many of each within 24 hours pause an account.
+    /// The numbers of bounces, complaints or spam mails within 24 hours that pause an account.
     pub bounces: u32,
     pub complaints: u32,
     pub spam: u32,
-    /// Domains whose complaints count even if they are about a reply.
+    /// Domains whose complaints count against an account even if the reported mail was a reply.
     pub feedback_from: Vec<String>,
-    /// For how long a gateway may have copies of its mail kept for its standby.
+    /// The longest time for which the relay keeps copies of a gateway's mail for its standby.
     #[serde(with = "humantime_serde")]
     pub longest_keep: Duration,
-    /// At the shared domain.
+    /// Aliases that are reserved at the shared domain. `*` stands for the built-in list.
     pub reserved_names: Vec<String>,
 }
 

@@ -1,4 +1,4 @@
-//! The `[mta_sts]` table: the policy by which senders know to demand this relay's real certificate (RFC 8461).
+//! The `[mta_sts]` table: the policy that tells senders to verify this relay's certificate (RFC 8461).
 
 use serde::{Deserialize, Serialize};
 
@@ -9,10 +9,10 @@ const MAX_AGE_SECONDS: u32 = 7 * 86_400;
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct StsSettings {
-    /// Without one, no policy is served.
+    /// If no mode is set, no policy is served.
     #[serde(deserialize_with = "postal::settings::keyword")]
     mode: Option<Mode>,
-    /// The MX hosts, if there are others than `hostname`.
+    /// The MX hosts to list in the policy. The default is `hostname` alone.
     hosts: Vec<String>,
 }
 

@@ -1,4 +1,4 @@
-//! One attempt: inside the relay, through the smarthost, or to the recipients' MX.
+//! One delivery attempt: within the relay, through the smarthost, or to the recipients' MX.
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
@@ -27,15 +27,15 @@ pub struct Carrier {
     policies: Policies,
 }
 
-/// What an attempt has come to.
+/// The result of a delivery attempt.
 pub enum Carried {
     Tried {
-        /// One for each recipient, in order.
+        /// One outcome for each recipient, in order.
         outcomes: Vec<Outcome>,
         /// A smarthost's own id for the mail, which answers and bounces may cite.
         given_id: Option<String>,
     },
-    /// Its account may not send, for this reason.
+    /// No attempt was made, because the account may not send. The string is the reason.
     Held(String),
 }
 
@@ -56,7 +56,8 @@ impl Carrier {
         })
     }
 
-    /// For one account: twice the connections that a domain usually gets, so that none is idle while a result is committed.
+    /// Returns how many deliveries one account may have under way to one domain. This is twice the usual number of
+    /// connections, so that no connection is idle while a result is committed.
     pub fn places_per_domain(&self) -> usize {
         if self.smarthost.is_some() { 32 } else { 10 }
     }
@@ -92,7 +93,8 @@ impl Carrier {
     }
 }
 
-/// A customer may send through the relay and keep the domain's mailboxes elsewhere, so its MX records decide.
+/// Returns whether this relay receives the domain's mail. For a customer's domain the MX records decide, because the
+/// customer may send through the relay but host the mailboxes elsewhere.
 async fn ends_here(Relay { config, admin, resolver, .. }: &Relay, domain: &str) -> Result<bool> {
     if domain == config.mail_domain
         || run!(look_up admin.engine, domains::proven(domain)).map_err(Failure::temporary)?.is_none()
@@ -105,7 +107,7 @@ async fn ends_here(Relay { config, admin, resolver, .. }: &Relay, domain: &str) 
 
 async fn internally(relay: &Arc<Relay>, delivery: &Delivery) -> Vec<Outcome> {
     let mail_from = delivery.origin.as_ref().map(|origin| origin.mail_from.clone());
-    // The relay wrote it, or checked both of its senders against the key that submitted it.
+    // The sender is proven: the relay either wrote the mail, or checked From and MAIL FROM against the submitting key.
     let proof = Proof {
         author: proof::author(&delivery.raw),
         proven: true,

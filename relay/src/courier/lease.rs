@@ -1,4 +1,4 @@
-//! In a cluster, an attempt goes on only while its lease is certain.
+//! In a cluster, a delivery attempt runs only while this node is sure to hold the delivery's lease.
 
 use std::pin::pin;
 use std::task::Poll;
@@ -10,7 +10,8 @@ use crate::store::{Cluster, Delivery};
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(500);
 
-/// `None` if another node has taken the delivery. `leased_at` is no later than the start of the lease.
+/// Runs `attempt` while renewing the lease. Returns `None` if another node has taken over the delivery. `leased_at`
+/// must be no later than the start of the lease.
 pub async fn while_held<T>(
     cluster: &dyn Cluster,
     delivery: &Delivery,
@@ -29,7 +30,7 @@ pub async fn while_held<T>(
                 }
             }
         };
-        // The clock is read before every step, so a process that was frozen does not send first and ask afterwards.
+        // Check the lease before every poll, so that a process that was frozen cannot send on an expired lease.
         let step = std::future::poll_fn(|context| match leased_at.elapsed() < lease {
             true => attempt.as_mut().poll(context),
             false => Poll::Pending,

@@ -1,4 +1,4 @@
-//! Keeps other domains' MTA-STS policies current. One that is known holds until it expires, whatever DNS says meanwhile.
+//! A cache of other domains' MTA-STS policies. A policy applies until it expires, even if its DNS record is gone.
 
 use std::time::Duration;
 
@@ -13,14 +13,15 @@ use crate::store::engine::run;
 use crate::store::policies::{self, Kept};
 use crate::store::rules::digest;
 
-/// A host that does not serve its policy is asked again only this often (RFC 8461 §3.3).
+/// The minimum time before a failed policy fetch is retried (RFC 8461 §3.3).
 const BETWEEN_FETCHES: Duration = Duration::from_secs(300);
 
 pub struct Policies {
     client: StsClient,
-    /// By domain, id, and the expiry of what is kept, so that a fetch that has worked holds no later one back.
+    /// The rate limit on fetches, keyed by domain, policy id and the cached policy's expiry. A successful fetch changes
+    /// the expiry, so it does not delay the next fetch.
     fetches: Limiter<(String, String, Option<i64>)>,
-    /// Mail to a domain waits while its policy is fetched. Domains share these by their digests.
+    /// Locks that make mail to a domain wait while its policy is fetched. A domain's hash selects its lock.
     turns: [Mutex<()>; 256],
 }
 
@@ -36,7 +37,7 @@ impl Policies {
         let _turn = if announced.is_some() { Some(turn.lock().await) } else { None };
         let kept = run!(look_up engine, policies::get(domain))?;
         let known = kept.as_ref().and_then(|kept| StsPolicy::parse(&kept.text));
-        // It is renewed well before it expires, so that blocking one fetch gains an attacker nothing.
+        // Refresh the policy at half its lifetime, so that an attacker gains nothing by blocking one fetch.
         let is_fresh = kept.as_ref().zip(known.as_ref()).is_some_and(|(kept, policy)| {
             Some(&kept.id) == announced.as_ref() && span(now(), kept.expires_at) > policy.max_age / 2
         });

@@ -1,4 +1,4 @@
-//! What follows from an attempt: a later one, or a report to the gateway.
+//! Recording the result of an attempt: scheduling a retry, or reporting to the gateway.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,8 @@ use crate::store::{Delivery, NewLetter, Result, Retry, Settlement};
 use crate::{bounce, feedback, letters};
 
 const MAX_DETAIL: usize = 1000;
-/// Resuming an account makes its mail due at once. This is for mail that was being held at that very moment.
+/// How soon held mail is checked again. Resuming an account makes its mail due at once, so this only matters for a
+/// delivery that was leased at that moment.
 const HELD_FOR: Duration = Duration::from_secs(300);
 
 pub async fn record(relay: &Arc<Relay>, delivery: &Delivery, account: &str, carried: Carried) {
@@ -29,14 +30,14 @@ pub async fn record(relay: &Arc<Relay>, delivery: &Delivery, account: &str, carr
             judge(relay, delivery, account, outcomes, &given_id.unwrap_or_default())
         }
     };
-    // The mail has left, so this is repeated until the store takes it.
+    // The mail may already have been sent, so keep retrying until the result is committed.
     while let Err(error) = commit(relay, delivery, finished.clone(), retry.clone()).await {
         tracing::error!(id = delivery.id, %error, "cannot record a delivery");
         sleep_until(Some(now() + STORE_RETRY)).await;
     }
 }
 
-/// The recipients that are done with, and those to try again.
+/// Splits the outcomes into finished recipients and recipients to retry, and logs each outcome.
 fn judge(
     relay: &Relay,
     delivery: &Delivery,
@@ -84,7 +85,7 @@ async fn commit(relay: &Arc<Relay>, delivery: &Delivery, finished: Vec<Outcome>,
     Ok(())
 }
 
-/// Version 1 has no reports, so its failures go back as a bounce.
+/// Builds the delivery report for the gateway. Version 1 has no reports, so its failures are returned as a bounce.
 async fn report(relay: &Arc<Relay>, delivery: &Delivery, finished: &[Outcome]) -> Result<Option<NewLetter>> {
     let Some(origin) = delivery.origin.as_ref().filter(|_| !finished.is_empty()) else { return Ok(None) };
     let failed = finished.iter().filter(|outcome| outcome.status == Status::Failed);

@@ -1,4 +1,4 @@
-//! Which DKIM keys sign a mail: the current ones of the domain in its From field, so that DMARC finds them aligned.
+//! Selects the DKIM keys for a mail: the current keys of the From domain, so that the signature is aligned for DMARC.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,9 +16,9 @@ use crate::store::engine::run;
 const MOST_CACHED: usize = 2000;
 
 pub struct Signers {
-    /// The shared domain's, until it is first rotated.
+    /// The shared domain's signer, used until that domain's keys are first rotated.
     first: Arc<Signer>,
-    /// By domain and selector, since reading an RSA key takes as long as signing with it.
+    /// A cache by domain and selector, since parsing an RSA key takes as long as signing with it.
     read: Mutex<HashMap<(String, String), Arc<Signer>>>,
 }
 

@@ -1,4 +1,4 @@
-//! Whether what is published does a record's job, though it may not be the text that we suggest.
+//! Checks that the published DNS records work, even if they differ from the text that we suggest.
 
 use std::net::IpAddr;
 
@@ -17,7 +17,7 @@ pub async fn check_mx(resolver: &Resolver, domain: &str, ours: &[String]) -> Res
     })
 }
 
-/// Evaluated as a receiver would, for mail from each of the host's addresses.
+/// Evaluates the SPF record as a receiver would, for mail from each of `senders`.
 pub async fn check_spf(resolver: &Resolver, domain: &str, host: &str, senders: &[IpAddr]) -> Result<Finding, Failure> {
     if let Err(finding) = only(resolver.txt(domain).await?, "v=spf1") {
         return Ok(finding);
@@ -41,7 +41,7 @@ pub async fn check_dkim(resolver: &Resolver, name: &str, ours: &str) -> Result<F
     })
 }
 
-/// A subdomain without a record of its own has that of a domain above it.
+/// Checks the DMARC record. A subdomain without a record of its own inherits the record of a parent domain.
 pub async fn check_dmarc(resolver: &Resolver, domain: &str) -> Result<Finding, Failure> {
     let (mut found, mut name) = (Err(Finding::Missing), domain);
     while found == Err(Finding::Missing)
@@ -57,7 +57,8 @@ pub async fn check_dmarc(resolver: &Resolver, domain: &str) -> Result<Finding, F
     })
 }
 
-/// Receivers treat two records of a kind as an error (RFC 7208 §4.5, RFC 7489 §6.6.3).
+/// Returns the only record that starts with `prefix`. Receivers treat duplicates as an error (RFC 7208 §4.5,
+/// RFC 7489 §6.6.3).
 pub fn only(mut records: Vec<String>, prefix: &str) -> Result<String, Finding> {
     records.retain(|record| record.to_lowercase().starts_with(prefix));
     match records.pop() {

@@ -12,7 +12,7 @@ use crate::shared::{Relay, STORE_RETRY, sleep_until};
 use crate::store::{Label, Result};
 use crate::{bounce, letters};
 
-/// What a gateway says of a letter.
+/// A gateway's answer to a letter.
 pub enum Answer {
     Taken,
     Later,
@@ -58,7 +58,7 @@ async fn send_waiting(outlet: &Arc<Outlet>, relay: &Arc<Relay>, writer: &Writer,
     Ok(())
 }
 
-/// A peer may answer only the last of several pings (RFC 6455 §5.5.3).
+/// Acknowledges all letters up to and including `id`, as a peer may answer only its latest ping (RFC 6455 §5.5.3).
 pub fn read_up_to(outlet: &Arc<Outlet>, relay: &Arc<Relay>, id: &str) {
     let sent: Vec<String> = outlet.in_flight().iter().map(i64::to_string).collect();
     let read = sent.iter().position(|sent| sent == id).map_or(0, |last| last + 1);
@@ -80,7 +80,7 @@ pub fn answer(outlet: &Arc<Outlet>, relay: &Arc<Relay>, id: &str, answer: Answer
     });
 }
 
-/// Returns when the letter is to be offered again, if it is.
+/// Stores the gateway's answer. Returns the time of the retry, if the letter is to be sent again.
 async fn record(relay: &Arc<Relay>, label: &Label, answer: Answer) -> Result<Option<i64>> {
     match answer {
         Answer::Taken => {

@@ -19,11 +19,11 @@ use crate::store::engine::run;
 use crate::store::mailboxes;
 use crate::{admin, names, store};
 
-/// For one key at all domains together. `limits.aliases_per_key` counts only those at the shared one.
+/// The maximum aliases of one key across all domains. `limits.aliases_per_key` counts only the shared domain.
 const MAX_ALIASES: usize = 500;
 const CHALLENGE_LIFE: Duration = Duration::from_secs(60);
 
-/// A challenge belongs to its socket, and the first answer uses it up.
+/// A challenge that awaits its answer. It is valid only on its own socket, and for only one answer.
 pub struct Pending {
     challenge: Challenge,
     version: Version,
@@ -54,7 +54,7 @@ impl Session {
         }
     }
 
-    /// `client_nonce` is present if version 2 was offered.
+    /// Sends a login challenge. `client_nonce` is present if the client offered version 2.
     async fn challenge(&mut self, key: PublicKey, role: Role, client_nonce: Option<String>) -> Result<(), End> {
         let relay = &self.relay;
         if relay.config.limits.enabled && !relay.logins.allow(self.network.clone()) {
@@ -114,7 +114,8 @@ impl Session {
         {
             return Err(End::Refused("invalid_message"));
         }
-        // A dishonest relay that passed our challenge on to its own client gets a signature over its own name.
+        // A malicious relay could forward our challenge to its own client. That client would sign the other relay's
+        // host name, so this check refuses the login.
         if !self.relay.config.is_own_host(&login.host) {
             let host: String = login.host.chars().take(253).collect();
             tracing::warn!(host, "a login was signed for another host; if that is this one, add it to http.hosts");
@@ -163,12 +164,12 @@ impl Session {
         Ok(())
     }
 
-    /// The aliases that the store is to decide on, and those that are refused for their names.
+    /// Splits the aliases into those for the store to decide on, and those refused as invalid, reserved or too many.
     async fn sift(&self, key: PublicKey, aliases: &[String]) -> Result<(Vec<String>, Vec<Refusal>), End> {
         let (key, mut fit, mut refused) = (key.to_string(), Vec::new(), Vec::new());
         for (place, alias) in aliases.iter().enumerate() {
             let mut fault = names::claim_fault(alias).or((place >= MAX_ALIASES).then_some("too_many"));
-            // Whoever has held a name since before it was reserved keeps it.
+            // A key may have a reserved name if it already holds the name, or if the operator has approved it.
             if fault.is_none()
                 && !alias.contains('@')
                 && names::is_reserved(alias, &self.relay.config.accounts.reserved_names)

@@ -1,4 +1,4 @@
-//! Accounts: whose keys are whose, their own limits, and whether they may send.
+//! Accounts: the keys that belong to them, their limits, and whether they may send.
 
 use anyhow::{Result, ensure};
 use chrono::serde::ts_milliseconds_option::deserialize as optional_time;
@@ -16,9 +16,9 @@ use super::portable::{Refusal, Sql};
 #[non_exhaustive]
 pub enum State {
     Active,
-    /// The relay has stopped its sending, and still takes its mail.
+    /// The relay has stopped the account from sending, but still accepts mail for the account.
     Paused,
-    /// The operator has stopped its mail in both directions.
+    /// The operator has stopped the account's mail in both directions.
     Suspended,
 }
 
@@ -35,7 +35,7 @@ pub struct Account {
     pub reason: Option<String>,
     #[serde(deserialize_with = "optional_time")]
     pub since: Option<DateTime<Utc>>,
-    /// These three are absent where the relay's defaults hold.
+    /// These three limits are `None` where the relay's defaults apply.
     pub mail_per_day: Option<u32>,
     pub cold_per_day: Option<u32>,
     pub quota_bytes: Option<u64>,
@@ -43,7 +43,7 @@ pub struct Account {
     pub queue_bytes: i64,
 }
 
-/// One of an account's keys, once for each of its aliases.
+/// A key of an account, with one of its aliases. A key with several aliases has several rows.
 #[derive(Deserialize)]
 pub struct Holding {
     pub account: String,
@@ -56,7 +56,7 @@ impl Account {
         self.made_by == "operator"
     }
 
-    /// Why its mail waits. Gateways recognise the first words.
+    /// Returns why the account may not send, or `None` if it may. Gateways match on the first words of the message.
     pub fn stoppage(&self) -> Option<String> {
         let who = match self.state {
             State::Active => return None,
@@ -88,7 +88,7 @@ pub async fn list(db: &impl Sql) -> Result<Vec<Account>> {
     db.all("SELECT * FROM accounts ORDER BY name", json!([])).await
 }
 
-/// Those of one account, or of all. The latest to log in come first.
+/// Returns the keys and aliases of one account, or of all accounts. The most recent logins come first.
 pub async fn holdings(db: &impl Sql, name: &Option<String>) -> Result<Vec<Holding>> {
     let sql = "SELECT account, key, alias FROM keys LEFT JOIN aliases USING (key)
                WHERE account = coalesce($1, account) AND NOT released ORDER BY seen_at DESC, key, alias";
@@ -108,7 +108,7 @@ pub async fn add(db: &impl Sql, name: &str, contact: &Option<Address>, owned: &[
     Ok(())
 }
 
-/// Writes its contact and its limits.
+/// Saves the account's contact address and limits.
 pub async fn save(db: &impl Sql, account: &Account) -> Result<()> {
     let Account { name, contact, mail_per_day, cold_per_day, quota_bytes, .. } = account;
     let sql =
@@ -116,7 +116,7 @@ pub async fn save(db: &impl Sql, account: &Account) -> Result<()> {
     db.change(sql, json!([name, contact, mail_per_day, cold_per_day, quota_bytes])).await.map(drop)
 }
 
-/// What it has queued falls due, and is then held or sent as the new state has it.
+/// Changes an account's state. Its queued mail becomes due, and is then held or sent according to the new state.
 pub async fn set_state(db: &impl Sql, name: &str, state: &State, reason: &Option<String>) -> Result<()> {
     get(db, name).await?;
     db.change("UPDATE deliveries SET due_at = 0 WHERE account = $1 AND due_at > 0", json!([name])).await?;
@@ -124,7 +124,8 @@ pub async fn set_state(db: &impl Sql, name: &str, state: &State, reason: &Option
     db.change(sql, json!([name, state, reason, now()])).await.map(drop)
 }
 
-/// False if it was not active. `notices` are queued with the change, so that each pause is announced once.
+/// Pauses an account, or returns false if it was not active. `notices` are queued in the same transaction, so that each
+/// pause is announced exactly once.
 pub async fn pause(db: &impl Sql, name: &str, reason: &str, notices: &[(Address, String)]) -> Result<bool> {
     let sql = "UPDATE accounts SET state = 'paused', reason = $2, since = $3 WHERE name = $1 AND state = 'active'";
     if !db.change(sql, json!([name, reason, now()])).await? {
@@ -139,7 +140,7 @@ pub async fn pause(db: &impl Sql, name: &str, reason: &str, notices: &[(Address,
     Ok(true)
 }
 
-/// Its keys keep their rows, which waiting mail refers to, and belong to nobody.
+/// Removes an account. Its keys are released but not deleted, because waiting mail still refers to their rows.
 pub async fn remove(db: &impl Sql, name: &str, with_mail: &bool) -> Result<()> {
     let account = get(db, name).await?;
     let waits =
@@ -155,7 +156,7 @@ pub async fn remove(db: &impl Sql, name: &str, with_mail: &bool) -> Result<()> {
         "DELETE FROM domains WHERE account = $1",
         "DELETE FROM invites WHERE account = $1",
         "DELETE FROM usage WHERE account = $1",
-        // Complaints come later, and must not count against a new account of the same name.
+        // Late complaints must not count against a new account of the same name.
         "UPDATE trail SET account = account || ' (removed)' WHERE account = $1",
         "DELETE FROM accounts WHERE name = $1",
     ] {
@@ -164,7 +165,7 @@ pub async fn remove(db: &impl Sql, name: &str, with_mail: &bool) -> Result<()> {
     Ok(())
 }
 
-/// Removes those that enrolment has made and whose gateway has moved to another account.
+/// Deletes accounts that were created by enrolment and are empty, because their gateway has moved to another account.
 pub async fn sweep(db: &impl Sql) -> Result<()> {
     let sql = "DELETE FROM accounts WHERE made_by = 'enrolment' AND NOT EXISTS (SELECT 1 FROM keys WHERE account = accounts.name)
                AND NOT EXISTS (SELECT 1 FROM domains WHERE account = accounts.name)

@@ -1,4 +1,4 @@
-//! Sealed copies of a gateway's recent mail, which its standby fetches, and which of the two is current.
+//! Sealed copies of a gateway's recent mail for its standby, and the record of which of the two gateways is current.
 
 use anyhow::{Result, ensure};
 use postal::db::now;
@@ -12,7 +12,7 @@ use super::rules::hex_digest;
 const HOUR: i64 = 3_600_000;
 /// A gateway that has been away for longer than this is no longer recognised as superseded.
 const REMEMBERED_FOR: i64 = 365 * 24 * HOUR;
-/// In characters of base64. A page must cross a slow line within the time that a request has.
+/// The size of one part of a copy, in base64 characters. A page must cross a slow link before the request times out.
 const PART: i64 = 1 << 20;
 const COPIES_IN_A_PAGE: i64 = 2000;
 
@@ -58,14 +58,14 @@ pub struct Page {
     complete_since: i64,
 }
 
-/// The workspace that has or once had this token.
+/// Returns the workspace that has this token now or had it before a take-over.
 async fn find(db: &impl Sql, token: &str) -> Result<Option<Workspace>> {
     let sql = "SELECT * FROM workspaces
                WHERE token = $1 OR id = (SELECT workspace FROM retired_tokens WHERE token = $1)";
     db.one(sql, json!([hex_digest(&[token])])).await
 }
 
-/// As [`find`], and a refusal if the token has been replaced.
+/// Returns the token's workspace like [`find`], but fails with a refusal if the token has been replaced.
 pub async fn current(db: &impl Sql, token: &str) -> Result<Option<Workspace>> {
     let found = find(db, token).await?;
     ensure!(found.as_ref().is_none_or(|it| it.token == hex_digest(&[token])), Refusal::new(SUPERSEDED));
@@ -82,7 +82,7 @@ async fn current_or_new(db: &impl Sql, token: &str) -> Result<Workspace> {
     Ok(Workspace { id: token.clone(), token, account: None, keep_for: 0, complete_since: now() })
 }
 
-/// Sets how many milliseconds the gateway's mail is kept for. Zero also deletes what is kept.
+/// Sets how many milliseconds the gateway's mail is kept for. Zero also deletes the existing copies.
 pub async fn keep_for(db: &impl Sql, token: &str, duration: &i64) -> Result<()> {
     let Workspace { id, keep_for, complete_since, .. } = current_or_new(db, token).await?;
     let complete_since = if keep_for == 0 { now() } else { complete_since };
@@ -95,15 +95,16 @@ pub async fn keep_for(db: &impl Sql, token: &str, duration: &i64) -> Result<()> 
     Ok(())
 }
 
-/// The copies count against the account of a key that has logged in with the workspace's token.
+/// Charges the workspace's copies to the account of `key`, which has logged in with the workspace's token.
 pub async fn assign(db: &impl Sql, workspace: &str, key: &str) -> Result<()> {
     let sql = "UPDATE workspaces SET account = (SELECT account FROM keys WHERE key = $2), seen_at = $3 WHERE id = $1";
     db.change(sql, json!([workspace, key, now()])).await.map(drop)
 }
 
-/// A token that is already retired may take over too, since a standby can be lost before its replica knows of it.
+/// Replaces the workspace's token with `new_token`. A retired token is accepted too, because a standby can be lost
+/// before its new token reaches the replica.
 pub async fn take_over(db: &impl Sql, token: &str, new_token: &str) -> Result<()> {
-    // It is a repeat of a request that has taken effect.
+    // The request is a retry of a take-over that already succeeded.
     if current(db, new_token).await?.is_some() {
         return Ok(());
     }
@@ -117,9 +118,9 @@ pub async fn take_over(db: &impl Sql, token: &str, new_token: &str) -> Result<()
     db.change(sql, json!([workspace.id, hex_digest(&[new_token]), now()])).await.map(drop)
 }
 
-/// Copies that would take the account past `quota` are left out, and the mail passes all the same.
+/// Stores copies. A copy that would take the account past `quota` is skipped, but the mail is still delivered.
 pub async fn add(db: &impl Sql, token: &str, copies: &[NewCopy], quota: &i64) -> Result<()> {
-    // This takes the row's lock first, so a take-over either refuses these copies or comes after them.
+    // Lock the row first, so that a concurrent take-over either comes before and refuses these copies, or comes after.
     db.change("UPDATE workspaces SET seen_at = $2 WHERE token = $1", json!([hex_digest(&[token]), now()])).await?;
     let Some(workspace) = current(db, token).await?.filter(|it| it.keep_for > 0) else { return Ok(()) };
     let sql = "SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT) FROM workspaces WHERE account = $1";
@@ -190,7 +191,7 @@ pub async fn sweep(db: &impl Sql) -> Result<()> {
     );
     db.change(&sql, json!([now])).await?;
     db.change("DELETE FROM copies WHERE expires_at <= $1", json!([now])).await?;
-    // Anyone can ask for a row, so one that no login has followed goes soon.
+    // Anyone can create a workspace row, so rows without a login expire after an hour.
     let sql = "DELETE FROM workspaces WHERE seen_at < $1 OR account IS NULL AND seen_at < $2";
     db.change(sql, json!([now - REMEMBERED_FOR, now - HOUR])).await?;
     let sql = "DELETE FROM retired_tokens WHERE at < $1 OR workspace NOT IN (SELECT id FROM workspaces)";

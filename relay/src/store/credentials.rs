@@ -47,7 +47,7 @@ pub async fn is_valid(db: &impl Sql, kind: &Credential, secret: &str) -> Result<
     db.exists(&format!("SELECT 1 {VALID}"), json!([hex_digest(&[secret]), kind, now()])).await
 }
 
-/// False if it was not valid.
+/// Deletes the credential. Returns false if the credential was not valid.
 pub async fn use_up(db: &impl Sql, kind: &Credential, secret: &str) -> Result<bool> {
     db.change(&format!("DELETE {VALID}"), json!([hex_digest(&[secret]), kind, now()])).await
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::portable::{Refusal, Sql};
 
-/// How long a claim waits for its proof, and how long mail that a replaced key has signed may still be on its way.
+/// How long an unproven domain is kept, and how long a replaced DKIM key is kept for mail that is still in transit.
 pub const WEEK: i64 = 7 * 86_400_000;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -22,17 +22,17 @@ pub struct Domain {
     pub account: String,
     #[serde(skip_serializing)]
     pub(crate) token: String,
-    /// Until then it neither receives nor sends.
+    /// When ownership was proven. Until then, the domain can neither receive nor send.
     #[serde(deserialize_with = "optional_time")]
     pub proven_at: Option<DateTime<Utc>>,
-    /// The alias whose key gets the mail for names that nobody has.
+    /// The alias that receives mail for unknown addresses at this domain.
     pub catch_all: Option<String>,
 }
 
 #[derive(Clone)]
 pub struct NewDomain {
     pub name: String,
-    /// The operator vouches for it.
+    /// Whether the operator vouches for the domain, so that it needs no DNS proof.
     pub is_proven: bool,
     pub keys: DkimKeys,
 }
@@ -48,12 +48,12 @@ pub async fn proven(db: &impl Sql, name: &str) -> Result<Option<Domain>> {
     db.one("SELECT * FROM domains WHERE name = $1 AND proven_at IS NOT NULL", json!([name])).await
 }
 
-/// Those of one account, or of all.
+/// Returns the domains of one account, or of all accounts.
 pub async fn list(db: &impl Sql, account: &Option<String>) -> Result<Vec<Domain>> {
     db.all("SELECT * FROM domains WHERE account = coalesce($1, account) ORDER BY name, account", json!([account])).await
 }
 
-/// Without an account, the one that has proven it, or else the first that has asked for it.
+/// Returns an account's domain. If `account` is `None`, returns the proven claim to `name`, or else the oldest claim.
 pub async fn get(db: &impl Sql, account: &Option<String>, name: &str) -> Result<Domain> {
     let sql = "SELECT * FROM domains WHERE name = $2 AND account = coalesce($1, account)
                ORDER BY proven_at IS NULL, created_at LIMIT 1";
@@ -66,7 +66,7 @@ pub async fn ensure_free(db: &impl Sql, name: &str, account: &str) -> Result<()>
     Ok(())
 }
 
-/// One that the account has already keeps its token and its keys.
+/// Adds a domain to an account. If the account already has the domain, its token and DKIM keys are kept.
 pub async fn add(db: &impl Sql, account: &str, NewDomain { name, is_proven, keys }: &NewDomain) -> Result<()> {
     if *is_proven {
         ensure_free(db, name, account).await?;
@@ -80,7 +80,7 @@ pub async fn add(db: &impl Sql, account: &str, NewDomain { name, is_proven, keys
 
 pub async fn prove(db: &impl Sql, account: &str, name: &str) -> Result<()> {
     ensure_free(db, name, account).await?;
-    // Each is later than the account's others, so that the first of several that are given together stays the first.
+    // Add the number of domains to the timestamp, so that domains that are added together keep their order.
     let sql = "UPDATE domains SET proven_at = $3 + (SELECT count(*) FROM domains WHERE account = $1)
                WHERE account = $1 AND name = $2 AND proven_at IS NULL";
     if db.change(sql, json!([account, name, now()])).await? {
@@ -89,7 +89,7 @@ pub async fn prove(db: &impl Sql, account: &str, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// So that nothing of one owner's passes to the next.
+/// Deletes a domain's reports and aliases, so that the next owner does not inherit them.
 async fn forget_use(db: &impl Sql, name: &str) -> Result<()> {
     db.change("DELETE FROM reports WHERE domain = $1", json!([name])).await?;
     let sql = "DELETE FROM aliases WHERE substr(alias, length(alias) - length($1) + 1) = $1";
@@ -107,7 +107,8 @@ pub async fn set_catch_all(db: &impl Sql, domain: &Domain, alias: &Option<String
     db.change(sql, json!([domain.account, domain.name, alias])).await.map(drop)
 }
 
-/// The reason for a refusal, if any. It is the same for another account's domain as for nobody's.
+/// Claims an alias at an account's own domain, and returns the error code if that is refused. Another account's domain
+/// gives the same code as an unknown domain.
 pub async fn claim(db: &impl Sql, key: &str, alias: &str) -> Result<Option<&'static str>> {
     let sql = "SELECT 1 FROM domains WHERE name = $1 AND proven_at IS NOT NULL AND account = (SELECT account FROM keys WHERE key = $2)";
     if !db.exists(sql, json!([alias.rsplit('@').next(), key])).await? {
@@ -118,14 +119,15 @@ pub async fn claim(db: &impl Sql, key: &str, alias: &str) -> Result<Option<&'sta
         .then_some("taken"))
 }
 
-/// One that awaits its records comes first, then the one that signs, then those that it has replaced.
+/// Returns a domain's DKIM keys: any that await publication first, then the active keys, then the replaced keys.
 pub async fn keys(db: &impl Sql, account: &str, domain: &str) -> Result<Vec<DkimKeys>> {
     let sql =
         "SELECT * FROM dkim_keys WHERE account = $1 AND domain = $2 ORDER BY active_at IS NOT NULL, active_at DESC";
     db.all(sql, json!([account, domain])).await
 }
 
-/// Does nothing while another awaits its records, so that asking twice does not make what was published worthless.
+/// Adds DKIM keys, unless other keys still await publication. A repeated rotation would otherwise invalidate the
+/// records that the customer has just published.
 pub async fn add_keys(db: &impl Sql, account: &str, domain: &str, new: &DkimKeys) -> Result<()> {
     if keys(db, account, domain).await?.iter().all(|keys| keys.active_at.is_some()) {
         let sql = "INSERT INTO dkim_keys VALUES ($1, $2, $3, $4, $5)";
@@ -139,7 +141,7 @@ pub async fn activate(db: &impl Sql, domain: &Domain, selector: &str) -> Result<
     db.change(sql, json!([domain.account, domain.name, selector, now()])).await.map(drop)
 }
 
-/// The accounts and names of those that wait for a record to be published.
+/// Returns the account and name of each domain that is waiting for a DNS record to be published.
 pub async fn awaited(db: &impl Sql) -> Result<Vec<(String, String)>> {
     let sql = "SELECT account || ' ' || name FROM domains WHERE proven_at IS NULL
                UNION SELECT account || ' ' || domain FROM dkim_keys WHERE active_at IS NULL";

@@ -1,4 +1,4 @@
-//! The store as the relay itself uses it. [`Store`] has no room for accounts, so what concerns them goes through this.
+//! The relay's internal handle on the store. It adds the account operations that the [`Store`] trait does not have.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -31,7 +31,7 @@ impl Engine {
         }
     }
 
-    /// `mail` is its id in the trail.
+    /// Adds a letter to the spool. `mail` is the mail's id in the trail.
     pub async fn spool(&self, letter: NewLetter, mail: String) -> Result<()> {
         match self {
             Self::Sqlite(store) => {
@@ -66,9 +66,9 @@ impl Engine {
     }
 }
 
-/// Runs a function over [`super::portable::Sql`] on whichever engine there is, and lends it the arguments.
+/// Runs a function that takes a [`super::portable::Sql`] on the configured engine, passing the arguments by reference.
 ///
-/// `write` is one transaction, `read` may take long, and `look_up` is for a few rows by their keys.
+/// `write` runs in one transaction, `read` is for queries that may be slow, and `look_up` fetches a few rows by key.
 macro_rules! run {
     (write $($rest:tt)*) => { $crate::store::engine::run!(@ write(0,) transact $($rest)*) };
     (read $($rest:tt)*) => { $crate::store::engine::run!(@ db.read() run $($rest)*) };

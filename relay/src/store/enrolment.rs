@@ -1,4 +1,4 @@
-//! Which keys may log in, and to which account a new one belongs.
+//! Which keys may log in, and which account a new key joins.
 
 use anyhow::Result;
 use postal::db::now;
@@ -23,7 +23,7 @@ struct Known {
     account: String,
 }
 
-/// The reason for a refusal, if any.
+/// Records a key's login, enrolling the key if it is new. Returns the error code if the key is refused.
 pub async fn enrol(db: &impl Sql, key: &str, login: &Login) -> Result<Option<&'static str>> {
     if db.exists("SELECT 1 FROM blocks WHERE target IN ($1, $2)", json!([key, login.network])).await? {
         return Ok(Some("blocked"));
@@ -35,7 +35,7 @@ pub async fn enrol(db: &impl Sql, key: &str, login: &Login) -> Result<Option<&'s
         _ => admit(db, key, login, &token).await?,
     };
     let Ok(account) = admission else { return Ok(admission.err()) };
-    // Another node may have enrolled it meanwhile, in a higher version.
+    // The WHERE clause prevents a downgrade if another node has just enrolled the key with a higher version.
     let sql = "INSERT INTO keys (key, version, release_digest, network, seen_at, account) VALUES ($1, $2, unhex($3), $4, $5, $6)
                ON CONFLICT (key) DO UPDATE
                SET version = $2, release_digest = unhex($3), network = $4, seen_at = $5, account = $6, released = false
@@ -44,7 +44,7 @@ pub async fn enrol(db: &impl Sql, key: &str, login: &Login) -> Result<Option<&'s
     Ok((!is_recorded).then_some("downgrade_refused"))
 }
 
-/// A gateway is known by its release token.
+/// Returns the account of the gateway that has this release token digest.
 async fn of_gateway(db: &impl Sql, token: &Option<String>) -> Result<Option<Account>> {
     let sql = "SELECT * FROM accounts WHERE name = (SELECT account FROM keys WHERE release_digest = unhex($1) AND account <> ''
                                                     ORDER BY seen_at DESC LIMIT 1)";
@@ -59,7 +59,7 @@ async fn admit(db: &impl Sql, key: &str, login: &Login, token: &Option<String>) 
             return Ok(Err(code));
         }
     }
-    // A gateway that has joined an account adds personas without its invite, which may have expired by then.
+    // A gateway in an operator-created account can add personas without its invite, which may have expired.
     if let Some(Account { name, .. }) = own.as_ref().filter(|own| own.is_operators()) {
         let used_up = db.charge(&login.limits, &[("new keys of an account", name, NEW_KEYS_PER_ACCOUNT)]).await?;
         return Ok(used_up.map_or(Ok(name.clone()), |_| Err("too_many_new_keys")));
@@ -74,7 +74,7 @@ async fn admit(db: &impl Sql, key: &str, login: &Login, token: &Option<String>) 
     if login.enrolment == Enrolment::Invite {
         return Ok(Err("invite_required"));
     }
-    // Anyone can make a new gateway, so without an invite the network address stands for the customer.
+    // Anyone can create a new gateway, so a network with a stopped account needs an invite to enrol another.
     let sql = "SELECT 1 FROM keys WHERE network = $1 AND account IN (SELECT name FROM accounts WHERE state <> 'active') LIMIT 1";
     if own.is_none() && db.exists(sql, json!([login.network])).await? {
         return Ok(Err("invite_required"));
@@ -85,7 +85,7 @@ async fn admit(db: &impl Sql, key: &str, login: &Login, token: &Option<String>) 
     existing_or_new(db, own).await.map(Ok)
 }
 
-/// Why an account gains no keys.
+/// Returns the error code if the account may not gain keys, because it is stopped or has a blocked key.
 async fn bar(db: &impl Sql, account: &Account) -> Result<Option<&'static str>> {
     let sql = "SELECT 1 FROM blocks WHERE (SELECT account FROM keys WHERE key = target) = $1 LIMIT 1";
     Ok(match account.state {
@@ -104,7 +104,8 @@ async fn existing_or_new(db: &impl Sql, account: Option<Account>) -> Result<Stri
     Ok(name)
 }
 
-/// A gateway that enrolled by itself moves to an account of the operator's when it shows that account's invite.
+/// Returns the account for a known key. A self-enrolled gateway moves to an operator-created account when it presents
+/// that account's invite.
 async fn moved(db: &impl Sql, key: &str, current: String, login: &Login, token: &Option<String>) -> Result<String> {
     let sql = "SELECT * FROM accounts WHERE name = $1 AND made_by = 'enrolment'
                AND NOT EXISTS (SELECT 1 FROM domains WHERE account = $1 AND proven_at IS NOT NULL)";

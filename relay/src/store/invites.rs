@@ -43,7 +43,7 @@ pub async fn add(
     db.change(sql, json!([hex_digest(&["code", code]), uses, account, now(), expires_at])).await.map(drop)
 }
 
-/// Those that can still be used.
+/// Returns the invites that can still be used.
 pub async fn list(db: &impl Sql) -> Result<Vec<Invite>> {
     let sql = format!(
         "{SELECT} WHERE keys_left > 0 AND (expires_at IS NULL OR expires_at > $1) ORDER BY coalesce(created_at, 0)"
@@ -51,14 +51,14 @@ pub async fn list(db: &impl Sql) -> Result<Vec<Invite>> {
     db.all(&sql, json!([now()])).await
 }
 
-/// By its id or its code.
+/// Deletes an invite, given its id or its code.
 pub async fn revoke(db: &impl Sql, named: &str) -> Result<()> {
     let sql = "DELETE FROM invites WHERE substr(lower(hex(digest)), 1, 12) = $1 OR digest = unhex($2)";
     ensure!(db.change(sql, json!([named, hex_digest(&["code", named])])).await?, Refusal::missing("invite", named));
     Ok(())
 }
 
-/// One for that key, or else the one with that code.
+/// Returns a usable invite that was issued for `key`, or else the usable invite that has `code`.
 pub async fn usable(db: &impl Sql, key: &str, code: Option<&str>) -> Result<Option<Invite>> {
     let sql = format!(
         "{SELECT} WHERE digest IN (unhex($1), unhex($2)) AND keys_left > 0 AND (expires_at IS NULL OR expires_at > $3)
@@ -67,13 +67,13 @@ pub async fn usable(db: &impl Sql, key: &str, code: Option<&str>) -> Result<Opti
     db.one(&sql, json!([hex_digest(&["key", key]), code.map(|code| hex_digest(&["code", code])), now()])).await
 }
 
-/// The account that the operator has made, and to which the invite would lead the key.
+/// Returns the operator-created account that the key would join with this invite, if any.
 pub async fn account_of(db: &impl Sql, key: &str, code: &Option<String>) -> Result<Option<String>> {
     let name = usable(db, key, code.as_deref()).await?.and_then(|invite| invite.account).unwrap_or_default();
     Ok(accounts::find(db, &name).await?.filter(accounts::Account::is_operators).map(|account| account.name))
 }
 
-/// False if another node has just used it up.
+/// Consumes one use of the invite. Returns false if another node has just taken the last use.
 pub async fn take(db: &impl Sql, invite: &Invite) -> Result<bool> {
     db.change(
         "UPDATE invites SET keys_left = keys_left - 1 WHERE digest = unhex($1) AND keys_left > 0",
@@ -82,7 +82,7 @@ pub async fn take(db: &impl Sql, invite: &Invite) -> Result<bool> {
     .await
 }
 
-/// An invite for no account stays with the first that it leads to, so that stopping that account stops the invite.
+/// Binds an unassigned invite to the first account that uses it, so that stopping the account stops the invite.
 pub async fn bind(db: &impl Sql, invite: &Invite, account: &str) -> Result<()> {
     let sql = "UPDATE invites SET account = $2 WHERE digest = unhex($1) AND account IS NULL";
     db.change(sql, json!([invite.digest, account])).await.map(drop)

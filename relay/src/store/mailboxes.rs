@@ -1,4 +1,4 @@
-//! Whose an address is, at the shared domain or at an account's own.
+//! Finding the key that owns an address, at the shared domain or at an account's own domain.
 
 use anyhow::Result;
 use postal::address::Address;
@@ -20,13 +20,13 @@ pub struct Holder {
     pub account: String,
     pub state: State,
     pub quota_bytes: Option<u64>,
-    /// What waits for the key, for its account, and in the whole relay.
+    /// The bytes of waiting mail for the key, for its account, and in the whole relay.
     pub key_bytes: u64,
     pub account_bytes: u64,
     pub total_bytes: u64,
 }
 
-/// `own` is the address's domain, unless that is the shared one.
+/// Returns the key that receives mail for `address`. `own` is the address's domain, or `None` for the shared domain.
 pub async fn holder(db: &impl Sql, address: &Address, own: &Option<Domain>) -> Result<Option<Holder>> {
     let alias = names::alias_of(address, if own.is_some() { "" } else { address.domain() });
     let catch_all = own.as_ref().and_then(|domain| Some(format!("{}@{}", domain.catch_all.as_ref()?, domain.name)));
@@ -42,7 +42,7 @@ pub async fn holder(db: &impl Sql, address: &Address, own: &Option<Domain>) -> R
     db.one(sql, json!([alias, address.name(), catch_all, own.as_ref().map(|domain| &domain.account)])).await
 }
 
-/// Whether the key holds the alias, or the operator has approved it for the key.
+/// Returns whether the key holds the alias, or the operator has approved the alias for the key.
 pub async fn is_entitled(db: &impl Sql, key: &str, alias: &str) -> Result<bool> {
     let sql = "SELECT 1 FROM aliases WHERE alias = $1 AND key = $2 UNION SELECT 1 FROM approvals WHERE alias = $1 AND key = $2";
     db.exists(sql, json!([alias, key])).await

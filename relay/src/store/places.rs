@@ -1,10 +1,10 @@
-//! How many deliveries may be under way at once, so that no domain and no account can take all the places.
+//! Limits on concurrent deliveries, so that no domain or account can take all the delivery slots.
 
 use std::collections::HashMap;
 
 use super::{Delivery, Room};
 
-/// Each delivery with its account, and when more fall due.
+/// The leased deliveries, each with its account, and the time when more are due.
 pub type Leased = (Vec<(Delivery, String)>, Option<i64>);
 
 pub fn without_accounts((leased, due_at): Leased) -> (Vec<Delivery>, Option<i64>) {
@@ -14,10 +14,10 @@ pub fn without_accounts((leased, due_at): Leased) -> (Vec<Delivery>, Option<i64>
 #[derive(Clone)]
 pub struct Places {
     room: Room,
-    /// An account may use one part in this many of the places, of the bytes, and of each domain's places.
+    /// An account may use `1 / shares` of all slots, of the bytes, and of each domain's slots.
     shares: usize,
     whole: (usize, usize),
-    /// Deliveries and bytes under way, by account and by account and domain.
+    /// The number and bytes of running deliveries, by account and domain. An empty domain holds the account's total.
     busy: HashMap<(String, String), (usize, usize)>,
 }
 
@@ -36,7 +36,7 @@ impl Places {
         self.room.deliveries > 0 && self.room.bytes > 0
     }
 
-    /// What can take no more, each as "domain", "account " or "account domain".
+    /// Returns the domains, accounts and pairs that are at their limit, as "domain", "account " or "account domain".
     pub fn full(&self) -> Vec<String> {
         let domains =
             self.room.busy.iter().filter(|(_, count)| **count >= self.room.per_domain).map(|(name, _)| name.clone());

@@ -1,4 +1,4 @@
-//! Other domains' MTA-STS policies. They are stored so that neither a restart nor another node can be talked out of one.
+//! Other domains' MTA-STS policies. Storing them keeps an attacker from downgrading a restarted node or another node.
 
 use anyhow::Result;
 use postal::db::now;

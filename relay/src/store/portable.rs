@@ -1,4 +1,4 @@
-//! Statements that both engines run alike. Parameters are `$1` and so on, and values are text, whole numbers or null.
+//! SQL that runs on both SQLite and PostgreSQL. Parameters are `$1`, `$2` and so on; values are text, integers or null.
 
 use anyhow::{Context, Result};
 use futures_util::FutureExt;
@@ -11,16 +11,16 @@ use crate::config::Limits;
 pub type Row = Map<String, Value>;
 
 pub trait Sql {
-    /// `params` is a JSON array.
+    /// Runs a query and returns its rows. `params` is a JSON array.
     async fn query(&self, sql: &str, params: Value) -> Result<Vec<Row>>;
 
-    /// Whether the statement changed a row.
+    /// Runs a statement and returns whether it changed a row.
     async fn change(&self, sql: &str, params: Value) -> Result<bool>;
 
-    /// Takes one from each of today's allowances, or names the first that is used up and takes nothing.
+    /// Counts one use against each daily limit. If a limit is used up, returns the first such name and counts nothing.
     async fn charge(&self, limits: &Limits, allowances: &[Allowance<'_>]) -> Result<Option<&'static str>>;
 
-    /// Each row as a struct whose fields have the columns' names.
+    /// Returns each row as a struct whose fields are named after the columns.
     async fn all<T: DeserializeOwned>(&self, sql: &str, params: Value) -> Result<Vec<T>> {
         self.query(sql, params).await?.into_iter().map(|row| Ok(serde_json::from_value(row.into())?)).collect()
     }
@@ -29,7 +29,7 @@ pub trait Sql {
         Ok(self.all(sql, params).await?.pop())
     }
 
-    /// The values of a statement that has one column.
+    /// Returns the values from a query that has one column.
     async fn column<T: DeserializeOwned>(&self, sql: &str, params: Value) -> Result<Vec<T>> {
         let values = self.query(sql, params).await?.into_iter().flat_map(Row::into_values);
         values.map(|value| Ok(serde_json::from_value(value)?)).collect()
@@ -40,12 +40,12 @@ pub trait Sql {
     }
 }
 
-/// A request that cannot be met, with a sentence for whoever has made it. Nothing has been changed.
+/// An error for a request that cannot be met, with a message for the requester. Nothing has been changed.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Refusal {
     pub message: String,
-    /// It is about something that does not exist.
+    /// Whether the request named something that does not exist.
     pub is_missing: bool,
 }
 
@@ -67,12 +67,12 @@ impl std::fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
-/// Keeps a refusal from being taken for a fault of the store.
+/// Moves a [`Refusal`] into the inner result, so that it is not treated as a failure of the store.
 pub async fn apart<T>(work: impl Future<Output = Result<T>>) -> Result<Result<T, Refusal>> {
     work.await.map(Ok).or_else(|error| error.downcast().map(Err))
 }
 
-/// SQLite answers on the caller's thread, so nothing that runs on it ever waits.
+/// Polls `work` once and returns its result. SQLite runs on the calling thread, so such a future is always ready.
 pub fn at_once<T>(work: impl Future<Output = Result<T>>) -> rusqlite::Result<T> {
     let done = work.now_or_never().context("a statement has not finished").flatten();
     done.map_err(|error| error.downcast().unwrap_or_else(|other| rusqlite::Error::ToSqlConversionFailure(other.into())))

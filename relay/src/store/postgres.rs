@@ -1,7 +1,7 @@
 //! The store in PostgreSQL, which several nodes share.
 //!
-//! Transactions read what is committed, and lock what they decide by. They take a key's row before its counters, its
-//! account's row and its shard of the totals; a deadlock that still arises is tried again.
+//! Transactions run at READ COMMITTED, and lock the rows on which their decisions depend. They lock a key's row before
+//! its counters, its account's row and its shard of the totals. A transaction that still deadlocks is retried.
 
 mod cluster;
 mod columns;
@@ -32,7 +32,7 @@ use super::records::*;
 use super::{Cluster, Result, Store};
 use crate::config::{AliasPolicy, Database};
 
-/// For what reads or changes whole tables.
+/// The timeout for operations that read or change whole tables.
 const LONG: Duration = Duration::from_secs(600);
 
 pub struct Postgres {
@@ -44,7 +44,7 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// `None` without `database.url`.
+    /// Creates the store, or returns `None` if `database.url` is not set.
     pub fn open(workspace: &Path, settings: &Database) -> anyhow::Result<Option<Self>> {
         let Some(url) = &settings.url else { return Ok(None) };
         let password =
@@ -71,7 +71,7 @@ impl Store for Postgres {
         Some(self)
     }
 
-    /// Leases are left to run out, since they may be another node's.
+    /// Applies the alias policy only. Leases are left to expire, since they may belong to another node.
     async fn resume(&self, policy: AliasPolicy) -> Result<()> {
         self.pool.run_within(LONG, |db| keys::apply_policy(db, policy)).await
     }
@@ -96,7 +96,7 @@ impl Store for Postgres {
 
     async fn waiting(&self, key: PublicKey, except: Vec<i64>, count: usize, bytes: usize) -> Result<Waiting> {
         if self.is_served_elsewhere(key).await? {
-            // That node may die without a word.
+            // Another node serves this key. Check again after one lease period, in case that node dies silently.
             return Ok(Waiting { letters: Vec::new(), more_at: Some(postal::db::after(self.lease)) });
         }
         self.pool.run(|db| spool::waiting(db, key, &except, count, bytes)).await
@@ -149,7 +149,7 @@ impl Store for Postgres {
         self.pool.run_within(LONG, operate::sweep).await
     }
 
-    /// The server keeps its own logs, and vacuums when it sees fit.
+    /// Does nothing, because PostgreSQL manages its own logs and vacuuming.
     async fn scrub(&self) -> Result<()> {
         Ok(())
     }

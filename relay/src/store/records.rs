@@ -1,4 +1,4 @@
-//! What the store's operations take and give.
+//! The argument and result types of the store's operations.
 
 use std::collections::HashMap;
 
@@ -34,17 +34,17 @@ pub struct Mailbox {
     pub version: Version,
     pub blocked: bool,
     pub spool_bytes: u64,
-    /// Of every spool and the queue.
+    /// The total size of all spooled letters and of the outbound queue.
     pub total_bytes: u64,
 }
 
 pub struct NewLetter {
     pub key: PublicKey,
     pub sealed: Vec<u8>,
-    /// Sealed to the relay, since a version 1 gateway cannot open a letter.
+    /// Whether the letter is sealed to the relay's key, because a version 1 gateway cannot decrypt letters.
     pub for_version_1: bool,
     pub bounce: Option<ReturnPath>,
-    /// A proven author, whom the key may now answer freely.
+    /// The mail's proven author. The key's replies to this address do not count as unsolicited.
     pub correspondent: Option<Address>,
     pub expires_at: i64,
 }
@@ -55,7 +55,7 @@ pub struct ReturnPath {
     pub recipient: Address,
 }
 
-/// What can be read of a letter without opening it.
+/// A letter's metadata, which can be read without decrypting the letter.
 #[derive(Clone)]
 pub struct Label {
     pub id: i64,
@@ -81,9 +81,9 @@ pub struct Submission {
     pub key: PublicKey,
     pub id: String,
     pub mail_from: Address,
-    /// Those in the envelope and in the header, all at domains that the key may send from.
+    /// The senders in the envelope and in the headers. All are at domains that the key may send from.
     pub senders: Vec<Address>,
-    /// Each once.
+    /// The recipients, without duplicates.
     pub recipients: Vec<Address>,
     pub raw: Vec<u8>,
     pub network: String,
@@ -94,17 +94,17 @@ pub struct Submission {
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Audience {
-    /// The gateway says that they are its owner and colleagues.
+    /// Whether the gateway says that all recipients are its owner or colleagues.
     pub is_staff: bool,
-    /// Those whom the relay's operator has named.
+    /// The recipients that the relay's operator has listed in `known_recipients`.
     pub known: Vec<Address>,
     pub(crate) terms: Option<Terms>,
 }
 
-/// What the account that submits a mail may send today.
+/// Today's sending limits for the account that submits a mail.
 pub(crate) struct Terms {
     pub account: String,
-    /// A sender at any other domain is at one of the account's own.
+    /// The relay's shared domain. A sender at any other domain is at one of the account's own domains.
     pub shared_domain: String,
     pub mail_per_day: u32,
     pub cold_per_day: u32,
@@ -113,16 +113,16 @@ pub(crate) struct Terms {
 #[derive(Default)]
 pub(crate) struct Submitted {
     pub outcomes: Vec<Outcome>,
-    /// The recipients for whom it was queued just now, and whether it is cold mail to them.
+    /// The recipients that this call queued, each with whether the mail is cold (unsolicited) for that recipient.
     pub queued: Vec<(Address, bool)>,
 }
 
-/// Someone for whom a proven form has written to a key.
+/// A person on whose behalf a contact form, as a proven sender, has written to a key.
 #[non_exhaustive]
 pub struct Visitor {
     pub key: PublicKey,
     pub address: Address,
-    /// The form's network.
+    /// The network from which the form's mail came.
     pub from: String,
     pub limits: Limits,
 }
@@ -151,7 +151,7 @@ pub struct Delivery {
     pub recipients: Vec<Address>,
     pub raw: Vec<u8>,
     pub queued_at: i64,
-    /// The operator dropped it or blocked its key.
+    /// Whether the operator has dropped the delivery, or blocked its key, its key's network or its domain.
     pub stopped: bool,
 }
 

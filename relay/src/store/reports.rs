@@ -12,7 +12,7 @@ use super::rules::{hex_digest, time};
 use super::trail::DAY;
 
 const DAYS_KEPT: i64 = 30;
-/// Anyone can send a report, so a domain keeps only so many from one sender, and so many in all.
+/// Anyone can send a report, so the reports stored for a domain are limited per reporter and in total.
 const MOST_FROM_ONE: i64 = 200;
 const MOST: i64 = 3000;
 
@@ -20,7 +20,7 @@ const MOST: i64 = 3000;
 #[non_exhaustive]
 pub struct Report {
     pub at: DateTime<Utc>,
-    /// The domain that has sent it.
+    /// The domain that sent the report.
     pub reporter: String,
     #[serde(flatten)]
     pub summary: Summary,
@@ -44,7 +44,7 @@ pub async fn add(db: &impl Sql, reporter: &str, summary: &Summary) -> Result<()>
         .map(drop)
 }
 
-/// Newest first.
+/// Returns the reports on a domain, newest first.
 pub async fn list(db: &impl Sql, domain: &str) -> Result<Vec<Report>> {
     let stored = db.all("SELECT * FROM reports WHERE domain = $1 ORDER BY at DESC", json!([domain])).await?;
     let read = |Stored { at, reporter, summary }| {

@@ -1,4 +1,4 @@
-//! What both engines decide alike, from what each has looked up.
+//! The decision logic that both engines share. Each engine looks up the facts and passes them in.
 
 use std::collections::BTreeMap;
 
@@ -11,29 +11,29 @@ use super::records::{Audience, Login, Submission, Terms, Visitor};
 use crate::config::AliasPolicy;
 use crate::names;
 
-/// Well past the five days for which a gateway submits again.
+/// Receipts deduplicate submissions, so they are kept well past the five days for which a gateway retries.
 pub const RECEIPT_DAYS: i64 = 14;
 pub const CORRESPONDENT_DAYS: i64 = 90;
 pub const COUNTED_TODAY: &str = "counted today";
-/// Each day: the addresses that a key may call its staff before they have written, and the mails to each of them.
+/// Daily limits on staff who have not written to the key yet: how many such addresses, and how many mails to each.
 const UNCONFIRMED_STAFF: u32 = 5;
 const UNCONFIRMED_MAILS: u32 = 50;
-/// Each day: the visitors of forms whom a key may answer.
+/// The daily limit on contact form visitors whom a key may answer.
 const VISITORS: u32 = 200;
-/// One address may use as much of these as this many keys.
+/// The limits for one network address are this many times the limits for one key.
 pub const KEYS_PER_ADDRESS: u32 = 5;
 
-/// The name of a daily limit, whom it counts, and its size.
+/// A daily limit: its name, the key or other subject that it counts, and its maximum.
 pub type Allowance<'a> = (&'static str, &'a str, u32);
 /// Why a recipient is not queued.
 pub type Rejection = (Status, String);
 
-/// Stands for secrets and for addresses that the relay only needs to recognise.
+/// Hashes secrets, and addresses that the relay only needs to recognise, so that neither is stored in the clear.
 pub fn digest(parts: &[&str]) -> Vec<u8> {
     Sha256::digest(parts.join("\n")).to_vec()
 }
 
-/// A digest as text.
+/// Returns [`digest`] in hex.
 pub fn hex_digest(parts: &[&str]) -> String {
     pair(&digest(parts))
 }
@@ -113,7 +113,7 @@ impl Submission {
         Some((status, detail.into()))
     }
 
-    /// What one recipient is charged to. `pair` stands for the key and that recipient.
+    /// Returns the daily limits that one recipient counts against. `pair` identifies the key and that recipient.
     pub(super) fn allowances<'a>(
         &'a self,
         key: &'a str,
@@ -145,7 +145,8 @@ impl Submission {
         allowances
     }
 
-    /// For the day's first mail to an unconfirmed member of staff. If [`COUNTED_TODAY`] is used up, it is not the first.
+    /// Returns the limits for the day's first mail to an unconfirmed member of staff. If [`COUNTED_TODAY`] is used up,
+    /// that recipient has already been counted today.
     pub(super) fn staff_allowances<'a>(&'a self, key: &'a str, pair: &'a str) -> [Allowance<'a>; 3] {
         [
             (COUNTED_TODAY, pair, 1),
@@ -159,7 +160,7 @@ impl Submission {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Consent {
     Welcome,
-    /// Any gateway can claim this, so it is good for few addresses.
+    /// The gateway says that the recipient is staff. Any gateway can say so, so only a few such addresses are allowed.
     UnconfirmedStaff,
     Cold,
 }
@@ -175,13 +176,13 @@ impl Audience {
 }
 
 impl Visitor {
-    /// Whoever has a domain can name anyone in Reply-To, so this too has a bound.
+    /// Returns the daily limits on visitors. They are needed because any domain owner can put any address in Reply-To.
     pub(super) fn allowances<'a>(&'a self, key: &'a str) -> [Allowance<'a>; 2] {
         [("visitors of a key", key, VISITORS), ("visitors from an address", &self.from, VISITORS * KEYS_PER_ADDRESS)]
     }
 }
 
-/// A digest as the name of a counter.
+/// Encodes a digest in hex, for use in a counter's name.
 pub fn pair(digest: &[u8]) -> String {
     data_encoding::HEXLOWER.encode(digest)
 }

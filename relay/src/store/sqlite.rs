@@ -44,7 +44,7 @@ impl Sqlite {
         Database::open(path, MIGRATIONS).map(|db| Self { db, failing: false.into() })
     }
 
-    /// Sends on the rows of a query until nobody takes them, and counts them.
+    /// Sends a query's rows to `to` until they end or the receiver is dropped. Returns the number of rows read.
     pub async fn export(&self, query: String, to: tokio::sync::mpsc::Sender<Vec<Value>>) -> db::Result<u64> {
         let send_all = move |db: &Connection| {
             let mut statement = db.prepare(&query)?;
@@ -175,7 +175,7 @@ impl Store for Sqlite {
     }
 }
 
-/// Whether the statement changed a row.
+/// Runs a statement and returns whether it changed a row.
 fn run(db: &Connection, sql: &str, params: impl Params) -> Sql<bool> {
     Ok(db.run(sql, params)? > 0)
 }
@@ -209,7 +209,7 @@ fn is_blocked(db: &Connection, targets: &[impl Serialize]) -> Sql<bool> {
     Ok(db.value::<bool>(sql, [serde_json::json!(targets)])?.is_some())
 }
 
-/// Takes one from each of today's allowances, or names the first that is used up and takes nothing.
+/// Counts one use against each daily limit. If a limit is used up, returns the first such name and counts nothing.
 fn charge(db: &Connection, limits: &Limits, allowances: &[Allowance]) -> Sql<Option<&'static str>> {
     let day = today();
     for (limit, whose, most) in allowances.iter().filter(|_| limits.enabled) {

@@ -1,4 +1,4 @@
-//! What has happened to each mail, without its content, and the daily counts that follow from that.
+//! The trail: a log of each mail's events, without its content, and the daily usage counts derived from those events.
 
 use std::collections::BTreeMap;
 
@@ -22,21 +22,21 @@ const MAX_DETAIL_CHARS: usize = 500;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Step {
-    /// Taken for one of the account's keys.
+    /// Accepted for one of the account's keys.
     Received,
-    /// Given up before its gateway took it.
+    /// Dropped from the spool before the gateway accepted the mail.
     Dropped,
     /// Queued for somebody who has written to the key, or who is its staff.
     Queued,
     /// Queued for anybody else.
     Cold,
-    /// Refused, since Rspamd takes it for spam.
+    /// Refused, because Rspamd classified the mail as spam.
     Spam,
     Deferred,
     Sent,
     /// Refused by the next server, or reported as undeliverable later.
     Bounced,
-    /// Given up by the operator, or after days of trying.
+    /// Stopped by the operator, or given up after days of retries.
     Abandoned,
     Complaint,
 }
@@ -62,12 +62,12 @@ pub struct Event {
     pub(crate) counts: u8,
 }
 
-/// An id for a mail, which begins with the time.
+/// Returns a new mail id. The id begins with the time, so ids sort chronologically.
 pub fn new_id() -> String {
     format!("{:012x}{:.20}", now(), postal::frame::random_id())
 }
 
-/// Enough to recognise an address or a Message-ID that somebody searches for.
+/// Returns a short hash of an address or a Message-ID, which is enough to match a search for it.
 fn short_digest(text: &str) -> String {
     format!("{:.16}", hex_digest(&[&text.trim().trim_matches(['<', '>']).to_lowercase()]))
 }
@@ -88,13 +88,13 @@ impl Event {
         }
     }
 
-    /// So that it can be found by the Message-ID of `raw`.
+    /// Adds the hash of the Message-ID in `raw`, so that the event can be found by that id.
     pub(crate) fn of(self, raw: &[u8]) -> Self {
         let id = postal::wire::values(raw, "Message-ID").next().map(|id| short_digest(&String::from_utf8_lossy(id)));
         Self { message: id.unwrap_or_default(), ..self }
     }
 
-    /// Servers quote addresses, which the trail is not to hold.
+    /// Sets the detail, with local parts masked. Servers quote addresses in replies, and the trail must not store them.
     pub(crate) fn saying(self, detail: &str) -> Self {
         let hidden = |word: &str| {
             word.rsplit_once('@').map_or(word.into(), |(_, domain)| format!("…@{}", domain.replace('>', "")))
@@ -106,7 +106,7 @@ impl Event {
 
 pub async fn record(db: &impl Sql, events: &[Event]) -> Result<()> {
     let mut counts = BTreeMap::<_, i64>::new();
-    // Many rows to a statement, since each statement is a round trip to PostgreSQL.
+    // Insert many rows per statement, since each statement is a round trip to PostgreSQL.
     let (many, rest) = events.as_chunks::<32>();
     for batch in many.iter().map(|batch| &batch[..]).chain(rest.chunks(1)) {
         let row = |n: usize| {
@@ -159,14 +159,14 @@ pub struct Path {
     pub waits_for_gateway: bool,
 }
 
-/// The latest mails with that id, Message-ID or address.
+/// Returns the latest mails whose id, Message-ID or address is `query`.
 pub async fn search(db: &impl Sql, query: &str) -> Result<Vec<Path>> {
     let sql =
         "SELECT DISTINCT mail FROM trail WHERE $1 IN (mail, own) OR $2 IN (party, message) ORDER BY mail DESC LIMIT 20";
     let mut paths = Vec::new();
     for mail in db.column::<String>(sql, json!([query.trim().to_lowercase(), short_digest(query)])).await? {
         let (mut steps, party) = (of_mail(db, &mail).await?, short_digest(query));
-        // Steps name only the other side's domain, so those for its other recipients would pass for this one's.
+        // Hide other recipients' events. They show only a domain, so they could be mistaken for this recipient's.
         if steps.iter().any(|event| event.party == party) {
             steps.retain(|event| event.party == party || event.party.is_empty());
         }
@@ -190,7 +190,7 @@ pub struct Count {
     pub count: i64,
 }
 
-/// Of one account, or of all, for today and the days before it.
+/// Returns the daily counts of one account, or of all accounts, for the last `days` days including today.
 pub async fn usage(db: &impl Sql, account: &Option<String>, days: &i64) -> Result<Vec<Count>> {
     match account {
         Some(name) => {
@@ -200,7 +200,7 @@ pub async fn usage(db: &impl Sql, account: &Option<String>, days: &i64) -> Resul
     }
 }
 
-/// The bounces, complaints and spam since then that count against an account.
+/// Returns the numbers of bounces, complaints and spam mails after `since` that count against an account.
 pub async fn strikes(db: &impl Sql, account: &str, since: &i64) -> Result<Vec<Count>> {
     let sql = "SELECT step, count(*) AS count FROM trail AS trouble
                WHERE account = $1 AND at > $2 AND step IN ('bounced', 'complaint', 'spam')

@@ -16,19 +16,19 @@ use super::Postgres;
 use super::pool::PATIENCE;
 use crate::store::{Cluster, Hear, News, Result};
 
-/// A notification holds 8,000 bytes.
+/// The number of keys per notification, whose payload is limited to 8,000 bytes.
 const KEYS_AT_ONCE: usize = 128;
 const RECONNECT_AFTER: Duration = Duration::from_secs(1);
 
-/// Keys with new letters. They are announced after the commit and in batches, because PostgreSQL commits the
-/// transactions that notify one at a time.
+/// Keys that have new letters. They are announced in batches after the commit, because PostgreSQL serialises the
+/// commits of transactions that use NOTIFY.
 #[derive(Default)]
 pub struct Unannounced {
     keys: Mutex<HashSet<PublicKey>>,
     added: Notify,
 }
 
-/// A notification names its node and then keys; an empty one means that anything may have changed.
+/// Sends an empty notification, which means that anything may have changed. Other notifications list a node and keys.
 pub async fn announce_anything(client: &Client) -> anyhow::Result<()> {
     Ok(client.batch_execute("NOTIFY protege_relay").await?)
 }
@@ -63,14 +63,14 @@ impl Postgres {
     }
 
     async fn speak(&self, client: &Client, hear: Hear<'_>) -> anyhow::Result<Infallible> {
-        // While this node was away it neither heard nor was heard.
+        // Notifications in both directions were lost while this node was disconnected, so make every node recheck.
         timeout(PATIENCE, client.batch_execute("LISTEN protege_relay; NOTIFY protege_relay")).await??;
         let (connected_at, mut beat_at) = (Instant::now(), Instant::now());
         loop {
             tokio::select! {
                 biased;
                 () = sleep_until(beat_at) => {
-                    // After an outage of the database, every node gets the time to renew what it holds.
+                    // After a database outage, give every node one lease period to renew its leases.
                     let may_take_over = connected_at.elapsed() >= self.lease;
                     timeout(PATIENCE, self.beat(client, may_take_over, hear)).await??;
                     beat_at = Instant::now() + self.lease / 3;
@@ -96,7 +96,7 @@ impl Postgres {
             let sql = "UPDATE deliveries SET due_at = 0 WHERE id IN
                        (SELECT id FROM deliveries WHERE due_at IS NULL AND leased_until < now() FOR UPDATE SKIP LOCKED)";
             client.execute(sql, &[]).await?;
-            // It may have died between a commit and its announcement.
+            // Notify all nodes, because a dead node may have committed a letter without announcing it.
             let sql = "WITH dead AS (DELETE FROM nodes WHERE alive_until < now() RETURNING id)
                        SELECT pg_notify('protege_relay', '') FROM dead";
             if client.execute(sql, &[]).await? > 0 {

@@ -27,7 +27,7 @@ pub fn version(row: &Row, column: usize) -> Result<Version> {
     Ok(unsigned::<u8>(row, column)?.try_into()?)
 }
 
-/// `TEXT` cannot hold NUL, which another mail server's reply may.
+/// Replaces NUL characters. A `TEXT` column cannot hold them, but another mail server's reply may.
 pub fn storable(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }

@@ -13,14 +13,14 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 const SESSION_SETTINGS: [&str; 7] = [
-    // A `250` rests on these two, whatever the server's defaults are.
+    // The guarantee behind a `250` reply depends on these two settings, so the server's defaults are overridden.
     "synchronous_commit=on",
     r"default_transaction_isolation=read\ committed",
-    // A node that freezes gives up its locks before those who wait for them give up.
+    // A frozen node loses its locks before the nodes that wait for those locks time out.
     "idle_in_transaction_session_timeout=5s",
     "lock_timeout=8s",
     "tcp_user_timeout=10s",
-    // A plan that is made while a queue is empty must still do when it is long.
+    // A query plan that is cached while a queue is empty must still be fast when the queue is long.
     "enable_seqscan=off",
     "jit=off",
 ];
@@ -31,13 +31,13 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// Errors never quote the URL, which may hold a password.
+    /// Parses the database URL. Errors never quote the URL, which may hold a password.
     pub fn new(url: &str, password: Option<String>, workspace: &Path) -> Result<Self> {
         let (base, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
         let (scheme, place) = base.split_once("://").unwrap_or_default();
         let is_postgres = ["postgres", "postgresql"].contains(&scheme.to_lowercase().as_str());
         ensure!(is_postgres, "it should look like postgres://user@host/database");
-        // The driver knows neither the verifying modes nor root certificates.
+        // Handle `sslmode` and `sslrootcert` here, as the driver lacks the verify modes and root certificates.
         let (mut mode, mut roots, mut others) = (None, None, Vec::new());
         for pair in query.split('&') {
             match url::form_urlencoded::parse(pair.as_bytes()).next() {
@@ -61,7 +61,7 @@ impl Endpoint {
         config.options(format!("{}{settings}", config.get_options().unwrap_or_default()));
         config.ssl_mode(if encrypted { SslMode::Require } else { SslMode::Disable });
         config.application_name("protege relay").connect_timeout(Duration::from_secs(3));
-        // Of several hosts, the primary.
+        // If the URL lists several hosts, connect to the primary.
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         if let Some(password) = password {
             config.password(password);

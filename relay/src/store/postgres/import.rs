@@ -25,7 +25,7 @@ const TABLES: [(&str, &str); 22] = [
     ("spool", "id, key, bounce_to, recipient, received_at, attempts, for_version_1, due_at, expires_at, sealed, mail"),
     ("outbound", "id, key, submission, mail_from, queued_at, raw"),
     ("deliveries", "id, mail, domain, recipients, attempts, due_at, dropped, last_error, account"),
-    // These have the same columns in the same order, since one file makes them.
+    // These tables have the same columns in the same order in both engines, because shared SQL files create them.
     ("accounts", "*"),
     ("domains", "*"),
     ("dkim_keys", "*"),
@@ -39,7 +39,7 @@ const TABLES: [(&str, &str); 22] = [
     ("copies", "*"),
 ];
 
-/// The keys bring their byte counts along, so the triggers rest.
+/// Disables the byte-counting triggers during the import, because the copied keys already include their byte counts.
 const BEFORE: &str = "
     SET LOCAL idle_in_transaction_session_timeout = 0;
     ALTER TABLE spool DISABLE TRIGGER counted;

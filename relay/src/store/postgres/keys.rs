@@ -23,7 +23,7 @@ pub async fn log_in(db: Db, login: &Login) -> Result<Vec<Verdict>> {
                DELETE FROM aliases WHERE key IN (SELECT key FROM gone)";
     db.run(sql, &[&released, &token]).await?;
 
-    // Every key lets go before any takes, so that an alias can move between two of them.
+    // Drop every key's old aliases before claiming new ones, so that an alias can move between two keys.
     let mut verdicts = Vec::new();
     for ((key, aliases), name) in login.claims.iter().zip(&claimed) {
         let error = enrolment::enrol(&db, name, login).await?;
@@ -42,7 +42,7 @@ pub async fn log_in(db: Db, login: &Login) -> Result<Vec<Verdict>> {
     Ok(verdicts)
 }
 
-/// The reason for a refusal, if any.
+/// Claims an alias for a key. Returns the error code if the claim is refused.
 async fn claim(db: &Db, key: &str, alias: &str, login: &Login) -> Result<Option<&'static str>> {
     if alias.contains('@') {
         return domains::claim(db, key, alias).await;
@@ -55,7 +55,7 @@ async fn claim(db: &Db, key: &str, alias: &str, login: &Login) -> Result<Option<
     if refusal.is_some() || facts.holder.is_some() {
         return Ok(refusal);
     }
-    // Of two nodes that found it free, one wins here.
+    // If two nodes both found the alias free, only one of their inserts succeeds.
     let won = db.run("INSERT INTO aliases VALUES ($1, $2) ON CONFLICT DO NOTHING", &[&alias, &key]).await?;
     Ok((!won).then_some("taken"))
 }

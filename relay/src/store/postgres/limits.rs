@@ -12,10 +12,10 @@ pub async fn is_blocked(db: &Db, targets: &[String]) -> Result<bool> {
     Ok(db.value("SELECT EXISTS (SELECT FROM blocks WHERE target = ANY($1))", &[&targets]).await? == Some(true))
 }
 
-/// Takes one from each of today's allowances, or names the first that is used up and takes nothing.
+/// Counts one use against each daily limit. If a limit is used up, returns the first such name and counts nothing.
 pub async fn charge(db: &Db, limits: &Limits, allowances: &[Allowance<'_>]) -> Result<Option<&'static str>> {
     let names: Vec<String> = allowances.iter().map(|(limit, whose, _)| format!("{limit} {whose}")).collect();
-    // Adding first locks the counters, so two nodes cannot both take the last one.
+    // Increment before checking. That locks the counters, so two nodes cannot both take the last unit.
     let add = "INSERT INTO counters SELECT $1, unnest($2::text[]), $3
                ON CONFLICT (day, name) DO UPDATE SET count = counters.count + $3 RETURNING name, count";
     let day = today();
@@ -29,7 +29,7 @@ pub async fn charge(db: &Db, limits: &Limits, allowances: &[Allowance<'_>]) -> R
     Ok(None)
 }
 
-/// Charges the allowances for one recipient, or names the one that is used up.
+/// Counts one recipient against the daily limits, or returns the name of the limit that is used up.
 pub async fn charge_recipient(
     db: &Db,
     mail: &Submission,
@@ -40,7 +40,7 @@ pub async fn charge_recipient(
     let key = mail.key.to_string();
     let (pair, consent) = (pair(&digest(&[&key, recipient.folded()])), audience.consent(recipient, has_written));
     if has_written && audience.is_staff {
-        // Staff confirm once, however seldom they write.
+        // Refresh the entry, so that staff need to write only once to stay confirmed.
         add_correspondent(db, &key, recipient).await?;
     }
     if consent == Consent::UnconfirmedStaff {

@@ -15,7 +15,7 @@ pub async fn order(db: Db, order: &Order) -> Result<bool> {
     let invite = "INSERT INTO invites VALUES ($1, $2) ON CONFLICT (digest) DO UPDATE SET keys_left = $2";
     match order {
         Order::Block { target, reason } => {
-            // What it has queued falls due, and is stopped then.
+            // Make the target's queued mail due now, so that the courier sees the block and stops the mail.
             let sql = "UPDATE deliveries SET due_at = 0 WHERE due_at > 0 AND (domain = $1 OR mail IN
                        (SELECT id FROM outbound JOIN keys USING (key) WHERE $1 IN (key, network)))";
             db.run(sql, &[target]).await?;

@@ -21,7 +21,7 @@ const MIGRATIONS: &[&str] = &[
 ];
 const CONNECTIONS: usize = 16;
 const TRIES_AT_DEADLOCK: usize = 4;
-/// After this a sender is told to try later.
+/// The timeout for one operation. After a timeout, the sender is told to try later.
 pub const PATIENCE: Duration = Duration::from_secs(10);
 
 pub type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
@@ -45,14 +45,14 @@ impl Drop for Unfinished {
 }
 
 impl Pool {
-    /// Connects when it is first used.
+    /// Creates the pool, which connects on first use.
     pub fn new(endpoint: &Endpoint) -> Result<Self> {
         let manager = Manager::new(endpoint.config.clone(), endpoint.tls.clone());
         let connections = deadpool_postgres::Pool::builder(manager).max_size(CONNECTIONS).build()?;
         Ok(Self { connections, migrated: OnceCell::new() })
     }
 
-    /// Each statement is a transaction of its own.
+    /// Runs `work` without an explicit transaction, so each statement commits by itself.
     pub async fn run<T, F: Future<Output = Result<T>>>(&self, work: impl Fn(Db) -> F) -> store::Result<T> {
         self.run_within(PATIENCE, work).await
     }
@@ -96,7 +96,7 @@ fn is_deadlock(error: &anyhow::Error) -> bool {
     error.downcast_ref().and_then(tokio_postgres::Error::code) == Some(&SqlState::T_R_DEADLOCK_DETECTED)
 }
 
-/// Nodes that start together take turns.
+/// Applies pending migrations. An advisory lock serialises nodes that start at the same time.
 async fn migrate(db: Db) -> Result<()> {
     db.client()
         .batch_execute(
@@ -130,7 +130,7 @@ impl Db {
         Ok(done)
     }
 
-    /// Whether the statement changed a row.
+    /// Runs a statement and returns whether it changed or returned a row.
     pub async fn run(&self, sql: &str, params: Params<'_>) -> Result<bool> {
         Ok(self.0.execute(&self.0.prepare_cached(sql).await?, params).await? > 0)
     }
@@ -143,7 +143,7 @@ impl Db {
         self.rows(sql, params).await?.pop().context("a row is missing")
     }
 
-    /// `None` for no row, and for null.
+    /// Returns the value of a single-row query, or `None` if there is no row or the value is null.
     pub async fn value<T: FromSqlOwned>(&self, sql: &str, params: Params<'_>) -> Result<Option<T>> {
         Ok(self.rows(sql, params).await?.pop().map(|row| row.try_get(0)).transpose()?.flatten())
     }

@@ -1,3 +1,5 @@
+//! The portable `Sql` trait, implemented for PostgreSQL.
+
 use anyhow::Result;
 use serde_json::Value;
 use tokio_postgres::Statement;

@@ -1,4 +1,4 @@
-//! Mail on its way out.
+//! The outbound queue.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ const LOCKED_RETRY: i64 = 100;
 
 pub async fn submit(db: Db, mail: &Submission, audience: &Audience) -> Result<Submitted> {
     let key = mail.key.to_string();
-    // The lock also keeps two nodes from each taking a copy of one submission.
+    // The row lock also keeps two nodes from both queueing the same submission.
     let sql = "SELECT queue_bytes FROM keys WHERE key = $1 AND NOT released FOR UPDATE";
     let queue_bytes = db.value(sql, &[&key]).await?.map(i64::unsigned_abs);
     let sql = "SELECT array(SELECT alias FROM aliases WHERE key = $1), (SELECT sum(bytes)::bigint FROM totals)";
@@ -70,7 +70,7 @@ pub async fn add_own_within(db: Db, mail: &OwnMail, max_bytes: u64) -> Result<bo
     add_own(&db, mail).await.map(|()| true)
 }
 
-/// Of two nodes that give a letter up, only the one that removes it bounces it.
+/// Removes a letter and queues its bounce. If two nodes race, only the node that removes the letter queues the bounce.
 pub async fn bounce(db: Db, letter: i64, mail: &OwnMail) -> Result<()> {
     if spool::remove(db.clone(), letter).await? { add_own(&db, mail).await } else { Ok(()) }
 }
@@ -89,7 +89,7 @@ async fn add_deliveries(db: &Db, mail: i64, recipients: Vec<&Address>) -> Result
     Ok(())
 }
 
-/// Each delivery with the number of its attempt, and when more fall due.
+/// Leases due deliveries. Returns the id and attempt number of each, and the time when more are due.
 pub async fn lease(db: Db, mut places: Places, lease: Duration) -> Result<(Vec<(i64, i64)>, Option<i64>)> {
     let mut leased = Vec::new();
     while places.is_left() {
@@ -110,7 +110,7 @@ pub async fn lease(db: Db, mut places: Places, lease: Duration) -> Result<(Vec<(
     Ok((leased, None))
 }
 
-/// Leaves out those that another node has taken over since.
+/// Loads the leased deliveries, leaving out any that another node has taken over since.
 pub async fn deliveries(db: Db, leased: &[(i64, i64)]) -> Result<Vec<(Delivery, String)>> {
     let sql = "SELECT attempts, domain, recipients, queued_at, raw, mail_from, key, version, submission,
                       dropped OR EXISTS (SELECT FROM blocks WHERE target IN (key, network, domain)), deliveries.account
@@ -148,7 +148,7 @@ fn delivery(id: i64, row: &Row) -> Result<Delivery> {
 
 pub async fn settle(db: Db, settlement: &Settlement) -> Result<()> {
     let Settlement { delivery, attempts, .. } = settlement;
-    // The mail is locked too: of its last two deliveries, one must see that the other has gone.
+    // Lock the mail's row too. Otherwise its last two deliveries could settle concurrently and neither would delete it.
     let sql = "SELECT mail FROM deliveries JOIN outbound ON outbound.id = mail
                WHERE deliveries.id = $1 AND attempts = $2 AND leased_until IS NOT NULL FOR UPDATE";
     let Some(mail) = db.value::<i64>(sql, &[delivery, &i64::from(*attempts)]).await? else { return Ok(()) };
@@ -159,7 +159,7 @@ pub async fn settle(db: Db, settlement: &Settlement) -> Result<()> {
                 Status::Sent => {
                     db.run("UPDATE receipts SET sent = true, day = $1 WHERE digest = $2", &[&today(), &receipt]).await?
                 }
-                // Nothing was delivered, so the gateway's owner may try again.
+                // Nothing was delivered, so delete the receipt to let the gateway's owner submit the mail again.
                 _ => db.run("DELETE FROM receipts WHERE digest = $1", &[&receipt]).await?,
             };
         }

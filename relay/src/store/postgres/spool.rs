@@ -10,7 +10,7 @@ use super::pool::Db;
 use crate::store::records::{Label, NewLetter, ReturnPath, Spooled, Waiting};
 use crate::store::rules::{digest, today};
 
-/// One statement, so that accepting a mail takes one round trip and holds no lock across it.
+/// Adds a letter in a single statement, so that accepting a mail takes one round trip and holds no lock across it.
 pub async fn add(db: &Db, letter: &NewLetter, mail: Option<&str>) -> Result<()> {
     let NewLetter { sealed, for_version_1, expires_at, .. } = letter;
     let key = letter.key.to_string();
@@ -29,7 +29,7 @@ pub async fn add(db: &Db, letter: &NewLetter, mail: Option<&str>) -> Result<()> 
 }
 
 pub async fn waiting(db: Db, key: PublicKey, except: &[i64], count: usize, bytes: usize) -> Result<Waiting> {
-    // The first letter that is not to be sent now comes without its content, to say when it is due.
+    // The query also returns the first letter that cannot be sent now, without its content, to give `more_at`.
     let sql = "SELECT id, key, bounce_to, recipient, received_at, attempts, due_at, for_version_1,
                       CASE WHEN due_at <= $5 AND row_number() OVER in_turn <= $3::bigint
                                 AND sum(octet_length(sealed)) OVER in_turn - octet_length(sealed) < $4
@@ -51,7 +51,7 @@ pub async fn postpone(db: Db, letter: i64, until: i64) -> Result<()> {
     db.run("UPDATE spool SET attempts = attempts + 1, due_at = $1 WHERE id = $2", &[&until, &letter]).await.map(drop)
 }
 
-/// False if it had gone.
+/// Deletes a letter. Returns false if the letter was already gone.
 pub async fn remove(db: Db, letter: i64) -> Result<bool> {
     db.run("DELETE FROM spool WHERE id = $1", &[&letter]).await
 }

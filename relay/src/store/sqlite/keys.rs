@@ -11,7 +11,7 @@ pub fn log_in(db: &Connection, login: &Login) -> Sql<Vec<Verdict>> {
             run(db, "DELETE FROM aliases WHERE key = ?", [&key])?;
         }
     }
-    // Every key lets go before any takes, so that an alias can move between two of them.
+    // Drop every key's old aliases before claiming new ones, so that an alias can move between two keys.
     let mut verdicts = Vec::new();
     for (key, aliases) in &login.claims {
         let error = at_once(enrolment::enrol(db, &key.to_string(), login))?;
@@ -33,7 +33,7 @@ pub fn log_in(db: &Connection, login: &Login) -> Sql<Vec<Verdict>> {
     Ok(verdicts)
 }
 
-/// The reason for a refusal, if any.
+/// Claims an alias for a key. Returns the error code if the claim is refused.
 fn claim(db: &Connection, key: &str, alias: &str, login: &Login) -> Sql<Option<&'static str>> {
     if alias.contains('@') {
         return at_once(domains::claim(db, key, alias));

@@ -6,7 +6,7 @@ pub fn order(db: &Connection, order: Order) -> Sql<bool> {
     let invite = "INSERT OR REPLACE INTO invites (digest, keys_left) VALUES (?, ?)";
     match order {
         Order::Block { target, reason } => {
-            // What it has queued falls due, and is stopped then.
+            // Make the target's queued mail due now, so that the courier sees the block and stops the mail.
             let sql = "UPDATE deliveries SET due_at = min(due_at, 0) WHERE domain = ?1 OR mail IN
                        (SELECT id FROM outbound JOIN keys USING (key) WHERE ?1 IN (key, network))";
             run(db, sql, [&target])?;

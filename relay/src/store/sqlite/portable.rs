@@ -1,3 +1,5 @@
+//! The portable `Sql` trait, implemented for SQLite.
+
 use anyhow::Result;
 use rusqlite::types::{Value as Stored, ValueRef};
 use rusqlite::{Connection, Params, params_from_iter};
@@ -27,7 +29,7 @@ impl Sql for Connection {
     }
 }
 
-/// SQLite would take `$2` for a name, and number it by where it first stands.
+/// Rewrites `$2` to `?2`. SQLite would treat `$2` as a named parameter, and number it by its first appearance.
 fn numbered(sql: &str) -> String {
     sql.replace('$', "?")
 }

@@ -1,4 +1,4 @@
-//! Mail on its way out.
+//! The outbound queue.
 
 use postal::frame::control::Status;
 use serde_json::json;
@@ -36,7 +36,7 @@ pub fn submit(db: &Connection, submission: &Submission, audience: &Audience) -> 
     Ok(Submitted { outcomes, queued })
 }
 
-/// Charges the allowances for one recipient, or says why not.
+/// Counts one recipient against the daily limits, or returns why the recipient is rejected.
 fn admit(
     db: &Connection,
     key: &str,
@@ -57,7 +57,7 @@ fn admit(
     let (sql, correspondent) = ("SELECT 1 FROM correspondents WHERE digest = ?", digest(&[key, recipient.folded()]));
     let (has_written, pair) = (db.value::<bool>(sql, [&correspondent])?.is_some(), pair(&correspondent));
     if has_written && audience.is_staff {
-        // Staff confirm once, however seldom they write.
+        // Refresh the entry, so that staff need to write only once to stay confirmed.
         spool::add_correspondent(db, key, recipient)?;
     }
     let consent = audience.consent(recipient, has_written);
@@ -145,7 +145,7 @@ pub fn settle(db: &Connection, settlement: &Settlement) -> Sql<()> {
             let receipt = digest(&[&origin.key.to_string(), &origin.id, outcome.recipient.folded()]);
             match outcome.status {
                 Status::Sent => run(db, "UPDATE receipts SET sent = 1, day = ? WHERE digest = ?", (today(), receipt))?,
-                // Nothing was delivered, so the gateway's owner may try again.
+                // Nothing was delivered, so delete the receipt to let the gateway's owner submit the mail again.
                 _ => run(db, "DELETE FROM receipts WHERE digest = ?", [receipt])?,
             };
         }
