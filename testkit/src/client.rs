@@ -9,10 +9,10 @@ use socket2::{Domain, Socket, Type};
 /// The default SPF record of [`Dns`](crate::Dns) does not allow this address.
 pub const FORGER: &str = "127.0.0.2";
 
-/// Methods return the reply's code, or 0 once the server is gone.
+/// An SMTP client. Its methods return the reply's code, or 0 once the server has disconnected.
 pub struct Client {
     stream: BufReader<TcpStream>,
-    /// The last reply, whole.
+    /// The full text of the last reply.
     pub last: String,
 }
 
@@ -39,12 +39,12 @@ impl Client {
         Some(client)
     }
 
-    /// The code of the last reply.
+    /// Returns the code of the last reply.
     pub fn code(&self) -> u16 {
         self.last.get(..3).and_then(|code| code.parse().ok()).unwrap_or(0)
     }
 
-    /// Sends bytes as they are. A server that has hung up shows in the next reply.
+    /// Sends raw bytes. Write errors are ignored; if the server has disconnected, the next reply's code is 0.
     pub fn write(&mut self, bytes: impl AsRef<[u8]>) {
         let _ = self.stream.get_mut().write_all(bytes.as_ref());
     }
@@ -64,7 +64,7 @@ impl Client {
         self.reply()
     }
 
-    /// Goes from EHLO to DATA: 354, or the first refusal.
+    /// Sends the commands from EHLO to DATA. Returns 354, or the code of the first refusal.
     pub fn begin(&mut self, from: &str, to: &[&str]) -> u16 {
         let opening = ["EHLO client.example.org".to_string(), format!("MAIL FROM:<{from}>")];
         let lines = opening.into_iter().chain(to.iter().map(|to| format!("RCPT TO:<{to}>")));
@@ -72,7 +72,7 @@ impl Client {
         refusal.unwrap_or_else(|| self.command("DATA"))
     }
 
-    /// One whole mail, sent with CRLF line ends. Returns the code that settled it.
+    /// Sends one whole mail with CRLF line ends. Returns the code of the final reply or of the first refusal.
     pub fn mail(&mut self, from: &str, to: &[&str], raw: impl AsRef<[u8]>) -> u16 {
         if self.begin(from, to) != 354 {
             return self.code();
@@ -90,7 +90,7 @@ impl Client {
     }
 }
 
-/// Hands over one mail on a connection of its own: the code that settled it, or 0 if the server is gone.
+/// Sends one mail on a new connection. Returns the last reply's code, or 0 if the server is unreachable or disconnects.
 pub fn submit(port: u16, from: &str, to: &str, raw: impl AsRef<[u8]>) -> u16 {
     submit_from("127.0.0.1", port, from, to, raw)
 }

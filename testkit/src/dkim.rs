@@ -40,13 +40,13 @@ for n in range(sum(name.lower() == b'dkim-signature' for name, _ in mail.headers
     try: print(mail.verify(n, look_up))
     except dkim.DKIMException: print(False)";
 
-/// Tests that sign or verify return early without it.
+/// Returns whether `python3-dkim` is installed. Tests that sign or verify return early if it is missing.
 #[track_caller]
 pub fn installed() -> bool {
     crate::installed(PYTHON, &["-c", "import authres, dkim, nacl"])
 }
 
-/// Signs every header of a CRLF mail once, with a new key that it publishes. `algorithm` is as in `a=`.
+/// Signs every header of a CRLF mail once, with a new key that is published in `dns`. `algorithm` is as in `a=`.
 pub fn sign(dns: &crate::Dns, mail: &str, domain: &str, algorithm: &str, with_length: bool) -> String {
     let output = python(SIGN, &[algorithm, domain, &with_length.to_string()], mail.as_bytes());
     let (record, signed) = output.split_once('\n').unwrap();
@@ -54,7 +54,7 @@ pub fn sign(dns: &crate::Dns, mail: &str, domain: &str, algorithm: &str, with_le
     signed.into()
 }
 
-/// Adds the first ARC set to a CRLF mail, with a new key that it publishes. `results` is what the sealer has found.
+/// Adds the first ARC set to a CRLF mail, with a new key published in `dns`. `results` are the sealer's auth results.
 pub fn seal(dns: &crate::Dns, mail: &str, domain: &str, results: &str) -> String {
     let output = python(SEAL, &[domain, results], mail.as_bytes());
     let (key, sealed) = output.split_once('\n').unwrap();
@@ -63,7 +63,7 @@ pub fn seal(dns: &crate::Dns, mail: &str, domain: &str, results: &str) -> String
     sealed.into()
 }
 
-/// Whether each signature holds, from the top, given the names and texts of the key records.
+/// Returns whether each signature is valid, from the top. `records` are the names and texts of the key records.
 pub fn verify(mail: &[u8], records: &[(String, String)]) -> Vec<bool> {
     let arguments: Vec<&str> = records.iter().flat_map(|(name, text)| [name.as_str(), text]).collect();
     python(VERIFY, &arguments, mail).lines().map(|line| line == "True").collect()

@@ -25,7 +25,7 @@ struct Zone {
     closed: bool,
 }
 
-/// By default answers have no time to live, so a change shows at once.
+/// A DNS server on loopback. By default answers have a TTL of zero, so a change takes effect at once.
 pub struct Dns {
     pub port: u16,
     zone: Arc<Mutex<Zone>>,
@@ -51,7 +51,7 @@ impl Dns {
         dns
     }
 
-    /// The entry for `dns.servers`.
+    /// Returns the address to put in `dns.servers`.
     pub fn address(&self) -> SocketAddr {
         ([127, 0, 0, 1], self.port).into()
     }
@@ -61,13 +61,13 @@ impl Dns {
         self.set(name, TXT, texts.iter().map(|text| txt(text)));
     }
 
-    /// Preference and host; the host `.` makes a null MX.
+    /// Sets the name's MX records, each a preference and a host. The host `.` makes a null MX.
     pub fn set_mx(&self, name: &str, hosts: &[(u16, &str)]) {
         let record = |(preference, host): &(u16, &str)| [&preference.to_be_bytes()[..], &encoded(host)].concat();
         self.set(name, MX, hosts.iter().map(record));
     }
 
-    /// A and AAAA records.
+    /// Sets the name's A and AAAA records.
     pub fn set_addresses(&self, name: &str, addresses: &[&str]) {
         let octets = addresses.iter().map(|address| match address.parse().unwrap() {
             IpAddr::V4(ip) => ip.octets().to_vec(),
@@ -77,33 +77,34 @@ impl Dns {
         self.set(name, AAAA, octets.filter(|octets| octets.len() == 16));
     }
 
-    /// The reverse DNS of an IPv4 address.
+    /// Sets the reverse DNS of an IPv4 address.
     pub fn set_ptr(&self, address: &str, host: &str) {
         let reversed = address.rsplit('.').collect::<Vec<_>>().join(".");
         self.set(&format!("{reversed}.in-addr.arpa"), PTR, [encoded(host)].into_iter());
     }
 
-    /// One record: its usage, selector and matching type, and its data.
+    /// Sets one TLSA record. `kind` is its usage, selector and matching type.
     pub fn set_tlsa(&self, name: &str, kind: [u8; 3], data: &[u8]) {
         self.set(name, TLSA, [[&kind, data].concat()].into_iter());
     }
 
-    /// As a validating resolver does, it vouches for this name and all below it to a client that asks (RFC 6840 §5.8).
+    /// Marks this name and all below it as validated with DNSSEC: answers set the AD bit if the query did
+    /// (RFC 6840 §5.8).
     pub fn set_signed(&self, name: &str) {
         self.zone().signed.insert(name.to_lowercase());
     }
 
-    /// This name and all below it do not exist.
+    /// Makes queries for this name and all below it return NXDOMAIN.
     pub fn set_nxdomain(&self, name: &str) {
         self.zone().errors.insert(name.to_lowercase(), NXDOMAIN);
     }
 
-    /// This name and all below it get SERVFAIL: a temporary error with no wait.
+    /// Makes queries for this name and all below it return SERVFAIL, a temporary error that needs no timeout.
     pub fn set_failing(&self, name: &str) {
         self.zone().errors.insert(name.to_lowercase(), SERVFAIL);
     }
 
-    /// This name and all below it get no answer.
+    /// Makes queries for this name and all below it go unanswered.
     pub fn set_silent(&self, name: &str) {
         self.zone().silent.insert(name.to_lowercase());
     }
@@ -112,7 +113,7 @@ impl Dns {
         self.zone().time_to_live = seconds;
     }
 
-    /// Every name asked for so far.
+    /// Returns every name that has been queried so far.
     pub fn queries(&self) -> Vec<String> {
         self.zone().queries.clone()
     }
@@ -135,7 +136,7 @@ impl Drop for Dns {
 }
 
 impl Zone {
-    /// RFC 1035 §4.1.
+    /// Builds the response to a query (RFC 1035 §4.1), or returns `None` to leave the query unanswered.
     fn respond(&mut self, query: &[u8]) -> Option<Vec<u8>> {
         let (mut at, mut labels) = (12, Vec::new());
         while let length @ 1.. = usize::from(*query.get(at)?) {

@@ -18,14 +18,15 @@ pub use dns::Dns;
 pub use mailbox::{Delivery, Mailbox};
 pub use postgres::Postgres;
 
-/// A loopback port that nothing listens on, and that stays free while its server starts or restarts: no other caller
-/// gets it, and it is below those that the kernel lends out.
+/// Returns a loopback port that is unused and stays free while its server starts or restarts. No other caller gets the
+/// same port, and it is below the kernel's ephemeral range.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
     let first = (std::process::id() % 100) as u16 * 200;
     loop {
         let port = 10_000 + first.wrapping_add(TAKEN.fetch_add(1, Relaxed)) % 20_000;
-        // It does not listen, or the copy in a child that is just being spawned would keep the server out.
+        // The probe binds but does not listen. A child that is being spawned briefly inherits the socket, and a
+        // listening copy would keep the server from binding.
         let probe = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
         probe.set_reuse_address(true).unwrap();
         if probe.bind(&SocketAddr::from(([127, 0, 0, 1], port)).into()).is_ok() {
@@ -34,8 +35,8 @@ pub fn free_port() -> u16 {
     }
 }
 
-/// Whether a system package that a test needs is there, going by a command that succeeds if so.
-/// A missing one skips the test, except in CI.
+/// Returns whether a system package is installed, by running a command that succeeds if so. If the package is missing,
+/// this prints that the test is skipped, or panics in CI.
 #[track_caller]
 pub fn installed(program: &str, arguments: &[&str]) -> bool {
     let found = std::process::Command::new(program).args(arguments).output().is_ok_and(|run| run.status.success());
@@ -49,12 +50,12 @@ pub fn installed(program: &str, arguments: &[&str]) -> bool {
     found
 }
 
-/// Property tests that run the same cases every time.
+/// Returns a configuration with which property tests run the same cases every time.
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(2525), failure_persistence: None, ..Config::default() }
 }
 
-/// The first value that `check` gives. The deadline only ends a test that would hang.
+/// Polls `check` until it returns a value. The long deadline is only there to end a test that would hang.
 #[track_caller]
 pub fn until<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + Duration::from_secs(90);

@@ -21,12 +21,12 @@ impl Delivery {
         MessageParser::new().parse(&self.raw).expect("a mail")
     }
 
-    /// The decoded text body, with `\n` line ends.
+    /// Returns the decoded text body, with `\n` line ends.
     pub fn text(&self) -> String {
         self.message().body_text(0).unwrap_or_default().replace("\r\n", "\n")
     }
 
-    /// Empty if the mail has no HTML part.
+    /// Returns the HTML part, or an empty string if the mail has none.
     pub fn html(&self) -> String {
         let html = |part: &mail_parser::MessagePart| match &part.body {
             PartType::Html(html) => Some(html.to_string()),
@@ -35,7 +35,7 @@ impl Delivery {
         self.message().parts.iter().find_map(html).unwrap_or_default()
     }
 
-    /// The topmost header of that name, unfolded. Only the subject is decoded.
+    /// Returns the topmost header of that name, unfolded. Only the subject is decoded.
     pub fn header(&self, name: &str) -> Option<String> {
         let message = self.message();
         if name.eq_ignore_ascii_case("subject") {
@@ -73,7 +73,7 @@ impl State {
         self.most_open = self.most_open.max(self.open);
     }
 
-    /// The reply to the end of the data.
+    /// Stores or refuses a mail, and returns the reply to the end of its data.
     fn take(&mut self, mut delivery: Delivery) -> String {
         if let Some(refusal) = &self.data_refusal {
             self.turned_away += 1;
@@ -110,7 +110,7 @@ impl Mailbox {
                 let state = state.clone();
                 std::thread::spawn(move || {
                     state.lock().unwrap().count_connection();
-                    // Peers get killed on purpose.
+                    // Ignore errors, because tests kill clients on purpose.
                     let _ = converse(&stream, &state);
                     state.lock().unwrap().open -= 1;
                     let _ = stream.shutdown(std::net::Shutdown::Both);
@@ -120,12 +120,12 @@ impl Mailbox {
         mailbox
     }
 
-    /// The value for `outbound.smtp`.
+    /// Returns the value for `outbound.smtp`.
     pub fn url(&self) -> String {
         format!("smtp://127.0.0.1:{}", self.port)
     }
 
-    /// While down, MAIL gets 451.
+    /// Simulates an outage: while the server is down, MAIL gets 451 and AUTH gets 535.
     pub fn set_down(&self, down: bool) {
         self.state().down = down;
     }
@@ -140,17 +140,17 @@ impl Mailbox {
         self.state().data_refusal = reply.map(Into::into);
     }
 
-    /// As Amazon SES does: it replaces each Message-ID, names its own in the `250`, and refuses a second signature.
+    /// Imitates Amazon SES: replaces each Message-ID, gives the new id in the `250`, and refuses a second signature.
     pub fn act_as_ses(&self) {
         self.state().replaces_ids = true;
     }
 
-    /// The most connections that were open at once.
+    /// Returns the highest number of connections that were open at once.
     pub fn most_connections(&self) -> usize {
         self.state().most_open
     }
 
-    /// How often a mail or a recipient was refused.
+    /// Returns how often a mail or a recipient was refused.
     pub fn refused(&self) -> usize {
         self.state().turned_away
     }
@@ -160,7 +160,7 @@ impl Mailbox {
         self.state().connections.drain(..).for_each(|stream| drop(stream.shutdown(std::net::Shutdown::Both)));
     }
 
-    /// Every command line so far, over all connections.
+    /// Returns every command line so far, over all connections.
     pub fn commands(&self) -> Vec<String> {
         self.state().commands.clone()
     }
@@ -174,7 +174,7 @@ impl Mailbox {
         self.state().deliveries.iter().filter(|mail| mail.recipients.contains(&address)).cloned().collect()
     }
 
-    /// The `nth` mail to an address, counting from 1.
+    /// Waits for the `nth` mail to an address, counting from 1.
     #[track_caller]
     pub fn wait_for(&self, address: &str, nth: usize) -> Delivery {
         assert!(nth > 0, "mails are counted from 1");

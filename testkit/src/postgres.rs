@@ -8,7 +8,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-/// The server refuses to run as root.
+/// The user that runs the server when tests run as root, because PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65534;
 
 pub struct Postgres {
@@ -17,12 +17,12 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// Says what is skipped if not.
+    /// Returns whether PostgreSQL is installed. If not, prints that the test is skipped.
     pub fn is_installed() -> bool {
         crate::installed(program("initdb").to_str().unwrap(), &["--version"])
     }
 
-    /// `None` where PostgreSQL is not installed.
+    /// Starts a server, or returns `None` if PostgreSQL is not installed.
     pub fn start() -> Option<Self> {
         if !Self::is_installed() {
             return None;
@@ -46,23 +46,23 @@ impl Postgres {
         format!("postgres://relay@localhost:{}/postgres", self.port)
     }
 
-    /// Self-signed, for `localhost`.
+    /// Returns the path of the server's self-signed certificate for `localhost`.
     pub fn certificate(&self) -> PathBuf {
         self.dir.path().join("data/server.crt")
     }
 
-    /// Of the process that starts all its others.
+    /// Returns the process id of the postmaster, the parent of the server's other processes.
     pub fn pid(&self) -> u32 {
         let text = fs::read_to_string(self.dir.path().join("data/postmaster.pid")).unwrap();
         text.lines().next().unwrap().parse().unwrap()
     }
 
-    /// What the statements select, with `|` between columns.
+    /// Runs SQL with `psql` and returns the selected rows, with `|` between columns.
     pub fn query(&self, sql: &str) -> String {
         self.run("psql", &["--no-psqlrc", "--tuples-only", "--no-align", "--quiet", "--command", sql, &self.url()])
     }
 
-    /// `mode` is `fast`, or `immediate`, which is a crash.
+    /// Stops the server. `mode` is `fast`, or `immediate` to simulate a crash.
     pub fn stop(&self, mode: &str) {
         self.run("pg_ctl", &["stop", "--mode", mode]);
     }
@@ -95,7 +95,7 @@ impl Drop for Postgres {
     }
 }
 
-/// Debian keeps the server's programs off the path.
+/// Finds a PostgreSQL program. Debian installs the server's programs outside `PATH`.
 fn program(name: &str) -> PathBuf {
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     versions
