@@ -1,4 +1,4 @@
-//! What a service has to do so that a persona can be bound to it. A new one needs an implementation, and a line in [`of`].
+//! The trait that connects a persona to a service. A new service needs an implementation and a line in [`of`].
 
 use std::convert::Infallible;
 
@@ -20,7 +20,7 @@ pub(super) trait Bridge: Send + Sync {
     /// Logs in, reads nothing, and returns the account's name.
     fn check<'a>(&'a self, connector: &'a Connector) -> Attempt<'a, String>;
 
-    /// Takes in messages until the connection fails.
+    /// Receives messages until the connection fails.
     fn listen<'a>(&'a self, connector: &'a Connector) -> Attempt<'a, Infallible>;
 
     fn post<'a>(&'a self, connector: &'a Connector, parcel: &'a Parcel, post: &'a Post) -> Attempt<'a, ()>;

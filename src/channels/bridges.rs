@@ -1,4 +1,4 @@
-//! Keeps a bridge running for each channel in the personas' files, and sends each parcel by its own.
+//! Keeps a bridge running for each channel in the personas' files, and sends each parcel through the right bridge.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -27,12 +27,12 @@ use crate::store::{Attempt, Parcel, Progress, Purpose};
 #[deprecated = "it is now called `ChannelStatus`"]
 pub type Standing = ChannelStatus;
 
-/// A connection that lasted this long was healthy, whatever ended it.
+/// A connection that lasted this long counts as healthy and resets the backoff, whatever ended it.
 const HEALTHY_AFTER: Duration = Duration::from_secs(60);
-/// Providers lock an account that keeps failing to log in.
+/// A refused login is retried more slowly, because providers lock an account that keeps failing to log in.
 const REFUSED_DELAY_FACTOR: u32 = 10;
 
-/// A persona's id, and its name for the channel.
+/// A persona's id and the channel's name.
 type Key = (String, String);
 
 pub struct Bridges {
@@ -57,7 +57,7 @@ pub(crate) async fn check_with(
     bridge::of(&connector)?.check(&connector).await
 }
 
-/// Gives `take` the latest mails in the Sent folder of the persona's mailbox of that name or address.
+/// Calls `take` with each of the latest mails in a mailbox's Sent folder. `mailbox` is a channel name or an address.
 pub(crate) async fn read_sent(
     gateway: &Arc<Gateway>,
     persona: &Persona,
@@ -76,7 +76,7 @@ pub(crate) async fn read_sent(
     anyhow::bail!("it has no mailbox {mailbox:?}; `protege channel list` shows those that are bound")
 }
 
-/// Marks what is there now as the backlog, which is not answered.
+/// Marks the mail that is now in a mailbox as backlog, which is not answered. Does nothing for other channels.
 pub async fn skip_backlog(gateway: &Arc<Gateway>, persona: &Persona, channel: &Channel) -> Result<()> {
     match channel {
         Channel::Imap(account) => {
@@ -112,7 +112,7 @@ impl Bridges {
         }
     }
 
-    /// The same one for as long as its settings stay the same.
+    /// Returns the channel's connector, which is reused until the channel's settings change.
     fn connector(&self, persona: &Persona, name: &str) -> Option<Arc<Connector>> {
         let channel = persona.profile.channels.get(name)?;
         let options = persona.options_of(name);
@@ -131,7 +131,8 @@ impl Bridges {
         self.connector(&persona, persona.profile.channels.iter().find(|(_, channel)| is_it(channel))?.0)
     }
 
-    /// Mail from a mailbox's address can leave only through that mailbox, so it waits while the mailbox is missing.
+    /// Fails temporarily if the parcel is from a mailbox that is no longer configured. Such mail can only leave through
+    /// that mailbox, so it has to wait.
     async fn check_no_mailbox(&self, parcel: &Parcel) -> Result<(), Failure> {
         let gateway = &self.gateway;
         let Ok(from) = parcel.sender.address().parse() else { return Ok(()) };

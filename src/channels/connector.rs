@@ -1,4 +1,4 @@
-//! One bound channel of a running gateway, and how it stands. That is kept in the store, for commands to read.
+//! The runtime state of one bot or mailbox. Its status is kept in the store, so that commands can read it.
 
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -16,19 +16,19 @@ use crate::gateway::{Gateway, Notice};
 use crate::outgoing::verbatim;
 use crate::store;
 
-/// Longer than a long poll.
+/// The request timeout has to be longer than a long poll.
 const REQUEST_TIME: Duration = Duration::from_secs(90);
 const CONNECT_TIME: Duration = Duration::from_secs(20);
-/// A longer wait is left to the queue.
+/// The longest rate-limit delay that is waited out in place. After a longer one, the queue retries instead.
 const LONGEST_PATIENT_WAIT: Duration = Duration::from_secs(30);
 const PATIENT_TRIES: u32 = 5;
-/// About two minutes of the default pauses.
+/// With the default backoff, this many tries take about two minutes.
 const FETCH_TRIES: u32 = 8;
 const CONVERSATION_LOCKS: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Trouble {
-    /// The credentials or settings are wrong, which only the operator can put right.
+    /// The credentials or settings are wrong, which only the operator can fix.
     #[error("{0}")]
     Refused(String),
     #[error(transparent)]
@@ -40,14 +40,14 @@ impl Trouble {
         Failure::temporary(detail).into()
     }
 
-    /// `seconds` is what the service asks for.
+    /// Builds a temporary failure for a rate limit. `seconds` is the delay that the service asked for.
     pub(super) fn rate_limited(seconds: f64) -> Self {
         let wait = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::from_secs(1)).min(Duration::from_hours(24));
         Failure::Temporary { detail: format!("rate limited (429) for {wait:?}"), retry_after: Some(wait) }.into()
     }
 }
 
-/// Without its URL, which may hold a token.
+/// Drops the URL from the error, because the URL may contain a token.
 impl From<reqwest::Error> for Trouble {
     fn from(error: reqwest::Error) -> Self {
         Self::temporary(anyhow::Error::new(error.without_url()))
@@ -60,7 +60,7 @@ impl From<store::Error> for Trouble {
     }
 }
 
-/// What is to be sent waits for the operator to renew a token.
+/// A refused login becomes a temporary failure, so that outgoing messages wait until the operator renews the token.
 impl From<Trouble> for Failure {
     fn from(trouble: Trouble) -> Self {
         match trouble {
@@ -78,14 +78,14 @@ pub struct ChannelStatus {
     pub since: Option<DateTime<Utc>>,
     /// The bot's or mailbox's own name.
     pub account: Option<String>,
-    /// Why it is not connected.
+    /// Why the channel is not connected.
     pub error: Option<String>,
-    /// Why the latest attempt to send will be repeated.
+    /// The temporary failure of the latest attempt to send, if there was one.
     pub send_error: Option<String>,
 }
 
 impl ChannelStatus {
-    /// As the gateway last left it.
+    /// Returns the status that the gateway last stored.
     pub async fn read(gateway: &Gateway, persona: &str, name: &str) -> store::Result<Self> {
         Ok(gateway.hub.state(&state_key(persona, name)).await?.unwrap_or_default())
     }
@@ -101,13 +101,13 @@ pub struct Connector {
     pub name: String,
     pub channel: Channel,
     pub(crate) options: MailboxOptions,
-    /// A mailbox sends through one, which bounds its connections.
+    /// A mailbox sends all its mail through this one client, which limits the number of SMTP connections.
     pub smarthost: OnceLock<Smarthost>,
     /// Signalled when the sending side has left work for the listening side.
     pub wake: Notify,
     /// An OAuth access token, and when it expires.
     pub access_token: Mutex<Option<(String, Instant)>>,
-    /// Keep the messages to one conversation in order.
+    /// Locks that keep the messages to one conversation in order. A hash of the recipient picks the lock.
     pub turns: [Mutex<()>; CONVERSATION_LOCKS],
     client: OnceLock<reqwest::Client>,
     status: Mutex<ChannelStatus>,
@@ -145,7 +145,7 @@ impl Connector {
         self.gateway.workspace.secret(variable).map_err(|error| Trouble::Refused(format!("{error:#}")))
     }
 
-    /// It follows no redirect, which would take a token along.
+    /// Returns the shared HTTP client. It follows no redirects, because a redirect could leak the token.
     pub fn client(&self) -> Result<reqwest::Client, Trouble> {
         if let Some(client) = self.client.get() {
             return Ok(client.clone());
@@ -155,7 +155,7 @@ impl Connector {
         Ok(self.client.get_or_init(|| client).clone())
     }
 
-    /// Makes the request again after each short wait that the service asks for.
+    /// Runs `request`, and retries it a few times if the service asks for a short wait.
     pub async fn patiently<T, F: Future<Output = Result<T, Trouble>>>(
         &self,
         request: impl Fn() -> F,
@@ -180,7 +180,8 @@ impl Connector {
         }
     }
 
-    /// `None` once it is hopeless: one file that cannot be fetched must not hold up all that follows.
+    /// Turns a failed fetch into `Ok(None)` once the failure is permanent or the retries are used up, so that one bad
+    /// file does not block all later messages. A refused login stays an error.
     pub fn or_give_up<T>(&self, fetched: Result<T, Trouble>) -> Result<Option<T>, Trouble> {
         match fetched {
             Err(trouble @ Trouble::Refused(_)) => Err(trouble),
@@ -193,14 +194,14 @@ impl Connector {
         }
     }
 
-    /// The message that the fetches were for has been dealt with.
+    /// Resets the retry count of [`Self::or_give_up`]. Call it once a message has been handled.
     pub fn forget_failed_fetches(&self) {
         self.failed_fetches.store(0, Relaxed);
     }
 
     pub async fn report_up(&self, account: &str) {
         let before = self.change(|it| (it.connected, it.account, it.error) = (true, Some(account.into()), None)).await;
-        // What has waited for the channel leaves now.
+        // The channel has recovered, so parcels that were waiting for a retry become due now.
         if before.is_some_and(|before| before.error.is_some()) {
             let lane =
                 if matches!(self.channel, Channel::Imap(_)) { crate::contact::EMAIL } else { self.channel.kind() };
@@ -217,7 +218,7 @@ impl Connector {
         }
     }
 
-    /// One recipient's refusal says nothing about the channel.
+    /// Records the result of a send. A permanent failure concerns one recipient, so it is not a channel error.
     pub async fn report_sending(&self, failure: Option<&Failure>) {
         self.change(|it| it.send_error = failure.filter(|failure| !failure.is_permanent()).map(Failure::to_string))
             .await;
@@ -233,7 +234,7 @@ impl Connector {
         }
     }
 
-    /// Returns how it stood before, if that was otherwise.
+    /// Applies `change` and stores the status. Returns the previous status, or `None` if nothing changed.
     async fn change(&self, change: impl FnOnce(&mut ChannelStatus)) -> Option<ChannelStatus> {
         let mut status = self.status.lock().await;
         let before = status.clone();

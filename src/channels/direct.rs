@@ -11,12 +11,12 @@ use crate::gateway::Gateway;
 use crate::mail::{self, Attachment, Automatic, Outgoing};
 use crate::store::{self, Accepted, DraftState};
 
-/// The gateway may be another process, which has no way to call back.
+/// How often to poll the store. The gateway may be another process, whose commits send no notification here.
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
-/// A busy gateway commits all the time.
+/// The shortest time between two polls, because a busy gateway signals changes constantly.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 
-/// Lists them in `message`, and returns the MIME that its run reads them from.
+/// Lists the attachments in `message`, and returns a MIME mail from which the run can read them.
 pub fn attach(message: &mut Message, attachments: Vec<Attachment>) -> Option<Vec<u8>> {
     attachments.first()?;
     let raw = mail::compose(&Outgoing {
@@ -35,7 +35,8 @@ pub fn attach(message: &mut Message, attachments: Vec<Attachment>) -> Option<Vec
     Some(raw)
 }
 
-/// A message with the `external_id` of an earlier one is a repeat. Each `conversation` of a speaker is one thread.
+/// Submits a message. One with the `external_id` of an earlier message is deduplicated. Each `conversation` of a
+/// speaker is a separate thread.
 pub async fn post(
     gateway: &Gateway,
     persona: &str,
@@ -88,7 +89,7 @@ pub struct Fate {
 }
 
 impl Fate {
-    /// `None` if there is no such message.
+    /// Returns the current state of the message, or `None` if there is no such message.
     pub async fn of(gateway: &Gateway, id: &str) -> store::Result<Option<Self>> {
         let hub = &gateway.hub;
         let Some((persona, thread, _)) = hub.locate(id).await? else { return Ok(None) };
@@ -107,14 +108,14 @@ impl Fate {
         fate.reply = history.reply_to(id).await?.map(|reply| reply.record.message.text);
         fate.state = match hub.drafted_reply(id).await? {
             _ if fate.reply.is_some() => Stage::Answered,
-            // One that is approved is still a draft until its send has been filed.
+            // An approved draft still counts as a draft until the sent reply is in the history.
             Some(draft) if draft.state != DraftState::Rejected => Stage::Draft,
             _ => Stage::Unanswered,
         };
         Ok(Some(fate))
     }
 
-    /// Waits until it is otherwise.
+    /// Waits until the message's state differs from `self`, and returns the new state.
     pub async fn next(&self, gateway: &Gateway) -> store::Result<Option<Self>> {
         let mut changes = gateway.hub.changes();
         loop {

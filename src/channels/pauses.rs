@@ -7,7 +7,7 @@ use postal::retry::Backoff;
 const LONGEST_FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// Waits that double, each cut short at random so that a service's clients do not all return at once.
+/// Exponential backoff with jitter, so that a service's clients do not all reconnect at once.
 pub struct Pauses {
     first: Duration,
     failures: u32,

@@ -1,4 +1,4 @@
-//! From a chat message to its envelope.
+//! Turns a chat message into an envelope.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::mail::{Attachment, Kind};
 use crate::store::{self, identities::Known};
 use crate::ticket::Ticket;
 
-/// The sign lasts five seconds on Telegram, and ten on Discord.
+/// The typing indicator lasts five seconds on Telegram and ten on Discord, so it has to be renewed.
 const TYPING_PERIOD: Duration = Duration::from_secs(4);
 const TYPING_TIMES: u32 = 45;
 
@@ -33,7 +33,7 @@ pub struct Heard {
     pub bot: String,
     pub id: String,
     pub text: String,
-    /// Somebody else's words that it passes on.
+    /// The text that the speaker has forwarded from somebody else.
     pub forwarded: String,
     pub answers: Option<Quote>,
     pub files: Vec<RemoteFile>,
@@ -53,7 +53,7 @@ pub struct RemoteFile {
 }
 
 impl Heard {
-    /// Fetches its files, and commits it together with `cursors`.
+    /// Downloads the message's files, then commits the message and `cursors` in one transaction.
     pub async fn accept(
         mut self,
         connector: &Connector,
@@ -91,7 +91,7 @@ impl Heard {
         let external_id = |id: &str| format!("{conversation}/{}/{id}", self.bot);
         let ticket = self.answers.as_ref().filter(|quote| quote.is_ours).and_then(|quote| Ticket::within(&quote.text));
         let own = [self.text.trim(), &quoted(&self.forwarded)].join("\n\n").trim().to_owned();
-        // The bot's own words are in the history, or are a notice, which enters no prompt.
+        // A quote of the bot is dropped: it is either in the history already, or a notice, which no prompt may show.
         let quote = self.answers.as_ref().filter(|quote| !quote.is_ours).map(|quote| quoted(&quote.text));
         let quote = quote.filter(|quote| !quote.is_empty());
         let evidence = format!("{} user id", self.speaker.channel());
@@ -117,7 +117,8 @@ fn quoted(text: &str) -> String {
     text.trim().lines().map(|line| format!("> {line}\n")).collect()
 }
 
-/// `senders.allow` lists no chat users, so there it admits those whom the operator has vouched for.
+/// Returns whether the speaker may get a run. `senders.allow` cannot list chat users, so when it is set, only users
+/// whom the operator has given a role are admitted.
 async fn is_admitted(gateway: &Gateway, speaker: &Contact) -> store::Result<bool> {
     if gateway.config.senders.allow.is_empty() {
         return Ok(true);
@@ -126,7 +127,7 @@ async fn is_admitted(gateway: &Gateway, speaker: &Contact) -> store::Result<bool
     Ok(known.into_iter().flatten().any(|identity| !identity.role.is_stranger()))
 }
 
-/// Those that were fetched, and those that were not. Together they are no larger than a mail may be.
+/// Downloads the files, up to the size limit of a mail in total. Returns the fetched files and the missing ones.
 async fn fetch(
     connector: &Connector,
     service: &impl Service,

@@ -17,21 +17,21 @@ use crate::store::{Parcel, insist};
 
 /// One message on the service.
 pub enum Part<'a> {
-    /// The request's fields that [`Service::render`] gave.
+    /// The request fields that [`Service::render`] returned.
     Text(Value),
     File(&'a Attachment),
 }
 
 pub trait Service: Clone + Send + Sync + 'static {
-    /// Markdown as messages that are short enough, each ending with `footer`.
+    /// Splits Markdown into messages that fit the service's size limit, each ending with `footer`.
     fn render(markdown: &str, footer: &str) -> Vec<Value>;
 
-    /// `key` is the same whenever this part is sent again.
+    /// Sends one part. `key` is an idempotency key: it stays the same when the part is retried.
     fn send(&self, route: &ChatRoute, part: &Part, key: &str) -> impl Future<Output = Result<(), Trouble>> + Send;
 
     fn show_typing(&self, route: &ChatRoute) -> impl Future<Output = Result<(), Trouble>> + Send;
 
-    /// Asks for a file by its [`RemoteFile::locator`].
+    /// Requests a file by its [`RemoteFile::locator`].
     fn download(&self, locator: &str) -> impl Future<Output = Result<reqwest::Response, Trouble>> + Send;
 }
 
@@ -57,7 +57,7 @@ pub async fn deliver<S: Service>(
     Ok(())
 }
 
-/// What an HTTP status other than success or 429 means. `detail` is the service's own text.
+/// Classifies an HTTP status other than success or 429. `detail` is the service's error text.
 pub fn trouble(status: reqwest::StatusCode, detail: &str) -> Trouble {
     let detail = format!("{status} {:.200}", detail.escape_debug().to_string());
     match status.as_u16() {
@@ -67,7 +67,7 @@ pub fn trouble(status: reqwest::StatusCode, detail: &str) -> Trouble {
     }
 }
 
-/// `base` with one slash at its end.
+/// Returns the bot's API URL, or `usual` if none is configured, with exactly one trailing slash.
 pub fn api_root(bot: &crate::config::Bot, usual: &str) -> String {
     format!("{}/", bot.api_url.as_ref().map_or(usual, url::Url::as_str).trim_end_matches('/'))
 }

@@ -1,10 +1,10 @@
-//! Cutting a long text into messages. The services count in UTF-16 units.
+//! Splits a long text into messages. The chat services measure length in UTF-16 units.
 
 pub fn units(text: &str) -> usize {
     text.encode_utf16().count()
 }
 
-/// Pieces of at most `limit` units that add up to `text`, ended at a paragraph, line or word where one is near.
+/// Splits `text` losslessly into pieces of at most `limit` units, preferably at a paragraph, line or word boundary.
 pub fn pieces(mut text: &str, limit: usize) -> Vec<&str> {
     let mut pieces = Vec::new();
     while !text.is_empty() {

@@ -1,4 +1,4 @@
-//! Discord shows Markdown itself. A code block that is cut in two is closed and opened again.
+//! Splits Markdown into Discord messages. A code block that spans two messages is closed and reopened.
 
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 
@@ -7,7 +7,7 @@ use crate::channels::chat::split::{pieces, units};
 const MESSAGE_UNITS: usize = 2000;
 const FENCE: &str = "```";
 const LONGEST_LANGUAGE: usize = 20;
-/// An opening fence with its language, a closing one, and their line ends.
+/// The room reserved for an opening fence with its language, a closing fence, and their line ends.
 const FENCES_UNITS: usize = 2 * (FENCE.len() + 1) + LONGEST_LANGUAGE;
 
 pub fn messages(markdown: &str, footer: &str) -> Vec<String> {
@@ -28,7 +28,7 @@ pub fn messages(markdown: &str, footer: &str) -> Vec<String> {
     messages
 }
 
-/// Discord knows no indented code blocks, and would read what they quote as markup.
+/// Converts indented code blocks to fenced ones, because Discord would render indented text as markup.
 fn fenced(markdown: &str) -> String {
     let (mut text, mut copied, mut code) = (String::new(), 0, None);
     for (event, range) in Parser::new(markdown).into_offset_iter() {

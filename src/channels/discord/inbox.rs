@@ -1,4 +1,4 @@
-//! Which messages are meant for the bot, and fetching those that it missed.
+//! Decides which messages are meant for the bot, and fetches the messages that the bot missed while offline.
 
 use std::collections::HashMap;
 
@@ -12,20 +12,20 @@ use crate::channels::connector::{Connector, Trouble};
 use crate::contact::{Contact, DISCORD};
 use crate::envelope::Cursor;
 
-/// A plain message and a reply. The others are notices, such as that somebody has joined.
+/// The types of a plain message and of a reply. Other types are system notices, such as a member joining.
 const SPOKEN: [u8; 2] = [0, 19];
 const THREADS: [u64; 3] = [10, 11, 12];
 /// Without the Message Content intent, Discord gives the text only where the bot's user is mentioned.
 const WITHHELD: &str = "(Discord has withheld this text. Ask the writer to mention you, and not your role.)";
 const PAGE: usize = 100;
-/// Each costs a request, during which new messages wait.
+/// Catching up is limited because each conversation costs a request, and new messages wait meanwhile.
 const CONVERSATIONS_CAUGHT_UP: u32 = 1000;
 
 pub struct Inbox<'a> {
     pub discord: &'a Discord,
     pub connector: &'a Connector,
     pub me: User,
-    /// By server: the role that Discord has made for the bot, which bears its name.
+    /// The id of the role that Discord created for the bot, by server id. The role has the same name as the bot.
     pub own_roles: Mutex<HashMap<String, Option<String>>>,
 }
 
@@ -36,9 +36,9 @@ pub struct Conversation {
     /// The person, or the channel as a group.
     with: Contact,
     title: String,
-    /// Once the bot is in a thread, it needs no mention there.
+    /// Whether the channel is a Discord thread. There the bot answers without being mentioned again.
     is_thread: bool,
-    /// The latest message that has been dealt with.
+    /// The id of the latest message that has been handled.
     read: u64,
 }
 
@@ -46,7 +46,7 @@ pub struct Conversation {
 struct Message {
     id: String,
     channel_id: String,
-    /// Only in events.
+    /// Discord sends this only in socket events, not in fetched messages.
     guild_id: Option<String>,
     #[serde(rename = "type", default)]
     kind: u8,
@@ -120,7 +120,8 @@ impl Inbox<'_> {
         Ok(())
     }
 
-    /// `cursors` are committed with it, unless it is no concern of the bot's.
+    /// Handles one message, and commits `cursors` with it. In a channel where nobody has addressed the bot yet, nothing
+    /// is committed.
     pub async fn take(
         &self,
         event: &Value,
@@ -151,7 +152,7 @@ impl Inbox<'_> {
         }
     }
 
-    /// Discord's autocomplete offers the bot and its role under one name, and people pick either.
+    /// Treats a mention of the bot's role as a mention of the bot. Autocomplete offers both under the same name.
     async fn read_role_as_user(&self, message: &mut Message) -> Result<(), Trouble> {
         if message.mention_roles.is_empty() {
             return Ok(());
@@ -183,7 +184,7 @@ impl Inbox<'_> {
         Ok(self.own_roles.lock().entry(server).or_insert(own.map(Into::into)).clone())
     }
 
-    /// Null if it is gone, or closed to the bot.
+    /// Fetches an API resource. Returns null if the resource is gone or the bot may not read it.
     async fn look_up(&self, path: &str) -> Result<Value, Trouble> {
         Ok(self.connector.or_give_up(self.connector.patiently(|| self.discord.get(path)).await)?.unwrap_or_default())
     }
@@ -248,7 +249,7 @@ impl Inbox<'_> {
     }
 }
 
-/// Ids grow with time.
+/// Returns the message's id as a number. Later messages have larger ids.
 fn snowflake(message: &Value) -> Option<u64> {
     message["id"].as_str()?.parse().ok()
 }

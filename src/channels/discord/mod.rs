@@ -18,9 +18,9 @@ use crate::config::Bot;
 use crate::envelope::ChatRoute;
 
 const API: &str = "https://discord.com/api/v10";
-/// Discord blocks a bot that names itself in any other form.
+/// Discord blocks bots whose user agent has any other format.
 const USER_AGENT: &str = concat!("DiscordBot (https://crates.io/crates/protege, ", env!("CARGO_PKG_VERSION"), ")");
-/// A preview would have Discord fetch whatever URL the model was talked into writing.
+/// Disables link previews, which would make Discord fetch any URL that the model was tricked into writing.
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
 const LONGEST_BUCKET_WAIT: Duration = Duration::from_secs(10);
 
@@ -59,7 +59,7 @@ impl Discord {
         exchange(self.request(Method::GET, path)).await
     }
 
-    /// The channel's id. Writing first to a person opens one.
+    /// Returns the id of the route's channel, and opens a direct channel if the bot is writing first.
     async fn channel(&self, route: &ChatRoute) -> Result<String, Trouble> {
         if let Some(id) = route.place.as_deref().or(route.to.address().strip_prefix('#')) {
             return Ok(id.into());
@@ -78,7 +78,7 @@ impl Service for Discord {
         let mut fields = if let Part::Text(fields) = part { fields.clone() } else { json!({}) };
         fields["allowed_mentions"] = json!({"parse": [], "replied_user": false});
         fields["flags"] = SUPPRESS_EMBEDS.into();
-        // For a few minutes, Discord takes a repeat for the message that it has already.
+        // For a few minutes, Discord deduplicates messages that have the same nonce.
         fields["nonce"] = data_encoding::HEXLOWER.encode(&Sha256::digest(key)[..12]).into();
         fields["enforce_nonce"] = true.into();
         if let Some(id) = &route.reply_to {
@@ -102,7 +102,7 @@ impl Service for Discord {
         exchange(self.request(Method::POST, &path).header("Content-Length", "0")).await.map(drop)
     }
 
-    /// The URL is signed, and gets no token.
+    /// Downloads without the bot's token, because the URL is already signed.
     async fn download(&self, locator: &str) -> Result<reqwest::Response, Trouble> {
         Ok(self.client.get(locator).header("User-Agent", USER_AGENT).send().await?)
     }
@@ -119,7 +119,7 @@ async fn exchange(request: RequestBuilder) -> Result<Value, Trouble> {
     } else if !status.is_success() {
         return Err(chat::trouble(status, body["message"].as_str().unwrap_or_default()));
     }
-    // The caller holds the conversation's turn, so the next request for it waits too.
+    // The rate limit is used up. The caller holds the conversation's lock, so sleeping delays the next request too.
     if let Some(wait) = spent_for.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()) {
         tokio::time::sleep(wait.min(LONGEST_BUCKET_WAIT)).await;
     }

@@ -25,11 +25,11 @@ const RESUME: u8 = 6;
 const RECONNECT: u8 = 7;
 const INVALID_SESSION: u8 = 9;
 
-/// Messages in servers, and direct ones.
+/// Subscribes to server messages and direct messages.
 const INTENTS: u32 = 1 << 9 | 1 << 12;
-/// Without this one, which the bot's owner must switch on, only direct messages and mentions have any text.
+/// Without this intent, which the bot's owner must enable, only direct messages and mentions have any text.
 const MESSAGE_CONTENT: u32 = 1 << 15;
-/// The application's flags that say it is switched on.
+/// The application flags that show that the Message Content intent is enabled.
 const MAY_READ_CONTENT: u64 = 1 << 18 | 1 << 19;
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -44,7 +44,7 @@ struct Event {
     t: Option<String>,
 }
 
-/// Stored, so that a gateway that restarts is sent what it had not yet committed.
+/// The session is stored so that a restarted gateway can resume it and receive the events that it had not committed.
 #[derive(Clone, Serialize, Deserialize)]
 struct Session {
     id: String,
@@ -91,7 +91,7 @@ impl Discord {
             tokio_tungstenite::connect_async(format!("{}/?v=10&encoding=json", url.trim_end_matches('/'))),
         );
         let connected = connect.await.map_err(Trouble::temporary).and_then(|socket| socket.map_err(Trouble::temporary));
-        // The address for resuming may be gone.
+        // The URL for resuming may no longer work, so a failed connection discards the session.
         let (mut writer, mut reader) = connected.map_err(Ended::ForGood)?.0.split();
         let interval = next(&mut reader, PATIENCE).await?.d["heartbeat_interval"]
             .as_u64()
@@ -99,7 +99,7 @@ impl Discord {
         let interval = Duration::from_millis(interval.ok_or(Trouble::temporary("Discord sent no hello"))?);
         writer.send(Message::text(opening.to_string())).await.map_err(Trouble::temporary)?;
         let (sequence, beats) = watch::channel(session.as_ref().map(|session| session.sequence));
-        // Side by side, so that the heart beats while a file is fetched.
+        // Both run concurrently, so that heartbeats continue while a file is being downloaded.
         tokio::select! {
             ended = read(inbox, key, session, reader, sequence, interval) => ended,
             ended = beat(writer, beats, interval) => ended,
@@ -108,7 +108,7 @@ impl Discord {
 
     async fn identify(&self) -> Result<(String, Value), Trouble> {
         let gateway = self.get("gateway/bot").await?;
-        // A bot that starts more sessions than this has its token reset.
+        // Discord resets the token of a bot that exceeds its limit on new sessions.
         if let limit @ Value::Object(_) = &gateway["session_start_limit"]
             && limit["remaining"] == 0
         {
@@ -125,7 +125,7 @@ impl Discord {
     }
 }
 
-/// A change of `sequence` that is announced asks for a beat at once.
+/// Sends a heartbeat every `interval`, and immediately when `sequence` signals a change.
 async fn beat(
     mut writer: SplitSink<Socket, Message>,
     mut sequence: watch::Receiver<Option<u64>>,
@@ -135,7 +135,7 @@ async fn beat(
     loop {
         let _ = timeout(wait, sequence.changed()).await;
         let heartbeat = json!({"op": HEARTBEAT, "d": *sequence.borrow_and_update()});
-        // The reader learns why the socket has closed.
+        // The reader finds out why the socket closed, so it is left to report the error.
         if writer.send(Message::text(heartbeat.to_string())).await.is_err() {
             return std::future::pending().await;
         }
@@ -152,7 +152,7 @@ async fn read(
     interval: Duration,
 ) -> Result<Infallible, Ended> {
     loop {
-        // Each heartbeat is acknowledged, so a longer silence is a dead connection.
+        // Discord acknowledges every heartbeat, so a longer silence means that the connection is dead.
         let event = next(&mut reader, interval * 2).await?;
         sequence.send_if_modified(|latest| {
             *latest = event.s.or(*latest);
@@ -169,7 +169,8 @@ async fn read(
                     url: text("resume_gateway_url"),
                     sequence: event.s.unwrap_or(0),
                 });
-                // What is said meanwhile waits in the socket. The session is stored only once nothing is missing.
+                // New events wait in the socket meanwhile. The session is stored only after catching up, so that a
+                // crash cannot skip missed messages.
                 inbox.catch_up().await?;
                 inbox.connector.gateway.hub.advance(vec![Cursor::new(key, &session)]).await?;
                 inbox.connector.report_up(&inbox.me.username).await;

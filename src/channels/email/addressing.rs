@@ -10,7 +10,7 @@ use crate::mail::{self, Mail, Mailbox};
 use crate::persona::Persona;
 use crate::store;
 
-/// `None` if nobody is left to reply to.
+/// Returns the recipients and headers of the reply, or `None` if nobody is left to reply to.
 pub async fn reply_route(
     gateway: &Gateway,
     persona: &Persona,
@@ -19,7 +19,7 @@ pub async fn reply_route(
     sender: &Sender,
 ) -> store::Result<Option<MailRoute>> {
     let Some(author) = &sender.mailbox else { return Ok(None) };
-    // Unproven mail is answered at one address, since a forger could name any number. So is a forwarder's.
+    // Unproven or forwarded mail is answered at one address only, because a forger could list any number of them.
     let is_direct = sender.forwarder.is_none();
     let vouched = is_direct && sender.vouches_for_recipients(gateway, written_to);
     let limit = if vouched { gateway.config.limits.reply_recipients.get() } else { 1 };
@@ -40,7 +40,7 @@ pub async fn reply_route(
     let to_all = vouched && sender.addressed(gateway, persona);
     let cc: Vec<Mailbox> = mail.to.iter().chain(&mail.cc).filter(|_| to_all).filter(&mut take).cloned().collect();
 
-    // An author who wrote to us has asked for this mail. Anyone else may have been named by a stranger.
+    // The suppression list does not apply to the author, who asked for a reply. A stranger may have named the others.
     let has_asked = |address: &Address| *address == author.address && (is_direct || sender.is_proven());
     let others: Vec<_> = seen.iter().filter(|address| !has_asked(address)).map(Contact::email).collect();
     let mut route = MailRoute {
@@ -58,13 +58,14 @@ pub async fn reply_route(
     Ok((!route.to.is_empty()).then_some(route))
 }
 
-/// The address written to, with the name in our own letter case and the tag in theirs.
+/// Returns the address to reply from: `written_to` with its name in lower case and its plus tag as it was typed.
 fn reply_address(written_to: &Address) -> Address {
     let tag = written_to.tag().map(|tag| format!("+{tag}")).unwrap_or_default();
     format!("{}{tag}@{}", written_to.name(), written_to.domain()).parse().unwrap_or_else(|_| written_to.clone())
 }
 
-/// Where a person's reply goes if the mail was set aside, and so got no route: to Reply-To, or else to its sender.
+/// Builds the route for a person's reply to a mail that was set aside and so has no route. The reply goes to Reply-To,
+/// or else to the sender.
 pub(crate) fn route_by_hand(gateway: &Gateway, persona: &Persona, message: &Message) -> Option<MailRoute> {
     let named = message.reply_to().into_iter().chain([message.speaker.contact.clone()]);
     let mut addresses = named.filter_map(|contact| contact.address().parse::<Address>().ok());

@@ -1,4 +1,4 @@
-//! Mail that a declared form, group or alias has brought: which of them, for whom, and what proves that person.
+//! Recognises mail from a declared forwarder (a form, group or alias), and finds and verifies the person behind it.
 
 use postal::address::Address;
 use postal::dns::Resolver;
@@ -13,11 +13,12 @@ pub struct Forwarded {
     pub forwarder: Address,
     /// Absent if the forwarder names nobody, as when a form's address field is left empty.
     pub person: Option<Mailbox>,
-    /// What vouches for the person. The forwarder's own proof is not part of it.
+    /// The proof of the person's address. It does not include the proof of the forwarder.
     pub proof: Proof,
 }
 
-/// `None` unless a declared forwarder is proven to have sent it. `mail` is classified again, as the person's.
+/// Returns the forwarder and the person, or `None` unless a declared forwarder is proven to have sent the mail. Also
+/// reclassifies `mail` as if the person had sent it.
 pub async fn recognise(gateway: &Gateway, incoming: &Incoming, mail: &mut Mail) -> Option<Forwarded> {
     let settings = &gateway.additions().senders;
     settings.forwarders.iter().next()?;
@@ -25,7 +26,7 @@ pub async fn recognise(gateway: &Gateway, incoming: &Incoming, mail: &mut Mail) 
     let forwarder = proven_forwarder(gateway, incoming, mail, &transit).await?.clone();
     let is_author = mail.from.as_ref().is_none_or(|from| settings.forwarders.names(&from.address));
     if is_author && !transit.has("Reply-To") && !transit.has("X-Original-Sender") {
-        // The owner's address may be a form's sender too, and is still theirs when they write themselves.
+        // The mail names nobody else. A form may send from the owner's address, so this may be the owner's own mail.
         return None;
     }
     let person = person(&settings.forwarders, mail, &transit);
@@ -37,7 +38,8 @@ pub async fn recognise(gateway: &Gateway, incoming: &Incoming, mail: &mut Mail) 
     Some(Forwarded { forwarder, person, proof })
 }
 
-/// A group that puts itself in From and in Reply-To still names its writer. They are then treated as a form's visitor.
+/// Sets Reply-To to X-Original-Sender when an undeclared group has put itself in both From and Reply-To. The writer is
+/// then treated like the visitor of a form.
 pub fn look_behind_unlisted_group(raw: &[u8], mail: &mut Mail) {
     let Some(from) = mail.from.as_ref().map(|from| &from.address) else { return };
     let writer = Transit::of(raw).mailboxes("X-Original-Sender").into_iter().find(|writer| writer.address != *from);
@@ -60,10 +62,10 @@ async fn proven_forwarder<'a>(
     if let Some(forwarder) = author.and_then(|author| forwarders.find(author)) {
         return Some(forwarder);
     }
-    // The forwarder has left From alone.
+    // From does not prove a forwarder, so try the envelope sender and then the Sender header.
     if let Some(path) = mail_from.as_ref().filter(|_| proof.envelope_sender_verified) {
         let is_addressed = |forwarder: &Address| mail.to.iter().chain(&mail.cc).any(|to| to.address == *forwarder);
-        // Mailman's envelope sender is NAME-bounces, and that of an alias with sender rewriting begins with SRS.
+        // Mailman's envelope sender is NAME-bounces. An alias that rewrites senders uses an SRS prefix.
         let is_its_path = |forwarder: &&Address| {
             path.domain() == forwarder.domain()
                 && (path.name().strip_suffix("-bounces") == Some(forwarder.name())
@@ -77,7 +79,8 @@ async fn proven_forwarder<'a>(
     proof::is_signed_by(&resolver(gateway)?, raw, forwarder.domain()).await.then_some(forwarder)
 }
 
-/// Their own From, or else whom the forwarder names.
+/// Returns the first address in From, Reply-To or X-Original-Sender that is not a forwarder. A no-reply address is the
+/// last choice.
 fn person(forwarders: &Forwarders, mail: &Mail, transit: &Transit<'_>) -> Option<Mailbox> {
     let named = mail.from.iter().chain(&mail.reply_to).cloned().chain(transit.mailboxes("X-Original-Sender"));
     let named: Vec<_> = named.filter(|mailbox| !forwarders.names(&mailbox.address)).collect();
@@ -94,7 +97,7 @@ async fn prove(gateway: &Gateway, incoming: &Incoming, forwarder: &Address, pers
         None => false,
     };
     (proof.author, proof.proven) = (Some(person.clone()), is_signed || is_sealed);
-    // What they have addressed to the forwarder, they have meant for us.
+    // A signature that covers the forwarder as a recipient also counts for our own addresses behind it.
     if is_sealed || is_signed && incoming.recipients.iter().chain([forwarder]).any(|to| given.carries_role(to)) {
         proof.signed_recipients.clone_from(&incoming.recipients);
     }

@@ -6,7 +6,7 @@ use super::Incoming;
 use crate::gateway::Gateway;
 use crate::store::Network;
 
-/// The host that handed it to us or to our relay. `None` where that is only the operator's own server.
+/// Returns the host that delivered the mail to us or to our relay, or `None` if that is the operator's own server.
 pub fn peer(gateway: &Gateway, raw: &[u8]) -> Option<IpAddr> {
     let is_own = |peer: &IpAddr| {
         [Ipv4Addr::LOCALHOST.into(), IpAddr::from(Ipv6Addr::LOCALHOST)].contains(peer)
@@ -15,7 +15,7 @@ pub fn peer(gateway: &Gateway, raw: &[u8]) -> Option<IpAddr> {
     postal::spam::peer(raw).filter(|peer| !is_own(peer))
 }
 
-/// The block of addresses that one sender can easily have all of.
+/// Returns the peer's /24 or /48 network. Limits apply to the network, because one sender can easily control all of it.
 pub fn network(gateway: &Gateway, peer: IpAddr) -> Network {
     let name = match peer {
         IpAddr::V4(ip) => format!("{}/24", Ipv4Addr::from_bits(ip.to_bits() >> 8 << 8)),

@@ -1,4 +1,4 @@
-//! Delivery into a local Maildir, for a workspace that has no way out.
+//! Delivery into a local Maildir, for a workspace that has no relay or smarthost.
 
 use std::fs::{self, File};
 use std::io;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use postal::files;
 
-/// Delivering under one `name` twice leaves one mail. Returns its file.
+/// Writes the mail and returns its path. Delivering twice under the same `name` leaves one mail.
 pub async fn deliver(maildir: PathBuf, name: &str, raw: &[u8]) -> io::Result<PathBuf> {
     let name = format!("{name}.protege");
     let lines = raw.split(|byte| *byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));

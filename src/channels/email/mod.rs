@@ -1,4 +1,4 @@
-//! Mail, whichever way it travels.
+//! Receives and sends mail, whether over SMTP, a relay or a mailbox.
 
 mod addressing;
 mod forwarded;
@@ -45,23 +45,24 @@ pub fn destination(gateway: &Gateway, address: &Address) -> Result<Destination, 
     }
 }
 
-/// Whether mail to `address` would end at this gateway.
+/// Returns whether mail to `address` would be delivered to this gateway.
 fn is_ours(gateway: &Gateway, address: &Address) -> bool {
     gateway.personas.at(address).is_some_and(|persona| !persona.has_lost(address))
         || gateway.personas.serves(address.domain()) && address.name() == POSTMASTER
 }
 
-/// Also if it would end in a mailbox that is bound to `persona`.
+/// Returns whether mail to `address` would be delivered to this gateway or to one of the persona's mailboxes.
 fn is_own(gateway: &Gateway, persona: &Persona, address: &Address) -> bool {
     is_ours(gateway, address) || persona.mailboxes().any(|mailbox| mailbox.has(address))
 }
 
-/// Whether it is the owner's address, or that of someone whom the persona may hand a thread to.
+/// Returns whether `address` belongs to the owner or to someone whom the persona may hand a thread to.
 fn is_colleague(gateway: &Gateway, persona: &Persona, address: &Address) -> bool {
     gateway.config.owner.iter().chain(persona.profile.hand_off.values()).any(|known| known == address)
 }
 
-/// Whether it is a declared forwarder and nobody's own mailbox. A reply to it would reach a whole group, or nobody.
+/// Returns whether `address` is a declared forwarder and not also a colleague's address. A reply to such an address
+/// would reach a whole group, or nobody.
 fn only_forwards(gateway: &Gateway, persona: &Persona, address: &Address) -> bool {
     gateway.additions().senders.forwarders.names(address) && !is_colleague(gateway, persona, address)
 }

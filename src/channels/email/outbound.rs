@@ -1,4 +1,4 @@
-//! The ways out for mail: to another of our personas, by smarthost or relay, or into the Maildir.
+//! Delivers mail to another of our personas, through a smarthost or relay, or into the Maildir.
 
 use std::sync::Arc;
 
@@ -16,9 +16,9 @@ use crate::envelope::{Contact, EMAIL};
 use crate::gateway::Gateway;
 use crate::store::{Attempt, Parcel, Progress, insist};
 
-/// What takes mail to other domains.
+/// A transport that delivers mail to other domains.
 pub trait WayOut: Send + Sync {
-    /// One result for each of `to`, in order.
+    /// Sends the parcel, and returns one result for each of `to`, in order.
     fn send<'a>(&'a self, attempt: &'a Attempt, from: &'a Address, to: &'a [Address]) -> BoxFuture<'a, Vec<Progress>>;
 }
 
@@ -35,7 +35,7 @@ pub struct MailCarrier {
     way_out: Option<Arc<dyn WayOut>>,
 }
 
-/// A smarthost, whose ids for our mail are recorded.
+/// A smarthost that also records the id that the provider assigns to each mail.
 struct Recorded(Smarthost, Arc<Gateway>);
 
 impl WayOut for Recorded {
@@ -61,7 +61,7 @@ impl MailCarrier {
 
     async fn to_maildir(&self, parcel: &Parcel) -> Result<()> {
         let file = maildir::deliver(self.gateway.workspace.maildir(), &parcel.id, &parcel.body).await?;
-        // An erasure that came during the delivery has missed it.
+        // If the mail was erased during the delivery, the erasure missed this file, so remove it here.
         if !self.gateway.hub.has_sent(&parcel.external_id).await? {
             std::fs::remove_file(file)?;
         }
@@ -100,7 +100,7 @@ impl Carrier for MailCarrier {
     }
 }
 
-/// A refusal by [`receive`], for whoever has no SMTP client to pass it to.
+/// Converts an SMTP refusal from [`receive`] into a failure, for callers that have no SMTP client to reply to.
 pub fn failure(reply: Reply) -> Failure {
     if reply.code >= 500 { Failure::permanent(reply.text) } else { Failure::temporary(reply.text) }
 }

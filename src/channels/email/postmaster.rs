@@ -13,10 +13,10 @@ use crate::outgoing;
 const DEDUPE_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 const EXCERPT_CHARS: usize = 10_000;
 
-/// Wrapped in a mail of our own, since the original's From would fail DMARC when sent from here.
+/// Forwards the mail to the owner as an attachment, because its original From would fail DMARC if sent from here.
 pub async fn forward(gateway: &Gateway, mail: &Mail, raw: &[u8], fingerprint: &[u8]) -> Result<()> {
     let (key, from) = (HEXLOWER.encode(fingerprint), mail.from.as_ref().map(|from| &from.address));
-    // An owner's address that leads back here would make a loop.
+    // Our own mail is not forwarded, because that would loop if the owner's address leads back here.
     let owner = gateway.config.owner.as_ref().filter(|_| !from.is_some_and(|from| is_ours(gateway, from)));
     let parcel = owner.zip(gateway.personas.all().first()).map(|(owner, persona)| {
         let excerpt: String = mail.text.chars().take(EXCERPT_CHARS).collect();

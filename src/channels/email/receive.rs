@@ -1,4 +1,4 @@
-//! From a raw mail to its envelopes.
+//! Turns a raw mail into envelopes and commits them.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -19,9 +19,9 @@ use crate::mail::{self, Mail, Mailbox};
 use crate::persona::Persona;
 use crate::store::Circumstances;
 
-/// More text than any prompt takes. The original keeps the rest.
+/// Text is cut at this size, which is more than any prompt uses. The stored original stays complete.
 const MAX_TEXT_BYTES: usize = 256 << 10;
-/// Larger mail is read off the threads that serve connections.
+/// Larger mail is parsed with `block_in_place`, so that it does not stall other connections.
 const READ_INLINE_BYTES: usize = 32 << 10;
 
 pub struct Incoming {
@@ -31,26 +31,26 @@ pub struct Incoming {
     pub proof: Proof,
 }
 
-/// Commits the mail for all its recipients and returns an id for it, or says why not.
+/// Commits the mail for all its recipients. Returns an id for the mail, or the SMTP reply that refuses it.
 pub async fn receive(gateway: &Gateway, incoming: Incoming) -> Result<String, Reply> {
     let (personas, for_postmaster) = route(gateway, &incoming.recipients)?;
     let peer = junk::peer(gateway, &incoming.raw);
     take(gateway, incoming, peer, personas, for_postmaster, Vec::new(), &[]).await
 }
 
-/// What comes with a mail that was fetched from a mailbox.
+/// The extra data for a mail that was fetched from a mailbox.
 #[derive(Default)]
 pub struct Fetched {
     pub cursors: Vec<Cursor>,
-    /// Ids from the threads in which a colleague has written meanwhile.
+    /// Message-IDs from the threads in which a colleague has written meanwhile.
     pub answered: Vec<String>,
 }
 
 /// A mail that a colleague has just sent from the persona's mailbox.
 pub(crate) struct ColleaguesMail {
-    /// Its own id and those that it cites.
+    /// The mail's own Message-ID and the ids that it references.
     pub ids: Vec<String>,
-    /// Absent if that is not known, and then it counts for anyone.
+    /// The recipients. `None` means that they are unknown, and the mail then counts as an answer to anyone.
     pub to: Option<Vec<Address>>,
 }
 
@@ -64,7 +64,7 @@ pub async fn receive_fetched(
     receive_in_mailbox(gateway, persona, incoming, cursors, &[ColleaguesMail { ids: answered, to: None }]).await
 }
 
-/// As [`receive`], for a mail in the persona's own mailbox, whose address is the only recipient.
+/// Works like [`receive`], for a mail in the persona's own mailbox, whose address is the only recipient.
 pub(crate) async fn receive_in_mailbox(
     gateway: &Gateway,
     persona: Arc<Persona>,
@@ -77,14 +77,15 @@ pub(crate) async fn receive_in_mailbox(
 }
 
 impl ColleaguesMail {
-    /// Others who cite the same announcement have not been answered by it.
+    /// Returns whether this mail answers `mail`. The recipient must match too, because several people may reply to the
+    /// same announcement.
     fn answers(&self, mail: &Mail, route: &MailRoute) -> bool {
         mail.message_id.iter().chain(&mail.references).any(|id| self.ids.contains(id))
             && self.to.as_ref().is_none_or(|to| route.to.iter().any(|reader| to.contains(&reader.address)))
     }
 }
 
-/// A mail that a person sent from the persona's mailbox at `address`.
+/// Builds the arrival for a mail that a person sent from the persona's mailbox at `address`.
 pub fn sent_by_colleague(persona: &Persona, address: &Address, mail: &Mail, raw: Vec<u8>) -> Arrival {
     let name = mail.from.as_ref().and_then(|from| from.name.clone());
     let speaker = Speaker {
@@ -132,7 +133,7 @@ async fn take(
 
     let from_colleague =
         sender.address().is_some_and(|from| personas.iter().any(|(persona, _)| is_colleague(gateway, persona, from)));
-    // A member of a group gets its mail too, and may answer it there.
+    // A colleague who is a member of a group also gets the group's mail, and may answer it there.
     let is_members_answer = from_colleague
         && sender.forwarder.is_some()
         && mail.in_reply_to.is_some()
@@ -195,7 +196,7 @@ async fn take(
 /// A persona, with the address by which it was reached.
 type Reached = (Arc<Persona>, Address);
 
-/// Each persona once, and whether the postmaster is among the recipients.
+/// Returns the personas among the recipients, without duplicates, and whether the postmaster is a recipient.
 fn route(gateway: &Gateway, recipients: &[Address]) -> Result<(Vec<Reached>, bool), Reply> {
     let (mut personas, mut for_postmaster) = (Vec::<Reached>::new(), false);
     for recipient in recipients {
@@ -203,7 +204,8 @@ fn route(gateway: &Gateway, recipients: &[Address]) -> Result<(Vec<Reached>, boo
             Ok(Destination::Postmaster) => for_postmaster = true,
             Ok(Destination::Persona(persona)) if personas.iter().any(|(known, _)| known.id() == persona.id()) => {}
             Ok(Destination::Persona(persona)) => personas.push((persona, recipient.clone())),
-            // Gone since RCPT. On the retry it is refused alone, and the others get their mail.
+            // This recipient became invalid after RCPT. On the retry, RCPT refuses only this one, and the others get
+            // their mail.
             Err(_) if recipients.len() > 1 => return Err(Reply::try_later()),
             Err(refusal) => return Err(refusal),
         }
@@ -213,7 +215,7 @@ fn route(gateway: &Gateway, recipients: &[Address]) -> Result<(Vec<Reached>, boo
 
 fn message(gateway: &Gateway, persona: &Persona, mail: &Mail, sender: &Sender, written_to: &Address) -> Message {
     let speaker = sender.speaker(written_to);
-    // Behind a forwarder, Reply-To has named the speaker or the forwarder itself.
+    // In forwarded mail, Reply-To names the speaker or the forwarder, so it adds no party.
     let reply_to = if sender.forwarder.is_some() { &[] } else { &mail.reply_to[..] };
     let is_party = |other: &&Mailbox| {
         !is_own(gateway, persona, &other.address) && !only_forwards(gateway, persona, &other.address)

@@ -1,4 +1,4 @@
-//! Who wrote a mail, and what their mail gets: a refusal, a run, a reply or none.
+//! Identifies the sender of a mail, and decides whether the mail is refused, run or answered.
 
 use postal::address::Address;
 use postal::agent::Agent;
@@ -15,25 +15,25 @@ use crate::persona::Persona;
 use crate::store;
 
 pub struct Sender {
-    /// The person behind a forwarder, or else From, or failing that the envelope sender.
+    /// The person behind a forwarder, or else From, or else the envelope sender.
     pub mailbox: Option<Mailbox>,
     /// The declared forwarder that is proven to have brought the mail.
     pub forwarder: Option<Address>,
     proof: Proof,
     /// SPF or DKIM vouches for `mailbox`.
     domain_proven: bool,
-    /// The passport that signed the mail, if it is the sender's or their domain vouches for them.
+    /// The passport that signed the mail. It is set only if the passport or the domain proves the sender.
     agent: Option<Agent>,
     /// `mailbox` is the signing passport's own address.
     passport_proven: bool,
     /// To and Cc, which a passport's signature covers.
     addressees: Vec<Address>,
-    /// Why this is not a person's mail, if it is not.
+    /// Why the mail is classified as automatic. `None` for a person's mail.
     automatic: Option<String>,
     null_sender: bool,
-    /// It bears a Message-ID that we made.
+    /// The mail has the Message-ID of a mail that we sent.
     echo: bool,
-    /// Its Reply-To holds no address, as when a visitor has typed nonsense into a form.
+    /// Reply-To is present but holds no valid address, as when a visitor has typed nonsense into a form.
     has_bad_reply_to: bool,
     /// The forwarder has named nobody to answer.
     is_anonymous: bool,
@@ -97,8 +97,8 @@ impl Sender {
         self.domain_proven || self.passport_proven
     }
 
-    /// Whether the sender answers for everyone whom the mail names. A replayed signature may leave Cc and Reply-To
-    /// open, and a stranger's passport costs nothing to make.
+    /// Returns whether the reply may go to everyone whom the mail names. Being proven is not enough: a replayed
+    /// signature may not cover Cc and Reply-To, and anyone can create a passport.
     pub fn vouches_for_recipients(&self, gateway: &Gateway, written_to: &Address) -> bool {
         self.domain_proven && self.proof.carries_role(written_to)
             || self.passport_proven && self.address().is_some_and(|from| is_ours(gateway, from))
@@ -108,7 +108,7 @@ impl Sender {
         self.agent.as_ref().map_or(0, |agent| agent.hops)
     }
 
-    /// Whether the persona is in To or Cc, and was not reached by Bcc or a forward.
+    /// Returns whether the persona is in To or Cc, as opposed to being reached by Bcc or a forward.
     pub fn addressed(&self, gateway: &Gateway, persona: &Persona) -> bool {
         let is_its =
             |address| gateway.personas.reaches(address, persona) || persona.mailboxes().any(|own| own.has(address));
@@ -134,13 +134,15 @@ impl Sender {
         }
     }
 
-    /// Anyone can put a new key in front of any domain, so a passport alone matches no listed domain.
+    /// Returns whether the sender is on `list`. A sender proven only by a passport does not match a listed domain,
+    /// because anyone can put a new key in front of any domain.
     fn is_in(&self, list: &SenderList) -> bool {
         let passport_only = self.passport_proven && !self.domain_proven;
         self.address().is_some_and(|address| if passport_only { list.names(address) } else { list.contains(address) })
     }
 
-    /// From the hourly budget. Not for a mail that anyone could be sending again with another Reply-To.
+    /// Returns whether the mail is exempt from the hourly budget. A mail that anyone could be replaying with a
+    /// different Reply-To is not exempt.
     pub fn is_exempt(&self, gateway: &Gateway, recipients: &[Address]) -> bool {
         let exempt = &gateway.config.senders.exempt;
         self.is_in(exempt) && recipients.iter().any(|to| self.carries_role(to)) || self.came_through(exempt)
@@ -150,7 +152,7 @@ impl Sender {
         self.forwarder.as_ref().is_some_and(|forwarder| list.contains(forwarder))
     }
 
-    /// Refusals that hold for every recipient.
+    /// Applies the checks that refuse a mail for all its recipients: the DMARC policy and `senders.deny`.
     pub fn admit(&self, gateway: &Gateway) -> Result<(), Reply> {
         if self.proof.rejected {
             return Err(Reply::new(550, "5.7.26", "Refused by the DMARC policy of the sender's domain"));
@@ -168,7 +170,7 @@ impl Sender {
             return Ok(Decision { handling: Handling::Keep(reason), reply: false });
         }
         let insider = self.address().is_some_and(|from| is_colleague(gateway, persona, from) || is_ours(gateway, from));
-        // Everyone at a domain that is allowed is not everyone who writes to a form there.
+        // A forwarder must be allowed by its address. Allowing a domain must not admit every visitor of a form there.
         let is_allowed =
             self.is_in(&senders.allow) || self.forwarder.as_ref().is_some_and(|it| senders.allow.names(it));
         if !(senders.allow.is_empty() || insider || run_only || is_allowed) {
@@ -189,7 +191,7 @@ impl Sender {
     fn reason_not_to_run(&self, gateway: &Gateway, persona: &Persona, run_only: bool) -> Option<String> {
         let Some(address) = self.address() else { return Some("it names no sender".into()) };
         let own = gateway.personas.at(address);
-        // Only if it is addressed to this persona: anyone who gets an agent's mail could pass it on.
+        // The mail must be addressed to this persona, because anyone who receives an agent's mail could resend it.
         let from_agent = self.agent.is_some() && self.addressed(gateway, persona);
         let from_colleague = from_agent && self.passport_proven && own.is_some_and(|own| own.id() != persona.id());
         match () {

@@ -20,9 +20,9 @@ use crate::channels::connector::{Connector, Trouble};
 use crate::config::Account;
 
 const LOGIN_TIME: Duration = Duration::from_secs(30);
-/// Time for the largest mail on a slow line.
+/// This is long enough to fetch the largest mail over a slow connection.
 const COMMAND_TIME: Duration = Duration::from_secs(300);
-/// A `NO` with one of these is no verdict on the password (RFC 5530).
+/// A `NO` that contains one of these is temporary, and does not mean that the password is wrong (RFC 5530).
 const PASSING_REFUSALS: [&str; 4] = ["UNAVAILABLE", "LIMIT", "INUSE", "TOO MANY"];
 
 pub trait Stream: AsyncRead + AsyncWrite + Debug + Send + Unpin {}
@@ -31,14 +31,14 @@ impl<T: AsyncRead + AsyncWrite + Debug + Send + Unpin> Stream for T {}
 
 pub type Session = async_imap::Session<Box<dyn Stream>>;
 
-/// Cut short, because the parser's errors quote what it was reading, which may be mail.
+/// Truncates the error, because the parser's errors quote its input, which may be the text of a mail.
 impl From<Error> for Trouble {
     fn from(error: Error) -> Self {
         Self::temporary(format!("IMAP: {:.120}", error.to_string()))
     }
 }
 
-/// A command, with a deadline.
+/// Runs an IMAP command with a timeout.
 pub async fn within<T>(command: impl Future<Output = Result<T, Error>>) -> Result<T, Trouble> {
     Ok(tokio::time::timeout(COMMAND_TIME, command).await.map_err(|_| Trouble::temporary("IMAP: no answer"))??)
 }
@@ -68,7 +68,7 @@ pub async fn log_in(connector: &Connector, account: &Account) -> Result<Session,
     session
 }
 
-/// A second challenge carries an error, and wants an empty answer.
+/// Sends its response once. A second XOAUTH2 challenge carries an error, and must get an empty response.
 struct Once(String);
 
 impl Authenticator for Once {

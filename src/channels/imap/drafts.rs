@@ -1,4 +1,4 @@
-//! Copies of the persona's drafts in the Drafts folder, for a team that stays in its mail client.
+//! Keeps copies of the persona's drafts in the Drafts folder, for a team that works in its mail client.
 
 use std::time::Duration;
 
@@ -15,11 +15,11 @@ use crate::outgoing;
 use crate::persona::Persona;
 use crate::store::{self, Draft, DraftCopy, Parcel, Proposal};
 
-/// Drafts are decided by other processes too, so the store is looked at, and not listened to.
+/// The store is polled, because other processes can also approve or reject drafts.
 const LOOK_PERIOD: Duration = Duration::from_secs(2);
 const CHECKS: u32 = 100;
 const CHECK_PAUSE: Duration = Duration::from_millis(200);
-/// A mail that begins with this much of a draft's text was made from it.
+/// A mail whose first letters match this many letters of a draft is taken to be that draft.
 const TELLING_LETTERS: usize = 60;
 
 pub struct Drafts<'a> {
@@ -51,7 +51,7 @@ impl Drafts<'_> {
         if new.is_empty() && outdated.is_empty() {
             return Ok(());
         }
-        // A folder that is full or gone must not stop the answering. The drafts can still be decided elsewhere.
+        // A full or missing folder must not stop mail from being answered. Drafts can still be decided elsewhere.
         for draft in outdated {
             if self.connector.or_give_up(self.remove(session, &draft).await)?.is_none() {
                 self.report_failure().await;
@@ -68,7 +68,7 @@ impl Drafts<'_> {
         Ok(())
     }
 
-    /// Ends when there is something for [`Self::update`] to do.
+    /// Waits until there is something for [`Self::update`] to do.
     pub async fn changed(&self) {
         loop {
             tokio::time::sleep(LOOK_PERIOD).await;
@@ -78,7 +78,7 @@ impl Drafts<'_> {
         }
     }
 
-    /// The unsent draft that answers the same message as `mail`, to the same person.
+    /// Returns the unsent draft that answers the same message as `mail` and goes to the same person.
     pub async fn answering_as(&self, mail: &Mail) -> store::Result<Option<Draft>> {
         let answers_same = |route: &MailRoute| {
             route.in_reply_to == mail.in_reply_to
@@ -95,7 +95,8 @@ impl Drafts<'_> {
             .rfind(is_it))
     }
 
-    /// Whether `mail` is that draft, perhaps edited, and not a colleague's own answer. It may open another folder.
+    /// Returns whether `mail` is `draft`, perhaps edited, rather than a colleague's own answer. This may change the
+    /// session's selected folder.
     pub async fn was_sent_as(&self, session: &mut Session, draft: &Draft, mail: &Mail) -> Result<bool, Trouble> {
         let letters =
             |text: &str| -> String { text.chars().filter(|c| c.is_alphanumeric()).take(TELLING_LETTERS).collect() };
@@ -106,12 +107,12 @@ impl Drafts<'_> {
         if !self.connector.gateway.hub.copies(&self.key()).await?.contains(&draft.id) {
             return Ok(false);
         }
-        // Most clients give an edited draft a new id, and all remove the old copy.
+        // Most clients give an edited draft a new id, but all remove the old copy, so a missing copy means it was sent.
         within(session.examine(&self.folder)).await?;
         Ok(folder::with_id(session, &self.message_id(&draft.id)).await?.is_empty())
     }
 
-    /// The drafts that lack a copy, and the ids of those whose copy must go.
+    /// Returns the drafts that need a copy, and the ids of the drafts whose copy must be removed.
     pub async fn changes(&self) -> store::Result<(Vec<Draft>, Vec<String>)> {
         let (hub, key) = (&self.connector.gateway.hub, self.key());
         if !self.connector.options.drafts {
@@ -125,7 +126,7 @@ impl Drafts<'_> {
     async fn add(&self, session: &mut Session, persona: &Persona, draft: &Draft) -> Result<(), Trouble> {
         let (Some((route, said)), id) = (self.reply_in(draft), self.message_id(&draft.id)) else { return Ok(()) };
         within(session.examine(&self.folder)).await?;
-        // The gateway may have stopped just after it had put it there.
+        // The copy may exist already, if the gateway stopped right after appending it.
         if folder::with_id(session, &id).await?.is_empty() {
             let raw = outgoing::for_mail_client(persona, route, said.clone(), id);
             within(session.append(&self.folder, Some("(\\Draft \\Seen)"), None, &raw)).await?;
@@ -155,7 +156,7 @@ impl Drafts<'_> {
         self.connector.notify("drafts", "The Drafts folder cannot be changed".into(), text.into()).await;
     }
 
-    /// `None` unless the draft is a mail from this mailbox.
+    /// Returns the draft's route and content, or `None` unless the draft is a mail from this mailbox.
     fn reply_in<'d>(&self, draft: &'d Draft) -> Option<(&'d MailRoute, &'d Said)> {
         match (&draft.envelope.route, &draft.proposal) {
             (Some(Route::Mail(route)), Proposal::Reply(said)) if self.account.has(&route.from) => Some((route, said)),

@@ -1,4 +1,4 @@
-//! What is new in one folder. Folders are only examined, so unread mail stays unread for the team.
+//! Finds the new mail in one folder. Folders are opened read-only, so unread mail stays unread for the team.
 
 use async_imap::types::Fetch;
 use chrono::{DateTime, TimeDelta, Utc};
@@ -11,23 +11,23 @@ use crate::config::Account;
 use crate::envelope::Cursor;
 
 pub const INBOX: &str = "INBOX";
-/// For clocks that differ, and for mail that was a while on its way into the folder.
+/// A margin for clock skew, and for mail that took a while to reach the folder.
 const LEEWAY: TimeDelta = TimeDelta::hours(1);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Position {
-    /// UIDs mean something only while this stays the same.
+    /// The folder's UIDVALIDITY. Stored UIDs are valid only while it stays the same.
     validity: Option<u32>,
     next_uid: u32,
-    /// Mail that the server received before this is old, whatever its UID: somebody has moved it here.
+    /// Mail that the server received before this time is skipped even if its UID is new, since it was only moved here.
     floor: DateTime<Utc>,
-    /// All that came before this has been dealt with, or is backlog.
+    /// All mail received before this time has been handled, or is backlog.
     seen_until: DateTime<Utc>,
     bound_at: DateTime<Utc>,
 }
 
 impl Position {
-    /// Until the server has been asked, the backlog is known by time alone.
+    /// Returns a position that marks the backlog by time alone, for use until the server's UIDs are known.
     pub fn now() -> Self {
         let now = Utc::now();
         Self { validity: None, next_uid: 1, floor: now, seen_until: now, bound_at: now }
@@ -44,11 +44,11 @@ pub struct Listed {
 pub struct Folder {
     key: String,
     position: Position,
-    /// Oldest first.
+    /// The new mails, oldest first.
     pub new: Vec<Listed>,
 }
 
-/// The Sent folder's key has no name, so that it outlives a renaming.
+/// Returns the key of the folder's cursor. The key for Sent omits the folder's name, so that it survives a rename.
 pub fn key(account: &Account, folder: &str) -> String {
     key_at(&account.address, folder)
 }
@@ -59,7 +59,7 @@ pub fn key_at(mailbox: &postal::address::Address, folder: &str) -> String {
     format!("imap {} {name}", data_encoding::HEXLOWER.encode(&digest[..8]))
 }
 
-/// Makes all that is there now backlog.
+/// Moves the cursor to the end of the folder, so that all existing mail counts as backlog.
 pub async fn start_here(
     session: &mut Session,
     connector: &Connector,
@@ -87,10 +87,10 @@ impl Folder {
         }
         let mut position = hub.cursor(&key).await?.map_or_else(Position::now, |(position, _)| position);
         let state = within(session.examine(name)).await?;
-        // A broken connection ends the answer without an error.
+        // The library reports a broken connection as an empty response, not as an error.
         let validity = Some(state.uid_validity.ok_or(async_imap::error::Error::ConnectionLost)?);
         if validity != position.validity {
-            // Everything has a new number. What is read a second time is known as a repeat.
+            // All UIDs have changed, so recent mail is read again. Deduplication drops what was already accepted.
             position = Position {
                 validity,
                 next_uid: 1,
@@ -111,7 +111,7 @@ impl Folder {
             };
             new.extend(within::<Vec<_>>(list).await?.into_iter().flatten());
         }
-        // A range that ends in `*` always holds the last mail.
+        // A range that ends in `*` always includes the last mail, even if that mail is not new.
         new.retain(|mail| mail.uid >= position.next_uid);
         new.sort_by_key(|mail| mail.uid);
         let last = new.last().map(|mail| mail.uid);
@@ -122,14 +122,14 @@ impl Folder {
         Ok(Self { key, position, new })
     }
 
-    /// To be committed with `mail`.
+    /// Returns the cursor that points past `mail`, to be committed together with it.
     pub fn past(&self, mail: &Listed) -> Vec<Cursor> {
         let seen_until = self.position.seen_until.max(mail.received.unwrap_or_default().min(Utc::now()));
         vec![Cursor::new(&self.key, Position { next_uid: mail.uid.saturating_add(1), seen_until, ..self.position })]
     }
 }
 
-/// The whole mail, or its header.
+/// Fetches the whole mail, or only its header, without marking it as read.
 pub async fn fetch(session: &mut Session, uid: u32, whole: bool) -> Result<Vec<u8>, Trouble> {
     let query = if whole { "BODY.PEEK[]" } else { "BODY.PEEK[HEADER]" };
     let fetched: Vec<Fetch> =
@@ -138,7 +138,8 @@ pub async fn fetch(session: &mut Session, uid: u32, whole: bool) -> Result<Vec<u
     Ok(postal::wire::with_crlf(raw.ok_or(Trouble::temporary("IMAP: a mail did not arrive"))?).into())
 }
 
-/// The mails of the open folder whose Message-ID holds `id`, which is one that we or the provider made.
+/// Returns the UIDs in the open folder whose Message-ID contains `id`. The id is not escaped, so it must be one that we
+/// or the provider made.
 pub async fn with_id(session: &mut Session, id: &str) -> Result<Vec<u32>, Trouble> {
     Ok(within(session.uid_search(format!("UNDELETED HEADER Message-ID \"{id}\""))).await?.into_iter().collect())
 }

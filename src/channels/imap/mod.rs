@@ -37,7 +37,7 @@ async fn credential(connector: &Connector, account: &Account) -> Result<Credenti
 }
 
 async fn smarthost<'a>(connector: &'a Connector, account: &Account) -> Result<&'a Smarthost, Trouble> {
-    // A shared mailbox has no login of its own for sending.
+    // A shared mailbox has no SMTP login of its own, so its delegate logs in.
     let name = connector.options.delegate.as_deref().map_or(account.username(), str::trim).to_owned();
     let (secret, is_token) = match credential(connector, account).await? {
         Credential::Password(password) => (password, false),
@@ -61,17 +61,17 @@ pub async fn check(connector: &Connector, account: &Account) -> Result<String, T
     Ok(account.address.to_string())
 }
 
-/// Whether a mailbox with this address has ever been read here.
+/// Returns whether this gateway has ever read a mailbox with this address.
 pub async fn has_watched(gateway: &Gateway, address: &Address) -> store::Result<bool> {
     Ok(gateway.hub.cursor::<folder::Position>(&folder::key_at(address, folder::INBOX)).await?.is_some())
 }
 
-/// How many of the persona's drafts lie in this mailbox's Drafts folder.
+/// Returns how many of the persona's drafts have a copy in this mailbox's Drafts folder.
 pub(crate) async fn count_copies(gateway: &Gateway, account: &Account) -> store::Result<usize> {
     Ok(gateway.hub.copies(&folder::key(account, "")).await?.len())
 }
 
-/// Changes nothing there.
+/// Calls `take` with the latest `limit` mails in the Sent folder, without changing the mailbox.
 pub(crate) async fn read_sent(
     connector: &Connector,
     account: &Account,
@@ -107,7 +107,7 @@ pub async fn submit(connector: &Connector, parcel: &Parcel) -> Vec<(Contact, Pro
     };
     let is_sent = outcomes.iter().any(Result::is_ok);
     if is_sent && parcel.purpose != Purpose::Notice && sent::may_lack_copy(connector, account) {
-        // Apart from the sending, so that a failure of the one never repeats the other.
+        // The copy is queued as separate work, so that a failure to file it never sends the mail again.
         let key = folder::key(account, "");
         insist(|| connector.gateway.hub.queue_sent_copy(&parcel.id, &key)).await;
         connector.wake.notify_one();
@@ -116,7 +116,7 @@ pub async fn submit(connector: &Connector, parcel: &Parcel) -> Vec<(Contact, Pro
     to.iter().zip(outcomes).map(|(to, outcome)| (Contact::new(EMAIL, to.as_str()), outcome.into())).collect()
 }
 
-/// How the keys begin that say how far this mailbox has been read.
+/// Returns the prefix of the keys of this mailbox's cursors.
 pub(crate) fn cursor_prefix(account: &Account) -> String {
     folder::key(account, "")
 }

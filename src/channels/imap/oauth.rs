@@ -61,24 +61,25 @@ pub async fn access_token(
     Ok(token.into())
 }
 
-/// `doctor` refreshes too, and Fastmail revokes the whole grant if a token that it has replaced is used again.
+/// Takes a lock across processes for refreshing the token. `doctor` refreshes too, and Fastmail revokes the whole grant
+/// if a replaced token is used again.
 async fn take_turn(connector: &Connector, account: &Account) -> std::io::Result<File> {
     let digest = super::folder::key(account, "").trim().replace(' ', "-");
     let turn = File::create(connector.gateway.workspace.memory().join(format!("{digest}.lock")))?;
     tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)).await?
 }
 
-/// With the name under which its successor is kept.
+/// Returns the name of the secret under which to store the next refresh token, and the current token.
 fn newest_refresh_token(connector: &Connector, variable: &str) -> Result<(String, String), Trouble> {
     let Some(first) = Workspace::inherited(variable) else { return Ok((variable.into(), connector.secret(variable)?)) };
-    // The environment cannot be changed, so the successors of its token get a name that is made from that token.
+    // A token in the environment cannot be overwritten, so its successors are stored under a name made from its hash.
     let digest = data_encoding::HEXUPPER.encode(&crate::mail::fingerprint(first.trim().as_bytes())[..8]);
     let successor = format!("REFRESH_TOKEN_AFTER_{digest}");
     let newest = connector.secret(&successor).or_else(|_| connector.secret(variable))?;
     Ok((successor, newest))
 }
 
-/// Whether a secret may be sent there.
+/// Returns whether it is safe to send a secret to `url`.
 pub fn is_protected(url: &Url) -> bool {
     url.scheme() == "https" || is_loopback(url)
 }

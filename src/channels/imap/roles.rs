@@ -1,4 +1,4 @@
-//! Which folder is Sent, and which is Drafts.
+//! Finds the Sent and Drafts folders.
 
 use async_imap::types::NameAttribute;
 use futures_util::TryStreamExt;
@@ -7,7 +7,7 @@ use super::connect::{Session, within};
 use crate::channels::connector::Trouble;
 use crate::config::{Account, MailboxOptions};
 
-/// For servers that mark no folder (RFC 6154).
+/// Common folder names, for servers that do not mark special-use folders (RFC 6154).
 const USUAL_SENT: [&str; 10] = [
     "Sent",
     "Sent Items",
@@ -27,7 +27,7 @@ pub async fn sent(session: &mut Session, account: &Account) -> Result<String, Tr
     found.ok_or(Trouble::Refused("no folder is marked for sent mail; name one with --sent-folder".into()))
 }
 
-/// `None` unless drafts are to be put there, or copies from before are to be removed.
+/// Returns the name of the Drafts folder, or `None` if copying drafts is off and no old copies remain to be removed.
 pub async fn drafts(
     session: &mut Session,
     options: &MailboxOptions,
@@ -50,7 +50,7 @@ async fn find(
         return Ok(Some(on_the_wire(name.trim())));
     }
     let folders: Vec<_> = within(async { session.list(Some(""), Some("*")).await?.try_collect().await }).await?;
-    // A broken connection ends the answer without an error.
+    // The library reports a broken connection as an empty response, not as an error.
     if folders.is_empty() {
         return Err(async_imap::error::Error::ConnectionLost.into());
     }
@@ -62,7 +62,8 @@ async fn find(
     Ok(marked.or_else(|| folders.iter().find(|folder| is_usual(folder.name()))).map(|folder| folder.name().into()))
 }
 
-/// IMAP writes names in a UTF-7 of its own (RFC 3501 §5.1.3). One in ASCII may have been given in that form already.
+/// Encodes a folder name in IMAP's modified UTF-7 (RFC 3501 §5.1.3). An ASCII name is left alone, because it may be
+/// encoded already.
 fn on_the_wire(name: &str) -> String {
     if name.is_ascii() { name.into() } else { utf7_imap::encode_utf7_imap(name.into()) }
 }

@@ -1,4 +1,4 @@
-//! One copy in the Sent folder for each mail that has left, whether we put it there or the provider does.
+//! Makes sure that each sent mail has exactly one copy in the Sent folder, filed by us or by the provider.
 
 use std::time::Duration;
 
@@ -10,12 +10,13 @@ use crate::config::Account;
 /// How long a provider is given to file its own copy.
 const PROVIDERS_TIME: Duration = Duration::from_secs(60);
 
-/// Microsoft files a shared mailbox's mail under the delegate, and in the mailbox itself only if it is set to.
+/// Returns whether we may have to file the copy ourselves. By default, Microsoft files a shared mailbox's mail only in
+/// the delegate's Sent folder.
 pub fn may_lack_copy(connector: &Connector, account: &Account) -> bool {
     !connector.options.provider_files_sent_mail(account) || connector.options.delegate.is_some()
 }
 
-/// The session has `folder` open.
+/// Appends the queued copies that the provider has not filed. The session must have `folder` open.
 pub async fn add_missing(
     session: &mut Session,
     connector: &Connector,
@@ -36,7 +37,7 @@ pub async fn add_missing(
             }
             Ok(!may_yet_come)
         };
-        // A full mailbox must not stop the answering.
+        // A full mailbox must not stop mail from being answered.
         match connector.or_give_up(settle.await)? {
             Some(false) => continue,
             Some(true) => {}

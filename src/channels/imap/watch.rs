@@ -1,4 +1,4 @@
-//! One round after another: what customers and colleagues have written, and then our copies for Sent and Drafts.
+//! Watches a mailbox. Each round reads what customers and colleagues wrote, then updates our copies in Sent and Drafts.
 
 use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr};
@@ -22,7 +22,7 @@ use crate::outgoing::verbatim;
 use crate::persona::Persona;
 use crate::store::{self, Circumstances, Draft};
 
-/// IDLE reports on the inbox alone, so Sent is looked at this often, and before any new mail is taken.
+/// IDLE reports only on the inbox, so Sent is polled this often, and also before any new mail is accepted.
 const ROUND: Duration = Duration::from_secs(30);
 
 pub async fn skip_backlog(connector: &Connector, account: &Account) -> store::Result<()> {
@@ -75,7 +75,7 @@ struct Watch<'a> {
 }
 
 impl Watch<'_> {
-    /// Ends when there is a copy to make or to remove, or else after a round's time.
+    /// Waits until there is a copy to add or remove, or until the next round is due.
     async fn own_work(&self) {
         tokio::select! {
             _ = tokio::time::timeout(ROUND, self.connector.wake.notified()) => {}
@@ -83,12 +83,14 @@ impl Watch<'_> {
         }
     }
 
-    /// Colleagues' answers are looked at first and filed last: the persona stays out, and history keeps its order.
+    /// Runs one round. Sent is read before the inbox, so that the persona skips mail that a colleague has answered.
+    /// Those answers are filed after the inbox, so that the history stays in order.
     async fn round(&self, session: &mut Session) -> Result<(), Trouble> {
         let Self { connector, account, .. } = self;
         let persona =
             connector.gateway.personas.get(&connector.persona).ok_or(Trouble::temporary("its persona is gone"))?;
-        // Asked before Sent is read, so that an approval is let through only by a look that came after it.
+        // This must come before Sent is read. Removing an approved draft's copy lets the draft be sent, which is safe
+        // only if Sent was checked after the approval.
         let changes = OptionFuture::from(self.drafts.as_ref().map(Drafts::changes)).await.transpose()?;
         let (_, outdated) = changes.unwrap_or_default();
         let (sent, mut answered) = (Folder::open(session, connector, account, &self.sent).await?, Vec::new());
@@ -97,7 +99,7 @@ impl Watch<'_> {
                 && self.draft_answering_as(&mail).await?.is_none()
             {
                 let to: Vec<_> = mail.to.into_iter().chain(mail.cc).map(|mailbox| mailbox.address).collect();
-                // Whoever answers an announcement has a thread of their own, where nobody has written yet.
+                // A new mail to several people is an announcement. It does not answer the replies to it.
                 let own_id = mail.message_id.filter(|_| to.len() == 1 || !mail.references.is_empty());
                 answered
                     .push(ColleaguesMail { ids: mail.references.into_iter().chain(own_id).collect(), to: Some(to) });
@@ -138,7 +140,7 @@ impl Watch<'_> {
         OptionFuture::from(self.drafts.as_ref().map(|drafts| drafts.answering_as(mail))).await.unwrap_or(Ok(None))
     }
 
-    /// The id of the draft that a colleague has sent as `mail`. The session has Sent open, before and after.
+    /// Returns the id of the draft that a colleague sent as `mail`, if any. The session has Sent open before and after.
     async fn draft_sent_as(&self, session: &mut Session, mail: &Mail) -> Result<Option<String>, Trouble> {
         let (Some(drafts), Some(draft)) = (&self.drafts, self.draft_answering_as(mail).await?) else { return Ok(None) };
         let is_it = drafts.was_sent_as(session, &draft, mail).await?;
@@ -146,7 +148,7 @@ impl Watch<'_> {
         Ok(is_it.then_some(draft.id))
     }
 
-    /// `None` if we or another machine sent it.
+    /// Fetches a mail from Sent. Returns `None` if we or another program sent it, or if it cannot be read.
     async fn read_colleagues(
         &self,
         session: &mut Session,
@@ -157,14 +159,14 @@ impl Watch<'_> {
             return Ok(None);
         };
         let Some(mail) = mail::read(&raw).ok().filter(|mail| mail.kind == Kind::Person) else { return Ok(None) };
-        // A provider may have given our mail a Message-ID of its own.
+        // The passport signature is checked too, because a provider may have replaced our Message-ID.
         let is_signed = postal::wire::values(&raw, postal::agent::HEADER).next().is_some();
         let is_ours =
             is_signed || self.connector.gateway.hub.has_sent(mail.message_id.as_deref().unwrap_or_default()).await?;
         Ok((!is_ours).then_some((mail, raw)))
     }
 
-    /// A mail that SMTP would refuse stays in the mailbox, for the team.
+    /// Accepts one mail from the inbox. A mail that SMTP would refuse is left in the mailbox for the team.
     async fn take(
         &self,
         session: &mut Session,
@@ -204,7 +206,7 @@ impl Watch<'_> {
         Ok(gateway.hub.advance(cursors).await?)
     }
 
-    /// The provider has seen the connection, so SPF is its word or nobody's. DKIM is checked here.
+    /// Verifies the sender. Only the provider saw the connection, so SPF comes from its header. DKIM is checked here.
     async fn incoming(&self, raw: Vec<u8>) -> Incoming {
         let mail_from = match postal::wire::values(&raw, "Return-Path").next() {
             Some(path) => String::from_utf8_lossy(path).trim().trim_matches(['<', '>']).parse().ok(),
@@ -222,7 +224,7 @@ impl Watch<'_> {
                 postal::proof::verify(&self.resolver, &transaction, &raw, &[mta]).await
             }
         };
-        // Waiting for one sender's DNS would hold up the whole mailbox.
+        // A temporary DNS error is not retried, because one sender's DNS would then block the whole mailbox.
         let proof = Proof { temporary_error: false, ..proof };
         Incoming { mail_from: transaction.mail_from, recipients: transaction.recipients, raw, proof }
     }

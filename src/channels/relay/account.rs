@@ -14,7 +14,7 @@ use crate::config::RelayUrl;
 use crate::gateway::Gateway;
 use crate::web_client;
 
-/// The relay looks records up before it answers.
+/// The timeout is long because the relay looks up DNS records before it answers.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
@@ -28,18 +28,18 @@ struct HasNoAccounts(StatusCode);
 )]
 pub struct Superseded;
 
-/// Whether the relay is of a release that does not know the question.
+/// Returns whether the error means that the relay is too old to know the question.
 pub fn is_unknown_question(error: &anyhow::Error) -> bool {
     error.is::<HasNoAccounts>()
 }
 
-/// Asks the first node that can be reached.
+/// Sends the question to the first relay node that can be reached.
 pub async fn ask(gateway: &Gateway, question: &Question) -> Result<Value> {
     let (url, relay) = reach(gateway).await?;
     post(gateway, url, relay.context("the relay speaks version 1, which has one domain")?, question).await
 }
 
-/// The first node that can be reached, and its key unless it speaks version 1.
+/// Returns the first node that can be reached, and its key. A version 1 relay has no key.
 pub(super) async fn reach(gateway: &Gateway) -> Result<(&RelayUrl, Option<PublicKey>)> {
     let mut failure = anyhow::anyhow!("this gateway has no relay");
     for url in gateway.config.relay.urls() {
@@ -51,7 +51,7 @@ pub(super) async fn reach(gateway: &Gateway) -> Result<(&RelayUrl, Option<Public
     Err(failure)
 }
 
-/// Any key of the account may ask, and the oldest persona's is the likeliest to have enrolled.
+/// Posts a signed question. Any key of the account may sign, and the oldest persona's is most likely to be enrolled.
 pub(super) async fn post(gateway: &Gateway, url: &RelayUrl, relay: PublicKey, question: &Question) -> Result<Value> {
     let passport =
         gateway.personas.all().iter().find_map(|it| it.passport().ok().cloned()).unwrap_or_else(Passport::generate);
@@ -69,7 +69,7 @@ pub(super) async fn post(gateway: &Gateway, url: &RelayUrl, relay: PublicKey, qu
     }
 }
 
-/// The domains of this gateway's account, or of the one that the invite leads to. An older relay has none.
+/// Returns the domains of this gateway's account, or of the invite's account. An older relay yields an empty list.
 pub async fn domains(
     gateway: &Gateway,
     url: &RelayUrl,
@@ -85,7 +85,8 @@ pub async fn domains(
     Ok(names.filter_map(postal::address::normalize_domain).collect())
 }
 
-/// `mail_domain` must be the relay's own, or the account's. That is asked once; later the relay refuses aliases instead.
+/// Checks that `mail_domain` belongs to the relay or to the account. Success is remembered: if the account later loses
+/// the domain, the relay refuses the aliases instead.
 pub async fn confirm_domain(gateway: &Gateway, url: &RelayUrl, socket: &Socket, invite: Option<String>) -> Result<()> {
     let (ours, Some(relay)) = (&gateway.config.mail_domain, &socket.identity) else { return Ok(()) };
     let Err(mismatch) = socket.check_domain(ours) else { return Ok(()) };

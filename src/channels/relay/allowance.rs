@@ -10,7 +10,7 @@ use crate::outgoing::verbatim;
 use crate::persona::Persona;
 use crate::store::{self, Progress};
 
-/// The relay's words when it defers a mail for the allowance or for the account's sake, a notice's subject, and advice.
+/// The causes for which the relay defers mail: the text to find in its reply, the notice's subject, and advice.
 const CAUSES: [(&str, &str, &str); 2] = [
     (
         "allowance is used up",
@@ -24,12 +24,12 @@ const CAUSES: [(&str, &str, &str); 2] = [
     ),
 ];
 
-/// The owner and the persona's colleagues.
+/// Returns the addresses of the owner and the persona's colleagues.
 pub fn staff<'a>(gateway: &'a Gateway, persona: &'a Persona) -> impl Iterator<Item = &'a Address> {
     gateway.config.owner.iter().chain(persona.profile.hand_off.values())
 }
 
-/// A sentence for each member of staff who has not written to the persona, if its mail leaves by the relay.
+/// Returns a warning for each member of staff who has not written to the persona, if its mail leaves by the relay.
 pub async fn unconfirmed(gateway: &Gateway, persona: &Persona) -> store::Result<Vec<String>> {
     let (config, mut found) = (&gateway.config, Vec::new());
     let uses_relay =
@@ -46,7 +46,7 @@ pub async fn unconfirmed(gateway: &Gateway, persona: &Persona) -> store::Result<
     Ok(found)
 }
 
-/// Present while mail waits for one of those causes.
+/// Describes the problem if mail is waiting for one of the [`CAUSES`].
 pub async fn problem(gateway: &Gateway) -> store::Result<Option<String>> {
     for (words, _, advice) in CAUSES {
         if let Some((mails, why)) = gateway.hub.waiting_because(words).await? {

@@ -1,4 +1,4 @@
-//! Which keys and aliases a version 2 relay should hold for us, and which it does.
+//! Tracks the keys and aliases that we want at a version 2 relay, and which of them the relay has granted.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -17,10 +17,10 @@ use crate::config::RelayUrl;
 use crate::gateway::Gateway;
 use crate::persona::Persona;
 
-/// Kept for each relay, so that none learns another's token.
+/// The stored claims. Each relay has a separate record, so that no relay learns the token for another.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Record {
-    /// Releases a key whose passport is gone.
+    /// The secret that lets us release a key after its passport has been deleted.
     token: String,
     invite: Option<String>,
     /// Every key that the relay may know of.
@@ -34,7 +34,7 @@ impl Record {
     }
 }
 
-/// The token by which the relay knows this gateway. It is stored first, so that the next login uses the same one.
+/// Returns the token that identifies this gateway to the relay. A new token is stored, so the next login uses it too.
 pub async fn token(gateway: &Gateway, relay: PublicKey) -> Result<String> {
     if let Some(Record { token, .. }) = gateway.hub.state(&record_name(relay)).await? {
         return Ok(token);
@@ -52,10 +52,10 @@ pub struct Claims<'a> {
     gateway: &'a Gateway,
     host: &'a str,
     relay: PublicKey,
-    /// Aliases at the relay's own domain are claimed by their names, and others in full.
+    /// The relay's own domain. Aliases there are claimed by local part, and all others by full address.
     shared_domain: String,
     record: Record,
-    /// What was asked for each key on this connection, and the answer.
+    /// The aliases requested for each key on this connection, and the relay's verdict.
     answered: BTreeMap<PublicKey, (Vec<String>, Verdict)>,
     /// Keys to ask about again, though they have not changed.
     stale: BTreeSet<PublicKey>,
@@ -84,12 +84,12 @@ impl<'a> Claims<'a> {
         Ok(Claims::load(gateway, url, relay, &gateway.config.mail_domain).await?.deleted().next())
     }
 
-    /// A key that the relay has yet to hear about, if there is one.
+    /// Returns a key that still has to be claimed or released, if there is one.
     pub fn news(&self) -> Option<PublicKey> {
         self.changed().next().map(|(persona, _)| persona.key()).or_else(|| self.deleted().next())
     }
 
-    /// An alias may have been approved or given up since it was refused.
+    /// Marks refused claims for a retry, because an alias may have been approved or released in the meantime.
     pub fn doubt_refusals(&mut self) {
         let refused = |verdict: &&Verdict| verdict.error.is_some() || !verdict.refused_aliases.is_empty();
         self.stale = self.answered.values().map(|(_, verdict)| verdict).filter(refused).map(|it| it.key).collect();
@@ -107,7 +107,7 @@ impl<'a> Claims<'a> {
             release: self.deleted().take(MAX_KEYS).collect(),
             invite: self.record.invite.clone(),
         };
-        // Written first: the relay may hold a key even if its answer never arrives.
+        // The keys are stored before the login, because the relay may register them even if its answer is lost.
         self.change_record(|record| record.keys.extend(login.keys.iter().map(|claim| claim.key))).await?;
         self.asked = Some(login.clone());
         Ok(Control::Login(login))
@@ -129,7 +129,7 @@ impl<'a> Claims<'a> {
         self.answered.iter().filter(|(_, (_, verdict))| verdict.error.is_none()).map(|(key, _)| *key)
     }
 
-    /// The ids of the personas that the relay has admitted or refused.
+    /// Returns the ids of the personas that the relay has admitted or refused.
     pub fn judged(&self) -> impl Iterator<Item = String> {
         self.answered.keys().map(|key| key.persona_id())
     }
@@ -147,7 +147,7 @@ impl<'a> Claims<'a> {
         refusals
     }
 
-    /// Personas that can sign and whose claim is not the one last answered, with the aliases that they want.
+    /// Returns the personas whose claim is new, changed or due for a retry, with their aliases. Each has a passport.
     fn changed(&self) -> impl Iterator<Item = (Arc<Persona>, Vec<String>)> {
         let personas = &self.gateway.personas;
         personas.all().into_iter().filter(|persona| persona.passport().is_ok()).filter_map(move |persona| {
@@ -176,7 +176,7 @@ impl<'a> Claims<'a> {
     }
 }
 
-/// Makes every claim over a socket that takes no mail, and returns what was refused. The invite is kept for later personas.
+/// Makes all claims over a socket that receives no mail, and returns the refusals. Keeps the invite for later logins.
 pub async fn claim_now(
     gateway: &Gateway,
     url: &RelayUrl,
@@ -205,7 +205,7 @@ pub async fn claim_now(
     }
 }
 
-/// A persona whose files are only unreadable keeps its addresses.
+/// Returns whether the persona's folder is gone. A persona whose files are merely unreadable keeps its addresses.
 pub fn is_deleted(gateway: &Gateway, key: PublicKey) -> bool {
     let id = key.persona_id();
     gateway.personas.get(&id).is_none() && matches!(gateway.workspace.personas().join(id).try_exists(), Ok(false))

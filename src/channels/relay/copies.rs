@@ -1,4 +1,4 @@
-//! Has the relay keep copies of recent mail for a standby, and delete those of mail that has been erased here.
+//! Asks the relay to keep copies of recent mail for a standby, and to delete the copies of mail that was erased here.
 
 use std::time::Duration;
 
@@ -13,17 +13,17 @@ use crate::store;
 
 const GRANTED: &str = "relay keeps";
 const LOOK_EVERY: Duration = Duration::from_secs(60);
-/// A request to the relay has at most 16 KiB.
+/// This keeps a request within the relay's limit of 16 KiB.
 const IDS_IN_A_REQUEST: u32 = 200;
 /// The relay deletes expired copies once an hour, and its clock may differ from ours.
 const EXPIRY_MARGIN: i64 = 2 * store::HOUR;
 
-/// For how many seconds the relay has agreed to keep copies. `None` if it has not been asked.
+/// Returns for how many seconds the relay has agreed to keep copies, or `None` if it has not been asked.
 pub(crate) async fn granted(gateway: &Gateway) -> store::Result<Option<u32>> {
     gateway.hub.state(GRANTED).await
 }
 
-/// Before each login, since the relay looks at the request when the gateway logs in.
+/// Asks the relay to keep copies. This must run before each login, because the relay applies the request at login.
 pub(super) async fn request(gateway: &Gateway, url: &RelayUrl, relay: PublicKey) -> Result<()> {
     let (seconds, before) = (gateway.additions().standby.relay_keeps(), granted(gateway).await?);
     if seconds == 0 && before.unwrap_or(0) == 0 {
@@ -40,12 +40,12 @@ pub(super) async fn request(gateway: &Gateway, url: &RelayUrl, relay: PublicKey)
     Ok(())
 }
 
-/// Links a copy to the message or parcel that it concerns, so that erasing the one finds the other.
+/// Links a relay copy to its message or parcel, so that erasing the message or parcel also deletes the copy.
 pub(super) async fn note(gateway: &Gateway, copy: String, of: Option<String>) -> store::Result<()> {
     if gateway.additions().standby.relay_keeps() == 0 { Ok(()) } else { gateway.hub.note_relay_copy(copy, of).await }
 }
 
-/// Runs for as long as the link does.
+/// Keeps asking the relay to delete the copies of erased mail, for as long as the link runs.
 pub(super) async fn follow_erasures(gateway: &Gateway) {
     let mut woken = gateway.woken.subscribe();
     while gateway.additions().standby.relay_keeps() > 0 {

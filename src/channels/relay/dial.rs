@@ -1,4 +1,4 @@
-//! Reaching a relay, and making sure that it is the one that was there before.
+//! Connects to a relay and checks its key against the pinned or configured key.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ pub struct Dialler<'a> {
     url: &'a RelayUrl,
     /// The key that the operator expects.
     pub expected: Option<PublicKey>,
-    /// Whether to take the relay as it is now, whatever was pinned.
+    /// Whether to ignore the pinned key and trust the key that the relay shows now.
     pub trust_anew: bool,
 }
 
@@ -31,7 +31,7 @@ pub struct Socket {
     pub(super) writer: Writer,
     pub(super) reader: Reader,
     pub(super) challenge: Challenge,
-    /// Absent in version 1.
+    /// The relay's identity. A version 1 relay has none.
     pub identity: Option<Identity>,
 }
 
@@ -40,13 +40,13 @@ impl<'a> Dialler<'a> {
         Self { gateway, url, expected: gateway.config.relay.key, trust_anew: false }
     }
 
-    /// Changes nothing at either end.
+    /// Connects and obtains a login challenge. This changes no state here or at the relay.
     pub async fn dial(&self, key: PublicKey, role: Role) -> Result<Socket> {
         let max_bytes = max_stream_bytes(self.gateway);
         let connect =
             tokio_tungstenite::connect_async_with_config(self.url.as_str(), Some(link::config(max_bytes)), true);
         let connected = timeout(PATIENCE, connect).await.context("no answer");
-        // These errors quote their causes already.
+        // The error is flattened to text, because its message already includes its causes.
         let connected = connected.and_then(|result| result.map_err(|error| anyhow!("{error}")));
         let (writer, mut reader) = link::split(connected.context("cannot connect")?.0);
         let nonce = random_id();
@@ -62,7 +62,7 @@ impl<'a> Dialler<'a> {
         Ok(Socket { writer, reader, challenge, identity })
     }
 
-    /// Only a version 2 relay has a key, so the pin also remembers the version.
+    /// Returns the pinned key. Only a version 2 relay has a key, so the pin also prevents a downgrade to version 1.
     pub(super) async fn pinned(&self) -> store::Result<Option<PublicKey>> {
         Ok(self.gateway.hub.state::<Option<PublicKey>>(&self.pin_name()).await?.flatten())
     }
@@ -74,7 +74,7 @@ impl<'a> Dialler<'a> {
         Ok(())
     }
 
-    /// Every node must show the same key, so they share the pin of `relay.url`.
+    /// Returns the state key of the pin. All nodes must show the same key, so they share the pin of `relay.url`.
     fn pin_name(&self) -> String {
         let url = self.falls_back_from().unwrap_or(self.url);
         format!("relay key {}:{}", url.host(), url.port())
@@ -114,13 +114,13 @@ impl Socket {
     }
 }
 
-/// Offers version 2 in fields that a version 1 relay ignores.
+/// Builds the challenge request. It offers version 2 in fields that a version 1 relay ignores.
 pub(super) fn challenge_request(key: PublicKey, session_role: Role, nonce: String) -> Control {
     let (protocol_version, client_nonce) = (Some(2), Some(nonce));
     Control::AuthChallengeRequest { public_key_base32: key, session_role, protocol_version, client_nonce }
 }
 
-/// The next message on a socket that carries no mail yet.
+/// Reads the next control message from a socket that carries no mail yet.
 pub(super) async fn answer(reader: &mut Reader) -> Result<Control> {
     match timeout(PATIENCE, reader.next()).await.context("the relay does not answer")?? {
         Incoming::Control(Control::AuthError { code }) => Err(refused(&code)),

@@ -1,4 +1,4 @@
-//! What a relay hands over: mail, and reports on mail that it took from us.
+//! Receives mail and delivery reports from a relay.
 
 use std::panic::AssertUnwindSafe;
 use std::time::Instant;
@@ -26,13 +26,13 @@ use crate::gateway::Gateway;
 use crate::persona::Persona;
 
 pub enum Arrived {
-    /// Version 2. The relay keeps it until it is acknowledged on `writer`.
+    /// A version 2 letter. The relay keeps it until it is acknowledged on `writer`.
     Letter { stream: Stream, relay: PublicKey, writer: Writer },
-    /// Version 1. This is the only copy.
+    /// A version 1 mail. The relay keeps no copy, so a mail that is dropped here is lost.
     Plain { stream: Stream, key: PublicKey },
 }
 
-/// Side by side, so that one commit serves many, but on one task, so that they reach the store in order.
+/// Handles arrivals concurrently so that they share commits, but on one task so that they reach the store in order.
 pub async fn take_all(uplink: &Uplink, mut arrivals: mpsc::Receiver<Arrived>) {
     let arrivals = futures_util::stream::poll_fn(|context| arrivals.poll_recv(context));
     let take = |arrived| async {
@@ -54,7 +54,7 @@ pub async fn take_all(uplink: &Uplink, mut arrivals: mpsc::Receiver<Arrived>) {
     arrivals.for_each_concurrent(WINDOW, take).await;
 }
 
-/// The relay would offer a mail that crashes its reader again at every start.
+/// Turns a panic into a temporary failure. Otherwise the relay would redeliver the mail and crash us at every start.
 async fn contained(take: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
     AssertUnwindSafe(take).catch_unwind().await.unwrap_or_else(|_| Err(Failure::temporary("reading it failed")))
 }
@@ -73,7 +73,7 @@ async fn take_letter(gateway: &Gateway, stream: Stream, relay: PublicKey) -> Res
     delivered.map(drop)
 }
 
-/// Returns the id of the message that the letter has become, or of the parcel that it reports on.
+/// Delivers a letter. Returns the id of the new message or, for a report, of the parcel that it reports on.
 pub(super) async fn deliver(gateway: &Gateway, persona: &Persona, letter: Letter) -> Result<String, Failure> {
     match letter.content {
         Content::Mail { mail_from, recipients, proof } => {
@@ -104,7 +104,7 @@ async fn take_plain(uplink: &Uplink, stream: &Stream, key: PublicKey) -> Result<
         (stream.start::<PlainStart>().map_err(Failure::permanent)?, addressee(gateway, key, stream)?);
     let (mail_from, raw) = (start.mail_from.parse().ok(), postal::wire::with_crlf(&stream.body).to_vec());
     let signals = gateway.config.relay.attestation_key.and_then(|relay| start.signals(&stream.id, relay));
-    // The attestation does not cover the mail, so it counts only where nobody could have changed that.
+    // The attestation does not cover the mail's content, so it is trusted only over a tamper-proof connection.
     let signals = signals.filter(|_| uplink.urls.iter().all(RelayUrl::is_protected));
     let proof = signals.map(|signals| plain_proof(&signals, mail_from.as_ref(), &raw)).unwrap_or_default();
     receive(
@@ -116,7 +116,7 @@ async fn take_plain(uplink: &Uplink, stream: &Stream, key: PublicKey) -> Result<
     .map(drop)
 }
 
-/// Its `dkim` passes for any signature at all, so only `dmarc` says anything about the author.
+/// Converts a version 1 attestation. Its `dkim` passes for any domain's signature, so only `dmarc` proves the author.
 fn plain_proof(Signals { spf, dkim, dmarc }: &Signals, mail_from: Option<&Address>, raw: &[u8]) -> Proof {
     let author = postal::proof::author(raw);
     let (proven, spf_passed) = (dmarc == "pass" && author.is_some(), spf == "pass");
@@ -139,9 +139,9 @@ fn addressee(gateway: &Gateway, key: PublicKey, stream: &Stream) -> Result<std::
     }
 }
 
-/// Mail belongs to the key that the relay took it for, even if the alias has gone or moved while it waited.
+/// Delivers mail to the persona that the relay accepted it for, even if the alias has since been removed or moved.
 async fn receive(gateway: &Gateway, persona: &Persona, mut incoming: Incoming) -> Result<String, Failure> {
-    // A catch-all is answered from the persona's alias at the domain that was written to.
+    // Mail to a catch-all address is answered from the persona's alias at the same domain.
     let at_that_domain = persona.aliases.iter().find(|alias| {
         incoming.recipients.iter().any(|to| to.domain() == alias.domain())
             && gateway.personas.reaches(alias, persona)
@@ -167,7 +167,7 @@ async fn settle(gateway: &Gateway, persona: &Persona, parcel: &str, results: Vec
         };
         let is_news = gateway.hub.settle_relayed(parcel, contact.clone(), failure.clone()).await?;
         tracing::info!(id = parcel, failure, "the relay reported");
-        // Word of a mail that the owner did not get would not reach them either.
+        // If mail to the owner failed, a notice about that would not reach the owner either.
         if let Some(detail) = failure.filter(|_| is_news && gateway.config.owner.as_ref() != Some(&recipient)) {
             gateway.notify(courier::undelivered(persona.id(), parcel, &contact, &detail)).await?;
         }

@@ -1,4 +1,4 @@
-//! Which socket each key sends on, and the answers that are awaited there.
+//! Tracks which socket each key sends on, and the submissions that await an answer there.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use postal::retry::Failure;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-/// Time for a large mail on a slow line (RFC 5321 §4.5.3.2.6). A dead socket shows much sooner.
+/// This allows for a large mail on a slow connection (RFC 5321 §4.5.3.2.6). A dead socket is detected much sooner.
 const ANSWER_WITHIN: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ pub struct Line {
     closed: CancellationToken,
 }
 
-/// A socket's hold on its line. Dropping it fails what awaits an answer.
+/// A guard that keeps a line open. Dropping it fails all submissions that still await an answer.
 pub struct Open<'a> {
     lines: &'a Lines,
     line: Arc<Line>,
@@ -65,7 +65,7 @@ impl Line {
 }
 
 impl Open<'_> {
-    /// From now on, exactly these keys send on it.
+    /// Replaces the set of keys that send on this line.
     pub fn carry(&self, keys: impl IntoIterator<Item = PublicKey>) {
         let mut lines = self.lines.0.lock();
         lines.retain(|_, line| !Arc::ptr_eq(line, &self.line));

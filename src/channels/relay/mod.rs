@@ -42,20 +42,20 @@ const DRAIN_TIME: Duration = Duration::from_secs(5);
 
 pub struct Uplink {
     gateway: Arc<Gateway>,
-    /// The nodes of the relay, and which of them is in use. Never empty.
+    /// The relay's nodes, never empty. `turn` selects the node that is in use.
     urls: Vec<RelayUrl>,
     turn: AtomicUsize,
     lines: Lines,
-    /// False until the first attempt to log in has ended, one way or the other.
+    /// False until the first attempt to log in has succeeded or failed.
     tried: watch::Sender<bool>,
-    /// As last recorded.
+    /// The status that was last stored.
     status: tokio::sync::Mutex<Option<RelayStatus>>,
     /// Cancelled once the relay has said that a standby has taken over.
     pub(crate) superseded: CancellationToken,
 }
 
 impl Uplink {
-    /// `None` without `relay.url`.
+    /// Returns `None` if `relay.url` is not set.
     pub fn new(gateway: &Arc<Gateway>) -> Option<Arc<Self>> {
         let urls: Vec<_> = gateway.config.relay.urls().into_iter().cloned().collect();
         let (turn, lines, tried, status, superseded) = Default::default();
@@ -71,7 +71,7 @@ impl Uplink {
         self.publish(RelayStatus::default()).await;
         let (intake, arrivals) = mpsc::channel(WINDOW);
         let linked = stop.run_until_cancelled(self.keep_linked(intake));
-        // What has arrived is still committed: a version 1 relay will not send it again.
+        // Mail that has arrived is still committed during shutdown, because a version 1 relay will not resend it.
         let drained = async {
             tokio::select! {
                 () = inbound::take_all(&self, arrivals) => {}
@@ -95,7 +95,7 @@ impl Uplink {
                     if error.is::<account::Superseded>() {
                         return self.superseded.cancel();
                     }
-                    // The next node is tried at once, and the first again after a pause.
+                    // Fail over to the next node at once, and back off only after every node has been tried.
                     if (self.turn.fetch_add(1, Relaxed) + 1).is_multiple_of(self.urls.len()) {
                         pauses.wait().await;
                     }
@@ -104,7 +104,7 @@ impl Uplink {
         }
     }
 
-    /// Returns `Ok` only if the relay has nothing to hear from us.
+    /// Connects and serves until the connection fails. Returns `Ok` only if there is no key to log in or release.
     async fn link(self: &Arc<Self>, intake: &mpsc::Sender<Arrived>, pauses: &mut Pauses) -> Result<()> {
         let Some(key) = self.any_key().await? else { return Ok(()) };
         let mut socket = self.dial(key).await?;
@@ -114,7 +114,7 @@ impl Uplink {
         match version2::serve(self, intake, socket, pauses).await? {}
     }
 
-    /// A login starts by naming a key. With no persona left, one that is to be released will do.
+    /// Returns a key with which to start a login. If no persona is left, it returns a key that has to be released.
     async fn any_key(&self) -> Result<Option<PublicKey>> {
         let personas = self.gateway.personas.all();
         match personas.iter().find_map(|persona| persona.passport().ok()) {
@@ -139,7 +139,7 @@ impl Uplink {
     }
 }
 
-/// The largest stream that is taken from a relay.
+/// Returns the size of the largest stream that is accepted from a relay.
 fn max_stream_bytes(gateway: &Gateway) -> usize {
     gateway.config.smtp.max_message_size + letter::OVERHEAD
 }

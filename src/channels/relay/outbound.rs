@@ -66,7 +66,7 @@ struct Start {
     purpose: SubmissionPurpose,
 }
 
-/// The id is the same at every attempt, so the relay knows a repeat. Only the operator's retry changes it.
+/// Returns the id by which the relay deduplicates attempts. Only a manual retry by the operator changes it.
 fn submission_id(Attempt { parcel, generation }: &Attempt) -> String {
     format!("{}.{generation}", parcel.id)
 }
@@ -87,7 +87,7 @@ async fn submit_once(line: &Line, attempt: &Attempt, start: Start, to: &[Address
     Ok(to.iter().map(progress).collect())
 }
 
-/// The parcel that a submission's id names.
+/// Returns the parcel id within a submission id.
 pub fn parcel_of(submission: &str) -> &str {
     submission.rsplit_once('.').map_or(submission, |(parcel, _)| parcel)
 }
@@ -102,7 +102,7 @@ async fn submit_plain(line: &Line, body: &[u8], from: &Address, to: &Address) ->
     }
 }
 
-/// Version 1 has only a text, which quotes the receiving server's reply if there was one.
+/// Classifies a version 1 error. That is only text, which quotes the receiving server's reply if there was one.
 fn classified(error: &str) -> Failure {
     let code = error.split(": ").find_map(|part| match part.as_bytes() {
         [class @ (b'4' | b'5'), b'0'..=b'5', b'0'..=b'9', b' ' | b'-', ..] => Some(*class),

@@ -1,4 +1,4 @@
-//! How the link stands. It is kept in the store, where commands in other processes read it.
+//! The status of the relay link. It is kept in the store, so that commands in other processes can read it.
 
 use std::time::Duration;
 
@@ -24,10 +24,10 @@ pub struct RelayStatus {
     pub since: Option<DateTime<Utc>>,
     pub version: Option<Version>,
     pub key: Option<PublicKey>,
-    /// The one of `relay.fallback_urls` that is in use.
+    /// The entry of `relay.fallback_urls` that is in use, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback: Option<String>,
-    /// Why it is not connected.
+    /// Why the link is not connected.
     pub error: Option<String>,
     pub refused: Vec<Refusal>,
 }
@@ -42,7 +42,7 @@ pub struct Refusal {
 }
 
 impl RelayStatus {
-    /// As the gateway last left it. `None` without `relay.url`.
+    /// Returns the status that the gateway last stored, or `None` if `relay.url` is not set.
     pub async fn read(gateway: &Gateway) -> store::Result<Option<Self>> {
         match gateway.config.relay.url {
             Some(_) => Ok(Some(gateway.hub.state(STATE).await?.unwrap_or_default())),
@@ -68,7 +68,7 @@ impl std::fmt::Display for Refusal {
 }
 
 impl Uplink {
-    /// Lines are open: what waited for them leaves now.
+    /// Records a login, makes waiting mail due at once, and tells the owner about newly refused addresses.
     pub(super) async fn report_up(&self, status: RelayStatus) {
         self.tried.send_replace(true);
         if self.gateway.config.outbound.smtp.is_none()
@@ -77,7 +77,7 @@ impl Uplink {
             tracing::error!(%error, "cannot hasten the mail that waited for the relay");
         }
         let news = self.publish(status).await;
-        // A relay that has no aliases at all is no news to whoever chose it.
+        // A version 1 relay has no aliases at all. The owner chose that relay, and needs no notice about it.
         for refusal in news.iter().filter(|refusal| refusal.code != NO_ALIASES) {
             if let Err(error) = self.gateway.notify_past_relay(notice(refusal)).await {
                 tracing::error!(%error, "cannot tell the owner");
@@ -91,7 +91,7 @@ impl Uplink {
         self.publish(RelayStatus { connected: false, error: Some(error), ..last }).await;
     }
 
-    /// Returns the refusals that are new.
+    /// Stores the status, and returns the refusals that are new.
     pub(super) async fn publish(&self, mut status: RelayStatus) -> Vec<Refusal> {
         let mut last = self.status.lock().await;
         status.fallback = Some(self.url()).filter(|url| **url != self.urls[0]).map(ToString::to_string);

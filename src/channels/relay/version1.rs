@@ -18,7 +18,7 @@ use super::dial::{self, Socket};
 use super::inbound::Arrived;
 use super::{Pauses, Refusal, RelayStatus, Uplink};
 
-/// Such a relay shuts an address out for minutes once it makes about ten logins in one. This allows eight.
+/// A version 1 relay bans an IP address for minutes after about ten logins in a minute. This limit allows eight.
 const LOGINS_AT_ONCE: u32 = 4;
 const LOGIN_PERIOD: Duration = Duration::from_secs(60);
 const REPLACED: u16 = 4400;
@@ -66,7 +66,7 @@ impl Shared {
                 Ok(socket) => self.session(key, socket, &mut pauses).await,
                 Err(error) => Err(error),
             };
-            // Another gateway has the same key. Taking it back at once would have the two fight over it.
+            // Another gateway logged in with the same key. Reconnecting at once would make them evict each other.
             if matches!(error.downcast_ref(), Some(link::Error::Closed(Some(REPLACED)))) {
                 pauses.make_longest();
             }

@@ -1,4 +1,4 @@
-//! Version 2: one socket for every key, kept in step with the personas.
+//! Version 2: all keys share one socket, and their claims are updated whenever the personas change.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -16,18 +16,18 @@ use super::dial::{self, PATIENCE, Socket};
 use super::inbound::Arrived;
 use super::{Pauses, RelayStatus, Uplink};
 
-/// Well within a relay's limit, which would close the socket. Edits past it are gathered into fewer logins.
+/// This is well below the rate at which a relay closes the socket. Faster edits are batched into fewer logins.
 const LOGINS_A_MINUTE: u32 = 20;
 const GATHER: Duration = Duration::from_secs(3);
 const LONGEST_BEFORE_ASKING_AGAIN: Duration = Duration::from_secs(300);
 
 /// What the timer is set for.
 enum Timer {
-    /// A login is under way, and must be answered by then.
+    /// The deadline for the answer to a login that is under way.
     Answer,
-    /// Looking for news to tell.
+    /// The next check for changed claims, after the rate limit has delayed a login.
     News,
-    /// Asking again for what was refused.
+    /// The next retry of refused claims.
     Refusals,
     Off,
 }
@@ -61,7 +61,7 @@ pub async fn serve(
         match incoming {
             Some(Incoming::Stream(stream)) => {
                 intake.send(Arrived::Letter { stream, relay: identity.key, writer: writer.clone() }).await.ok();
-                // An answer may be queued behind a backlog of letters.
+                // Extend the deadline, because the login's answer may be queued behind a backlog of letters.
                 if matches!(timer, Timer::Answer) {
                     due = Instant::now() + PATIENCE;
                 }

@@ -1,4 +1,4 @@
-//! Markdown as plain text with a list of styled ranges. Telegram then parses nothing, so nothing needs escaping.
+//! Converts Markdown to plain text with a list of styled ranges. Telegram parses nothing, so nothing needs escaping.
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ struct Page {
 
 pub fn messages(markdown: &str, footer: &str) -> Vec<Value> {
     let mut page = Page::of(markdown);
-    // Such as "[x]: y", which Markdown takes for a definition and does not show.
+    // Some text renders as nothing, such as the link definition "[x]: y". Send the source in that case.
     if page.text.trim().is_empty() {
         page = Page { text: markdown.into(), ..Page::default() };
     }

@@ -21,9 +21,10 @@ use crate::envelope::{ChatRoute, Cursor};
 
 const API: &str = "https://api.telegram.org";
 const POLL_SECONDS: u32 = 50;
-/// Updates are kept for a day, and after a quiet week their numbers start anywhere, so an old offset could skip some.
+/// An older offset is ignored, because it could skip updates: Telegram keeps them for a day, and restarts their ids at
+/// a random number after a quiet week.
 const OFFSET_LIFETIME: Duration = Duration::from_hours(48);
-/// The pictures of an album come as separate updates.
+/// How long to wait for the rest of an album, whose pictures come as separate updates.
 const ALBUM_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
@@ -63,7 +64,7 @@ impl Telegram {
     pub async fn me(&self) -> Result<User, Trouble> {
         match self.call("getMe", &json!({})).await {
             Ok(me) => serde_json::from_value(me).map_err(Trouble::temporary),
-            // A token of the wrong shape is answered with 404.
+            // Telegram answers a malformed token with 404.
             Err(Trouble::Failed(Failure::Permanent { detail })) => {
                 Err(Trouble::Refused(format!("the token is refused: {detail}")))
             }
@@ -73,10 +74,10 @@ impl Telegram {
 
     pub async fn listen(&self, connector: &Connector) -> Result<Infallible, Trouble> {
         let (me, hub) = (self.me().await?, &connector.gateway.hub);
-        // By bot, so that it outlives a new token and misleads no other bot.
+        // The cursor is keyed by the bot's id, so it survives a new token and is never applied to another bot.
         let (key, account) =
             (format!("telegram {}", me.id), format!("@{}", me.username.as_deref().unwrap_or_default()));
-        // The first poll does not wait, so that it soon shows whether another program takes this bot's updates.
+        // The first poll does not wait, so that a conflict with another program that polls this bot shows quickly.
         let (mut timeout, mut awaited_album) = (0, None);
         loop {
             let offset =
@@ -120,7 +121,7 @@ impl Telegram {
         match answer.parameters.retry_after {
             _ if answer.ok => Ok(answer.result),
             Some(seconds) => Err(Trouble::rate_limited(seconds)),
-            // A proxy may repeat the URL.
+            // Redact the token, because a proxy's error may repeat the URL that contains it.
             None => Err(chat::trouble(status, &answer.description.replace(&self.token, "…"))),
         }
     }
@@ -132,7 +133,7 @@ impl Telegram {
             fields["reply_parameters"] = json!({"message_id": id, "allow_sending_without_reply": true});
         }
         let Part::File(file) = part else {
-            // A preview would have Telegram fetch whatever URL the model was talked into writing.
+            // A link preview would make Telegram fetch any URL that the model was tricked into writing.
             fields["link_preview_options"] = json!({"is_disabled": true});
             return self.request("sendMessage").json(&fields);
         };

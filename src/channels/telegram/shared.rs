@@ -1,10 +1,10 @@
-//! What people share besides text and files, in words that a model can read.
+//! Describes shared locations, contacts and polls as text for the model.
 
 use serde::Deserialize;
 
 #[derive(Deserialize)]
 pub struct Shared {
-    /// A venue comes with this too.
+    /// Telegram also sets this for a venue.
     location: Option<Location>,
     venue: Option<Venue>,
     contact: Option<Card>,

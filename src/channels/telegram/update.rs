@@ -1,4 +1,4 @@
-//! What Telegram delivers, and which of it is meant for the bot.
+//! Parses Telegram's updates, and decides which of them are meant for the bot.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -26,7 +26,7 @@ pub struct User {
 struct Message {
     message_id: i64,
     from: Option<User>,
-    /// It was sent in the name of a group or channel, and `from` is a stand-in that many people share.
+    /// Set if the message was sent in the name of a group or channel. `from` is then a placeholder that many share.
     sender_chat: Option<Chat>,
     chat: Chat,
     message_thread_id: Option<i64>,
@@ -51,7 +51,7 @@ struct Message {
     sticker: Option<Sticker>,
     #[serde(flatten)]
     shared: Shared,
-    /// The first message of a supergroup names the group that it was.
+    /// Set in the first message of a supergroup, to the id of the group that it replaces.
     migrate_from_chat_id: Option<i64>,
 }
 
@@ -86,7 +86,7 @@ struct Sticker {
 }
 
 impl Update {
-    /// An update that cannot be read still has its number, so that polling gets past it.
+    /// Parses the result of a poll. An unreadable update keeps its id, so that the offset can move past it.
     pub fn read_all(result: Value) -> Vec<Self> {
         let read = |update: &Value| {
             Some(Self { id: update["update_id"].as_i64()?, message: Message::deserialize(&update["message"]).ok() })
@@ -98,7 +98,7 @@ impl Update {
         self.message.as_ref().map(|message| message.chat.id).filter(|id| *id < 0)
     }
 
-    /// The id that the group had before it became a supergroup, if this update tells of that.
+    /// Returns the id that the group had before it became a supergroup, if this update announces the upgrade.
     pub fn upgraded_from(&self) -> Option<i64> {
         self.message.as_ref()?.migrate_from_chat_id
     }
@@ -108,12 +108,13 @@ impl Update {
     }
 }
 
-/// `updates` are one message, or the pictures of one album. A group stays known by its `former_id`, if it has one.
+/// Converts one message, or the pictures of one album. Returns `None` if it is not meant for the bot. An upgraded group
+/// keeps `former_id` as its address.
 pub fn heard(updates: &[Update], me: &User, former_id: Option<i64>) -> Option<Heard> {
     let messages = || updates.iter().filter_map(|update| update.message.as_ref());
     let message = messages().find(|message| !message.text.is_empty()).or(messages().next())?;
     let (from, is_group) = (message.from.as_ref()?, message.chat.id < 0);
-    // In a forum, every message answers the one that made its topic.
+    // In a forum, every message is technically a reply to the message that created the topic. Ignore that parent.
     let answers =
         message.reply_to_message.as_ref().filter(|parent| parent.forum_topic_created.is_none()).map(|parent| Quote {
             id: parent.message_id.to_string(),
@@ -138,7 +139,7 @@ pub fn heard(updates: &[Update], me: &User, former_id: Option<i64>) -> Option<He
             .then(|| (contact(former_id.unwrap_or(message.chat.id)), message.chat.title.clone().unwrap_or_default())),
         place: topic.clone(),
         topic,
-        // A supergroup numbers its messages from one again.
+        // A supergroup restarts its message ids at one, so they need a new prefix to avoid false duplicates.
         bot: former_id.map_or(me.id.to_string(), |_| format!("{}/upgraded", me.id)),
         id: message.message_id.to_string(),
         text,
@@ -159,7 +160,7 @@ impl Message {
         })
     }
 
-    /// Without the bot's name at the start, and with the links that words hide.
+    /// Returns the text without a leading mention of the bot, followed by link targets, sticker emoji and shared items.
     fn words(&self, me: &User) -> String {
         let (first, rest) = self.text.split_once(char::is_whitespace).unwrap_or((&self.text, ""));
         let text = if first.to_lowercase() == handle(me) && !rest.trim().is_empty() { rest } else { &self.text };
