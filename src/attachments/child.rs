@@ -22,7 +22,7 @@ static CHILDREN: Semaphore = Semaphore::const_new(2);
 
 #[derive(Clone, Copy)]
 pub enum Task {
-    /// Its input is the file's name on a line, and then the file.
+    /// The input is the file's name on one line, followed by the file's bytes.
     Document,
     Scan,
     Jpeg,
@@ -40,7 +40,7 @@ impl Task {
     }
 }
 
-/// What `protege extract TASK` makes of `input`, or why it made nothing.
+/// Runs `protege extract TASK` on `input`, and returns its output.
 pub async fn run(task: Task, input: &[&[u8]]) -> Result<Vec<u8>, Unreadable> {
     let _turn = CHILDREN.acquire().await;
     match tokio::time::timeout(MAX_WAIT, converse(task, input)).await {
@@ -63,7 +63,7 @@ async fn converse(task: Task, input: &[&[u8]]) -> io::Result<std::process::Outpu
         // By default the allocator reserves a gigabyte at the start, which no later limit could take back.
         .env("MIMALLOC_ARENA_RESERVE", "32MiB")
         .current_dir("/")
-        // Ctrl-C makes the gateway finish its work, which this process is part of.
+        // A separate process group keeps Ctrl-C from killing the child while the gateway finishes its work.
         .process_group(0)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -81,7 +81,7 @@ async fn converse(task: Task, input: &[&[u8]]) -> io::Result<std::process::Outpu
     tokio::join!(write, child.wait_with_output()).1
 }
 
-/// On Linux, this works even after an upgrade has replaced the file.
+/// Returns the path of this executable. On Linux, the path works even after an upgrade has replaced the file.
 pub fn own_binary() -> io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
@@ -100,7 +100,7 @@ pub fn extract_in_child(format: &str) -> anyhow::Result<()> {
         "document" => {
             let name: Vec<_> = input.drain(..memchr::memchr(b'\n', &input).map_or(0, |end| end + 1)).collect();
             let mut file = documents::named(String::from_utf8_lossy(&name).trim_end(), input);
-            // Only the label can have said that this is a rich format, and the bytes do not agree.
+            // The parent chose a rich format by the media type alone, which is not passed here. Assume PDF.
             if documents::Format::of(&file).is_none() {
                 file.media_type = "application/pdf".into();
             }
@@ -122,8 +122,8 @@ pub fn limit(resource: Resource, value: u64) -> anyhow::Result<()> {
     setrlimit(resource, Rlimit { current: Some(value), maximum: Some(value) }).context("cannot limit the process")
 }
 
-/// No network, no file written, and none read but `readable`. Where the system cannot enforce that, files are still
-/// read, within the limits on time and memory.
+/// Forbids network access, writing files, and reading files outside `readable`. If the system cannot enforce that,
+/// attachments are still parsed, under the time and memory limits alone.
 #[cfg(target_os = "linux")]
 fn confine(readable: &[PathBuf]) {
     let _ = crate::sandbox::restrict_files(readable, &[]);

@@ -13,7 +13,7 @@ const MAX_SIDE: usize = 8_000;
 const USEFUL_SIDE: usize = 2_100;
 const USEFUL_BYTES: usize = 1_000_000;
 
-/// None for what is no image.
+/// Returns the number of pixels, or 0 if `bytes` is not an image.
 pub(crate) fn pixels(bytes: &[u8]) -> usize {
     imagesize::blob_size(bytes).map_or(0, |size| size.width.saturating_mul(size.height))
 }
@@ -22,12 +22,12 @@ pub fn fits(bytes: &[u8]) -> bool {
     bytes.len() <= MAX_BYTES && !imagesize::blob_size(bytes).is_ok_and(|size| size.width.max(size.height) > MAX_SIDE)
 }
 
-/// A model gains nothing from more, and each run holds several copies of it.
+/// Returns whether to shrink the image. A larger one does not help the model, and each run holds several copies.
 pub fn is_larger_than_useful(bytes: &[u8]) -> bool {
     bytes.len() > USEFUL_BYTES || !fits(bytes)
 }
 
-/// As a JPEG on white. Each of its pixels is the mean of a square of the original's.
+/// Shrinks a PNG to a JPEG on a white background. Each new pixel is the mean of a square of original pixels.
 pub fn shrink_png(png: &[u8]) -> anyhow::Result<Vec<u8>> {
     let mut decoder = png::Decoder::new_with_limits(std::io::Cursor::new(png), png::Limits { bytes: usize::MAX });
     decoder.set_transformations(png::Transformations::normalize_to_color8());
@@ -70,7 +70,7 @@ fn encode(pixels: &[u8], (width, height): (usize, usize), exif: Option<&[u8]>) -
     let mut smaller = Vec::new();
     let mut encoder = Encoder::new(&mut smaller, 80);
     if let Some(exif) = exif {
-        encoder.add_exif_metadata(exif)?; // It says which way is up.
+        encoder.add_exif_metadata(exif)?; // EXIF holds the orientation.
     }
     encoder.encode(pixels, width.try_into()?, height.try_into()?, color)?;
     ensure!(fits(&smaller), "the photo is still too large");

@@ -1,4 +1,4 @@
-//! Files as a model can take them. A broken or huge one costs only itself.
+//! Converts files into text or images for a model. A broken or huge file does not affect the others.
 
 mod child;
 mod image;
@@ -21,7 +21,7 @@ pub enum Content {
         text: String,
         truncated: bool,
     },
-    /// Small enough for every provider: the attachment's bytes, or a shrunken copy.
+    /// An image that every provider accepts: the attachment's bytes, or a smaller copy.
     Image {
         media_type: &'static str,
         bytes: Vec<u8>,
@@ -32,7 +32,7 @@ pub enum Content {
     },
 }
 
-/// Scans are read with `tesseract`, where that is installed.
+/// Converts an attachment into text or an image. Scans are read with `tesseract`, if that is installed.
 pub async fn extract(attachment: &Attachment, max_chars: usize) -> Content {
     let content = match documents::image_type(&attachment.bytes) {
         Some(_) => fitted(&attachment.bytes).await.map(|(media_type, bytes)| Content::Image { media_type, bytes }),
@@ -44,7 +44,7 @@ pub async fn extract(attachment: &Attachment, max_chars: usize) -> Content {
     content.unwrap_or_else(|why| Content::Unreadable { why: why.to_string() })
 }
 
-/// The start of the text, and whether there is more.
+/// Returns the first `max_chars` characters of the text, and whether there is more.
 pub(crate) fn beginning(reading: &Reading, max_chars: usize) -> (String, bool) {
     let mut rest = reading.text.chars();
     (rest.by_ref().take(max_chars).collect(), reading.is_partial || rest.next().is_some())
@@ -74,14 +74,14 @@ pub(crate) async fn read(file: &Attachment) -> Result<Reading, Unreadable> {
     }
 }
 
-/// All the words of a file, with those that can be made out in its pictures.
+/// Returns all the text of a file, including what OCR finds in its pictures.
 pub(crate) async fn text_of(file: &Attachment) -> Result<Reading, Unreadable> {
     let mut reading = read(file).await?;
     transcribe(&mut reading).await;
     if reading.text.is_empty() { Err(Unreadable::NoText) } else { Ok(reading) }
 }
 
-/// Turns the pictures that are left into text.
+/// Runs OCR on the remaining pictures, and appends the result to the text.
 pub(crate) async fn transcribe(reading: &mut Reading) {
     let mut unread = Vec::new();
     for Attachment { name, bytes, .. } in std::mem::take(&mut reading.pictures) {

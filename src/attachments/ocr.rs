@@ -1,4 +1,4 @@
-//! The words in a scan, by `tesseract`. It runs within the child process, and so under its limits.
+//! Reads scans with `tesseract`. It runs inside the child process, so the child's limits apply to it.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -6,9 +6,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-/// Each language slows it down. With more than these installed, it reads in its default one.
+/// Each language slows OCR down. If more than this many are installed, only English is used.
 const MAX_LANGUAGES: usize = 4;
-/// What the program needs in order to start, within the folder that it was installed in and at the root.
+/// The paths that `tesseract` needs to read. Relative paths are under its installation prefix.
 const NEEDED: &str = "bin lib lib64 share /lib /lib64 /usr/lib /usr/share /etc/ld.so.cache /etc/alternatives";
 
 fn program() -> Option<PathBuf> {
@@ -42,7 +42,7 @@ pub fn read(image: &[u8]) -> Result<Vec<u8>> {
     let listed = String::from_utf8(start(&["--list-langs"])?.wait_with_output()?.stdout)?;
     let installed: Vec<_> = listed.lines().skip(1).filter(|language| *language != "osd").collect();
     let languages = if installed.len() <= MAX_LANGUAGES { installed.join("+") } else { "eng".into() };
-    // Read as one block, the cells of a table's row stay on one line.
+    // Segmentation mode 4 treats the page as one column, which keeps the cells of a table row on one line.
     let mut child = start(&["stdin", "stdout", "--psm", "4", "-l", &languages])?;
     child.stdin.take().context("no pipe")?.write_all(image)?;
     let output = child.wait_with_output()?;

@@ -1,4 +1,4 @@
-//! ZIP files: the office formats that are one, and plain archives of other files.
+//! Reads ZIP files: both ZIP-based office formats and plain archives.
 
 use std::io::{Cursor, Read};
 
@@ -27,7 +27,7 @@ pub fn names(archive: &Archive<'_>) -> Vec<String> {
 pub fn read(bytes: &[u8], is_in_archive: bool) -> Result<Reading, Unreadable> {
     let mut archive = Archive::new(Cursor::new(bytes))?;
     let has = |name| archive.index_for_name(name).is_some();
-    // Word for the web calls it document2.xml.
+    // Word for the web names the main part document2.xml.
     let text = if let Some(main) = ["word/document.xml", "word/document2.xml"].into_iter().find(|name| has(name)) {
         word::read(&mut archive, main)
     } else if has("xl/workbook.xml") {
@@ -46,7 +46,7 @@ pub fn read(bytes: &[u8], is_in_archive: bool) -> Result<Reading, Unreadable> {
     text.map(Reading::from)
 }
 
-/// Each file under its name. One that cannot be read says why, and costs no other.
+/// Reads each file under a heading with its name. An unreadable file gets a note and does not affect the others.
 fn files(archive: &mut Archive<'_>) -> Result<Reading, Unreadable> {
     let is_clutter = |name: &str| name.split('/').any(|part| part.starts_with('.') || part == "__MACOSX");
     let mut names = names(archive);

@@ -1,22 +1,22 @@
-//! An iCalendar file (RFC 5545) as the what, when, where and who of its events.
+//! Describes the events of an iCalendar file (RFC 5545) as text.
 
 use calcard::common::IanaString;
 use calcard::icalendar::{ICalendar, ICalendarEntry, ICalendarParameterName, ICalendarProperty, ICalendarValue};
 use calcard::{Entry, Parser};
 
-/// Each calendar that the text holds.
+/// Returns all calendars in `text`.
 pub fn parse(text: &str) -> Vec<ICalendar> {
     let mut parser = Parser::new(text);
     let entries = std::iter::from_fn(|| Some(parser.entry()).filter(|entry| !matches!(entry, Entry::Eof)));
     entries.filter_map(|entry| if let Entry::ICalendar(calendar) = entry { Some(calendar) } else { None }).collect()
 }
 
-/// Such as `REQUEST`.
+/// Returns the calendar's method, such as `REQUEST`.
 pub fn method(calendar: &ICalendar) -> Option<&str> {
     calendar.components.first()?.property(&ICalendarProperty::Method)?.values.first()?.as_text()
 }
 
-/// The text itself if it holds no event.
+/// Describes each event. Returns `text` unchanged if it holds no event.
 pub fn describe(text: &str) -> String {
     let mut description = String::new();
     for calendar in parse(text) {

@@ -7,7 +7,7 @@ use crate::mail::table::{self, Table};
 #[derive(Default)]
 pub struct Markdown {
     text: String,
-    /// The open paragraphs: a text box has its own within another.
+    /// A stack of open paragraphs, because a text box nests its paragraphs inside another paragraph.
     paragraphs: Vec<Paragraph>,
     tables: Vec<Table>,
     bytes: usize,
@@ -29,7 +29,7 @@ impl Markdown {
         self.paragraphs.last_mut().into_iter().for_each(|it| it.mark = "#".repeat(level.clamp(1, 6)) + " ");
     }
 
-    /// A numbered heading stays a heading.
+    /// Makes the paragraph a list item, unless it is a heading.
     pub fn make_item(&mut self, depth: usize, bullet: &str) {
         let plain = self.paragraphs.last_mut().filter(|it| !it.mark.starts_with('#'));
         plain.into_iter().for_each(|it| it.mark = format!("{}{bullet} ", "  ".repeat(depth.min(8))));
@@ -42,7 +42,7 @@ impl Markdown {
         }
     }
 
-    /// Follows a link's words with its target, unless they show it.
+    /// Appends a link's target after its text, unless the text already shows the target.
     pub fn link_target(&mut self, target: &str) {
         let is_shown = |it: &Paragraph| it.text.trim_end().ends_with(target.trim_end_matches('/'));
         if target.starts_with("http") && !self.paragraphs.last().is_some_and(is_shown) {
@@ -82,7 +82,7 @@ impl Markdown {
     }
 
     pub fn rows(&mut self, rows: &[Vec<String>]) {
-        // Markdown has no table within a table.
+        // Markdown has no nested tables, so an inner table is flattened.
         let text = match self.tables.is_empty() {
             true => table::to_markdown(rows),
             false => rows.iter().map(|row| row.join(" / ")).collect::<Vec<_>>().join("<br>"),
@@ -95,7 +95,7 @@ impl Markdown {
         self.rows(&rows);
     }
 
-    /// A sheet often holds several tables, with an empty row between them.
+    /// Writes a sheet. It is split at empty rows, because a sheet often holds several tables.
     pub fn sheet(&mut self, name: &str, rows: &[Vec<String>]) {
         if rows.iter().all(|row| table::filled(row) == 0) {
             return;
@@ -104,7 +104,7 @@ impl Markdown {
         let has_figures = |row: &Vec<String>| row.iter().any(|cell| cell.contains(|c: char| c.is_ascii_digit()));
         let mut start = 0;
         for n in 1..rows.len() {
-            // A row with figures goes on with the table above, under that one's headings.
+            // A row with digits is data, not headings, so it continues the table above.
             if table::filled(&rows[n - 1]) == 0 && table::filled(&rows[n]) > 0 && !has_figures(&rows[n]) {
                 self.rows(&rows[std::mem::replace(&mut start, n)..n]);
             }

@@ -1,5 +1,5 @@
-//! Files as Markdown, for attachments and knowledge alike. Nothing here does I/O, and nothing here limits its own
-//! time or memory: `attachments` runs it in a process that is.
+//! Converts attachments and knowledge files to Markdown. This module does no I/O and does not limit its own time or
+//! memory, so `attachments` runs it in a child process that has limits.
 
 mod archive;
 pub mod calendar;
@@ -16,11 +16,12 @@ use serde::{Deserialize, Serialize};
 use crate::mail::html::{self, Purpose};
 use crate::mail::{self, Attachment};
 
-/// Of a longer text, only this much is looked at.
+/// Text beyond this size is ignored.
 pub const MAX_TEXT_BYTES: usize = 4 * 1024 * 1024;
 pub const MAX_PICTURES: usize = 10;
 const TEXT_TYPES: &[&str] = &["json", "xml", "yaml", "x-yaml", "toml", "sql", "x-sh", "javascript"];
-/// Clients label these at will: Outlook calls a CSV file `application/vnd.ms-excel`.
+/// These extensions mean text whatever the media type says: Outlook labels CSV as
+/// `application/vnd.ms-excel`.
 const TEXT_EXTENSIONS: &[&str] =
     &["txt", "text", "log", "md", "json", "xml", "yaml", "yml", "toml", "ini", "conf", "vcf", "sql"];
 const ZIP_EXTENSIONS: &[&str] = &["docx", "docm", "xlsx", "xlsm", "xlsb", "pptx", "ppsx", "odt", "ods", "odp", "zip"];
@@ -29,13 +30,13 @@ const COMPOUND_FILE: &[u8] = b"\xD0\xCF\x11\xE0";
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Reading {
     pub text: String,
-    /// A limit was reached, and the rest left unread.
+    /// Whether a limit was reached, so that the rest was left unread.
     pub is_partial: bool,
     /// Scanned pages and the images in an archive, whose words are not in `text`.
     pub pictures: Vec<Attachment>,
 }
 
-/// Each completes "It cannot be opened because …", and may be shown to the sender.
+/// Why a file cannot be read. Each message completes "It cannot be opened because …", and may be shown to the sender.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Unreadable {
     #[error("it is empty")]
@@ -63,9 +64,9 @@ pub enum Unreadable {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     Pdf,
-    /// An office file of today, or a plain archive.
+    /// A modern office file, or a plain archive.
     Zip,
-    /// An office file from before 2007, or an encrypted one of today.
+    /// An office file from before 2007, or an encrypted modern one.
     Compound,
     Html,
     Csv,
@@ -74,7 +75,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// The bytes decide where they can, then the name, and last the label.
+    /// Detects the format from the magic bytes, or else from the file's extension and media type.
     pub fn of(file: &Attachment) -> Option<Self> {
         let (extension, (kind, subtype)) = (extension(file), file.media_type.split_once('/').unwrap_or_default());
         let is = |names: &[&str]| names.contains(&&*extension) || names.contains(&subtype);
@@ -92,7 +93,7 @@ impl Format {
         })
     }
 
-    /// Its parser may take time and memory out of all proportion to a file's size.
+    /// Returns whether the format's parser can use far more time and memory than the file's size suggests.
     pub fn is_rich(self) -> bool {
         matches!(self, Self::Pdf | Self::Zip | Self::Compound)
     }
@@ -130,7 +131,7 @@ fn read_within(file: &Attachment, is_in_archive: bool) -> Result<Reading, Unread
         Format::Calendar => as_text(calendar::describe),
         Format::Text => as_text(str::to_owned),
     };
-    // The PDF library panics at much that it does not know.
+    // The PDF library panics on many inputs that it does not support.
     let mut reading = std::panic::catch_unwind(parse).unwrap_or(Err(Unreadable::Damaged))?;
     reading.is_partial |= reading.text.len() >= MAX_TEXT_BYTES;
     reading.text.truncate(reading.text.floor_char_boundary(MAX_TEXT_BYTES));
@@ -144,7 +145,7 @@ impl From<String> for Reading {
     }
 }
 
-/// The bytes decide, because a provider refuses an image whose label is wrong.
+/// Detects an image's media type from its bytes, because a provider refuses an image with the wrong type.
 pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
     match bytes {
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
@@ -155,7 +156,7 @@ pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
     }
 }
 
-/// A file that has only its name to say what it is.
+/// Builds an attachment whose media type is guessed from its name.
 pub fn named(name: &str, bytes: Vec<u8>) -> Attachment {
     let media_type = mime_guess::from_path(name).first_or_octet_stream().to_string();
     Attachment { name: name.into(), media_type, charset: None, bytes }

@@ -1,4 +1,4 @@
-//! An OpenDocument text, spreadsheet or presentation (OASIS ODF 1.3). All three say text and tables alike.
+//! Reads an OpenDocument text, spreadsheet or presentation (OASIS ODF 1.3). All three mark up text and tables alike.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,7 @@ use super::archive::Archive;
 use super::markdown::Markdown;
 use super::xml::{self, Attributes, Next, Node};
 
-/// A sheet ends with one empty cell that is said to repeat to the last of its thousands of columns.
+/// Repeats are limited, because a row ends with an empty cell that repeats across thousands of columns.
 const MAX_REPEATS: usize = 64;
 
 #[derive(Default)]
@@ -38,7 +38,7 @@ pub fn read(archive: &mut Archive<'_>) -> Result<String, Unreadable> {
     }
     let mut reader = Reader::default();
     xml::walk(archive, "content.xml", |node| reader.visit(node))?;
-    // The headers and footers of a text's pages are with its styles.
+    // A text document keeps its page headers and footers in styles.xml.
     if !reader.is_spreadsheet {
         xml::walk(archive, "styles.xml", |node| match node {
             Node::Open("styles" | "frame" | "custom-shape", _) => Next::Skip,

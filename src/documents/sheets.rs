@@ -1,4 +1,4 @@
-//! Excel workbooks and CSV files, with each value much as its cell shows it.
+//! Reads Excel workbooks and CSV files. Values are formatted roughly as their cells display them.
 
 use std::io::Cursor;
 
@@ -27,7 +27,7 @@ pub fn read_old(bytes: &[u8]) -> Result<String, Unreadable> {
     }
 }
 
-/// Hidden sheets are left out: they are where a price list keeps its margins.
+/// Renders the visible sheets. Hidden sheets are left out, because they may hold private data such as margins.
 fn sheets<'a, R: Reader<Bytes<'a>>>(
     mut workbook: R,
     merged: impl Fn(&mut R, &str) -> Vec<Dimensions>,
@@ -65,7 +65,7 @@ fn sheets<'a, R: Reader<Bytes<'a>>>(
     Ok(out.finish())
 }
 
-/// A merged cell's value holds for each row and column that it covers, unless it is a title in a row of its own.
+/// Copies a merged cell's value into each cell that it covers, unless it is a title in a row of its own.
 fn repeat_over(rows: &mut [Vec<String>], (top, left): (usize, usize), (bottom, right): (usize, usize)) {
     let value = rows.get(top).filter(|row| table::filled(row) > 1).and_then(|row| row.get(left)).cloned();
     let covered = rows.iter_mut().take(bottom + 1).skip(top).flat_map(|row| row.iter_mut().take(right + 1).skip(left));
@@ -90,7 +90,7 @@ fn shown(value: &Data, format_code: &str) -> String {
     }
 }
 
-/// With the decimals, leading zeros, percent sign and unit of a number format (ECMA-376 §18.8.31): 0.15 is not 15%.
+/// Applies a number format's decimals, leading zeros, percent sign and unit (ECMA-376 §18.8.31), so 0.15 may be 15%.
 fn formatted(number: f64, format_code: &str) -> String {
     let (mut before, mut digits, mut after) = (String::new(), String::new(), String::new());
     let mut characters = format_code.split(';').next().unwrap_or_default().chars();
@@ -111,19 +111,19 @@ fn formatted(number: f64, format_code: &str) -> String {
         }
     }
     if digits.is_empty() {
-        // Excel shows fifteen digits, which hides what binary fractions leave over.
+        // Round to fifteen digits as Excel does, which hides floating-point error.
         return format!("{number:.14e}").parse::<f64>().unwrap_or(number).to_string();
     }
     let number = if after.contains('%') && !format_code.contains("\"%") { number * 100.0 } else { number };
     let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
     let (decimals, zeros) = (fraction.len().min(15), whole.matches('0').count().min(20));
-    // Halves round away from zero there, and to the even digit here.
+    // Excel rounds halves away from zero and Rust rounds them to even, so nudge the number outwards.
     let number = number * (1.0 + 4.0 * f64::EPSILON);
     let sign = if number < 0.0 { "-" } else { "" };
     format!("{sign}{}{:0zeros$.decimals$}{after}", before.trim_start(), number.abs())
 }
 
-/// Excel parts values with a semicolon wherever the comma is the decimal mark.
+/// Renders CSV as a table. The delimiter is detected, because Excel uses semicolons in locales with a decimal comma.
 pub fn read_csv(text: &str) -> String {
     let text = text.trim_start_matches(['\n', ' ']);
     let (named, text) = match text.strip_prefix("sep=").and_then(|rest| rest.split_once('\n')) {

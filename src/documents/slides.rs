@@ -37,7 +37,7 @@ fn part(target: &str) -> String {
     format!("ppt/{}", target.trim_start_matches("../").trim_start_matches("/ppt/"))
 }
 
-/// False for a slide that is hidden from its audience.
+/// Appends the text of one part to `out`. Returns false if the part is a hidden slide.
 fn append(archive: &mut Archive<'_>, part: &str, label: &str, out: &mut Markdown) -> Result<bool, Unreadable> {
     let (mut in_text, mut is_struck, mut is_title, mut is_shown, mut label) = (false, false, false, true, label);
     xml::walk(archive, part, |node| {

@@ -9,12 +9,12 @@ use super::xml::{self, Next, Node};
 
 const OFF: &[&str] = &["0", "false", "off"];
 
-/// What the other parts say about a document's paragraphs.
+/// The paragraph styles and list formats from styles.xml and numbering.xml.
 #[derive(Default)]
 struct Styles {
-    /// The level of each style that is a heading. Ids are translated, and names are not.
+    /// The heading level by style id. Headings are recognised by the style's name, because Word localises the ids.
     headings: HashMap<String, usize>,
-    /// The lists and depths that have numbers and not bullets.
+    /// The list ids and depths that are numbered rather than bulleted.
     numbered: HashSet<(String, usize)>,
 }
 
@@ -42,7 +42,7 @@ fn append(archive: &mut Archive<'_>, part: &str, styles: &Styles, out: &mut Mark
     let (mut link, mut depth, mut counts) = (None, 0, HashMap::<String, [usize; 9]>::new());
     xml::walk(archive, part, |node| {
         match node {
-            // Old formatting, tab stops, and the copy of a text box that is there for older programs.
+            // Skip tracked old formatting, moved text, tab stops, and a text box's copy for older programs.
             Node::Open("Fallback" | "moveFrom" | "pPrChange" | "rPrChange" | "tabs", _) => return Next::Skip,
             Node::Open("p", _) => {
                 depth = 0;

@@ -1,4 +1,4 @@
-//! The XML parts of an office file, as a stream. A tree would hold all of a part that a few bytes can unpack to.
+//! Streams the XML parts of an office file. A tree could fill the memory, as a few bytes can unpack to a huge part.
 
 use std::io::BufReader;
 
@@ -8,7 +8,7 @@ use quick_xml::events::{BytesStart, Event};
 use super::Unreadable;
 use super::archive::Archive;
 
-/// Names are without their prefix.
+/// An XML event. Element names have no namespace prefix.
 pub enum Node<'a> {
     Open(&'a str, Attributes<'a>),
     Close(&'a str),
@@ -17,7 +17,7 @@ pub enum Node<'a> {
 
 pub enum Next {
     Go,
-    /// Past the end of the element that has just opened.
+    /// Skips to the end of the element that has just opened.
     Skip,
     Stop,
 }
@@ -25,7 +25,7 @@ pub enum Next {
 pub struct Attributes<'a>(&'a BytesStart<'a>);
 
 impl Attributes<'_> {
-    /// With two of that name, the later one: a slide has an `id` and then an `r:id`.
+    /// Returns the last attribute with this local name. A slide has both `id` and `r:id`, and the second is needed.
     pub fn get(&self, name: &str) -> Option<String> {
         let found = self.0.attributes().flatten().filter(|it| it.key.local_name().into_inner() == name).last()?;
         unescape(&found.value).ok().map(String::from)
@@ -40,7 +40,7 @@ impl Attributes<'_> {
     }
 }
 
-/// A part that the file does not have is empty.
+/// Calls `visit` for each node of `part`. A missing part is treated as empty.
 pub fn walk(archive: &mut Archive<'_>, part: &str, mut visit: impl FnMut(Node<'_>) -> Next) -> Result<(), Unreadable> {
     if archive.index_for_name(part).is_none() {
         return Ok(());
@@ -75,7 +75,7 @@ pub fn walk(archive: &mut Archive<'_>, part: &str, mut visit: impl FnMut(Node<'_
     }
 }
 
-/// The id and the target of each thing that `part` refers to (ECMA-376, part 2).
+/// Returns the id and target of each relationship of `part` (ECMA-376, part 2).
 pub fn relationships(archive: &mut Archive<'_>, part: &str) -> Result<Vec<(String, String)>, Unreadable> {
     let ((folder, name), mut found) = (part.rsplit_once('/').unwrap_or_default(), Vec::new());
     walk(archive, &format!("{folder}/_rels/{name}.rels"), |node| {

@@ -8,12 +8,12 @@ use super::mime::{self, Part};
 use super::{Attachment, text, wrappers};
 
 pub const ENCLOSED_MARK: &str = "---------- Attached message ----------";
-/// Each level of attached mail in a transfer encoding needs a decoded copy.
+/// Nesting is limited because each level of transfer-encoded attached mail needs a decoded copy in memory.
 const MAX_ENCODED_DEPTH: usize = 2;
 const MAX_NAME_CHARS: usize = 255;
-/// A plain alternative this short may only say that the real text is in the HTML one.
+/// A plain alternative below this size may be a stub that only points to the HTML version.
 const STUB_BYTES: usize = 2_000;
-/// With fewer words of its own than this, an HTML alternative says nothing that the plain one does not.
+/// The HTML alternative needs this many words that the plain one lacks before the plain one counts as a stub.
 const OWN_WORDS: usize = 4;
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub struct Body {
     pub own: String,
     /// The text of attached mails.
     pub enclosed: String,
-    /// The Message-IDs of mails attached to the mail itself, whole or as a header.
+    /// The Message-IDs of directly attached mails, whether they are attached whole or as headers only.
     pub enclosed_ids: Vec<String>,
     /// Machine-readable parts of the mail itself, by media type.
     pub reports: Vec<(String, String)>,
@@ -35,9 +35,9 @@ struct Reader {
     mail_depth: usize,
     encoded_depth: usize,
     encoded_parts: usize,
-    /// Files from inside wrappers. They are listed last, so that the others keep the places that a mail client shows.
+    /// Files found inside wrappers. They are listed last, so that the other files are numbered as in a mail client.
     unwrapped: Vec<Attachment>,
-    /// Of the HTML that has been read for the latest alternatives.
+    /// Whether the HTML of the current `multipart/alternative` has markup whose meaning plain text would lose.
     has_markup_with_meaning: bool,
 }
 
@@ -49,7 +49,7 @@ pub fn read(root: &Part) -> Body {
 }
 
 impl Reader {
-    /// The text that a mail client would show for `part`. The rest is noted in `self.body`.
+    /// Returns the text that a mail client would show for `part`, and collects everything else in `self.body`.
     fn text_of(&mut self, part: &Part) -> String {
         if part.media_type == "multipart/alternative" {
             return self.best_alternative(part);
@@ -74,7 +74,7 @@ impl Reader {
         String::new()
     }
 
-    /// The text inside the last attachment, if that is a wrapper.
+    /// Unpacks the last attachment if it is a TNEF or S/MIME wrapper, and returns the text inside.
     fn unwrap_last(&mut self) -> String {
         let Some(Attachment { name, media_type, bytes, .. }) = self.body.attachments.last() else {
             return String::new();
@@ -210,7 +210,7 @@ fn safe_name(given: &str) -> Option<String> {
     (!name.trim_matches('.').is_empty()).then(|| text::shortened(&name, MAX_NAME_CHARS))
 }
 
-/// Whether `plain` only points elsewhere: it speaks of HTML, or lacks most of what `rich` says.
+/// Returns whether `plain` is only a placeholder: it mentions HTML, or lacks most of the words in `rich`.
 fn is_stub(plain: &str, rich: &str) -> bool {
     fn words(text: &str) -> HashSet<&str> {
         let pieces = text.split_whitespace().filter(|piece| !piece.contains("://"));

@@ -1,4 +1,4 @@
-//! Writing a mail. Every header value is cleaned here, because the builder lets line breaks through.
+//! Composes a mail. Every header value is sanitised here, because the builder lets line breaks through.
 
 use mail_builder::MessageBuilder;
 use mail_builder::headers::address::Address;
@@ -10,7 +10,7 @@ use mail_builder::mime::MimePart;
 use super::head::MAX_ID_BYTES;
 use super::{Attachment, Form, Mailbox, markdown, text};
 
-/// With a method after it, the media type of a mail's only attachment makes that an invitation or an answer to one.
+/// A mail is sent as an invitation, or an answer to one, if its only attachment has this media type plus a method.
 pub(crate) const SCHEDULING_TYPE: &str = "text/calendar; method=";
 const MAX_REFERENCES: usize = 20;
 const MAX_SUBJECT_CHARS: usize = 900;
@@ -21,7 +21,7 @@ const MAX_NAME_CHARS: usize = 100;
 pub enum Automatic {
     Replied,
     Generated,
-    /// A person wrote it, so the field is left out.
+    /// A person wrote the mail, so the field is left out.
     No,
 }
 
@@ -31,7 +31,7 @@ pub struct Outgoing {
     pub to: Vec<Mailbox>,
     pub cc: Vec<Mailbox>,
     pub subject: String,
-    /// Like every id here, with or without angle brackets.
+    /// All ids in this struct may be given with or without angle brackets.
     pub message_id: String,
     pub in_reply_to: Option<String>,
     /// Oldest first. `in_reply_to` is put last.
@@ -41,12 +41,12 @@ pub struct Outgoing {
     pub attachments: Vec<Attachment>,
 }
 
-/// The mail with CRLF line ends, and in 7 bits unless an address's local part needs SMTPUTF8.
+/// Renders the mail with CRLF line ends. The result is 7-bit unless an address's local part needs SMTPUTF8.
 pub fn compose(outgoing: &Outgoing) -> Vec<u8> {
     compose_in(outgoing, None)
 }
 
-/// With a `form`, which has been checked, the text is sent as it is and not read as Markdown.
+/// Works like [`compose`]. With a `form`, which the caller must have checked, the text is not rendered as Markdown.
 pub(crate) fn compose_in(outgoing: &Outgoing, form: Option<&Form>) -> Vec<u8> {
     let mut mail = MessageBuilder::new().from(address(&outgoing.from));
     let reply_to = form.map_or(&[][..], |form| &form.reply_to);
@@ -92,7 +92,7 @@ pub(crate) fn compose_in(outgoing: &Outgoing, form: Option<&Form>) -> Vec<u8> {
     } else if let [calendar] = &outgoing.attachments[..]
         && let Some(method @ ("REQUEST" | "CANCEL" | "REPLY")) = calendar.media_type.strip_prefix(SCHEDULING_TYPE)
     {
-        // Outlook offers its buttons only for a calendar that is an alternative to the text, and no attachment.
+        // Outlook shows its response buttons only if the calendar is an alternative to the text, not an attachment.
         let media_type = ContentType::new("text/calendar").attribute("method", method).attribute("charset", "utf-8");
         let encoded = data_encoding::BASE64_MIME.encode(&calendar.bytes).into_bytes();
         let calendar = MimePart::new(media_type, encoded).transfer_encoding("base64");
@@ -132,7 +132,7 @@ fn body_in<'a>(form: &'a Form, plain: String, attachments: &'a [Attachment]) -> 
 }
 
 fn header_text(value: &str, max_chars: usize) -> String {
-    // A reader would decode what looks like an encoded word, line breaks and all.
+    // Break up anything that looks like an encoded word, because a reader could decode it into line breaks.
     text::shortened(&text::one_line(value).replace("=?", "= ?"), max_chars)
 }
 
@@ -141,14 +141,14 @@ fn address(mailbox: &Mailbox) -> Address<'_> {
     Address::new_address(name.filter(|name| !name.is_empty()), mailbox.address.as_str())
 }
 
-/// The id without brackets, if it can stand in a header.
+/// Returns the id without angle brackets, or `None` if it is not safe to put in a header.
 fn id(id: &str) -> Option<&str> {
     let id = id.trim().trim_start_matches('<').trim_end_matches('>');
     let is_safe = id.bytes().all(|byte| byte.is_ascii_graphic() && !b"<>".contains(&byte));
     (is_safe && (1..=MAX_ID_BYTES).contains(&id.len())).then_some(id)
 }
 
-/// The same for the same unusable id. The builder's own would give away the host's name.
+/// Derives a stable replacement for an unusable Message-ID. The builder's default id would reveal the host name.
 fn stand_in_id(outgoing: &Outgoing) -> String {
     let hash = super::fingerprint(outgoing.message_id.as_bytes());
     format!("{}@{}", data_encoding::HEXLOWER.encode(&hash[..16]), outgoing.from.address.domain())
@@ -173,7 +173,7 @@ fn encoded(attachment: &Attachment) -> MimePart<'_> {
     if let Some(charset) = attachment.charset.as_deref().filter(|charset| is_token(charset)) {
         content_type = content_type.attribute("charset", charset);
     }
-    // Left to choose, the builder may send text as it is, with its bare line feeds.
+    // Force base64, because the builder might otherwise send text unencoded, with bare line feeds.
     let encoded = data_encoding::BASE64_MIME.encode(&attachment.bytes).into_bytes();
     MimePart::new(content_type, encoded).transfer_encoding("base64")
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// Addresses are as they were given, one to an entry.
+/// A mail from the API. Each list entry holds one address, exactly as the program gave it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Composition {
     pub to: Vec<String>,
@@ -17,7 +17,7 @@ pub(crate) struct Composition {
     pub files: Vec<ComposedFile>,
     pub headers: BTreeMap<String, String>,
     pub labels: Vec<String>,
-    /// These two are the ids of messages in the same inbox.
+    /// `in_reply_to` and `forward_of` are the ids of messages in the same inbox.
     pub in_reply_to: Option<String>,
     pub forward_of: Option<String>,
 }
@@ -29,9 +29,9 @@ pub(crate) struct ComposedFile {
     pub media_type: String,
     pub charset: Option<String>,
     pub size: usize,
-    /// Set if the HTML shows it.
+    /// Set if the HTML shows the file inline.
     pub content_id: Option<String>,
-    /// A stored draft has them only once they are asked for.
+    /// The content is not serialised. For a stored draft, it is empty until it is loaded separately.
     #[serde(skip)]
     pub bytes: Vec<u8>,
 }

@@ -1,4 +1,4 @@
-//! Telling what a mail says from the courtesies around it.
+//! Separates the substance of a mail from its greeting and signature.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,7 @@ const MAX_BYTES: usize = 24_000;
 const SALUTE_WORDS: usize = 6;
 const SIGNATURE_LINES: usize = 12;
 
-/// Without its greeting, its good wishes and its signature. They are known mostly by their shape, in any language.
+/// Returns `text` without greeting, good wishes and signature. They are found mostly by shape, in any language.
 pub fn substance(text: &str) -> String {
     static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
         let greeting = r"^(hi|hello|hey|dear|good (morning|afternoon|evening|day)|greetings|hallo|guten|sehr geehrte\w*|liebe\w?|bonjour|hola|estimad\w+|buen\w+|ciao|salve|olá|hej|hei|здравствуйте|добрый)\b";

@@ -10,7 +10,7 @@ use super::mime::{from_base64, from_quoted_printable};
 
 const WORD: &str = r"=\?([\w*-]+)\?([bq])\?([^?\s]*)\?=";
 
-/// Makes one word of neighbours in one charset, so that their bytes are decoded together.
+/// Merges adjacent encoded words that have the same charset, so that their bytes are decoded together.
 pub fn joined(value: &[u8]) -> Cow<'_, [u8]> {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         [format!("(?i-u){WORD}"), format!(r"(?i-u){WORD}(?:\s*{WORD})+")]
@@ -32,7 +32,7 @@ pub fn joined(value: &[u8]) -> Cow<'_, [u8]> {
     })
 }
 
-/// In these charsets each word begins afresh, with an escape or a byte-order mark of its own.
+/// Returns whether each word in this charset starts with its own escape or byte-order mark, and so cannot be merged.
 fn has_state(charset: &[u8]) -> bool {
     ["iso-2022", "utf-7", "utf-16"].iter().any(|name| charset.to_ascii_lowercase().starts_with(name.as_bytes()))
 }

@@ -1,10 +1,10 @@
-//! Tells a redelivery from another mail.
+//! Fingerprints a mail, so that a redelivery can be recognised.
 
 use sha2::{Digest, Sha256};
 
 use super::head::Head;
 
-/// What the author writes. Any other field may be added or changed on the way, and no list of those is complete.
+/// The fields that the author sets. Only these are hashed, because servers may add or change any other field.
 const AUTHORED: &[&str] = &[
     "From",
     "Reply-To",
@@ -19,7 +19,7 @@ const AUTHORED: &[&str] = &[
     "Content-Disposition",
 ];
 
-/// A hash of the author's fields and the body, blind to folding, line ends and trailing blank lines.
+/// Hashes the author's fields and the body, ignoring folding, line ends and trailing blank lines.
 pub fn fingerprint(raw: &[u8]) -> [u8; 32] {
     let (fields, body) = Head::split(raw).map_or((Vec::new(), raw), |(head, body)| (head.fields, body));
     let mut hash = Sha256::new();

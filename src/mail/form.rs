@@ -1,4 +1,4 @@
-//! How another program wants its mail written, beyond its text and its files.
+//! The options that a program can set on its mail besides text and files: HTML, Reply-To, headers and inline images.
 
 use std::collections::BTreeMap;
 
@@ -11,10 +11,10 @@ use super::head::Head;
 const MAX_HEADERS: usize = 30;
 /// A line of a header has at most 998 bytes, and these values are not folded.
 const MAX_FIELD_BYTES: usize = 900;
-/// A field with one of these in its name can make a reader or a server believe in another sender.
+/// Fields whose name contains one of these are refused, because they could be used to fake the sender.
 const NAMING_A_SENDER: [&str; 9] =
     ["from", "sender", "author", "resent", "forwarded", "original", "envelope", "signature", "on-behalf"];
-/// Fields that begin so are written by the gateway or by the servers on the way.
+/// Fields with these prefixes are refused, because only the gateway or the servers on the way may write them.
 const NOT_THE_WRITERS: [&str; 12] = [
     "content-",
     "mime-",
@@ -33,11 +33,11 @@ const SET_OTHERWISE: [&str; 8] = ["to", "cc", "bcc", "reply-to", "subject", "dat
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Form {
-    /// Without it the mail has plain text alone.
+    /// If this is `None`, the mail has only plain text.
     pub html: Option<String>,
     pub reply_to: Vec<Mailbox>,
     pub headers: BTreeMap<String, String>,
-    /// For the first attachments, which the HTML shows in its place.
+    /// The content ids of the first attachments, in order. The HTML shows these attachments inline.
     pub content_ids: Vec<String>,
 }
 
@@ -67,19 +67,19 @@ impl Form {
     }
 }
 
-/// Addresses as a program gives them, such as `Ann <ann@example.org>, bob@example.org`.
+/// Parses an address list such as `Ann <ann@example.org>, bob@example.org`. Fails unless every address is valid.
 pub(crate) fn mailboxes(written: &str) -> Result<Vec<Mailbox>> {
     let field = format!("To: {written}\n");
     let head = Head::split(field.as_bytes()).ok().filter(|_| !written.contains(char::is_control));
     let (found, valid) = head.map(|(head, _)| (head.addresses("To").len(), head.mailboxes("To"))).unwrap_or_default();
-    // The parser drops a second address that no comma sets apart, and a mail must not go to fewer people in silence.
+    // The parser silently drops an address that has no comma before it. Count the `@` signs to detect that.
     let in_names: usize = valid.iter().filter_map(|it| it.name.as_ref()).map(|name| name.matches('@').count()).sum();
     let is_whole = found > 0 && found == valid.len() && written.matches('@').count() <= found + in_names;
     ensure!(is_whole, "{written:?} is not a mail address");
     Ok(valid)
 }
 
-/// The reverse of [`mailboxes`]. A name cannot pass for a second address.
+/// Formats an address for [`mailboxes`] to read. The name is quoted so that it cannot be parsed as a second address.
 pub(crate) fn written(name: Option<&str>, address: &str) -> String {
     match name.map(super::text::one_line).filter(|name| !name.is_empty()) {
         Some(name) if name.chars().all(|c| c.is_alphanumeric() || " -'".contains(c)) => format!("{name} <{address}>"),

@@ -16,7 +16,7 @@ const MAX_ADDRESS_BYTES: usize = 64 * 1024;
 
 pub struct Field<'a> {
     pub name: &'a [u8],
-    /// Still folded and encoded.
+    /// The raw value, still folded and encoded.
     pub value: &'a [u8],
 }
 
@@ -24,7 +24,7 @@ pub struct Head<'a> {
     pub fields: Vec<Field<'a>>,
 }
 
-/// The position of the colon, if `line` starts a field. Space before it is obsolete but legal (RFC 5322 §4.5).
+/// Returns the position of the colon if `line` starts a field. A space before it is obsolete but legal (RFC 5322 §4.5).
 fn colon(line: &[u8]) -> Option<usize> {
     let colon = memchr::memchr(b':', line)?;
     let name = line[..colon].trim_ascii_end();
@@ -32,7 +32,7 @@ fn colon(line: &[u8]) -> Option<usize> {
 }
 
 impl<'a> Head<'a> {
-    /// The header and the body. Stray lines between fields are skipped; those after the last field are body.
+    /// Splits `raw` into header and body. Stray lines are skipped between fields, and are body after the last one.
     pub fn split(raw: &'a [u8]) -> Result<(Self, &'a [u8]), Refusal> {
         let raw = raw.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(raw);
         let mut fields: Vec<Field> = Vec::new();
@@ -73,14 +73,14 @@ impl<'a> Head<'a> {
         self.all(name).next()
     }
 
-    /// The field as one line, with its encoded words decoded.
+    /// Returns the field as one line, with its encoded words decoded.
     pub fn text(&self, name: &str) -> Option<String> {
         let value = self.raw(name)?;
         let line = terminated(&value[..value.len().min(MAX_TEXT_BYTES)]);
         Some(text::one_line(MessageStream::new(&line).parse_unstructured().as_text().unwrap_or_default()))
     }
 
-    /// The field's first word in lower case, without parameters or comments.
+    /// Returns the field's first word in lower case, without parameters or comments.
     pub fn keyword(&self, name: &str) -> Option<String> {
         Some(self.text(name)?.split([' ', ';', '(']).next()?.trim_matches('"').to_ascii_lowercase())
     }
@@ -89,13 +89,13 @@ impl<'a> Head<'a> {
         date(self.raw("Date")?)
     }
 
-    /// Display names and addresses as written, whether valid or not.
+    /// Returns the display names and addresses as written, whether valid or not.
     pub fn addresses(&self, name: &str) -> Vec<(Option<String>, String)> {
         let mut found = Vec::new();
         let mut budget = MAX_ADDRESS_BYTES;
         for mut value in self.all(name) {
             if value.len() > budget {
-                // At a comma, since half an address is someone else's.
+                // Truncate at a comma, because half an address could be someone else's address.
                 value = &value[..memchr::memrchr(b',', &value[..budget]).unwrap_or(0)];
             }
             budget -= value.len();
@@ -109,7 +109,7 @@ impl<'a> Head<'a> {
                 }
             }
         }
-        // What is left of an unquoted `Doe, Jane <jane@example.org>` must not come first.
+        // An unquoted `Doe, Jane <jane@example.org>` leaves a stray `Doe`, which must not come first.
         found.sort_by_key(|(_, address)| !address.contains('@'));
         found
     }
@@ -123,7 +123,7 @@ impl<'a> Head<'a> {
         self.all(name).flat_map(ids)
     }
 
-    /// The thread's first id and its latest ones (RFC 5537 §3.4.4).
+    /// Returns the thread's first id and its latest ids, oldest first (RFC 5537 §3.4.4).
     pub fn references(&self) -> Vec<String> {
         let mut ids: Vec<String> = self.ids("References").chain(self.ids("In-Reply-To")).collect();
         let Some(root) = ids.first().cloned() else { return ids };
@@ -140,7 +140,7 @@ pub fn date(value: &[u8]) -> Option<DateTime<Utc>> {
     DateTime::from_timestamp(date.to_timestamp(), 0)
 }
 
-/// The field parsers drop a value that does not end its line.
+/// Prepares a value for the field parsers, which drop a value that has no line end.
 pub fn terminated(value: &[u8]) -> Vec<u8> {
     [&*encoded_words::joined(value.trim_ascii_end()), b"\n"].concat()
 }
@@ -157,7 +157,7 @@ fn addr_spec(written: &str) -> String {
     whole.map_or_else(|| address.replace(' ', ""), |word| word.trim_matches('\'').to_owned())
 }
 
-/// The ids in a field's value. Some mailers fold inside an id, and some leave the brackets off.
+/// Returns the ids in a field's value. It tolerates ids that are folded in the middle or lack their brackets.
 pub fn ids(value: &[u8]) -> Vec<String> {
     let value = String::from_utf8_lossy(value);
     let bracketed = |id: &str| {

@@ -1,4 +1,4 @@
-//! A model's Markdown as the two bodies of a mail.
+//! Renders a model's Markdown as the plain and HTML bodies of a mail.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ fn is_safe(url: &str) -> bool {
     url.split_once(':').is_some_and(|(scheme, _)| matches!(&*scheme.to_ascii_lowercase(), "http" | "https" | "mailto"))
 }
 
-/// The source, which reads well as it is, less the marks that do not: `**`, `#`, backslashes and link brackets.
+/// Returns the source without the marks that read badly as plain text: `**`, `#`, backslashes and link brackets.
 pub fn to_text(source: &str) -> String {
     let mut edits: Vec<(Range<usize>, String)> = Vec::new();
     // Where the last event ended, and the targets of the open links.
@@ -64,7 +64,7 @@ pub fn to_html(source: &str) -> String {
     format!("<!DOCTYPE html>\n<html><body>\n{}</body></html>\n", to_fragment(source))
 }
 
-/// Raw HTML stays text, a link needs a harmless scheme, and an image becomes a link so that nothing is fetched.
+/// Renders HTML. Raw HTML is escaped, links need a safe scheme, and images become links so that nothing is fetched.
 pub fn to_fragment(source: &str) -> String {
     let mut links_kept = Vec::new();
     let events = parser(source).flat_map(|event| match event {
@@ -72,7 +72,7 @@ pub fn to_fragment(source: &str) -> String {
         Event::End(TagEnd::HtmlBlock) => vec![Event::End(TagEnd::Paragraph)],
         Event::Html(line) => vec![Event::Text(line), Event::HardBreak],
         Event::InlineHtml(html) => vec![Event::Text(html)],
-        // In a mail, the lines of an address or a signature are meant as lines.
+        // Keep single line breaks, because addresses and signatures in a mail depend on them.
         Event::SoftBreak => vec![Event::HardBreak],
         Event::Start(Tag::Link { link_type, dest_url, title, id } | Tag::Image { link_type, dest_url, title, id }) => {
             let keep = link_type == LinkType::Email || is_safe(&dest_url);

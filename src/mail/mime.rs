@@ -1,4 +1,4 @@
-//! The MIME tree, within limits.
+//! Parses the MIME tree, with limits on its size and depth.
 //!
 //! `mail-parser` decodes fields for us, but its tree has no limits and matches a boundary in the middle of a line.
 
@@ -13,12 +13,12 @@ use super::head::{Head, terminated};
 
 pub const MAX_PARTS: usize = 2_000;
 pub const MAX_DEPTH: usize = 40;
-/// Joining RFC 2231 continuations takes the parser quadratic time.
+/// This is limited because the parser takes quadratic time to join RFC 2231 continuations.
 pub const MAX_FIELD_BYTES: usize = 8 * 1024;
 
 pub struct Part<'a> {
     pub head: Head<'a>,
-    /// In lower case.
+    /// The media type in lower case.
     pub media_type: String,
     pub name: Option<String>,
     pub is_attachment: bool,
@@ -58,7 +58,7 @@ pub fn parse(raw: &[u8]) -> Result<Part<'_>, Refusal> {
     Part::parse(raw, "text/plain", 0, &mut 0)
 }
 
-/// Parses a mail that was attached in a transfer encoding, adding its parts to the count of such mails' parts.
+/// Parses a decoded attached mail. `parts` counts across all such mails, so that they share one limit.
 pub fn parse_decoded<'a>(raw: &'a [u8], parts: &mut usize) -> Result<Part<'a>, Refusal> {
     Part::parse(raw, "text/plain", 0, parts)
 }
@@ -110,7 +110,7 @@ impl<'a> Part<'a> {
         self.head.keyword("Content-Transfer-Encoding").unwrap_or_default()
     }
 
-    /// The body without its transfer encoding.
+    /// Returns the body with its transfer encoding decoded.
     pub fn bytes(&self) -> Cow<'a, [u8]> {
         match self.encoding().as_str() {
             "base64" => from_base64(self.body).into(),
@@ -120,7 +120,7 @@ impl<'a> Part<'a> {
     }
 }
 
-/// What lies between delimiter lines (RFC 2046 §5.1.1), up to one section past the limit.
+/// Splits `body` at its delimiter lines (RFC 2046 §5.1.1). Stops one section past the limit, so the caller can refuse.
 fn sections<'a>(body: &'a [u8], boundary: &str) -> Vec<&'a [u8]> {
     let delimiter = format!("--{boundary}");
     let (mut sections, mut start) = (Vec::new(), None);
@@ -144,7 +144,7 @@ fn sections<'a>(body: &'a [u8], boundary: &str) -> Vec<&'a [u8]> {
     sections
 }
 
-/// Characters outside the alphabet are ignored (RFC 2045 §6.8), and missing padding is made up.
+/// Decodes base64. Characters outside the alphabet are ignored (RFC 2045 §6.8), and missing padding is added.
 pub fn from_base64(body: &[u8]) -> Vec<u8> {
     let is_padded = body.trim_ascii_end().ends_with(b"=");
     is_padded.then(|| base64_decode(body)).flatten().unwrap_or_else(|| {
@@ -155,7 +155,7 @@ pub fn from_base64(body: &[u8]) -> Vec<u8> {
     })
 }
 
-/// A stray `=` stays as it is (RFC 2045 §6.7, note 2).
+/// Decodes quoted-printable. A stray `=` stays as it is (RFC 2045 §6.7, note 2).
 pub fn from_quoted_printable(mut body: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(body.len());
     while let Some(at) = memchr::memchr(b'=', body) {

@@ -58,7 +58,7 @@ impl From<Address> for Mailbox {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attachment {
-    /// The sender's choice, without folders or control characters. For showing, never for storing under.
+    /// The name that the sender gave, without folders or control characters. Display it, but never use it as a path.
     pub name: String,
     pub media_type: String,
     pub charset: Option<String>,
@@ -76,15 +76,15 @@ fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D:
 
 #[derive(Clone, Debug)]
 pub struct Mail {
-    /// Like every id here: unfolded, in angle brackets, and in its own letter case.
+    /// All ids in this struct are unfolded, in angle brackets, and in their original letter case.
     pub message_id: Option<String>,
     pub in_reply_to: Option<String>,
-    /// Oldest first, with the ids of In-Reply-To.
+    /// The ids of References and In-Reply-To, oldest first.
     pub references: Vec<String>,
     pub subject: String,
     pub date: Option<DateTime<Utc>>,
     pub from: Option<Mailbox>,
-    /// For showing: `from` has its domain in Punycode, and is `None` for an address that cannot be written to.
+    /// The From address for display. `from` has its domain in Punycode, and is `None` if the address is invalid.
     pub from_as_written: Option<String>,
     pub reply_to: Vec<Mailbox>,
     pub to: Vec<Mailbox>,
@@ -116,7 +116,7 @@ pub enum Refusal {
     Unparsable,
 }
 
-/// Reads anything within the limits, lossily if need be.
+/// Parses a mail. Malformed mail is read lossily, and is refused only if it exceeds a limit or the parser panics.
 pub fn read(raw: &[u8]) -> Result<Mail, Refusal> {
     std::panic::catch_unwind(|| parse(raw)).unwrap_or(Err(Refusal::Unparsable))
 }

@@ -1,4 +1,4 @@
-//! What a program wants of a mail and a model does not: its HTML, its header, and which files the HTML shows.
+//! The parts of a mail that only programs need: its HTML, its headers, and the content ids of inline files.
 
 use std::collections::BTreeMap;
 

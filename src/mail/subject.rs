@@ -76,14 +76,14 @@ const FORWARD: &[&str] = &[
     "chuyển tiếp",
 ];
 
-/// The first prefix in lower case and without a counter (`Re[2]:`), and what follows it.
+/// Returns the first prefix, in lower case and without a counter (`Re[2]:`), and the rest of the subject.
 fn split_prefix(subject: &str) -> Option<(String, &str)> {
     let (prefix, rest) = subject.split_once([':', '：'])?;
     let is_counter = |c: char| c.is_ascii_digit() || c.is_whitespace() || "[]()^*.".contains(c);
     Some((prefix.trim_end_matches(is_counter).trim_start_matches('[').to_lowercase(), rest.trim_start()))
 }
 
-/// Skips what lists and filters put first, such as `[EXTERNAL]`.
+/// Skips the leading tags that lists and filters add, such as `[EXTERNAL]`.
 fn without_tags(mut subject: &str) -> &str {
     while let Some((tag, rest)) = subject.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
         if tag.contains(':') {
@@ -94,7 +94,7 @@ fn without_tags(mut subject: &str) -> &str {
     subject
 }
 
-/// What comes before the first colon, in lower case.
+/// Returns the text before the first colon, in lower case and without leading tags.
 pub fn prefix(subject: &str) -> Option<String> {
     split_prefix(without_tags(subject)).map(|(prefix, _)| prefix)
 }
@@ -103,7 +103,7 @@ pub fn is_forward(subject: &str) -> bool {
     subject.ends_with("(fwd)") || prefix(subject).is_some_and(|prefix| FORWARD.contains(&prefix.as_str()))
 }
 
-/// `subject` behind exactly one `Re:`.
+/// Returns `subject` with exactly one `Re:` prefix.
 pub fn reply_subject(subject: &str) -> String {
     let subject = text::one_line(subject);
     let mut topic = subject.as_str();

@@ -1,4 +1,4 @@
-//! A table as Markdown, in which every value stays under its heading.
+//! Renders a table as Markdown, keeping every value under its heading.
 
 #[derive(Default)]
 pub(crate) struct Table {
@@ -26,7 +26,7 @@ impl Table {
         }
     }
 
-    /// The text of the cell that was begun last.
+    /// Returns the text of the cell that was begun last.
     pub fn cell(&mut self) -> Option<&mut String> {
         Some(&mut self.rows.last_mut()?.last_mut()?.text)
     }
@@ -35,7 +35,8 @@ impl Table {
         self.rows.last_mut().and_then(|row| row.last_mut()).into_iter().for_each(|cell| cell.columns = columns.max(1));
     }
 
-    /// Word does not say how many rows a cell spans, but marks each cell that goes on with the one above.
+    /// Copies the text above into the current cell. Word marks continued cells instead of giving a row
+    /// span.
     pub fn continue_cell_above(&mut self) {
         let [.., above, row] = &mut *self.rows else { return };
         let Some((cell, before)) = row.split_last_mut() else { return };
@@ -48,9 +49,10 @@ impl Table {
         self.rows.iter().flatten().any(|cell| cell.columns > 1 || cell.rows > 1)
     }
 
-    /// A merged cell's text is repeated in each place that it covers, except in a row that it has to itself.
+    /// Returns the grid. A merged cell's text fills each position that it covers, unless it is alone in its
+    /// row.
     pub fn into_rows(self) -> Vec<Vec<String>> {
-        // Spans cost their writer nothing, so what they may add is bound to the size of the table.
+        // A tiny input can declare huge spans, so their expansion is limited in proportion to the table's size.
         let mut room = 1_000 + self.rows.iter().flatten().map(|cell| 8 + 4 * cell.text.len()).sum::<usize>();
         let mut rows: Vec<Vec<Option<String>>> = vec![Vec::new(); self.rows.len()];
         for (top, cells) in self.rows.into_iter().enumerate() {
@@ -77,7 +79,7 @@ pub(crate) fn filled(row: &[String]) -> usize {
     row.iter().filter(|cell| !cell.is_empty()).count()
 }
 
-/// Empty rows and columns are left out, and lone cells above the headings are titles.
+/// Renders the rows as Markdown. Empty rows and columns are dropped, and lone cells above the headings become titles.
 pub(crate) fn to_markdown(rows: &[Vec<String>]) -> String {
     let rows: Vec<_> = rows.iter().filter(|row| filled(row) > 0).collect();
     let mut is_used = vec![false; rows.iter().map(|row| row.len()).max().unwrap_or(0)];
@@ -86,7 +88,7 @@ pub(crate) fn to_markdown(rows: &[Vec<String>]) -> String {
     }
     let width = is_used.iter().filter(|used| **used).count();
     let first_used = is_used.iter().position(|used| *used).unwrap_or(0);
-    // A lone cell beside an empty corner is a heading.
+    // A lone cell is a title only in the first column. After an empty corner cell, it is a column heading.
     let is_title = |row: &[String]| filled(row) == 1 && row.get(first_used).is_some_and(|cell| !cell.is_empty());
     let (titles, body) = rows.split_at(rows.iter().take_while(|row| is_title(row)).count());
     let mut lines: Vec<String> = titles.iter().map(|row| row.concat() + "\n").collect();
@@ -106,7 +108,7 @@ fn escaped(cell: &str) -> String {
     cell.split_whitespace().collect::<Vec<_>>().join(" ").replace('|', "\\|")
 }
 
-/// Adds `words` to `text`, between `~~` if they are struck through. Struck neighbours share their marks.
+/// Adds `words` to `text`, between `~~` if they are struck through. Adjacent struck words share one pair of marks.
 pub(crate) fn push_words(text: &mut String, gap: &str, words: &str, is_struck: bool) {
     let core = words.trim();
     if !is_struck || core.is_empty() {

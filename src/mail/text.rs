@@ -2,7 +2,7 @@
 
 use charset::Charset;
 
-/// Text with `\n` line ends. With a label that is missing, unknown or ASCII, the bytes themselves say what they are.
+/// Decodes text and normalises line ends to `\n`. If `label` is missing, unknown or ASCII, the charset is detected.
 pub fn decode(bytes: &[u8], label: Option<&str>) -> String {
     let label = label.filter(|label| !label.eq_ignore_ascii_case("us-ascii")).unwrap_or_default();
     let text = match Charset::for_label_no_replacement(label.as_bytes()) {

@@ -1,4 +1,4 @@
-//! What a mail's header says about its way here.
+//! Reads the header fields that show how a mail got here.
 
 use chrono::{DateTime, Utc};
 
@@ -16,17 +16,17 @@ impl<'a> Transit<'a> {
         self.0.mailboxes(name)
     }
 
-    /// Whether the field is there and not empty, valid or not.
+    /// Returns whether the field is present and not empty. Its value need not be valid.
     pub fn has(&self, name: &str) -> bool {
         self.0.raw(name).is_some_and(|value| !value.trim_ascii().is_empty())
     }
 
-    /// When the last server took it. That is our own, our relay or the mailbox's provider.
+    /// Returns the time of the newest Received field, which comes from our server, our relay or the mailbox's provider.
     pub fn received_at(&self) -> Option<DateTime<Utc>> {
         head::date(self.0.raw("Received")?.rsplit(|byte| *byte == b';').next()?)
     }
 
-    /// Judges the mail again, as `person`'s and without what its forwarder has added.
+    /// Reclassifies the mail as if `person` had sent it, ignoring the headers that the forwarder added.
     pub fn classify_forwarded(&self, mail: &mut Mail, person: &Mailbox, forwarder_is_author: bool) {
         if matches!(mail.kind, Kind::Person | Kind::Bulk) {
             let (kind, reason) =

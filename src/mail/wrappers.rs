@@ -11,7 +11,7 @@ pub(crate) fn is_opened(bytes: &[u8]) -> bool {
     !tnef_files(bytes).is_empty() || signed_content(bytes).is_some()
 }
 
-/// The name and bytes of each file in a `winmail.dat` (MS-OXTNEF), as far as it is sound. Anything else has none.
+/// Returns the name and bytes of each file in a `winmail.dat` (MS-OXTNEF), up to any damage. Other input yields none.
 pub fn tnef_files(bytes: &[u8]) -> Vec<(String, &[u8])> {
     let Ok(reader) = TnefReader::new(bytes) else { return Vec::new() };
     let charset = format!("windows-{}", reader.get_code_page());
@@ -29,10 +29,10 @@ pub fn tnef_files(bytes: &[u8]) -> Vec<(String, &[u8])> {
     files
 }
 
-/// The MIME entity inside signed data (RFC 5652 §5.1). The signature is not checked, and proves nothing here.
+/// Returns the content inside signed data (RFC 5652 §5.1). The signature is not checked, and proves nothing here.
 pub fn signed_content(ber: &[u8]) -> Option<Vec<u8>> {
     let mut content = None;
-    // What follows the content is of no use here, so it is left unread, which the parser calls an error.
+    // The result is ignored, because the parser reports an error for the trailing fields that we leave unread.
     let _ = yasna::parse_ber(ber, |info| {
         info.read_sequence(|info| {
             if info.next().read_oid()?.components() != SIGNED_DATA {

@@ -2,12 +2,12 @@
 
 use pdf_extract::{ColorSpace, MediaBox, OutputDev, OutputError, Path, PathOp, Transform};
 
-/// A table's cell may be drawn this many lines after the cell to its left, which had wrapped.
+/// How many lines to search back for a glyph's line. A table cell may be drawn after a wrapped cell to its left.
 const LINES_BACK: usize = 6;
 const MAX_RULES: usize = 5_000;
 const NOTE_SIZE: f64 = 10.0;
 
-/// Measured along and across its own direction of writing, so that a turned page reads as any other.
+/// A glyph's position is measured along its direction of writing, so that a rotated page reads like any other.
 pub struct Glyph {
     pub text: String,
     pub left: f64,
@@ -26,14 +26,14 @@ pub struct Line {
 pub struct Page {
     lines: Vec<Line>,
     current: usize,
-    /// The left end, right end and height of each thin level stroke.
+    /// The left end, right end and y position of each thin horizontal stroke.
     rules: Vec<[f64; 3]>,
 }
 
 type Outcome = Result<(), OutputError>;
 
 impl Page {
-    /// Puts `text` on the line that the rectangle stands on, or else on one of its own.
+    /// Adds `text` to the line whose baseline is within the rectangle, or else as a new line.
     pub fn add_note(&mut self, [x1, y1, x2, y2]: [f64; 4], text: String) {
         let (left, bottom, top) = (x1.min(x2), y1.min(y2), y1.max(y2));
         let glyph = Glyph { text: format!(" {text} "), left, right: left, size: NOTE_SIZE, is_struck: false };
@@ -107,7 +107,7 @@ impl OutputDev for Page {
     }
 
     fn fill(&mut self, ctm: &Transform, _: &ColorSpace, _: &[f64], path: &Path) -> Outcome {
-        // The edge of a filled area is no stroke, so only the thin bars that stand for one count.
+        // Only a single filled rectangle can act as a line. The edges of other filled shapes are ignored.
         let is_bar = matches!(*path.ops, [PathOp::Rect(..)]);
         if is_bar { self.add_rules(ctm, path) } else { Ok(()) }
     }

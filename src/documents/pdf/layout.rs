@@ -8,14 +8,14 @@ use unicode_normalization::UnicodeNormalization;
 use super::glyphs::{Glyph, Line};
 use crate::mail::table;
 
-// Distances are in parts of the size of the font.
+// Distances are in multiples of the font size.
 const WORD_GAP: f64 = 0.13;
 const CELL_GAP: f64 = 1.1;
 const PARAGRAPH_GAP: f64 = 1.7;
 const ROW_GAP: f64 = 4.0;
 const MAX_HEADING_BYTES: usize = 160;
 
-/// How many glyphs of each size the document has had so far.
+/// Counts the glyphs of each size so far. The most common size is taken to be the body text.
 #[derive(Default)]
 pub struct BodySize(BTreeMap<u32, usize>);
 
@@ -58,7 +58,7 @@ pub fn markdown(lines: Vec<Line>, sizes: &mut BodySize) -> String {
     text.trim().replace("\n\n\n", "\n\n")
 }
 
-/// How many of `rows` make a table. Within one, a cell that wraps gives a few rows of one cell.
+/// Returns how many of the leading `rows` form a table. A few single-cell rows are allowed, since cells can wrap.
 fn table_length(rows: &[Row], body_size: f64) -> usize {
     let mut length = 0;
     for (n, row) in rows.iter().enumerate() {
@@ -74,12 +74,13 @@ fn table_length(rows: &[Row], body_size: f64) -> usize {
     length
 }
 
-/// Puts each cell in the column that it stands in, so that an empty one keeps its place.
+/// Assigns each cell to a column by its position, so that empty cells do not shift the others.
 fn aligned(rows: &[Row]) -> Vec<Vec<String>> {
     let mut fullest_first: Vec<_> = rows.iter().collect();
     fullest_first.sort_by_key(|row| std::cmp::Reverse(row.cells.len()));
     let mut columns: Vec<Cell> = Vec::new();
-    // With a cell in every column, a row says where they are even if a heading is set left and its figures right.
+    // A full row fills the columns in order, since a left-aligned heading may not overlap right-aligned
+    // figures.
     let width = fullest_first.first().map_or(0, |row| row.cells.len());
     for row in fullest_first {
         let fits_in_order = columns.len() == width && row.cells.len() == width && {
@@ -132,7 +133,7 @@ impl Row {
                 continue;
             }
             let gap = before.map_or(f64::MAX, |before| (glyph.left - before.right) / glyph.size.max(before.size));
-            // Some writers make bold by drawing a glyph twice.
+            // Some PDF producers fake bold by drawing a glyph twice.
             if before.is_some_and(|it| it.text == glyph.text && glyph.left - it.left < 0.2 * (it.right - it.left)) {
                 continue;
             }
@@ -159,8 +160,8 @@ fn is_bullet(cell: &[(&Glyph, bool)]) -> bool {
     }
 }
 
-/// Glyphs come from left to right, each with whether a space is before it. Hebrew and Arabic are read the other way,
-/// and the figures and Latin words within them are not.
+/// Joins glyphs into text in reading order. They come from left to right, each with a flag for a preceding space.
+/// Hebrew and Arabic are reversed, but the numbers and Latin words within them are not.
 fn in_reading_order(glyphs: &[(&Glyph, bool)]) -> String {
     let mut pieces: Vec<(&str, bool)> = Vec::new();
     for (glyph, is_spaced) in glyphs {
@@ -178,7 +179,7 @@ fn in_reading_order(glyphs: &[(&Glyph, bool)]) -> String {
     }
     let mut text = String::new();
     for (piece, is_struck) in pieces {
-        // Ligatures and the joined shapes of Arabic letters are the letters that a search would look for.
+        // Normalise ligatures and Arabic presentation forms to plain letters, so that a search finds them.
         let is_shape = piece.contains(|c| matches!(c, '\u{FB00}'..='\u{FDFF}' | '\u{FE70}'..='\u{FEFC}'));
         table::push_words(&mut text, "", &if is_shape { piece.nfkc().collect() } else { piece.to_owned() }, is_struck);
     }

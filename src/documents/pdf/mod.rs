@@ -50,7 +50,7 @@ pub fn read(bytes: &[u8]) -> Result<Reading, Unreadable> {
     if failures == pages.len() && reading.pictures.is_empty() { Err(Unreadable::Damaged) } else { Ok(reading) }
 }
 
-/// What is typed into a form, or noted on a page, is not among the page's own contents.
+/// Adds form values, notes and strike-outs, which a PDF stores apart from the page's content.
 fn add_annotations(document: &Document, id: ObjectId, page: &mut Page) {
     let listed = document.get_dictionary(id).and_then(|page| page.get_deref(b"Annots", document)?.as_array());
     for annotation in listed.into_iter().flatten().filter_map(|it| document.dereference(it).ok()?.1.as_dict().ok()) {

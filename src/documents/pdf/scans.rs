@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use pdf_extract::{Dictionary, Document, Object, ObjectId, Stream};
 
-/// Smaller images are logos.
+/// Smaller images are taken to be logos.
 const MIN_PIXELS: i64 = 250_000;
 const MAX_PIXELS: i64 = 80_000_000;
 
@@ -35,7 +35,7 @@ fn number(document: &Document, image: &Stream, key: &str) -> i64 {
     image.dict.get_deref(key.as_bytes(), document).and_then(Object::as_i64).unwrap_or(0).max(0)
 }
 
-/// `None` for JBIG2, JPEG 2000 and the rarer kinds of colour.
+/// Returns the image as a JPEG or PNG file, or `None` for JBIG2, JPEG 2000 and rare colour spaces.
 pub fn as_file(document: &Document, image: &Stream) -> Option<Vec<u8>> {
     let [width, height, bits] = ["Width", "Height", "BitsPerComponent"].map(|key| number(document, image, key) as u32);
     let mut filters = image.filters().unwrap_or_default();

@@ -1,6 +1,6 @@
-//! HTML as the plain text that a mail client would have sent with it: links kept, quotes marked with `>`.
+//! Converts HTML to plain text as a mail client would: links are kept, and quotes are marked with `>`.
 //!
-//! One pass over the tokens. Building a tree would take quadratic time on deep nesting.
+//! The conversion is one pass over the tokens, because building a tree takes quadratic time on deep nesting.
 
 mod tag;
 mod writer;
@@ -22,18 +22,18 @@ pub(crate) enum Purpose {
     Page,
     /// Markdown with headings and tables.
     Document,
-    /// As a document, but only what sets a page apart from the others of its site.
+    /// Like `Document`, but only the page's main content, without the menus, headers and footers of its site.
     Article,
 }
 
 #[derive(Default)]
 pub(crate) struct Converted {
     pub text: String,
-    /// It has struck words or empty cells, which a mail's plain alternative will have lost.
+    /// The HTML has struck words, or empty or merged cells, which a mail's plain alternative will have lost.
     pub has_markup_with_meaning: bool,
-    /// With those of its menus.
+    /// The page's links, including the links in its menus.
     pub links: Vec<Url>,
-    /// It asks not to be indexed.
+    /// The page has a robots `noindex` tag.
     pub is_unlisted: bool,
 }
 
@@ -41,12 +41,12 @@ pub fn html_to_text(html: &str) -> String {
     convert(html, Purpose::Mail, None).text
 }
 
-/// A web page: its links are made absolute, and its menus left out.
+/// Converts a web page to text, with absolute links and without its menus.
 pub fn page_to_text(html: &str, url: Url) -> String {
     convert(html, Purpose::Page, Some(url)).text
 }
 
-/// With `base`, links are made absolute.
+/// Converts HTML to text. If `base` is given, links are made absolute.
 pub(crate) fn convert(html: &str, purpose: Purpose, base: Option<Url>) -> Converted {
     let (mut writer, mut tag) = (Writer::new(purpose, base), Tag::default());
     let mut emitter = CallbackEmitter::new(|event: CallbackEvent<'_>, _: Span<()>| -> Option<Infallible> {

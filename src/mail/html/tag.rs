@@ -1,4 +1,4 @@
-//! What is kept of an HTML tag.
+//! The attributes of an HTML tag that matter for conversion to text.
 
 const LANDMARKS: [&str; 5] = ["navigation", "banner", "contentinfo", "search", "dialog"];
 const FURNITURE: [&str; 10] = [
@@ -21,13 +21,13 @@ pub struct Tag {
     pub attribute: String,
     pub href: String,
     pub alt: String,
-    /// In lower case and without spaces.
+    /// The `style` attribute, in lower case and without spaces.
     pub style: String,
     pub start: Option<u32>,
     pub colspan: usize,
     pub rowspan: usize,
     pub role: String,
-    /// Its class or id names a menu, a footer or the like.
+    /// The tag's class or id suggests a menu, a footer or similar boilerplate.
     pub is_named_furniture: bool,
     pub is_for_robots: bool,
     pub says_noindex: bool,
@@ -63,7 +63,8 @@ impl Tag {
         self.name == "main" || self.role == "main"
     }
 
-    /// What a site puts around every page. Within a page's content, these same tags hold its title and notes.
+    /// Returns whether the tag is site boilerplate. Inside the content, `header`, `footer` and `aside` are not, because
+    /// there they hold the title and notes.
     pub fn is_furniture(&self, is_in_content: bool) -> bool {
         match &*self.name {
             "nav" | "select" | "svg" | "template" | "dialog" => true,
@@ -74,7 +75,7 @@ impl Tag {
     }
 }
 
-/// An element that is open, followed to its end tag past any others of its name.
+/// Tracks an open element until its end tag, counting nested elements of the same name.
 #[derive(Default)]
 pub struct Open {
     name: String,
@@ -94,7 +95,7 @@ impl Open {
         }
     }
 
-    /// True if that was its end.
+    /// Handles an end tag, and returns whether it closed the tracked element.
     pub fn close(&mut self, name: &str) -> bool {
         let is_ours = self.is_open() && name == self.name;
         self.depth -= usize::from(is_ours);

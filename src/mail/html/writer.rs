@@ -9,10 +9,10 @@ use crate::mail::table::{self, Table};
 /// Deeper quotes get no more marks, so that the text cannot outgrow the HTML.
 const MAX_QUOTE_MARKS: usize = 4;
 
-/// Past this much text a page's relative links are dropped, since each is written out with its whole base.
+/// Past this much text, relative links are dropped, because repeating the base URL could inflate the text.
 const MAX_LINKED_BYTES: usize = 1 << 20;
 const MAX_LINKS: usize = 5_000;
-/// A table with more in one cell lays out a page.
+/// A table with a larger cell is taken to be page layout rather than data.
 const MAX_CELL_BYTES: usize = 1_500;
 
 #[derive(Default)]
@@ -20,11 +20,11 @@ pub struct Writer {
     purpose: Purpose,
     text: String,
     found: Converted,
-    /// Line ends and the gap owed before the next word.
+    /// The line breaks and the separator to write before the next word.
     breaks: usize,
     gap: &'static str,
     bullet: Option<String>,
-    /// For each open `blockquote`, how many of those up to it are quotes and not mere indents.
+    /// The quote depth at each open `blockquote`. One that is only an indent does not add to the depth.
     quotes: Vec<usize>,
     /// For each open list, its next number if it has numbers.
     lists: Vec<Option<u32>>,
@@ -42,7 +42,7 @@ pub struct Writer {
     article: Open,
     /// Where the page's `main` element begins and ends in the text.
     main_text: Option<(usize, usize)>,
-    /// The innermost table, unless it has held another, and where its text starts.
+    /// The innermost table and where its text starts. A table that contains another is not tracked.
     table: Option<(Table, usize)>,
 }
 
@@ -118,7 +118,7 @@ impl Writer {
 
     fn follow_layout(&mut self, tag: &Tag) {
         if tag.is_main() {
-            // A menu that was never closed must not take the page with it.
+            // An unclosed menu must not hide the main content.
             self.furniture = Open::default();
             self.main_text.get_or_insert((self.text.len(), usize::MAX));
         }
@@ -153,8 +153,8 @@ impl Writer {
         self.separate(name);
     }
 
-    /// Writes a table of data again, as Markdown. Mail is mostly laid out with tables, so there it takes a gap or a
-    /// merged cell, which plain rows would hide.
+    /// Rewrites a data table as Markdown. Mail mostly uses tables for layout, so there a table is rewritten only if it
+    /// has an empty or merged cell, which plain rows would hide.
     fn end_table(&mut self) {
         let Some((table, start)) = self.table.take() else { return };
         let has_merged_cells = table.has_merged_cells();

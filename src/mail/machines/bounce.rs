@@ -1,4 +1,4 @@
-//! Which mail a bounce is about, and whom it did not reach.
+//! Parses a bounce to find the mail that it is about and the recipients that failed.
 
 use postal::address::Address;
 use serde::Serialize;
@@ -23,7 +23,7 @@ pub struct Bounce {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct BouncedRecipient {
     pub address: Address,
-    /// Whether another mail would fail too. Not so after a time-out, a full mailbox or a mail that was too large.
+    /// Whether another mail would fail too. This is false after a timeout, a full mailbox or an oversized mail.
     pub permanent: bool,
     pub diagnostic: String,
 }
@@ -108,12 +108,12 @@ pub fn is_success(body: &Body) -> bool {
     !statuses.is_empty() && statuses.iter().all(succeeded)
 }
 
-/// Whether there is an SMTP status or a returned mail.
+/// Returns whether the body contains an SMTP status code or a returned mail.
 pub fn has_server_detail(body: &Body) -> bool {
     !body.enclosed.is_empty() || codes(&super::opening(body)).any(|code| code.contains('.') || code.starts_with("55"))
 }
 
-/// Failure codes such as `550` and `5.1.1`.
+/// Returns the failure codes in `text`, such as `550` and `5.1.1`.
 fn codes(text: &str) -> impl Iterator<Item = &str> {
     let is_code = |word: &&str| match word.as_bytes() {
         [b'4' | b'5', b'.', b'0'..=b'7', b'.', detail @ ..] => !detail.is_empty() && !detail.contains(&b'.'),
@@ -138,7 +138,8 @@ fn is_permanent(diagnostic: &str) -> bool {
     is_final && !passes
 }
 
-/// For servers that send no status part: an address that starts a line, with the lines up to the next one.
+/// Reads the failures from a bounce that has no status part. An address at the start of a line begins an entry, and the
+/// lines up to the next address are its diagnostic.
 fn failures_in_prose(head: &Head, subject: &str, body: &Body) -> Vec<BouncedRecipient> {
     let starts_copy = |line: &str| {
         ["Received", "Return-Path", "Message-ID"].iter().any(|name| field(line, name).is_some())
@@ -147,7 +148,7 @@ fn failures_in_prose(head: &Head, subject: &str, body: &Body) -> Vec<BouncedReci
     let lines = body.own.lines().take(MAX_LINES).map(|line| text::shortened(line.trim(), MAX_DIAGNOSTIC_CHARS));
     let notice: Vec<String> = lines.take_while(|line| !starts_copy(line)).collect();
     let whole = text::one_line(&notice.join(" "));
-    // The subject may repeat ours, which may be about a delay too.
+    // The subject alone is weak evidence of a delay, because it may repeat our own subject.
     let tells_of_delay = |text: &str| phrases::any_in(phrases::DELAYS, &text.to_lowercase());
     if tells_of_delay(&whole) || (tells_of_delay(subject) && !codes(&whole).any(|code| code.starts_with('5'))) {
         return Vec::new();

@@ -1,4 +1,4 @@
-//! Tells people from machines. Words alone never make a machine, since people write about failed deliveries too.
+//! Classifies mail as personal or automatic. Wording alone is never enough, because people write about bounces too.
 
 mod bounce;
 mod phrases;
@@ -35,7 +35,7 @@ impl Kind {
     }
 }
 
-/// The kind of machine that sent the mail and how that shows, or `None` for a person.
+/// Returns the kind of automatic mail and the evidence for it, or `None` for a person's mail.
 pub fn classify(head: &Head, subject: &str, body: &Body) -> Option<(Kind, String)> {
     let (name, address) = head.addresses("From").into_iter().next().unwrap_or_default();
     let evidence = Evidence {
@@ -54,8 +54,8 @@ pub fn classify(head: &Head, subject: &str, body: &Body) -> Option<(Kind, String
         .or_else(|| evidence.bulk().map(as_kind(Kind::Bulk)))
 }
 
-/// As [`classify`], for a mail that a forwarder has brought for `person` and that is no bounce, report or auto-reply.
-/// The list headers are the forwarder's, and so is the Auto-Submitted of a form.
+/// Works like [`classify`], for mail that a forwarder brought for `person` and that is no bounce, report or auto-reply.
+/// It ignores list headers and a form's Auto-Submitted, because the forwarder added those.
 pub fn classify_forwarded(head: &Head, person: &str, forwarder_is_author: bool) -> Option<(Kind, String)> {
     let is_set = |name: &&str| is_set(head, name);
     let is_form =
@@ -69,7 +69,7 @@ pub fn classify_forwarded(head: &Head, person: &str, forwarder_is_author: bool) 
     }
 }
 
-/// Whether the address says that nobody reads it.
+/// Returns whether the address is a no-reply address.
 pub fn is_no_reply(address: &str) -> bool {
     phrases::is_no_reply(&role(address))
 }
@@ -78,7 +78,7 @@ fn is_set(head: &Head, name: &str) -> bool {
     head.keyword(name).is_some_and(|value| !matches!(&*value, "no" | "false"))
 }
 
-/// The letters of a local part, so that `No_Reply+7@…` is `noreply`.
+/// Returns the letters of the local part in lower case, so that `No_Reply+7@…` becomes `noreply`.
 fn role(address: &str) -> String {
     let local = address.split(['@', '+']).next().unwrap_or_default();
     local.chars().filter(|c| c.is_alphabetic()).flat_map(char::to_lowercase).collect()
@@ -116,7 +116,7 @@ impl Evidence<'_> {
         self.head.keyword("Content-Type").is_some_and(|value| value == "multipart/report")
     }
 
-    /// A person may pass a report's part on, but not in a `multipart/report` or from a server's address.
+    /// Returns whether the mail has such a report part and also looks like a server's, since a person may forward one.
     fn has_part(&self, ending: &str) -> bool {
         let is_from_server = || self.is_daemon() || self.is_postmaster() || self.is_program();
         let is_titled = || phrases::any_starts(phrases::BOUNCE_SUBJECTS, &self.subject);
@@ -128,12 +128,12 @@ impl Evidence<'_> {
         phrases::is_daemon(&self.sender) || phrases::is_daemon(&self.sender_name)
     }
 
-    /// Unlike a daemon's, this address may also be a person's.
+    /// Returns whether the sender is a postmaster. Unlike a daemon, a postmaster may be a person.
     fn is_postmaster(&self) -> bool {
         self.sender == "postmaster" || matches!(&*self.sender_name, "postmaster" | "mailadministrator")
     }
 
-    /// Not a person, though perhaps not a mail server either.
+    /// Returns whether some program sent the mail, not necessarily a mail server.
     fn is_program(&self) -> bool {
         self.has_null_path || self.is_unanswerable() || self.field(&["Auto-Submitted"]).is_some()
     }
@@ -191,7 +191,7 @@ impl Evidence<'_> {
         } else if self.is_program() {
             count() >= 2 || (self.has_null_path && phrases::any_starts(phrases::BOUNCE_SUBJECTS, &self.subject))
         } else {
-            // From an ordinary address, everything must look like a server's work, from the first line on.
+            // Mail from an ordinary address is a bounce only if the subject, first line and details all look like one.
             let first_line = self.body.own.lines().find(|line| line.contains(char::is_alphabetic)).unwrap_or_default();
             phrases::any_starts(phrases::BOUNCE_SUBJECTS, &self.subject)
                 && phrases::any_in(phrases::BOUNCE_TEXTS, &text::shortened(first_line, 200).to_lowercase())
@@ -203,7 +203,7 @@ impl Evidence<'_> {
 
     fn vacation_subject(&self) -> Option<String> {
         let prefix = subject::prefix(&self.subject)?;
-        // A person announces an absence with the same words, but not in answer to a mail.
+        // A person may announce an absence with the same words, so those count only in a reply.
         let is_answer = self.head.raw("In-Reply-To").is_some() || self.head.raw("References").is_some();
         (phrases::AUTO_REPLY_PREFIXES.split('|').any(|known| prefix == known)
             || (is_answer && phrases::ABSENCE_PREFIXES.split('|').any(|known| prefix == known)))

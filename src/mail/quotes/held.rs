@@ -1,15 +1,15 @@
-//! Cuts from a mail what its thread holds already. Whatever else it quotes, pastes or types into a quote stays.
+//! Removes quoted text that the thread already contains. Other quotes, pasted text and inline answers stay.
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::{MAX_BYTES, intro, is_blank, is_quoted, is_rule};
 
-/// This many words in a row, found in the thread too, are taken to come from it.
+/// A run of this many words that also occurs in the thread counts as copied from the thread.
 const RUN_WORDS: usize = 4;
-/// The lines of a quote that stay above an answer which was typed into it.
+/// How many quoted lines are kept as context above an inline answer.
 const CONTEXT_LINES: usize = 3;
-/// With no mark of a quote, fewer lines than this are their sender saying something again.
+/// Fewer repeated lines than this, without quote marks, are kept: the sender is probably just saying it again.
 const UNMARKED_LINES: usize = 8;
 const GAP: &str = "[…]";
 
@@ -88,7 +88,7 @@ fn classify<'a>(lines: &[&str], thread: impl IntoIterator<Item = &'a str>) -> Ve
         }
     };
     let mut kinds: Vec<_> = by_line.iter().enumerate().map(kind).collect();
-    // An introduction to something that the thread lacks says whose words those are.
+    // Keep an attribution if the text below it is new to the thread, because it says who wrote that text.
     let mut next = Line::New;
     for kind in kinds.iter_mut().rev().filter(|kind| **kind != Line::Blank) {
         next = if *kind == Line::Intro { next } else { *kind };
@@ -101,7 +101,8 @@ fn is_quoted_above(lines: &[&str], n: usize) -> bool {
     lines[..n].iter().rev().take(3).any(|line| is_quoted(line))
 }
 
-/// Without links, since each client writes them out in its own way. Scripts without spaces count by the character.
+/// Hashes each word of the line. Links are skipped, because each client formats them differently. In scripts without
+/// spaces, each character is a word.
 fn words(line: &str) -> impl Iterator<Item = u64> {
     let pieces = line.split([' ', '<', '(']).filter(|piece| !piece.contains("://") && !piece.starts_with("mailto:"));
     let words = pieces.flat_map(|piece| piece.split(|c: char| !c.is_alphanumeric()));

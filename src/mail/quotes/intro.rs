@@ -8,13 +8,13 @@ const MAX_ATTRIBUTION_LINES: usize = 3;
 const MAX_HEADER_LINES: usize = 30;
 
 pub struct Intro {
-    /// In lines.
+    /// The number of lines.
     pub length: usize,
-    /// Whether it is unmistakable even with no `>` after it.
+    /// Whether this is certainly an introduction, even if no `>` follows.
     pub is_certain: bool,
 }
 
-/// The introduction that starts at the first of `lines`, which are trimmed.
+/// Returns the introduction that starts at the first of `lines`, if any. The lines must be trimmed.
 pub fn at(lines: &[&str]) -> Option<Intro> {
     let first = lines.first()?;
     if words::marks_original(first) || is_groupwise(first) {
@@ -28,13 +28,13 @@ pub fn at(lines: &[&str]) -> Option<Intro> {
     header_block(lines).map(|length| Intro { length, is_certain: true }).or_else(|| attribution(lines))
 }
 
-/// `>>> Ann <ann@example.org> 3/3/2025 10:00 AM >>>`, which only looks quoted.
+/// Matches GroupWise's attribution, which looks like a quote: `>>> Ann <ann@example.org> 3/3/2025 10:00 AM >>>`.
 pub fn is_groupwise(line: &str) -> bool {
     let inside = line.strip_prefix(">>> ").and_then(|rest| rest.strip_suffix(" >>>"));
     inside.is_some_and(|inside| !inside.starts_with('>') && contains_date(inside) && contains_time(inside))
 }
 
-/// The length of Outlook's `From: … Sent: … Subject: …`.
+/// Returns the number of lines in an Outlook header block (`From: … Sent: … Subject: …`), if one starts here.
 fn header_block(lines: &[&str]) -> Option<usize> {
     words::label(lines.first()?)?;
     let (mut seen, mut length, mut has_address, mut has_time) = (Vec::new(), 0, false, false);
@@ -46,18 +46,18 @@ fn header_block(lines: &[&str]) -> Option<usize> {
                 seen.push(label);
                 length = n + 1;
             }
-            // Lists of recipients wrap, and HTML may put each field in a paragraph.
+            // Allow unlabelled lines, because recipient lists wrap and HTML may put each field in its own paragraph.
             None if !super::is_quoted(line) && (n < length + 2 || line.contains(['@', ';'])) => {}
             _ => break,
         }
     }
-    // A journey has a From, a To and a Date too, and a memo has a Subject as well.
+    // Labels alone are not enough: an itinerary also has From, To and Date, and a memo also has a Subject.
     let has = |label| seen.contains(&label);
     let is_mail = if has(Label::Subject) { has_address || has_time } else { has_address && has_time };
     (has(Label::From) && seen.len() >= 3 && is_mail).then_some(length)
 }
 
-/// `On Monday, Ann wrote:` in its many forms.
+/// Matches an attribution such as `On Monday, Ann wrote:` in its many forms.
 fn attribution(lines: &[&str]) -> Option<Intro> {
     let first = lines.first()?;
     if !first.contains(|c: char| c.is_ascii_digit() || matches!(c, '@' | ':' | '：')) {
@@ -81,7 +81,7 @@ fn attribution(lines: &[&str]) -> Option<Intro> {
         let Some(next) = lines.get(length).filter(|next| can_wrap && (1..=MAX_LINE_BYTES).contains(&next.len())) else {
             break;
         };
-        // A line with a date of its own is a whole attribution, and the one before it is the sender's.
+        // If the next line has its own date, it is a whole attribution, and the text so far is the sender's own.
         let closes_address = text.matches('<').count() > text.matches('>').count();
         if (contains_date(next) && contains_date(&text)) || (super::is_quoted(next) && !closes_address) {
             break;
@@ -91,7 +91,7 @@ fn attribution(lines: &[&str]) -> Option<Intro> {
     found
 }
 
-/// Whether lower-case `text` is an attribution, and if so whether it is unmistakable.
+/// Returns `None` if the lower-case `text` is not an attribution, and otherwise whether the match is certain.
 fn judge(text: &str) -> Option<bool> {
     let text = text.trim_matches(|c| "-_*—= ".contains(c));
     let has_colon = text.ends_with([':', '：']);
@@ -103,7 +103,7 @@ fn judge(text: &str) -> Option<bool> {
         return None;
     }
     let Some((before, after)) = verb else {
-        // Gmail's form for languages it has no sentence for: a date, a name and an address.
+        // For some languages Gmail writes no verb, only a date, a name and an address.
         let first_word = text.split(' ').next().unwrap_or_default();
         let starts_with_date =
             contains_date(first_word) && first_word.contains(['/', '-']) && !words::is_narrated(text);
@@ -113,7 +113,7 @@ fn judge(text: &str) -> Option<bool> {
         } else {
             starts_with_date && has_zone && text.split_whitespace().count() <= 6 && text.ends_with(char::is_alphabetic)
         };
-        // In any language and order, these before a colon and a `>` quote are a client's work.
+        // A date, a time and an address before a colon and a `>` quote are an attribution in any language.
         let heads_quote = has_date && has_time && has_address && has_colon && !words::is_narrated(text);
         return (is_stamp || heads_quote).then_some(is_stamp && has_time && (has_colon || has_zone));
     };
@@ -130,7 +130,7 @@ fn judge(text: &str) -> Option<bool> {
     (is_certain || has_date || has_time || has_address || is_bare_name).then_some(is_certain)
 }
 
-/// A year, or three numbers as in `01/03/11`.
+/// Returns whether `text` contains a year, or three numbers as in `01/03/11`.
 fn contains_date(text: &str) -> bool {
     text.split_whitespace().filter(|word| !word.contains('@')).any(|word| {
         let is_year = |number: &str| number.len() == 4 && (number.starts_with("19") || number.starts_with("20"));

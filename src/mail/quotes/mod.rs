@@ -8,11 +8,11 @@ pub(crate) use self::held::without_held;
 use self::intro::Intro;
 
 const MAX_BYTES: usize = 1024 * 1024;
-/// An unattributed quote this short is more likely something the sender points at than history.
+/// An unattributed quote this short is kept, because the sender is probably referring to it.
 const SHORT_QUOTE_LINES: usize = 3;
 const MAX_SIGNATURE_LINES: usize = 30;
 
-/// `text` without the history at its end. A signature below the history stays.
+/// Returns `text` without the quoted history at its end. A signature below the history stays.
 pub fn cut_history(text: &str) -> String {
     if text.len() > MAX_BYTES {
         return text.to_owned();
@@ -30,7 +30,7 @@ pub fn cut_history(text: &str) -> String {
     kept.trim_end().to_owned()
 }
 
-/// Only what the sender surely wrote themselves: here, in doubt, a line is cut.
+/// Returns only the text that the sender certainly wrote. Unlike [`cut_history`], this drops a line when in doubt.
 pub fn unquoted(subject: &str, text: &str) -> String {
     let text = text.get(..text.floor_char_boundary(MAX_BYTES)).unwrap_or_default();
     let lines: Vec<&str> = text.lines().map(|line| line.trim_matches(is_blank)).collect();
@@ -39,7 +39,7 @@ pub fn unquoted(subject: &str, text: &str) -> String {
             || lines[n] == super::body::ENCLOSED_MARK
             || intro::at(&lines[n..]).is_some_and(|intro| intro.is_certain)
     };
-    // A forward in which nothing marks the other's text may be theirs from the first line.
+    // In a forward without any marker, all of the text may be somebody else's.
     let unmarked = if super::subject::is_forward(subject) { 0 } else { lines.len() };
     let own = &lines[..(0..lines.len()).find(opens_others).unwrap_or(unmarked)];
     own.iter().copied().filter(|line| !is_quoted(line)).collect::<Vec<_>>().join("\n")
@@ -61,9 +61,9 @@ fn next_filled(lines: &[&str], from: usize) -> usize {
     (from..lines.len()).find(|&n| !lines[n].is_empty()).unwrap_or(lines.len())
 }
 
-/// The range of lines to cut.
+/// Returns the range of lines to cut.
 fn history(lines: &[&str]) -> Option<(usize, usize)> {
-    // The latest introduction of a `>` quote: where it starts, and where its quote does.
+    // The first line of the latest attribution of a `>` quote, and the first line of that quote.
     let mut introduced = None;
     let (mut n, mut in_fence, mut own) = (0, false, Vec::new());
     while let Some(&line) = lines.get(n) {
@@ -89,7 +89,7 @@ fn history(lines: &[&str]) -> Option<(usize, usize)> {
         };
         let next = next_filled(lines, n + length);
         if lines.get(next).is_some_and(|line| is_quoted(line)) {
-            // Quotes that follow one another with no word between them are one history.
+            // Consecutive quotes with no text between them count as one history.
             let adjoins = |&(_, quote): &(usize, usize)| {
                 quote <= n && lines[quote..n].iter().all(|line| line.is_empty() || is_quoted(line))
             };
@@ -97,7 +97,7 @@ fn history(lines: &[&str]) -> Option<(usize, usize)> {
         } else if is_certain || lines.get(next).is_some_and(|line| line.starts_with("| ") && !line.ends_with('|')) {
             // Nothing marks where this quote ends, so the sender's own words may be in it.
             let before = lines[..n].iter().rfind(|line| !line.is_empty() && !is_rule(line))?;
-            // After a colon it is being shown to us, and after a mere greeting the answer is still to come.
+            // Keep a quote after a colon, which presents it, or after a bare greeting, where the answer must be below.
             let is_presented = before.ends_with([':', '：']) || (before.ends_with(',') && words::greets(before));
             let answers_below = own.into_iter().any(words::points_below);
             return (!answers_below && !is_presented).then_some((n, lines.len()));
@@ -107,7 +107,7 @@ fn history(lines: &[&str]) -> Option<(usize, usize)> {
     marked_history(lines, introduced)
 }
 
-/// The last run of `>` lines with its introduction, if at most a signature follows.
+/// Returns the range of the last run of `>` lines and its introduction, if at most a signature follows.
 fn marked_history(lines: &[&str], introduced: Option<(usize, usize)>) -> Option<(usize, usize)> {
     let last = lines.iter().rposition(|line| is_quoted(line))?;
     let end = next_filled(lines, last + 1);

@@ -55,17 +55,17 @@ fn is_in(list: &str, word: &str) -> bool {
     !word.is_empty() && list.split('|').any(|entry| entry == word)
 }
 
-/// What comes before and after `phrase`, where it stands as whole words.
+/// Returns the text before and after `phrase`, if the phrase occurs as whole words.
 fn around<'a>(text: &'a str, phrase: &str) -> Option<(&'a str, &'a str)> {
     let sides = |(at, _)| Some((text.get(..at)?, text.get(at + phrase.len()..)?));
     let stands_alone = |(before, after): &(&str, &str)| {
         !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric)
     };
-    // `contains` is much quicker to set up than a search for positions.
+    // Try `contains` first, because it is much cheaper to set up than `match_indices`.
     Some(text).filter(|text| text.contains(phrase))?.match_indices(phrase).filter_map(sides).find(stands_alone)
 }
 
-/// The kind of header field that `line` starts, also in bold: `*From:* Ann`.
+/// Returns the kind of header field that `line` starts. The label may be bold, as in `*From:* Ann`.
 pub fn label(line: &str) -> Option<Label> {
     let (name, _) = line.split_once([':', '：']).filter(|(name, _)| name.len() <= 40)?;
     let name = name.trim_matches(|c: char| c == '*' || c.is_whitespace()).to_lowercase();
@@ -77,7 +77,7 @@ pub fn label(line: &str) -> Option<Label> {
         .map(|(_, label)| label)
 }
 
-/// What comes before and after the word for "wrote".
+/// Returns the text before and after the word for "wrote", in any known language.
 pub fn find_verb(text: &str) -> Option<(&str, &str)> {
     let unspaced = || WROTE_UNSPACED.split('|').filter(|_| !text.is_ascii()).find_map(|verb| text.split_once(verb));
     WROTE.split('|').find_map(|verb| around(text, verb)).or_else(unspaced)
@@ -88,7 +88,7 @@ pub fn opens_attribution(text: &str) -> bool {
     OPENERS.split('|').any(|opener| text.strip_prefix(opener).is_some_and(|rest| rest.starts_with(' ')))
 }
 
-/// Whether the words before an attribution's date or address are more than a client would write.
+/// Returns whether the words before an attribution's date or address read like a person's sentence.
 pub fn holds_a_sentence(lead: &str) -> bool {
     let words: Vec<&str> = lead.split_whitespace().collect();
     let opens_late = !opens_attribution(lead) && words.iter().skip(1).any(|word| *word == "on");
@@ -101,7 +101,7 @@ pub fn is_narrated(text: &str) -> bool {
     text.split_whitespace().any(|word| is_in(PRONOUNS, word))
 }
 
-/// `-----Original Message-----`. Some phones run the quote on in the same line.
+/// Matches a marker such as `-----Original Message-----`. Some phones continue with the quote on the same line.
 pub fn marks_original(line: &str) -> bool {
     let is_dash = |c| "-_=—–*".contains(c);
     let title = line.trim_matches(|c| is_dash(c) || c == ' ');
@@ -109,7 +109,7 @@ pub fn marks_original(line: &str) -> bool {
     line.starts_with(is_dash) && is_in(ORIGINAL, &run_on.map_or(title, |(title, _)| title.trim_end()).to_lowercase())
 }
 
-/// `---------- Forwarded message ---------`, or `Begin forwarded message:`
+/// Matches a marker such as `---------- Forwarded message ---------` or `Begin forwarded message:`.
 pub fn marks_forward(line: &str) -> bool {
     let line = line.trim_start_matches(['>', ' ']);
     let is_set_off = line.starts_with(['-', '=', '_', '—', '*']) || line.ends_with([':', '：']);
@@ -119,7 +119,7 @@ pub fn marks_forward(line: &str) -> bool {
     }
 }
 
-/// Whether the sender says that there is something to read in the quote.
+/// Returns whether the line says that there is something to read in the quote, such as "see below".
 pub fn points_below(line: &str) -> bool {
     let line = line.to_lowercase();
     BELOW.split('|').any(|phrase| around(&line, phrase).is_some())
@@ -129,7 +129,7 @@ pub fn greets(line: &str) -> bool {
     is_in(GREETINGS, &line.split([' ', ',']).next().unwrap_or_default().to_lowercase())
 }
 
-/// `Sent from my phone`
+/// Matches a line such as `Sent from my phone`.
 pub fn names_device(line: &str) -> bool {
     let line = line.to_lowercase();
     DEVICES.split('|').any(|phrase| line.starts_with(phrase))
