@@ -1,4 +1,4 @@
-//! Sends what is in the outbox until each copy has arrived or failed for good.
+//! Delivers the parcels in the outbox, and retries until each recipient has succeeded or failed permanently.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,14 +14,14 @@ use crate::gateway::{Gateway, Notice};
 use crate::outgoing::verbatim;
 use crate::store::{Attempt, Progress, Purpose, insist};
 
-/// On each channel.
+/// This limit applies to each channel separately.
 const CONCURRENT_DELIVERIES: usize = 16;
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
 
-/// Takes a parcel over its channel.
+/// Delivers a parcel over its channel.
 pub trait Carrier: Send + Sync + 'static {
-    /// A recipient that is left out of the result is tried again later.
+    /// Makes one delivery attempt. A recipient that is missing from the result is retried later.
     fn carry(&self, attempt: &Attempt) -> impl Future<Output = Vec<(Contact, Progress)>> + Send;
 }
 
@@ -29,7 +29,7 @@ pub async fn run(gateway: Arc<Gateway>, carrier: Arc<impl Carrier>, stop: Cancel
     let (mut tasks, mut woken) = (JoinSet::new(), gateway.woken.subscribe());
     let mut under_way = Vec::<(AbortHandle, String)>::new();
     loop {
-        // One more round after the stop, for the replies that the last runs committed.
+        // One more round runs after the stop, to send the replies that the last runs committed.
         let stopping = stop.is_cancelled();
         while tasks.try_join_next().is_some() {}
         under_way.retain(|(task, _)| !task.is_finished());
@@ -73,7 +73,7 @@ async fn deliver(gateway: Arc<Gateway>, carrier: Arc<impl Carrier>, attempt: Att
         }
     }
     let failed = insist(|| gateway.hub.settle_parcel(&parcel.id, results.clone(), gateway.config.retry)).await;
-    // A notice about a lost notice would be lost too.
+    // A failed notice causes no further notice, because that would fail too.
     for delivery in failed.iter().filter(|_| parcel.purpose != Purpose::Notice) {
         let detail = delivery.detail.as_deref().unwrap_or_default();
         insist(|| gateway.notify(undelivered(&parcel.persona, &parcel.id, &delivery.recipient, detail))).await;

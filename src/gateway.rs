@@ -1,4 +1,4 @@
-//! A workspace, opened: what the server's parts and the commands all work on.
+//! An opened workspace: the configuration, personas and stores that the server and the commands share.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,10 +30,10 @@ pub struct Gateway {
 /// Something that the owner should hear of.
 #[derive(Clone)]
 pub struct Notice {
-    /// The owner hears of one topic once within `quiet`.
+    /// The key for rate limiting: the owner gets at most one notice for each topic within `quiet`.
     pub topic: String,
     pub quiet: Duration,
-    /// The persona that it concerns, and that sends it.
+    /// The persona that the notice is about. It is also the preferred sender.
     pub persona: Option<String>,
     pub subject: String,
     /// Markdown. Pass what others wrote through [`outgoing::verbatim`].
@@ -50,7 +50,7 @@ impl Gateway {
         Self::with_domains(workspace, config, Vec::new())
     }
 
-    /// It also answers for `more`, which `other_domains` is yet to list.
+    /// Opens the gateway with `more` domains besides those in `other_domains`.
     pub(crate) fn with_domains(workspace: Workspace, config: Config, more: Vec<String>) -> Result<Arc<Self>> {
         let workspace = workspace.read_additions()?;
         let others = workspace.additions().other_domains.iter().map(|domain| domain.0.clone()).chain(more);
@@ -65,17 +65,17 @@ impl Gateway {
         }))
     }
 
-    /// The settings that [`Config`] has no field for.
+    /// Returns the settings that [`Config`] has no field for.
     pub(crate) fn additions(&self) -> &Additions {
         self.workspace.additions()
     }
 
-    /// The one way in for a message. When this returns, it is on disk and will be dealt with.
+    /// Accepts a message. Every channel must go through here. On success, the message is on disk and will be handled.
     pub async fn accept(&self, arrival: Arrival) -> store::Result<Vec<Accepted>> {
         self.accept_under(arrival, Circumstances::default()).await
     }
 
-    /// As [`Self::accept`], for a channel that knows more about the arrival.
+    /// Works like [`Self::accept`], for a channel that knows more about the arrival.
     pub(crate) async fn accept_under(
         &self,
         arrival: Arrival,
@@ -93,7 +93,7 @@ impl Gateway {
         Ok(accepted)
     }
 
-    /// The persona of ours that `contact` reaches.
+    /// Returns the persona whose mail address `contact` is, if any.
     pub fn persona_at(&self, contact: &Contact) -> Option<Arc<Persona>> {
         self.personas.at(&contact.address().parse().ok().filter(|_| contact.channel() == EMAIL)?)
     }
@@ -102,12 +102,12 @@ impl Gateway {
         persona.profile.model.as_ref().unwrap_or(&self.config.model)
     }
 
-    /// A persona without one is an inbox, whose mail another program answers.
+    /// Returns whether the persona has a model. One without a model is an inbox, whose mail another program answers.
     pub(crate) fn has_model(&self, persona: &Persona) -> bool {
         !self.model_of(persona).is_none()
     }
 
-    /// The persona's model, with the settings that [`Self::model_of`] cannot hold.
+    /// Returns the persona's model together with its tuning, which [`Self::model_of`] leaves out.
     pub(crate) fn choice_of<'a>(&'a self, persona: &'a Persona) -> model::Choice<'a> {
         match &persona.profile.model {
             Some(settings) => model::Choice { settings, tuning: persona.additions().model.unwrap_or_default() },
@@ -115,12 +115,12 @@ impl Gateway {
         }
     }
 
-    /// The model that summarises and learns for the persona.
+    /// Returns the model that summarises and learns for the persona.
     pub(crate) fn memory_model_of(&self, persona: &Persona) -> (model::Settings, model::Tuning) {
         let own = self.choice_of(persona);
         match &self.additions().memory.0 {
             Some(Cheaper::Elsewhere(settings)) => (settings.clone(), Default::default()),
-            // Another provider would not know the name.
+            // The name refers to the workspace's provider, so it does not apply to a persona with its own model.
             Some(Cheaper::Named(name)) if persona.profile.model.is_none() => {
                 let tuning = model::Tuning { api: own.tuning.api, ..Default::default() };
                 (model::Settings { name: Some(name.clone()), ..own.settings.clone() }, tuning)
@@ -140,7 +140,7 @@ impl Gateway {
         self.models.prepare(&model).await
     }
 
-    /// Whether the persona has a way out on the owner's channel.
+    /// Returns whether the persona can send on the owner's channel.
     pub fn reaches_owner(&self, persona: &Persona) -> bool {
         match &self.config.owner_contact {
             Some(owner) if owner.is_chat() => persona.channel_of_kind(owner.channel()).is_some(),
@@ -148,7 +148,7 @@ impl Gateway {
         }
     }
 
-    /// Writes to the owner, if there is one. The log and `status` show it either way.
+    /// Sends a notice to the owner, if there is one. The log and `status` show the notice either way.
     pub async fn notify(&self, notice: Notice) -> store::Result<()> {
         let mut senders = notice.persona.and_then(|id| self.personas.get(&id)).into_iter().chain(self.personas.all());
         let sender = senders.clone().find(|persona| self.reaches_owner(persona)).or_else(|| senders.next());
@@ -158,8 +158,8 @@ impl Gateway {
         self.post_notice(notice.topic, notice.quiet, notice.subject, parcel).await
     }
 
-    /// As [`Self::notify`], when the relay may not take mail from the notice's persona. It goes by a chat that is
-    /// linked to the owner, or else by a mailbox, or else from another persona.
+    /// Works like [`Self::notify`], for when the relay may refuse mail from the notice's persona. It prefers a chat
+    /// that is linked to the owner, then a mailbox, then another persona.
     pub(crate) async fn notify_past_relay(&self, notice: Notice) -> store::Result<()> {
         let personas = self.personas.all();
         let owner =

@@ -1,4 +1,4 @@
-//! One gateway to a workspace, and how commands find it.
+//! Ensures that only one gateway serves a workspace, and lets commands find that gateway.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -19,7 +19,7 @@ pub struct Instance {
     pub started_at: DateTime<Utc>,
 }
 
-/// What a command asks of the running gateway. It goes by file, since a process id means nothing outside a container.
+/// A command's request to the running gateway. It is passed in a file, because process ids do not cross containers.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Order {
     Stop,
@@ -32,7 +32,7 @@ impl Instance {
         workspace.wake_gateway()
     }
 
-    /// One that was meant for an earlier gateway does not count.
+    /// Returns the pending order, unless it was meant for an earlier gateway process.
     pub fn ordered(&self, workspace: &Workspace) -> Option<Order> {
         let (meant, order): (DateTime<Utc>, _) =
             serde_json::from_slice(&std::fs::read(order_file(workspace)).ok()?).ok()?;
@@ -43,12 +43,12 @@ impl Instance {
         Self { pid: std::process::id(), smtp, http, started_at: Utc::now() }
     }
 
-    /// The gateway that is serving this workspace now.
+    /// Returns the gateway that is serving this workspace now, if any.
     pub fn running(workspace: &Workspace) -> Option<Self> {
         Lock::holder(&lock_file(workspace))
     }
 
-    /// Where a client on this machine reaches its SMTP listener.
+    /// Returns the address at which a client on this machine reaches the SMTP listener.
     pub fn local_smtp(&self) -> SocketAddr {
         local(self.smtp)
     }

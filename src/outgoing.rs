@@ -19,7 +19,7 @@ use crate::work::{AgentMail, Outbound, Prompting};
 
 const TICKET_SUBJECT_CHARS: usize = 150;
 
-/// What the job `id` sends, rendered for each place that it goes to.
+/// Renders the output of job `id` into a parcel and a history record for each destination.
 pub(crate) fn render(persona: &Persona, id: &MessageId, thread: &str, outbound: Outbound) -> Answer {
     let Outbound { prompted_by, route, also, bcc, said, agent_mail, .. } = outbound;
     let mut answer = Answer::default();
@@ -41,7 +41,7 @@ pub(crate) fn render(persona: &Persona, id: &MessageId, thread: &str, outbound: 
     answer
 }
 
-/// The reply to the message `id`, and its entry for the thread's history.
+/// Renders the reply to message `id`, and its record for the thread's history.
 #[deprecated = "it only renders; `operations::replies::reply_to` also sends"]
 pub fn reply(
     persona: &Persona,
@@ -72,7 +72,7 @@ fn along(
         None => (None, Automatic::Generated),
     };
     let outgoing = Outgoing { automatic, ..answer_along(persona, mail, said) };
-    // The links stay out of history, where a model would learn to write them itself.
+    // The rating links are kept out of the history, or the model would learn to write them itself.
     let is_rated = persona.additions().ratings && mail.in_reply_to.is_some() && Ticket::within(&mail.subject).is_none();
     let rated = is_rated.then(|| Outgoing {
         markdown: outgoing.markdown.clone() + &rating::links(&mail.from, thread),
@@ -80,7 +80,7 @@ fn along(
     });
     let sealed = seal(persona, Purpose::Reply, rated.as_ref().unwrap_or(&outgoing), mail.hops);
     let parcel = Parcel { id, thread: Some(thread.into()), ..sealed };
-    // The reply was written for exactly this audience.
+    // The record's parties must be exactly the audience that the reply was written for.
     let mut parties = route.recipients();
     if !parties.contains(&answered.from) {
         parties.push(answered.from.clone());
@@ -88,7 +88,7 @@ fn along(
     with_record(parcel, thread, outgoing, parties, author)
 }
 
-/// Only those whom it names are party to it, whoever wrote the mail that it answers.
+/// Renders another program's mail. Only its recipients become parties, not the author of the mail that it answers.
 fn for_agent(
     persona: &Persona,
     id: String,
@@ -110,12 +110,12 @@ fn for_agent(
     (parcel, record)
 }
 
-/// Unguessable, because citing it is what makes a bounce believable.
+/// Returns a random Message-ID. It must be unguessable, because a bounce is trusted if it cites the id.
 pub(crate) fn new_message_id(from: &Address) -> String {
     format!("<{:032x}@{}>", rand::random::<u128>(), from.domain())
 }
 
-/// A draft as a person's mail client takes it. They will send it, so it is neither signed nor marked as automatic.
+/// Renders a draft for a mail client. A person will send it, so it is neither signed nor marked as automatic.
 pub(crate) fn for_mail_client(persona: &Persona, route: &MailRoute, said: Said, message_id: String) -> Vec<u8> {
     mail::compose(&Outgoing { message_id, automatic: Automatic::No, ..answer_along(persona, route, said) })
 }
@@ -131,7 +131,7 @@ fn answer_along(persona: &Persona, route: &MailRoute, said: Said) -> Outgoing {
     }
 }
 
-/// An answer that goes to nobody, for history alone.
+/// Builds the history record of an answer that is sent to nobody.
 #[deprecated = "a reply without a route is filed by the worker"]
 pub fn unsent(persona: &Persona, id: &str, thread: &str, answered: &Message, said: Said) -> Record {
     for_nobody(persona, MessageId::from(id).name(Output::Reply), thread, &answered.into(), said.text)
@@ -145,7 +145,7 @@ fn for_nobody(persona: &Persona, id: String, thread: &str, answered: &Prompting,
     Record { id, thread: thread.into(), direction: Direction::Outbound, at: now(), set_aside: None, message }
 }
 
-/// A mail that a run for `cause` sends besides its reply. Answers to it join `thread`, or branch from it.
+/// Renders a mail that the run for `cause` sends besides its reply. Answers to it join `thread`, or branch from it.
 pub fn message(
     persona: &Persona,
     id: String,
@@ -199,7 +199,7 @@ fn written_by(author: Option<Contact>) -> String {
     author.map(|author| format!("written by {}", author.address())).unwrap_or_default()
 }
 
-/// A notice, or with a ticket a question, on the owner's channel. `None` without an owner.
+/// Renders a notice for the owner's channel, or a question if there is a ticket. Returns `None` if there is no owner.
 pub fn to_owner(
     config: &Config,
     persona: &Persona,
@@ -224,11 +224,11 @@ pub fn notice(persona: &Persona, owner: &Address, subject: &str, text: String, a
         attachments,
         ..letter(persona, persona.sender(), format!("[protege] {subject}"), text)
     };
-    // With no hops left, no agent behind the owner's address will answer it.
+    // The maximum hop count keeps an agent at the owner's address from answering.
     seal(persona, Purpose::Notice, &outgoing, u8::MAX)
 }
 
-/// A mail whose answer the gateway acts on.
+/// Renders a mail that carries a ticket, so that the gateway can act on the answer.
 pub fn with_ticket(
     persona: &Persona,
     to: &Address,
@@ -258,7 +258,7 @@ pub(crate) fn with_ticket_to_all(
     seal(persona, Purpose::Message, &outgoing, u8::MAX)
 }
 
-/// As [`to_owner`], for anybody. `None` if they have neither a mail address nor a chat.
+/// Works like [`to_owner`], for any person. Returns `None` if `to` is neither a mail address nor a chat.
 pub(crate) fn to_person(
     persona: &Persona,
     to: &Contact,
@@ -277,7 +277,7 @@ pub(crate) fn to_person(
     })
 }
 
-/// A message that belongs to no conversation. `None` if the persona cannot write first on that channel.
+/// Renders a message outside any conversation. Returns `None` if the persona cannot write first on that channel.
 pub fn direct(persona: &Persona, to: &Contact, subject: &str, text: &str) -> Option<Parcel> {
     if to.is_chat() {
         return persona
@@ -290,7 +290,7 @@ pub fn direct(persona: &Persona, to: &Contact, subject: &str, text: &str) -> Opt
     Some(seal(persona, Purpose::Message, &outgoing, u8::MAX))
 }
 
-/// Markdown that shows `text` as it is, whatever it holds.
+/// Returns `text` as a Markdown code block, so that nothing in it is rendered as markup.
 pub fn verbatim(text: &str) -> String {
     text.replace('\r', "").lines().map(|line| format!("    {line}\n")).collect()
 }

@@ -87,7 +87,7 @@ impl Serialize for Account {
     }
 }
 
-/// The same object holds the [`MailboxOptions`], which are checked here and read apart.
+/// The JSON object also holds the [`MailboxOptions`]. They are only validated here, and are read separately.
 impl<'de> Deserialize<'de> for Account {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut keys = Map::deserialize(deserializer)?;
@@ -111,7 +111,7 @@ impl Channel {
         }
     }
 
-    /// Whether both would read the same messages.
+    /// Returns whether both channels would read the same messages.
     pub fn is_same_source(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Telegram(one), Self::Telegram(other)) | (Self::Discord(one), Self::Discord(other)) => {
@@ -128,7 +128,7 @@ impl Account {
         self.username.as_deref().map_or(self.address.as_str(), str::trim)
     }
 
-    /// With any plus tag.
+    /// Returns whether `address` is this mailbox's address, ignoring any plus tag.
     pub fn has(&self, address: &Address) -> bool {
         (address.name(), address.domain()) == (self.address.name(), self.address.domain())
     }

@@ -1,4 +1,4 @@
-//! The `[desk]` table: what time does to a thread, and how members log in.
+//! The `[desk]` table: when threads are resolved or members reminded, and how members log in.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use serde::Deserialize;
 pub(crate) struct DeskSettings {
     #[serde(with = "humantime_serde")]
     pub resolve_after: Duration,
-    /// Within business hours. The admins hear after twice as long.
+    /// The business time after which an open thread causes a reminder. The admins are told after twice as long.
     #[serde(with = "humantime_serde")]
     pub remind_after: Duration,
     pub sign_in: Option<SignIn>,

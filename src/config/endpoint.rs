@@ -1,4 +1,4 @@
-//! An HTTP request with `{placeholders}`, and how arguments fill them without becoming anything but data.
+//! An HTTP request template with `{placeholders}`. Arguments are escaped so that they cannot change its structure.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -23,7 +23,7 @@ pub(crate) struct Endpoint {
     pub description: String,
     pub method: Method,
     pub url: String,
-    /// Further parameters. Here and in the body, an entry whose argument is not given is left out.
+    /// Additional query parameters. Here and in the body, an entry whose argument is not given is left out.
     pub query: Map<String, Value>,
     pub body: Option<Value>,
     /// The body is sent as a form, and not as JSON.
@@ -32,7 +32,7 @@ pub(crate) struct Endpoint {
     pub token_env: Option<String>,
     /// For each header, the variable that holds its value.
     pub headers_env: BTreeMap<String, String>,
-    /// Its results hold no outsider's words.
+    /// Whether the results can be trusted to contain no text written by outsiders.
     pub trusted: bool,
 }
 
@@ -101,7 +101,7 @@ impl TryFrom<Keys> for Endpoint {
 }
 
 impl Endpoint {
-    /// Refuses one whose server an argument could choose, since the headers hold secrets.
+    /// Fails if an argument could change the URL's origin, because the headers would then send secrets elsewhere.
     pub fn checked(self) -> Result<Self, String> {
         let origin = |filler: &str| {
             let url = Url::parse(&PLACEHOLDER.replace_all(&self.url, filler)).ok();
@@ -113,7 +113,7 @@ impl Endpoint {
         }
     }
 
-    /// Each once, in the order in which they stand.
+    /// Returns the names of the placeholders in order, without duplicates.
     pub fn placeholders(&self) -> Vec<String> {
         let (all, mut names) = (json!([self.url, self.query, self.body]).to_string(), Vec::new());
         for name in PLACEHOLDER.captures_iter(&all).map(|found| found[1].to_owned()) {
@@ -122,7 +122,7 @@ impl Endpoint {
         names
     }
 
-    /// The request's URL and body. The error is for the model.
+    /// Returns the request's URL and body with the arguments filled in. The error text is written for the model.
     pub fn fill(&self, arguments: &Map<String, Value>) -> Result<(Url, Option<Value>), String> {
         for name in self.schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
             arguments.get(name).ok_or(format!("bad arguments: {name} is missing."))?;
@@ -139,7 +139,7 @@ impl Endpoint {
             fits.then_some(()).ok_or(format!("bad arguments: {name} must be of the type {kind}."))?;
         }
         let text = |name: &str| arguments.get(name).map(plain).unwrap_or_default();
-        // An empty part of a path would name the whole collection, and dots its parent, however they are encoded.
+        // An empty path segment would address the whole collection, and dots its parent, even if they are encoded.
         let path = self.url.split('?').next().unwrap_or_default();
         if let Some(found) = PLACEHOLDER.captures_iter(path).find(|it| text(&it[1]).trim_matches('.').is_empty()) {
             return Err(format!("bad arguments: {} must be more than dots.", &found[1]));
@@ -153,7 +153,7 @@ impl Endpoint {
         Ok((url, self.body.as_ref().and_then(|body| filled(body, arguments))))
     }
 
-    /// The media type and the text of a body that [`Self::fill`] gave.
+    /// Encodes a body from [`Self::fill`], and returns its media type and text.
     pub fn encode(&self, body: &Value) -> (&'static str, String) {
         let as_form = || url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs(body)).finish();
         if self.form {
@@ -164,7 +164,8 @@ impl Endpoint {
     }
 }
 
-/// A text that is one placeholder takes the argument with its type, and is `None` if that is not given.
+/// Fills the placeholders in `template`. A string that is exactly one placeholder becomes the argument with its JSON
+/// type, or `None` if the argument is missing.
 fn filled(template: &Value, arguments: &Map<String, Value>) -> Option<Value> {
     Some(match template {
         Value::String(text) => match PLACEHOLDER.captures(text).filter(|found| found[0].len() == text.len()) {
@@ -182,7 +183,7 @@ fn filled(template: &Value, arguments: &Map<String, Value>) -> Option<Value> {
     })
 }
 
-/// A list gives its key once for each item.
+/// Flattens an object into key-value pairs. A list repeats its key for each item.
 fn pairs(object: &Value) -> Vec<(String, String)> {
     let entries = object.as_object().into_iter().flatten();
     let items = |value: &Value| value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]);

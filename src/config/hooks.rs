@@ -24,10 +24,10 @@ pub enum Event {
     HandOff,
 }
 
-/// [`Event`] can gain no variant, since programs match on it.
+/// This event is not in [`Event`], because a new variant would break programs that match on the enum.
 pub(crate) const THREAD_UPDATED: &str = "thread.updated";
 
-/// A hook's table again, for the events that [`Event`] lacks.
+/// A second view of a hook's table, for the events that [`Event`] lacks.
 #[derive(Deserialize)]
 pub(crate) struct LaterEvents {
     #[serde(default)]

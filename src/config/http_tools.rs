@@ -16,7 +16,7 @@ pub(crate) struct HttpTools {
     pub openapi: BTreeMap<ServerName, OpenApi>,
 }
 
-/// It holds only what every provider takes in a tool's name.
+/// A tool's name, restricted to what every model provider accepts.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct ToolName(pub String);
@@ -36,11 +36,11 @@ impl TryFrom<String> for ToolName {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct OpenApi {
-    /// A JSON or YAML file, from the workspace's folder.
+    /// The path of a JSON or YAML file, relative to the workspace.
     pub document: PathBuf,
-    /// Each is an `operationId`, or a method and a path.
+    /// The operations to offer as tools. Each is an `operationId`, or a method and a path.
     pub operations: Vec<String>,
-    /// In place of the document's first server.
+    /// Overrides the first server in the document.
     pub base_url: Option<Url>,
     /// Parameters and fields that the model does not choose, such as `email = "{speaker}"`.
     #[serde(default)]

@@ -1,3 +1,5 @@
+//! The `[identities]` table.
+
 use std::time::Duration;
 
 use serde::de::Error;
@@ -6,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Identities {
-    /// For a household: a proven newcomer who gives a known name is that person.
+    /// Whether a proven newcomer who gives a known name is taken to be that person. This is meant for households.
     pub trust_names: bool,
     /// Whether the owner is told of newcomers.
     pub announce: bool,
@@ -18,7 +20,7 @@ pub struct Identities {
     pub heartbeat: Duration,
     #[serde(deserialize_with = "period")]
     pub code_lifetime: Duration,
-    /// A provisional link that is older becomes a conflict.
+    /// A provisional link that is older than this becomes a conflict.
     #[serde(deserialize_with = "period")]
     pub stale_after: Duration,
 }

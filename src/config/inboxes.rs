@@ -6,7 +6,7 @@ use url::Url;
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct InboxSettings {
-    /// For each key, within any 24 hours.
+    /// How many recipients one API key may write to in any 24 hours.
     pub recipients_per_day: u32,
     /// Origins on private networks that the webhooks of limited keys may reach.
     pub allow_private: Vec<Url>,

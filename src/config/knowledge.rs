@@ -7,7 +7,7 @@ use serde::Deserialize;
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct KnowledgeSettings {
-    /// For each site.
+    /// The most pages that are synced from one site.
     pub max_pages: usize,
     #[serde(with = "humantime_serde")]
     pub page_delay: Duration,

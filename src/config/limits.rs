@@ -1,3 +1,5 @@
+//! The `[limits]` table.
+
 use std::num::{NonZeroU32, NonZeroUsize};
 
 use serde::de::Error;
@@ -15,24 +17,24 @@ pub struct Limits {
     pub reply_recipients: NonZeroUsize,
     /// How many mails may pass between agents before a person has to write again.
     pub agent_hops: u8,
-    /// How many may wait for one sender and persona.
+    /// How many follow-ups may be pending for one sender and persona.
     pub follow_ups: u32,
     pub concurrent_runs: NonZeroUsize,
     pub persona_tokens_per_day: NonZeroU32,
     pub stranger_tokens_per_day: NonZeroU32,
 }
 
-/// The keys of `[limits]` that keep junk and floods from costing customers anything.
+/// The keys of `[limits]` that keep junk and floods from using up the capacity for real customers.
 #[derive(Deserialize)]
 #[serde(from = "Table")]
 pub(crate) struct FloodLimits {
-    /// Of a persona's tokens for a day.
+    /// The percentage of a persona's daily tokens that unproven mail may use.
     pub unproven_percent: u8,
-    /// For one network.
+    /// How many unproven mails from one network are answered in an hour.
     pub unproven_replies_per_hour: u32,
-    /// What runs hold of attachments.
+    /// The memory budget for the attachments that runs hold.
     pub run_memory: ByteBudget,
-    /// What the API holds of request bodies. A request may wait for a run, so they cannot share one budget.
+    /// The memory budget for API request bodies. It is separate because a request may wait for a run.
     pub request_memory: ByteBudget,
 }
 

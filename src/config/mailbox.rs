@@ -1,4 +1,4 @@
-//! The keys of a mailbox that [`Account`] has no place for, and what is known of the large providers.
+//! The mailbox settings that [`Account`] has no fields for, and presets for the large providers.
 
 use postal::address::Address;
 use serde::{Deserialize, Serialize};
@@ -35,14 +35,14 @@ pub(crate) struct Preset {
     pub auth_url: String,
     pub token_url: String,
     pub scopes: &'static [&'static str],
-    /// A code is typed on any device. Google does not allow that for mail, and Fastmail does not have it.
+    /// Whether sign-in uses the OAuth device flow. Google does not allow it for mail, and Fastmail does not have it.
     pub has_device_flow: bool,
 }
 
 impl MailboxOptions {
     pub const KEYS: [&str; 5] = ["provider", "delegate", "authUrl", "drafts", "draftsFolder"];
 
-    /// Whether the provider puts what it sends in this mailbox's Sent folder by itself.
+    /// Returns whether the provider itself files sent mail in this mailbox's Sent folder.
     pub fn provider_files_sent_mail(&self, account: &Account) -> bool {
         let host = account.smtp.host_str().unwrap_or_default().to_lowercase();
         matches!(self.provider, Some(MailProvider::Gmail | MailProvider::Microsoft))
@@ -62,7 +62,7 @@ impl MailProvider {
                 has_device_flow: false,
             },
             Self::Microsoft => {
-                // An organisation's own domain names its tenant, which an app that is only its own must be asked at.
+                // A single-tenant app must use its tenant's endpoint, and the organisation's domain names the tenant.
                 let is_personal =
                     ["outlook.", "hotmail.", "live.", "msn."].iter().any(|it| address.domain().starts_with(it));
                 let tenant = if is_personal { "consumers" } else { address.domain() };

@@ -1,3 +1,5 @@
+//! The `[memory]` table.
+
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -7,9 +9,9 @@ use crate::model::{self, EmbeddingSettings};
 #[derive(Deserialize)]
 #[serde(from = "Table")]
 pub struct Memory {
-    /// Episodes, summaries, learning and indexing after a run.
+    /// Whether episodes, summaries, learning and indexing happen after a run.
     pub synthesis: bool,
-    /// How long a conversation must rest before it is summarised.
+    /// How long a conversation must be idle before it is summarised.
     pub quiet: Duration,
     /// `false` leaves search to keywords and the graph, and loads no embedding model.
     pub vectors: bool,
@@ -24,7 +26,7 @@ pub(crate) struct MemoryModel(pub Option<Cheaper>);
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "a model's name, or a table with the keys of [model]")]
 pub(crate) enum Cheaper {
-    /// At the provider of `[model]`.
+    /// The name of a model at the same provider as `[model]`.
     Named(String),
     Elsewhere(model::Settings),
 }

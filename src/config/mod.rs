@@ -81,8 +81,8 @@ pub struct Config {
     pub retention: Retention,
 }
 
-/// The keys that came after release 0.1.0. Programs build [`Config`] field by field, so it can gain none.
-/// Both are read from the same file, and `Config` is the one that refuses unknown keys.
+/// The keys added after release 0.1.0. A new field in [`Config`] would break programs that construct it. Both structs
+/// are read from the same file, and `Config` is the one that refuses unknown keys.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Additions {
@@ -129,7 +129,7 @@ struct File {
     tools: Tools,
     hooks: BTreeMap<String, Hook>,
     retention: Retention,
-    /// These are checked here, and used from [`Additions`].
+    /// The remaining keys are only validated here. Their values are read from [`Additions`].
     #[serde(rename = "other_domains")]
     _other_domains: Vec<Domain>,
     #[serde(rename = "spam")]
@@ -187,7 +187,7 @@ impl Config {
         Ok(Self { owner_contact: owner.as_ref().map(Contact::email).or(config.owner_contact), owner, ..config })
     }
 
-    /// Whether mail can leave this machine at all.
+    /// Returns whether a smarthost or a relay is configured.
     pub fn delivers_outside(&self) -> bool {
         self.outbound.smtp.is_some() || self.relay.url.is_some()
     }
@@ -197,7 +197,7 @@ impl Config {
 #[serde(default, deny_unknown_fields)]
 pub struct Http {
     pub listen: SocketAddr,
-    /// Where a proxy serves it, for the console.
+    /// The public URL at which a reverse proxy serves the console.
     pub url: Option<url::Url>,
 }
 
@@ -207,7 +207,7 @@ impl Default for Http {
     }
 }
 
-/// One text, or a list of them.
+/// Deserialises one string or a list of strings.
 pub(crate) fn texts<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "write a text, or a list of texts")]
@@ -221,7 +221,7 @@ pub(crate) fn texts<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, 
     })
 }
 
-/// A mail address keeps its letter case here.
+/// Parses the owner's contact. A mail address keeps its letter case.
 fn owner<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Contact>, D::Error> {
     let text = String::deserialize(deserializer)?;
     if let Ok(address) = text.parse::<Address>() {
@@ -241,7 +241,7 @@ pub struct Retention {
     pub max_age: Option<Duration>,
 }
 
-/// A mail may be redelivered for five days, and must be known again for that long.
+/// Requires at least a week, because a mail may be redelivered for five days and must still be deduplicated.
 fn max_age<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
     let age: Duration = humantime_serde::deserialize(deserializer)?;
     (age >= Duration::from_hours(7 * 24)).then_some(Some(age)).ok_or_else(|| D::Error::custom("it must be at least 7d"))

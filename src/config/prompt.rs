@@ -1,3 +1,5 @@
+//! The `[prompt]` table.
+
 use serde::Deserialize;
 
 /// The most tokens that each part of a prompt may take.
@@ -34,7 +36,7 @@ impl Default for Budgets {
 }
 
 impl Budgets {
-    /// The most that one prompt can hold.
+    /// Returns the most tokens that one prompt can hold.
     pub(crate) fn total(self) -> usize {
         let Self { directives, persona, files, knowledge, notes, channel, memory, history, message, attachments } =
             self;
@@ -42,7 +44,7 @@ impl Budgets {
         parts.into_iter().fold(1, usize::saturating_add)
     }
 
-    /// For a model that found the prompt too large. Instructions stay whole.
+    /// Halves the budgets `times` times, after a model found the prompt too large. Instructions keep their budgets.
     pub fn halved(self, times: u32) -> Self {
         Self {
             files: self.files >> times,

@@ -16,16 +16,16 @@ pub struct Relay {
     pub url: Option<RelayUrl>,
     /// Other nodes of the same relay, tried in turn.
     pub fallback_urls: Vec<RelayUrl>,
-    /// The relay's key. Without it, the first one met is pinned.
+    /// The relay's key. If it is not set, the key from the first connection is pinned.
     #[serde(deserialize_with = "key")]
     pub key: Option<PublicKey>,
-    /// What a version 1 relay signs its attestations with. It has no way to say so itself.
+    /// The key that signs a version 1 relay's attestations. That protocol has no way to announce it.
     #[serde(deserialize_with = "key")]
     pub attestation_key: Option<PublicKey>,
 }
 
 impl Relay {
-    /// Empty without `url`.
+    /// Returns `url` followed by the fallback URLs, or nothing if `url` is not set.
     pub fn urls(&self) -> Vec<&RelayUrl> {
         self.url.iter().flat_map(|first| std::iter::once(first).chain(&self.fallback_urls)).collect()
     }
@@ -48,7 +48,7 @@ impl RelayUrl {
         self.0.port_or_known_default().unwrap_or_default()
     }
 
-    /// Whether nobody on the way can read or change the traffic.
+    /// Returns whether the connection uses TLS or loopback, so that nobody on the way can read or change it.
     pub fn is_protected(&self) -> bool {
         match self.0.host() {
             _ if self.0.scheme() == "wss" => true,

@@ -9,11 +9,11 @@ use serde::Deserialize;
 pub(crate) struct ReportSettings {
     /// The admins are mailed last week's report on Monday.
     pub weekly: bool,
-    /// By the model's name.
+    /// The prices by model name.
     pub prices: BTreeMap<String, Price>,
 }
 
-/// For a million tokens, in any one currency.
+/// The price of a million tokens. Any currency will do, as long as all prices use the same one.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Price {

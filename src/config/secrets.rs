@@ -1,6 +1,8 @@
+//! Reads secrets from `.secrets` and from the environment.
+
 use anyhow::{Result, bail};
 
-/// `KEY=value` lines. As in a shell, a `#` after a space and outside quotes starts a comment. Nothing is expanded.
+/// Parses `KEY=value` lines. An unquoted `#` after a space starts a comment, as in a shell. Nothing is expanded.
 pub fn parse_secrets(text: &str) -> Result<Vec<(String, String)>> {
     let mut secrets = Vec::new();
     for (number, line) in (1..).zip(text.lines().map(str::trim)) {
@@ -24,7 +26,7 @@ fn unquoted(value: &str) -> &str {
     readings.clone().find_map(inside).or(readings.next()).unwrap_or(value)
 }
 
-/// The value of an environment variable, which `.secrets` may have set.
+/// Returns the value of an environment variable, which `.secrets` may have set.
 pub(crate) fn secret(variable: &str) -> anyhow::Result<String> {
     let value = std::env::var(variable).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
     value.ok_or_else(|| anyhow::anyhow!("{variable} is not set; export it, or add it to .secrets"))

@@ -1,3 +1,5 @@
+//! The `[senders]` table.
+
 use postal::address::{Address, normalize_domain};
 use postal::proof::TrustedMta;
 use serde::Deserialize;
@@ -6,12 +8,12 @@ use serde::Deserialize;
 #[serde(from = "Table")]
 pub struct Senders {
     pub unproven: Unproven,
-    /// If not empty, nobody else but the owner gets in.
+    /// If this is not empty, other senders are refused, except the owner, colleagues, our personas and `run_only`.
     pub allow: SenderList,
     pub deny: SenderList,
-    /// Answered even if their mail looks automatic and, when proven, past the hourly budget.
+    /// These senders are answered even if their mail looks automatic. If proven, they also bypass the hourly budget.
     pub exempt: SenderList,
-    /// The persona acts on their mail, automatic or not, and nothing is sent back.
+    /// The persona acts on mail from these senders, automatic or not, but sends no reply.
     pub run_only: SenderList,
     pub trusted_mtas: Vec<TrustedMta>,
 }
@@ -22,7 +24,7 @@ pub struct Senders {
 pub(crate) struct Carriers {
     /// Forms, groups and aliases.
     pub forwarders: Forwarders,
-    /// The domains whose ARC seal is believed about who wrote to a forwarder.
+    /// The domains whose ARC seal is trusted to say who wrote to a forwarder.
     pub arc_sealers: Vec<String>,
 }
 
@@ -56,7 +58,7 @@ impl From<Table> for Carriers {
 #[derive(Deserialize)]
 struct Domain(#[serde(deserialize_with = "postal::settings::domain")] String);
 
-/// Addresses only: a whole domain would make a forwarder of everyone who has a mailbox there.
+/// The declared forwarders. Domains are not allowed, because everyone with a mailbox there would become a forwarder.
 #[derive(Default, Deserialize)]
 pub(crate) struct Forwarders(Vec<Address>);
 
@@ -65,7 +67,7 @@ impl Forwarders {
         self.0.iter()
     }
 
-    /// The entry for this address. One without a plus tag of its own covers every tag.
+    /// Returns the entry that matches `address`. An entry without a plus tag matches every tag.
     pub fn find(&self, address: &Address) -> Option<&Address> {
         self.iter().find(|listed| covers(listed, address))
     }
@@ -103,7 +105,7 @@ impl SenderList {
         self.0.iter().any(|pattern| pattern.matches(sender))
     }
 
-    /// As [`Self::contains`], but not by domain.
+    /// Works like [`Self::contains`], but ignores the entries that are domains.
     pub fn names(&self, sender: &Address) -> bool {
         self.0.iter().any(|pattern| matches!(pattern, Pattern::Address(_)) && pattern.matches(sender))
     }
@@ -112,9 +114,9 @@ impl SenderList {
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
 enum Pattern {
-    /// Without a plus tag of its own, it covers every tag.
+    /// An address without a plus tag matches every tag.
     Address(Address),
-    /// Covers its subdomains.
+    /// A domain also matches its subdomains.
     Domain(String),
 }
 

@@ -18,7 +18,7 @@ pub struct Tools {
     pub max_turns: usize,
     pub calls_per_turn: NonZeroUsize,
     pub call_time: Duration,
-    /// No call starts later than this into a run.
+    /// No tool call starts after a run has lasted this long.
     pub run_time: Duration,
     pub result_tokens: usize,
     pub web_search: Option<WebSearch>,
@@ -42,7 +42,7 @@ struct ToolKeys {
     web_fetch: WebFetch,
     shell: Shell,
     mcp: BTreeMap<ServerName, McpServer>,
-    /// These are checked here, and used from [`super::HttpTools`].
+    /// The remaining keys are only validated here. Their values are read from [`super::HttpTools`].
     #[serde(rename = "http")]
     _http: BTreeMap<ToolName, Endpoint>,
     #[serde(rename = "openapi")]
@@ -115,7 +115,7 @@ pub struct Shell {
     pub read: Vec<PathBuf>,
 }
 
-/// It starts the names of the server's tools, so it holds only what every provider takes there.
+/// A server's name. It prefixes the names of the server's tools, so it is restricted to what every provider accepts.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub struct ServerName(String);
@@ -143,7 +143,7 @@ impl TryFrom<String> for ServerName {
 #[serde(try_from = "McpKeys")]
 pub struct McpServer {
     pub transport: McpTransport,
-    /// Its results hold no outsider's words.
+    /// Whether the results can be trusted to contain no text written by outsiders.
     pub trusted: bool,
 }
 

@@ -14,12 +14,12 @@ pub struct Post {
     pub route: ChatRoute,
     pub text: String,
     pub attachments: Vec<Attachment>,
-    /// Ends every part of a long text, so that an answer to any of them brings it back.
+    /// Text that ends every part of a long message, so that a reply to any part quotes it.
     pub footer: Option<String>,
 }
 
 impl Post {
-    /// One that answers nothing.
+    /// Builds a post that is not a reply, with `subject` as its bold heading.
     pub(super) fn to(persona: &Persona, to: &Contact, subject: &str, text: &str) -> Self {
         let heading = subject.replace(|c: char| c.is_control() || "\\*_`[]<>~|".contains(c), " ");
         let (route, text) =
@@ -42,7 +42,7 @@ impl Post {
     }
 }
 
-/// It is filed in the conversation's own thread, so that an answer to a digest finds the digest there.
+/// Renders a chat reply. It is filed in the chat's own thread, so that an answer to a digest has the digest as context.
 pub(super) fn reply(
     persona: &Persona,
     id: String,

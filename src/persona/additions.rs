@@ -1,4 +1,4 @@
-//! The keys of `persona.json` that came after release 0.1.0, for which [`Profile`] has no place.
+//! The keys of `persona.json` that were added after release 0.1.0, for which [`Profile`] has no fields.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -19,10 +19,10 @@ use crate::zone::Zone;
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Additions {
-    /// Mails that wait together get one answer.
+    /// Whether mails that are queued together get a single answer.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub answer_together: bool,
-    /// Those that are not serialised are written from [`Profile::unknown`], as they were typed.
+    /// Fields with `skip_serializing`, like this one, are written back unchanged from [`Profile::unknown`].
     #[serde(skip_serializing)]
     pub knowledge_access: KnowledgeAccess,
     #[serde(skip_serializing)]
@@ -30,7 +30,7 @@ pub(crate) struct Additions {
     /// What each colleague handles, by their name.
     #[serde(skip_serializing)]
     pub hand_off_topics: BTreeMap<String, String>,
-    /// Whom the prompt says that it works for. Anyone may be told.
+    /// The person whom the persona works for, as the prompt names them. This is not confidential.
     #[serde(skip_serializing)]
     pub works_for: String,
     #[serde(skip_serializing)]
@@ -39,21 +39,21 @@ pub(crate) struct Additions {
     pub calendar: Option<CalendarSource>,
     #[serde(skip_serializing_if = "Checks::is_not_bare")]
     pub checks: Checks,
-    /// Replies by mail end with two links by which their reader can rate them.
+    /// Whether mail replies end with two links with which the reader can rate them.
     #[serde(skip_serializing)]
     pub ratings: bool,
-    /// Below what members write. `{name}` is the writer's.
+    /// The signature below replies that members write. `{name}` becomes the member's name.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub signature: String,
     #[serde(skip_serializing)]
     pub inbox: super::InboxNotes,
     pub model: Option<Tuning>,
-    /// By the channel's name.
+    /// The mailbox options by channel name.
     pub channels: BTreeMap<String, MailboxOptions>,
 }
 
 impl Additions {
-    /// Those at the top of the file, which [`Profile::unknown`] holds too.
+    /// The top-level keys of this struct, which also end up in [`Profile::unknown`].
     pub const KEYS: [&str; 11] = [
         "answerTogether",
         "knowledgeAccess",
@@ -72,7 +72,7 @@ impl Additions {
         Ok(serde_json::from_str(&postal::files::read_text(path)?)?)
     }
 
-    /// The whole file. Additions to a model or a channel that `profile` does not have are left out.
+    /// Merges these keys with `profile` into one file, dropping the keys for a model or channel that it lacks.
     pub fn with(&self, profile: &Profile) -> Value {
         fn add(whole: &mut Value, part: Value) {
             for (key, value) in part.as_object().into_iter().flatten() {

@@ -1,4 +1,4 @@
-//! Taking in a persona's folder from elsewhere.
+//! Imports a persona's folder from outside the workspace.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -12,7 +12,7 @@ use super::edit::write_json;
 use super::{Additions, PASSPORT_FILE, PROFILE_FILE, Persona, Profile, Registry};
 
 impl Registry {
-    /// Copies it. Also says which of its aliases it cannot have here.
+    /// Copies the folder into the workspace. Returns the persona, and a message for each refused alias.
     pub fn adopt(&self, folder: &Path) -> Result<(Arc<Persona>, Vec<String>)> {
         let _turn = self.take_turn()?;
         let mut profile = Profile::load(&folder.join(PROFILE_FILE), &self.domain).context(PROFILE_FILE)?;

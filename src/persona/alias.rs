@@ -1,10 +1,12 @@
+//! Parses and validates a persona's aliases.
+
 use anyhow::{Result, anyhow, ensure};
 use postal::address::Address;
 use postal::key::PublicKey;
 
 pub const POSTMASTER: &str = "postmaster";
 
-/// The address that an alias stands for. A bare name is at `domain`.
+/// Returns the address that an alias stands for. A bare name gets `domain` appended.
 pub fn parse(alias: &str, domain: &str) -> Result<Address> {
     let alias = alias.trim().to_lowercase();
     let full = if alias.contains('@') { alias.clone() } else { format!("{alias}@{domain}") };

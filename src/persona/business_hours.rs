@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::zone::Zone;
 
-/// No reminder waits for more business time than these days hold, and no search for free times is longer.
+/// Only this many days are counted. No reminder or search for free times needs more.
 const DAYS_COUNTED: usize = 90;
 
 #[derive(Clone, Deserialize)]
@@ -15,13 +15,13 @@ const DAYS_COUNTED: usize = 90;
 pub(crate) struct BusinessHours {
     days: Vec<Weekday>,
     from: NaiveTime,
-    /// At or before `from`, it is on the next day.
+    /// The closing time. If it is at or before `from`, it falls on the next day.
     to: NaiveTime,
     timezone: Zone,
 }
 
 impl BusinessHours {
-    /// Monday to Friday, from nine to five.
+    /// Returns the default hours: Monday to Friday, from nine to five.
     pub fn usual(timezone: Zone) -> Self {
         let [from, to] = [9, 17].map(|hour| NaiveTime::MIN + TimeDelta::hours(hour));
         Self { days: vec![Weekday::Mon, Weekday::Tue, Weekday::Wed, Weekday::Thu, Weekday::Fri], from, to, timezone }
@@ -39,7 +39,7 @@ impl BusinessHours {
         !self.spans(time, time + TimeDelta::seconds(1)).is_empty()
     }
 
-    /// The open times between the two, earliest first.
+    /// Returns the business hours between `start` and `end` as intervals, earliest first.
     pub fn spans(&self, start: DateTime<Utc>, end: DateTime<Utc>) -> Vec<(DateTime<Utc>, DateTime<Utc>)> {
         let [first, last] = [start - TimeDelta::days(1), end].map(|time| self.timezone.wall_time(time).date());
         let days =

@@ -1,4 +1,4 @@
-//! The `calendar` key of `persona.json`: where the busy times of the person whom it works for are read.
+//! The `calendar` key of `persona.json`: where to read the busy times of the person whom the persona works for.
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -10,7 +10,7 @@ use crate::config::secret;
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct CalendarSource {
     url: Option<String>,
-    /// A published calendar's address is its password, and does not belong in a file that is kept in git.
+    /// The variable that holds the URL. A published calendar's URL is a secret, so it should not be kept in git.
     url_env: Option<String>,
     /// The URL is a CalDAV collection, and not an ICS file.
     #[serde(default)]

@@ -19,14 +19,14 @@ impl Persona {
         self.additions.channels.get(channel).cloned().unwrap_or_default()
     }
 
-    /// The name of its first channel of this kind.
+    /// Returns the name of the persona's first channel of this kind.
     pub fn channel_of_kind(&self, kind: &str) -> Option<&str> {
         self.profile.channels.iter().find(|(_, channel)| channel.kind() == kind).map(|(name, _)| name.as_str())
     }
 }
 
 impl Registry {
-    /// Fails if some persona reads those messages already.
+    /// Fails if some persona is already bound to the same bot or mailbox.
     pub fn ensure_unbound(&self, channel: &Channel) -> Result<()> {
         for persona in self.all() {
             if let Some((name, _)) = persona.profile.channels.iter().find(|(_, bound)| bound.is_same_source(channel)) {
@@ -36,7 +36,7 @@ impl Registry {
         Ok(())
     }
 
-    /// Returns its name, which is its kind unless the persona has such a channel already.
+    /// Binds the channel and returns its name. The name is the channel's kind, with a number added if that is taken.
     pub fn add_channel(&self, persona: &Persona, channel: Channel) -> Result<String> {
         self.bind(persona, channel, MailboxOptions::default())
     }

@@ -8,14 +8,15 @@ use serde_json::Value;
 pub(crate) struct Checks {
     pub are_on: bool,
     pub phrases: Vec<String>,
-    /// For a second model. A reply may leave if the answer to each is yes.
+    /// Questions that a second model answers about each reply. The reply may be sent only if every answer is yes.
     pub questions: Vec<String>,
-    /// The name of that model, at the persona's provider.
+    /// The name of the model that answers the questions, at the persona's provider.
     pub model: Option<String>,
 }
 
 impl Checks {
-    /// Only the bare `true` is written from here. An object is written as it was typed.
+    /// Returns whether the value is anything but a plain `true`. Only `true` is serialised from this struct, and an
+    /// object is written back as it was typed.
     pub fn is_not_bare(&self) -> bool {
         !self.are_on || !self.phrases.is_empty() || !self.questions.is_empty() || self.model.is_some()
     }

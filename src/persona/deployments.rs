@@ -1,4 +1,5 @@
-//! A deployment is a persona that began with its blueprint's personality, and goes on sharing its knowledge and tools.
+//! A deployment is a persona that starts with its blueprint's personality, and shares its knowledge and
+//! tools.
 
 use std::sync::Arc;
 
@@ -8,14 +9,14 @@ use serde_json::json;
 
 use super::{Grants, PERSONALITY_FILE, Persona, Profile, Registry};
 
-/// What a deployment has from its blueprint now.
+/// What a deployment currently inherits from its blueprint.
 pub(super) struct Inheritance {
     pub blueprint: Arc<Persona>,
     grants: Arc<Grants>,
 }
 
 impl Persona {
-    /// Its own `tools`, over its blueprint's.
+    /// Returns the persona's `tools` settings, merged over those of its blueprint.
     pub fn grants(&self) -> Arc<Grants> {
         self.inheritance.lock().as_ref().map_or_else(|| self.own_grants.clone(), |inherited| inherited.grants.clone())
     }
@@ -24,7 +25,7 @@ impl Persona {
         self.inheritance.lock().as_ref().map(|inherited| inherited.blueprint.clone())
     }
 
-    /// Without its blueprint's settings it might use a tool that the blueprint forbids.
+    /// Returns whether the blueprint is missing. The persona must not run then, or it might use a forbidden tool.
     pub(super) fn awaits_blueprint(&self) -> bool {
         self.profile.blueprint.is_some() && self.blueprint().is_none()
     }
@@ -50,7 +51,7 @@ impl Registry {
                 ..
             } = profile;
             write_atomic(&folder.join(PERSONALITY_FILE), blueprint.personality_as(name).as_bytes())?;
-            // Limits on folders are inherited as they are at any time, like the folders. A client id names one inbox.
+            // `knowledgeAccess` is inherited live, so it is not copied. `inbox` holds a unique client id.
             let mut unknown = blueprint.profile.unknown.clone();
             unknown.retain(|key, _| key != "knowledgeAccess" && key != "inbox");
             Ok(Profile {
@@ -70,12 +71,12 @@ impl Registry {
         })
     }
 
-    /// Oldest first.
+    /// Returns the blueprint's deployments, oldest first.
     pub fn deployments_of(&self, blueprint: &Persona) -> Vec<Arc<Persona>> {
         self.all().into_iter().filter(|persona| persona.profile.blueprint.as_deref() == Some(blueprint.id())).collect()
     }
 
-    /// Gives each deployment that has no personality its blueprint's. What it has set itself stays.
+    /// Copies the blueprint's personality to each deployment that has none. The deployment's own settings are kept.
     pub fn seed_deployments(&self) -> Result<()> {
         for persona in self.all() {
             let file = persona.folder.join(PERSONALITY_FILE);

@@ -36,7 +36,7 @@ impl Registry {
         })
     }
 
-    /// `fill` writes the files of its folder, and completes its profile.
+    /// Creates a persona. `fill` writes the files in its folder and completes its profile.
     pub(super) fn make(
         &self,
         name: &str,
@@ -46,7 +46,7 @@ impl Registry {
     ) -> Result<Arc<Persona>> {
         let turn = self.take_turn()?;
         let persona = self.make_in(&turn, name, aliases, additions, fill)?;
-        // This links a deployment to its blueprint.
+        // Reloading links a deployment to its blueprint.
         self.reloaded(persona.id())
     }
 
@@ -74,7 +74,7 @@ impl Registry {
         self.put_in_place(draft, &profile.persona_id)
     }
 
-    /// Removes its key and files. What it remembers stays in `memory/`.
+    /// Removes the persona's key and files. Its history and memories stay in `memory/`.
     pub fn delete(&self, persona: &Persona) -> Result<()> {
         let _turn = self.take_turn()?;
         let deployments: Vec<_> = self.deployments_of(persona).iter().map(|deployment| deployment.label()).collect();
@@ -129,7 +129,7 @@ impl Registry {
         self.rewrite(persona, keys)
     }
 
-    /// Rewrites those keys, removes those that are null, and leaves the rest of the file as its author had it.
+    /// Sets `keys` in `persona.json`, where null removes a key. The other keys keep their values and order.
     pub(super) fn rewrite<const N: usize>(&self, persona: &Persona, keys: [(&str, Value); N]) -> Result<Arc<Persona>> {
         let path = persona.folder.join(PROFILE_FILE);
         let mut file: Map<String, Value> = serde_json::from_str(&read_text(&path)?)?;

@@ -18,21 +18,22 @@ impl Persona {
         self.profile.extra_files.iter().filter_map(document).collect()
     }
 
-    /// By their names, each with the `public/` that holds it. A link there could lead to a secret, and is left out.
+    /// Maps each public file's name to its `public/` folder. Symlinks are skipped, as they could expose
+    /// secrets.
     pub(crate) fn public_files(&self) -> BTreeMap<String, PathBuf> {
         let mut files = self.own_and_inherited(PUBLIC_FOLDER);
         files.retain(|name, folder| !folder.join(name).is_symlink());
         files
     }
 
-    /// The name of each file, and its text if that can be read.
+    /// Returns the name of each procedure file, and its text if that can be read.
     pub(crate) fn procedure_files(&self) -> Vec<(String, Option<Arc<str>>)> {
         let files = self.own_and_inherited(PROCEDURES_FOLDER).into_iter();
         let files = files.filter(|(name, _)| name.to_lowercase().ends_with(".md"));
         files.map(|(name, folder)| (name.clone(), self.texts.read(&folder.join(name)))).collect()
     }
 
-    /// Its own, or else its blueprint's.
+    /// Returns the path of the persona's rules file, or else of its blueprint's.
     pub(crate) fn rules_file(&self) -> Option<PathBuf> {
         let folders = [Some(self.folder.clone()), self.blueprint().map(|blueprint| blueprint.folder.clone())];
         folders.into_iter().flatten().map(|folder| folder.join(RULES_FILE)).find(|file| file.exists())
@@ -47,7 +48,7 @@ impl Persona {
             .collect()
     }
 
-    /// Those that no prompt gets, each with the reason.
+    /// Returns an error message for each of `extraFiles` that cannot be put in a prompt.
     pub fn unusable_extra_files(&self) -> Vec<String> {
         let fault = |name: &String| {
             let read = self.extra_file(name).and_then(|path| Ok(postal::files::read_text(&path)?));
@@ -56,7 +57,8 @@ impl Persona {
         self.profile.extra_files.iter().filter_map(fault).collect()
     }
 
-    /// Anyone may be told what it says, so a persona from elsewhere must not be able to name the workspace's secrets.
+    /// Resolves an entry of `extraFiles`. The model may reveal the file to anyone, so an imported persona must not be
+    /// able to name the workspace's secrets.
     fn extra_file(&self, name: &str) -> Result<PathBuf> {
         let path = Path::new(name.trim());
         let is_inside = path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));

@@ -9,10 +9,10 @@ use serde_json::{Map, Value};
 
 use crate::store::Role;
 
-/// As `roles`, it leaves them as they would be without the tool's setting.
+/// The value of `roles` that keeps the roles that the tool would have without this setting.
 pub(crate) const DEFAULT_ROLES: &str = "default";
 
-/// Those who may use a tool. Admins may if anyone may.
+/// Who may use a tool. Admins may use any tool that someone else may use.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Roles {
     Nobody,
@@ -81,11 +81,11 @@ impl fmt::Display for Roles {
     }
 }
 
-/// When a call waits for a person.
+/// When a tool call needs a person's approval.
 #[derive(Clone, Copy, PartialEq)]
 enum Holding {
     Never,
-    /// Once the run has read somebody else's text.
+    /// Approval is needed once the run has read somebody else's text.
     AfterForeignText,
     Always,
 }
@@ -103,10 +103,10 @@ impl Holding {
 
 #[derive(Clone)]
 struct Setting {
-    /// Without them, the tool is on for its default roles, or for admins if it is off by default.
+    /// If this is `None`, the tool is on for its default roles, or for admins if it is off by default.
     roles: Option<Roles>,
     approval: Option<Holding>,
-    /// It says something about approval alone, and so switches nothing on.
+    /// Set by `"roles": "default"`. The setting then only affects approval, and does not enable the tool.
     keeps_default: bool,
 }
 
@@ -164,7 +164,7 @@ impl Grants {
         self.settings.is_empty()
     }
 
-    /// These settings, and those of `base` for other tools and groups.
+    /// Merges these settings over `base`, which supplies the settings for other tools and groups.
     pub(super) fn over(&self, base: &Self) -> Self {
         let mut settings = base.settings.clone();
         for (name, own) in &self.settings {
@@ -174,12 +174,12 @@ impl Grants {
         Self { settings, ..self.clone() }
     }
 
-    /// The tools and groups that have a setting, in lower case.
+    /// Returns the tools and groups that have a setting, in lower case.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.settings.keys().map(String::as_str)
     }
 
-    /// A tool's own setting comes before its group's.
+    /// Returns the settings that apply to a tool: first its own, then its group's.
     fn of(&self, tool: &str, group: Option<&str>) -> impl Iterator<Item = &Setting> {
         [self.settings.get(&tool.to_lowercase()), group.and_then(|group| self.settings.get(group))]
             .into_iter()
@@ -198,7 +198,7 @@ impl Grants {
         self.of(tool, group).find(|setting| !setting.keeps_default).is_some_and(|setting| setting.roles.is_none())
     }
 
-    /// False if the persona lets the tool act on somebody else's text without approval.
+    /// Returns false if the persona lets the tool act on somebody else's text without approval.
     pub fn needs_approval(&self, tool: &str, group: Option<&str>) -> bool {
         self.of(tool, group).find_map(|setting| setting.approval) != Some(Holding::Never)
     }

@@ -1,4 +1,4 @@
-//! A persona as an inbox: what a program has noted about it, and making one quickly among thousands.
+//! Personas that serve as inboxes for other programs. Creating one stays fast even among thousands.
 
 use std::sync::Arc;
 
@@ -12,12 +12,12 @@ use super::{Additions, Persona, Registry};
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct InboxNotes {
-    /// The program's own name for it. Making an inbox with this name again gives this one.
+    /// The program's idempotency key. Creating an inbox with the same key again returns this inbox.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client_id: Option<String>,
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub metadata: Map<String, Value>,
-    /// It sends nothing, and mail for it waits at its senders.
+    /// A paused inbox sends nothing, and defers incoming mail so that the senders retry.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
 }
@@ -27,7 +27,7 @@ pub(crate) struct InboxNotes {
 pub(crate) struct AddressTaken(pub String);
 
 impl Registry {
-    /// Makes a persona without a model. Also says whether it is new, or was found by its client id.
+    /// Creates a persona without a model. The flag is false if an existing inbox was found by its client id instead.
     pub(crate) fn create_inbox(&self, name: &str, alias: &str, notes: InboxNotes) -> Result<(Arc<Persona>, bool)> {
         let turn = self.take_turn_quickly()?;
         let is_same =
@@ -47,7 +47,7 @@ impl Registry {
 }
 
 impl Persona {
-    /// The address that names it as an inbox. Unlike [`Self::address`], it does not depend on the relay's verdict.
+    /// Returns the address that identifies the inbox. Unlike [`Self::address`], it ignores the relay's refusals.
     pub(crate) fn inbox_id(&self) -> String {
         self.aliases.first().unwrap_or(&self.profile.email_address).to_string()
     }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::{KNOWLEDGE_FOLDER, Roles};
 
-/// Folders are in lower case, without slashes at their ends.
+/// The roles allowed for each folder. Folder names are in lower case, without leading or trailing slashes.
 #[derive(Clone, Default, Deserialize)]
 #[serde(try_from = "Map<String, Value>")]
 pub(crate) struct KnowledgeAccess(pub Vec<(String, Roles)>);

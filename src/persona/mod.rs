@@ -55,9 +55,9 @@ pub(crate) const RULES_FILE: &str = "rules.toml";
 pub struct Persona {
     pub profile: Profile,
     pub folder: PathBuf,
-    /// Its aliases at our domains, in the order listed.
+    /// The persona's aliases at our domains, in the order listed.
     pub aliases: Vec<Address>,
-    /// Those of its aliases that the relay has refused.
+    /// The aliases that the relay has refused.
     refused: parking_lot::Mutex<Vec<RefusedAlias>>,
     additions: Additions,
     passport: OnceLock<Passport>,
@@ -69,7 +69,7 @@ pub struct Persona {
 
 pub struct RefusedAlias {
     pub address: Address,
-    /// Someone else has it.
+    /// Whether the alias was refused because another key holds it.
     pub taken: bool,
 }
 
@@ -91,7 +91,7 @@ impl Persona {
         }
     }
 
-    /// The same persona with another model, and perhaps another `PERSONA.md`, for trying them.
+    /// Returns a copy of the persona with another model, and optionally another `PERSONA.md`, for trying them out.
     pub fn variant(&self, model: crate::model::Settings, personality_file: Option<PathBuf>) -> Self {
         self.variant_with((&model).into(), personality_file)
     }
@@ -112,7 +112,7 @@ impl Persona {
         &self.additions
     }
 
-    /// That of the person whom it works for.
+    /// Returns the time zone of the person whom the persona works for.
     pub(crate) fn zone(&self) -> Zone {
         let Additions { timezone, business_hours, .. } = &self.additions;
         timezone.or(business_hours.as_ref().map(BusinessHours::zone)).unwrap_or(Zone::System)
@@ -126,17 +126,17 @@ impl Persona {
         &self.profile.persona_id
     }
 
-    /// "Support (5d5291bc3285362f)", for messages to the operator.
+    /// Returns a label such as "Support (5d5291bc3285362f)", for messages to the operator.
     pub fn label(&self) -> String {
         format!("{} ({})", self.profile.name(), self.id())
     }
 
-    /// The address that it writes from when it is not answering.
+    /// Returns the From address for mail that is not a reply.
     pub fn sender(&self) -> &Address {
         self.mailboxes().next().map_or_else(|| self.address(), |mailbox| &mailbox.address)
     }
 
-    /// Its best address at our own domain.
+    /// Returns the first alias that the relay has not refused, or else the key address.
     pub fn address(&self) -> &Address {
         let refused = self.refused.lock();
         let works = |alias: &&Address| refused.iter().all(|refused| refused.address != **alias);
@@ -147,7 +147,7 @@ impl Persona {
         *self.refused.lock() = aliases;
     }
 
-    /// Whether `address` is listed as its own, but is someone else's at the relay.
+    /// Returns whether `address` is one of the persona's aliases, but belongs to someone else at the relay.
     pub fn has_lost(&self, address: &Address) -> bool {
         self.refused.lock().iter().any(|refused| {
             refused.taken && (refused.address.name(), refused.address.domain()) == (address.name(), address.domain())
@@ -173,12 +173,12 @@ impl Persona {
         self.personality_file.clone()
     }
 
-    /// `PERSONA.md`.
+    /// Returns the text of `PERSONA.md`.
     pub fn personality(&self) -> Arc<str> {
         self.texts.read(&self.personality_file()).unwrap_or_default()
     }
 
-    /// `PERSONA.md` for a persona of another name. Templates begin with "You are" and the name.
+    /// Returns `PERSONA.md` with `name` in its opening "You are …", which is how the templates begin.
     pub(crate) fn personality_as(&self, name: &str) -> String {
         let (text, opening) = (self.personality(), format!("You are {}", self.profile.name()));
         match text.strip_prefix(&opening).filter(|rest| rest.starts_with([',', '.'])) {
@@ -187,7 +187,7 @@ impl Persona {
         }
     }
 
-    /// Every text file under `knowledge/`, `CONTENT.md` first, with those of its blueprint that it does not replace.
+    /// Returns the text files under `knowledge/`, `CONTENT.md` first, with inherited files unless overridden.
     #[deprecated = "it reads only plain text, and heeds no limit to roles; a run's prompt has its knowledge"]
     pub fn knowledge(&self) -> Vec<Document> {
         let mut documents = self.blueprint().map(|blueprint| blueprint.own_knowledge()).unwrap_or_default();
@@ -208,7 +208,7 @@ impl Persona {
         files.iter().filter_map(document).collect()
     }
 
-    /// Its own, without its blueprint's.
+    /// Returns the persona's own knowledge files, without those of its blueprint.
     pub fn knowledge_files(&self) -> Vec<PathBuf> {
         texts::files_under(&self.folder.join(KNOWLEDGE_FOLDER))
     }
@@ -219,7 +219,7 @@ impl Persona {
         files
     }
 
-    /// Its text files that cannot be read now, each with the reason.
+    /// Returns an error message for each of the persona's text files that cannot be read.
     pub fn unreadable_files(&self) -> Vec<String> {
         let files = self.knowledge_files();
         let unreadable =

@@ -31,7 +31,7 @@ pub struct Profile {
     /// The id of the persona that this one is a deployment of.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "postal::settings::keyword")]
     pub blueprint: Option<String>,
-    /// Its bots and mailboxes, by name.
+    /// The persona's bots and mailboxes, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub channels: BTreeMap<String, Channel>,
     /// Replaces the workspace's model.
@@ -46,10 +46,10 @@ pub struct Profile {
     /// Further instructions by incoming channel.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub channel_personas: BTreeMap<String, String>,
-    /// Further files of its folder for every prompt.
+    /// Additional files from the persona's folder that go into every prompt.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub extra_files: Vec<String>,
-    /// If absent, only what the embedded model writes to the outside is held.
+    /// Which replies need approval. By default, only the embedded model's replies to the outside do.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "postal::settings::keyword")]
     pub approval: Option<Approval>,
     /// Colleagues whom a thread can be handed to, by name.
@@ -60,7 +60,7 @@ pub struct Profile {
     pub tokens_per_day: Option<NonZeroU32>,
     #[serde(default, skip_serializing_if = "Grants::is_empty")]
     pub tools: Grants,
-    /// Kept, and reported by `doctor`, since one is most likely a typing error.
+    /// Unknown keys are preserved. `doctor` reports them, because they are most likely typing errors.
     #[serde(flatten)]
     pub unknown: Map<String, Value>,
 }
@@ -94,7 +94,7 @@ impl Profile {
         }))?)
     }
 
-    /// The address follows `mail_domain`, which may have changed since the file was written.
+    /// Reads and checks the file. The key address is rebuilt from `domain`, because `mail_domain` may have changed.
     pub fn load(path: &Path, domain: &str) -> Result<Self> {
         let mut profile: Self = serde_json::from_str(&postal::files::read_text(path)?)?;
         let id = profile.public_key_base32.persona_id();

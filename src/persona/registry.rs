@@ -1,4 +1,4 @@
-//! All personas of a workspace, and which address reaches which.
+//! All personas of a workspace, and the routing of addresses to them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -14,12 +14,12 @@ use tokio::sync::watch;
 use super::texts::Stamp;
 use super::{PROFILE_FILE, Persona, Profile, alias};
 
-/// Unknown recipients may make us spend at most one part in this many on looking at the files again.
+/// Rate-limits the rescans that unknown recipients trigger: the next waits this many times as long as the last took.
 const RESCAN_SHARE: u32 = 20;
 
 pub enum Lookup {
     Found(Arc<Persona>),
-    /// It may be a persona whose `persona.json` has never been readable.
+    /// Nothing matched, but the match may be a persona whose `persona.json` has never been readable.
     Uncertain,
     Unknown,
 }
@@ -43,22 +43,22 @@ pub struct Registry {
     pub(super) domain: String,
     others: Vec<String>,
     state: RwLock<State>,
-    /// Held during a scan.
+    /// The earliest time at which a miss may trigger a rescan. The lock is held during a scan.
     next_rescan: Mutex<Instant>,
     changed: watch::Sender<()>,
-    /// The time that this process has last given the folder.
+    /// The modification time that this process last set on the folder.
     pub(super) last_turn: Mutex<Option<SystemTime>>,
-    /// The ids of the personas about which the relay has given its verdict.
+    /// The ids of the personas that the relay has admitted or refused.
     pub(crate) known_to_relay: watch::Sender<HashSet<String>>,
 }
 
 #[derive(Default)]
 struct State {
     entries: BTreeMap<String, Entry>,
-    /// Addresses without their tags, to persona ids.
+    /// Maps addresses, without plus tags, to persona ids.
     routes: HashMap<String, String>,
     problems: Vec<Problem>,
-    /// Those that this process has made since the last scan began, which that scan may have missed.
+    /// The personas that this process has created since the last scan began, which that scan may have missed.
     added: Vec<Entry>,
 }
 
@@ -84,7 +84,7 @@ impl Registry {
         Self::open_for(folder, domain, Vec::new())
     }
 
-    /// Key addresses are at `domain`, and aliases may be at the `listed` domains too.
+    /// Loads the personas in `folder`. Key addresses are at `domain`, and aliases may also be at the `listed` domains.
     pub(crate) fn open_for(folder: PathBuf, domain: String, listed: Vec<String>) -> Self {
         let mut others = Vec::new();
         for other in listed {
@@ -97,7 +97,7 @@ impl Registry {
         registry
     }
 
-    /// `mail_domain`, and then `other_domains`.
+    /// Returns `mail_domain`, followed by `other_domains`.
     pub(crate) fn domains(&self) -> impl Iterator<Item = &str> {
         [&self.domain].into_iter().chain(&self.others).map(String::as_str)
     }
@@ -106,7 +106,7 @@ impl Registry {
         self.domains().any(|ours| ours == domain)
     }
 
-    /// A bare alias is at each of our domains, and a full one only at its own, if that is ours.
+    /// Expands an alias. A bare name gives an address at each of our domains, and a full address only counts at ours.
     pub(super) fn addresses_of(&self, listed: &str) -> Result<Vec<Address>> {
         let mut addresses = self.domains().map(|domain| alias::parse(listed, domain)).collect::<Result<Vec<_>>>()?;
         addresses.dedup();
@@ -114,7 +114,7 @@ impl Registry {
         Ok(addresses)
     }
 
-    /// Oldest first.
+    /// Returns all personas, oldest first.
     pub fn all(&self) -> Vec<Arc<Persona>> {
         let personas = self.state.read().entries.values().filter_map(|entry| entry.last_good.clone()).collect();
         by_age(personas)
@@ -124,7 +124,7 @@ impl Registry {
         self.state.read().entries.values().filter_map(|entry| entry.last_good.as_ref()).find(|it| wanted(it)).cloned()
     }
 
-    /// Takes in a folder that this process has just made, without a look at the others.
+    /// Registers a persona that this process has just created, without rescanning the others.
     pub(super) fn add(&self, id: &str) -> Result<Arc<Persona>> {
         let folder = self.folder.join(id);
         let stamp = Stamp::of(&folder.join(PROFILE_FILE)).context("the persona's files cannot be read back")?;
@@ -146,12 +146,12 @@ impl Registry {
         self.state.read().problems.clone()
     }
 
-    /// Changes whenever a `persona.json` appears, changes or goes.
+    /// Returns a receiver that is notified whenever a `persona.json` is added, changed or removed.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
     }
 
-    /// The persona that `address` reaches, by key or alias, with any plus tag.
+    /// Returns the persona that `address` reaches by key or alias, ignoring any plus tag.
     pub fn at(&self, address: &Address) -> Option<Arc<Persona>> {
         let state = self.state.read();
         let id = state.routes.get(&untagged(address))?;
@@ -162,7 +162,7 @@ impl Registry {
         self.at(address).is_some_and(|found| found.id() == persona.id())
     }
 
-    /// As [`Self::at`], for deciding on a recipient.
+    /// Looks up a recipient. Unlike [`Self::at`], it checks the disk on a miss and can answer `Uncertain`.
     pub fn route(&self, address: &Address) -> Lookup {
         if !self.serves(address.domain()) {
             return Lookup::Unknown;
@@ -170,7 +170,7 @@ impl Registry {
         self.look_up(|| self.at(address))
     }
 
-    /// As [`Self::get`], for deciding on a job.
+    /// Looks up a job's persona. Unlike [`Self::get`], it checks the disk on a miss and can answer `Uncertain`.
     pub fn find(&self, id: &str) -> Lookup {
         match self.look_up(|| self.get(id)) {
             Lookup::Found(persona) if persona.awaits_blueprint() => Lookup::Uncertain,
@@ -178,7 +178,7 @@ impl Registry {
         }
     }
 
-    /// File events arrive late or, on some mounts, never; so a miss is checked against the disk.
+    /// Runs `find`, and rescans the disk on a miss, because file events arrive late or, on some mounts, never.
     fn look_up(&self, find: impl Fn() -> Option<Arc<Persona>>) -> Lookup {
         let found = find().or_else(|| {
             if *self.next_rescan.lock() <= Instant::now() {
@@ -193,13 +193,13 @@ impl Registry {
         }
     }
 
-    /// Reads again each `persona.json` that has changed.
+    /// Reloads each `persona.json` that has changed.
     pub fn refresh(&self) {
         let mut next_rescan = self.next_rescan.lock();
         let began = Instant::now();
-        // What was added has yet to be checked against the others, and linked to its blueprint.
+        // Newly added personas still have to be checked for duplicate aliases and linked to their blueprints.
         let has_added = !std::mem::take(&mut self.state.write().added).is_empty();
-        // A copy, so that mail is routed and inboxes are made while the disk is read.
+        // Work on a copy, so that routing mail and creating inboxes are not blocked while the disk is read.
         let known = self.state.read().entries.clone();
         let entries = self.scan(&known);
         let stamps = |entries: &BTreeMap<String, Entry>| entries.values().map(|entry| entry.stamp).collect::<Vec<_>>();
@@ -260,7 +260,7 @@ fn by_age(mut personas: Vec<Arc<Persona>>) -> Vec<Arc<Persona>> {
     personas
 }
 
-/// An alias that two personas claim stays with the one that had it `before`.
+/// Builds the routing table. An alias that two personas claim stays with the one that had it `before`.
 fn routes(
     entries: &BTreeMap<String, Entry>,
     before: &HashMap<String, String>,

@@ -8,17 +8,17 @@ use postal::address::Address;
 use super::{Persona, Registry};
 
 impl Registry {
-    /// A full address as it is, or a bare name at our domain.
+    /// Parses a full address, or completes a bare name with our domain.
     pub fn address_for(&self, name: &str) -> Option<Address> {
         if name.contains('@') { name.parse() } else { format!("{}@{}", name.trim(), self.domain).parse() }.ok()
     }
 
-    /// A deleted persona has only its id.
+    /// Returns the persona's name, or its id if the persona has been deleted.
     pub fn name_of(&self, id: &str) -> String {
         self.get(id).map_or(id.into(), |persona| persona.profile.name().into())
     }
 
-    /// By id, local part, alias or address, or by a unique prefix of an id or local part.
+    /// Finds a persona by id, local part, alias or address, or by a unique prefix of an id or local part.
     pub fn select(&self, selector: &str) -> Result<Arc<Persona>> {
         let wanted = selector.trim().to_lowercase();
         if let Some(persona) = self.get(&wanted).or_else(|| self.at(&self.address_for(&wanted)?)) {

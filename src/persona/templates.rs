@@ -25,7 +25,7 @@ pub const ASSISTANT: Template = template!("assistant");
 pub const SUPPORT: Template = template!("support");
 pub const ALL: [Template; 3] = [ASSISTANT, template!("research", "weekly-review.md"), SUPPORT];
 
-/// The paths and texts of its files besides those that [`Template`] has fields for.
+/// Returns the paths and texts of the template's files that [`Template`] has no fields for.
 pub(super) fn further_files(template: &Template) -> &'static [(&'static str, &'static str)] {
     match template.name {
         "support" => &[

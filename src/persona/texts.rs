@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 const DEEPEST_FOLDER: usize = 8;
 
-/// Differs whenever a file has been written or replaced.
+/// File metadata that changes whenever the file is written or replaced.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Stamp(u64, u64, i64, i64);
 
@@ -29,7 +29,7 @@ struct Cached {
 }
 
 impl Texts {
-    /// `None` if the file is gone or has never been readable.
+    /// Returns the file's last readable text, or `None` if the file is gone or has never been readable.
     pub fn read(&self, path: &Path) -> Option<Arc<str>> {
         let mut cache = self.0.lock();
         let Some(stamp) = Stamp::of(path) else {
@@ -49,7 +49,7 @@ impl Texts {
     }
 }
 
-/// In name order, without hidden files and editors' backups.
+/// Lists the files under `folder` in name order, without hidden files and editors' backups.
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let wanted = |entry: &walkdir::DirEntry| is_listed(&entry.file_name().to_string_lossy());
     let walk = walkdir::WalkDir::new(folder).follow_links(true).max_depth(DEEPEST_FOLDER).sort_by_file_name();
@@ -57,13 +57,13 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
 }
 
-/// Whether [`files_under`] would find a file at this relative path.
+/// Returns whether [`files_under`] would list a file at this relative path.
 pub fn is_plain_path(path: &str) -> bool {
     let is_plain = |name: &str| (1..=255).contains(&name.len()) && is_listed(name) && !name.contains(char::is_control);
     path.split('/').count() <= DEEPEST_FOLDER && path.split('/').all(is_plain)
 }
 
-/// Word keeps `~$name.docx` beside a document that is open, and Windows `Thumbs.db` in a folder.
+/// Returns false for hidden files, editors' backups, Word's `~$name.docx` and Windows files such as `Thumbs.db`.
 fn is_listed(name: &str) -> bool {
     let is_litter = name.starts_with("~$") || ["Thumbs.db", "desktop.ini"].contains(&name);
     !name.starts_with(['.', '#']) && !name.ends_with('~') && !is_litter

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::Registry;
 
-/// Each turn sets the time of the personas' folder, and that tells other processes that they have to read it again.
+/// A held lock on the personas' folder. Each holder updates the folder's mtime, which tells other processes to rescan.
 pub(super) struct Turn<'a> {
     registry: &'a Registry,
     folder: File,
@@ -18,7 +18,7 @@ impl Registry {
         self.take_turn_and_read(true)
     }
 
-    /// Reads the personas' files only if another process has had a turn. A hand edit applies once it is noticed.
+    /// Takes the lock, and rescans only if another process has held it since. Manual edits wait for the next scan.
     pub(super) fn take_turn_quickly(&self) -> Result<Turn<'_>> {
         self.take_turn_and_read(false)
     }
@@ -28,7 +28,7 @@ impl Registry {
         let folder = File::open(&self.folder)?;
         folder.lock()?;
         let is_as_left = self.last_turn.lock().take() == Some(folder.metadata()?.modified()?);
-        // Now as well, in case this process dies before the turn ends.
+        // The mtime is also set now, in case this process dies before it releases the lock.
         let _ = folder.set_modified(SystemTime::now());
         if always || !is_as_left {
             self.refresh();
