@@ -4,7 +4,7 @@ use crate::model::estimate_tokens;
 
 const CUT_MARK: &str = "\n[… the rest is left out]";
 
-/// `text`, or as much of it as fits, ended at a paragraph, line, sentence or word and marked as cut.
+/// Truncates `text` to `tokens` at a paragraph, line, sentence or word boundary, and marks the cut.
 pub fn fit(text: &str, tokens: usize) -> String {
     let text = text.trim();
     if estimate_tokens(text) <= tokens {

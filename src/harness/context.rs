@@ -1,4 +1,4 @@
-//! All that a run and its tools can reach. The gateway is private here, and each read is bound to the run's audience.
+//! Everything that a run and its tools can access. The gateway is private, and reads are limited to the run's audience.
 
 mod calendar;
 mod errands;
@@ -25,7 +25,7 @@ use crate::{judge, oversight};
 
 pub(crate) struct Context<'a> {
     gateway: &'a Gateway,
-    /// The speaker's, which decides what is read. It is private so that a tool cannot swap it for another.
+    /// The speaker's role and audience, which decide what the run may read. Private so that a tool cannot replace them.
     standing: &'a Standing,
     id: MessageId,
     thread: ThreadId,
@@ -37,7 +37,7 @@ pub(crate) struct Context<'a> {
     pub has_files: bool,
     errand: Option<errands::Engagement>,
     is_held_by_rule: bool,
-    /// The held calls that this run goes on from, each as its message and step.
+    /// The message id and step of each held call whose approval or rejection started this run.
     continued: Vec<(String, u32)>,
 }
 
@@ -75,9 +75,9 @@ impl<'a> Context<'a> {
     }
 }
 
-/// Who and what the run is about.
+/// Facts about the run and its speaker.
 impl Context<'_> {
-    /// The message being answered.
+    /// Returns the id of the message being answered.
     pub fn id(&self) -> &MessageId {
         &self.id
     }
@@ -94,7 +94,7 @@ impl Context<'_> {
         self.envelope.message.speaker.trust >= Trust::Proven
     }
 
-    /// Mail that only claims the speaker's address is not theirs.
+    /// Returns whether the speaker wrote `message`. Unproven mail from the speaker's address does not count.
     pub fn is_by_speaker(&self, message: &Message) -> bool {
         message.speaker.trust >= Trust::Proven && self.is_speakers(&message.speaker.contact)
     }
@@ -115,12 +115,12 @@ impl Context<'_> {
         self.is_held_by_rule
     }
 
-    /// Whether this run goes on from a decision about that call.
+    /// Returns whether this run was started by the approval or rejection of the given call.
     pub fn continues(&self, message: &str, step: u32) -> bool {
         self.continued.iter().any(|call| (&*call.0, call.1) == (message, step))
     }
 
-    /// Whether nobody but the speaker and admins reads what the run writes.
+    /// Returns whether the speaker is proven and every other reader of the reply is an admin.
     pub async fn is_in_private(&self) -> Result<bool> {
         let others = identity::roles_of_other_readers(self.gateway, self.envelope).await?;
         Ok(self.is_proven() && others.iter().all(|role| *role == Role::Admin))
@@ -134,7 +134,7 @@ impl Context<'_> {
         self.gateway.workspace.root()
     }
 
-    /// The only folder that file tools reach.
+    /// Returns the folder to which the file tools are confined.
     pub fn files_folder(&self) -> PathBuf {
         self.gateway.workspace.memory_of(self.persona.id()).join("files")
     }
@@ -160,12 +160,12 @@ impl Context<'_> {
     }
 }
 
-/// What the run's audience may read.
+/// Reads, limited to what the run's audience may see.
 impl Context<'_> {
-    /// The latest messages before this one, oldest first, and the tool calls that were made for them.
+    /// Returns the latest messages before this one, oldest first, and the tool calls that were made for them.
     pub async fn earlier(&self, limit: u32) -> Result<(Vec<Record>, Vec<ToolEvent>)> {
         let threads = self.gateway.hub.related_threads(&self.thread).await?;
-        // A thread is named after its first message, which has no history to read.
+        // A thread takes the id of its first message, so equal ids mean that there is no history to read.
         if threads.len() == 1 && *self.thread == *self.id {
             return Ok(Default::default());
         }
@@ -179,7 +179,7 @@ impl Context<'_> {
         Ok((records, events))
     }
 
-    /// `history` is what [`Self::earlier`] gave.
+    /// Returns the latest photos in `history`, which must come from [`Self::earlier`].
     pub async fn earlier_photos(&self, history: &[Record]) -> Vec<(String, Image)> {
         if !self.gateway.model_of(self.persona).takes_images() {
             return Vec::new();
@@ -192,7 +192,7 @@ impl Context<'_> {
         .await
     }
 
-    /// How many of the speaker's earlier messages this run is to answer too.
+    /// Returns how many of the speaker's earlier messages this run must also answer.
     pub async fn unanswered(&self) -> Result<u32> {
         if self.persona.additions().answer_together { self.gateway.hub.left_to(&self.id).await } else { Ok(0) }
     }
@@ -204,7 +204,7 @@ impl Context<'_> {
         hub.without_undelivered(found).await
     }
 
-    /// `None` if nothing that was said in the thread has been withdrawn; otherwise the operator's corrections of it.
+    /// Returns the operator's corrections for `thread`, or `None` if nothing said in it has been withdrawn.
     pub async fn corrections(&self, thread: &str) -> Result<Option<Vec<Memory>>> {
         let withdrawals = self.gateway.hub.withdrawals_from(thread).await?;
         if withdrawals.is_empty() {
@@ -215,7 +215,7 @@ impl Context<'_> {
         self.gateway.hub.recall(&scope, ids).await.map(Some)
     }
 
-    /// The summaries and memories for a prompt.
+    /// Returns the summaries and memories for the prompt.
     pub async fn remembered(&self, query: &str) -> Result<memory::Context> {
         let Standing { audience, identity, .. } = self.standing;
         memory::Context::gather(self.gateway, self.persona.id(), audience, *identity, &self.thread, query).await
@@ -228,16 +228,17 @@ impl Context<'_> {
         self.gateway.hub.record_sources(&self.id, sources).await.map(|()| hits)
     }
 
-    /// Without the folders that are limited to roles which some reader lacks.
+    /// Returns the persona's knowledge, without any folder that is restricted to roles which a reader lacks.
     pub async fn knowledge(&self) -> Result<Knowledge> {
         let knowledge = Knowledge::current(self.gateway, self.persona).await;
         if !knowledge.has_limits() {
             return Ok(knowledge);
         }
-        // Whoever sent the message, a reply reaches only those who really have its other addresses.
+        // The other readers count as proven: whoever sent the message,
+        // only the owners of their addresses get the reply.
         let others = identity::roles_of_other_readers(self.gateway, self.envelope).await?;
         let readers = others.into_iter().map(|role| (role, true)).chain([(self.standing.role, self.is_proven())]);
-        // An errand's principal reads its questions and its report.
+        // The principal counts as a reader, because the errand's questions and report go to them.
         let readers = readers.chain(self.errand.as_ref().map(|errand| (errand.principals_role, true)));
         Ok(knowledge.for_readers(&readers.collect::<Vec<_>>()))
     }
@@ -247,7 +248,7 @@ impl Context<'_> {
         knowledge.has_several_articles() || knowledge.whole(self.config.prompt.knowledge).is_none()
     }
 
-    /// `knowledge` is what [`Self::knowledge`] gave.
+    /// Searches `knowledge`, which must come from [`Self::knowledge`].
     pub async fn search_knowledge(
         &self,
         knowledge: &Arc<Knowledge>,
@@ -258,17 +259,17 @@ impl Context<'_> {
         knowledge.search(self.gateway, question, tokens, except).await
     }
 
-    /// The hand-written part of `active.md`, which is for anyone.
+    /// Returns the hand-written part of `active.md`, which any audience may see.
     pub fn notes(&self) -> anyhow::Result<String> {
         memory::notes(&self.gateway.workspace, self.persona.id())
     }
 
-    /// Those of `contacts` that have bounced for good.
+    /// Returns the contacts that are suppressed after a hard bounce.
     pub async fn suppressed(&self, contacts: Vec<Contact>) -> Result<Vec<Contact>> {
         self.gateway.hub.suppressed(contacts).await
     }
 
-    /// `file` is one of a message that [`Self::earlier`] gave, or of this one.
+    /// Loads an attachment. `file` must belong to the current message or to one from [`Self::earlier`].
     pub async fn received(&self, file: &AttachedFile) -> std::io::Result<Attachment> {
         let path =
             self.gateway.workspace.attachments_of(self.persona.id()).join(file.file.as_deref().unwrap_or_default());
@@ -289,9 +290,9 @@ impl Context<'_> {
     }
 }
 
-/// What the run may write.
+/// Writes that a run may make.
 impl Context<'_> {
-    /// False if the message has been erased meanwhile.
+    /// Writes a step to the run's journal. Returns false if the message has been erased in the meantime.
     pub async fn append_journal<T>(&self, step: usize, entry: T, parcel: Option<Parcel>) -> Result<bool>
     where
         T: serde::Serialize + Send + 'static,
@@ -303,14 +304,14 @@ impl Context<'_> {
         self.gateway.hub.hold_call(&self.id, step, call).await
     }
 
-    /// Puts the message in history, so that its tool calls can be filed beside it. False if it has been erased.
+    /// Writes the message to history, so that its tool calls can be filed with it. Returns false if it has been erased.
     pub async fn file_message(&self) -> Result<bool> {
         let Some(mut job) = self.gateway.hub.job(&self.id).await? else { return Ok(false) };
         job.envelope.message.clone_from(&self.envelope.message);
         self.history().await?.file(vec![job.record(None)]).await.map(|()| true)
     }
 
-    /// Puts the run's tool calls in history, and the mail that they have sent.
+    /// Writes the run's tool calls, and the mail that they sent, to history.
     pub async fn file_calls(&self, events: Vec<ToolEvent>, sent: Vec<Record>) -> Result<()> {
         let (history, relation) = (self.history().await?, Relation { job: Some(self.id.clone()), answers: None });
         if !sent.is_empty() {
@@ -323,7 +324,7 @@ impl Context<'_> {
         self.gateway.hub.remember(vec![note]).await.map(drop)
     }
 
-    /// Returns when it is due, or `None` if the quota is spent.
+    /// Schedules a follow-up and returns its due time, or `None` if the quota is used up.
     pub async fn set_follow_up(&self, follow_up: FollowUp, quota: u32) -> Result<Option<DateTime<Utc>>> {
         self.gateway.hub.set_follow_up(&self.id, follow_up, quota).await
     }
@@ -332,12 +333,12 @@ impl Context<'_> {
         self.history().await?.mark_foreign_file(digest).await
     }
 
-    /// False if one of the daily `budgets` is spent.
+    /// Queues `parcel`. Returns false if one of the daily `budgets` is used up.
     pub async fn send_within(&self, parcel: Parcel, budgets: Vec<(String, u32)>) -> Result<bool> {
         self.gateway.hub.send_within(&self.id, parcel, budgets).await
     }
 
-    /// Keeps what a file of the persona said before a change, so that the console can bring it back.
+    /// Saves the previous text of a persona file, so that the console can restore it.
     pub async fn keep_version(&self, piece: &str, text: String) -> Result<()> {
         self.gateway.hub.keep_version(self.persona.id(), piece, text, false).await
     }

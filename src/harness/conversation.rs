@@ -1,4 +1,4 @@
-//! Messages as the model reads them: marked as their senders' words, and within budget.
+//! Renders messages for the model, tagged with their sender and cut to the token budget.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -12,10 +12,10 @@ use crate::model::{Image, ToolCall, Turn, estimate_tokens};
 use crate::store::{Direction, Record, ToolEvent};
 
 const HEADER_TOKENS: usize = 200;
-/// A mail quotes its parent, and that holds most of what is quoted further down.
+/// How many earlier messages are matched against a mail's quotes. The nearest ones cover most of the quoted text.
 const QUOTED_MESSAGES: usize = 4;
 
-/// As much of `history` and its tool calls as fits, newest first, and then `current`.
+/// Builds turns from the most recent part of `history` and its tool calls that fits the budget, and then `current`.
 pub fn turns(
     history: &[Record],
     events: &[ToolEvent],
@@ -23,10 +23,10 @@ pub fn turns(
     images: Vec<Image>,
     budgets: &Budgets,
 ) -> Vec<Turn> {
-    // No one earlier message may crowd out the others, and nor may the calls.
+    // Each message, and all tool calls together, get at most half the budget so that they cannot crowd out the rest.
     let each = budgets.history / 2;
     let (mut pairs, spent) = pairs(events, each);
-    // A message without files of its own may ask about the latest ones, which then have its budget too.
+    // A message without attachments may ask about the latest ones, so those get its unused attachment budget.
     let has_files = |message: &Message| message.attachments.iter().any(|file| file.text.is_some());
     let latest_files = history.iter().rfind(|record| has_files(&record.message)).filter(|_| !has_files(current));
     let spare = |record: &Record| latest_files.filter(|it| it.id == record.id).map_or(0, |_| budgets.attachments);
@@ -55,7 +55,7 @@ pub fn turns(
     turns
 }
 
-/// Whole pairs by their message, newest first, and the tokens that they take.
+/// Returns the call and result pairs that fit `budget`, by message and newest first, and the tokens that they use.
 fn pairs(events: &[ToolEvent], budget: usize) -> (HashMap<&str, Vec<[Turn; 2]>>, usize) {
     let (mut pairs, mut spent) = (HashMap::<_, Vec<_>>::new(), 0);
     for ToolEvent { message, step, tool, arguments, result, .. } in events.iter().rev() {
@@ -63,7 +63,7 @@ fn pairs(events: &[ToolEvent], budget: usize) -> (HashMap<&str, Vec<[Turn; 2]>>,
         let tokens = estimate_tokens(&text) + estimate_tokens(&arguments.to_string());
         if spent + tokens <= budget && arguments.is_object() {
             spent += tokens;
-            // Some servers number each run's calls from one, and others refuse an id that comes twice.
+            // The call gets a new id: some providers restart their ids in each run, and others reject duplicate ids.
             let call = ToolCall::new(
                 MessageId::from(&**message).name(Output::ToolCall(*step as usize)),
                 tool,
@@ -77,12 +77,12 @@ fn pairs(events: &[ToolEvent], budget: usize) -> (HashMap<&str, Vec<[Turn; 2]>>,
     (pairs, spent)
 }
 
-/// Its text without the quotes of what the model is shown anyway.
+/// Returns the message's text without its quotes of the messages in `shown`.
 pub fn text_beside<'a>(message: &'a Message, shown: &[Record]) -> Cow<'a, str> {
     let is_parent =
         |record: &Record| record.message.external_id.is_some() && record.message.external_id == message.in_reply_to;
     let Some(parent) = shown.iter().rposition(is_parent) else { return Cow::Borrowed(&message.text) };
-    // A chat says itself which part of a message is the quote.
+    // Chat services mark the quoted part themselves, so no text matching is needed.
     if !message.external_id.as_ref().is_none_or(|id| id.starts_with('<')) {
         return message.own_words().into();
     }
@@ -128,7 +128,7 @@ fn one_line(text: &str) -> String {
     defuse(&fit(text, HEADER_TOKENS).split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
-/// Keeps a sender's text from opening or closing one of the prompt's own tags.
+/// Escapes a sender's text so that it cannot open or close one of the prompt's own tags.
 pub fn defuse(text: &str) -> String {
     let is_ours = |piece: &str| {
         let name = piece.trim_start_matches(|c: char| !c.is_alphanumeric());

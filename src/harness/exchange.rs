@@ -1,4 +1,4 @@
-//! The request that a run sends to its model, kept within what that model can take.
+//! Builds a run's requests to its model, and shrinks them to fit the model's limits.
 
 use std::time::Duration;
 
@@ -11,14 +11,14 @@ use crate::model::{self, Abilities, Request, Response, Setback, Turn, Usage};
 use crate::outgoing::verbatim;
 use crate::store::{Exposure, Trace};
 
-/// A prompt that is too large is halved this often before the run fails.
+/// How many times an oversized prompt is halved before the run fails.
 const MAX_HALVINGS: u32 = 4;
 const BE_BRIEF: &str = "Your last attempt ran past the length limit and was thrown away. Answer much more briefly.";
 
 pub struct Exchange<'a> {
     run: &'a Context<'a>,
     scene: Scene,
-    /// A rehearsal has no images, and tells nobody anything.
+    /// False in a rehearsal, which sends no images and no notices.
     is_real: bool,
     with_images: bool,
     halvings: u32,
@@ -26,7 +26,7 @@ pub struct Exchange<'a> {
     request: Request,
     /// How many turns at the end of the request this run has added.
     own_turns: usize,
-    /// What the prompt holds.
+    /// Whether the prompt contains private data, or text by someone other than the speaker.
     pub exposure: Exposure,
     pub trace: Trace,
 }
@@ -56,17 +56,17 @@ impl<'a> Exchange<'a> {
         self.own_turns += 1;
     }
 
-    /// The name and the text of each layer of the system prompt.
+    /// Returns the name and text of each layer of the system prompt.
     pub fn layers(&self) -> impl Iterator<Item = (&str, &str)> {
         self.trace.layers.iter().zip(&self.request.system).map(|(layer, text)| (&*layer.name, &**text))
     }
 
-    /// Those that the prompt began with, and those that this run has added.
+    /// Returns the prompt's initial turns and the turns that this run has added.
     pub fn turns(&self) -> (&[Turn], &[Turn]) {
         self.request.turns.split_at(self.request.turns.len() - self.own_turns)
     }
 
-    /// A whole answer. One that was cut off is asked for once more, and its tokens are counted too.
+    /// Asks the model for a complete response. A truncated response is retried once, and its tokens count too.
     pub async fn ask(&mut self, may_be_empty: bool) -> Result<Response, Failure> {
         let mut wasted = Usage::default();
         loop {
@@ -92,7 +92,7 @@ impl<'a> Exchange<'a> {
                     (self.was_cut_off, wasted) = (true, usage);
                     self.request.system.push(BE_BRIEF.into());
                 }
-                // Each further attempt would cost the longest answer that there is.
+                // The failure is permanent, because each retry would cost another response of the maximum length.
                 Err(Setback::CutOff { detail, .. }) => return Err(Failure::permanent(detail)),
                 Err(Setback::Error(error)) => return Err(error.into()),
             }

@@ -13,16 +13,17 @@ use crate::model::Image;
 use crate::store::Record;
 
 const MAX_IMAGES: usize = 5;
-/// Each may take a child process its full time limit.
+/// The most attachments that are opened. Each can keep a child process busy for its full time limit.
 const MAX_READ: usize = 20;
 const CHARS_PER_TOKEN: usize = 4;
-/// An image of no more pixels than this, beside a larger one, is an icon in a signature.
+/// An image of at most this many pixels is taken for a signature icon if the message also has a larger image.
 const ICON_PIXELS: usize = 64 * 64;
-/// Of the conversation's earlier images, this many come again with a later message, if they are more than logos.
+/// How many earlier images are shown again with a later message. Images under `PHOTO_PIXELS` are skipped as logos.
 const RECALLED_IMAGES: usize = 2;
 const PHOTO_PIXELS: usize = 100_000;
 
-/// Fills in `files`. `reader` is absent if no run follows, and otherwise says whether its model takes images.
+/// Stores the attachments, fills in `files` and returns the images for the model. `reader` is `None` if no run follows,
+/// and otherwise says whether the run's model accepts images.
 pub async fn store_attachments(
     gateway: &Gateway,
     persona: &str,
@@ -45,7 +46,7 @@ pub async fn store_attachments(
     };
     let stored =
         tokio::task::spawn_blocking(write_all).await.map_err(Failure::temporary)?.map_err(Failure::temporary)?;
-    // An erasure that came while they were being written has missed them.
+    // An erasure during the writes would have missed these files, so they are removed here.
     if !gateway.hub.has_message(message).await? {
         let folder = gateway.workspace.attachments_of(persona);
         stored.iter().for_each(|(name, _)| drop(std::fs::remove_file(folder.join(name))));
@@ -62,7 +63,7 @@ pub async fn store_attachments(
     Ok(open(files.iter_mut().zip(attachments).collect(), room, if takes_images { MAX_IMAGES } else { 0 }).await)
 }
 
-/// Documents come first and then the largest images, so that a signature's icons crowd out nothing.
+/// Reads the documents first and then the images, largest first, so that signature icons crowd out nothing.
 async fn open(mut files: Vec<(&mut AttachedFile, Attachment)>, mut room: usize, max_images: usize) -> Vec<Image> {
     let pixels = |it: &Attachment| documents::image_type(&it.bytes).map(|_| attachments::pixels(&it.bytes));
     files.sort_by_cached_key(|(_, attachment)| pixels(attachment).map(std::cmp::Reverse));
@@ -79,7 +80,7 @@ async fn open(mut files: Vec<(&mut AttachedFile, Attachment)>, mut room: usize, 
             file.note = Some("not opened: there are too many attachments".into());
             continue;
         }
-        // An even share of what is left, so that one long file does not hide the next.
+        // Each file gets an even share of the remaining room, so that one long file does not hide the next.
         let share = room / texts_to_come.max(1);
         texts_to_come = texts_to_come.saturating_sub(1);
         let before = shown.len();
@@ -112,7 +113,7 @@ async fn open(mut files: Vec<(&mut AttachedFile, Attachment)>, mut room: usize, 
     shown
 }
 
-/// The latest photos in `history` with their names, as far as there is room beside the message's `own` images.
+/// Returns the latest photos in `history` with their names. The message's `own` images count against the limit.
 pub(super) async fn earlier_photos(folder: &Path, history: &[Record], own: usize) -> Vec<(String, Image)> {
     let files = history.iter().rev().flat_map(|record| &record.message.attachments);
     let was_shown = |file: &&AttachedFile| file.note.is_none() && file.text.is_none();
@@ -130,7 +131,7 @@ pub(super) async fn earlier_photos(folder: &Path, history: &[Record], own: usize
     photos
 }
 
-/// The only part of the sender's name for the file that reaches the disk.
+/// Returns a safe file extension. No other part of the sender's file name is used on disk.
 fn extension(name: &str) -> String {
     let plain =
         |extension: &&str| (1..=5).contains(&extension.len()) && extension.bytes().all(|b| b.is_ascii_alphanumeric());

@@ -99,7 +99,7 @@ fn errand(run: &Context<'_>) -> String {
     )
 }
 
-/// Of what a sender chose it holds only addresses, and those in quotes.
+/// Builds the layer on the time and the reply's recipients. The only sender-chosen text in it is quoted addresses.
 fn situation(run: &Context<'_>, unanswered: u32) -> String {
     let now = run.persona.zone().in_full(chrono::Utc::now());
     let employer = match run.persona.additions().works_for.trim() {

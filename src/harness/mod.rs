@@ -1,6 +1,6 @@
 //! One run: from a message to the persona's answer.
 
-// The functions that made an audience which reads everything are deprecated, and a run must never call them.
+// The functions that build an unrestricted audience are deprecated, so this lint keeps runs from calling them.
 #![deny(deprecated)]
 
 mod budget;
@@ -39,7 +39,7 @@ use crate::model::Image;
 use crate::persona::Persona;
 use crate::store::{RunReport, ToolResult, Trace};
 
-/// What a run is started with. The run itself gets a [`Context`], which has no way to the gateway.
+/// The inputs of a run. The run itself gets a [`Context`], which does not expose the gateway.
 pub struct Run<'a> {
     pub gateway: &'a Gateway,
     pub persona: &'a Persona,
@@ -55,7 +55,7 @@ pub struct Answer {
     /// `None` if the persona stays silent.
     pub reply: Option<Reply>,
     pub hand_off: Option<HandOff>,
-    /// Some call waits for approval.
+    /// True if a tool call is waiting for approval.
     pub holds_calls: bool,
     pub report: RunReport,
     pub trace: Trace,
@@ -64,7 +64,7 @@ pub struct Answer {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Reply {
     pub text: String,
-    /// For a reply that answers no mail, such as a digest.
+    /// The subject of a mail that is not a reply to another, such as a digest.
     pub subject: Option<String>,
     pub attachments: Vec<Attachment>,
 }
@@ -84,12 +84,12 @@ impl Run<'_> {
         turns::converse(Context::load(self).await?).await
     }
 
-    /// Makes a call that was held and has been approved, once, and says how it went.
+    /// Executes an approved call at most once, and returns its result.
     pub async fn perform(&self, call: serde_json::Value) -> Result<ToolResult, Failure> {
         tools::Session::open(&Context::load(self).await?).await?.perform(call, true).await
     }
 
-    /// Records that a held call was rejected, for the run that goes on from there.
+    /// Records that a held call was rejected, so that the next run sees the decision.
     pub(crate) async fn refuse(&self, call: serde_json::Value) -> Result<(), Failure> {
         tools::Session::open(&Context::load(self).await?).await?.perform(call, false).await.map(drop)
     }

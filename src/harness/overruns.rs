@@ -1,4 +1,4 @@
-//! The operator's texts that are too long for their part of the prompt, and so are cut.
+//! Finds the operator's texts that exceed their prompt budget and are therefore truncated.
 
 use super::layers::wrap;
 use crate::gateway::Gateway;
@@ -7,7 +7,7 @@ use crate::persona::{PERSONALITY_FILE, Persona};
 use crate::{identity, memory};
 
 pub(crate) struct Overrun {
-    /// As the editor names it, such as `channelPersonas.email`.
+    /// The text's name in the editor, such as `channelPersonas.email`.
     pub piece: String,
     tokens: usize,
     budget: usize,

@@ -11,25 +11,25 @@ use crate::model::{Grounding, Request, Turn, estimate_tokens};
 use crate::store::memory::MemoryId;
 use crate::store::{self, Direction, Exposure, LayerText, Record, ToolEvent, Trace, TracedLayer};
 
-/// More than any history budget holds in practice; it bounds the read in a very long thread.
+/// Bounds the read in a very long thread. In practice no history budget holds this many messages.
 const HISTORY_MESSAGES: u32 = 60;
 
 pub struct Prompt {
     pub layers: Vec<Layer>,
     pub turns: Vec<Turn>,
-    /// What its history, summaries and memories bring into the run.
+    /// Whether the history, summaries and memories bring private data or other people's text into the run.
     pub exposure: Exposure,
     grounding: Grounding,
     memories: Vec<MemoryId>,
     summaries: Vec<String>,
 }
 
-/// What has gone before a message.
+/// The messages and tool calls that precede a message.
 #[derive(Default)]
 pub struct Scene {
     pub history: Vec<Record>,
     pub events: Vec<ToolEvent>,
-    /// For a past message: what has been remembered from then on is left out.
+    /// Set when a past message is replayed. Anything remembered at or after this time is left out.
     pub until: Option<DateTime<Utc>>,
 }
 
@@ -70,7 +70,7 @@ impl Prompt {
         let words = message.own_words().trim();
         let query = format!("{words}\n{}", message.subject);
         let sources = Sources::select(run, history, budgets.knowledge).await?;
-        // What an errand's run writes can reach both sides, so it remembers nothing of either.
+        // An errand's run writes to both the principal and the outsider, so it gets no memories of either.
         let memory_budget = if run.outsiders_errand().is_some() { 0 } else { budgets.memory };
         let recollection = Recollection::gather(run, &query, &turns, memory_budget, *until).await?;
         let procedures = procedures::select(run, history).await;

@@ -1,4 +1,4 @@
-//! The memory layer: summaries and memories that this run's audience may know, whole lines within a budget.
+//! Builds the memory layer of the prompt from the summaries and memories that the run's audience may see.
 
 use std::collections::HashSet;
 
@@ -23,15 +23,15 @@ pub struct Recollection {
     pub text: String,
     pub private: bool,
     pub foreign: bool,
-    /// For the embedded model, which would take an episode for the answer to the question that it repeats.
+    /// Facts for the embedded model. Episodes are left out: the model would mistake a repeated question for its answer.
     pub facts: Vec<Document>,
-    /// What `text` holds: memories, and the threads of summaries.
+    /// The memories included in `text`. `summaries` lists the threads of the included summaries.
     pub memories: Vec<MemoryId>,
     pub summaries: Vec<String>,
 }
 
 impl Recollection {
-    /// What `turns` already say is left out.
+    /// Selects the summaries and memories that fit `budget`, skipping memories that `turns` already contain.
     pub async fn gather(
         run: &Context<'_>,
         query: &str,
@@ -52,7 +52,7 @@ impl Recollection {
             memory.note.conversation.as_deref() == Some(&**run.thread())
                 && turns.iter().any(|turn| matches!(turn, Turn::User { text, .. } if text.contains(&memory.note.text)))
         };
-        // What the operator has added since is among the edits that a replay is to try.
+        // A replay keeps memories that the operator added later, because its purpose is to test such edits.
         let is_known = |at| until.is_none_or(|until| at < until);
         memories
             .retain(|memory| !is_shown(memory) && (is_known(memory.note.at) || memory.note.source.message.is_none()));
@@ -62,7 +62,7 @@ impl Recollection {
             summaries.split_at(summaries.partition_point(|it| it.conversation.thread == **run.thread()));
         let mut this = Self::default();
         let mut left = room - this.add_summaries(run, here, room / 2);
-        // Other threads keep a share, or a full memory would always crowd them out.
+        // A share is reserved for summaries of other threads. Otherwise memories could always crowd them out.
         let share = if elsewhere.is_empty() { left } else { left * 3 / 4 };
         let (used, shown) = this.add(&memories, |memory| Line::of_memory(memory, run.standing().identity), share);
         this.memories = shown.iter().map(|memory| memory.id).collect();
@@ -87,7 +87,7 @@ impl Recollection {
         used
     }
 
-    /// Adds those that fit, the first cut down if need be. Returns the tokens used, and those added.
+    /// Appends the items that fit, truncating the first if necessary. Returns the tokens used and the items added.
     fn add<'a, T>(&mut self, items: &'a [T], line: impl Fn(&T) -> Line, room: usize) -> (usize, Vec<&'a T>) {
         let (mut used, mut added) = (0, Vec::new());
         for item in items {

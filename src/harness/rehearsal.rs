@@ -1,4 +1,4 @@
-//! A run that changes nothing: no journal, no budget, and no tool that has an effect.
+//! A dry run: it writes no journal, charges no budget and runs no tool that has side effects.
 
 use std::time::Instant;
 
@@ -16,29 +16,29 @@ use crate::store::{RunReport, ToolEvent};
 pub struct Rehearsal {
     /// `None` if the persona stays silent.
     pub reply: Option<String>,
-    /// Each as `tool {arguments}`.
+    /// The tool calls, each formatted as `tool {arguments}`.
     pub calls: Vec<String>,
     pub run: RunReport,
 }
 
-/// A rehearsal with all that a saved test can ask about.
+/// A rehearsal with the extra details that a saved test can assert on.
 #[derive(Default)]
 pub(crate) struct Rehearsed {
     pub rehearsal: Rehearsal,
     pub hands_off: bool,
-    /// The files of knowledge that the model was shown.
+    /// The knowledge files that the model was shown.
     pub sources: Vec<String>,
-    /// What the checks find in its first reply.
+    /// The faults that the checks find in the model's first reply.
     pub faults: Vec<Fault>,
 }
 
 impl Run<'_> {
-    /// A tool that was called for this message before gives its `recorded` result again.
+    /// Rehearses the run. A tool that was called for this message before returns its `recorded` result.
     pub async fn rehearse(&self, scene: Scene, recorded: Vec<ToolEvent>) -> Result<Rehearsal, Failure> {
         Ok(self.rehearse_with(scene, recorded, None).await?.rehearsal)
     }
 
-    /// A member's `brief` follows the message, outside its tags.
+    /// Rehearses the run with a team member's `brief`, which is added after the message and outside its tags.
     pub(crate) async fn rehearse_with(
         &self,
         scene: Scene,

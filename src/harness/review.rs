@@ -1,4 +1,4 @@
-//! What is looked at before a run's reply leaves, and what the run could not answer.
+//! Checks a run's reply before it is sent, and detects questions that the run could not answer.
 
 use serde_json::json;
 
@@ -10,18 +10,18 @@ use crate::model::Turn;
 use crate::store::{RunReport, ToolEvent};
 
 const GAP_CHARS: usize = 300;
-/// These give back what senders have written.
+/// These tools return what senders wrote, so their results count as claims rather than sources.
 const HEARSAY_TOOLS: [&str; 3] = ["search_email", "recall", "list_errands"];
 
 #[derive(Default)]
 pub(crate) struct Review {
-    /// If there are any, the reply waits for a person.
+    /// Any fault holds the reply for a person's approval.
     pub faults: Vec<Fault>,
-    /// A question that its knowledge did not answer.
+    /// A question that the persona's knowledge did not answer.
     pub gap: Option<String>,
 }
 
-/// None if the persona has no checks, or only an admin reads the reply.
+/// Returns the reply's faults. Nothing is checked if checks are off, the reply goes nowhere, or only admins read it.
 pub(super) async fn faults(
     run: &Context<'_>,
     exchange: &Exchange<'_>,
@@ -63,7 +63,7 @@ fn given(run: &Context<'_>, exchange: &Exchange<'_>) -> Given {
         match turn {
             Turn::ToolResult { name, text, .. } if HEARSAY_TOOLS.contains(&&**name) => given.claims.add(text),
             Turn::ToolResult { text, .. } => given.sources.add(text),
-            // A first attempt, and the note that quotes its faults, support nothing.
+            // The first attempt and the note that quotes its faults must not count as sources.
             _ if is_own => {}
             Turn::User { text, .. } if !run.standing().is_admin() => given.claims.add(text),
             Turn::User { text, .. } | Turn::Assistant { text, .. } => given.sources.add(text),
@@ -72,7 +72,7 @@ fn given(run: &Context<'_>, exchange: &Exchange<'_>) -> Given {
     given
 }
 
-/// What the model is told, so that it can mend its reply.
+/// Builds the turn that asks the model to rewrite its reply without `faults`.
 pub(super) fn request_to_mend(faults: &[Fault]) -> Turn {
     let list: String = faults.iter().map(|fault| format!("\n- {fault}")).collect();
     let text = format!(
@@ -82,7 +82,8 @@ pub(super) fn request_to_mend(faults: &[Fault]) -> Turn {
     Turn::User { text, images: Vec::new() }
 }
 
-/// `calls` are this run's. The model's own wording is best; otherwise it is the message for which no search found anything.
+/// Returns the question that the run could not answer: the one given to `note_gap`, or else the sender's message if no
+/// search found anything. `calls` are this run's tool calls.
 pub(super) fn gap(
     run: &Context<'_>,
     exchange: &Exchange<'_>,

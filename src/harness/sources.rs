@@ -1,4 +1,4 @@
-//! What one run is shown of its persona's knowledge.
+//! Selects the part of a persona's knowledge that a run is shown.
 
 use std::sync::Arc;
 
@@ -10,10 +10,10 @@ use crate::mail;
 use crate::model::Document;
 use crate::store::{self, Direction, LayerText, Record, Trace};
 
-/// The names of its two layers in a prompt.
+/// The names of the two knowledge layers in a prompt.
 pub const KNOWLEDGE: &str = "knowledge";
 pub const PASSAGES: &str = "passages";
-/// Excerpts take this part of the budget, since more of them mostly add noise, but never less than the minimum.
+/// Excerpts get the budget divided by this, or `LEAST_EXCERPT_TOKENS` if that is more. Further ones mostly add noise.
 const EXCERPTS_SHARE: usize = 6;
 const LEAST_EXCERPT_TOKENS: usize = 600;
 const ONLY_EXCERPTS: &str = "These are only excerpts of your knowledge, best match first. \
@@ -26,12 +26,12 @@ const OPENING: &str = "<knowledge file=";
 
 #[derive(Default)]
 pub struct Sources {
-    /// What every sender is shown: all public files if they fit, and otherwise the first, if that leaves half the budget.
+    /// The text shown to every sender: all public files if they fit, or else `FIRST_FILE` if it fits half the budget.
     pub stable: String,
-    /// What depends on the message, or on who reads the reply.
+    /// The text that depends on the message or on who reads the reply.
     pub chosen: String,
     pub documents: Vec<Document>,
-    /// Some of it is limited to roles.
+    /// True if some of the text is restricted to certain roles.
     pub is_private: bool,
 }
 
@@ -63,7 +63,7 @@ impl Sources {
 }
 
 fn question(message: &Message, history: &[Record]) -> Question {
-    // A forward may have no words of its sender's own.
+    // A forwarded mail may contain nothing that its sender wrote, so the whole text is the fallback.
     let words = |message: &Message| {
         let own = Some(mail::unquoted(&message.subject, message.own_words())).filter(|own| !own.trim().is_empty());
         own.unwrap_or_else(|| message.text.clone())
@@ -74,7 +74,7 @@ fn question(message: &Message, history: &[Record]) -> Question {
     Question::of_mail(&message.subject, &words(message), [&asked, &answered])
 }
 
-/// Headings that a passage shares with the one before it stand once.
+/// Joins the passages, omitting headings that a passage shares with the previous one.
 pub(crate) fn joined(Excerpts { passages, .. }: &Excerpts) -> String {
     let befores = [""].into_iter().chain(passages.iter().map(String::as_str));
     let without_shared = |(passage, before): (&String, &str)| {
@@ -89,7 +89,7 @@ pub(super) fn tagged(Article { name, url, .. }: &Article, text: &str) -> String 
     format!("{OPENING}{:?}{url}>\n{}\n</knowledge>\n\n", defuse(name), defuse(text.trim()))
 }
 
-/// The files in a recorded prompt, each with what was shown of it.
+/// Returns the knowledge files in a recorded prompt, each with the text that was shown.
 pub(crate) fn shown_in(trace: &Trace) -> Vec<Document> {
     let layers = trace.layers.iter().filter(|layer| [KNOWLEDGE, PASSAGES].contains(&&*layer.name));
     let texts = layers.filter_map(|layer| if let LayerText::Shared(text) = &layer.text { Some(text) } else { None });

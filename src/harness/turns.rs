@@ -1,4 +1,4 @@
-//! The turns of a run. A response that calls tools is journaled first, and a rerun resumes from there.
+//! A run's loop of model turns and tool calls. A response that calls tools is journaled first, so a rerun can resume.
 
 use std::time::Instant;
 
@@ -12,7 +12,7 @@ use crate::checks::Fault;
 use crate::model::Turn;
 use crate::store::RunReport;
 
-/// Past the limit on turns: one in which the model learns of it, and one to answer in.
+/// Extra turns after the limit: one in which the model is told of the limit, and one for its answer.
 const TURNS_TO_WIND_UP: usize = 2;
 
 pub async fn converse(mut run: Context<'_>) -> Result<(Answer, Review), Failure> {
@@ -25,7 +25,7 @@ pub async fn converse(mut run: Context<'_>) -> Result<(Answer, Review), Failure>
     let mut exchange = Exchange::open(run, scene, true).await?;
     let reply = checked_reply(run, &mut exchange, &mut session, &mut report).await;
     let calls = session.own_calls();
-    // Also after a failure: what the tools did has happened.
+    // The calls are filed even if the run failed, because their effects have already happened.
     session.file().await?;
     let (reply, faults) = reply?;
     let review = Review { faults, gap: review::gap(run, &exchange, &calls, reply.is_some()) };
@@ -34,7 +34,7 @@ pub async fn converse(mut run: Context<'_>) -> Result<(Answer, Review), Failure>
     Ok((Answer { reply, hand_off, holds_calls, report, trace: exchange.trace }, review))
 }
 
-/// A reply that fails a check is asked for once more. The faults are those that it has then.
+/// Returns the reply and its faults. If the first reply fails a check, the model gets one chance to rewrite it.
 async fn checked_reply(
     run: &Context<'_>,
     exchange: &mut Exchange<'_>,
@@ -47,14 +47,14 @@ async fn checked_reply(
         let reply = session.effects.reply.take().or(last_words.map(|text| Reply { text, ..Reply::default() }));
         let mut reply = match (reply, &first) {
             (Some(reply), _) if !session.effects.holds_calls || session.effects.hand_off.is_some() => reply,
-            // Silence is no way to mend a reply.
+            // If the rewrite produces no reply, the first reply is returned with its faults.
             _ => return Ok(first.map_or((None, Vec::new()), |(reply, faults)| (Some(reply), faults))),
         };
         let faults = review::faults(run, exchange, &reply.text, report).await;
         if let Some((first, _)) = first.as_ref().filter(|_| reply.attachments.is_empty()) {
             reply.attachments.clone_from(&first.attachments);
         }
-        // The embedded model reads no notes, and would write the same again.
+        // The embedded model ignores the request to rewrite, and would produce the same reply again.
         if faults.is_empty() || first.is_some() || run.model().is_embedded() {
             return Ok((Some(reply), faults));
         }
@@ -64,7 +64,7 @@ async fn checked_reply(
     }
 }
 
-/// The model's last text, unless a tool has settled the reply.
+/// Runs turns until the model stops calling tools. Returns its final text, or `None` if a tool decided the outcome.
 async fn take_turns(
     run: &Context<'_>,
     exchange: &mut Exchange<'_>,
@@ -73,7 +73,7 @@ async fn take_turns(
 ) -> Result<Option<String>, Failure> {
     let turns = run.config.tools.max_turns.saturating_add(TURNS_TO_WIND_UP);
     for turn in 1..=turns {
-        // Models often have nothing to add once they have sent their mail.
+        // An empty response is then acceptable, because models often have nothing to add after sending their mail.
         let effects = &session.effects;
         let has_acted = effects.reply.is_some() || effects.holds_calls || turn > 1 && run.envelope.route.is_none();
         let resumed = session.resume();

@@ -1,11 +1,12 @@
-//! The persona's invitations, as far as a run may see and change them.
+//! A run's access to the persona's invitations.
 
 use super::Context;
 use crate::calendar::Span;
 use crate::store::{Invitation, Parcel, Result};
 
 impl Context<'_> {
-    /// In an outsider's run, those of its errand. Otherwise the speaker's own, or all for an admin.
+    /// Returns the errand's invitations in an outsider's run,
+    /// all of them for an admin, and otherwise the speaker's own.
     pub async fn invitations(&self) -> Result<Vec<Invitation>> {
         let mut invitations = self.gateway.hub.invitations(self.persona.id()).await?;
         invitations.retain(|it| match self.outsiders_errand() {
@@ -15,13 +16,13 @@ impl Context<'_> {
         Ok(invitations)
     }
 
-    /// The times of all its meetings, each with its id.
+    /// Returns the UID and time of each of the persona's meetings that is not cancelled.
     pub async fn booked_times(&self) -> Result<Vec<(String, Span)>> {
         let invitations = self.gateway.hub.invitations(self.persona.id()).await?.into_iter();
         Ok(invitations.filter(|it| !it.is_cancelled).map(|it| (it.uid, (it.start, it.end))).collect())
     }
 
-    /// Whether the call with this key has queued its mail before a crash.
+    /// Returns whether the call with this key already queued its mail, before a crash.
     pub async fn has_sent(&self, key: &str) -> Result<bool> {
         self.gateway.hub.has_parcel(key).await
     }

@@ -9,13 +9,13 @@ use crate::persona::Roles;
 use crate::store::{Errand, ErrandState, Parcel, Question, Result, Role, Terms};
 use crate::ticket::Ticket;
 
-/// An outsider's run has these besides the lent ones.
+/// Tools that an outsider's run has in addition to the lent ones.
 const ALWAYS: [&str; 4] = ["no_reply", "tell_owner", "ask_principal", "end_errand"];
 const MAX_QUESTIONS: u32 = 10;
 
 pub(crate) struct Engagement {
     pub errand: Errand,
-    /// As it is now, since a right that the principal has lost can be lent no more.
+    /// The principal's current role, so that a right they have lost is no longer lent.
     pub principals_role: Role,
     /// The speaker is an outsider, and not the principal.
     pub is_outsiders: bool,
@@ -30,7 +30,7 @@ impl Deref for Engagement {
 }
 
 impl Context<'_> {
-    /// As it was when the run began.
+    /// Returns the errand as it was when the run began.
     pub fn errand(&self) -> Option<&Engagement> {
         self.errand.as_ref()
     }
@@ -39,7 +39,7 @@ impl Context<'_> {
         self.errand().filter(|errand| errand.is_outsiders)
     }
 
-    /// The errand of this thread whose brief every reader may be told.
+    /// Finds an errand in this thread whose brief may be shown to every reader of the reply.
     pub async fn find_errand(&self) -> Result<Option<Engagement>> {
         let speaker = &self.envelope.message.speaker.contact;
         for errand in self.gateway.hub.errand_in(&self.thread, &self.id).await? {
@@ -54,7 +54,7 @@ impl Context<'_> {
         Ok(None)
     }
 
-    /// Whether the run has the grant for a tool. In an errand, an outsider's own role counts for nothing.
+    /// Returns whether the run is granted `tool`. In an errand, the outsider's own role is ignored.
     pub fn may_use(&self, tool: &str, group: Option<&str>, default: Roles) -> bool {
         let roles = self.persona.grants().roles(tool, group, default);
         let Some(errand) = self.outsiders_errand() else { return roles.include(self.standing.role, self.is_proven()) };
@@ -62,7 +62,7 @@ impl Context<'_> {
         (is_lent || ALWAYS.contains(&tool)) && roles.include(errand.principals_role, true)
     }
 
-    /// Those that this persona has for the speaker, or all of its own for an admin.
+    /// Returns this persona's errands whose principal is the speaker. An admin gets all of the persona's errands.
     pub async fn speakers_errands(&self, all: bool) -> Result<Vec<Errand>> {
         let mut errands = self.gateway.hub.errands(all).await?;
         let is_theirs = |errand: &Errand| self.standing.is_admin() || self.is_speakers(&errand.terms.principal);

@@ -13,7 +13,7 @@ const RECEIVED: &str = "received/";
 #[derive(Default)]
 pub struct Files {
     pub attachments: Vec<Attachment>,
-    /// Some of them are not from `public/`.
+    /// True if any attachment comes from outside `public/`.
     pub is_private: bool,
 }
 
@@ -33,7 +33,7 @@ pub async fn read(call: &Invocation<'_>, paths: Vec<String>) -> Result<Files, Er
     Ok(files)
 }
 
-/// Also says whether it is private.
+/// Loads one attachment, and returns whether it is private.
 async fn one(call: &Invocation<'_>, path: &str) -> Result<(Attachment, bool), Error> {
     let (run, named) = (call.run, path.to_owned());
     let with_path = move |error: io::Error| io::Error::other(format!("{named}: {error}"));
@@ -42,7 +42,7 @@ async fn one(call: &Invocation<'_>, path: &str) -> Result<(Attachment, bool), Er
     {
         return Ok((Folder::at(folder, move |folder| folder.attachment(&name).map_err(with_path)).await?, false));
     }
-    // History holds only the messages that all of this run's readers were party to.
+    // No grant is needed here: history holds only messages that all of this run's readers were party to.
     let name = path.strip_prefix(RECEIVED);
     if let Some(file) = call.background.files(run).find(|file| Some(&*file.name) == name) {
         return Ok((run.received(file).await.map_err(with_path).map_err(Error::refused)?, true));

@@ -1,4 +1,4 @@
-//! Where the words in a run came from. It is read at the first call, so a plain reply does not pay for it.
+//! Tracks who wrote the text that a run has read. It loads at the first tool call, so a plain reply skips the cost.
 
 use crate::envelope::{AttachedFile, Message, Trust};
 use crate::harness::Context;
@@ -7,14 +7,14 @@ use crate::mail;
 use crate::model::ToolCall;
 use crate::store::{self, CallStatus, Direction, Exposure, Record, ToolEvent};
 
-/// At least as many as any prompt shows.
+/// This must be at least the number of messages that a prompt can show.
 const HISTORY_MESSAGES: u32 = 200;
 
 #[derive(Default)]
 pub struct Background {
     /// The thread as this audience may see it.
     history: Vec<Record>,
-    /// The thread's calls, and then this run's.
+    /// The thread's earlier tool calls, followed by this run's.
     pub events: Vec<ToolEvent>,
     /// How many people this run has mailed besides its audience.
     pub mailed: usize,
@@ -26,7 +26,7 @@ impl Background {
         Ok(Self { history, events, mailed: 0 })
     }
 
-    /// A result counts even when it is no longer shown, since the replies that were written from it are.
+    /// Returns the thread's exposure. A tool result counts even when no longer shown, as replies based on it still are.
     pub(crate) fn exposure(&self, run: &Context<'_>) -> Exposure {
         let foreign = !self.heard(run).all(|message| self.is_speakers_alone(run, message));
         let mut exposure = Exposure { private: !self.history.is_empty(), foreign };
@@ -34,7 +34,7 @@ impl Background {
         exposure
     }
 
-    /// The same call earlier in this run, or in the one that it continues, if making it again could double its effect.
+    /// Finds an identical call in this run, or in the run that it continues, whose effect a repeat could duplicate.
     pub(crate) fn unrepeatable(&self, run: &Context<'_>, call: &ToolCall) -> Option<&ToolEvent> {
         let mut same = self.events.iter().filter(|event| event.tool == call.name && event.arguments == call.arguments);
         same.find(|event| match event.result.status {
@@ -45,7 +45,7 @@ impl Background {
         })
     }
 
-    /// The files that were received in the conversation, newest first.
+    /// Returns the files received in the conversation, newest first.
     pub(crate) fn files<'a>(&'a self, run: &'a Context<'a>) -> impl Iterator<Item = &'a AttachedFile> {
         let earlier = self.history.iter().rev().map(|record| &record.message);
         [&run.envelope.message].into_iter().chain(earlier).flat_map(|it| &it.attachments).filter(|it| it.file.is_some())
@@ -55,7 +55,7 @@ impl Background {
         self.heard(run).filter(|message| is_by_speaker(message, &run.envelope.message))
     }
 
-    /// All that the speaker has written in the thread, without what they quote or forward.
+    /// Returns everything that the speaker wrote in the thread, without quoted or forwarded text.
     pub(crate) fn speakers_words(&self, run: &Context<'_>) -> String {
         self.speakers_messages(run).map(written).collect::<Vec<_>>().join("\n")
     }
@@ -65,7 +65,7 @@ impl Background {
         earlier.map(|record| &record.message).chain([&run.envelope.message])
     }
 
-    /// False also if the model reads a quote, a forward or an attachment with it.
+    /// Returns whether the model sees only the speaker's words in `message`, with no quote, forward or attachment.
     pub(crate) fn is_speakers_alone(&self, run: &Context<'_>, message: &Message) -> bool {
         is_by_speaker(message, &run.envelope.message)
             && message.attachments.is_empty()
@@ -73,14 +73,15 @@ impl Background {
     }
 }
 
-/// The workspace's own messages count as the speaker's; mail that only claims their address does not.
+/// Returns whether `message` is by the speaker of `current`. The workspace's own messages count, but mail that only
+/// claims a proven speaker's address does not.
 fn is_by_speaker(message: &Message, current: &Message) -> bool {
     let speaker = &message.speaker;
     speaker.trust == Trust::Operator
         || speaker.contact == current.speaker.contact && speaker.trust >= current.speaker.trust.min(Trust::Proven)
 }
 
-/// What its sender wrote themselves.
+/// Returns the text that the sender wrote, without quoted or forwarded text.
 pub(super) fn written(message: &Message) -> String {
     match message.speaker.trust {
         Trust::Operator => message.text.clone(),
@@ -88,13 +89,13 @@ pub(super) fn written(message: &Message) -> String {
     }
 }
 
-/// Whether each sentence of `brief` stands in `source`, whatever the spacing, punctuation and letter case.
+/// Returns whether each sentence of `brief` occurs in `source`, ignoring spacing, punctuation and case.
 pub(super) fn is_copied_from(brief: &str, source: &str) -> bool {
     let spaced = |text: &str| {
         let words = text.split(|c: char| c.is_whitespace() || c.is_ascii_punctuation()).filter(|word| !word.is_empty());
         words.fold(" ".to_owned(), |all, word| all + &word.to_lowercase() + " ")
     };
-    // Single words could be picked and ordered so as to say something else.
+    // Each sentence needs three words or more, because single words could be rearranged to say something else.
     let (source, sentences) =
         (spaced(source), brief.split('\n').flat_map(|line| line.split(". ")).map(spaced).collect::<Vec<_>>());
     source.contains(&spaced(brief))

@@ -1,4 +1,4 @@
-//! What a tool is given, and what it gives back.
+//! The input and the result of a tool call.
 
 use std::fmt::Display;
 
@@ -15,9 +15,9 @@ use crate::store::{self, CallStatus, Exposure, Parcel, Record, ToolResult};
 
 pub(crate) struct Invocation<'a> {
     pub run: &'a Context<'a>,
-    /// What the model had read when it made the call.
+    /// The kinds of text that the model had read when it made the call.
     pub exposure: Exposure,
-    /// A person has approved this very call.
+    /// True if a person has approved this call.
     pub approved: bool,
     pub background: &'a Background,
     pub step: usize,
@@ -29,7 +29,7 @@ impl Invocation<'_> {
         arguments(&self.input)
     }
 
-    /// The same when the call is made again after a crash, and for no other call.
+    /// Returns the call's idempotency key, which is unique to the call and stays the same after a crash.
     pub fn key(&self) -> String {
         self.run.id().name(Output::ToolCall(self.step))
     }
@@ -39,7 +39,8 @@ pub(super) fn arguments<T: DeserializeOwned>(input: &Value) -> Result<T, Error> 
     T::deserialize(input).map_err(|error| Error::refused(format!("bad arguments: {error}")))
 }
 
-/// The call is replayed to the model with `{}`, as providers demand, so the error quotes what it had written.
+/// Rejects arguments that are not a JSON object. Providers require such a call to be replayed with `{}`, so the error
+/// quotes what the model wrote.
 pub(super) fn ensure_well_formed(call: &ToolCall) -> Result<(), Error> {
     match &call.arguments {
         Value::Object(_) => Ok(()),
@@ -50,16 +51,16 @@ pub(super) fn ensure_well_formed(call: &ToolCall) -> Result<(), Error> {
     }
 }
 
-/// A call that has ended, as the journal keeps it.
+/// The outcome of a finished call, as stored in the journal.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Done {
     pub result: ToolResult,
     pub reply: Option<Reply>,
     pub hand_off: Option<HandOff>,
     pub ends_run: bool,
-    /// Mail to others, for history.
+    /// The history record of a mail that the call sent to others.
     pub sent: Option<Record>,
-    /// That mail, which is queued in the commit that journals the call.
+    /// The outgoing mail, which is queued in the same transaction that journals the call.
     #[serde(skip)]
     pub parcel: Option<Parcel>,
 }
@@ -82,30 +83,30 @@ impl Done {
         Self::with_status(CallStatus::Unknown, format!("Error: outcome unknown: {why}. {advice}"))
     }
 
-    /// The result holds someone's history, memories or files.
+    /// Marks the result as containing someone's history, memories or files.
     pub fn private(mut self) -> Self {
         self.result.exposure.private = true;
         self
     }
 
-    /// The result holds text by someone other than the speaker.
+    /// Marks the result as containing text by someone other than the speaker.
     pub fn foreign(mut self) -> Self {
         self.result.exposure.foreign = true;
         self
     }
 
-    /// The result may be a model's own text, so `web_fetch` takes no URL from it.
+    /// Marks the result as possibly written by a model, so that `web_fetch` accepts no URL from it.
     pub fn self_made(mut self) -> Self {
         self.result.self_made = true;
         self
     }
 
-    /// The model is not asked again. Unless a call has given a reply, there is none.
+    /// Ends the run without asking the model again. No reply is sent unless a call has supplied one.
     pub fn ending_run(self) -> Self {
         Self { ends_run: true, ..self }
     }
 
-    /// This is sent, and not the model's last text.
+    /// Sets the reply to send in place of the model's final text.
     pub fn replying(self, reply: Reply) -> Self {
         Self { reply: Some(reply), ..self }
     }
@@ -120,7 +121,7 @@ pub enum Error {
     Refused(String),
     /// The call waits for a person, who is shown this description.
     NeedsApproval(String),
-    /// The gateway's own trouble, which postpones the run.
+    /// A failure in the gateway itself, which postpones the run.
     Failed(Failure),
 }
 

@@ -51,7 +51,7 @@ pub enum Tool {
     Http(Box<Http>),
 }
 
-/// The tools that the model is told of. Each call is checked again.
+/// Returns the tools to offer to the model. Permissions are checked again on each call.
 pub(crate) async fn specs(run: &Context<'_>, exposure: Exposure) -> Vec<ToolSpec> {
     if run.model().is_embedded() {
         return Vec::new();
@@ -69,7 +69,7 @@ pub(crate) async fn specs(run: &Context<'_>, exposure: Exposure) -> Vec<ToolSpec
     tools.filter(|tool| tool.permit(run, exposure).is_ok()).filter_map(spec).collect()
 }
 
-/// Whether this run's speaker could have had the result. The store has checked the audience.
+/// Returns whether this run's speaker could have obtained the result. The store has already checked the audience.
 pub(crate) fn is_visible(run: &Context<'_>, ToolEvent { tool, result, obtained, .. }: &ToolEvent) -> bool {
     let speaker = run.is_proven().then_some(&run.envelope.message.speaker.contact);
     let is_same_caller = obtained.role == run.standing().role && obtained.speaker.as_ref() == speaker;
@@ -83,7 +83,7 @@ pub fn is_granted(run: &Context<'_>, name: &str) -> bool {
     }
 }
 
-/// A server is not so much as started for a speaker who may use none of its tools.
+/// Returns the tools of an MCP server or OpenAPI document. No server is started for a speaker who may use none.
 async fn remote_tools(run: &Context<'_>, server: &str) -> Result<Vec<Tool>, Error> {
     let process = run.config.tools.mcp.iter().find(|(name, _)| name.as_str() == server);
     let document = run.http_tools().openapi.iter().find(|(name, _)| name.as_str() == server);
@@ -127,7 +127,7 @@ impl Tool {
         found.ok_or(Error::refused(NO_SUCH_TOOL))
     }
 
-    /// Its own and its group's.
+    /// Returns the tool's name and the name of its group.
     fn names(&self) -> (&str, Option<&str>) {
         match self {
             Self::Builtin(builtin) => (builtin.name, builtin.group),
@@ -180,7 +180,7 @@ impl Tool {
             || is_guarded && (run.is_held_by_rule() || exposure.foreign && grants.needs_approval(name, group))
     }
 
-    /// What a person is shown who is to approve the call.
+    /// Describes the call for the person who is asked to approve it.
     pub fn describe(&self, run: &Context<'_>, arguments: &Value) -> String {
         let speaker = match self {
             Self::Http(http) if http.names_speaker() => {

@@ -1,4 +1,4 @@
-//! How a built-in tool says what it is.
+//! The declaration of a built-in tool.
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -16,27 +16,28 @@ type Body = for<'a> fn(&'a Invocation<'a>) -> BoxFuture<'a, Result<Done, Error>>
 pub struct Builtin {
     pub name: &'static str,
     pub description: &'static str,
-    /// The schema of the type that its arguments are read into. The comments on its fields are for the model.
+    /// Returns the JSON schema of the arguments type. The doc comments on that type's fields are shown to the model.
     pub schema: fn() -> Value,
-    /// False for an argument that this run could do nothing with, which is then left out of the prompt.
+    /// Returns false for an argument that is useless in this run, which leaves it out of the prompt.
     pub shows: fn(&Context<'_>, &str) -> bool,
-    /// Who may use it unless the persona says otherwise.
+    /// The roles that may use the tool unless the persona overrides them.
     pub grant: Roles,
-    /// A use of it that needs no grant. The tool itself checks the grant for any other.
+    /// Describes a use of the tool that needs no grant. The tool checks the grant itself for any other use.
     pub open_for: Option<&'static str>,
-    /// A name under which a persona can grant it together with others.
+    /// A name under which a persona can grant several tools at once.
     pub group: Option<&'static str>,
-    /// Its effect must not be repeated: intent is journaled first, and after a crash its outcome is unknown.
+    /// The tool is not idempotent. Its intent is journaled first, and after a crash its outcome is reported as unknown.
     pub once: bool,
-    /// Its arguments leave the machine.
+    /// The tool sends its arguments off the machine.
     pub outside: bool,
-    /// It waits for approval once the run has read somebody else's text.
+    /// The tool needs approval once the run has read text by someone other than the speaker.
     pub guarded: bool,
-    /// False while something that it needs is not set up.
+    /// Returns false while something that the tool needs is not configured.
     pub offered: fn(&Config, &Persona) -> bool,
-    /// What its description adds for this persona.
+    /// Returns persona-specific text to append to the description.
     pub details: Option<fn(&Config, &Persona) -> String>,
-    /// False where this run could do nothing with it. It is then left out of the prompt, and a call is still checked.
+    /// Returns false if the tool is useless in this run.
+    /// That only hides it from the prompt; calls are checked as usual.
     pub is_of_use: fn(&Context<'_>) -> bool,
     pub body: Body,
 }
@@ -71,7 +72,7 @@ impl Builtin {
         ToolSpec { name: self.name.into(), description, schema: (self.schema)() }
     }
 
-    /// With only what is of use to this run.
+    /// Returns the spec without the arguments that this run cannot use, or `None` if it has no use for the tool.
     pub fn spec_for(&self, run: &Context<'_>) -> Option<ToolSpec> {
         let mut spec = (self.is_of_use)(run).then(|| self.spec(run.config, run.persona))?;
         spec.schema["properties"].as_object_mut()?.retain(|name, _| (self.shows)(run, name));
@@ -79,7 +80,7 @@ impl Builtin {
     }
 }
 
-/// It keeps only the keywords that every provider takes, and an optional argument has one type and not two.
+/// Builds a schema with only the keywords that every provider accepts. An optional argument gets a single type.
 fn schema_of<Arguments: JsonSchema>() -> Value {
     let generator = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true).into_generator();
     let whole = generator.into_root_schema_for::<Arguments>().to_value();
@@ -94,7 +95,7 @@ fn schema_of<Arguments: JsonSchema>() -> Value {
     json!({"type": "object", "required": whole.get("required").unwrap_or(&json!([])), "properties": properties})
 }
 
-/// Small models write `"5"` for 5, one address for a list of one, and null for what they leave out.
+/// Coerces arguments to the schema. Small models write `"5"` for 5, a string for a list of one, and null for no value.
 pub fn tidy(schema: &Value, arguments: &mut Map<String, Value>) {
     arguments.retain(|_, value| !value.is_null());
     for (name, value) in arguments {

@@ -1,4 +1,4 @@
-//! What a run's calls add up to.
+//! The combined effects of a run's tool calls.
 
 use super::Done;
 use crate::harness::{HandOff, Reply};

@@ -1,4 +1,5 @@
-//! "Remind me on Friday": the speaker's message comes up once more, in its thread and with no more trust than it had.
+//! The `follow_up` tool ("Remind me on Friday").
+//! It reruns the speaker's message later, in the same thread and with the same trust.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -9,7 +10,7 @@ use crate::store::FollowUp;
 
 const NOTE_CHARS: usize = 400;
 const FURTHEST_DAYS: i64 = 366;
-/// Anyone can claim any address, and each follow-up is a mail to it.
+/// The quota is low because anyone can forge an address, and each follow-up sends a mail to that address.
 const UNPROVEN_QUOTA: u32 = 1;
 const DUE: &str =
     "(The sender has written nothing new. The follow-up that you set in this thread is due: act on your note.)";
@@ -51,13 +52,13 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
         thread: run.thread().to_string(),
         speaker: speaker.contact.clone(),
         due_at,
-        // The note is a header: in the text, a link or address in it would count as written by the speaker.
+        // The note goes in a header. In the body, a link or address in it would count as written by the speaker.
         envelope: run.envelope.raised_again(DUE, vec![("Your note".into(), note.clone())]),
         note,
     };
     let due_at = run.set_follow_up(follow_up, quota).await?;
     let due_at = due_at.ok_or_else(|| Error::refused(format!("this sender may have no more than {quota} waiting.")))?;
     let done = Done::text(format!("Set for {}.", run.persona.zone().in_full(due_at)));
-    // The thread's later runs read the note, so they inherit what may have steered it.
+    // Later runs in the thread read the note, so they must inherit this run's exposure to foreign text.
     Ok(if call.exposure.foreign { done.foreign() } else { done })
 }

@@ -1,4 +1,4 @@
-//! The persona gives a thread to a person. The worker passes it on when the run commits.
+//! The `hand_off` tool, which gives a thread to a person. The worker performs the hand-off when the run commits.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -1,4 +1,4 @@
-//! `remember` writes for the speaker, and `recall` reads for the audience.
+//! `remember` stores a memory about the speaker, and `recall` searches the memories that the audience may see.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -53,7 +53,7 @@ use crate::persona::Roles;
 const UNPROVEN_AND_PRIVATE: &str = "the sender is unproven, and this conversation holds private data.";
 const OUTAGE_QUIET: Duration = Duration::from_secs(24 * 3600);
 
-/// The owner gets the detail. The model, and so the correspondent, does not.
+/// Reports a broken tool to the owner. The model gets a generic error, so that no detail reaches the correspondent.
 async fn outage(run: &Context<'_>, what: &str, error: &anyhow::Error) -> Error {
     let detail = format!("{error:#}");
     tracing::warn!(tool = what, detail, "a tool is not working");

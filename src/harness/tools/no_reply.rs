@@ -1,4 +1,4 @@
-//! Silence is a call, so that no magic word can be quoted into a reply or out of one.
+//! The `no_reply` tool. Silence is a tool call because a magic word in the text could be triggered by a quote.
 
 use schemars::JsonSchema;
 

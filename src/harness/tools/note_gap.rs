@@ -1,4 +1,4 @@
-//! The model says what it could not answer. The run's commit records that for the team.
+//! The `note_gap` tool. The model names a question it could not answer, and the run's commit records it for the team.
 
 use schemars::JsonSchema;
 

@@ -11,7 +11,7 @@ use crate::gateway::Gateway;
 use crate::model::ToolSpec;
 use crate::persona::Persona;
 
-/// Each tool, and who may use it. No server is asked, so an MCP tool is listed only if it has a setting of its own.
+/// Lists each tool and who may use it. No server is contacted, so an MCP tool appears only if it has its own setting.
 pub fn access(gateway: &Gateway, persona: &Persona) -> Vec<(String, String)> {
     let grants = &persona.grants();
     let line = |name: &str, group: Option<&str>, roles: String| {
@@ -43,7 +43,7 @@ pub fn access(gateway: &Gateway, persona: &Persona) -> Vec<(String, String)> {
     builtin.chain(http).chain(remote).collect()
 }
 
-/// No server is asked, so any name of an MCP server's counts.
+/// Returns whether `name` could be a tool. No server is contacted, so any name with an MCP server's prefix counts.
 pub(crate) fn may_exist(gateway: &Gateway, name: &str) -> bool {
     let server = name.split_once(mcp::SEPARATOR).map(|(server, _)| server);
     BUILTIN.iter().any(|tool| tool.name.eq_ignore_ascii_case(name))
@@ -56,7 +56,7 @@ pub(crate) fn may_exist(gateway: &Gateway, name: &str) -> bool {
         || http_tools(gateway).flatten().any(|tool| tool.name.eq_ignore_ascii_case(name))
 }
 
-/// A document that cannot be used gives one error.
+/// Returns all HTTP tools. An unusable OpenAPI document yields one error.
 fn http_tools(gateway: &Gateway) -> impl Iterator<Item = Result<Http>> {
     let (settings, root) = (&gateway.additions().tools, gateway.workspace.root());
     let documents = settings.openapi.iter().map(|(name, it)| http::from_document(root, name.as_str(), it));
@@ -65,7 +65,7 @@ fn http_tools(gateway: &Gateway) -> impl Iterator<Item = Result<Http>> {
     http::declared(settings).map(Ok).chain(documents.flat_map(each))
 }
 
-/// Every tool that the persona's model may be offered. Those of a server that is down are left out.
+/// Returns every tool that the persona's model may be offered, except those of a server that is down.
 pub(crate) async fn specs(gateway: &Gateway, persona: &Persona) -> Vec<ToolSpec> {
     let is_offered = |tool: &&&'static Builtin| {
         let is_granted = tool.open_for.is_some() || Tool::Builtin(tool).roles(persona) != Roles::Nobody;
@@ -83,7 +83,7 @@ pub(crate) async fn specs(gateway: &Gateway, persona: &Persona) -> Vec<ToolSpec>
     specs
 }
 
-/// Tries each thing that tools depend on. Gives what was found, or the fault.
+/// Checks everything that tools depend on, and returns a finding or an error for each.
 pub async fn examine(gateway: &Gateway) -> Vec<Result<String>> {
     let (settings, personas) = (&gateway.config.tools, gateway.personas.all());
     let mut findings = Vec::new();
@@ -142,7 +142,7 @@ pub async fn examine(gateway: &Gateway) -> Vec<Result<String>> {
     findings
 }
 
-/// The tools that `PERSONA.md` names and that are not set up.
+/// Returns the tools that `PERSONA.md` mentions but that are not set up.
 pub fn missed_by(gateway: &Gateway, persona: &Persona) -> Vec<&'static str> {
     let text = persona.personality();
     let is_missed = |tool: &&&Builtin| {

@@ -1,12 +1,12 @@
-//! A long text, one result at a time.
+//! Splits a long text into pages that each fit in a tool result.
 
 use super::Invocation;
 use crate::model::estimate_tokens;
 
-/// Left free for a heading and the note at the end.
+/// Tokens reserved for a heading and for the note at the end.
 const MARGIN_TOKENS: usize = 150;
 
-/// As much of `text` from byte `offset` on as fits in a result.
+/// Returns as much of `text`, from byte `offset` on, as fits in a tool result.
 pub fn page(call: &Invocation<'_>, text: &str, offset: usize) -> String {
     let tokens = call.run.config.tools.result_tokens;
     cut(text, offset, tokens.saturating_sub(MARGIN_TOKENS).max(tokens / 2))
@@ -22,7 +22,7 @@ fn cut(text: &str, offset: usize, tokens: usize) -> String {
     if end == text.len() {
         return up_to(end).into();
     }
-    // Between words, so that no URL is cut in two.
+    // The page ends between words, so that no URL is cut in two.
     let space = up_to(end).rfind([' ', '\n']).filter(|space| *space > (end - start) / 2);
     end = space.map_or(end, |space| start + space + 1);
     format!("{}\n[{} more bytes follow; go on with offset {end}]", up_to(end), text.len() - end)

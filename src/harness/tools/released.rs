@@ -1,4 +1,4 @@
-//! The public items of release 0.1.0 that take a [`Run`], and with it the whole gateway. No tool uses them.
+//! Public items kept for compatibility with release 0.1.0. No tool uses them, because a [`Run`] exposes the gateway.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -10,12 +10,12 @@ use crate::ids::{MessageId, Output};
 use crate::model::ToolSpec;
 use crate::store::{self, Exposure, History, ToolEvent};
 
-/// The tools that the model is told of. Each call is checked again.
+/// Returns the tools to offer to the model. Permissions are checked again on each call.
 pub async fn offer(run: &Run<'_>, exposure: Exposure) -> Vec<ToolSpec> {
     specs(&run.into(), exposure).await
 }
 
-/// Whether this run's speaker could have had the result. The store has checked the audience.
+/// Returns whether this run's speaker could have obtained the result. The store has already checked the audience.
 pub fn may_see_again(run: &Run<'_>, event: &ToolEvent) -> bool {
     is_visible(&run.into(), event)
 }

@@ -1,4 +1,4 @@
-//! Responsibilities by mail. One runs with an admin's rights, so no grant opens these tools to anybody else.
+//! Tools for managing responsibilities. A responsibility runs with admin rights, so no grant opens them to non-admins.
 
 use std::path::Path;
 
@@ -89,7 +89,7 @@ async fn set(call: &Invocation<'_>) -> Result<Done, Error> {
     } else if task.as_ref().is_some_and(|task| task.chars().count() > TASK_CHARS) {
         return Err(Error::refused(format!("the task may have {TASK_CHARS} characters.")));
     }
-    // The task will run with an admin's rights, so somebody else's text must not have worded it.
+    // The task will run with admin rights, so it needs approval if somebody else's text may have shaped it.
     let is_steered =
         |task: &&String| call.exposure.foreign && !is_copied_from(task, &call.background.speakers_words(run));
     if let Some(task) =

@@ -1,4 +1,4 @@
-//! Earlier messages of any thread, as far as this run's audience was party to them.
+//! The `search_email` tool, which searches all threads for messages that this run's audience was party to.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use crate::store::{Direction, MailSearch, Record};
 
 const USUAL_RESULTS: u32 = 10;
 const MOST_RESULTS: u32 = 30;
-/// What a result's tags and header lines take.
+/// The tokens taken by one result's tags and header lines.
 const HEADING_TOKENS: usize = 110;
 const OUTDATED: &str = "Your operator has since corrected or withdrawn some of this. Where it differs from your memory, go by your memory.\n\n";
 
@@ -75,7 +75,7 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
         }
     }
     let mut done = Done::text(text).private();
-    // A reply may repeat anything that its run had read.
+    // Outbound mail counts as foreign too, because a reply may repeat anything that its run had read.
     if !found
         .iter()
         .all(|it| it.direction != Direction::Outbound && call.background.is_speakers_alone(run, &it.message))
@@ -88,7 +88,7 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
 fn show(record: &Record, text_tokens: usize, attachment_tokens: usize) -> String {
     let Record { id, thread, at, direction, message, .. } = record;
     let at = DateTime::from_timestamp_millis(*at).unwrap_or_default().with_timezone(&Local).format("%F %R");
-    // A person's reply says whose it is, or has the proof of the mailbox from which they sent it.
+    // A colleague's reply either has "written by" as its evidence or carries the trust of their own mailbox.
     let is_own = message.speaker.trust == Trust::Operator && !message.speaker.evidence.starts_with("written by");
     let whose = match direction {
         Direction::Outbound if is_own => ", written by you",

@@ -1,4 +1,4 @@
-//! Another search of the persona's knowledge, or one article whole, as far as this run's readers may be told it.
+//! The `search_knowledge` tool, which searches or reads the knowledge that this run's readers may see.
 
 use std::sync::Arc;
 

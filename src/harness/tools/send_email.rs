@@ -1,4 +1,4 @@
-//! To those who get the reply anyway, the mail is the reply. Anyone else gets a mail of their own, under stricter rules.
+//! The `send_email` tool. Mail to the reply's recipients becomes the reply; mail to others has stricter rules.
 
 use postal::address::Address;
 use schemars::JsonSchema;
@@ -17,7 +17,7 @@ pub const NAME: &str = "send_email";
 
 pub const TOOL: Builtin = Builtin {
     open_for: Some("as the reply"),
-    // A plain reply needs no call. A scheduled run gives its mail a subject, or writes to each reader apart.
+    // A plain reply needs no call. A scheduled run needs the tool to set a subject or to mail each reader separately.
     is_of_use: |run| run.envelope.scheduled || writes_to_others(run) || can_attach(run),
     shows: |run, argument| argument != "attachments" || can_attach(run),
     ..Builtin::new::<Arguments>(
@@ -57,7 +57,7 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     if mail.body.trim().is_empty() && mail.attachments.is_empty() {
         return Err(Error::refused("the mail is empty."));
     }
-    // Where the reply is no mail, this is the way to attach files to it.
+    // On channels other than email, sending to the speaker is how the model attaches files to its reply.
     let speaker = &call.run.envelope.message.speaker.contact;
     if speaker.channel() != EMAIL
         && matches!(&mail.to[..], [to] if [speaker.as_str(), speaker.address()].contains(&to.trim()))
@@ -97,14 +97,15 @@ pub(super) fn recipients(given: &[String], limit: usize) -> Result<Vec<Address>,
     if to.is_empty() { Err(Error::refused("name at least one address.")) } else { Ok(to) }
 }
 
-/// Each whole address, so that `ann@a.example` is not found in `joann@a.example.net`.
+/// Returns the whole addresses in `text`, so that `ann@a.example` is not found in `joann@a.example.net`.
 pub(super) fn addresses_in(text: &str) -> impl Iterator<Item = Address> {
     let pieces = text.split(|c: char| c.is_whitespace() || "<>,;:\"()[]，。、：（）".contains(c));
     let trimmed = pieces.map(|piece| piece.trim_matches(|c: char| !c.is_alphanumeric() && c != '_'));
     trimmed.filter(|piece| piece.contains('@')).filter_map(|piece| piece.parse().ok())
 }
 
-/// A responsibility may write to each of its readers apart, so there only a mail to all of them is the reply.
+/// Returns whether `address` gets this mail as the reply. A responsibility may mail its readers separately, so its mail
+/// is the reply only if it goes to all of them.
 fn gets_reply(envelope: &Envelope, address: &Address, to: &[Address]) -> bool {
     let (contact, readers) = (Contact::email(address), envelope.reply_recipients());
     let is_to_all = readers.iter().all(|reader| to.iter().any(|one| Contact::email(one) == *reader));
@@ -149,7 +150,7 @@ async fn write_to_others(
     Ok(Done { parcel: Some(parcel), sent: Some(record), ..Done::text(text.trim()) })
 }
 
-/// `outsiders` are those of `to` who are not in the run's audience.
+/// Returns why the mail needs approval, if it does. `outsiders` are the recipients outside the run's audience.
 pub(super) fn reason_to_hold(
     call: &Invocation<'_>,
     to: &[Contact],

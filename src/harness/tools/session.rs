@@ -1,4 +1,4 @@
-//! The calls of one run. Each has a step in the journal, and a rerun reads a finished one from there.
+//! Executes and journals a run's tool calls. A rerun reads finished calls from the journal instead of repeating them.
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -24,9 +24,9 @@ const REJECTED: &str = "a person has rejected this call, so it was not made. Do 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Entry {
-    /// With what the model had read by then.
+    /// A model response, with the run's exposure at that point.
     Response(Response, Exposure),
-    /// Replaced when the call ends.
+    /// Written before a call that is not idempotent, and replaced when the call ends.
     Intent,
     Done(Box<Done>),
 }
@@ -34,11 +34,12 @@ enum Entry {
 pub struct Session<'a> {
     run: &'a Context<'a>,
     began: Instant,
-    /// What an earlier attempt did from `step` on.
+    /// The entries that an earlier attempt journaled, from `step` on.
     journaled: VecDeque<Entry>,
     step: usize,
     background: Option<Background>,
-    /// As of the latest response, whose calls were all chosen before any of their results.
+    /// The exposure as of the latest response.
+    /// The model chose that response's calls before it saw any of their results.
     exposure: Exposure,
     pub effects: Effects,
 }
@@ -56,7 +57,7 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// The response that an earlier attempt got at this point.
+    /// Returns the response that an earlier attempt journaled at this step, if any.
     pub fn resume(&mut self) -> Option<Response> {
         let Entry::Response(response, exposure) = self.journaled.pop_front()? else { return None };
         self.exposure |= exposure;
@@ -74,7 +75,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// What the model is told of each call.
+    /// Executes the calls in order, and returns each result's text for the model.
     pub async fn call_all(&mut self, calls: &[ToolCall], turn: usize) -> Result<Vec<String>, Failure> {
         let limits = &self.run.config.tools;
         let mut results = Vec::new();
@@ -97,7 +98,7 @@ impl<'a> Session<'a> {
         let held: ToolEvent = serde_json::from_value(held).map_err(Failure::permanent)?;
         let call = ToolCall::new(&held.call_id, &held.tool, held.arguments.clone());
         let result = self.call(&call, true, (!is_approved).then(|| REJECTED.into())).await?.result;
-        // From now on the thread shows how it went, and no longer that it waits.
+        // The result replaces the held call in history, so that the thread no longer shows it as waiting.
         self.run.file_calls(vec![ToolEvent { result: result.clone(), ..held }], self.effects.sent).await?;
         Ok(result)
     }
@@ -150,7 +151,7 @@ impl<'a> Session<'a> {
             return Err(Error::refused(format!("this call has been made already. {}", earlier.result.text)));
         }
         if !approved && tool.needs_approval(run, exposure) {
-            // What it has just looked up is what an approver needs to judge the call.
+            // The approver is also shown the previous call's result, which they need to judge this call.
             let last =
                 background.events.last().filter(|it| it.message == **run.id() && it.result.status == CallStatus::Done);
             let seen =
@@ -182,7 +183,7 @@ impl<'a> Session<'a> {
         Ok(done)
     }
 
-    /// The call has happened, so this waits for a store that cannot commit.
+    /// Journals the result. The call has already happened, so this retries until the store commits.
     async fn commit(&self, mut done: Done) -> Done {
         done.result.text = match fit(&done.result.text, self.run.config.tools.result_tokens) {
             text if text.is_empty() => "(No output.)".into(),

@@ -1,4 +1,4 @@
-//! Tool calls in a rehearsal. A tool that is not listed here is never run.
+//! Simulates tool calls in a rehearsal. Only the tools listed here are ever run.
 
 use postal::retry::Failure;
 
@@ -14,7 +14,7 @@ use crate::harness::budget::fit;
 use crate::model::ToolCall;
 use crate::store::{Exposure, ToolEvent};
 
-/// They only say what is to happen, and leave it to a commit that a rehearsal never makes.
+/// These tools are safe to run: their effects wait for a commit, which a rehearsal never makes.
 const PLANNING: [&Builtin; 4] = [&note_gap::TOOL, &send_email::TOOL, &no_reply::TOOL, &hand_off::TOOL];
 const READING: [&Builtin; 6] = [
     &search_knowledge::TOOL,
@@ -29,7 +29,7 @@ const NOT_MADE: &str = "This is a trial, so the call was not made. Answer withou
 pub struct StandIn {
     exposure: Exposure,
     recorded: Vec<ToolEvent>,
-    /// A search now would find what was said afterwards.
+    /// True when a past message is replayed. Read tools are then not run, as they would find later messages.
     is_past: bool,
     pub effects: Effects,
 }
@@ -39,7 +39,7 @@ impl StandIn {
         Self { exposure, recorded, is_past, effects: Effects::default() }
     }
 
-    /// What the model is told.
+    /// Runs or simulates the call, and returns the result's text for the model.
     pub async fn call(&mut self, run: &Context<'_>, call: &ToolCall) -> Result<String, Failure> {
         let done = match self.attempt(run, call).await {
             Ok(done) => done,

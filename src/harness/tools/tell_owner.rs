@@ -1,4 +1,4 @@
-//! A note to the owner that hands nothing over. Anyone can prompt one, so they are counted.
+//! The `tell_owner` tool, which notifies the owner without a hand-off. Anyone can trigger it, so it is rate limited.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -8,7 +8,7 @@ use crate::outgoing::{self, verbatim};
 use crate::store::Parcel;
 
 const MESSAGE_CHARS: usize = 4_000;
-/// A day's notes for one sender, and for all proven or all unproven senders of a persona together.
+/// Daily limits on notes: per sender, and per persona. Proven and unproven senders are counted separately.
 const PROVEN_BUDGETS: (u32, u32) = (5, 50);
 const UNPROVEN_BUDGETS: (u32, u32) = (1, 10);
 
@@ -50,7 +50,7 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
         (format!("A note from {name}: {}", run.envelope.message.subject), attach::read(call, attachments).await?);
     let parcel = outgoing::to_owner(run.config, run.persona, None, &subject, text, files.attachments);
     let parcel = Parcel { id: call.key(), ..parcel.ok_or(Error::refused("there is no owner."))? };
-    // Forgeries have budgets of their own, so that they cannot spend a real person's.
+    // Unproven mail has separate budgets, so that a forger cannot use up a real person's.
     let (pool, (each, all)) =
         if run.is_proven() { ("", PROVEN_BUDGETS) } else { (" (unproven mail)", UNPROVEN_BUDGETS) };
     let budgets =

@@ -1,4 +1,4 @@
-//! Times as models write them.
+//! Parses times in the formats that models write.
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, TimeDelta, Utc};
 use humantime_serde::re::humantime::parse_duration;
@@ -9,7 +9,7 @@ use crate::zone::Zone;
 
 const DEFAULT_HOUR: u32 = 9;
 
-/// The `argument` as a time that is ahead by no more than `days`.
+/// Parses `text` as a future time at most `days` ahead. `argument` is the name used in the error.
 pub fn ahead(run: &Context<'_>, argument: &str, text: &str, days: i64) -> Result<DateTime<Utc>, Error> {
     let (now, zone) = (Utc::now(), run.persona.zone());
     parse(text, now, zone).filter(|time| *time > now && *time <= now + TimeDelta::days(days)).ok_or_else(|| {

@@ -1,4 +1,4 @@
-//! Accepts or declines an invitation that was received in the conversation. The answer holds no words of a model's.
+//! Answers an invitation that was received in the conversation. The answer contains no model-written text.
 
 use calcard::icalendar::{ICalendarEntry, ICalendarParticipationStatus as Status, ICalendarProperty};
 use postal::address::Address;

@@ -1,4 +1,4 @@
-//! Free slots for those who may see them, and what fills the rest for admins alone.
+//! The `free_times` tool, which lists free slots. Only admins also see the events that fill the busy times.
 
 use chrono::{DurationRound, TimeDelta, Utc};
 use schemars::JsonSchema;
@@ -35,7 +35,7 @@ struct Arguments {
 async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     let (Arguments { from, days }, run, now) = (call.arguments()?, call.run, Utc::now());
     let (zone, is_in_private) = (run.persona.zone(), run.is_in_private().await? && run.outsiders_errand().is_none());
-    // The errand may have begun in this very run.
+    // The errand is looked up again, because it may have been started in this run.
     let is_lent = run.find_errand().await?.is_some_and(|errand| errand.tools.iter().any(|tool| tool == NAME));
     if !is_lent && (!is_in_private || run.standing().role.is_stranger()) {
         return Err(Error::refused("others are shown free times only within an errand that has this tool."));
@@ -70,11 +70,11 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
         None => format!("\n{} {title:?}", in_words(*span)),
     };
     let done = Done::text(format!("{text}\n\nBusy:{}", defuse(&busy.iter().map(line).collect::<String>()))).private();
-    // Anybody can put a title into a calendar by sending an invitation.
+    // Titles are foreign text, because anybody can put one into a calendar by sending an invitation.
     Ok(if busy.is_empty() { done } else { done.foreign() })
 }
 
-/// `busy` is in the order of its starts.
+/// Returns the free slots in the span. `busy` must be sorted by start time.
 fn gaps((mut start, end): Span, busy: &[Busy]) -> Vec<Span> {
     let mut gaps = Vec::new();
     for (from, to) in busy.iter().map(|event| event.span).chain([(end, end)]) {

@@ -1,4 +1,4 @@
-//! Sends, changes or cancels an invitation. In an errand it goes to the errand's people, for a time that is free.
+//! Sends, changes or cancels an invitation. An outsider's run may invite only the errand's people, at a free time.
 
 use chrono::{TimeDelta, Utc};
 use postal::address::Address;
@@ -18,7 +18,7 @@ use crate::store::Invitation;
 const USUAL_MINUTES: u32 = 30;
 const LONGEST_MINUTES: u32 = 24 * 60;
 const TEXT_CHARS: usize = 2_000;
-/// Each change is a mail to everybody, which an outsider must not be able to cause without end.
+/// Each change mails every attendee, so the number that an outsider can cause is limited.
 const MAX_CHANGES: u32 = 10;
 
 pub const TOOL: Builtin = Builtin {
@@ -103,7 +103,7 @@ async fn blank(run: &Context<'_>) -> Result<Invitation, Error> {
         _ => run.persona.sender().clone(),
     };
     Ok(Invitation {
-        // Nobody can guess it, so only those who were invited can answer.
+        // The UID is unguessable, so only those who were invited can answer.
         uid: format!("{:032x}@{}", rand::random::<u128>(), organizer.domain()),
         persona: run.persona.id().into(),
         errand: errand.as_ref().map(|it| it.errand.id.clone()),

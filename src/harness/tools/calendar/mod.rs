@@ -10,7 +10,7 @@ use crate::harness::Context;
 
 const GROUP: Option<&str> = Some("calendar");
 
-/// The calendar's events and the persona's own meetings that overlap `window`, earliest first.
+/// Returns the calendar's events and the persona's own meetings that overlap `window`, earliest first.
 async fn busy_times(run: &Context<'_>, window: Span) -> Result<Vec<Busy>, Error> {
     let mut busy = match calendar::busy_times(run.persona, window).await {
         Ok(busy) => busy,
@@ -18,7 +18,8 @@ async fn busy_times(run: &Context<'_>, window: Span) -> Result<Vec<Busy>, Error>
             return Err(outage(run, free_times::NAME, &error.context("the calendar cannot be read")).await);
         }
     };
-    // The calendar has a meeting only once its invitation has been accepted, and may be behind with a change.
+    // The persona's own records win:
+    // the calendar lists a meeting only once it is accepted, and may lag behind a change.
     let booked = run.booked_times().await?;
     busy.retain(|event| booked.iter().all(|(uid, _)| *uid != event.uid));
     let booked = booked.into_iter().filter(|(_, span)| span.0 < window.1 && span.1 > window.0);

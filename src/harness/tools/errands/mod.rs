@@ -1,4 +1,4 @@
-//! The tools of an errand: its principal starts, lists and cancels it, and its own runs ask and report.
+//! The errand tools. A principal starts, lists and cancels errands; an errand's own runs ask questions and report.
 
 mod start;
 
@@ -70,7 +70,7 @@ async fn list(call: &Invocation<'_>) -> Result<Done, Error> {
     let errands = call.run.speakers_errands(true).await?;
     let text: String = errands.iter().take(LISTED).map(line).collect();
     let done = Done::text(if text.is_empty() { "There are none.".into() } else { text }).private().self_made();
-    // An outcome was written under an outsider's influence.
+    // An outsider may have influenced the outcome's text, so it counts as foreign.
     Ok(if errands.iter().take(LISTED).any(|errand| errand.state == ErrandState::Done) { done.foreign() } else { done })
 }
 

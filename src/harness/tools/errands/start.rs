@@ -1,4 +1,5 @@
-//! An errand's brief is the one thing that crosses the audience rule, so a model's own wording needs confirmation.
+//! The `start_errand` tool.
+//! A brief is the one exception to the audience rule, so the principal must confirm a brief that the model worded.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -18,9 +19,9 @@ const BRIEF_CHARS: usize = 4_000;
 const USUAL_LENGTH: &str = "14d";
 const LONGEST_DAYS: i64 = 90;
 const MAX_OPEN: usize = 50;
-/// These show an outsider nothing but free times. Lending any other tool needs confirmation.
+/// These tools show an outsider nothing but free times. Lending any other tool needs confirmation.
 const FOR_MEETINGS: [&str; 2] = ["free_times", "invite"];
-/// These would outlast the errand, or let it make more of its kind.
+/// Tools whose names contain these are never lent: their effects would outlast the errand, or start more errands.
 const NEVER_LENT: [&str; 4] = ["errand", "responsibilit", "follow_up", "remember"];
 
 pub const TOOL: Builtin = Builtin {
@@ -69,7 +70,7 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     let ends_at = times::ahead(run, "until", until.as_deref().unwrap_or(USUAL_LENGTH), LONGEST_DAYS)?;
     let tools = lendable(call, tools).await?;
 
-    // Where the sender has copied the persona on a mail to just these people, the errand goes on in that thread.
+    // If the sender copied the persona on a mail to exactly these people, the errand continues in that thread.
     let is_here = outsiders.iter().all(|it| readers.contains(it))
         && readers.iter().all(|it| outsiders.contains(it) || *it == principal);
     let principal_name = match run.persona.additions().works_for.trim() {
@@ -132,7 +133,7 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     Ok(Done::text("Not begun yet: the sender is asked to confirm the brief, in a separate message. Say so."))
 }
 
-/// Whoever is to get its questions and its report.
+/// Returns the errand's principal, who will get its questions and its report.
 fn principal(run: &Context<'_>) -> Result<Contact, Error> {
     let speaker = &run.envelope.message.speaker;
     let contact = match speaker.trust {
@@ -144,10 +145,10 @@ fn principal(run: &Context<'_>) -> Result<Contact, Error> {
     contact.cloned().ok_or(Error::refused("only a proven person who can be written to can give an errand."))
 }
 
-/// Nobody can lend what they do not have.
+/// Validates the tools to lend. A principal can lend only tools that they may use themselves.
 async fn lendable(call: &Invocation<'_>, mut tools: Vec<String>) -> Result<Vec<String>, Error> {
     tools.iter_mut().for_each(|tool| *tool = tool.trim().into());
-    // Every errand has these.
+    // Every errand has these tools anyway.
     tools.retain(|tool| ![super::ASK.name, super::END.name, "no_reply", "tell_owner"].contains(&&**tool));
     for name in &tools {
         let is_lasting = Tool::builtin(name).is_some() && NEVER_LENT.iter().any(|part| name.contains(part));

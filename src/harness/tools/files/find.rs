@@ -80,7 +80,7 @@ async fn search(call: &Invocation<'_>) -> Result<Done, Error> {
     from_files(call, if found.is_empty() { "No line matches.".into() } else { found.join("\n") }, digests).await
 }
 
-/// True of a path that matches, or lies in the folder that `pattern` names.
+/// Returns a predicate for paths that match `pattern` or lie in the folder that it names.
 fn matcher(pattern: &str) -> Result<impl Fn(&str) -> bool + Send + use<>, Error> {
     let pattern = pattern.trim().trim_start_matches("./").trim_end_matches('/');
     if pattern.matches('*').count() > 8 {

@@ -15,13 +15,13 @@ const MAX_ENTRIES: usize = 100_000;
 pub struct Folder(Dir);
 
 impl Folder {
-    /// Creates the folder if need be.
+    /// Returns the folder's path, creating the folder if necessary.
     pub fn path(run: &Context<'_>) -> io::Result<PathBuf> {
         let path = run.files_folder();
         postal::files::create_private_dir(&path).map(|()| path)
     }
 
-    /// Does `work` off the threads that serve mail.
+    /// Runs `work` on a blocking thread, so that it does not stall the threads that serve mail.
     pub async fn with<T: Send + 'static>(
         run: &Context<'_>,
         work: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
@@ -29,7 +29,7 @@ impl Folder {
         Self::at(Self::path(run).map_err(Error::refused)?, work).await
     }
 
-    /// As [`Self::with`], for another folder.
+    /// Works like [`Self::with`], but on the folder at `path`.
     pub async fn at<T: Send + 'static>(
         path: PathBuf,
         work: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
@@ -62,7 +62,7 @@ impl Folder {
         })
     }
 
-    /// Replaces the file in one step, and makes its folders.
+    /// Replaces the file atomically, creating its parent folders if necessary.
     pub fn write(&self, path: &str, bytes: &[u8]) -> io::Result<()> {
         let path = Path::new(path);
         let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
@@ -87,7 +87,7 @@ impl Folder {
         replace().inspect_err(|_| drop(folder.remove_file(&draft)))
     }
 
-    /// The path of every file, in order. Links are not followed.
+    /// Returns the sorted paths of all files. Symlinks are not followed.
     pub fn list(&self) -> io::Result<Vec<String>> {
         let (mut files, mut folders, mut seen) = (Vec::new(), vec![String::new()], 0);
         while let Some(folder) = folders.pop() {

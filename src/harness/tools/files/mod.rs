@@ -1,4 +1,4 @@
-//! `read_file`, `write_file` and `edit_file`. Text that a stranger may have steered stays foreign in a file.
+//! `read_file`, `write_file` and `edit_file`. A file that a stranger may have influenced is read back as foreign text.
 
 pub mod find;
 mod folder;
@@ -90,7 +90,7 @@ async fn edit(call: &Invocation<'_>) -> Result<Done, Error> {
     let source = path.clone();
     let bytes = Folder::with(call.run, move |folder| folder.read(&source)).await?;
     let text = str::from_utf8(&bytes).map_err(|_| Error::refused("only UTF-8 text can be edited."))?;
-    // The model reads lines that end in LF; the file keeps its own ends.
+    // The model sees LF line endings, so its text is converted to the file's own.
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let [old, new] = [old_text, new_text].map(|passage| passage.replace("\r\n", "\n").replace('\n', line_end));
     match if old.is_empty() { 0 } else { text.matches(&old).count() } {
@@ -110,13 +110,13 @@ async fn save(call: &Invocation<'_>, path: String, text: String, was_foreign: bo
     Ok(done)
 }
 
-/// `None` if it is not plain text.
+/// Decodes `bytes`, or returns `None` if they are not plain text.
 fn text_of(bytes: &[u8]) -> Option<String> {
     let is_utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
     (is_utf16 || !bytes.contains(&0) && !bytes.starts_with(b"%PDF-")).then(|| mail::decode_text(bytes, None))
 }
 
-/// A file is known by its content, which no copy, link or renaming changes.
+/// Identifies a file by its content, so that copying, linking or renaming it does not lose its foreign mark.
 fn digest(bytes: &[u8]) -> [u8; 32] {
     Sha256::digest(bytes).into()
 }

@@ -21,7 +21,7 @@ static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| web_client::
 #[derive(Clone)]
 pub struct Http {
     pub name: String,
-    /// The name of its OpenAPI document.
+    /// The name of the OpenAPI document that the tool comes from.
     pub group: Option<String>,
     pub endpoint: Endpoint,
 }
@@ -48,7 +48,7 @@ impl Http {
         ToolSpec { name: self.name.clone(), description: description.clone(), schema: schema.clone() }
     }
 
-    /// With its credentials. It fails if one of them is not set.
+    /// Builds a request with the endpoint's credentials. Fails if one of them is not set.
     pub fn request(&self, url: &str) -> Result<RequestBuilder> {
         let client = CLIENT.as_ref().map_err(|error| anyhow!("{error}"))?;
         let mut request = client.request(self.endpoint.method.clone(), url).header(ACCEPT, "application/json, */*");
@@ -63,7 +63,7 @@ impl Http {
 
     pub async fn run(&self, call: &Invocation<'_>) -> Result<Done, Error> {
         let mut arguments: Map<String, Value> = call.arguments()?;
-        // A chat's user id keeps its channel, so that it cannot pass for somebody's mail address or number.
+        // A chat user id keeps its channel prefix, so that it cannot pass for a mail address or a phone number.
         arguments.insert(SPEAKER.into(), call.run.envelope.message.speaker.contact.label().into());
         let (url, body) = self.endpoint.fill(&arguments).map_err(Error::refused)?;
         let broken = async |error: anyhow::Error, may_have_acted: bool| {

@@ -33,7 +33,7 @@ pub fn tools(root: &Path, group: &str, settings: &OpenApi) -> Result<Vec<Http>> 
         Ok(Http { name: full_name(group, wanted.trim()), group: Some(group.into()), endpoint })
     };
     let tools = settings.operations.iter().map(&mut tool).collect::<Result<_>>()?;
-    // A misspelt name would leave to the model what the operator meant to fix.
+    // A misspelt name is an error, because the model would otherwise choose a value that the operator meant to fix.
     unused.first().map_or(Ok(tools), |name| Err(anyhow!("fixed.{name} is no parameter or field of these operations")))
 }
 
@@ -42,7 +42,7 @@ fn read(path: &Path) -> Result<Arc<Value>> {
     if let Some((_, document)) = DOCUMENTS.lock().get(path).filter(|(known, _)| *known == stamp) {
         return Ok(document.clone());
     }
-    // JSON is YAML too.
+    // The YAML parser reads JSON too.
     let document = Arc::new(serde_norway::from_str::<Value>(&postal::files::read_text(path)?)?);
     DOCUMENTS.lock().insert(path.into(), (stamp, document.clone()));
     Ok(document)
@@ -52,7 +52,7 @@ struct Operation<'a> {
     document: &'a Value,
     path: &'a str,
     method: &'static str,
-    /// What the operations of its path have in common.
+    /// The OpenAPI path item, which holds the path's operations and their shared parameters.
     shared: &'a Value,
 }
 
@@ -66,17 +66,17 @@ fn find<'a>(document: &'a Value, wanted: &str) -> Option<Operation<'a>> {
     })
 }
 
-/// The arguments of one operation, while they are collected.
+/// Collects the arguments of one operation.
 struct Arguments<'a> {
     settings: &'a OpenApi,
     properties: Map<String, Value>,
     required: Vec<String>,
-    /// As the document spells them, with the fixed ones.
+    /// The names as the document spells them, including those with fixed values.
     names: Vec<String>,
 }
 
 impl Arguments<'_> {
-    /// Returns what stands for it in the request.
+    /// Adds an argument, and returns its placeholder or fixed value for the request template.
     fn add(&mut self, name: &str, schema: Value, is_required: bool) -> String {
         self.names.push(name.into());
         if let Some(fixed) = self.settings.fixed.get(name) {
@@ -96,7 +96,7 @@ impl Arguments<'_> {
 }
 
 impl<'a> Operation<'a> {
-    /// With the names of all its parameters and fields.
+    /// Returns the operation's endpoint and the names of all its parameters and body fields.
     fn endpoint(&self, settings: &OpenApi) -> Result<(Endpoint, Vec<String>)> {
         let own = &self.shared[self.method];
         let server = settings.base_url.as_ref().map(|url| url.as_str()).or(self.document["servers"][0]["url"].as_str());
@@ -142,7 +142,7 @@ impl<'a> Operation<'a> {
         Ok((endpoint.checked().map_err(anyhow::Error::msg)?, names))
     }
 
-    /// Each field of an object is an argument of its own. Also says whether it is a form.
+    /// Returns the body template and whether it is a form. Each field of an object becomes a separate argument.
     fn body(&self, arguments: &mut Arguments<'_>) -> Result<(Option<Value>, bool)> {
         let content = self.resolved(&self.shared[self.method]["requestBody"])["content"].as_object();
         let Some(content) = content.filter(|_| self.method != "get") else { return Ok((None, false)) };
@@ -160,7 +160,7 @@ impl<'a> Operation<'a> {
         Ok((Some(body), as_json.is_none()))
     }
 
-    /// Without references and choices, which some providers refuse. The server still checks each call.
+    /// Flattens references and unions, which some providers reject. The server still validates each call.
     fn schema(&self, written: &'a Value, depth: usize) -> Value {
         let written = self.resolved(written);
         let choice = ["anyOf", "oneOf"].iter().filter_map(|key| written[key].as_array()).flatten();

@@ -1,4 +1,4 @@
-//! One connection for each MCP server, made when a run first needs it and again after it breaks.
+//! Keeps one connection to each MCP server. It is opened on first use and reopened after it breaks.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,10 +16,10 @@ use crate::config::{McpServer, McpTransport};
 use crate::harness::tools::secret;
 
 const CONNECT_TIME: Duration = Duration::from_secs(30);
-/// So that each of a queue of runs does not wait for a server that hangs.
+/// After a timeout, connecting fails at once for this long, so that queued runs do not each wait for a hung server.
 const REST_AFTER_HANG: Duration = Duration::from_secs(60);
 const LIST_LIFETIME: Duration = Duration::from_secs(300);
-/// All that a server inherits besides the variables named for it.
+/// The only environment variables that a server inherits, besides those configured for it.
 const INHERITED: [&str; 4] = ["PATH", "HOME", "LANG", "TMPDIR"];
 
 pub type Service = Arc<RunningService<RoleClient, ClientConfig>>;
@@ -71,7 +71,7 @@ pub async fn discard(name: &str, broken: &Service) {
     slot(name).lock().await.connection.take_if(|connection| Arc::ptr_eq(&connection.service, broken));
 }
 
-/// Begins as version 2026-07-28 does, and goes on with `initialize` if the server is older.
+/// Connects with protocol version 2026-07-28, and falls back to `initialize` for an older server.
 async fn connect(root: &std::path::Path, server: &McpServer) -> Result<Service> {
     let either = ClientLifecycleMode::Auto {
         preferred_versions: vec![ProtocolVersion::V_2026_07_28],

@@ -18,7 +18,7 @@ use crate::persona::Grants;
 
 pub const SEPARATOR: &str = "__";
 pub const DEFAULT_GRANT: Roles = Roles::Admins;
-/// Every provider takes this many.
+/// The longest tool name that every provider accepts.
 const MAX_NAME_BYTES: usize = 64;
 
 pub struct Remote {
@@ -41,13 +41,13 @@ pub async fn tools_of(root: &std::path::Path, server: &str, settings: &McpServer
     Ok(connection.tools.iter().map(remote).collect())
 }
 
-/// The names under which there are settings for a server's tools, and the server's own.
+/// Returns the server's name, followed by the names of its tools that have a grant setting of their own.
 pub fn granted_names<'a>(grants: &'a Grants, server: &'a str) -> impl Iterator<Item = &'a str> {
     let is_its_tool = move |name: &&str| name.split_once(SEPARATOR).is_some_and(|(prefix, _)| prefix == server);
     std::iter::once(server).chain(grants.names().filter(is_its_tool))
 }
 
-/// A name that has to be changed gets a digest, so that two do not become one.
+/// Returns `{server}__{tool}`. A name that must be sanitised or shortened gets a hash suffix to avoid collisions.
 pub fn full_name(server: &str, tool: &str) -> String {
     let name = format!("{server}{SEPARATOR}{tool}");
     let mut safe = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
@@ -85,7 +85,7 @@ impl Remote {
     }
 }
 
-/// It travels beside the arguments, where the model cannot write.
+/// Builds the call's metadata. It is sent separately from the arguments, so the model cannot forge it.
 fn context(call: &Invocation<'_>) -> RequestMetaObject {
     let run = call.run;
     let contact = &run.envelope.message.speaker.contact;

@@ -1,10 +1,10 @@
-//! A tool's parameters in the form that every provider takes: one object, with no choice at its top.
+//! Converts a tool's schema to the form that every provider accepts: one object, with no top-level union.
 
 use serde_json::{Map, Value, json};
 
 const CHOICES: [&str; 3] = ["oneOf", "anyOf", "allOf"];
 
-/// It may allow more than `schema` does. The server still checks each call, and the model reads its error.
+/// Flattens `schema`. The result may be more permissive, but the server validates each call and the model sees errors.
 pub fn portable(schema: &Map<String, Value>) -> Value {
     let mut flat = schema.clone();
     let mut properties = schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
@@ -37,7 +37,7 @@ fn names(list: Option<&Value>) -> Vec<String> {
     list.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect()
 }
 
-/// Generated schemas keep each branch under `$defs`.
+/// Resolves a branch's `$ref`, since generated schemas keep each branch under `$defs`.
 fn resolved<'a>(branch: &'a Value, schema: &'a Map<String, Value>) -> &'a Value {
     let path = branch["$ref"].as_str().and_then(|path| path.strip_prefix("#/")?.split_once('/'));
     path.and_then(|(table, name)| schema.get(table)?.get(name)).unwrap_or(branch)

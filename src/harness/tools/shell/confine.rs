@@ -1,4 +1,4 @@
-//! The process between the gateway and a command. It stays outside the confinement, to end all that is inside.
+//! The supervisor process of a shell command. It stays outside the sandbox so that it can kill everything inside.
 
 use std::io::{self, Write};
 use std::process::{Child, Command, Stdio};
@@ -13,13 +13,13 @@ use crate::sandbox::{restrict_calls, restrict_files};
 const MAX_FILE_BYTES: u64 = 1 << 30;
 const MAX_MEMORY_BYTES: u64 = 2 << 30;
 
-/// The command's output goes to standard output, and how it ended to standard error.
+/// Runs the command in a sandbox. Its output goes to standard output, and its exit status to standard error.
 pub fn confine(confinement: &Confinement) -> Result<()> {
     setsid().context("cannot start a process group")?;
     limit(Resource::Core, 0)?;
     limit(Resource::Fsize, MAX_FILE_BYTES)?;
     limit(Resource::Data, MAX_MEMORY_BYTES)?;
-    // Restrictions hold for the thread that takes them on, and for what it starts.
+    // The restrictions apply only to the calling thread and its children, so a separate thread takes them on.
     let started = std::thread::scope(|scope| scope.spawn(|| start(confinement)).join());
     let mut command = started.map_err(|_| anyhow!("cannot confine the command"))??;
     std::thread::spawn(|| {
@@ -35,7 +35,7 @@ fn start(confinement: &Confinement) -> Result<Child> {
     restrict_files(&confinement.read, &confinement.write)
         .context("commands cannot be confined here: Landlock of Linux 6.2 or later is needed")?;
     restrict_calls(confinement.network).context("commands cannot be confined here: seccomp is needed")?;
-    // With no new privileges, which Landlock has set, not even root gets them back.
+    // Landlock has set `no_new_privs`, so not even root can regain the capabilities.
     caps::clear(None, caps::CapSet::Permitted)?;
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", "--", &confinement.command]).stdin(Stdio::null()).stderr(io::stdout());

@@ -1,4 +1,4 @@
-//! `shell`. The gateway starts `protege confine`, which ends the command when the gateway lets go of it.
+//! The `shell` tool. The gateway starts `protege confine`, which kills the command when its standard input closes.
 
 #[cfg(target_os = "linux")]
 mod confine;
@@ -18,7 +18,7 @@ use super::files::Folder;
 use super::{Builtin, Done, Error, Invocation, Roles};
 use crate::config::Tools;
 
-/// What programs need in order to start. `/proc` is not here: it would show the gateway's environment.
+/// Paths that programs need in order to start. `/proc` is left out because it would expose the gateway's environment.
 const SYSTEM: &str = "/bin /sbin /lib /lib32 /lib64 /usr /etc/alternatives /etc/ld.so.cache /etc/localtime /etc/passwd
     /etc/group /etc/nsswitch.conf /etc/hosts /etc/resolv.conf /etc/ssl/certs /etc/ssl/openssl.cnf /etc/pki/tls/certs
     /etc/pki/ca-trust /dev/urandom /dev/zero";
@@ -67,7 +67,7 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     Ok(if tools.shell.network { done.foreign() } else { done })
 }
 
-/// How the command ended, and what it wrote. An error means that it was not run.
+/// Runs `command` in the sandbox and returns its exit status and output. An error means that it was not run.
 pub async fn execute(tools: &Tools, workspace: &Path, folder: &Path, command: &str) -> Result<String> {
     let settings = &tools.shell;
     let root = workspace.canonicalize()?;

@@ -1,3 +1,5 @@
+//! The `web_fetch` tool, which reads a web page or PDF as text.
+
 use anyhow::{Result, bail};
 use mime_guess::mime::{self, Mime};
 use reqwest::Response;
@@ -56,7 +58,7 @@ async fn read(response: Response) -> Result<String> {
         let convert = move || mail::page_to_text(&mail::decode_text(&bytes, charset.as_deref()), url);
         return Ok(tokio::task::spawn_blocking(convert).await?);
     }
-    // A feed, `application/rss+xml`, is read as the XML that it is.
+    // The suffix replaces the subtype, so that a feed (`application/rss+xml`) is read as XML.
     let media_type = format!("{}/{}", media_type.type_(), media_type.suffix().unwrap_or(media_type.subtype()));
     match attachments::extract(&Attachment { name: url.path().into(), media_type, charset, bytes }, MAX_BODY_BYTES)
         .await

@@ -1,4 +1,4 @@
-//! Which URLs a run may fetch. One that the model composes could carry private data out in its path or query.
+//! Decides which URLs a run may fetch. A URL that the model composes could leak private data in its path or query.
 
 use linkify::{LinkFinder, LinkKind};
 use serde_json::Value;
@@ -24,7 +24,7 @@ fn is_named_by(article: &Article, url: &Url) -> bool {
     article.url.as_ref() == Some(url) || stands_in(&article.text, url, true)
 }
 
-/// A result that only hands back what the model had put into a call does not count.
+/// Returns whether a tool result contains `url`. A result that may only echo the model's own arguments does not count.
 fn in_results(events: &[ToolEvent], url: &Url) -> bool {
     let not_yet_written = |event: &&ToolEvent| event.tool == super::FETCH || !mentions(&event.arguments, url);
     events.iter().take_while(not_yet_written).any(|ToolEvent { result, .. }| {
@@ -41,7 +41,7 @@ fn mentions(arguments: &Value, url: &Url) -> bool {
     }
 }
 
-/// People also write `example.org/prices`, which counts if `as_typed`.
+/// Returns whether `text` contains the whole `url`. With `as_typed`, a link like `example.org/prices` counts too.
 fn stands_in(text: &str, url: &Url, as_typed: bool) -> bool {
     let is_same = |found: Url| found[..Position::AfterQuery] == url[..Position::AfterQuery];
     let mut finder = LinkFinder::new();

@@ -1,3 +1,5 @@
+//! The `web_search` tool, which queries Tavily, Brave or SearXNG.
+
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::header::{ACCEPT, HeaderValue};
 use reqwest::{Client, RequestBuilder, StatusCode};
@@ -13,7 +15,7 @@ use crate::harness::conversation::defuse;
 use crate::harness::tools::{Builtin, Done, Error, Invocation, Roles};
 use crate::mail;
 
-/// Brave's limits, which are the lowest.
+/// Brave's query limits, which are the lowest of all providers.
 const MAX_QUERY_CHARS: usize = 400;
 const MAX_QUERY_WORDS: usize = 50;
 const EXCERPT_TOKENS: usize = 250;
@@ -66,7 +68,7 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
     }
 }
 
-/// The URL to ask, and the key that it wants.
+/// Returns the provider's search URL and API key.
 pub fn endpoint(settings: &WebSearch) -> Result<(Url, String)> {
     let (base, path, variable) = match settings.provider {
         SearchProvider::Tavily => ("https://api.tavily.com", "search", Some("TAVILY_API_KEY")),
