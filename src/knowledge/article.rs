@@ -1,19 +1,19 @@
-//! One file of knowledge, as Markdown.
+//! One knowledge file, as Markdown.
 
 use url::Url;
 
 use crate::model::estimate_tokens;
 
-/// What the tags around an article add.
+/// The tokens taken by the tags around an article.
 const TAG_TOKENS: usize = 10;
 
 pub struct Article {
-    /// Its path within `knowledge/`.
+    /// The file's path within `knowledge/`.
     pub name: String,
-    /// Where people can read it, as its front matter says.
+    /// The article's public URL, from its front matter.
     pub url: Option<Url>,
     pub text: String,
-    /// What it takes of a prompt.
+    /// The estimated tokens that the article takes in a prompt, including its tags.
     pub tokens: usize,
     pub words: usize,
 }

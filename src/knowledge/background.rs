@@ -1,4 +1,4 @@
-//! The gateway's own work on knowledge: it reads and embeds what has changed, and syncs sites when they are due.
+//! Background work on knowledge: reads and embeds changed files, and syncs sites when they are due.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::gateway::Gateway;
 use crate::persona::Persona;
 use crate::store::KnowledgeCache;
 
-/// Copying a folder in, or syncing a site, is many changes.
+/// A debounce delay, since copying a folder or syncing a site causes many changes in a row.
 const SETTLE: Duration = Duration::from_millis(200);
 const NEWS_EVERY: Duration = Duration::from_secs(1);
 
@@ -54,7 +54,7 @@ async fn keep_indexed(gateway: &Gateway) {
     }
 }
 
-/// Has the console's pages follow work that takes a while.
+/// Runs `work`, and has the console's pages refresh periodically if it is slow.
 async fn with_news(gateway: &Gateway, work: impl Future<Output = bool>) -> bool {
     let (mut work, mut is_slow) = (std::pin::pin!(work), false);
     loop {
@@ -69,13 +69,13 @@ async fn with_news(gateway: &Gateway, work: impl Future<Output = bool>) -> bool 
     }
 }
 
-/// False if it is to be tried again.
+/// Reads and embeds the persona's changed files. Returns false if that must be retried.
 async fn index(gateway: &Gateway, persona: &Persona) -> bool {
     let (knowledge, progress) = (Knowledge::at_hand(gateway, persona), ProgressBar::hidden());
     for library in &knowledge.libraries {
         library.refresh_if_stale(&progress).await;
     }
-    // Without synthesis nothing is embedded unasked, but what `memory index` has begun is kept up.
+    // With synthesis off, embedding is not started automatically, but an index begun by `memory index` is kept current.
     if !gateway.config.memory.synthesis && !knowledge.has_vectors() {
         return true;
     }

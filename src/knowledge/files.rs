@@ -15,16 +15,16 @@ pub const MAX_FILE_BYTES: usize = 64 << 20;
 const MAIL_EXTENSIONS: [&str; 7] = ["mbox", "mbx", "eml", "emlx", "msg", "pst", "ost"];
 const IS_MAIL: &str = "it is mail, and what one person wrote must not be told to another; \
     `protege knowledge learn` makes general articles of it, for you to approve";
-/// Enough of a file to tell what it is.
+/// How much of a file is inspected to detect mail.
 const START_BYTES: usize = 64 << 10;
 
 pub enum Opened {
     Read(Reading),
-    /// It takes a child process.
+    /// A file whose conversion needs a child process.
     ToConvert(Attachment),
 }
 
-/// Why a file of this name that begins so can never be knowledge.
+/// Returns why the file cannot be used as knowledge (it is mail, or too large), or `None` if it can.
 pub fn refusal_of(name: &str, bytes: &[u8]) -> Option<String> {
     let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_lowercase()).unwrap_or_default();
     let start = mail::decode_text(&bytes[..bytes.len().min(START_BYTES)], Some("utf-8"));
@@ -34,7 +34,7 @@ pub fn refusal_of(name: &str, bytes: &[u8]) -> Option<String> {
     (bytes.len() > MAX_FILE_BYTES).then(|| format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20))
 }
 
-/// One mail from its first line on, or several anywhere. An article may well show one as an example.
+/// Detects text that starts as a mail or contains several. One mail further down may be an example in an article.
 fn is_mail(text: &str) -> bool {
     let field = |line: &str, name: &str| line.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
     let senders = |text: &str| text.lines().filter(|line| field(line, "from:") && line.contains('@')).count();
@@ -60,7 +60,7 @@ pub fn open_bytes(name: &str, bytes: Vec<u8>) -> Result<Opened, String> {
     }
     let mut file = documents::named(name, bytes);
     match Format::of(&file) {
-        // An empty file hides the blueprint's.
+        // An empty file is valid: it hides the blueprint's file of the same name.
         _ if file.bytes.is_empty() => return Ok(Opened::Read(Reading::default())),
         _ if documents::image_type(&file.bytes).is_some() => return Ok(Opened::ToConvert(file)),
         Some(format) if format.is_rich() => return Ok(Opened::ToConvert(file)),
@@ -68,7 +68,7 @@ pub fn open_bytes(name: &str, bytes: Vec<u8>) -> Result<Opened, String> {
             let page = html::convert(&mail::decode_text(&file.bytes, None), Purpose::Article, None);
             return Ok(Opened::Read(page.text.into()));
         }
-        // Text goes by many names, such as `.rst` or none.
+        // An unknown format without NUL bytes is read as text, since text files have many extensions (`.rst`, or none).
         None if !file.bytes.contains(&0) => file.media_type = "text/plain".into(),
         _ => {}
     }
@@ -79,7 +79,7 @@ fn unless_mail(reading: Reading) -> Result<Reading, String> {
     if is_mail(&reading.text) { Err(IS_MAIL.into()) } else { Ok(reading) }
 }
 
-/// What was made of these same bytes before serves again.
+/// Converts the file to text, reusing a cached conversion of the same bytes.
 pub async fn convert(cache: Option<&KnowledgeCache>, persona: &str, file: Attachment) -> Result<Reading, String> {
     let hashing = tokio::task::spawn_blocking(move || {
         let reader = [env!("CARGO_PKG_VERSION").as_bytes(), &[u8::from(attachments::reads_scans())]].concat();

@@ -1,4 +1,4 @@
-//! One folder's passages in memory, with the words and the vector of each. A file comes and goes by itself.
+//! An in-memory index of one folder's passages, with their terms and vectors. Files are added and removed one by one.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -14,7 +14,7 @@ use crate::store::memory::{self, is_stop_word, words};
 /// The hash of a word's stem.
 pub type Term = u32;
 
-/// A passage's number and how often it has a term, in four bytes, since there are millions of these.
+/// A passage's number and a term's count in that passage, packed into four bytes because there are millions.
 #[derive(Clone, Copy)]
 pub struct Posting(u32);
 
@@ -34,9 +34,9 @@ impl Posting {
 #[derive(Default)]
 pub struct Index {
     pub files: BTreeMap<String, File>,
-    /// Those of a file that has gone stay until they are half of all.
+    /// The slots of a removed file stay here, emptied, until such slots are more than half of the list.
     pub passages: Vec<Passage>,
-    /// For each term, the passages that have it and how often.
+    /// For each term, the passages that contain it and how often.
     pub postings: HashMap<Term, Vec<Posting>>,
     unused: usize,
 }
@@ -47,10 +47,10 @@ pub struct File {
     /// The last version that could be read.
     pub article: Option<Arc<Article>>,
     pub passages: Range<usize>,
-    /// Why it, or its latest version, is not used.
+    /// Why the file, or its latest version, is not used.
     pub problem: Option<String>,
     pub is_partial: bool,
-    /// It has changed, and is still to be read.
+    /// True if the file has changed and has not been read yet.
     pub is_waiting: bool,
 }
 
@@ -58,18 +58,18 @@ pub struct File {
 pub struct Passage {
     pub text: Box<str>,
     pub terms: Box<[Term]>,
-    /// Packed. It is `None` until it is embedded, and empty if the model refuses the text.
+    /// The packed embedding. `None` until the passage is embedded, and empty if the model rejects the text.
     pub vector: Option<Box<[u8]>>,
 }
 
 impl Passage {
-    /// What its vector is kept under, so that an edit elsewhere in the file does not cost it.
+    /// Returns the cache key of the passage's vector. It hashes only this text, so edits elsewhere in the file keep it.
     pub fn key(&self) -> u64 {
         u64::from_le_bytes(Sha256::digest(&*self.text).first_chunk().copied().unwrap_or_default())
     }
 }
 
-/// Stemming is most of the cost of indexing, and most words come again.
+/// A cache of stems. Stemming is most of the cost of indexing, and most words recur.
 #[derive(Default)]
 pub struct Stems(HashMap<String, Option<Term>>);
 
@@ -81,7 +81,7 @@ impl Stems {
                 .entry(word)
                 .or_insert_with_key(|word| (!is_stop_word(word)).then(|| memory::Term::word(word).short()))
         };
-        // Collected in place, they would keep the far larger allocation of the words.
+        // The terms are copied, because collecting in place would keep the far larger allocation of the words.
         words(&without_targets(text)).into_iter().filter_map(term).collect::<Vec<_>>().as_slice().into()
     }
 

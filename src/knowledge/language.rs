@@ -1,4 +1,4 @@
-//! Notices when the default embedding model, which knows only English, is at work on another language.
+//! Detects when the default embedding model, which knows only English, is being used on another language.
 
 use std::collections::HashMap;
 
@@ -15,7 +15,8 @@ const SAMPLE_CHARS: usize = 1_000;
 
 pub const SETTING: &str = "memory.embeddings.name";
 
-/// Such as "Some of its mail is in German", if a tenth of its articles or of its latest mail is not English.
+/// Returns a warning if at least a tenth of the persona's articles or recent mail is not in English.
+/// The warning reads like "Some of its mail is in German".
 pub async fn other_than_english(gateway: &Gateway, persona: &Persona) -> Option<String> {
     let settings = &gateway.config.memory;
     let model = |settings| Embedder::new(settings).model_id();

@@ -1,4 +1,4 @@
-//! Keeps one folder's index in step with its files. All runs in a process share it.
+//! Keeps one folder's index in sync with its files. All runs in a process share the index.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -24,16 +24,16 @@ use crate::persona::{KNOWLEDGE_FOLDER, Persona, Stamp, files_under};
 use crate::store::memory::pack;
 use crate::store::{KnowledgeCache, Vectors};
 
-/// So few files are looked over before each run. More are left to the watcher.
+/// A folder with at most this many files is rescanned before each run. Larger folders rely on the file watcher.
 const FEW_FILES: usize = 32;
-/// In case the watcher has missed something, a run has a folder looked over again after this long, without waiting.
+/// After this long, a run triggers a background rescan in case the watcher has missed a change.
 const TRUSTED_FOR: Duration = Duration::from_secs(60);
-/// From the start of a refresh. After that, runs make do with the files that have been read.
+/// How long runs wait for a refresh, counted from its start. After that they use the files read so far.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
 const FILES_AT_ONCE: usize = 200;
 const PASSAGES_AT_ONCE: usize = 32;
 
-/// Files have been read, perhaps for a run, and may now lack their vectors.
+/// Notified when files have been read, possibly for a run, and may need embedding.
 pub static CHANGED: Notify = Notify::const_new();
 static LIBRARIES: LazyLock<Mutex<HashMap<PathBuf, Arc<Library>>>> = LazyLock::new(Mutex::default);
 
@@ -45,7 +45,7 @@ pub struct Library {
     pub index: RwLock<Index>,
     cache: OnceCell<KnowledgeCache>,
     is_stale: AtomicBool,
-    /// Since the background work has last looked.
+    /// True if files have changed since the background task last checked.
     has_changed: AtomicBool,
     /// When the last refresh began, and whether it is still going.
     refresh: Mutex<Option<(Instant, bool)>>,
@@ -53,7 +53,7 @@ pub struct Library {
     embedding: tokio::sync::Mutex<()>,
 }
 
-/// What has become of one file.
+/// The indexing status of one file.
 pub struct Status {
     pub name: String,
     pub article: Option<Arc<Article>>,
@@ -64,7 +64,7 @@ pub struct Status {
     pub problem: Option<String>,
 }
 
-/// Notes a change at `path`, or anywhere if that is not known.
+/// Marks the libraries that contain `path` as stale, or all libraries if the path is unknown.
 pub fn mark_stale(path: Option<&Path>) {
     let libraries = LIBRARIES.lock();
     let mark = |library: &Arc<Library>| {
@@ -101,7 +101,8 @@ impl Library {
         LIBRARIES.lock().entry(persona.folder.join(KNOWLEDGE_FOLDER)).or_insert_with_key(new).clone()
     }
 
-    /// A folder of one file is left to its first run, since a gateway may have thousands of such personas.
+    /// Returns and clears the change flag. An unused folder with at most one file is left for its first run to index,
+    /// since a gateway may have thousands of such personas.
     pub fn take_change(&self) -> bool {
         let is_in_use = || self.refresh.lock().is_some() || files_under(&self.folder).len() > 1;
         self.has_changed.swap(false, Ordering::SeqCst) && is_in_use()
@@ -111,7 +112,8 @@ impl Library {
         self.is_stale.load(Ordering::SeqCst)
     }
 
-    /// Without it, files are converted and embedded anew by each process. It is made only once there is use for it.
+    /// Returns the cache, creating it only if `is_needed`.
+    /// Without it, each process converts and embeds the files again.
     async fn cache(&self, is_needed: bool) -> Option<&KnowledgeCache> {
         if !is_needed && self.cache.get().is_none() && !KnowledgeCache::exists(&self.memory) {
             return None;
@@ -120,7 +122,7 @@ impl Library {
         opened.inspect_err(|error| tracing::warn!(%error, "cannot use knowledge.db, which is safe to delete")).ok()
     }
 
-    /// Waits for the edits that were made before now, but not for long. However many wait, they are read once.
+    /// Waits up to `LONGEST_WAIT` for earlier edits to be indexed. Concurrent callers share one refresh.
     pub async fn catch_up(self: &Arc<Self>) {
         let last = *self.refresh.lock();
         let is_going = last.is_some_and(|(_, is_going)| is_going);
@@ -141,7 +143,7 @@ impl Library {
 
     pub async fn refresh(self: &Arc<Self>, progress: &ProgressBar) {
         self.is_stale.store(true, Ordering::SeqCst);
-        // A task of its own, so that a request that is given up does not leave it half done.
+        // The refresh runs in its own task, so that a cancelled request does not leave it half done.
         let (library, progress) = (self.clone(), progress.clone());
         let _ = tokio::spawn(async move { library.refresh_if_stale(&progress).await }).await;
     }
@@ -159,7 +161,7 @@ impl Library {
             let reading = self.read(move || files::open(&path, &file_name)).await;
             self.take_in(vec![(name, stamp, reading)]).await;
             progress.inc(1);
-            // An edit or a deletion does not wait behind a heap of scans.
+            // New edits and deletions are handled first, so that they do not wait behind many slow conversions.
             if self.is_stale() && !to_convert.is_empty() {
                 to_convert = self.read_plain_files(false, progress).await;
             }
@@ -177,7 +179,7 @@ impl Library {
         }
     }
 
-    /// Drops what has gone, reads what has changed and is quick to read, and returns the rest.
+    /// Drops deleted files, reads changed files that need no conversion, and returns those that do.
     async fn read_plain_files(self: &Arc<Self>, is_first: bool, progress: &ProgressBar) -> Vec<(String, Stamp)> {
         let library = self.clone();
         self.is_stale.store(false, Ordering::SeqCst);
@@ -207,7 +209,7 @@ impl Library {
         to_convert
     }
 
-    /// The files that have changed, and whether any has gone.
+    /// Rescans the folder. Returns the changed files, and whether any file was deleted.
     fn look_over(&self) -> (Vec<(String, Stamp)>, bool) {
         let stamped =
             |path: PathBuf| Some((path.strip_prefix(&self.folder).ok()?.to_str()?.to_owned(), Stamp::of(&path)?));
@@ -253,7 +255,7 @@ impl Library {
         CHANGED.notify_one();
     }
 
-    /// Embeds the passages that lack a vector, and says how many.
+    /// Embeds the passages that lack a vector, and returns how many there were.
     pub async fn embed(&self, progress: &ProgressBar) -> Result<usize, Failure> {
         let (_turn, model) = (self.embedding.lock().await, self.embedder.model_id());
         let mut lacking = Vec::new();
@@ -268,7 +270,8 @@ impl Library {
         progress.set_position(0);
         progress.set_length(lacking.len() as u64);
         for batch in lacking.chunks(PASSAGES_AT_ONCE) {
-            // Its file may have changed meanwhile, here and again below.
+            // The file may have changed in the meantime,
+            // so the passage's key is checked here and again after embedding.
             let still_there = |place: &'_ (String, usize, u64)| {
                 let index = self.index.read();
                 let passage = index.passages_of(&place.0).get(place.1).filter(|it| it.key() == place.2)?;

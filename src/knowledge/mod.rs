@@ -1,4 +1,4 @@
-//! What a persona answers from: the files in `knowledge/`, the sites that are copied there, and the search over both.
+//! A persona's knowledge: the files in `knowledge/`, the sites that are copied there, and search over both.
 
 mod article;
 mod background;
@@ -34,23 +34,23 @@ use crate::store::Role;
 pub const FIRST_FILE: &str = "CONTENT.md";
 const GLANCE: Duration = Duration::from_secs(2);
 
-/// Why these bytes would be of no use as the file `name`. What is made of them is kept for when they are.
+/// Checks that `bytes` are usable as the knowledge file `name`. Any conversion is cached for when the file is indexed.
 pub async fn try_reading(gateway: &Gateway, persona: &Persona, name: &str, bytes: Vec<u8>) -> Result<(), String> {
     let name = name.to_owned();
     let reading = Library::of(gateway, persona).read(move || files::open_bytes(&name, bytes)).await?;
     if reading.text.is_empty() { Err("it holds no text".into()) } else { Ok(()) }
 }
 
-/// A persona's knowledge, with what it inherits, as far as some readers may be told it.
+/// A persona's own and inherited knowledge, limited to what a given set of readers may see.
 pub struct Knowledge {
-    /// Its own first. A file there replaces the blueprint's of that name.
+    /// The persona's own library, then its blueprint's. An own file overrides the blueprint's file of the same name.
     libraries: Vec<Arc<Library>>,
-    /// The folders that are limited to roles, and whether these readers have one.
+    /// The folders that are restricted to roles, and whether the readers meet each restriction.
     limits: Vec<Limit>,
 }
 
 struct Limit {
-    /// In lower case.
+    /// The folder's path, in lower case.
     folder: String,
     roles: Roles,
     is_met: bool,
@@ -63,7 +63,7 @@ impl Limit {
 }
 
 impl Knowledge {
-    /// As far as it has been read, and for the operator, who may see all of it.
+    /// Returns the knowledge indexed so far, with no role restrictions applied, as the operator may see it.
     pub fn at_hand(gateway: &Gateway, persona: &Persona) -> Self {
         let blueprint = persona.blueprint();
         let owners = || [persona].into_iter().chain(blueprint.as_deref());
@@ -76,7 +76,7 @@ impl Knowledge {
         }
     }
 
-    /// With the latest edits, unless reading them takes longer than a reply can wait.
+    /// Returns the knowledge with the latest edits, unless indexing them takes longer than a reply can wait.
     pub async fn current(gateway: &Gateway, persona: &Persona) -> Self {
         let knowledge = Self::at_hand(gateway, persona);
         for library in &knowledge.libraries {
@@ -85,13 +85,13 @@ impl Knowledge {
         knowledge
     }
 
-    /// For a page, which shows what is still being read.
+    /// Works like [`Self::current`] with a short timeout, for a console page that can show files as still being read.
     pub async fn glance(gateway: &Gateway, persona: &Persona) -> Self {
         let current = tokio::time::timeout(GLANCE, Self::current(gateway, persona)).await;
         current.unwrap_or_else(|_| Self::at_hand(gateway, persona))
     }
 
-    /// With every file read, however long that takes.
+    /// Returns the knowledge after reading every file, however long that takes.
     pub async fn complete(gateway: &Gateway, persona: &Persona, progress: &ProgressBar) -> Self {
         let knowledge = Self::at_hand(gateway, persona);
         for library in &knowledge.libraries {
@@ -104,7 +104,7 @@ impl Knowledge {
         !self.limits.is_empty()
     }
 
-    /// A limited folder stays only if every reader has one of its roles. Each comes with whether they are proven.
+    /// Hides each restricted folder unless every reader has one of its roles. A reader is a role and an is-proven flag.
     pub fn for_readers(mut self, readers: &[(Role, bool)]) -> Self {
         for limit in &mut self.limits {
             limit.is_met = readers.iter().all(|(role, is_proven)| limit.roles.include(*role, *is_proven));
@@ -112,13 +112,13 @@ impl Knowledge {
         self
     }
 
-    /// Who may be told what this file says, if not anyone.
+    /// Returns the role restrictions on the file `name`. The list is empty if anyone may see it.
     pub fn roles_for(&self, name: &str) -> Vec<Roles> {
         let limits = self.limits.iter().filter(|limit| limit.roles != Roles::Anyone && limit.covers(name));
         limits.map(|limit| limit.roles).collect()
     }
 
-    /// The folders that are limited, and hold nothing: perhaps they are misspelt.
+    /// Returns the restricted folders that contain no files, which may be misspelt.
     pub fn idle_limits(&self) -> Vec<String> {
         let files: Vec<_> = self.libraries.iter().flat_map(|library| library.statuses()).collect();
         let idle = self.limits.iter().filter(|limit| !files.iter().any(|file| limit.covers(&file.name)));
@@ -145,7 +145,7 @@ impl Knowledge {
         self.with_view(|view| view.articles().any(|article| is_it(article)))
     }
 
-    /// All of it, the first file first, if that is within `tokens`.
+    /// Returns all articles, starting with `FIRST_FILE`, or `None` if they exceed `tokens`.
     pub fn whole(&self, tokens: usize) -> Option<Vec<Arc<Article>>> {
         let mut room = tokens;
         let fits =
@@ -159,7 +159,7 @@ impl Knowledge {
         self.with_view(|view| view.articles().nth(1).is_some())
     }
 
-    /// The persona's own files, read or not.
+    /// Returns the status of each of the persona's own files, including unread ones.
     pub fn statuses(&self) -> Vec<Status> {
         self.libraries.first().map(|library| library.statuses()).unwrap_or_default()
     }
@@ -168,7 +168,8 @@ impl Knowledge {
         self.libraries.iter().any(|library| library.index.read().has_vectors())
     }
 
-    /// The passages that bear on `question`, by article, best first and within `tokens`. `except` is shown already.
+    /// Returns the passages relevant to `question`, grouped by article, best first and within `tokens`. `except` names
+    /// an article to skip because it is already shown.
     pub async fn search(
         self: &Arc<Self>,
         gateway: &Gateway,
@@ -187,7 +188,7 @@ impl Knowledge {
         tokio::task::spawn_blocking(search).await.unwrap_or_default()
     }
 
-    /// Gives each passage its vector, unless all of them fit in a prompt anyway. Says how many it has embedded.
+    /// Embeds the passages, unless all the knowledge fits in a prompt anyway. Returns how many were embedded.
     pub async fn embed(&self, gateway: &Gateway, progress: &ProgressBar) -> Result<usize, Failure> {
         let mut embedded = 0;
         if gateway.config.memory.vectors && self.whole(gateway.config.prompt.knowledge).is_none() {

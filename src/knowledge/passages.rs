@@ -1,4 +1,4 @@
-//! Cuts an article into passages that each make sense alone: with its title, the headings above, and a table's header.
+//! Splits an article into self-contained passages, each with the title, the headings above it and any table header.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -36,21 +36,21 @@ pub fn passages(name: &str, text: &str) -> Vec<String> {
     passages
 }
 
-/// `prices/price-list_2026.pdf` is about a price list.
+/// Derives a title from a file name: `prices/price-list_2026.pdf` gives "price list".
 fn title_in(name: &str) -> Option<String> {
     let stem = std::path::Path::new(name).file_stem()?.to_str()?;
     let words: Vec<_> = stem.split(['-', '_', ' ']).filter(|word| word.chars().all(char::is_alphabetic)).collect();
     Some(format!("# {}", words.join(" ").trim())).filter(|title| title.len() > 4 && name != super::FIRST_FILE)
 }
 
-/// Where a link leads says little about a passage.
+/// Strips link targets, which say little about a passage's meaning.
 pub fn without_targets(text: &str) -> Cow<'_, str> {
     static TARGET: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(\])\([^)\s]*\)| <https?://[^>\s]*>").expect("the pattern is valid"));
     TARGET.replace_all(text, "$1")
 }
 
-/// Follows a section's pieces, to know the header of the table that the next one begins in.
+/// Tracks the current table's header across a section's pieces, so that it can be repeated in the next piece.
 #[derive(Default)]
 struct Header {
     last_line: String,

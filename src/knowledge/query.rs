@@ -1,15 +1,16 @@
-//! What to look for, given a mail and the exchange before it. The weights were chosen on the desks in `docs/knowledge.md`.
+//! Builds a search query from a mail and the previous exchange.
+//! The weights were tuned on the help desks in `docs/knowledge.md`.
 
 use crate::mail::substance;
 
 const MAIL: f32 = 0.75;
-/// A long mail says much beside what it asks.
+/// The mail's questions get extra weight, because a long mail says much besides what it asks.
 const ITS_QUESTIONS: f32 = 0.25;
 const EXCHANGE_BEFORE: f32 = 0.6;
 const SUBJECT: f32 = 0.2;
 const REPLY_CHARS: usize = 600;
 const MAX_CHARS: usize = 3_000;
-/// A mail of fewer words leaves it to its subject to say what it is about.
+/// A mail with fewer words than this is searched for together with its subject.
 const TELLING_WORDS: usize = 3;
 
 pub struct Question {
@@ -19,7 +20,7 @@ pub struct Question {
 pub(super) struct Part {
     pub text: String,
     pub weight: f32,
-    /// Otherwise only its words count.
+    /// If false, the part is used only for keyword matching.
     pub is_embedded: bool,
 }
 
@@ -28,7 +29,7 @@ impl Question {
         Self { parts: vec![part(text, 1.0)] }
     }
 
-    /// `before` is the sender's previous message and the reply to it, either of which may be empty.
+    /// Builds a query from a mail. `before` is the sender's previous message and the reply to it; either may be empty.
     pub fn of_mail(subject: &str, text: &str, before: [&str; 2]) -> Self {
         let (mut mail, mut parts) = (substance(text), Vec::new());
         if crate::store::memory::words(&mail).len() < TELLING_WORDS {

@@ -1,4 +1,4 @@
-//! Finds the passages for a question: by its meaning, its words (BM25), and its pairs of words.
+//! Ranks passages for a question by embedding similarity, keywords (BM25) and word pairs.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -11,25 +11,25 @@ use crate::store::memory::{cosine, pack};
 const SATURATION: f32 = 1.2;
 const LENGTH_PENALTY: f32 = 0.4;
 const PAIR_WEIGHT: f32 = 0.5;
-/// Words add at most this to a cosine, and less while even the best passage has few of them.
+/// The most that keywords add to the cosine score. `WEAK_WORDS` lowers that when even the best match is weak.
 const WORDS_WEIGHT: f32 = 0.5;
 const WEAK_WORDS: f32 = 10.0;
 const SHORTLIST: usize = 100;
-/// A passage stays out if it scores less than this part of the best one, or, having a vector, less than the floor.
+/// A passage is dropped if it scores below this fraction of the best score, or has a vector and scores below `FLOOR`.
 const OF_THE_BEST: f32 = 0.55;
 const FLOOR: f32 = 0.25;
-/// So many articles get their best passage in before any gets a second.
+/// This many articles contribute their best passage before any article contributes a second.
 const FIRST_ARTICLES: usize = 3;
 const PASSAGES_EACH: usize = 3;
 
 pub struct Excerpts {
     pub article: Arc<Article>,
     pub score: f32,
-    /// In the article's order.
+    /// The passages, in the order in which they appear in the article.
     pub passages: Vec<String>,
 }
 
-/// Several folders as one, without the files that are replaced or kept from the readers.
+/// Several indexes seen as one, without the files that are overridden or hidden from the readers.
 pub struct View<'a> {
     pub indexes: Vec<&'a Index>,
     pub may_read: &'a dyn Fn(&str) -> bool,
@@ -59,7 +59,8 @@ impl<'a> View<'a> {
         self.indexes.iter().find_map(|index| index.files.get(name))?.article.clone().filter(|_| (self.may_read)(name))
     }
 
-    /// `vectors` are those of the question's texts, if there are any.
+    /// Returns the best excerpts within `tokens`.
+    /// `vectors` holds the embeddings of the question's texts, and may be empty.
     pub fn search(
         &self,
         question: &Question,
@@ -79,7 +80,7 @@ impl<'a> View<'a> {
                 by_words.iter().zip(&parts).map(|(scores, (_, weight))| weight / best(scores)).collect();
             let score = |n: usize| {
                 let words: f32 = by_words.iter().zip(&weights).map(|(scores, weight)| scores[n] * weight).sum();
-                // A passage that is not embedded yet is taken to mean what its words say.
+                // A passage that is not embedded yet uses its keyword score in place of the cosine.
                 (n, meaning[n].unwrap_or(words) + WORDS_WEIGHT * words)
             };
             let mut all: Vec<_> = among.map(score).collect();
@@ -105,9 +106,9 @@ impl<'a> View<'a> {
 /// The passages that take part in one search.
 struct Field<'a> {
     candidates: Vec<Candidate<'a>>,
-    /// For each index, the place among the candidates of each of its passages.
+    /// For each index, maps a passage's number to its position in `candidates`.
     places: Vec<(&'a Index, Vec<Option<u32>>)>,
-    /// For each candidate, what its length adds to the divisor in BM25.
+    /// For each candidate, the length normalisation term in BM25's denominator.
     damping: Vec<f32>,
 }
 
@@ -128,7 +129,8 @@ impl<'a> Field<'a> {
         Self { candidates, places, damping }
     }
 
-    /// The weighted mean of the cosines is the cosine with the weighted mean, so one pass does for all the parts.
+    /// Returns each candidate's cosine score. The parts' vectors are averaged first, which gives the weighted mean of
+    /// their cosines in one pass.
     fn by_meaning(&self, question: &Question, vectors: &[Vec<f32>], total_weight: f32) -> Vec<Option<f32>> {
         let mut mean = vec![0.0; vectors.first().map_or(0, Vec::len)];
         for (part, vector) in question.parts.iter().filter(|part| part.is_embedded).zip(vectors) {
@@ -160,7 +162,8 @@ impl<'a> Field<'a> {
         scores
     }
 
-    /// Pairs are not indexed, so how rare one is is judged among the best passages, which hold most of its uses.
+    /// Adds scores for word pairs. Pairs are not indexed, so their rarity is estimated from the shortlist, which holds
+    /// most of their occurrences.
     fn add_pairs(&self, terms: &[Term], shortlist: &[usize], scores: &mut [f32]) {
         let mut found: HashMap<_, Vec<(u32, u16)>> = terms.windows(2).map(|pair| (pair, Vec::new())).collect();
         for &n in shortlist {

@@ -1,4 +1,4 @@
-//! Past mail as the conversations that a team has answered, with its customers' names and addresses taken out.
+//! Groups past mail into the conversations that a team answered, and removes the customers' names and addresses.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -29,7 +29,7 @@ struct Letter {
     is_reply: bool,
     subject: String,
     own: String,
-    /// In a Sent folder, this is all that there is of the question.
+    /// The quoted text. In a Sent folder, this is the only record of the customer's question.
     quoted: String,
 }
 
@@ -47,7 +47,7 @@ pub struct Conversation {
 }
 
 impl PastMail {
-    /// An mbox, one mail, or a folder of either, such as a Maildir.
+    /// Reads an mbox, a single mail, or a folder of either, such as a Maildir.
     pub fn read(path: &Path) -> Result<Self> {
         let mut all = Self::default();
         for entry in walkdir::WalkDir::new(path).sort_by_file_name() {
@@ -97,7 +97,7 @@ impl PastMail {
         self.0.len()
     }
 
-    /// The address that has answered the most different people.
+    /// Guesses the team: the address that has replied to the most distinct people.
     pub fn likely_team(&self) -> Vec<String> {
         let mut answered = HashMap::<_, HashSet<_>>::new();
         for letter in self.0.iter().filter(|letter| letter.is_reply) {
@@ -107,7 +107,7 @@ impl PastMail {
         Vec::from_iter(answered.into_iter().max_by_key(|(from, to)| (to.len(), from.clone())).map(|(from, _)| from))
     }
 
-    /// The latest first, each with its oldest mail first.
+    /// Returns the threads that the team replied in, latest first. Each has its oldest mail first.
     fn answered_threads(&self, team: &[String]) -> Vec<Vec<&Letter>> {
         let mut threads = HashMap::<_, Vec<_>>::new();
         self.0.iter().for_each(|letter| threads.entry(&letter.thread).or_default().push(letter));
@@ -118,7 +118,7 @@ impl PastMail {
         threads
     }
 
-    /// Each customer's mail that the team has answered next, from the latest conversation on.
+    /// Returns each customer mail that is directly followed by a team mail, starting with the latest conversation.
     pub fn exchanges(&self, team: &[String]) -> Vec<PastExchange> {
         let mut exchanges = Vec::new();
         for letters in self.answered_threads(team) {
@@ -132,7 +132,7 @@ impl PastMail {
         exchanges
     }
 
-    /// The latest first.
+    /// Returns the anonymised conversations that `team` answered, latest first.
     pub fn answered_by(self, team: &[String]) -> Vec<Conversation> {
         let is_team = |who: &Mailbox| is_in(team, who);
         let threads = self.answered_threads(team);

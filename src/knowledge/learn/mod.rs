@@ -1,4 +1,4 @@
-//! Makes general articles of past mail. Each is only a proposal until the operator approves it.
+//! Writes general articles from past mail. Each is only a proposal until the operator approves it.
 
 mod conversations;
 pub mod proposals;
@@ -25,9 +25,9 @@ const MAX_TITLES: usize = 150;
 #[serde(rename_all = "camelCase")]
 pub struct Learnt {
     pub mails: usize,
-    /// Whose answers were learnt from.
+    /// The addresses or domains whose answers were learnt from.
     pub team: Vec<String>,
-    /// Those that the team has answered, and of them those that the model has read.
+    /// How many conversations the team answered. `conversations_read` is how many of them the model read.
     pub conversations: usize,
     pub conversations_read: usize,
     pub proposals: Vec<Proposal>,
@@ -45,7 +45,8 @@ struct Draft {
     text: String,
 }
 
-/// `team` has addresses or domains. Without any, the team is whoever has written the most replies.
+/// Proposes articles from `mail`.
+/// `team` lists addresses or domains, and defaults to the address that has replied to the most people.
 pub async fn learn(
     gateway: &Gateway,
     persona: &Persona,
@@ -98,7 +99,7 @@ pub async fn learn(
     Ok(learnt)
 }
 
-/// A general article from one conversation, as Markdown. `text` names no customer.
+/// Writes a general Markdown article from one conversation. `text` must already be anonymised.
 pub async fn article_from(gateway: &Gateway, persona: &Persona, text: &str) -> Result<String> {
     ensure!(!gateway.model_of(persona).is_embedded(), "the embedded model cannot write articles");
     let conversation = format!("Covered:\n\n<conversation>\n{}</conversation>\n", text.replace('<', "‹"));

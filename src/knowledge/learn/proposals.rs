@@ -1,4 +1,4 @@
-//! Articles that wait for the operator, as files in `memory/{persona}/proposals/`. No run can read them.
+//! Proposed articles, kept in `memory/{persona}/proposals/` until the operator decides. No run can read them.
 
 use std::fs;
 use std::path::PathBuf;
@@ -51,12 +51,12 @@ fn find(gateway: &Gateway, persona: &Persona, id: &str) -> Result<(Proposal, Pat
     Ok((proposal, file))
 }
 
-/// Makes it, or the text that the operator has made of it, a file of knowledge, and returns that file's name.
+/// Saves the proposal, or the operator's `edited` text, as a knowledge file, and returns that file's name.
 pub fn approve(gateway: &Gateway, persona: &Persona, id: &str, edited: Option<&str>) -> Result<String> {
     let (proposal, file) = find(gateway, persona, id)?;
     let text = edited.unwrap_or(&proposal.text).replace("\r\n", "\n");
     ensure!(!text.trim().is_empty(), "the article is empty");
-    // With the id in its name, it replaces no other file, and a second try after a crash makes no second one.
+    // The id in the name avoids overwriting another file, and makes a retry after a crash idempotent.
     let name = format!("learnt/{}", format!("{}-{}.md", slug(title_of(&text)), proposal.id).trim_start_matches('-'));
     postal::files::write_atomic(&persona.folder.join(KNOWLEDGE_FOLDER).join(&name), text.as_bytes())?;
     fs::remove_file(file)?;

@@ -1,4 +1,4 @@
-//! One sync of a site: its sitemaps, the pages that are known, and whatever those link to under the same path.
+//! Crawls a site once: its sitemaps, the pages already known, and the pages that those link to under the same path.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::LazyLock;
@@ -18,19 +18,19 @@ use crate::{attachments, knowledge};
 
 const MAX_SITEMAPS: usize = 20;
 const SAVE_EVERY: usize = 10;
-/// After so many pages in a row have failed, the site is taken to be down.
+/// The site is considered down after this many consecutive pages fail.
 const MAX_FAILURES: usize = 10;
 
 struct Crawl<'a> {
     site: &'a mut Site,
     persona: &'a Persona,
     visitor: Visitor,
-    /// The path that pages are under, without a last slash.
+    /// The path prefix of the site's pages, without a trailing slash.
     root: String,
     queue: VecDeque<Url>,
     seen: HashSet<Url>,
     max_pages: usize,
-    /// Pages that have not changed name no links, so after a sync that was cut short each is read again.
+    /// Turns off conditional requests after an incomplete sync, because a "not modified" answer has no links to follow.
     asks_anew: bool,
 }
 
@@ -50,7 +50,7 @@ pub async fn run(
 
     let first = crawl.visitor.get(start.clone(), &crawl.validators(&start)).await?;
     let listed = crawl.listed_in_sitemaps().await;
-    // A site whose first page has gone is more likely broken or moved than emptied.
+    // If the start page is gone, the site is more likely broken or moved than emptied, so the sync fails.
     match first {
         Answer::Gone(why) if !listed.iter().any(|url| *url != start && crawl.is_wanted(url)) => bail!("{why}"),
         first => crawl.take(&start, first).await?,
@@ -79,7 +79,8 @@ pub async fn run(
             }
         }
         if done % SAVE_EVERY == 0 {
-            // Should this sync be cut off, the next has to find the links of these pages again.
+            // The checkpoint is marked partial,
+            // so that after an interruption the next sync finds these pages' links again.
             Site { is_partial: true, ..crawl.site.clone() }.save(persona)?;
         }
     }
@@ -117,7 +118,7 @@ impl Crawl<'_> {
         self.site.pages.get(url).filter(is_intact).filter(|_| !self.asks_anew).cloned().unwrap_or_default()
     }
 
-    /// A sitemap that cannot be read is no loss: links lead to most pages too.
+    /// Returns the pages listed in sitemaps. An unreadable sitemap is skipped, since links lead to most pages too.
     async fn listed_in_sitemaps(&mut self) -> Vec<Url> {
         static LOCATION: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"<(?:\w+:)?loc>\s*(?:<!\[CDATA\[)?([^<\]\s]+)").expect("the pattern is valid")
@@ -150,7 +151,7 @@ impl Crawl<'_> {
             Answer::Gone(_) => return self.keep(asked, None, ""),
             Answer::Found { url, file, validators } => (url, file, *validators),
         };
-        // The first page may lead anywhere on its site. Another that has moved is read where it now is, if at all.
+        // The start page may redirect anywhere on its site. Any other redirect target is queued like an ordinary link.
         if url != *asked && *asked != self.site.url {
             self.offer(url);
             return self.keep(asked, Some(Page::default()), "");
@@ -166,7 +167,7 @@ impl Crawl<'_> {
         )
     }
 
-    /// Notes the page, or forgets it, and makes its file hold `content` or go.
+    /// Records the page, or forgets it if `page` is `None`. Writes `content` to its file, or deletes the file if empty.
     fn keep(&mut self, url: &Url, page: Option<Page>, content: &str) -> Result<()> {
         ensure!(self.persona.folder.exists(), "its persona has been deleted");
         let (folder, old) =

@@ -1,4 +1,4 @@
-//! Requests to one site: never beyond its origin, never against its `robots.txt`, and never in a hurry.
+//! Makes rate-limited requests to one site, staying within its origin and obeying its `robots.txt`.
 
 use std::time::Duration;
 
@@ -28,24 +28,25 @@ pub struct Visitor {
 }
 
 pub enum Answer {
-    /// Where it was found, and how to ask whether it has changed.
+    /// The page, with its final URL and the validators for a later conditional request.
     Found {
         url: Url,
         file: Attachment,
         validators: Box<Page>,
     },
     Unchanged,
-    /// It is not there, or not for us. With the reason.
+    /// The page does not exist or may not be fetched. Holds the reason.
     Gone(String),
 }
 
-/// The site has asked us to slow down, or is down, so the sync ends.
+/// The site is rate limiting us or is unavailable, which ends the sync.
 #[derive(Debug, thiserror::Error)]
 #[error("the site answered {0}")]
 pub struct Overloaded(StatusCode);
 
 impl Visitor {
-    /// With a `robots.txt` that cannot be had, nothing may be read; with none, everything (RFC 9309 §2.3.1).
+    /// Loads `robots.txt`.
+    /// An unreachable one forbids everything, and a missing one allows everything (RFC 9309 §2.3.1).
     pub async fn arrive(start: &Url, delay: Duration) -> Result<Self> {
         let client = web_client::client().no_proxy().timeout(REQUEST_TIME).build()?;
         let mut visitor = Self { client, start: start.clone(), robot: None, delay, next_request: Instant::now() };

@@ -1,4 +1,4 @@
-//! Sites whose pages are copied into a folder of `knowledge/`. What is known of each is in the persona's `sites/`.
+//! Web sites whose pages are copied into `knowledge/`. Each site's sync state is kept in the persona's `sites/`.
 
 mod crawl;
 mod fetch;
@@ -19,21 +19,21 @@ use crate::persona::{KNOWLEDGE_FOLDER, Persona};
 
 const SITES_FOLDER: &str = "sites";
 const AFTER_FAILURE: Duration = Duration::from_secs(3600);
-/// While another process syncs a site, the gateway looks this often whether that has finished.
+/// How often the gateway checks whether another process has finished syncing a site.
 const WHILE_BUSY: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Site {
     pub url: Url,
-    /// Within `knowledge/`.
+    /// The folder for the site's pages, relative to `knowledge/`.
     pub folder: String,
-    /// When a sync last ended, well or badly. Without it, one is due.
+    /// When the last sync ended, whether or not it succeeded. `None` means that a sync is due.
     pub tried_at: Option<DateTime<Utc>>,
     pub synced_at: Option<DateTime<Utc>>,
     /// Why the last sync failed.
     pub problem: Option<String>,
-    /// It has more pages than may be read.
+    /// True if the last sync hit the page limit or was cut short.
     pub is_partial: bool,
     pub pages: BTreeMap<Url, Page>,
 }
@@ -41,14 +41,14 @@ pub struct Site {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Page {
-    /// Within the site's folder. A page may have only links, and then no file.
+    /// The file's name within the site's folder. `None` for a page with no text to keep, such as one with only links.
     pub file: Option<String>,
     pub etag: Option<String>,
     pub last_modified: Option<String>,
     pub problem: Option<String>,
 }
 
-/// Letters, digits and hyphens, for a file's name.
+/// Reduces `text` to letters, digits and hyphens, for use in a file name.
 pub fn slug(text: &str) -> String {
     let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
     words.join("-").to_lowercase().chars().take(50).collect()
@@ -61,7 +61,7 @@ pub fn all(persona: &Persona) -> Vec<Site> {
             postal::files::read_text(file).map_err(anyhow::Error::from).and_then(|it| Ok(serde_json::from_str(&it)?));
         site.inspect_err(|error| tracing::warn!(file = %file.display(), %error, "this site is not synced")).ok()
     };
-    // A file that was edited by hand must not lead out of `knowledge/`.
+    // A site file may have been edited by hand, so its paths must be checked to stay inside `knowledge/`.
     let stays_inside = |site: &Site| {
         let mut names = site.pages.values().filter_map(|page| page.file.as_ref()).chain([&site.folder]);
         names.all(|name| crate::persona::is_plain_path(name))
@@ -70,7 +70,7 @@ pub fn all(persona: &Persona) -> Vec<Site> {
 }
 
 impl Site {
-    /// The one that is there for this URL, or a new one in a folder under `parent`, which is not saved yet.
+    /// Returns the existing site for `url`, or a new, unsaved one whose folder is under `parent`.
     pub fn at(persona: &Persona, mut url: Url, parent: Option<&str>) -> Result<Self> {
         ensure!(
             matches!(url.scheme(), "http" | "https") && url.has_host(),
@@ -108,19 +108,19 @@ impl Site {
         Ok(postal::files::write_atomic(&self.file(persona), serde_json::to_string_pretty(self)?.as_bytes())?)
     }
 
-    /// The right to change it, among all processes. `None` while it is being synced.
+    /// Takes the site's lock, which all processes share. Returns `None` if it is held, as during a sync.
     fn take_turn(&self, gateway: &Gateway, persona: &Persona) -> Result<Option<File>> {
         let path = gateway.workspace.memory().join(format!("{}-{}.lock", persona.id(), slug(&self.folder)));
         let lock = File::options().create(true).append(true).open(path)?;
         Ok(lock.try_lock().is_ok().then_some(lock))
     }
 
-    /// As it is on disk, where the process that had the turn before may have changed it.
+    /// Reloads the site from disk, since the previous holder of the lock may have changed it.
     fn reloaded(&self, persona: &Persona) -> Option<Self> {
         all(persona).into_iter().find(|site| site.folder == self.folder)
     }
 
-    /// Has the gateway sync it now, unless it is being synced.
+    /// Asks the gateway to sync the site now, unless a sync is already running.
     pub fn make_due(&self, gateway: &Gateway, persona: &Persona) -> Result<()> {
         if let Some(_turn) = self.take_turn(gateway, persona)? {
             Self { tried_at: None, ..self.reloaded(persona).unwrap_or_else(|| self.clone()) }.save(persona)?;
@@ -130,14 +130,14 @@ impl Site {
 
     pub fn remove(&self, gateway: &Gateway, persona: &Persona) -> Result<()> {
         let _turn = self.take_turn(gateway, persona)?.context("it is being synced; try again when that has ended")?;
-        // The pages go first: without the site's file, nothing would say where they came from.
+        // The pages are deleted first, because without the site's file nothing would record where they came from.
         if self.pages_folder(persona).exists() {
             fs::remove_dir_all(self.pages_folder(persona))?;
         }
         Ok(fs::remove_file(self.file(persona))?)
     }
 
-    /// A failure is noted in the result, whose pages are then the last good ones.
+    /// Syncs the site. A failed crawl is recorded in the returned site's `problem`, and the last good pages are kept.
     pub async fn sync(self, gateway: &Gateway, persona: &Persona, progress: &ProgressBar) -> Result<Self> {
         let _turn = loop {
             match self.take_turn(gateway, persona)? {
@@ -185,7 +185,7 @@ pub(super) async fn keep_synced(gateway: &Gateway) {
     }
 }
 
-/// Says how long it is until the next sync.
+/// Syncs the site if it is due, and returns the time until the next sync.
 async fn sync_if_due(gateway: &Gateway, persona: &Persona, site: Site, every: Duration) -> Result<Duration> {
     if !site.due_in(every).is_zero() {
         return Ok(site.due_in(every));
