@@ -1,4 +1,4 @@
-//! A hook that is a program. The event reaches it on standard input alone, and no shell is involved.
+//! Runs a hook command. The event is passed only on standard input, and no shell is involved.
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use tokio::process::{Child, Command};
 
 use crate::store::HookCall;
 
-/// How much of the end of its standard error explains a failure.
+/// How many bytes from the end of standard error are reported when the command fails.
 const COMPLAINT_BYTES: u64 = 500;
 
 pub struct Program {
@@ -21,7 +21,7 @@ pub struct Program {
     folder: PathBuf,
 }
 
-/// Ends a program that is cut short, with whatever it has started.
+/// Kills the program's whole process group if dropped while the program is still running.
 struct Group(Child);
 
 impl Drop for Group {
@@ -48,7 +48,8 @@ impl Program {
         self.complaint(call).await.map_err(cannot_run)?.map_or(Ok(()), |complaint| Err(Failure::temporary(complaint)))
     }
 
-    /// Files rather than pipes: the program need not read its input, and may leave a child that keeps its output open.
+    /// Runs the program, and returns its exit status and error output if it fails. Files are used instead of pipes
+    /// because the program need not read its input, and may leave a child that keeps its output open.
     async fn complaint(&self, call: &HookCall) -> io::Result<Option<String>> {
         let (mut input, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
         writeln!(input, "{}", call.payload)?;

@@ -1,4 +1,4 @@
-//! Hands recorded events to the operator's commands and webhooks. Mail never waits for this.
+//! Delivers recorded events to the operator's commands and webhooks. Mail never waits for a hook.
 
 mod command;
 mod subscribers;
@@ -20,7 +20,7 @@ use crate::outgoing::verbatim;
 use crate::store::{HookCall, HookClaim, insist};
 use crate::workspace::Workspace;
 
-/// One failure may be a receiver's restart; this many are worth the owner's attention.
+/// The owner is notified after this many failures. A single failure may just be a receiver restarting.
 const TELL_OWNER_AFTER: u32 = 3;
 
 pub struct Hooks {
@@ -37,12 +37,12 @@ pub struct Receiver {
 enum Way {
     Command(Program),
     Webhook(Endpoint),
-    /// A webhook that was made through the API.
+    /// A webhook that was created through the API.
     Subscriber(Box<crate::store::Webhook>),
 }
 
 impl Hooks {
-    /// Events are recorded from here on.
+    /// Subscribes the configured hooks, so that their events are recorded from now on.
     pub async fn subscribe(gateway: Arc<Gateway>) -> Result<Self> {
         let hooks = &gateway.config.hooks;
         let receivers = hooks.iter().map(|(name, hook)| Receiver::new(name, hook, &gateway.workspace));
@@ -56,7 +56,7 @@ impl Hooks {
         Ok(Self { gateway, receivers })
     }
 
-    /// A call that the stop cuts short is made again at the next start.
+    /// Delivers events until `stop`. A call that is interrupted is retried at the next start.
     pub async fn run(self, stop: CancellationToken) {
         let configured = join_all(self.receivers.iter().map(|receiver| receiver.serve(&self.gateway)));
         stop.run_until_cancelled(join(configured, subscribers::serve(&self.gateway))).await;
@@ -74,7 +74,7 @@ impl Receiver {
         Ok(Self { name: name.into(), way: way.with_context(|| format!("hooks.{name}"))?, timeout: hook.timeout })
     }
 
-    /// One call at a time, so that events come in order and a backlog cannot flood the receiver.
+    /// Makes one call at a time, so that events arrive in order and a backlog cannot flood the receiver.
     async fn serve(&self, gateway: &Gateway) {
         let (mut raised, mut woken) = (gateway.hub.new_hook_calls(), gateway.woken.subscribe());
         loop {

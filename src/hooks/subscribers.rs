@@ -1,4 +1,4 @@
-//! Calls the webhooks that were made through the API. There may be thousands, so only those with events have a task.
+//! Calls the webhooks created through the API. There may be thousands, so only those with due events get a task.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::store::{HookCall, HookClaim, Webhook, insist};
 use crate::web_client::guard;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
-/// Receivers that hang take a place each, and no more.
+/// How many webhooks are served concurrently. A receiver that hangs occupies only one slot.
 const AT_ONCE: usize = 256;
 
 pub async fn serve(gateway: &Arc<Gateway>) {
@@ -37,7 +37,7 @@ pub async fn serve(gateway: &Arc<Gateway>) {
     }
 }
 
-/// Makes its calls that are due, in order. It is read anew each time, since it may be changed.
+/// Makes the webhook's due calls in order. The webhook is reloaded for each call, since it may have been changed.
 async fn drain(gateway: Arc<Gateway>, id: String) {
     while let HookClaim::Due(call) = insist(|| gateway.hub.claim_hook_call(&id)).await
         && let Some(webhook) = insist(|| gateway.hub.webhook(&id)).await.filter(|webhook| webhook.enabled)
@@ -51,7 +51,7 @@ async fn drain(gateway: Arc<Gateway>, id: String) {
 pub async fn post(gateway: &Gateway, webhook: &Webhook, call: &HookCall) -> Result<(), Failure> {
     let event = serde_json::from_str(&call.payload).map_err(Failure::permanent)?;
     let Some(payload) = events::render(gateway, &event).await.map_err(Failure::temporary)? else { return Ok(()) };
-    // A key for all inboxes is the operator's, whose own hooks may be anywhere too.
+    // A webhook without an owner was created with an unrestricted key, so it may point at a private address.
     let allowed = match webhook.owner {
         Some(_) => &gateway.additions().inboxes.allow_private[..],
         None => std::slice::from_ref(&webhook.url),

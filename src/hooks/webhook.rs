@@ -1,4 +1,4 @@
-//! A hook that is a URL, called as Standard Webhooks 1.0.0 prescribes, with symmetric signatures.
+//! Sends webhooks with symmetric signatures, as specified by Standard Webhooks 1.0.0.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -22,7 +22,7 @@ type Key = Hmac<Sha256>;
 pub struct Endpoint {
     client: Client,
     url: Url,
-    /// More than one while a secret is being replaced.
+    /// The signing keys. There are several while a secret is being rotated.
     keys: Vec<Key>,
     headers: BTreeMap<String, String>,
 }
@@ -50,7 +50,7 @@ impl Endpoint {
         let timestamp = Utc::now().timestamp();
         let signatures = self.keys.iter().map(|key| sign(key, id, timestamp, payload)).collect::<Vec<_>>().join(" ");
         let mut request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
-        // The standard's names, and the older ones that some receivers pick out before they verify.
+        // The older `svix-` names are sent too, because some receivers select those headers before verifying.
         for prefix in ["webhook", "svix"] {
             request = request
                 .header(format!("{prefix}-id"), id)
@@ -59,7 +59,7 @@ impl Endpoint {
         }
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let request = request.body(payload.to_owned());
-        // The URL may hold a token.
+        // The URL is left out of the error because it may contain a token.
         let unreachable = |error: reqwest::Error| Failure::temporary(anyhow::Error::new(error.without_url()));
         let response = request.send().await.map_err(unreachable)?;
         let detail = format!("HTTP {}", response.status());
@@ -81,7 +81,7 @@ fn sign(key: &Key, id: &str, timestamp: i64, payload: &str) -> String {
     format!("v1,{}", BASE64.encode(&signature.into_bytes()))
 }
 
-/// Seconds or a date (RFC 9110 §10.2.3).
+/// Parses `Retry-After`, which is a number of seconds or a date (RFC 9110 §10.2.3).
 fn retry_after(response: &Response) -> Option<Duration> {
     let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
     let until_date = || (DateTime::parse_from_rfc2822(value).ok()?.to_utc() - Utc::now()).to_std().ok();

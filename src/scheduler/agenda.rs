@@ -1,4 +1,4 @@
-//! One persona's responsibilities, and what is due of each.
+//! One persona's responsibilities, and when each is next due.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -11,11 +11,11 @@ use crate::gateway::Gateway;
 use crate::persona::Persona;
 use crate::store::{self, ResponsibilityRow};
 
-/// A run that starts this late is still on time, even with `catch_up: false`.
+/// A run that starts at most this late still counts as on time, even with `catch_up: false`.
 const GRACE: Duration = Duration::from_secs(120);
-/// Of one absence. The oldest of them counts those before it.
+/// The most missed runs that are recorded after one outage. The oldest row gives the count of any earlier ones.
 const MISSED_ROWS: usize = 100;
-/// Bounds the work when the machine's clock leaps.
+/// Bounds the catch-up work when the machine's clock jumps forward.
 const LONGEST_ABSENCE: TimeDelta = TimeDelta::days(366);
 
 pub struct Agenda {
@@ -51,12 +51,12 @@ impl Agenda {
         self.next.iter().flatten().min().copied()
     }
 
-    /// Starts what is due. After an error it may be called again.
+    /// Starts the runs that are due. It is safe to call again after an error.
     pub async fn advance(&mut self, gateway: &Gateway, persona: &Persona, now: DateTime<Utc>) -> store::Result<()> {
         if self.next_due().is_none_or(|due| due > now) {
             return Ok(());
         }
-        // Whether a run would overlap is judged by the rows.
+        // The rows are updated first, because they decide whether a new run would overlap an earlier one.
         runs::record_progress(gateway, persona.id()).await?;
         let (history, mut next) = (gateway.histories.of(persona.id()).await?, self.next.clone());
         for (responsibility, next) in self.folder.responsibilities.iter().zip(&mut next) {
@@ -78,7 +78,7 @@ struct Overdue {
     latest: DateTime<Utc>,
 }
 
-/// Of the due times from `first` to `now`, only the latest runs, and only if it is within the window.
+/// Sorts the due times from `first` to `now`. Only the latest runs, and only if it is within the catch-up window.
 fn overdue(responsibility: &Responsibility, first: DateTime<Utc>, now: DateTime<Utc>) -> Overdue {
     let (mut times, mut unlisted) = (VecDeque::new(), 0);
     for due in std::iter::successors(Some(first), |due| responsibility.next_after(*due)).take_while(|due| *due <= now) {

@@ -38,7 +38,7 @@ pub fn arrival(gateway: &Gateway, persona: &Persona, responsibility: &Responsibi
     Arrival { envelopes: vec![envelope], fingerprint, ..Arrival::default() }
 }
 
-/// The persona's own addresses are left out: "what came to support@…" names no reader.
+/// Returns the addresses in `prompt`, except the persona's own: "what came to support@…" names no recipient.
 pub fn named_recipients(gateway: &Gateway, persona: &Persona, prompt: &str) -> Vec<Contact> {
     let is_own = |address: &Address| gateway.personas.reaches(address, persona);
     let mut contacts: Vec<_> = addresses_in(prompt).filter(|to| !is_own(to)).map(|to| Contact::email(&to)).collect();

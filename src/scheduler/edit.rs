@@ -1,4 +1,4 @@
-//! Writing a responsibility's file from a few values, for those who ask for one by mail.
+//! Writes a responsibility's file from a few values, for admins who set one up by mail.
 
 use std::path::{Path, PathBuf};
 
@@ -11,10 +11,10 @@ use crate::front_matter;
 use crate::persona::{Persona, RESPONSIBILITIES_FOLDER};
 use crate::workspace::read_or_empty;
 
-/// Each run costs tokens and a mail, and `* * * * *` is an easy slip for a model.
+/// The shortest interval allowed. Each run costs tokens and a mail, and a model can easily write `* * * * *`.
 const SHORTEST_PAUSE: TimeDelta = TimeDelta::minutes(15);
 
-/// The file of the responsibility with this name, which need not exist.
+/// Returns the path for the responsibility with this name. The file need not exist.
 pub fn file_of(persona: &Persona, folder: &Folder, name: &str) -> Result<PathBuf> {
     if let Some(known) = folder.named(name) {
         return Ok(known.file.clone());
@@ -25,7 +25,7 @@ pub fn file_of(persona: &Persona, folder: &Folder, name: &str) -> Result<PathBuf
     Ok(persona.folder.join(RESPONSIBILITIES_FOLDER).join(format!("{stem}.md")))
 }
 
-/// Sets `keys` and the `task`, and keeps all else that the file says. `defaults` are for a new one.
+/// Sets `keys` and `task` in the file, and keeps its other settings. `defaults` apply only to a new file.
 pub fn save(
     persona: &Persona,
     owner: Option<&Contact>,
@@ -40,7 +40,7 @@ pub fn save(
     };
     entries.retain(|(key, _)| keys.iter().all(|(changed, _)| changed != key));
     entries.extend(keys.into_iter().map(|(key, value)| (key.into(), value)));
-    // A line break or a quote in a value could set another key, such as who gets the result.
+    // Line breaks and quotes are removed, because they could inject another key, such as `deliver_to`.
     let line = |(key, value): &(String, String)| {
         format!("{key}: \"{}\"\n", value.replace(|c: char| c.is_control() || c == '"', " "))
     };

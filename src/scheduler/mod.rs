@@ -1,4 +1,4 @@
-//! Turns due times into messages: responsibilities on their schedules, follow-ups once, and errands that wait.
+//! Queues messages when they are due: scheduled responsibilities, one-off follow-ups, and runs that chase errands.
 
 mod agenda;
 mod arrival;
@@ -27,14 +27,14 @@ use crate::persona::Persona;
 use crate::store;
 pub use crate::zone::Zone;
 
-/// Timers stand still while the machine sleeps, and do not notice the clock being set.
+/// Sleeps are capped, because timers stop while the machine is suspended and do not notice the clock being set.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 const PAUSE_AFTER_STORE_ERROR: Duration = Duration::from_secs(5);
 
-/// Holds no clock: each step is told the time.
+/// The scheduler's state. It has no clock of its own: each method is passed the current time.
 pub struct Scheduler {
     gateway: Arc<Gateway>,
-    /// By persona, for those that have had a responsibility.
+    /// The agendas by persona id, for personas that have had a responsibility.
     agendas: HashMap<String, Agenda>,
 }
 
@@ -55,7 +55,7 @@ pub async fn run(gateway: Arc<Gateway>, stop: CancellationToken) {
     }
 }
 
-/// The personas that have any responsibility file, with what they have. It opens no database.
+/// Returns each persona that has responsibility files, with their contents. It opens no database.
 pub fn folders(gateway: &Gateway) -> Vec<(Arc<Persona>, Folder)> {
     let read = |persona: Arc<Persona>| {
         let folder = Folder::read_for(&persona, gateway.config.owner_contact.as_ref());
@@ -69,7 +69,7 @@ impl Scheduler {
         Self { gateway, agendas: HashMap::new() }
     }
 
-    /// Takes in every edit. False if a store failed, and it should be tried again.
+    /// Reloads all responsibility files. Returns false if a store failed and the reload should be retried.
     pub async fn reload(&mut self, now: DateTime<Utc>) -> bool {
         let gateway = self.gateway.clone();
         let Ok(folders) = tokio::task::spawn_blocking(move || folders(&gateway)).await else { return false };
@@ -99,7 +99,7 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Starts all that is due, and returns when to call again.
+    /// Starts everything that is due, and returns when to call again.
     pub async fn advance(&mut self, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
         let or_soon = |next: store::Result<_>| {
             next.unwrap_or_else(|error| {
@@ -117,7 +117,8 @@ impl Scheduler {
         next_due
     }
 
-    /// A follow-up is removed after it has been accepted, and `accept` knows its id again after a crash between the two.
+    /// Starts the due follow-ups.
+    /// Each is accepted and then removed; after a crash in between, `accept` deduplicates it.
     async fn start_follow_ups(&self, now: DateTime<Utc>) -> store::Result<Option<DateTime<Utc>>> {
         let Gateway { hub, .. } = &*self.gateway;
         while let Some(follow_up) = hub.follow_ups(None, 1).await?.pop() {

@@ -46,7 +46,7 @@ impl fmt::Display for BadFile {
     }
 }
 
-/// What one persona's folder holds.
+/// The contents of one persona's responsibilities folder.
 #[derive(Clone, Default, PartialEq)]
 pub struct Folder {
     pub responsibilities: Vec<Responsibility>,
@@ -58,7 +58,7 @@ impl Folder {
         Self::read_for(persona, owner.map(Contact::email).as_ref())
     }
 
-    /// For an owner on any channel.
+    /// Works like [`Self::read`], for an owner on any channel.
     pub fn read_for(persona: &Persona, owner: Option<&Contact>) -> Self {
         let mut folder = Self::default();
         for file in persona.responsibility_files() {
@@ -109,7 +109,7 @@ impl Folder {
 }
 
 impl Responsibility {
-    /// `None` while it is disabled.
+    /// Returns the first due time after `after`, or `None` if the responsibility is disabled.
     pub fn next_after(&self, after: DateTime<Utc>) -> Option<DateTime<Utc>> {
         self.enabled.then(|| self.schedule.next_after(after, self.zone))?
     }
@@ -159,7 +159,7 @@ fn window(value: &str) -> Result<Duration> {
     }
 }
 
-/// `owner`, a mail address, or `channel:address`.
+/// Parses `owner`, a mail address, or `channel:address`.
 fn recipient(text: &str, owner: Option<&Contact>) -> Result<Contact> {
     if text.eq_ignore_ascii_case("owner") {
         return owner.cloned().context("protege.toml names no owner");

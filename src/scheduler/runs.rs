@@ -1,5 +1,5 @@
-//! From a run's row to its job and back. The row is written first and `accept` dedupes on name and due time, so a crash
-//! between the two databases neither loses a run nor repeats it.
+//! Turns the rows of scheduled runs into jobs, and copies their progress back. The row is written first and `accept`
+//! deduplicates on name and due time, so a crash between the two databases neither loses nor repeats a run.
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
@@ -10,7 +10,7 @@ use crate::gateway::Gateway;
 use crate::persona::Persona;
 use crate::store::{self, RunProgress, RunStatus, ScheduledRun};
 
-/// Queues a run outside the schedule, even of a responsibility that is disabled.
+/// Queues a run outside the schedule, even if the responsibility is disabled.
 pub async fn run_now(
     gateway: &Gateway,
     persona: &Persona,
@@ -27,7 +27,7 @@ pub async fn run_now(
     runs.into_iter().find(|run| run.id == id).context("the run cannot be read back")
 }
 
-/// Has every queued run accepted, and brings the rows up to date.
+/// Passes each queued run to `Gateway::accept`, and updates the rows.
 pub(super) async fn hand_over(gateway: &Gateway, persona: &Persona, folder: &Folder) -> store::Result<()> {
     let history = gateway.histories.of(persona.id()).await?;
     for run in history.unsettled_runs().await? {
@@ -46,7 +46,7 @@ pub(super) async fn hand_over(gateway: &Gateway, persona: &Persona, folder: &Fol
     record_progress(gateway, persona.id()).await
 }
 
-/// Copies what has become of the persona's runs from the hub into `responsibility_runs`.
+/// Copies the progress of the persona's runs from the hub into `responsibility_runs`.
 pub async fn record_progress(gateway: &Gateway, persona: &str) -> store::Result<()> {
     let history = gateway.histories.of(persona).await?;
     let unsettled = history.unsettled_runs().await?.into_iter();

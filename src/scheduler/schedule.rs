@@ -1,5 +1,5 @@
-//! Five-field cron with its POSIX meaning. The `cron` crate only matches wall-clock times here: left to itself it numbers
-//! weekdays from 1, wants both day fields to match, and skips or doubles a run when the clocks change.
+//! Five-field cron with POSIX semantics. The `cron` crate is used only to match wall-clock times, because it numbers
+//! weekdays from 1, requires both day fields to match, and skips or doubles a run when the clocks change.
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
@@ -13,7 +13,7 @@ const FIELDS: [&str; 4] = ["minute (0-59)", "hour (0-23)", "day of the month (1-
 #[derive(Clone, PartialEq)]
 pub struct Schedule {
     text: String,
-    /// A time is due if any of these has it.
+    /// A time is due if any of these schedules matches it.
     alternatives: Vec<cron::Schedule>,
 }
 
@@ -46,8 +46,8 @@ impl Schedule {
         &self.text
     }
 
-    /// A fixed time comes once on the day that the clocks change: at its first showing if it is shown twice, and when
-    /// the clocks jump if it is skipped. A schedule for every hour just keeps its pace.
+    /// Returns the next due time. When the clocks change, a fixed time is due once: at its first occurrence if it is
+    /// repeated, and at the jump if it is skipped. A schedule that covers every hour keeps its interval.
     pub fn next_after(&self, after: DateTime<Utc>, zone: Zone) -> Option<DateTime<Utc>> {
         let every_hour = self.alternatives.iter().all(|schedule| schedule.hours().count() == 24);
         let mut wall = zone.earliest_wall_time_from(after);
@@ -70,7 +70,7 @@ impl Schedule {
 }
 
 fn matcher(fields: [&str; 5]) -> Option<cron::Schedule> {
-    // The crate would read "1jan" as two fields, and take the next for a year.
+    // The year is given explicitly. Otherwise the crate would read "1jan" as two fields and take the last for a year.
     format!("0 {} *", fields.join(" ")).parse().ok()
 }
 
@@ -85,7 +85,7 @@ fn expand_nickname(text: &str) -> &str {
     }
 }
 
-/// The days of a POSIX field, as a list in the crate's numbers.
+/// Converts a POSIX weekday field to a list in the `cron` crate's numbering.
 fn weekdays(field: &str) -> Option<String> {
     let number = |day: &str| {
         let named = || WEEKDAYS.iter().position(|name| day.len() >= 3 && name.starts_with(day));

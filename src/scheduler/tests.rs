@@ -15,7 +15,7 @@ fn times(schedule: &str, zone: &str, from: DateTime<Utc>) -> impl Iterator<Item 
     std::iter::successors(Some(from), move |after| schedule.next_after(*after, zone)).skip(1)
 }
 
-/// The next three, in UTC.
+/// Formats the next three due times, in UTC.
 fn next(schedule: &str, zone: &str, from: &str) -> String {
     let times = times(schedule, zone, format!("{from}:00Z").parse().unwrap()).take(3);
     times.map(|time| time.format("%a %d %R").to_string()).collect::<Vec<_>>().join(", ")

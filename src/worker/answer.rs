@@ -1,4 +1,4 @@
-//! What a message gets: a run, a draft, a colleague's attention or a wait. Nothing here is final until committed.
+//! Decides what a message gets: a run, a draft, a hand-off or a wait. Nothing here is final until it is committed.
 
 use postal::retry::Failure;
 
@@ -16,12 +16,12 @@ use crate::store::identities::BLOCKED;
 use crate::store::{self, Commit, Job, NoTokens, Reservation, Role, Ruling};
 use crate::{errands, rules};
 
-/// The run's own, the prompt's, and those in base64 and in JSON on the way to the model.
+/// How many copies of an image are in memory: the run's, the prompt's, and the base64 and JSON forms for the model.
 const COPIES_OF_AN_IMAGE: usize = 8;
 
 const AWAITS_APPROVAL: &str = "This waits for a person's approval. I will answer here once they have decided.";
 
-/// What a job holds until it has committed.
+/// The memory and tokens that a job reserves until it has committed.
 pub struct Held {
     pub memory: Room,
     pub tokens: Option<Reservation>,
@@ -67,7 +67,8 @@ pub async fn read_attachments(gateway: &Gateway, persona: &Persona, job: &mut Jo
     harness::store_attachments(gateway, persona.id(), &job.id, files, Some(takes_images)).await
 }
 
-/// `insisted` is set if the operator has asked for this run, whatever would otherwise keep the message from one.
+/// Handles a message that may get a run. `insisted` means that the operator asked for the run, which overrides anything
+/// that would otherwise prevent it.
 async fn run(
     gateway: &Gateway,
     persona: &Persona,
@@ -93,7 +94,7 @@ async fn run(
     if let Some(colleague) = gateway.hub.colleague_for(&job.id).await?.filter(|_| !insisted) {
         read_attachments(gateway, persona, job).await?;
         let mut ending = Ending::new(gateway, persona, job);
-        // Someone at the console or in the persona's own mailbox sees the message there.
+        // Only a colleague reached by mail needs a copy. One at the console or in the persona's mailbox sees it there.
         if colleague.channel() == EMAIL {
             ending = ending
                 .with_hand_off(&standing, &colleague.address().parse().map_err(Failure::permanent)?, None)
@@ -144,7 +145,7 @@ async fn run(
     }
     let report = answer.report;
     tracing::info!(report.input_tokens, report.output_tokens, report.millis, "answered");
-    // A mail that answers nothing, such as a digest, takes the subject that the run gave it.
+    // A mail that is not a reply to another, such as a digest, takes the subject that the run gave it.
     if let Some(Route::Mail(route)) = &mut job.envelope.route
         && let Some(subject) = answer.reply.as_ref().and_then(|reply| reply.subject.clone())
         && job.envelope.message.channel != EMAIL
@@ -183,7 +184,7 @@ async fn run(
     Ok(Next::Commit(commit.into(), reply))
 }
 
-/// Hands the conversation to a colleague, and tells the writer so in the operator's words.
+/// Hands the conversation to a colleague, and tells the writer so with the operator's configured text.
 async fn refer(
     gateway: &Gateway,
     persona: &Persona,
@@ -202,7 +203,7 @@ async fn refer(
     Ok(Next::Commit(ending.commit.into(), reply.map(Box::new)))
 }
 
-/// A scheduled run writes unasked, so it leaves out the addresses whose earlier mail has bounced for good.
+/// Removes recipients that have hard-bounced. A scheduled run's mail is unsolicited, so it must not go to them again.
 async fn leave_out_bounced(gateway: &Gateway, envelope: &mut Envelope) -> Result<(), Failure> {
     let bounced = gateway.hub.suppressed(envelope.reply_recipients()).await?;
     if let Some(Route::Mail(route)) = &mut envelope.route {

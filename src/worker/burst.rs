@@ -1,4 +1,4 @@
-//! One answer to several mails that are waiting together.
+//! Answers several queued mails from one person with a single reply.
 
 use crate::envelope::{EMAIL, Envelope, Handling, Route};
 use crate::gateway::Gateway;
@@ -7,13 +7,13 @@ use crate::model::estimate_tokens;
 use crate::persona::Persona;
 use crate::store::{self, Job};
 
-/// Each of them may take this fraction of the history's budget, so that the run is sure to see them all.
+/// The most mails that are answered together. Each must fit a share of the history budget, so the run sees them all.
 const LONGEST_BURST: u32 = 10;
 
-/// Leaves the job's message to the run for the same person's next one, if that is waiting. True if it has.
+/// Leaves this message to the run for the same person's next one, if that is queued. Returns true if it did.
 pub async fn leave_to_next(gateway: &Gateway, persona: &Persona, job: &Job) -> store::Result<bool> {
     let (hub, message) = (&gateway.hub, &job.envelope.message);
-    // History holds no images, and only the start of a long attachment.
+    // A mail with attachments gets its own run, because history has no images and only the start of a long file.
     let fits = message.attachments.is_empty()
         && estimate_tokens(message.own_words()) < gateway.config.prompt.history / (2 * LONGEST_BURST as usize);
     if !persona.additions().answer_together || message.channel != EMAIL || job.envelope.scheduled || !fits {
@@ -26,7 +26,7 @@ pub async fn leave_to_next(gateway: &Gateway, persona: &Persona, job: &Job) -> s
     hub.answer_with(&job.id, later).await.map(|()| true)
 }
 
-/// Whether a run for `next` will be for the same people, and so be shown `first`.
+/// Returns whether the run for `next` will have the same audience, and so will be shown `first`.
 fn continues(first: &Envelope, next: &Envelope) -> bool {
     let (one, other) = (&first.message, &next.message);
     matches!((&first.route, &next.route), (Some(Route::Mail(_)), Some(Route::Mail(_))))

@@ -1,4 +1,4 @@
-//! How a job for a message ends.
+//! Builds the outcome of a job for an inbound message.
 
 use std::time::Duration;
 
@@ -18,16 +18,16 @@ use crate::work::Outbound;
 use crate::{memory, outgoing};
 
 pub enum Next {
-    /// With the persona's own answer, which a person who steps in meanwhile makes needless.
+    /// The commit, and the persona's own answer, which is dropped if a person has stepped in meanwhile.
     Commit(Box<Commit>, Option<Box<Answer>>),
-    /// For the operator to let through.
+    /// The job is held until the operator releases it.
     Hold(String),
     Wait(Duration, String),
-    /// There is no room for it just now.
+    /// The job is retried shortly, because memory or tokens are not available right now.
     Defer(&'static str),
 }
 
-/// A job's commit, as it is put together.
+/// A builder for a job's commit.
 pub struct Ending<'a> {
     gateway: &'a Gateway,
     persona: &'a Persona,
@@ -46,7 +46,7 @@ impl<'a> Ending<'a> {
         Self { gateway, persona, job, commit: Commit::default() }
     }
 
-    /// For a fixed text, which needs no approval.
+    /// Adds a reply with a fixed text, which needs no approval.
     pub fn with_reply(mut self, said: Said) -> Self {
         self.commit.add(self.reply(said));
         self
@@ -57,7 +57,7 @@ impl<'a> Ending<'a> {
         outgoing::render(self.persona, &MessageId::from(&**id), thread, Outbound::answering(None, envelope, said))
     }
 
-    /// `faults` are what the checks have found in it.
+    /// Renders `said` as a reply, or as a draft if it needs approval. `faults` are what the checks found in it.
     pub async fn reply_or_draft(&self, standing: &Standing, said: Said, faults: Vec<Fault>) -> Result<Answer, Failure> {
         let readers = self.job.envelope.reply_recipients();
         match faults.is_empty() && !oversight::needs_approval(self.gateway, self.persona, standing, &readers) {
@@ -79,7 +79,7 @@ impl<'a> Ending<'a> {
         Ok(drafts::hold(gateway, persona, &readers, &MessageId::from(&**id), envelope, (said, faults)))
     }
 
-    /// The message's words are remembered for `speaker`, if they have just written them.
+    /// Schedules the message to be remembered for `speaker`. A scheduled message is not, as they did not just write it.
     pub fn remembered(mut self, speaker: Option<IdentityId>) -> Self {
         let speaker = speaker.filter(|_| !self.job.envelope.scheduled);
         self.commit.aftermath = memory::aftermath(self.gateway, self.job, speaker);
@@ -115,7 +115,7 @@ impl<'a> Ending<'a> {
         Ok(self)
     }
 
-    /// The mail quotes someone else's, so it enters no prompt.
+    /// Ends a job whose mail answered a ticket. The mail quotes someone else's, so it is kept out of all prompts.
     pub fn after(mut self, verdict: Verdict) -> Next {
         let reason = match verdict {
             // In a chat, silence would look like a failure.

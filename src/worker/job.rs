@@ -1,4 +1,4 @@
-//! One job from claim to end. Any step may be repeated after a crash; only the reply's commit may not.
+//! Runs one job from claim to finish. Any step may be repeated after a crash, except the reply's commit.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,9 +16,9 @@ use crate::store::{Answer, Job, Outcome, Parked, Relation, Ruling, Task, insist}
 use crate::work::{DecidedCall, Outbound, Work};
 use crate::{calendar, harness, identity, scheduler};
 
-/// The stored mail, what is parsed of it, and each attachment as it is decoded and read.
+/// How many copies of an attachment are in memory: the stored mail, the parsed mail, and the decoded and read file.
 const COPIES_OF_AN_ATTACHMENT: usize = 4;
-/// A job that finds no room looks again after a tenth of its age, within these.
+/// A deferred job is retried after a tenth of its age, clamped to this range.
 const DEFERRAL: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(60));
 
 pub async fn run(gateway: Arc<Gateway>, id: MessageId) {
@@ -46,7 +46,7 @@ async fn take_message(gateway: &Gateway, task: Task) {
     let (ruling, needs_model) = (task.ruling, task.needs_model);
     let mut job = task.into_job();
     if let Err(failure) = attempt(gateway, &mut job, ruling, needs_model).await {
-        // So that later prompts have it while it waits. The next attempt files it again.
+        // Filing the message lets later prompts include it while it waits. The next attempt files it again.
         let _ = file(gateway, &job, None).await;
         fail(gateway, &job, failure).await;
     }
@@ -55,7 +55,7 @@ async fn take_message(gateway: &Gateway, task: Task) {
     }
 }
 
-/// A send, or a decided call.
+/// Runs a job that sends a message, or that handles an approved or rejected call.
 async fn carry_out(gateway: &Gateway, task: &Task) -> Result<(), Failure> {
     if let (Work::Call(DecidedCall { message: Some(message), .. }), None) = (&task.work, &task.outcome)
         && gateway.hub.is_running_for(message).await?
@@ -72,7 +72,7 @@ async fn carry_out(gateway: &Gateway, task: &Task) -> Result<(), Failure> {
             insist(|| gateway.hub.commit_answer(&task.id, commit.clone(), remarks.clone())).await
         }
     };
-    // What was said before it comes before it in history.
+    // Earlier messages are filed first, so that history stays in order.
     gateway.hub.file_accepted(&gateway.histories, Some(&task.thread)).await?;
     let (history, answers) = (gateway.histories.of(persona.id()).await?, task.work.answers().cloned());
     if let Some(answered) = answers.clone().filter(|_| !outcome.records.is_empty()) {
@@ -113,11 +113,11 @@ async fn fail(gateway: &Gateway, job: &Job, failure: Failure) {
 
 async fn attempt(gateway: &Gateway, job: &mut Job, ruling: Option<Ruling>, needs_model: bool) -> Result<(), Failure> {
     if !needs_model && job.thread != job.id {
-        // It may be passing messages that wait for the model, which must still come first in history.
+        // This job may overtake messages that wait for the model, and those must still come first in history.
         gateway.hub.file_accepted(&gateway.histories, Some(&job.thread)).await?;
     }
     let bytes = job.envelope.message.attachments.iter().map(|file| file.size * COPIES_OF_AN_ATTACHMENT).sum();
-    // It does not wait for room here, where it would keep a slot from small mail.
+    // The job is deferred instead of waiting for memory here, where it would keep a slot from small mail.
     let Some(memory) = gateway.additions().limits.run_memory.try_take(bytes) else {
         return defer(gateway, job, "other large mail has the memory that limits.memory_bytes allows").await;
     };

@@ -18,16 +18,17 @@ use tracing::Instrument;
 use crate::gateway::Gateway;
 use crate::store::{self, Claim, insist};
 
-/// How long runs may go on after a request to stop. The rest resume at the next start.
+/// How long runs may continue after a request to stop. Unfinished ones resume at the next start.
 const DRAIN_TIME: Duration = Duration::from_secs(8);
 const PAUSE_AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
-/// Jobs that need no model have these slots to themselves, so a model that hangs holds none of them up.
+/// Jobs that need no model have their own slots, so that a hung model cannot delay them.
 const SLOTS_WITHOUT_MODEL: usize = 16;
 
 struct Worker {
     gateway: Arc<Gateway>,
     tasks: JoinSet<()>,
-    /// The job and persona ids of the runs, and of a suspect that runs alone.
+    /// The job and persona ids of the model runs,
+    /// and of a job that is running alone because it is suspected of crashes.
     running: HashMap<task::Id, (String, String)>,
     /// The ids of the jobs that need no model.
     others: HashMap<task::Id, String>,
@@ -67,11 +68,11 @@ pub async fn run(gateway: Arc<Gateway>, stop: CancellationToken) {
 }
 
 impl Worker {
-    /// Returns the time until a postponed job is due.
+    /// Starts as many jobs as there are free slots, and returns the time until the next postponed job is due.
     async fn start_jobs(&mut self) -> store::Result<Option<Duration>> {
         let slots = self.gateway.config.limits.concurrent_runs.get();
         loop {
-            // A quarter of the slots stays free of any one persona, whose model may be hanging.
+            // No persona may take the last quarter of the slots, because its model may be hanging.
             let share = slots - slots / 4;
             let (busiest, busy) = self.busiest();
             let except = busiest.filter(|_| busy >= share);

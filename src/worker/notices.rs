@@ -1,4 +1,4 @@
-//! What the owner is told when a message does not get its reply.
+//! Notices to the owner about messages that do not get their reply.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::store::{Job, TokenBudget};
 const HOURS: Duration = Duration::from_secs(3600);
 const REMINDER: Duration = Duration::from_hours(6);
 
-/// `None` if the owner has just heard of this message, and there is nothing new for them to do.
+/// Builds the notice for a postponed job. Returns `None` if the owner was told recently and has nothing new to do.
 pub fn postponed(job: &Job, detail: &str) -> Option<Notice> {
     match crate::model::split_fix(detail) {
         Some((words, fix)) => Some(refused(&job.envelope.persona, words, fix)),
@@ -32,7 +32,7 @@ fn delayed(job: &Job, detail: &str) -> Notice {
     }
 }
 
-/// It has a topic of its own, so that the notice of an earlier outage does not hold it back.
+/// Builds the notice that the model refuses. It has its own topic, so an earlier outage notice cannot suppress it.
 fn refused(persona: &str, words: &str, fix: &str) -> Notice {
     Notice {
         topic: format!("refused {persona} {fix}"),
@@ -84,7 +84,8 @@ pub fn over_budget(job: &Job, budget: &str) -> Notice {
     if budget.starts_with("unproven mail from") {
         return backscatter(job, budget);
     }
-    // One loop can spend several budgets, and a budget for copies or for a forwarder can be spent by many senders.
+    // Notices are grouped by sender, as one loop can spend several budgets. Budgets for copies or a forwarder are
+    // shared by many senders, so those notices are grouped by budget.
     let cause = if budget.starts_with("copies") || budget.starts_with("mail through") {
         budget
     } else {
@@ -104,7 +105,7 @@ pub fn over_budget(job: &Job, budget: &str) -> Notice {
     }
 }
 
-/// One for all networks, since a flood comes from many.
+/// Builds the notice about held unproven mail. All networks share one topic, since a flood comes from many.
 fn backscatter(job: &Job, budget: &str) -> Notice {
     Notice {
         topic: "unproven mail held".into(),

@@ -1,4 +1,4 @@
-//! The jobs that a person or another agent has set going: a send, or a decided call. Neither asks a model.
+//! Jobs started by a person or another agent: sending a message, or handling a decided call. Neither needs a model.
 
 use postal::retry::Failure;
 
@@ -14,7 +14,7 @@ use crate::store::{CallStatus, Commit, Parcel, Task};
 use crate::work::{DecidedCall, Outbound, Work};
 use crate::{identity, memory, outgoing};
 
-/// Also gives what an approver is to be told of a mail that is held.
+/// Performs the task and returns its commit, with the notes to show an approver if the mail is held.
 pub async fn commit_for(gateway: &Gateway, persona: &Persona, task: &Task) -> Result<(Commit, Vec<Fault>), Failure> {
     match &task.work {
         Work::Outbound(outbound) => send(gateway, persona, task, outbound.clone()).await,
@@ -56,7 +56,7 @@ async fn perform(gateway: &Gateway, persona: &Persona, task: &Task, decided: Dec
         if result.status != CallStatus::Done {
             gateway.notify(notices::not_performed(id, persona.id(), &call.description, &result)).await?;
         }
-        // No run will tell of it, and the colleague might otherwise do the same again by hand.
+        // After a hand-off no run reports the result, so the colleague is told. They might otherwise repeat the action.
         if let Some(colleague) = gateway.hub.colleague_for(id).await? {
             let text = format!(
                 "{}\nIts result:\n\n{}\nThe customer has not been told.",
