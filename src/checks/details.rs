@@ -9,7 +9,7 @@ use regex::Regex;
 
 use super::numbers::{Figure, Unit, figures};
 
-/// Without a scheme or a path, only these make a name a link. `notes.md` and `node.js` are none.
+/// A name with no scheme or path is a link only if it ends in one of these, which rules out `notes.md` and `node.js`.
 const COMMON_DOMAINS: &str = "com org net gov edu io co info app shop eu uk de fr nl es it ch at no se dk example test";
 
 static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
@@ -36,7 +36,7 @@ pub struct Detail {
     pub kind: Kind,
 }
 
-/// In the order in which they stand. The numbers of a list are none, and nor is a bare "one".
+/// Returns the details in `text`, in order. List numbering and a spelt-out number without a unit are skipped.
 pub fn details(text: &str) -> Vec<Detail> {
     let [phone, code, numbering] = &*PATTERNS;
     let mut found = Vec::new();
@@ -75,7 +75,7 @@ pub fn details(text: &str) -> Vec<Detail> {
     found
 }
 
-/// A date and a span of years have as many digits.
+/// Checks for a phone number. Dates and year ranges have as many digits, so a short number must not contain a year.
 fn is_phone(text: &str) -> bool {
     let groups: Vec<_> = text.split(|c: char| !c.is_ascii_digit()).filter(|group| !group.is_empty()).collect();
     let is_year = |group: &&str| group.parse().is_ok_and(|year: u32| (1000..2100).contains(&year));
@@ -86,7 +86,7 @@ fn is_price(text: &str) -> bool {
     matches!(&figures(text)[..], [Figure { unit: Unit::Money(_), .. }])
 }
 
-/// Texts that may state details. Each way of reading them is paid for only when a reply needs it.
+/// Source text in which a reply's details are looked up. The parsed forms are computed lazily.
 #[derive(Default)]
 pub struct Material {
     text: String,
@@ -104,7 +104,7 @@ impl Material {
         &self.text
     }
 
-    /// `written` is the detail as it stands in the reply.
+    /// Returns whether the text contains the detail. `written` is the detail as the reply spells it.
     pub fn states(&self, kind: &Kind, written: &str) -> bool {
         let wanted = written.to_lowercase();
         match kind {
@@ -118,7 +118,7 @@ impl Material {
             Kind::MailAddress => self.has_whole(&wanted, "-_+"),
             Kind::Code => self.has_whole(&wanted, ""),
             Kind::Phone => {
-                // Its last digits, since one number can be written with or without its country's.
+                // Only the last eight digits are compared, because the country code may be left out.
                 let digits = |text: &str| text.replace([' ', '(', ')', '.', '/', '-', '+'], "");
                 let own = digits(written);
                 self.digits
@@ -128,7 +128,7 @@ impl Material {
         }
     }
 
-    /// Whether it stands there, and not as part of a longer word or name.
+    /// Returns whether `wanted` occurs in the text other than as part of a longer word or name.
     pub fn has_whole(&self, wanted: &str, joiners: &str) -> bool {
         let text = self.lower.get_or_init(|| self.text.to_lowercase());
         let is_part = |c: char| c.is_ascii_alphanumeric() || joiners.contains(c);

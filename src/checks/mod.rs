@@ -1,4 +1,4 @@
-//! What can be found wrong with a reply without a model.
+//! Checks a reply for faults without using a model.
 
 mod details;
 mod numbers;
@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 pub use self::details::{Detail, Kind, Material, details};
 use self::numbers::{Figure, Unit};
 
-/// So many words in a row are a quote, and no coincidence.
+/// A match of this many consecutive words counts as a quote rather than a coincidence.
 const QUOTED_WORDS: usize = 15;
-/// Each costs a search of all that the run was given.
+/// Details are capped because each one costs a search of the run's whole input.
 const MOST_DETAILS: usize = 200;
 const MOST_FAULTS: usize = 10;
 
@@ -46,18 +46,18 @@ impl std::fmt::Display for Fault {
     }
 }
 
-/// All that a run was given, by how far it can be believed and repeated.
+/// The run's input, grouped by how far it can be trusted and repeated.
 #[derive(Default)]
 pub struct Given {
-    /// The system prompt and procedures. They are true, and not to be quoted.
+    /// The system prompt and procedures. They are trusted, but a reply must not quote them.
     pub instructions: Material,
-    /// Knowledge, results of tools, and what was sent before.
+    /// Knowledge, tool results and earlier replies.
     pub sources: Material,
-    /// What senders have written, and what is remembered of that.
+    /// Senders' messages, and the memories derived from them.
     pub claims: Material,
 }
 
-/// `phrases` are those that the operator does not want sent.
+/// Returns the faults in `reply`. `phrases` is the operator's list of banned phrases.
 pub fn faults(reply: &str, given: &Given, phrases: &[String]) -> Vec<Fault> {
     let text = |place: Range<usize>| reply.get(place).unwrap_or_default();
     let mut faults = Vec::new();
@@ -114,7 +114,7 @@ fn name_of(kind: &Kind) -> &'static str {
     }
 }
 
-/// A word's place, and a hash of it in lower case.
+/// A word's byte range, and the hash of its lower-case form.
 type Word = (Range<usize>, u64);
 
 fn words(text: &str) -> Vec<Word> {
@@ -134,7 +134,7 @@ fn span(words: &[Word]) -> Range<usize> {
     words.first().zip(words.last()).map_or(0..0, |(first, last)| first.0.start..last.0.end)
 }
 
-/// What stands in the knowledge too is there to be said.
+/// Finds a quote of the instructions in `reply`. Text that is also in the sources may be repeated, so it is ignored.
 fn quote_in(reply: &str, given: &Given) -> Option<Range<usize>> {
     let hash = |window: &[Word]| window.iter().fold(0, |hash: u64, word| hash.rotate_left(7) ^ word.1);
     let runs = |text: &str| words(text).windows(QUOTED_WORDS).map(hash).collect::<HashSet<_>>();
@@ -146,7 +146,7 @@ fn quote_in(reply: &str, given: &Given) -> Option<Range<usize>> {
     own.windows(QUOTED_WORDS).find(|window| secret.contains(&hash(window)) && !public.contains(&hash(window))).map(span)
 }
 
-/// The text in pieces, each with whether a fault is about it.
+/// Splits `text` into pieces, and flags each piece that a fault quotes.
 pub fn marked<'a>(text: &'a str, faults: &[Fault]) -> Vec<(&'a str, bool)> {
     let is_whole = |(at, quote): &(usize, &str)| {
         let (before, after) = (text.get(..*at).unwrap_or_default(), text.get(at + quote.len()..).unwrap_or_default());
@@ -166,7 +166,7 @@ pub fn marked<'a>(text: &'a str, faults: &[Fault]) -> Vec<(&'a str, bool)> {
     pieces
 }
 
-/// For a mail or a terminal: the text with its faults between » and «, and then the reasons.
+/// Formats `text` for a mail or a terminal, with each fault between » and « and the reasons at the end.
 pub fn annotated(text: &str, faults: &[Fault]) -> String {
     let pieces = marked(text, faults)
         .into_iter()

@@ -1,4 +1,4 @@
-//! The figures in a text, each with its unit, so that `4,90 €` and `EUR 4.9` are the same.
+//! Parses the figures in a text with their units, so that `4,90 €` and `EUR 4.9` compare equal.
 
 use std::ops::Range;
 
@@ -46,7 +46,7 @@ const MONTHS: [&str; 12] = [
     "november novembre noviembre nov",
     "december dezember décembre diciembre dec",
 ];
-/// The first spelling of each stands for the others.
+/// Each entry lists the spellings of one currency. The first spelling is the canonical one.
 const CURRENCIES: [&str; 8] = [
     "€ eur euro euros",
     "$ usd dollar dollars cad aud",
@@ -66,7 +66,7 @@ const MEASURES: [&str; 7] = [
     "month months monat monate monaten mois mes meses",
     "year years jahr jahre jahren an ans año años",
 ];
-/// These may stand between a figure and its unit, as in "two to four working days".
+/// Words that may come between a figure and its unit, as in "two to four working days".
 const BETWEEN: [&str; 13] =
     ["-", "–", "to", "or", "and", "bis", "working", "business", "calendar", "full", "more", "th", "of"];
 
@@ -84,17 +84,17 @@ pub enum Unit {
 #[derive(Debug)]
 pub struct Figure {
     pub place: Range<usize>,
-    /// `1,000` is a thousand in England and one in Germany.
+    /// Every possible reading of the figure: `1,000` is a thousand in England and one in Germany.
     pub values: Vec<f64>,
     pub unit: Unit,
     pub is_spelt_out: bool,
-    /// The first character of what follows it.
+    /// The first character of the next token.
     next: char,
 }
 
 type Token<'a> = (usize, &'a str);
 
-/// Runs of digits with their inner marks, runs of letters, and each other sign.
+/// Splits `text` into numbers (with their inner separators), words and single symbols.
 fn tokens(text: &str) -> Vec<Token<'_>> {
     let (mut tokens, mut start) = (Vec::new(), 0);
     while let Some((rest, first)) = text.get(start..).and_then(|rest| Some((rest, rest.chars().next()?))) {
@@ -184,7 +184,7 @@ pub fn figures(text: &str) -> Vec<Figure> {
 }
 
 impl Figure {
-    /// A figure without a unit, as in a table, can be meant with any.
+    /// Returns whether `source` states this figure. A source figure without a unit, as in a table, can match any unit.
     pub fn is_stated_by(&self, source: &Self) -> bool {
         let as_hour = |it: &Self| it.values.iter().map(|value| value % 12.0 * 60.0).collect();
         let is_whole = source.values.iter().all(|value| value.fract() == 0.0);
@@ -198,7 +198,7 @@ impl Figure {
             (own, other) if own == other || own == Unit::None && other != Unit::Clock => {
                 (self.values.clone(), source.values.clone())
             }
-            // It is part of a phone number, or counts something else.
+            // The source figure is part of a phone number, or counts something else.
             (_, Unit::None) if is_whole && source.next.is_ascii_digit() => return false,
             (Unit::Money(_), Unit::None) if is_whole && source.next.is_alphabetic() => return false,
             (own, Unit::None) if own != Unit::Clock && !source.is_spelt_out => {

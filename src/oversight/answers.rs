@@ -1,4 +1,4 @@
-//! What the owner or a colleague writes back to a mail with a ticket. No model reads it.
+//! Handles the owner's or a colleague's reply to a mail with a ticket. No model reads the reply.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use crate::work::Outbound;
 const NOT_PROVEN: &str = "A mail in your name answered a draft or a hand-off. Nothing was done, because it did not pass \
     SPF or DKIM for your domain. Use the console, or ask whoever runs your mail to set those up.";
 
-/// `None` if the job's message answers no ticket of ours.
+/// Acts on a reply to a ticket. Returns `None` if the job's message does not answer one of our tickets.
 pub async fn act_on(gateway: &Gateway, persona: &Persona, job: &Job) -> store::Result<Option<Verdict>> {
     let Some(ticket) = Ticket::answered_by(&job.envelope.message) else { return Ok(None) };
     let speaker = &job.envelope.message.speaker;
@@ -31,14 +31,14 @@ pub async fn act_on(gateway: &Gateway, persona: &Persona, job: &Job) -> store::R
     } else if let Some(verdict) = crate::errands::answers::act_on(gateway, job, ticket.clone()).await? {
         verdict
     } else if job.envelope.message.in_reply_to == Some(format!("<{ticket}@{}>", persona.sender().domain())) {
-        // A model would take a bare "approve" for an order, and might say that it had been carried out.
+        // This must not reach a model, which would take a bare "approve" for an order and might claim to have obeyed.
         Verdict::NotDone("what you were asked about has been erased or has expired".into())
     } else {
         return Ok(None);
     };
     if matches!(verdict, Verdict::Unauthorised) {
         gateway.notify(unauthorised(job)).await?;
-        // It goes to their known address, and not to wherever a forger would have the answer go.
+        // The notice goes to the member's known address, not to a reply address that a forger could choose.
         if let Some(claimed) = claimed.filter(|it| it.address != team::owner(gateway).address) {
             let (topic, subject) = (format!("unproven answer {}", claimed.address), "Your answer was not acted on");
             let parcel = team::mail::notice(gateway, persona, &claimed, subject, NOT_PROVEN.into());
@@ -55,7 +55,7 @@ async fn on_draft(
     member: Option<&Teammate>,
     draft: &Draft,
 ) -> store::Result<Verdict> {
-    // Only the team has the ticket, so it does not matter where a reply to their mail would go.
+    // The reply route is ignored when the role is resolved, because only the team has the ticket.
     let unanswerable = Envelope { route: None, ..job.envelope.clone() };
     if !identity::resolve(gateway, persona, &unanswerable).await?.is_admin()
         && let Some(refusal) = refusal_for(member, &draft.envelope.persona)
@@ -67,7 +67,7 @@ async fn on_draft(
     let next_word = rest.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default().to_lowercase();
     let has_condition = ["but", "however", "except", "only", "if", "unless", "change"].contains(&&*next_word);
     let (decision, done) = match word.as_str() {
-        // Other words below it are taken for a signature.
+        // Text below the answer is taken for a signature, unless it starts like a condition.
         "approve" | "approved" | "yes" | "ok" | "send" if has_condition => {
             return Ok(Verdict::NotDone(
                 "there seems to be a condition below your answer; use `edit` to change the text".into(),
@@ -126,7 +126,7 @@ async fn on_handed(
     Ok(Verdict::NotDone(obstacle.into()))
 }
 
-/// `member` is the one whom the writer is proven to be.
+/// Returns why the writer may not act for `persona`, if so. `member` is the member that the writer is proven to be.
 fn refusal_for(member: Option<&Teammate>, persona: &str) -> Option<Verdict> {
     match member {
         Some(member) => {

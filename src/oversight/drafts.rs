@@ -1,4 +1,4 @@
-//! The mail that asks the team about a draft.
+//! Builds the mail that asks the team to approve a draft.
 
 use crate::checks::{self, Fault};
 use crate::envelope::{Contact, Envelope, Message, Said, new_id};
@@ -11,7 +11,7 @@ use crate::ticket::Ticket;
 use crate::work::Outbound;
 use crate::{mail, team};
 
-/// The reply that the job `id` has for `envelope`, as a draft, with the mail that asks about it.
+/// Turns job `id`'s reply to `envelope` into a draft, with the mail that asks for its approval.
 pub(crate) fn hold(
     gateway: &Gateway,
     persona: &Persona,
@@ -25,7 +25,7 @@ pub(crate) fn hold(
     Answer { parcels, draft: Some((id, ticket, proposal)), faults, ..Answer::default() }
 }
 
-/// What a program's mail holds that its draft does not show, so that nobody approves what they have not seen.
+/// Lists the parts of a program's mail that its draft does not show, so that nobody approves what they have not seen.
 pub(crate) fn unseen_parts(Outbound { agent_mail, bcc, said, .. }: &Outbound) -> Vec<Fault> {
     let Some(form) = agent_mail.as_ref().map(|asked| &asked.form) else { return Vec::new() };
     let in_html = form.html.as_deref().map(mail::html_to_text);
@@ -39,12 +39,12 @@ pub(crate) fn unseen_parts(Outbound { agent_mail, bcc, said, .. }: &Outbound) ->
     parts.map(|reason| Fault { quote: String::new(), reason }).collect()
 }
 
-/// Those who are asked about the thread's drafts.
+/// Returns the members who are asked to approve the thread's drafts.
 pub(crate) async fn readers(gateway: &Gateway, persona: &Persona, thread: &str) -> store::Result<Vec<Teammate>> {
     team::responsible(gateway, persona.id(), gateway.hub.desk_state(thread).await?.assignee.as_deref()).await
 }
 
-/// New mails about the thread's waiting drafts, each with the message that it quotes.
+/// Builds new approval requests for the thread's pending drafts, each paired with the id of the message that it quotes.
 pub(crate) async fn ask_again(
     gateway: &Gateway,
     persona: &Persona,
@@ -60,7 +60,7 @@ pub(crate) async fn ask_again(
     Ok(mails)
 }
 
-/// For the owner alone. `None` without one; `draft list` shows it either way.
+/// Builds an approval request for the owner, or `None` if there is no owner. `draft list` shows the draft either way.
 pub fn request(
     gateway: &Gateway,
     persona: &Persona,
@@ -71,7 +71,7 @@ pub fn request(
     requests(gateway, persona, &[team::owner(gateway)], draft, envelope, (proposal, &[])).pop()
 }
 
-/// One mail to all of `readers`, and a message for an owner who is reached by chat.
+/// Builds the approval requests: one mail to all `readers`, and a chat message if the owner is reached by chat.
 pub(crate) fn requests(
     gateway: &Gateway,
     persona: &Persona,
@@ -89,7 +89,7 @@ pub(crate) fn requests(
         }
         Proposal::Call(call) => ("Action", "`approve` or `reject`", call.description.clone(), Vec::new()),
     };
-    // Only this address is sure to work on another machine.
+    // Only the configured `http.url` is linked, because a local address would not work on another machine.
     let console = gateway.config.http.url.as_ref().and_then(|url| url.join("/drafts").ok());
     let console = console.map(|url| format!(" So does the console: <{url}>")).unwrap_or_default();
     let text = |what: &str| {

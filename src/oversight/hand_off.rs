@@ -18,7 +18,7 @@ use crate::ticket::Ticket;
 const OWNER: &str = "owner";
 const EARLIER_MESSAGES: u32 = 30;
 
-/// Whom the persona may hand a thread to, by name.
+/// Returns the names and addresses of the people to whom the persona may hand a thread.
 pub fn colleagues<'a>(gateway: &'a Gateway, persona: &'a Persona) -> impl Iterator<Item = (&'a str, &'a Address)> {
     colleagues_of(&gateway.config, persona)
 }
@@ -31,7 +31,8 @@ pub(crate) fn colleagues_of<'a>(
     named.chain(config.owner.iter().map(|owner| (OWNER, owner)))
 }
 
-/// The job's message for `colleague`. With the persona's `note` it begins the hand-off, and brings the thread along.
+/// Builds the mail that forwards the job's message to `colleague`. A `note` from the persona starts the hand-off, and
+/// the mail then includes the earlier messages.
 pub async fn pass_on(
     gateway: &Gateway,
     persona: &Persona,
@@ -69,7 +70,7 @@ pub async fn pass_on(
     Ok((handing, Parcel { id: MessageId::from(&*job.id).name(Output::HandOff), ..parcel }))
 }
 
-/// The thread's assignee, or else the colleague. The owner stands for the persona's members.
+/// Returns the thread's assignee, or else the colleague. A hand-off to the owner goes to all the persona's members.
 async fn readers(
     gateway: &Gateway,
     persona: &Persona,

@@ -12,15 +12,16 @@ use crate::identity::{self, Standing};
 use crate::persona::{Approval, Persona};
 use crate::store::{self, Lane, TokenBudget};
 
-/// Of a persona's tokens. The rest is kept for the owner and vouched-for people.
+/// The share of a persona's tokens that strangers may use. The rest is reserved for the owner and vouched-for people.
 const STRANGERS_PERCENT: u8 = 90;
-/// Of its lane's tokens, for one domain, network or forwarder. Many of a desk's customers share one mail provider.
+/// The share of a lane's tokens for one domain, network or forwarder.
+/// It is high because many customers use the same mail provider.
 const SOURCE_PERCENT: u8 = 75;
 
-/// Whether what the persona writes to `recipients` in this run must wait as a draft.
+/// Returns whether the persona's mail to `recipients` in this run must wait as a draft.
 pub fn needs_approval(gateway: &Gateway, persona: &Persona, standing: &Standing, recipients: &[Contact]) -> bool {
     let is_owner = |one: &Contact| Some(one) == gateway.config.owner_contact.as_ref() || one.channel() == LOCAL;
-    // The owner would only be asked whether to send it to themselves.
+    // Mail to the owner is exempt, since the owner would only be approving a mail to themselves.
     let mut others = recipients.iter().filter(|recipient| !is_owner(recipient)).peekable();
     match persona.profile.approval {
         Some(Approval::None) => false,
@@ -33,7 +34,7 @@ pub fn needs_approval(gateway: &Gateway, persona: &Persona, standing: &Standing,
     }
 }
 
-/// As [`needs_approval`], for what another agent has written. It chooses its own readers, so each of them counts.
+/// Works like [`needs_approval`] for another agent's mail. The agent picks the recipients, so each one's role counts.
 pub(crate) async fn agent_needs_approval(
     gateway: &Gateway,
     persona: &Persona,
@@ -61,7 +62,7 @@ fn is_outside(gateway: &Gateway, persona: &Persona, recipient: &Contact) -> bool
     recipient.is_chat() || recipient.channel() == EMAIL && !recipient.address().parse().is_ok_and(stays_here)
 }
 
-/// The budgets of the lanes, which a run draws on besides its [`token_budgets`]. `source` is where its message came from.
+/// Returns the lane budgets that a run draws on besides its [`token_budgets`]. `source` is its message's origin.
 pub(crate) fn lane_budgets(gateway: &Gateway, persona: &Persona, lane: Lane, source: Option<&str>) -> Vec<TokenBudget> {
     if !gateway.config.limits.enabled || lane == Lane::Vouched {
         return Vec::new();
@@ -85,7 +86,7 @@ fn tokens_per_day(gateway: &Gateway, persona: &Persona) -> u32 {
     persona.profile.tokens_per_day.unwrap_or(gateway.config.limits.persona_tokens_per_day).get()
 }
 
-/// The budgets that a run for this speaker draws on.
+/// Returns the budgets that a run for this speaker draws on.
 pub fn token_budgets(gateway: &Gateway, persona: &Persona, speaker: &Speaker, standing: &Standing) -> Vec<TokenBudget> {
     let limits = &gateway.config.limits;
     if !limits.enabled {
@@ -94,7 +95,7 @@ pub fn token_budgets(gateway: &Gateway, persona: &Persona, speaker: &Speaker, st
     let per_day = tokens_per_day(gateway, persona);
     let mut budgets = vec![TokenBudget { name: format!("tokens of {}", persona.id()), per_day }];
     if standing.role.is_stranger() {
-        // Forgeries draw on a budget of their own, so that they cannot silence the real person.
+        // Unproven mail has a separate budget, so that a forger cannot silence the real person.
         let pool = if speaker.trust >= Trust::Proven { "" } else { " (unproven mail)" };
         let name = format!("tokens for {}{pool}", speaker.contact);
         budgets.push(TokenBudget { name, per_day: limits.stranger_tokens_per_day.get() });

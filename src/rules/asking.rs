@@ -1,4 +1,4 @@
-//! Recognises a request for a person, in the commonest ways of putting it.
+//! Recognises the most common ways of asking to speak to a person.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,7 @@ use crate::store::memory::fold;
 
 const READ_CHARS: usize = 4_000;
 
-/// They are matched against single-spaced words in lower case, without accents or punctuation.
+/// The patterns are matched against single-spaced, lower-case words without accents or punctuation.
 static REQUESTS: LazyLock<RegexSet> = LazyLock::new(|| {
     let human = "(human|person|human being|agent|representative|operator|manager|supervisor|employee)";
     let one = format!("((a|an|some) (real |actual |live |human )?{human}|(someone|somebody) (real|human))");

@@ -1,4 +1,4 @@
-//! `rules.toml`.
+//! The format of `rules.toml`.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ pub struct Rules {
     pub all: Vec<Rule>,
 }
 
-/// It applies if each condition that it has is met. Within a list, any one item will do.
+/// A rule applies if all of its conditions are met. A condition that is a list is met by any one item.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
@@ -36,7 +36,7 @@ pub struct Rule {
     pub to: Vec<String>,
     #[serde(deserialize_with = "keywords")]
     pub tag: Vec<String>,
-    /// Each header must hold this text, which may be empty.
+    /// Maps a header's name to text that the header must contain. The text may be empty.
     pub header: BTreeMap<String, String>,
     #[serde(deserialize_with = "keywords")]
     pub words: Vec<String>,
@@ -45,7 +45,7 @@ pub struct Rule {
     #[serde(deserialize_with = "postal::settings::keyword")]
     pub hours: Option<Hours>,
     pub topic: Option<String>,
-    /// One that the thread has, or that an earlier rule gives it.
+    /// Labels of which the thread must have one, possibly from an earlier rule.
     #[serde(deserialize_with = "keywords")]
     pub has_label: Vec<String>,
 
@@ -54,13 +54,13 @@ pub struct Rule {
     #[serde(deserialize_with = "postal::settings::keyword")]
     pub priority: Option<Priority>,
     pub assign: Option<String>,
-    /// False lets replies leave that the persona's own setting would hold.
+    /// True holds replies for approval. False sends replies that the persona's own setting would hold.
     pub approval: Option<bool>,
-    /// The percentage of those that are held all the same.
+    /// With `approval = false`, the percentage of replies that are still held as a spot check.
     pub sample: Option<u8>,
     pub hand_off: Option<String>,
     pub silent: bool,
-    /// A thread in which the persona stays silent needs no person either.
+    /// With `silent`, also marks the thread as resolved, so that it needs no person either.
     pub resolve: bool,
 }
 
@@ -103,7 +103,7 @@ impl Rules {
     }
 }
 
-/// One text or a list of them, in lower case.
+/// Deserialises a string or a list of strings, converted to lower case.
 fn keywords<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     let all = texts(input)?;
     let all: Vec<_> = all.iter().map(|it| it.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()).collect();

@@ -1,4 +1,4 @@
-//! Which rules a message meets.
+//! Finds the rules that match a message.
 
 use chrono::{DateTime, Utc};
 use mail_parser::MessageParser;
@@ -10,11 +10,11 @@ use crate::persona::{BusinessHours, Persona};
 use crate::store;
 use crate::topics::Wording;
 
-/// Below this, a guess at the language of a short text is worth little.
+/// A language guess with less confidence than this is ignored, since guesses on short texts are unreliable.
 const SURE_OF_LANGUAGE: f64 = 0.5;
 const LANGUAGE_CHARS: usize = 2_000;
 
-/// The positions in `rules` of those that the message `id` meets.
+/// Returns the indexes in `rules` of the rules that match the message `id`.
 pub async fn matching(
     gateway: &Gateway,
     persona: &Persona,
@@ -62,7 +62,7 @@ pub async fn matching(
             && any(&rule.language, |it| language() == Some(*it))
             && any(&rule.has_label, |it| labels.contains(it))
             && rule.hours.is_none_or(|wanted| wanted == hours());
-        // Last, since it alone is slow.
+        // The topic is checked last, because it is the only slow condition.
         match &rule.topic {
             Some(topic) if is_met && wording.fit(topic).await.is_none() => {}
             _ if is_met => {
@@ -79,7 +79,8 @@ fn any<T>(condition: &[T], is_met: impl Fn(&T) -> bool) -> bool {
     condition.is_empty() || condition.iter().any(is_met)
 }
 
-/// `pattern` is an address, which covers its plus tags, or `name@` at any domain, or a domain with or without its `@`.
+/// Matches `address` against `pattern`: a full address (which covers its plus tags),
+/// `name@` at any domain, or a domain with or without `@`.
 fn names(pattern: &str, address: &str) -> bool {
     let (local, domain) = address.rsplit_once('@').unwrap_or_default();
     let (name, at) = pattern.rsplit_once('@').unwrap_or(("", pattern));

@@ -1,4 +1,4 @@
-//! What the gateway does with a message before the model sees it, and the ways by which a writer reaches a person.
+//! Applies the operator's rules to a message before the model sees it, and decides when a writer is handed to a person.
 
 mod asking;
 mod file;
@@ -27,21 +27,22 @@ const HAND_OFF_REPLY: &str = "I have passed this on to a person, who will answer
 #[derive(Default)]
 pub struct Steering {
     pub is_silent: bool,
-    /// Its reply needs no approval, unless a check or a rule holds it.
+    /// The reply needs no approval, unless a check or a rule holds it.
     pub is_trusted: bool,
     pub referral: Option<Referral>,
 }
 
-/// The conversation goes to a colleague, whatever the model does.
+/// A hand-off to a colleague that happens whatever the model does.
 pub struct Referral {
     pub to: Address,
     pub note: String,
     pub reply: String,
-    /// Otherwise the model has its turn first, since it can choose the colleague and write in the customer's language.
+    /// If false, the model runs first, since it can choose the colleague and write in the customer's language.
     pub is_at_once: bool,
 }
 
-/// Labels, assigns and holds at once, and returns what is left to do. `insisted` lets no rule keep the run from happening.
+/// Applies labels, assignments and holds at once, and returns what the caller must still do. If `insisted` is set, no
+/// rule can prevent the run.
 pub async fn apply(
     gateway: &Gateway,
     persona: &Persona,
@@ -56,7 +57,7 @@ pub async fn apply(
     let mut rules = match Rules::of(persona) {
         Ok(rules) => rules,
         Err(error) => {
-            // One of them may have been meant to hold this very reply.
+            // Every reply is held, because one of the unreadable rules may have been meant to hold this one.
             gateway.notify(unreadable(persona, &error)).await?;
             Rules { all: vec![Rule { approval: Some(true), ..Rule::default() }], ..Rules::default() }
         }
@@ -72,7 +73,7 @@ pub async fn apply(
         && message.kind == Kind::Person
         && persona.grants().roles("hand_off", None, Roles::Anyone) != Roles::Nobody;
     let is_asking = may_ask && asking::asks_for_person(&mail::unquoted(&message.subject, message.own_words()));
-    // Earlier mail may have been left to this message's run.
+    // A rule may not silence a run that must also answer earlier mail.
     let may_stop = !met.is_empty() && !insisted && !is_asking && hub.left_to(&job.id).await? == 0;
     for rule in met.iter().filter(|rule| !rule.name.is_empty()) {
         mark_thread(gateway, persona, job, rule, rule.silent && may_stop).await?;
@@ -123,7 +124,7 @@ pub async fn apply(
     Ok(steering)
 }
 
-/// For a message that is only tried: whether rules would keep the persona silent, and whether it would go to a person.
+/// Predicts for a trial message whether rules would keep the persona silent, and whether it would go to a person.
 pub async fn foresee(
     gateway: &Gateway,
     persona: &Persona,
@@ -136,7 +137,7 @@ pub async fn foresee(
     Ok((met.iter().any(|n| rules[*n].silent), is_handed))
 }
 
-/// What these rules name that is not there.
+/// Returns a description of each colleague or member that the rules name but that does not exist.
 pub async fn faults(gateway: &Gateway, persona: &Persona, rules: &Rules) -> store::Result<Vec<String>> {
     let mut faults = Vec::new();
     for Rule { name, assign, hand_off, .. } in &rules.all {
@@ -164,7 +165,7 @@ async fn member(gateway: &Gateway, persona: &Persona, wanted: &str) -> store::Re
     Ok(team::all(gateway).await?.into_iter().find(|it| is_it(it) && it.may(Need::Work, persona.id())))
 }
 
-/// A rule overrides no assignee or priority that the thread has.
+/// Applies the rule's changes to the thread. An existing assignee or priority is never overridden.
 async fn mark_thread(
     gateway: &Gateway,
     persona: &Persona,
@@ -176,7 +177,7 @@ async fn mark_thread(
         Some(wanted) => member(gateway, persona, wanted).await?,
         None => None,
     };
-    // Otherwise they hear of it when it has a draft or is handed over.
+    // The assignee is notified only if the persona stays silent. Otherwise a draft or a hand-off will notify them.
     let link = || team::mail::thread_link(gateway, persona.id(), &job.thread);
     let told = assignee.iter().filter(|_| is_silent && !rule.resolve);
     let notices =
@@ -203,7 +204,7 @@ async fn mark_thread(
         }
         if let Some(status) = status {
             done.push("kept the persona silent".into());
-            // What needed a person before still does.
+            // A thread that was already open stays open, because it still needs a person.
             (state.status, state.snoozed_until) =
                 (if state.status == Status::Open { Status::Open } else { status }, None);
         }

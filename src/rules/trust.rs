@@ -1,4 +1,4 @@
-//! Letting one topic's replies leave without approval, once its drafts have shown that they can.
+//! Lets replies on a topic go out without approval, once its drafts have proved reliable.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,8 @@ use crate::store::{self, Job, Verdict};
 use crate::workspace::read_or_empty;
 
 pub const USUAL_SAMPLE: u8 = 10;
-/// A topic is judged by this many of its latest drafts, and offered when it has had them and at most one needed a person.
+/// A topic is judged on this many recent drafts.
+/// Trust is offered once it has that many and at most one was not sent as written.
 pub const DRAFTS_JUDGED: usize = 20;
 const VERDICTS_READ: u32 = 20_000;
 
@@ -44,12 +45,12 @@ fn trusts(rule: &Rule, label: &String) -> bool {
         && (rule.has_label.contains(label) || rule.label.contains(label))
 }
 
-/// A thread with a second label is about something else too, which has to be trusted as well. A label that
-/// rules give must fit this very message, since a thread can turn to another matter.
+/// Returns whether the reply may skip approval. Every label on the thread must be trusted. A label that rules assign
+/// must also match this message, since a thread can move to another topic.
 pub(super) async fn lets_through(gateway: &Gateway, job: &Job, all: &[Rule], met: &[&Rule]) -> store::Result<bool> {
     let trusting = met.iter().filter(|rule| rule.approval == Some(false));
     let Some(sample) = trusting.map(|rule| rule.sample.unwrap_or(USUAL_SAMPLE)).max() else { return Ok(false) };
-    // By its id, so that a second attempt draws the same lot.
+    // Sampling hashes the job's id, so that a retry gets the same result.
     let digest = Sha256::digest(&job.id);
     let is_sampled = u16::from_be_bytes([digest[0], digest[1]]) % 100 < u16::from(sample);
     let labels = gateway.hub.desk_state(&job.thread).await?.labels;
@@ -59,7 +60,7 @@ pub(super) async fn lets_through(gateway: &Gateway, job: &Job, all: &[Rule], met
     Ok(!is_sampled && labels.iter().all(|label| fits(label) && met.iter().any(|rule| trusts(rule, label))))
 }
 
-/// Each label that has had drafts.
+/// Returns the draft statistics of each label that has had drafts.
 pub async fn topics(gateway: &Gateway) -> store::Result<Vec<Topic>> {
     let mut verdicts = BTreeMap::<_, Vec<_>>::new();
     for (persona, labels, verdict) in gateway.hub.verdicts(VERDICTS_READ).await? {
@@ -80,7 +81,8 @@ pub async fn topics(gateway: &Gateway) -> store::Result<Vec<Topic>> {
     Ok(verdicts.into_iter().filter_map(topic).collect())
 }
 
-/// Changes the rules that hold just this label, or else adds one. The rest of the file stays as it was typed.
+/// Trusts `label` by editing the rules that hold only this label, or else by adding a rule.
+/// The rest of the file keeps its formatting.
 pub fn grant(persona: &Persona, label: &str) -> Result<()> {
     let text = persona.rules_file().map_or(Ok(String::new()), |file| read_or_empty(&file))?;
     let (known, mut document) = (Rules::parse(&text)?.all, text.parse::<DocumentMut>()?);

@@ -1,4 +1,4 @@
-//! The people behind the personas, and the one place that decides what each of them may do.
+//! The team members behind the personas. This is the only place that decides what each member may do.
 
 pub mod mail;
 pub mod presence;
@@ -11,10 +11,10 @@ use crate::gateway::Gateway;
 use crate::store::identities::operator_contact;
 use crate::store::{self, TeamRole, Teammate};
 
-/// What the owner goes by where they have no address.
+/// The address used for an owner who has no mail address.
 const OPERATOR: &str = "operator";
 
-/// What an action asks of whoever does it.
+/// The permission that an action requires.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
     /// Reading threads, drafts and the queue.
@@ -25,10 +25,10 @@ pub enum Need {
     Administer,
 }
 
-/// What an action is about.
+/// The personas that an action affects.
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
-    /// Only what is theirs: the action itself leaves the rest out.
+    /// Only the member's own personas. The action itself filters out the rest.
     Theirs,
     Persona(&'a str),
     AllPersonas,
@@ -64,24 +64,24 @@ impl Teammate {
         self.role == TeamRole::Admin
     }
 
-    /// A program with an API token, whose rights the API has checked.
+    /// Returns the member that represents an API token, whose rights the API has already checked.
     pub fn program(token: &str) -> Self {
         Self { address: format!("api:{token}"), name: token.into(), role: TeamRole::Admin, personas: Vec::new() }
     }
 
-    /// Whose words a reply of theirs is.
+    /// Returns the contact that is recorded as the author of this member's replies.
     pub fn as_author(&self, gateway: &Gateway) -> Contact {
         if self.address == owner(gateway).address { operator_contact() } else { Contact::new(EMAIL, &self.address) }
     }
 }
 
-/// Also whoever uses the command line, since they have the workspace's files.
+/// Returns the owner. Anyone who uses the command line acts as the owner, since they have the workspace's files.
 pub fn owner(gateway: &Gateway) -> Teammate {
     let address = gateway.config.owner.as_ref().map_or(OPERATOR.into(), |owner| owner.as_str().to_lowercase());
     Teammate { address, name: "Owner".into(), role: TeamRole::Admin, personas: Vec::new() }
 }
 
-/// The owner first.
+/// Returns all members, starting with the owner.
 pub async fn all(gateway: &Gateway) -> store::Result<Vec<Teammate>> {
     let (owner, mut others) = (owner(gateway), gateway.hub.teammates().await?);
     others.retain(|member| member.address != owner.address);
@@ -94,12 +94,12 @@ pub async fn at(gateway: &Gateway, address: &str) -> store::Result<Option<Teamma
     Ok(all(gateway).await?.into_iter().find(|member| member.address == folded))
 }
 
-/// The member whom a message's sender claims to be.
+/// Returns the member that a message's sender claims to be.
 pub async fn writing_as(gateway: &Gateway, contact: &Contact) -> store::Result<Option<Teammate>> {
     if contact.channel() == EMAIL { at(gateway, contact.address()).await } else { Ok(None) }
 }
 
-/// Who is to hear that a thread needs a person: its assignee, or else all who work for its persona.
+/// Returns whom to notify when a thread needs a person: its assignee, or else everyone who works for its persona.
 pub async fn responsible(gateway: &Gateway, persona: &str, assignee: Option<&str>) -> store::Result<Vec<Teammate>> {
     let mut able = all(gateway).await?;
     able.retain(|member| member.may(Need::Work, persona));

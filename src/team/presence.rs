@@ -1,4 +1,4 @@
-//! Who has a thread open in the console. It is kept in memory only.
+//! Tracks, in memory only, who has a thread open in the console.
 
 use std::time::{Duration, Instant};
 
@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::store::Teammate;
 
-/// A page reports every few seconds.
+/// An open page reports every few seconds, so this much silence means that it has been closed.
 const GONE_AFTER: Duration = Duration::from_secs(8);
 
 static PRESENT: Mutex<Vec<Presence>> = Mutex::new(Vec::new());
@@ -18,7 +18,7 @@ struct Presence {
     seen: Instant,
 }
 
-/// Notes that `who` is there, and says in words who else is.
+/// Records that `who` has the thread open, and returns a sentence about each other member who does.
 pub fn report(thread: &str, who: &Teammate, is_typing: bool) -> String {
     let mut present = PRESENT.lock();
     present.retain(|it| it.seen.elapsed() < GONE_AFTER && (it.thread != thread || it.who.address != who.address));

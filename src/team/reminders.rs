@@ -1,4 +1,4 @@
-//! What time does at the desk: snoozes end, quiet threads are resolved, and what waits too long is pointed out.
+//! The desk's timed work: ends snoozes, resolves quiet threads, and sends reminders about threads that wait too long.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ fn ago(span: Duration) -> i64 {
     store::now().saturating_sub(i64::try_from(span.as_millis()).unwrap_or(i64::MAX))
 }
 
-/// Each person gets one mail for all that is due. An owner without a team has had a mail for each already.
+/// Sends each person one mail about all overdue threads. An owner with no team already got a mail for each thread.
 async fn remind(gateway: &Gateway) -> store::Result<()> {
     let (patience, team) = (gateway.additions().desk.remind_after, super::all(gateway).await?);
     if team.len() == 1 {

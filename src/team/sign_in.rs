@@ -1,6 +1,6 @@
-//! Logging in at an OpenID provider: the authorization code flow with PKCE (OpenID Connect Core §3.1).
+//! Logs in at an OpenID provider, using the authorization code flow with PKCE (OpenID Connect Core §3.1).
 //!
-//! The ID token comes straight from the provider over TLS, which then stands in for its signature (§3.1.3.7).
+//! The ID token's signature is not verified, because it comes directly from the provider over TLS (§3.1.3.7).
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ use crate::web_client;
 pub const RETURN_PATH: &str = "/login/openid/return";
 const REQUEST_TIME: Duration = Duration::from_secs(15);
 
-/// One browser's try. Its secret is in that browser's cookie, and all else is derived from it.
+/// One browser's login attempt. The state, nonce and PKCE challenge are derived from the secret in its cookie.
 pub struct Attempt<'a> {
     pub gateway: &'a Gateway,
     pub settings: &'a SignIn,
@@ -73,7 +73,7 @@ impl Attempt<'_> {
         Ok(provider)
     }
 
-    /// Where the browser is to go.
+    /// Returns the provider's authorization URL, to which the browser is redirected.
     pub async fn begin(&self) -> Result<Url> {
         let mut url = self.provider().await?.authorization_endpoint;
         url.query_pairs_mut()
@@ -86,7 +86,7 @@ impl Attempt<'_> {
         Ok(url)
     }
 
-    /// The address that the provider vouches for.
+    /// Completes the login, and returns the mail address that the provider has verified.
     pub async fn finish(&self, code: &str, state: &str) -> Result<String> {
         ensure!(
             !self.secret.is_empty() && state == self.derived("state "),
