@@ -19,7 +19,7 @@ use crate::persona::{CalendarSource, Persona};
 use crate::zone::Zone;
 use crate::{mail, web_client};
 
-/// A series is counted from its start, so this is some hundred years of daily meetings.
+/// A recurring event is expanded from its start, so the limit allows for centuries of daily meetings.
 const MAX_OCCURRENCES: usize = 200_000;
 
 pub struct Busy {
@@ -28,7 +28,7 @@ pub struct Busy {
     pub title: String,
 }
 
-/// The events that overlap `window`, earliest first. None if the persona has no calendar.
+/// Returns the events that overlap `window`, earliest first. The list is empty if the persona has no calendar.
 pub async fn busy_times(persona: &Persona, window: Span) -> Result<Vec<Busy>> {
     let Some(source) = &persona.additions().calendar else { return Ok(Vec::new()) };
     let (texts, zone) = (fetch(source, window).await?, persona.zone());
@@ -110,10 +110,10 @@ fn expand(mut calendar: ICalendar, zone: Zone, (start, end): Span) -> Result<Vec
     Ok(busy.collect())
 }
 
-/// Makes an entry fit for `expand_dates`, which need look no further than `last`.
+/// Adjusts an entry for `expand_dates`, so that open-ended recurrence rules stop at `last`.
 fn prepare(entry: &mut ICalendarEntry, last: DateTime<Utc>) {
     match entry.values.first_mut() {
-        // An endless series would use up the limit, and hide those after it.
+        // An endless series would use up the occurrence limit and hide the events after it.
         Some(ICalendarValue::RecurrenceRule(rule)) if rule.count.is_none() => {
             let until = rule.until.as_ref().and_then(PartialDateTime::to_date_time);
             if until.is_none_or(|until| until.date_time > last.naive_utc()) {

@@ -1,4 +1,4 @@
-//! Invitations, cancellations and answers as mail programs take them (RFC 5546 and RFC 6047).
+//! Builds iMIP invitations, cancellations and replies (RFC 5546 and RFC 6047).
 
 use calcard::common::PartialDateTime;
 use calcard::icalendar::{
@@ -12,7 +12,7 @@ use crate::mail::{Attachment, SCHEDULING_TYPE};
 use crate::store::Invitation;
 use crate::zone::Zone;
 
-/// `organizer` is the persona's name.
+/// Builds the attachment that sends, updates or cancels an invitation. `organizer` is the persona's name.
 pub fn request(invitation: &Invitation, organizer: &str, zone: Zone) -> Attachment {
     let Invitation { uid, sequence, title, location, notes, is_cancelled, .. } = invitation;
     let mut event = stamped();
@@ -20,7 +20,7 @@ pub fn request(invitation: &Invitation, organizer: &str, zone: Zone) -> Attachme
     event.add_sequence((*sequence).into());
     for (property, time) in [(Property::Dtstart, invitation.start), (Property::Dtend, invitation.end)] {
         let wall = zone.wall_time(time);
-        // An hour that the clocks repeat is only clear in UTC.
+        // A local time that occurs twice when the clocks go back is ambiguous, so it is written in UTC.
         event.entries.push(match zone.name().filter(|_| zone.instants(wall).len() == 1) {
             Some(name) => Entry::new(property)
                 .with_param(Parameter::tzid(name.to_owned()))
@@ -50,7 +50,7 @@ pub fn request(invitation: &Invitation, organizer: &str, zone: Zone) -> Attachme
     attachment(&calendar)
 }
 
-/// The answer of `attendee` to an event of `request`. If `sender` is somebody else, they answer in the attendee's name.
+/// Builds `attendee`'s reply to an event of `request`. A different `sender` is named in `SENT-BY`.
 pub fn reply(
     request: &ICalendar,
     event: &Component,

@@ -1,4 +1,4 @@
-//! Meetings: when the person whom a persona works for is busy, the invitations that it sends, and their answers.
+//! Meetings: the busy times of the person a persona works for, the persona's invitations, and replies to them.
 
 mod busy;
 pub mod imip;
@@ -18,7 +18,7 @@ use crate::store::{self, Invitation, Job, Parcel};
 /// A start and an end.
 pub type Span = (DateTime<Utc>, DateTime<Utc>);
 
-/// An invitation or an answer to one is far smaller.
+/// Larger files are not treated as calendars, because an invitation or a reply is far smaller.
 const LARGEST_FILE: usize = 256 << 10;
 
 pub fn is_calendar(file: &AttachedFile) -> bool {
@@ -26,8 +26,8 @@ pub fn is_calendar(file: &AttachedFile) -> bool {
     is_named_so && file.size <= LARGEST_FILE
 }
 
-/// Records an attendee's answer to one of the persona's invitations, and tells its host.
-/// True if the mail needs nothing more. A refusal gets a run, which can look for another time.
+/// Records an attendee's answer to one of the persona's invitations, and notifies the host. Returns true if the mail
+/// needs no further handling. A decline still gets a run, which can look for another time.
 pub async fn take_answer(gateway: &Gateway, job: &Job) -> store::Result<bool> {
     let message = &job.envelope.message;
     let persona = message.attachments.iter().any(is_calendar).then(|| gateway.personas.get(&job.envelope.persona));
@@ -49,7 +49,7 @@ pub async fn take_answer(gateway: &Gateway, job: &Job) -> store::Result<bool> {
     Ok(answer != "declined" || job.envelope.handling != Handling::Run)
 }
 
-/// Only an attendee's own answer to the latest version counts.
+/// Finds the invitation that the mail answers. Only an attendee's own answer to the latest version counts.
 async fn find_answer(gateway: &Gateway, job: &Job) -> store::Result<Option<(Invitation, String)>> {
     let (sender, raw) =
         (&job.envelope.message.speaker.contact, gateway.hub.original(&job.id).await?.unwrap_or_default());

@@ -1,4 +1,4 @@
-//! A principal's confirmation, or their answer to a question. No model reads it first.
+//! Handles a principal's confirmation of an errand, or their answer to its question. No model is involved.
 
 use crate::envelope::Trust;
 use crate::gateway::Gateway;
@@ -8,7 +8,7 @@ use crate::ticket::{QUOTE_IN_THE_WAY, Ticket, Verdict, first_line};
 
 const ANSWER_CHARS: usize = 4_000;
 
-/// `None` if the ticket is not an errand's.
+/// Applies the principal's mail to the errand that `ticket` names. Returns `None` if no errand has that ticket.
 pub async fn act_on(gateway: &Gateway, job: &Job, ticket: Ticket) -> store::Result<Option<Verdict>> {
     let (hub, message) = (&gateway.hub, &job.envelope.message);
     let (errands, is_question) = hub.errands_with(&ticket).await?;

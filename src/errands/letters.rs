@@ -1,11 +1,11 @@
-//! What the gateway writes to an errand's principal. A model's words stand in these only as quotes.
+//! Mail from the gateway to an errand's principal. Text written by a model appears only as a quote.
 
 use crate::outgoing::{to_person, verbatim};
 use crate::persona::Persona;
 use crate::store::{Errand, ErrandState, Parcel};
 use crate::ticket::Ticket;
 
-/// `errands` differ only in their outsiders.
+/// Builds the mail that asks the principal to confirm `errands`, which differ only in their outsiders.
 pub fn request(persona: &Persona, errands: &[Errand], ticket: &Ticket) -> Option<Parcel> {
     let Errand { terms, ends_at, .. } = errands.first()?;
     let outsiders: String = errands.iter().map(|errand| verbatim(&errand.outsiders_in_words())).collect();
@@ -22,7 +22,7 @@ pub fn request(persona: &Persona, errands: &[Errand], ticket: &Ticket) -> Option
     to_person(persona, &terms.principal, Some(ticket), "Confirm an errand", text)
 }
 
-/// `is_proven` says whether the mail that has led to the question is.
+/// Builds the mail that asks the principal a question. `is_proven` applies to the outsider's mail that led to it.
 pub fn question(
     persona: &Persona,
     errand: &Errand,

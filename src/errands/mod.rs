@@ -1,4 +1,4 @@
-//! Errands: tasks with outsiders, whose runs have a brief and some lent tools in place of anybody's own rights.
+//! Errands: tasks that a persona carries out with outsiders. Their runs have only a brief and the tools lent to them.
 
 pub mod answers;
 pub mod letters;
@@ -10,7 +10,7 @@ use crate::gateway::Gateway;
 use crate::store::{self, Errand, ErrandState, Job};
 
 impl Errand {
-    /// Whether the brief may be shown in a run whose reply they get.
+    /// Returns whether `contact` is the principal or an outsider of this errand, and so may see the brief.
     pub fn includes(&self, contact: &Contact) -> bool {
         self.terms.principal == *contact || self.terms.outsiders.contains(contact)
     }
@@ -20,7 +20,7 @@ impl Errand {
     }
 }
 
-/// Readies a message for its errand, if it has one. False for a run that an errand has set going before it ended.
+/// Prepares a job for its errand, if it has one. Returns false if the job was queued by an errand that has since ended.
 pub async fn admit(gateway: &Gateway, job: &mut Job) -> store::Result<bool> {
     let Some(errand) = narrow_reply(gateway, &job.id, &job.thread, &mut job.envelope).await? else {
         return Ok(!Errand::has_set_going(&job.envelope));
@@ -31,7 +31,8 @@ pub async fn admit(gateway: &Gateway, job: &mut Job) -> store::Result<bool> {
     Ok(true)
 }
 
-/// The brief is not for those whom an outsider copies in, so the reply leaves them out. Returns the outsider's errand.
+/// Returns the errand in which the speaker is an outsider, and removes from the reply's Cc anyone who is not part of
+/// it. Otherwise an outsider could expose the brief by copying people in.
 pub async fn narrow_reply(
     gateway: &Gateway,
     job: &str,
@@ -46,7 +47,7 @@ pub async fn narrow_reply(
     Ok(errand)
 }
 
-/// Chases and ends those whose time has come, and returns when to call again.
+/// Chases or expires the errands that are due, and returns when the next one is due.
 pub async fn advance(gateway: &Gateway, now: DateTime<Utc>) -> store::Result<Option<DateTime<Utc>>> {
     while let Some((errand, due)) = gateway.hub.next_errand_due().await? {
         if due > now {

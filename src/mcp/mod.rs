@@ -1,4 +1,4 @@
-//! One persona's mail as tools for another agent, by the Model Context Protocol.
+//! An MCP server that exposes one persona's mail as tools for another agent.
 
 mod reading;
 mod sending;
@@ -31,20 +31,20 @@ impl Mail {
         Self { agent, persona: [persona.id().into()], tools }
     }
 
-    /// One request of streamable HTTP. There are no sessions, so each request stands on its own key.
+    /// Handles one streamable HTTP request. There are no sessions, so each request is authorised by its own key.
     pub async fn answer(self, request: Request, largest_body: usize) -> Response {
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)
             .with_json_response(true)
             .with_max_request_body_bytes(largest_body)
-            // The check of Host guards servers that ask for no key.
+            // The `Host` check is only needed by servers that require no key.
             .disable_allowed_hosts();
         let service =
             StreamableHttpService::new(move || Ok(self.clone()), Arc::new(NeverSessionManager::default()), config);
         service.handle(request).await.into_response()
     }
 
-    /// As its files are now.
+    /// Returns the persona, with the latest edits to its files.
     fn inbox(&self) -> Result<Arc<Persona>> {
         if self.agent.token.is_none() {
             self.agent.gateway.personas.refresh();

@@ -127,7 +127,7 @@ impl Mail {
         let paging = Paging { limit: Some(1), ascending: true, after, ..Paging::default() };
         let seconds = seconds.unwrap_or(USUAL_WAIT_SECONDS).min(LONGEST_WAIT_SECONDS);
         let deadline = Instant::now() + Duration::from_secs(seconds.into());
-        // On standard input this is not the process that accepts mail, so it looks again each second.
+        // Over stdio, a different process accepts the mail and cannot wake this one, so it polls every second.
         let stretch = if self.agent.token.is_some() { seconds } else { seconds.min(1) };
         let found = loop {
             match messages::list(gateway, &inbox, filter.clone(), &paging, stretch).await?.messages.pop() {
@@ -137,7 +137,7 @@ impl Mail {
             }
         };
         let mut shown = views::on_the_wire(messages::get(gateway, &inbox, &found.message_id).await?);
-        // A model pays for every word, and has the text.
+        // The HTML and headers are dropped: they cost tokens, and the model already has the text.
         shown.as_object_mut().into_iter().for_each(|it| it.retain(|name, _| !["html", "headers"].contains(&&**name)));
         shown["id"] = json!(found.record.id);
         if self.agent.may_change {

@@ -1,4 +1,4 @@
-//! The figures of a report. Each is defined once, by what one conversation adds to it.
+//! The figures of a report. Each is defined by what one conversation contributes to it.
 
 use crate::config::ReportSettings;
 use crate::store::Conversation;
@@ -6,7 +6,7 @@ use crate::store::Conversation;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Sum,
-    /// Of milliseconds.
+    /// A median of durations in milliseconds.
     Median,
     Money,
 }
@@ -15,7 +15,7 @@ pub struct Figure {
     pub key: &'static str,
     pub title: &'static str,
     pub kind: Kind,
-    /// `None` for a conversation that is not behind this figure.
+    /// Returns the conversation's contribution, or `None` if it does not count towards this figure.
     pub of: fn(&Conversation, &ReportSettings) -> Option<f64>,
 }
 
@@ -27,7 +27,7 @@ fn some(count: impl Into<i64>) -> Option<f64> {
     Some(count.into() as f64).filter(|count| *count > 0.0)
 }
 
-/// One that was resolved without any reply was resolved by whoever said so.
+/// Returns whether the persona resolved the conversation. One that got no reply was resolved by whoever marked it so.
 fn is_personas(it: &Conversation) -> bool {
     it.resolved_at.is_some() && it.first_reply_at.is_some() && !it.has_person
 }
@@ -68,7 +68,7 @@ pub const FIGURES: [Figure; 18] = [
 ];
 
 impl Figure {
-    /// `None` for a median or a cost that nothing is behind.
+    /// Computes the figure over `conversations`. Returns `None` for a median or a cost with no data.
     pub fn over(&self, conversations: &[&Conversation], settings: &ReportSettings) -> Option<f64> {
         let mut values: Vec<_> = conversations.iter().filter_map(|it| (self.of)(it, settings)).collect();
         let middle = values.len() / 2;

@@ -1,4 +1,4 @@
-//! How the conversations that began in some period have gone.
+//! Reports on the conversations that began in a given period.
 
 mod figures;
 mod weekly;
@@ -49,7 +49,7 @@ impl<'a> Report<'a> {
         Ok(Self { gateway, period, conversations })
     }
 
-    /// All of them, and then each group, the largest first. A conversation with two labels is in both.
+    /// Returns all conversations and then each group, largest first. A conversation with two labels is in both groups.
     fn groups(&self, by: Grouping) -> Vec<(String, Vec<&Conversation>)> {
         let (mut groups, owner, operator) =
             (BTreeMap::<_, Vec<_>>::new(), team::owner(self.gateway).address, operator_contact());
@@ -80,7 +80,7 @@ impl<'a> Report<'a> {
         self.groups(by).into_iter().map(|(name, members)| (name, values(&members))).collect()
     }
 
-    /// The conversations behind one figure of one group, newest first.
+    /// Returns the conversations that count towards one figure of one group, newest first.
     pub fn behind(&self, figure: &str, by: Grouping, group: &str) -> Result<(&'static Figure, Vec<&Conversation>)> {
         let keys = || FIGURES.each_ref().map(|it| it.key).join(", ");
         let figure = FIGURES
@@ -104,7 +104,7 @@ impl<'a> Report<'a> {
         let mut csv = csv::Writer::from_writer(Vec::new());
         csv.write_record(["name"].into_iter().chain(FIGURES.iter().map(|it| it.key)))?;
         for (name, values) in self.columns(by) {
-            // A spreadsheet would take these for the start of a formula.
+            // The name is escaped, because a spreadsheet would treat these characters as the start of a formula.
             let name = if name.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{name}") } else { name };
             csv.write_record(
                 [name].into_iter().chain(values.into_iter().map(|it| it.map(|it| it.to_string()).unwrap_or_default())),

@@ -1,4 +1,4 @@
-//! Last week's report, by mail to the admins.
+//! Mails last week's report to the admins.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +27,8 @@ pub async fn keep_mailing(gateway: Arc<Gateway>, stop: CancellationToken) {
     stop.run_until_cancelled(work).await;
 }
 
-/// `mailed` is the Monday on which this process last did it. The store keeps a restart from doing it again.
+/// Mails the report once a week.
+/// `mailed` is the Monday of this process's last report; the store prevents a duplicate after a restart.
 async fn mail_weekly(gateway: &Gateway, now: DateTime<Utc>, mailed: &mut Option<NaiveDate>) -> store::Result<()> {
     let monday = Zone::System.wall_time(now).date().week(Weekday::Mon).first_day();
     let [start, end] = [monday - Days::new(7), monday].map(|day| Zone::System.first_reaches(day.into()).unwrap_or(now));

@@ -1,4 +1,4 @@
-//! Takes out of a conversation what can be recognised as its customer's own.
+//! Removes the details that could identify a customer from a conversation.
 
 use std::collections::HashMap;
 
@@ -7,10 +7,10 @@ use crate::checks::{Detail, Kind, details};
 use crate::envelope::Message;
 use crate::mail::substance;
 
-/// A number of so many digits is an order's, an account's or a postcode.
+/// A number with at least this many digits is taken for an order number, an account number or a postcode.
 const IDENTIFYING_DIGITS: usize = 4;
 
-/// The same detail gets the same stand-in wherever it stands.
+/// Replaces identifying details. A detail gets the same placeholder wherever it occurs.
 #[derive(Default)]
 pub struct Anonymiser {
     details: HashMap<String, String>,
@@ -18,11 +18,11 @@ pub struct Anonymiser {
 }
 
 impl Anonymiser {
-    /// `message` is one that a customer has written.
+    /// Collects the names and details to replace from a customer's `message`.
     pub fn learn(&mut self, message: &Message) {
         let local = message.speaker.contact.address().split('@').next().unwrap_or_default();
         let (text, named) = (message.own_words(), message.speaker.name.as_deref().unwrap_or_default());
-        // What is cut as a signature has their name too, if the address does not.
+        // The signature is searched too, since it may give a name that the address does not.
         let core = substance(text);
         let signed = text
             .lines()
@@ -53,7 +53,7 @@ impl Anonymiser {
         }
     }
 
-    /// Also without its greeting and its signature.
+    /// Returns `text` with names and details replaced, and without its greeting and signature.
     pub fn clean(&self, text: &str) -> String {
         let mut text = substance(text);
         for Detail { place, .. } in details(&text).into_iter().rev() {

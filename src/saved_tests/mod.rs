@@ -1,4 +1,4 @@
-//! A persona's `tests/*.toml`: messages, with what their answers must and must not be.
+//! A persona's `tests/*.toml`: sample messages, with expectations about their answers.
 
 mod anonymous;
 
@@ -18,7 +18,7 @@ pub const ANYONE: &str = "customer@example.org";
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SavedTest {
-    /// The thread that it was made from. It is erased with that thread's people.
+    /// The thread that the test was made from. The test is erased along with that thread's people.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread: Option<String>,
     #[serde(deserialize_with = "sender", skip_serializing_if = "Option::is_none")]
@@ -27,7 +27,7 @@ pub struct SavedTest {
     pub proven: Option<bool>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub subject: String,
-    /// They are answered one after another, and the expectations are about the last answer.
+    /// The messages are answered in order, and the expectations apply to the last answer.
     #[serde(alias = "messages", deserialize_with = "texts")]
     pub message: Vec<String>,
 
@@ -50,7 +50,7 @@ pub struct SavedTest {
     pub held: Option<bool>,
     #[serde(deserialize_with = "texts", skip_serializing_if = "Vec::is_empty")]
     pub judge: Vec<String>,
-    /// What each tool gives when it is called.
+    /// The result that each tool returns when it is called.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub results: BTreeMap<String, String>,
 }
@@ -77,7 +77,7 @@ impl SavedTest {
         Self::parse(&postal::files::read_text(file)?)
     }
 
-    /// Returns its path within the persona's folder. Saving under the same name again replaces it.
+    /// Saves the test, replacing any of the same name, and returns its path within the persona's folder.
     pub fn save(&self, persona: &Persona, name: &str) -> Result<String> {
         let piece = format!("{TESTS_FOLDER}/{name}.toml");
         postal::files::write_atomic(&persona.folder.join(&piece), toml::to_string_pretty(self)?.as_bytes())
@@ -85,7 +85,8 @@ impl SavedTest {
         Ok(piece)
     }
 
-    /// As [`Self::save`], but another test of that name stays, since somebody may have worked on it.
+    /// Works like [`Self::save`],
+    /// but picks a new name rather than replace a different test that somebody may have edited.
     pub fn save_beside(&self, persona: &Persona, name: &str) -> Result<String> {
         let text = toml::to_string_pretty(self)?;
         let mut names = (1..).map(|n| if n == 1 { name.into() } else { format!("{name}-{n}") });
@@ -101,7 +102,7 @@ pub fn files(persona: &Persona) -> Vec<PathBuf> {
     files_and_others(persona).0
 }
 
-/// The tests, and the files beside them that are not read.
+/// Returns the test files, and the other files in the folder, which are ignored.
 pub fn files_and_others(persona: &Persona) -> (Vec<PathBuf>, Vec<PathBuf>) {
     let is_test = |file: &PathBuf| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
     files_under(&persona.folder.join(TESTS_FOLDER)).into_iter().partition(is_test)
