@@ -1,12 +1,12 @@
-//! A bound on the memory that large messages take together. Work that finds no room waits.
+//! Limits the total memory that large messages use. Work that does not fit waits.
 
 use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// Permits are counted in these, since a semaphore hands out at most 2³² at once.
+/// The bytes per permit. A semaphore hands out fewer than 2³² permits at once, too few to count single bytes.
 const UNIT: usize = 1 << 10;
-/// Less than this is let in at once, so that no plain mail waits behind large ones.
+/// Anything smaller is admitted at once, so that ordinary mail never waits behind large messages.
 const TRIFLE: usize = 1 << 20;
 
 pub(crate) struct ByteBudget {
@@ -14,7 +14,7 @@ pub(crate) struct ByteBudget {
     units: u32,
 }
 
-/// It is given back when this is dropped.
+/// A reservation of memory, which is released on drop.
 #[derive(Default)]
 pub(crate) struct Room(Option<OwnedSemaphorePermit>);
 
@@ -35,7 +35,8 @@ impl ByteBudget {
         self.free.clone().try_acquire_many_owned(self.units_for(bytes)).ok().map(|permit| Room(Some(permit)))
     }
 
-    /// What is larger than the whole budget gets all of it, and so goes alone.
+    /// Returns the permits needed for `bytes`.
+    /// A request larger than the whole budget takes all of it, and so runs alone.
     fn units_for(&self, bytes: usize) -> u32 {
         if bytes < TRIFLE { 0 } else { u32::try_from(bytes / UNIT).unwrap_or(u32::MAX).min(self.units) }
     }

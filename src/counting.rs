@@ -1,4 +1,4 @@
-//! Counts in the sentences that the operator reads.
+//! Formats counts and durations for the operator.
 
 pub fn counted(count: impl TryInto<u64>, one: &str, many: &str) -> String {
     match count.try_into().unwrap_or_default() {

@@ -1,17 +1,17 @@
-//! The `key: value` lines between two `---`. Not a YAML parser: YAML would refuse an unquoted `*/5 * * * *`.
+//! Parses the `key: value` lines between two `---`. YAML is not used because it rejects an unquoted `*/5 * * * *`.
 
 /// A line number, and what is wrong there.
 pub type Fault = (usize, String);
 
 pub struct Entry {
     pub line: usize,
-    /// In lower case, with `_` for `-`.
+    /// The key in lower case, with `-` replaced by `_`.
     pub key: String,
     /// A list's items are joined with commas.
     pub value: String,
 }
 
-/// The entries, and the text below them.
+/// Splits `text` into its front matter entries and the body below them.
 pub fn split(text: &str) -> Result<(Vec<Entry>, String), Fault> {
     let mut lines = (1..).zip(text.lines());
     let (opening, first) = lines.find(|(_, line)| !line.trim().is_empty()).unwrap_or((1, ""));
@@ -35,13 +35,13 @@ pub fn split(text: &str) -> Result<(Vec<Entry>, String), Fault> {
     Err((opening, "this front matter has no closing ---".into()))
 }
 
-/// The items of `a, b` or `[a, "b"]`.
+/// Returns the items of `a, b` or `[a, "b"]`.
 pub fn items(value: &str) -> impl Iterator<Item = &str> {
     let items = value.split(',').map(|item| item.trim_matches(|c: char| c.is_whitespace() || "[]\"'".contains(c)));
     items.filter(|item| !item.is_empty())
 }
 
-/// Without quotes or a trailing comment.
+/// Returns the value without its quotes or a trailing comment.
 fn scalar(value: &str) -> Result<&str, String> {
     let is_comment = |rest: &str| rest.trim().is_empty() || rest.trim().starts_with('#');
     let Some(quote) = value.trim().chars().next().filter(|first| ['"', '\''].contains(first)) else {

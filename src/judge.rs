@@ -1,4 +1,4 @@
-//! Puts yes-or-no questions about a text to a model.
+//! Asks a model yes-or-no questions about a text.
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
@@ -19,7 +19,7 @@ pub struct Answer {
     pub yes: bool,
 }
 
-/// One answer for each question. The judge is the model that `checks.model` names, or else the one for memories.
+/// Returns one answer for each question, from the model that `checks.model` names or else from the memory model.
 pub async fn ask(
     gateway: &Gateway,
     persona: &Persona,

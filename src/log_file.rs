@@ -7,17 +7,17 @@ use std::path::PathBuf;
 
 use crate::workspace::Workspace;
 
-/// Past this it becomes the older of the two files that are kept.
+/// The log is rotated past this size. One older file is kept.
 const MAX_BYTES: u64 = 10 << 20;
 
-/// The older first.
+/// Returns the paths of the two log files, the older first.
 pub fn files(workspace: &Workspace) -> [PathBuf; 2] {
     ["gateway.log.1", "gateway.log"].map(|name| workspace.memory().join(name))
 }
 
 pub struct LogFile {
     files: [PathBuf; 2],
-    /// With its size.
+    /// The open log file and its size.
     open: Option<(File, u64)>,
 }
 
@@ -40,7 +40,7 @@ impl LogFile {
     }
 }
 
-/// A full disk costs lines here, and standard error still has them.
+/// Write errors are ignored. A full disk loses lines here, but they still go to standard error.
 impl Write for LogFile {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let _ = self.append(line);
@@ -52,7 +52,7 @@ impl Write for LogFile {
     }
 }
 
-/// In place, since a gateway may have the file open.
+/// Removes the unwanted lines from the logs. The files are rewritten in place, since a gateway may have them open.
 pub fn remove_lines(workspace: &Workspace, is_unwanted: impl Fn(&[u8]) -> bool) -> io::Result<()> {
     for file in files(workspace) {
         if let Some(log) = fs::read(&file).ok().filter(|log| is_unwanted(log)) {

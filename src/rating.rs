@@ -1,4 +1,4 @@
-//! How a customer says that a reply has helped: by a link that writes a mail, or in so many words.
+//! Detects a customer's rating of a reply, given through a `mailto:` link or as a thank-you.
 
 use std::sync::LazyLock;
 
@@ -9,13 +9,13 @@ use regex::Regex;
 use crate::envelope::ID_LENGTH;
 use crate::mail::substance;
 
-/// The words that a link's subject has before the thread's id, with what each means.
+/// The subject prefixes of the rating links, each with whether it means a good rating. The thread's id follows.
 const SUBJECTS: [(&str, bool); 2] = [("This helped: rating ", true), ("This did not help: rating ", false)];
 const THANKS_CHARS: usize = 160;
-/// Such as "Great service", or a name.
+/// Text of up to this many words, such as "Great service" or a name, needs no answer.
 const REMARK_WORDS: usize = 3;
 
-/// Markdown for the end of a reply. A link scanner can follow a web link, but it sends no mail.
+/// Returns the rating links to append to a reply. They use `mailto:` because link scanners would follow web links.
 pub fn links(from: &Address, thread: &str) -> String {
     let local = utf8_percent_encode(from.as_str().rsplit_once('@').unwrap_or_default().0, NON_ALPHANUMERIC);
     let [yes, no] = SUBJECTS.map(|(words, _)| {
@@ -24,13 +24,13 @@ pub fn links(from: &Address, thread: &str) -> String {
     format!("\n\nDid this help? [Yes]({yes}) · [No]({no})")
 }
 
-/// The thread that a mail with this subject rates, and whether as good.
+/// Returns the thread that a mail with this subject rates, and whether the rating is good.
 pub fn read(subject: &str) -> Option<(&str, bool)> {
     let found = SUBJECTS.iter().find_map(|(words, is_good)| Some((subject.trim().strip_prefix(words)?, *is_good)));
     found.filter(|(thread, _)| thread.len() == ID_LENGTH)
 }
 
-/// Whether a short message thanks, and whether it has a word that takes that back or asks for more.
+/// Returns whether a short message says thanks, and whether it has a word that takes that back or asks for more.
 fn tone(text: &str) -> [bool; 2] {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let thanks = r"^[^a-z]*(?:[a-z]+[,!.]? ){0,3}?(?:thanks|thank you|that (?:worked|helped|solved)|it works now|danke|vielen dank|merci|gracias|grazie|obrigad|bedankt|takk|tack)";
@@ -44,14 +44,14 @@ fn tone(text: &str) -> [bool; 2] {
     PATTERNS.each_ref().map(|pattern| pattern.is_match(&text))
 }
 
-/// Whether a message is a short thank-you that asks for nothing more.
+/// Returns whether a message is a short thank-you that asks for nothing more.
 pub fn is_thanks(text: &str) -> bool {
     tone(text) == [true, false]
 }
 
-/// Whether the text of a good rating needs an answer, being more than thanks and a signature.
+/// Returns whether the text of a good rating needs an answer, because it is more than thanks and a signature.
 pub fn says_more(text: &str) -> bool {
-    // A signature is known only below something that is said.
+    // A dummy first line is added, because a signature is recognised only below some text.
     let words = substance(&format!("Yes.\n{text}")).split_whitespace().skip(1).count();
     match tone(text) {
         [true, has_reservation] => has_reservation,

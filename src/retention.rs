@@ -33,7 +33,7 @@ pub async fn run(gateway: Arc<Gateway>, stop: CancellationToken) {
     stop.run_until_cancelled(work).await;
 }
 
-/// The hub is last, since it is what says that there is something to delete.
+/// Deletes old spam. The hub is updated last, because its rows are how an interrupted pass finds the work again.
 async fn expire_spam(gateway: &Gateway, before: i64) -> Result<usize> {
     let mut expired = 0;
     loop {
@@ -53,7 +53,7 @@ async fn expire_spam(gateway: &Gateway, before: i64) -> Result<usize> {
     }
 }
 
-/// An attachment is named after its message.
+/// Deletes the attachments of expired messages. An attachment's file name starts with its message's id.
 pub(crate) fn remove_attachments(
     gateway: &Gateway,
     persona: &str,
@@ -69,7 +69,7 @@ pub(crate) fn remove_attachments(
     files.filter(is_its).try_for_each(|file| std::fs::remove_file(file.path()))
 }
 
-/// Each step finds its work by age, so one that was cut short is made up for the next time.
+/// Deletes messages older than `before`. Each step selects by age, so the next pass completes an interrupted one.
 async fn expire(gateway: &Gateway, before: i64) -> Result<usize> {
     let (unfinished, first_kept, mut expired) = (gateway.hub.unfinished_messages().await?, first_id_at(before), 0);
     let is_old = |id: &str| *id < *first_kept && !unfinished.iter().any(|kept| kept == id);

@@ -10,8 +10,8 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-/// What Landlock does not govern: leaving the process group, other ways to sockets and keys, and the mode and owner
-/// of a file that cannot be opened.
+/// System calls that Landlock does not cover: leaving the process group, other routes to sockets and keys, and changing
+/// the mode or owner of a file that cannot be opened.
 const DENIED_CALLS: &[i64] = &[
     libc::SYS_setsid,
     libc::SYS_setpgid,
@@ -30,10 +30,10 @@ const DENIED_CALLS: &[i64] = &[
     #[cfg(target_arch = "x86_64")]
     libc::SYS_lchown,
 ];
-/// These two have one number on every architecture, and libc does not name them on all.
+/// These two calls have the same number on every architecture, but libc does not define them on all.
 const FCHMODAT2: i64 = 452;
 const SETXATTRAT: i64 = 463;
-/// x86-64 may take each call under a second number.
+/// On x86-64, each call may also be made with this bit set (the x32 ABI), so both numbers are denied.
 const X32: i64 = 0x4000_0000;
 
 pub fn restrict_files(read: &[PathBuf], write: &[PathBuf]) -> Result<()> {

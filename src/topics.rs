@@ -1,4 +1,4 @@
-//! Whether a message is about something that an operator has described, for rules and procedures.
+//! Decides whether a message is about a topic that the operator has described, for rules and procedures.
 
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
@@ -13,10 +13,10 @@ use crate::memory::{PATIENCE, embed_in_time};
 use crate::model::Embedder;
 use crate::store::memory::{Term, is_stop_word, words};
 
-/// Of the likeness of two meanings: enough alone, and enough beside a word that both have.
+/// Cosine similarity thresholds. `ALIKE` is enough by itself, and `RELATED` is enough if a word is also shared.
 const ALIKE: f32 = 0.40;
 const RELATED: f32 = 0.25;
-/// Every description of a message has some of these, so they tell no topic from another.
+/// Words that occur in any topic's description, and so do not distinguish topics.
 const FILLERS: &str = "customer sender writer someone somebody anyone person people ask asks asking want wants wanting \
     say says write writes mail email message question request requests mention mentions procedure use applies apply";
 const READ_CHARS: usize = 100_000;
@@ -26,7 +26,7 @@ type Vectors = LruCache<(String, String), Arc<[f32]>>;
 static TOPICS: LazyLock<Mutex<Vectors>> =
     LazyLock::new(|| LruCache::new(const { NonZeroUsize::new(512).unwrap() }).into());
 
-/// A message's subject and words. It is embedded only if a topic needs that.
+/// A message's subject and text, prepared for matching. It is embedded only if a topic needs that.
 pub struct Wording<'a> {
     settings: &'a Memory,
     beginning: String,
@@ -40,13 +40,14 @@ impl<'a> Wording<'a> {
         Self { settings, beginning, terms: terms(&read), vector: OnceCell::new() }
     }
 
-    /// In any letter case, and in any English inflection.
+    /// Returns whether the message contains `phrase`, ignoring case and English inflection.
     pub fn has_phrase(&self, phrase: &str) -> bool {
         let phrase = terms(phrase);
         !phrase.is_empty() && self.terms.windows(phrase.len()).any(|window| window == phrase)
     }
 
-    /// How well it fits the topic, if it does. Without embeddings, shared words decide alone.
+    /// Returns how well the message fits `topic`, or `None` if it does not.
+    /// Without embeddings, only shared words count.
     pub async fn fit(&self, topic: &str) -> Option<f32> {
         let is_telling = |word: &&String| !is_stop_word(word) && !FILLERS.split(' ').any(|filler| filler == *word);
         let wanted: HashSet<_> = words(topic).iter().filter(is_telling).map(|word| Term::word(word)).collect();

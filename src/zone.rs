@@ -39,12 +39,12 @@ impl Zone {
         instant.naive_utc() + self.offset(instant)
     }
 
-    /// The earliest time that the clocks show from `instant` on, since they may be about to go back.
+    /// Returns the earliest wall-clock time from `instant` on, allowing for clocks that are about to go back.
     pub fn earliest_wall_time_from(self, instant: DateTime<Utc>) -> NaiveDateTime {
         self.wall_time(instant).min(instant.naive_utc() + self.offset(instant + DAY))
     }
 
-    /// When the clocks show `wall`: never, once or twice.
+    /// Returns the instants at which the clocks show `wall`: none, one or two.
     pub fn instants(self, wall: NaiveDateTime) -> Vec<DateTime<Utc>> {
         let mut instants = [-DAY, DAY].map(|side| wall.and_utc() - self.offset(wall.and_utc() + side)).to_vec();
         instants.retain(|instant| self.wall_time(*instant) == wall);
@@ -52,12 +52,12 @@ impl Zone {
         instants
     }
 
-    /// When the clocks first show `wall`, or jump past it.
+    /// Returns the instant at which the clocks first show `wall`, or jump past it.
     pub fn first_reaches(self, wall: NaiveDateTime) -> Option<DateTime<Utc>> {
         (0..=DAY.num_minutes()).find_map(|minutes| self.instants(wall + TimeDelta::minutes(minutes)).first().copied())
     }
 
-    /// "tomorrow at 08:00", "Monday 4 January at 08:00 (Europe/Berlin)".
+    /// Formats `instant` like "tomorrow at 08:00" or "Monday 4 January at 08:00 (Europe/Berlin)".
     pub fn in_words(self, instant: DateTime<Utc>, now: DateTime<Utc>) -> String {
         let wall = self.wall_time(instant);
         let day = match (wall.date() - self.wall_time(now).date()).num_days() {
@@ -70,7 +70,7 @@ impl Zone {
         format!("{} at {}{zone}", wall.format(day), wall.format("%H:%M"))
     }
 
-    /// "Monday, 4 January 2027, 08:00 (Europe/Berlin, UTC+01:00)".
+    /// Formats `instant` like "Monday, 4 January 2027, 08:00 (Europe/Berlin, UTC+01:00)".
     pub(crate) fn in_full(self, instant: DateTime<Utc>) -> String {
         let name = self.name().map(|name| format!("{name}, ")).unwrap_or_default();
         format!("{} ({name}UTC{})", self.wall_time(instant).format("%A, %-d %B %Y, %H:%M"), self.offset(instant))

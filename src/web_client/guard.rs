@@ -1,4 +1,5 @@
-//! Keeps requests to URLs that outsiders choose on the public internet. The addresses that are checked are the ones that it connects to.
+//! Prevents SSRF: requests to URLs that outsiders choose may only reach the public internet. The check is made on the
+//! addresses that are actually connected to.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -13,11 +14,11 @@ use url::{Host, Url};
 const MAX_REDIRECTS: usize = 5;
 const NOT_PUBLIC: &str = "that address is not on the public internet";
 
-/// The client that may request `url`.
+/// Returns a client for `url`. It refuses private addresses unless the URL's origin is in `allow_private`.
 pub async fn client_for(url: &Url, allow_private: &[Url]) -> Result<&'static Client> {
     static GUARDED: OnceCell<Client> = OnceCell::const_new();
     static OPEN: OnceCell<Client> = OnceCell::const_new();
-    // A proxy would resolve the name itself, unchecked.
+    // Proxies are disabled, because a proxy would resolve the name itself and bypass the check.
     let client = || super::client().no_proxy();
     if allow_private.iter().any(|allowed| allowed.origin() == url.origin()) {
         return Ok(OPEN.get_or_try_init(async || client().build()).await?);
@@ -26,7 +27,7 @@ pub async fn client_for(url: &Url, allow_private: &[Url]) -> Result<&'static Cli
     Ok(GUARDED.get_or_try_init(async || client().dns_resolver(PublicOnly).build()).await?)
 }
 
-/// An error names no URL, since a site could put its own words there.
+/// Fetches `url`, checking each redirect. Errors include no URL, since a site could inject its own text there.
 pub async fn follow(mut url: Url, allow_private: &[Url]) -> Result<Response> {
     for _ in 0..=MAX_REDIRECTS {
         let request = client_for(&url, allow_private).await?.get(url.clone());
@@ -42,7 +43,7 @@ pub async fn follow(mut url: Url, allow_private: &[Url]) -> Result<Response> {
     bail!("the site redirects more than {MAX_REDIRECTS} times")
 }
 
-/// What can be told without a look-up. A literal address gets none.
+/// Checks the scheme and any literal IP address. A literal is never resolved, so the resolver cannot check it.
 fn check(url: &Url) -> Result<()> {
     ensure!(matches!(url.scheme(), "http" | "https"), "only http and https are fetched");
     let literal: IpAddr = match url.host() {

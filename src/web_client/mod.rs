@@ -1,4 +1,4 @@
-//! What every request to a web site has in common. Its caller decides which redirects to follow.
+//! Shared settings for outgoing HTTP requests. Redirects are off, so each caller decides which ones to follow.
 
 pub mod guard;
 
