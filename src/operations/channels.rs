@@ -1,3 +1,5 @@
+//! Listing the personas' bots and mailboxes with their connection state.
+
 use serde::Serialize;
 
 use crate::channels::bridges::ChannelStatus;
@@ -66,7 +68,7 @@ pub async fn list(gateway: &Gateway) -> Result<Vec<Bound>> {
     Ok(bound)
 }
 
-/// How mail leaves, without any password that the URL holds.
+/// Describes how outgoing mail is sent, leaving out any password in the smarthost's URL.
 pub fn way_out(gateway: &Gateway) -> String {
     let usual = match (&gateway.config.outbound.smtp, &gateway.config.relay.url) {
         (Some(url), _) => format!("by smarthost {}", url.rsplit('@').next().unwrap_or_default()),

@@ -17,7 +17,7 @@ use crate::store::{DeskState, Record, Teammate};
 use crate::team::{Need, Scope};
 use crate::work::Outbound;
 
-/// What the audit log says of a forward, before the id of its thread.
+/// The audit log's text for a forward. The id of the forward's new thread is appended.
 pub(crate) const FORWARDED: &str = "forwarded a message in thread ";
 const SAVED_REPLIES_FOLDER: &str = "replies";
 const HISTORY_MESSAGES: u32 = 60;
@@ -30,19 +30,19 @@ pub(crate) enum Manner {
     Forward,
 }
 
-/// Addresses are as they were typed, with commas between them.
+/// The composer's form. Each address field is a comma-separated list, as the member typed it.
 #[derive(Default)]
 pub(crate) struct Composed {
     pub manner: Manner,
-    /// Of a forward or a new mail.
+    /// The recipients of a forward or a new mail. A reply ignores this field.
     pub to: String,
     pub cc: String,
     pub bcc: String,
-    /// Of a new mail.
+    /// The subject of a new mail. A reply or a forward ignores this field.
     pub subject: String,
     pub text: String,
     pub attachments: Vec<Attachment>,
-    /// The same when the same form is sent again.
+    /// An idempotency key, which stays the same when the browser resubmits the form.
     pub attempt: Option<String>,
 }
 
@@ -57,7 +57,7 @@ fn addresses(typed: &str) -> Result<Vec<Contact>> {
     typed.split([',', ';']).map(str::trim).filter(|entry| !entry.is_empty()).map(address).collect()
 }
 
-/// Where it goes. Blind copies are in `may_write_to`, so that they count as readers.
+/// Builds the envelope with all recipients. Bcc addresses go in `may_write_to`, so that they count as readers.
 async fn addressed(
     gateway: &Gateway,
     persona: &Persona,
@@ -100,7 +100,8 @@ async fn addressed(
     Ok(envelope)
 }
 
-/// A forward begins a thread of its own, so that its readers never become party to the one that it came from.
+/// Queues a member's mail. A forward starts a new thread, so that its recipients never become party to the original
+/// one.
 pub(crate) async fn send(
     gateway: &Gateway,
     actor: &Teammate,
@@ -142,7 +143,8 @@ pub(crate) async fn send(
         gateway.config.smtp.max_message_size / 10 * 7,
     );
     ensure!(sizes.iter().sum::<usize>() <= most, "the attachments are larger than {} MB together", most / 1_000_000);
-    // Sending the same again does nothing, and a changed mail is another one, even if the answer to the first was lost.
+    // `cause` is the idempotency key, so a resubmitted form is sent only once. It includes the recipients, text and
+    // file sizes, so that changing those after a lost HTTP response makes a new mail.
     let cause = format!("composed {} {message:?} {readers:?} {sizes:?} {text}", attempt.unwrap_or_else(new_id));
     let (said, answered) =
         (Said { text, attachments, author: Some(actor.as_author(gateway)) }, about.as_ref().filter(|_| is_reply));
@@ -158,7 +160,7 @@ pub(crate) async fn send(
     };
     gateway.hub.record_action(&actor.address, &action, Some(about.as_ref().map_or(&id, |it| &it.thread))).await?;
     if !is_reply {
-        // Whoever has begun a thread is the one to hear of its drafts and hand-offs.
+        // Assign the new thread to its author, who is then the one notified of its drafts and hand-offs.
         let (place, writer) = ((persona.id().into(), id.to_string()), actor.address.clone());
         let assign = move |state: &mut DeskState| {
             state.assignee.get_or_insert(writer);
@@ -169,7 +171,7 @@ pub(crate) async fn send(
     gateway.workspace.wake_gateway().map(|()| Sent { id, to: readers })
 }
 
-/// The persona's words for a reply, from only what all of its readers may know. Nothing is sent or stored.
+/// Has the persona draft a reply, using only what all of the recipients may know. Nothing is sent or stored.
 pub(crate) async fn suggest(
     gateway: &Gateway,
     actor: &Teammate,
@@ -195,7 +197,7 @@ pub(crate) async fn suggest(
     reply.filter(|text| !text.trim().is_empty()).context("the persona wrote nothing")
 }
 
-/// Each with its name. A deployment has its blueprint's too.
+/// Returns the name and text of each saved reply. A deployment also gets those of its blueprint.
 pub(crate) fn saved_replies(persona: &Persona) -> Vec<(String, String)> {
     let folders = [Some(persona.folder.clone()), persona.blueprint().map(|it| it.folder.clone())];
     let files = folders.into_iter().flatten().flat_map(|folder| files_under(&folder.join(SAVED_REPLIES_FOLDER)));

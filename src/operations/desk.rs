@@ -21,7 +21,7 @@ const NOTE_BYTES: usize = 20_000;
 const LABEL_CHARS: usize = 40;
 const MAX_LABELS: usize = 20;
 const ACTIONS_SHOWN: u32 = 500;
-/// With a search or a channel too, this many of a view's latest threads are looked through.
+/// How many of a view's latest threads are scanned when a search, a channel or a shelf also filters the view.
 const CANDIDATES: u32 = 5_000;
 
 #[derive(Serialize, ToSchema)]
@@ -59,7 +59,7 @@ pub(crate) struct Change {
     pub remove_labels: Vec<String>,
 }
 
-/// What a list is narrowed to.
+/// The filters of a thread list.
 #[derive(Default)]
 pub(crate) struct View {
     pub threads: ThreadFilter,
@@ -67,7 +67,7 @@ pub(crate) struct View {
     pub desk: DeskFilter,
 }
 
-/// Newest first, among the histories of `personas`.
+/// Lists the threads of `personas` that match `view`, newest first.
 pub(crate) async fn list(
     gateway: &Gateway,
     personas: &[String],
@@ -87,7 +87,7 @@ pub(crate) async fn list(
     Ok(Page { items: items.into_iter().filter_map(with_state).collect(), next })
 }
 
-/// The hub knows which threads these are, so only their own histories are opened.
+/// Lists threads by desk state. The hub picks the threads, so only the histories that hold them are opened.
 async fn in_view(
     gateway: &Gateway,
     personas: &[String],
@@ -98,7 +98,7 @@ async fn in_view(
     let (at, id) = cursor.map(|cursor| cursor.split_once('.').unwrap_or_default()).unzip();
     let after = (number(at)?.unwrap_or(i64::MAX), id.unwrap_or_default());
     let is_narrowed = view.threads.query.is_some() || view.threads.channel.is_some() || view.shelf.is_some();
-    // Twice the page, for those that share the cursor's millisecond.
+    // Fetch two pages, because rows that share the cursor's millisecond may be dropped below.
     let wanted = if is_narrowed { CANDIDATES.max(limit) } else { limit.saturating_add(1).saturating_mul(2) };
     let mut rows =
         gateway.hub.desk_list(DeskFilter { personas: personas.into(), ..view.desk }, after.0, wanted).await?;
@@ -126,7 +126,7 @@ pub(crate) async fn show(gateway: &Gateway, listed: Listed, latest: usize) -> Re
     Ok(DeskTranscript { transcript, desk: hub.desk_state(&id).await?, notes: hub.notes_in(&id).await?, actions })
 }
 
-/// From what people type.
+/// Builds a filter from an assignee and a label as a user typed them.
 pub(crate) async fn filter(
     gateway: &Gateway,
     statuses: Vec<Status>,
@@ -204,7 +204,7 @@ pub(crate) async fn change(gateway: &Gateway, actor: &Teammate, listed: &Listed,
         state.labels.retain(|label| !removed.contains(label));
         state.labels.sort();
         state.labels.dedup();
-        // Their words are left out, since a label can name a customer.
+        // The audit log does not name the labels, because a label can name a customer.
         done.extend((before != state.labels).then(|| "changed its labels".into()));
         done
     };
@@ -213,7 +213,7 @@ pub(crate) async fn change(gateway: &Gateway, actor: &Teammate, listed: &Listed,
     gateway.workspace.wake_gateway().map(|()| state)
 }
 
-/// The thread's waiting drafts for its new assignee, or else word that it is theirs.
+/// Builds the mail for a new assignee: an approval request for each waiting draft, or else a notice of the assignment.
 async fn requests_for(gateway: &Gateway, listed: &Listed, member: &Teammate) -> Result<Vec<(String, Parcel)>> {
     let Some(persona) = gateway.personas.get(&listed.persona) else { return Ok(Vec::new()) };
     let thread = &listed.thread.id;
@@ -231,7 +231,8 @@ async fn requests_for(gateway: &Gateway, listed: &Listed, member: &Teammate) -> 
     Ok(requests)
 }
 
-/// Returns the members whom it mentions. They are mailed a link and not its text, which a reply could quote to a persona.
+/// Adds a team note and returns the addresses of the members it mentions. They are mailed only a link, because a reply
+/// to that mail could quote the note to a persona.
 pub(crate) async fn note(gateway: &Gateway, actor: &Teammate, listed: &Listed, text: &str) -> Result<Vec<String>> {
     let (persona, thread, text) = (&listed.persona, &listed.thread.id, text.trim().replace("\r\n", "\n"));
     actor.permit(Need::Work, Scope::Persona(persona))?;

@@ -1,3 +1,5 @@
+//! Listing, approving and rejecting drafts.
+
 use anyhow::{Result, bail, ensure};
 use chrono::{DateTime, Utc};
 use serde::Serialize;
@@ -50,7 +52,7 @@ impl From<Draft> for Entry {
     }
 }
 
-/// Those that wait, or with `all` every one; oldest first.
+/// Lists the drafts that await a decision, oldest first. With `all`, settled drafts are included.
 pub async fn list(gateway: &Gateway, all: bool) -> Result<Vec<Entry>> {
     Ok(gateway.hub.drafts(all).await?.into_iter().map(Entry::from).collect())
 }
@@ -83,7 +85,7 @@ pub(crate) async fn with_settlers(gateway: &Gateway, entries: Vec<Entry>) -> Res
     Ok(drafts)
 }
 
-/// As the owner. Returns its new state, as a word.
+/// Approves or rejects a draft as the owner. Returns "approved" or "rejected".
 pub async fn decide(gateway: &Gateway, id: &str, decision: Decision) -> Result<&'static str> {
     settle(gateway, &team::owner(gateway), id, decision).await
 }

@@ -1,4 +1,4 @@
-//! A persona's files, a piece at a time, for an editor that must not overwrite what someone else has just changed.
+//! Editing a persona's files one piece at a time. A version check keeps a save from overwriting someone else's change.
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
@@ -27,15 +27,15 @@ const NEW_RESPONSIBILITY: &str =
 const NEW_TEST: &str = "message = \"When are you open?\"\ncontains = [\"Monday\"]\n";
 const NEW_PROCEDURE: &str = "---\nwhen:\n---\n";
 
-/// Between reading a piece's version and writing it.
+/// Held from checking a piece's version until writing it, so that two saves cannot both pass the check.
 static SAVING: Mutex<()> = Mutex::new(());
 
 pub enum Piece {
-    /// Relative to the persona's folder.
+    /// A file, by its path relative to the persona's folder.
     File(PathBuf),
     /// A key of `persona.json`.
     Key(String),
-    /// One entry of such a key's object, as in `style.warmth`.
+    /// One entry of an object in `persona.json`, such as `style.warmth`.
     Entry(String, String),
 }
 
@@ -72,11 +72,11 @@ pub struct Content {
 
 pub enum Saving {
     Saved(Content),
-    /// Someone has changed it since it was read. This is what they made of it.
+    /// Someone else changed the piece after it was read, so nothing was saved. Holds the current content.
     Overtaken(Content),
 }
 
-/// Reads many pieces of one persona, and its `persona.json` only once.
+/// Reads several pieces of one persona, parsing `persona.json` only once.
 pub struct Reader<'a> {
     gateway: &'a Gateway,
     pub persona: &'a Persona,
@@ -105,7 +105,7 @@ impl<'a> Reader<'a> {
         Ok(Content { version: data_encoding::HEXLOWER.encode(&Sha256::digest(&text)[..12]), text })
     }
 
-    /// Why none of its keys can be edited now.
+    /// Returns the error from loading `persona.json`, if any. No key can be edited while the file is broken.
     pub(crate) fn profile_fault(&self) -> Option<anyhow::Error> {
         self.profile().err()
     }
@@ -115,12 +115,12 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// As it is on disk now.
+/// Reads a piece's current content from disk.
 pub fn read(gateway: &Gateway, persona: &Persona, piece: &Piece) -> Result<Content> {
     Reader::new(gateway, persona).read(piece)
 }
 
-/// `base` is the version that was edited. Nothing is written that the gateway could not use.
+/// Saves a piece if it still has the version `base`. Refuses text that the gateway could not use.
 pub fn save(gateway: &Gateway, persona: &Persona, piece: &Piece, base: &str, text: &str) -> Result<Saving> {
     let _saving = SAVING.lock();
     let current = read(gateway, persona, piece)?;
@@ -138,7 +138,7 @@ pub fn save(gateway: &Gateway, persona: &Persona, piece: &Piece, base: &str, tex
     read(gateway, persona, piece).map(Saving::Saved)
 }
 
-/// Makes a file in one of its folders, and returns the name of that piece.
+/// Creates a file in one of the persona's folders, and returns the name of the new piece.
 pub fn add_file(gateway: &Gateway, persona: &Persona, folder: &str, name: &str) -> Result<String> {
     let is_allowed = |c: char| c.is_alphanumeric() || " -_.".contains(c);
     let stem = name.trim().trim_end_matches(".md");
@@ -152,7 +152,7 @@ pub fn add_file(gateway: &Gateway, persona: &Persona, folder: &str, name: &str) 
         _ if file.starts_with(RESPONSIBILITIES_FOLDER) => NEW_RESPONSIBILITY.into(),
         _ if file.starts_with(TESTS_FOLDER) => NEW_TEST.into(),
         None if file.starts_with(PROCEDURES_FOLDER) => NEW_PROCEDURE.into(),
-        // It replaces the blueprint's file of that name, so an empty one would hide what that says.
+        // The new file overrides the blueprint's file of that name, so start from a copy. An empty file would hide it.
         Some(blueprint) => read_or_empty(&blueprint.folder.join(&file))?,
         None => String::new(),
     };
@@ -213,7 +213,7 @@ fn write_entry(gateway: &Gateway, persona: &Persona, key: &str, name: &str, text
     set_checked(gateway, persona, key, entries.into())
 }
 
-/// The roles change; what the file says about approval stays.
+/// Builds a tool's grant from the typed roles, keeping the `approval` setting of the previous grant.
 fn grant(before: Option<&Value>, text: &str) -> Option<Value> {
     let roles = match items(&text.to_lowercase()).as_slice() {
         [] => None,
@@ -244,7 +244,7 @@ fn entries(profile: &Value, key: &str) -> Map<String, Value> {
     profile[key].as_object().cloned().unwrap_or_default()
 }
 
-/// As the file writes it, if it has it.
+/// Returns `name` as `persona.json` spells it, or unchanged if there is no such entry.
 fn spelling(entries: &Map<String, Value>, name: &str) -> String {
     entries.keys().find(|written| written.trim().eq_ignore_ascii_case(name)).map_or(name, String::as_str).into()
 }

@@ -21,7 +21,7 @@ pub(crate) struct Entry {
     pub principal: String,
     pub outsiders: Vec<String>,
     pub brief: String,
-    /// The principal's answers to its questions, which the outsiders may be told too.
+    /// The principal's answers to the persona's questions. The outsiders may be told these too.
     pub answers: Vec<String>,
     pub tools: Vec<String>,
     pub ends_at: DateTime<Utc>,
@@ -69,7 +69,7 @@ impl Entry {
     }
 }
 
-/// Newest first. Without `all`, those that have not ended.
+/// Lists errands, newest first. Errands that have ended are included only with `all`.
 pub(crate) async fn list(gateway: &Gateway, actor: &Teammate, all: bool) -> Result<Vec<Entry>> {
     actor.permit(Need::Administer, Scope::AllPersonas)?;
     Ok(gateway.hub.errands(all).await?.into_iter().map(Entry::from).collect())

@@ -17,14 +17,15 @@ use crate::team::{Need, Scope};
 
 const LATEST: u32 = 2_000;
 const EMBEDDED_AT_ONCE: usize = 200;
-/// Two questions are the same if their meanings, or else their words, are this much alike.
+/// Two questions are grouped if their embeddings have this cosine similarity. Without embeddings, they must share the
+/// fraction `SAME_WORDS` of their words.
 const SAME_MEANING: f32 = 0.65;
 const SAME_WORDS: f32 = 0.5;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Group {
-    /// That of its oldest question, which also stands for the others.
+    /// The id of the group's oldest question, which also represents the group.
     pub id: i64,
     pub persona: String,
     pub question: String,
@@ -34,7 +35,7 @@ pub(crate) struct Group {
     members: Vec<i64>,
 }
 
-/// Most asked first.
+/// Lists the open gaps in groups of similar questions, most asked first.
 pub(crate) async fn list(gateway: &Gateway, actor: &Teammate) -> Result<Vec<Group>> {
     actor.permit(Need::Administer, Scope::AllPersonas)?;
     let mut groups = Vec::<(Group, HashSet<Term>, Option<Vec<u8>>)>::new();
@@ -68,7 +69,7 @@ pub(crate) async fn list(gateway: &Gateway, actor: &Teammate) -> Result<Vec<Grou
     Ok(groups.into_iter().map(|(group, ..)| group).collect())
 }
 
-/// They are embedded when somebody first looks, so that answering mail does not pay for it.
+/// Loads the latest gaps and computes missing embeddings. Doing this on demand keeps the cost out of answering mail.
 async fn with_vectors(gateway: &Gateway) -> Result<Vec<Gap>> {
     let (settings, embedder) = (&gateway.config.memory, Embedder::new(&gateway.config.memory.embeddings));
     let mut gaps = gateway.hub.gaps(embedder.model_id(), LATEST).await?;
@@ -92,7 +93,7 @@ async fn find(gateway: &Gateway, actor: &Teammate, id: i64) -> Result<(Group, st
     Ok((group, persona))
 }
 
-/// An article from what a colleague has answered in one of its threads. Nothing is stored.
+/// Drafts an article from a colleague's answer in one of the gap's threads. Nothing is stored.
 pub(crate) async fn draft(gateway: &Gateway, actor: &Teammate, id: i64) -> Result<String> {
     let (group, persona) = find(gateway, actor, id).await?;
     for thread in group.threads.iter().rev() {
@@ -111,7 +112,8 @@ fn article_of(group: &Group) -> String {
     format!("gaps/{}.md", group.id)
 }
 
-/// The test asks the question and expects the gap's article among the sources, so it fails until there is one.
+/// Saves a test that asks the gap's question and expects its article as a source. The test fails until the article
+/// exists.
 pub(crate) async fn save_test(gateway: &Gateway, actor: &Teammate, id: i64, contains: Vec<String>) -> Result<String> {
     let (group, persona) = find(gateway, actor, id).await?;
     let thread = group.threads.first().context("it has no thread")?;
@@ -130,7 +132,7 @@ pub(crate) async fn save_test(gateway: &Gateway, actor: &Teammate, id: i64, cont
     test.save(&persona, &name)
 }
 
-/// Makes `article` public knowledge and saves its test, and returns the two files. Without one, the gap is dismissed.
+/// Publishes `article` as knowledge, saves its test, and returns both file names. With `None`, dismisses the gap.
 pub(crate) async fn close(
     gateway: &Gateway,
     actor: &Teammate,

@@ -1,4 +1,4 @@
-//! Adding to a persona's knowledge, seeing what was read of it, and taking from it.
+//! Adding, listing, searching and removing a persona's knowledge sources.
 
 use std::fs;
 use std::path::PathBuf;
@@ -62,7 +62,7 @@ impl Source {
         (self.passages, self.embedded) = (self.passages + file.passages, self.embedded + file.embedded);
     }
 
-    /// In words for the operator.
+    /// Describes for the operator how much of the source was read, and what failed.
     pub fn outcome(&self) -> String {
         let counted = |count: usize, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
         let pages = self.url.as_ref().map(|_| counted(self.files.len(), "page") + ", ").unwrap_or_default();
@@ -90,13 +90,13 @@ fn state(is_waiting: bool, problem: &Option<String>, is_partial: bool) -> &'stat
     }
 }
 
-/// Who may be told what is at `name`.
+/// Describes which roles may be told the contents of the file or folder `name`.
 pub(crate) fn readers(knowledge: &Knowledge, name: &str) -> String {
     let roles: Vec<_> = knowledge.roles_for(name).iter().map(Roles::to_string).collect();
     if roles.is_empty() { "anyone".into() } else { roles.join("; and of those, ") }
 }
 
-/// The persona's own, sites first.
+/// Lists the persona's own sources, sites first. Its blueprint's sources are not included.
 pub(crate) fn sources(knowledge: &Knowledge, persona: &Persona) -> Vec<Source> {
     let of_site = |site: Site| Source {
         state: state(site.tried_at.is_none(), &site.problem, site.is_partial),
@@ -138,7 +138,7 @@ fn is_within(name: &str, folder: &str) -> bool {
     name.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-/// A name as people type it, as a path within `knowledge/`.
+/// Validates a typed name, and returns it as a path relative to `knowledge/`.
 pub(crate) fn checked_name(name: &str) -> Result<&str> {
     let name = name.trim().trim_end_matches('/');
     let name = name.strip_prefix("knowledge/").unwrap_or(name);
@@ -149,7 +149,8 @@ pub(crate) fn checked_name(name: &str) -> Result<&str> {
     Ok(name)
 }
 
-/// As [`checked_name`], in the letter case of what is there already, since a limit knows no case either.
+/// Validates like [`checked_name`], and adopts the letter case of existing files, because access limits ignore case
+/// too.
 pub(crate) fn spelled(persona: &Persona, name: &str) -> Result<String> {
     let (mut path, mut parts) = (path_of(persona, ""), Vec::new());
     for part in checked_name(name)?.split('/') {
@@ -162,7 +163,7 @@ pub(crate) fn spelled(persona: &Persona, name: &str) -> Result<String> {
     Ok(parts.join("/"))
 }
 
-/// The name of a file or a folder, or of the folder of the site at that URL.
+/// Resolves `source` to a name in `knowledge/`. A URL resolves to the folder of that site.
 fn named(persona: &Persona, source: &str) -> Result<String> {
     if !source.contains("://") {
         return spelled(persona, source);
@@ -171,7 +172,7 @@ fn named(persona: &Persona, source: &str) -> Result<String> {
     Ok(sites::all(persona).into_iter().find(is_it).ok_or(not_found("site"))?.folder)
 }
 
-/// What a deployment has beside its own sources.
+/// Returns a note that a deployment also has its blueprint's knowledge, or `None` for any other persona.
 pub(crate) fn inheritance(persona: &Persona) -> Option<String> {
     let blueprint = persona.blueprint()?;
     Some(format!(
@@ -184,8 +185,8 @@ fn path_of(persona: &Persona, name: &str) -> PathBuf {
     persona.folder.join(KNOWLEDGE_FOLDER).join(name)
 }
 
-/// Writes the file, unless it cannot be read: then whatever had that name stays.
-/// Returns its name, and whether it has replaced one.
+/// Writes a knowledge file, and returns its name and whether it replaced another. A file that cannot be parsed is
+/// refused, and any existing file of that name is kept.
 pub(crate) async fn add_file(
     gateway: &Gateway,
     persona: &Persona,
@@ -208,7 +209,7 @@ pub(crate) fn site_at(persona: &Persona, url: &str, folder: Option<&str>) -> Res
     Site::at(persona, url, folder.map(|folder| spelled(persona, folder)).transpose()?.as_deref())
 }
 
-/// A file, a folder with the sites in it, or a site by its URL. Returns its name.
+/// Removes a file, a folder with any sites in it, or a site given by its URL. Returns the name that was removed.
 pub(crate) async fn remove(gateway: &Gateway, persona: &Persona, source: &str) -> Result<String> {
     let (sites, name) = (sites::all(persona), &*named(persona, source)?);
     let path = path_of(persona, name);
@@ -231,7 +232,8 @@ pub(crate) async fn remove(gateway: &Gateway, persona: &Persona, source: &str) -
     Ok(name.into())
 }
 
-/// Limits a folder to `roles`, as they are typed. "anyone" lifts the limit. Returns the folder's name.
+/// Restricts a folder to the typed `roles`; "anyone" lifts the limit. Returns the folder's name and the updated
+/// persona.
 pub(crate) fn limit(gateway: &Gateway, persona: &Persona, folder: &str, roles: &str) -> Result<(String, Arc<Persona>)> {
     let name = named(persona, folder)?;
     let key = persona::folder_key(&name);
@@ -259,7 +261,7 @@ pub(crate) fn limit(gateway: &Gateway, persona: &Persona, folder: &str, roles: &
     ))
 }
 
-/// What an admin who asked this would be shown.
+/// Searches all of the knowledge, ignoring access limits, as for an admin's question.
 pub(crate) async fn search(gateway: &Gateway, knowledge: Knowledge, query: &str) -> Result<Vec<Match>> {
     ensure!(!query.trim().is_empty(), "say what to look for");
     let found = Arc::new(knowledge).search(gateway, Question::plain(query), SEARCH_TOKENS, None).await;
@@ -272,7 +274,8 @@ pub(crate) async fn search(gateway: &Gateway, knowledge: Knowledge, query: &str)
     Ok(found.iter().map(show).collect())
 }
 
-/// Reads and embeds all that has changed. A model that cannot embed is only a warning, since keywords still work.
+/// Reads and embeds everything that has changed. A failure to embed is only a warning, since keyword search still
+/// works.
 pub(crate) async fn index(gateway: &Gateway, persona: &Persona, progress: &ProgressBar) -> (Knowledge, Option<String>) {
     progress.reset();
     progress.set_message("Reading");

@@ -1,4 +1,4 @@
-//! Who is on the team, and how they get in.
+//! Managing the team's members and their login links.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::store::{DeskFilter, DeskState, Status, TeamRole, Teammate};
 use crate::team::{self, Need, Scope, mail};
 
 pub(crate) const LINK_LIFETIME: Duration = Duration::from_mins(15);
-/// Within a link's lifetime, for one member.
+/// The most login links that one member is mailed within `LINK_LIFETIME`.
 const MAILED_LINKS: u32 = 3;
 const NAME_CHARS: usize = 100;
 
@@ -23,7 +23,7 @@ pub(crate) struct NewMember {
     pub personas: Vec<String>,
 }
 
-/// Adding an address again gives it the new name, role and personas.
+/// Adds a member. If the address is already a member's, updates their name, role and personas.
 pub(crate) async fn add(gateway: &Gateway, actor: &Teammate, new: NewMember) -> Result<Teammate> {
     actor.permit(Need::Administer, Scope::AllPersonas)?;
     let name = new.name.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -42,7 +42,7 @@ pub(crate) async fn add(gateway: &Gateway, actor: &Teammate, new: NewMember) -> 
     Ok(member)
 }
 
-/// Such as "an agent of Support".
+/// Describes a member's role, such as "an agent of Support".
 pub(crate) fn described(gateway: &Gateway, member: &Teammate) -> String {
     let names: Vec<_> = member.personas.iter().map(|id| gateway.personas.name_of(id)).collect();
     let personas = if names.is_empty() { "every persona".into() } else { names.join(", ") };
@@ -53,7 +53,7 @@ pub(crate) fn described(gateway: &Gateway, member: &Teammate) -> String {
     }
 }
 
-/// By their address, or by a name that only one has.
+/// Finds a member by address, or by name if that is unique.
 pub(crate) async fn find(gateway: &Gateway, selector: &str) -> Result<Teammate> {
     if let Some(member) = team::at(gateway, selector).await? {
         return Ok(member);
@@ -74,7 +74,8 @@ pub(crate) async fn remove(gateway: &Gateway, actor: &Teammate, selector: &str) 
     gateway.workspace.wake_gateway().map(|()| member)
 }
 
-/// Only they were asked about the drafts there, so the rest of the team is asked now.
+/// Unassigns a departing member's threads. Only that member was asked to approve the drafts in them, so the rest of the
+/// team is asked now.
 async fn give_back_threads(gateway: &Gateway, actor: &Teammate, member: &Teammate) -> Result<()> {
     let (statuses, assignee) = (vec![Status::Open, Status::Snoozed], Some(member.address.clone()));
     for row in
@@ -91,7 +92,7 @@ async fn give_back_threads(gateway: &Gateway, actor: &Teammate, member: &Teammat
     Ok(())
 }
 
-/// The link is the member's own, or without one the owner's.
+/// Returns the address to store with a login link, or `None` for the owner.
 fn holder(gateway: &Gateway, member: &Teammate) -> Option<String> {
     Some(member.address.clone()).filter(|address| *address != team::owner(gateway).address)
 }
@@ -102,7 +103,7 @@ pub(crate) async fn login_link(gateway: &Gateway, member: &Teammate) -> Result<S
     Ok(url.join(&format!("/login?key={key}"))?.into())
 }
 
-/// It does nothing for an address that is no member's, or that has had too many links.
+/// Mails a login link. Silently does nothing if the address is not a member's, or has reached its rate limit.
 pub(crate) async fn mail_login_link(gateway: &Gateway, address: &str) -> Result<()> {
     let Some(member) = team::at(gateway, address).await?.filter(|it| mail::address_of(gateway, it).is_some()) else {
         return Ok(());

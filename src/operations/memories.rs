@@ -1,3 +1,5 @@
+//! Adding, listing, correcting and forgetting memories, and editing summaries.
+
 use anyhow::{Context, Result, ensure};
 
 use super::{NotFound, Page, not_found, number};
@@ -10,7 +12,7 @@ use crate::store::memory::{Edge, Memory, MemoryId, Node, Note, Source, Tier, Wit
 const OBJECT_CHARS: usize = 200;
 const SUMMARY_CHARS: usize = 3000;
 
-/// What the operator says is sure. `channel` is where they said it.
+/// Returns the base of a note that the operator enters on `channel`. Such a note has full confidence.
 pub fn operators_note(tool: &str, channel: &str, owner: Option<IdentityId>, persona: Option<String>) -> Note {
     let source = Source { tool: tool.into(), channel: Some(channel.into()), ..Source::default() };
     Note { owner, persona, at: chrono::Utc::now(), confidence: 1.0, source, ..Note::default() }
@@ -32,7 +34,7 @@ pub async fn get(gateway: &Gateway, id: MemoryId) -> Result<Memory> {
     Ok(gateway.hub.memories_by_id(vec![id]).await?.pop().ok_or(not_found("memory"))?)
 }
 
-/// Newest first. With `personas`, only what one of them has been told.
+/// Lists memories, newest first. A non-empty `personas` keeps only the memories that belong to one of those personas.
 pub async fn list(
     gateway: &Gateway,
     owner: Option<IdentityId>,
@@ -44,12 +46,13 @@ pub async fn list(
     Ok(Page::of(memories, limit, |memory| memory.id.to_string()))
 }
 
-/// The operator's words take its place, for the same person and persona.
+/// Replaces a memory with the operator's text, keeping its owner and persona.
 pub async fn correct(gateway: &Gateway, id: MemoryId, text: String, channel: &str) -> Result<Memory> {
     Ok(correct_to(gateway, id, text, None, channel).await?.0)
 }
 
-/// As [`correct`]. It answers the same question as before; the new answer is `object`, or else taken from the text.
+/// Works like [`correct`], and also returns what was withdrawn. A fact keeps its subject and predicate; its new object
+/// is `object`, or else is inferred from the text.
 pub(crate) async fn correct_to(
     gateway: &Gateway,
     id: MemoryId,
@@ -71,7 +74,7 @@ pub(crate) async fn correct_to(
         (statement.predicate, statement.single) = (Some(predicate.clone()), Some(*single));
     }
     let mut base = operators_note("operator", channel, old.owner, old.persona).into_correction();
-    // A corrected past must not supersede the present.
+    // A superseded fact keeps its old time, so that correcting it does not supersede the current fact.
     base.at = superseded_by.map_or(base.at, |_| old.at);
     let (new, withdrawn) = gateway.hub.correct(id, statement.into_note(base)?).await?.ok_or(not_found("memory"))?;
     announce(gateway).await?;
@@ -83,7 +86,7 @@ async fn type_of(gateway: &Gateway, node: &Node) -> Result<Option<String>> {
     Ok(gateway.hub.identity(id).await?.map(|identity| identity.kind.to_string()))
 }
 
-/// The old object if the new text still has it, or else the part of the text that stands where that stood.
+/// Infers a corrected fact's object: the old object if the new text still has it, or else the words that replaced it.
 fn new_object(old_text: &str, old_object: &str, new_text: &str) -> String {
     let split = |text| str::split_whitespace(text).map(|word| word.trim_matches(['.', ',', '!'])).collect::<Vec<_>>();
     let (old, object, new) = (split(old_text), split(old_object), split(new_text));
@@ -101,7 +104,7 @@ fn new_object(old_text: &str, old_object: &str, new_text: &str) -> String {
     changed.join(" ").chars().take(OBJECT_CHARS).collect()
 }
 
-/// Forgets all of them or none, with what was made from them. A dry run only says what that would be.
+/// Forgets the memories atomically, with what was derived from them. A dry run only reports what would change.
 pub(crate) async fn forget(gateway: &Gateway, ids: Vec<MemoryId>, dry_run: bool) -> Result<Withdrawn> {
     let withdrawn = gateway.hub.withdraw(ids, dry_run).await?.map_err(|unknown| {
         let unknown = unknown.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
@@ -113,7 +116,7 @@ pub(crate) async fn forget(gateway: &Gateway, ids: Vec<MemoryId>, dry_run: bool)
     Ok(withdrawn)
 }
 
-/// Without a text, it is removed. Either way, the messages that it has covered so far are not summarised again.
+/// Replaces a summary's text, or removes the summary with `None`. The messages it covered are not summarised again.
 pub(crate) async fn edit_summary(gateway: &Gateway, id: i64, text: Option<&str>) -> Result<()> {
     let text = text.map(str::trim);
     ensure!(text != Some(""), "the text is empty");
@@ -125,14 +128,14 @@ pub(crate) async fn edit_summary(gateway: &Gateway, id: i64, text: Option<&str>)
     announce(gateway).await
 }
 
-/// `active.md` lists summaries, and a running gateway may have some to make again.
+/// Rewrites `active.md`, which lists summaries, and wakes the gateway, which may have summaries to regenerate.
 async fn announce(gateway: &Gateway) -> Result<()> {
     crate::memory::refresh_active(gateway).await?;
     gateway.workspace.wake_gateway()
 }
 
 impl Withdrawn {
-    /// Sentences that hold both before and after it is done.
+    /// Describes the side effects, in sentences that suit both a preview and a report afterwards.
     pub(crate) fn consequences(&self) -> Vec<String> {
         let (others, summaries, threads) = (self.also_from.len(), self.summaries.len(), self.threads.len());
         let lines = [

@@ -37,7 +37,7 @@ use utoipa::ToSchema;
 
 use crate::store;
 
-/// What was named does not exist.
+/// The error for a request that names something that does not exist.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct NotFound(pub String);
@@ -50,9 +50,9 @@ pub fn not_found(what: &str) -> NotFound {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Blame {
     Missing,
-    /// The request, which will fail again as it is.
+    /// The request is at fault, so retrying it unchanged will fail again.
     Request,
-    /// The gateway's files or databases.
+    /// The gateway's files or databases failed.
     Gateway,
 }
 
@@ -71,7 +71,7 @@ impl Blame {
         }
     }
 
-    /// As [`Self::status`], and 403 for what a member may not do.
+    /// Returns the HTTP status for `error`: 403 if the member lacks the right, and otherwise that of [`Self::status`].
     pub(crate) fn status_of(error: &anyhow::Error) -> StatusCode {
         if error.is::<crate::team::Forbidden>() { StatusCode::FORBIDDEN } else { Self::of(error).status() }
     }
@@ -93,14 +93,14 @@ pub struct Page<T> {
 }
 
 impl<T> Page<T> {
-    /// `items` has more than `limit` if there is another page.
+    /// Truncates `items` to one page. The caller passes more than `limit` items to show that another page follows.
     pub fn of(mut items: Vec<T>, limit: u32, cursor: impl Fn(&T) -> String) -> Self {
         let has_more = items.len() > limit as usize;
         items.truncate(limit as usize);
         Self { next: items.last().filter(|_| has_more).map(cursor), items }
     }
 
-    /// Of a list that is held whole. Its cursors must sort as the pages are to.
+    /// Returns one page of a list that is fully in memory. Items are ordered by their cursors, compared as strings.
     pub fn within(mut items: Vec<T>, after: Option<&str>, limit: u32, cursor: impl Fn(&T) -> String) -> Self {
         items.retain(|item| after.is_none_or(|after| *cursor(item) > *after));
         items.sort_by_cached_key(&cursor);

@@ -11,14 +11,14 @@ use crate::persona::Persona;
 
 const TRIAL_TOOL: &str = "check_connection";
 
-/// How a trial exchange went, if the model answered at all.
+/// The result of a test request that the model answered.
 pub(crate) struct Trial {
     pub summary: String,
-    /// What falls short, each with its fix.
+    /// The problems that the test found, each with its suggested fix.
     pub shortfalls: Vec<(String, &'static str)>,
 }
 
-/// For each model, the first persona that uses it.
+/// Returns one persona for each distinct model: the first persona that uses it.
 pub fn users(gateway: &Gateway) -> Vec<Arc<Persona>> {
     let mut users = Vec::<Arc<Persona>>::new();
     for persona in gateway.personas.all().into_iter().filter(|persona| gateway.has_model(persona)) {
@@ -29,12 +29,13 @@ pub fn users(gateway: &Gateway) -> Vec<Arc<Persona>> {
     users
 }
 
-/// Has an exchange with it, unless it is the embedded one, which may have to be downloaded first.
+/// Sends the model a test request and returns a summary. The embedded model is not called, since it may need a
+/// download.
 pub async fn probe(gateway: &Gateway, model: &Settings) -> Result<String> {
     Ok(try_out(gateway, model.into(), Vec::new()).await?.summary)
 }
 
-/// Offers `tools` as a run would, and one more that the model is asked to call. None of them is run.
+/// Tests a model by offering `tools` as a run would, plus a dummy tool that it is asked to call. No tool is executed.
 pub(crate) async fn try_out(gateway: &Gateway, model: Choice<'_>, mut tools: Vec<ToolSpec>) -> Result<Trial> {
     model.check().map_err(anyhow::Error::msg)?;
     let (name, own_tools) = (model.describe(), tools.len());

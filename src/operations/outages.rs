@@ -7,7 +7,8 @@ use crate::gateway::Gateway;
 use crate::model::{Choice, Health};
 use crate::store::{self, Direction};
 
-/// `None` while it answers, or has not been called. Only the process that calls it knows.
+/// Returns what is wrong with a model, or `None` if no fault is known. Only the process that calls the model sees
+/// failed calls.
 pub fn of_model(gateway: &Gateway, model: Choice<'_>) -> Option<String> {
     match gateway.models.health(model) {
         Health::NotCalledYet | Health::Answering(_) => model.check().err(),
@@ -16,14 +17,14 @@ pub fn of_model(gateway: &Gateway, model: Choice<'_>) -> Option<String> {
     }
 }
 
-/// What waits to be tried again in this direction, and the commonest reason.
+/// Describes how many messages await a retry in this direction, and the most common reason.
 pub async fn in_queue(gateway: &Gateway, direction: Direction) -> store::Result<Option<String>> {
     let goal = if direction == Direction::Outbound { "to be delivered" } else { "for an answer" };
     let describe = |(count, why)| format!("{} {goal}: {why}", counted(count, "message waits", "messages wait"));
     Ok(gateway.hub.stalled(direction).await?.map(describe))
 }
 
-/// One sentence for each.
+/// Returns one sentence for each current outage.
 pub async fn all(gateway: &Gateway) -> store::Result<Vec<String>> {
     let mut found = Vec::from_iter(in_queue(gateway, Direction::Inbound).await?);
     if found.is_empty() {

@@ -1,3 +1,5 @@
+//! Listing, adding, changing and erasing identities.
+
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
@@ -13,7 +15,7 @@ pub async fn get(gateway: &Gateway, id: IdentityId) -> Result<Identity> {
     Ok(gateway.hub.identity(id).await?.ok_or(not_found("identity"))?)
 }
 
-/// Newest first. Each word of `query` is part of a name or an address.
+/// Lists identities, newest first. Each word of `query` must occur in a name or an address.
 pub async fn list(
     gateway: &Gateway,
     query: Option<String>,
@@ -53,7 +55,7 @@ pub async fn forget(gateway: &Arc<Gateway>, id: IdentityId) -> Result<Forgotten>
     Ok(erase(gateway, id).await?.forgotten)
 }
 
-/// On a task of its own, so that a caller who hangs up does not cut it short.
+/// Erases an identity on a separate task, so that a client that disconnects does not cancel the erasure halfway.
 pub(crate) async fn erase(gateway: &Arc<Gateway>, id: IdentityId) -> Result<Erasure> {
     let (identity, gateway) = (get(gateway, id).await?, gateway.clone());
     tokio::spawn(async move { identity::erase(&gateway, &identity).await }).await?

@@ -1,3 +1,5 @@
+//! Selecting, showing and changing a persona.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -10,7 +12,7 @@ use crate::gateway::Gateway;
 use crate::persona::{Approval, Persona};
 use crate::store::identities::{Style, Traits};
 
-/// The one that was named, or the only one.
+/// Returns the persona that `selector` names, or without a selector, the workspace's only persona.
 pub fn chosen(gateway: &Gateway, selector: Option<&str>) -> Result<Arc<Persona>> {
     match (selector, gateway.personas.all().as_slice()) {
         (Some(selector), _) => gateway.personas.select(selector),

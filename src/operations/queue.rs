@@ -1,4 +1,4 @@
-//! Trying again, letting through and giving up on what waits in the queue.
+//! Retrying, releasing and dropping queue entries.
 
 use anyhow::Result;
 
@@ -8,23 +8,23 @@ use crate::team::{Need, Scope};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Action {
-    /// What is held is let through.
+    /// Retries an entry now, or releases it if it is held.
     Retry,
     Drop,
 }
 
 pub(crate) enum Entries<'a> {
     Named(Vec<String>),
-    /// Whatever is waiting, failed or quarantined. A retry leaves out hard bounces.
+    /// Every entry that is waiting, failed or quarantined. A retry skips hard bounces.
     Stumbled,
-    /// What is held, and has this text in its sender or reason.
+    /// Every held entry whose sender or reason contains this text.
     Held(&'a str),
 }
 
 #[derive(Default)]
 pub(crate) struct Settled {
     pub done: Vec<String>,
-    /// Those that are under way, have left the queue, or were refused for good.
+    /// The entries that were skipped because they are in progress, have left the queue, or have hard-bounced.
     pub missed: Vec<String>,
 }
 
@@ -61,7 +61,7 @@ pub(crate) async fn settle(
     Ok(settled)
 }
 
-/// The persona and the thread of a message or a parcel. A notice belongs to no thread.
+/// Returns the persona and the thread of a message or a parcel. The thread is `None` for a notice.
 pub(crate) async fn place_of(gateway: &Gateway, id: &str) -> Result<(Option<String>, Option<String>)> {
     let hub = &gateway.hub;
     Ok(match hub.locate(&hub.message_behind(id).await?.unwrap_or(id.into())).await? {

@@ -9,11 +9,11 @@ use crate::store::{DraftState, Filed, Proposal, Record, RunReport, Trace};
 
 pub struct Reasons {
     pub answered: Record,
-    /// As the model wrote it, even if a person edited it afterwards.
+    /// The reply as the model wrote it, even if a person edited it afterwards.
     pub reply: Option<String>,
     pub run: Option<RunReport>,
     pub trace: Option<Trace>,
-    /// Those of the trace and of its tools that still exist.
+    /// The memories that the prompt or the run's tools recalled, and that still exist.
     pub memories: Vec<Memory>,
     pub calls: Vec<Call>,
 }
@@ -22,7 +22,7 @@ pub async fn of(gateway: &Gateway, persona: &str, message: &str) -> Result<Reaso
     let (hub, answered) = (&gateway.hub, threads::message(gateway, persona, message).await?);
     let (history, trace) = (gateway.histories.of(persona).await?, hub.trace(message).await?);
     let sent = history.reply_to(message).await?;
-    // What a person wrote or edited came from a job of its own.
+    // Keep only a reply from the message's own job. A reply that a person wrote or edited has a separate job.
     let sent =
         sent.filter(|reply| reply.relation.job.as_deref() == Some(message)).map(|reply| reply.record.message.text);
     let drafted = hub.drafts_of(message).await?.into_iter().find_map(|draft| match draft.proposal {
@@ -44,20 +44,20 @@ pub async fn of(gateway: &Gateway, persona: &str, message: &str) -> Result<Reaso
     })
 }
 
-/// What has become of the words that the model wrote.
+/// What happened to the reply that the model wrote.
 pub(crate) enum ReplyState {
-    /// It wrote none, or a person answered first.
+    /// The model wrote no reply, or a person answered first.
     None,
     Draft,
     Rejected,
     Queued,
     Sent,
-    /// They were dropped, or have failed for every recipient.
+    /// Delivery failed or was dropped for every recipient.
     Undelivered,
     Erased,
 }
 
-/// With the text that a person has made of them, if that is another.
+/// Returns the reply's state, and the text that was sent if a person edited it.
 pub(crate) async fn reply_state(
     gateway: &Gateway,
     persona: &str,

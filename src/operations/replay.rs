@@ -1,4 +1,4 @@
-//! Past messages answered again by a persona as it is now, without any effect.
+//! Replays past messages against a persona's current configuration, with no side effects.
 
 use anyhow::{Context, Result};
 use chrono::DateTime;
@@ -16,10 +16,10 @@ use crate::{identity, rules};
 
 const HAND_OFF: &str = "hand_off";
 
-/// A message that had a run, or was answered by the persona before an import.
+/// A message that can be replayed: it had a run, or the persona answered it before an import.
 pub struct Occasion {
     record: Record,
-    /// The ids of the messages before it.
+    /// The ids of the earlier messages in the thread.
     earlier: Vec<String>,
     old: Option<String>,
 }
@@ -37,7 +37,7 @@ pub struct Replayed {
     pub run: crate::store::RunReport,
 }
 
-/// The thread's `latest`, oldest first.
+/// Returns the thread's last `latest` messages that can be replayed, oldest first.
 pub async fn occasions(gateway: &Gateway, persona: &str, thread: &str, latest: usize) -> Result<Vec<Occasion>> {
     let history = gateway.histories.of(persona).await?;
     let (filed, erased) = (history.latest_filed(thread, usize::MAX).await?, history.with_erased_replies(thread).await?);
@@ -49,7 +49,7 @@ pub async fn occasions(gateway: &Gateway, persona: &str, thread: &str, latest: u
         let is_personas_reply = |later: &&Filed| {
             later.relation.answers.as_deref() == Some(&record.id) && later.record.message.speaker.evidence.is_empty()
         };
-        // A draft has the model's own words, whatever a person then did with them.
+        // Prefer the draft's text, which is what the model wrote even if a person later edited or rejected it.
         let drafted = gateway.hub.drafts_of(&record.id).await?.into_iter().find_map(|draft| match draft.proposal {
             Proposal::Reply(said) => Some(said.text),
             Proposal::Call(_) => None,
@@ -65,7 +65,7 @@ pub async fn occasions(gateway: &Gateway, persona: &str, thread: &str, latest: u
     Ok(occasions)
 }
 
-/// The thread before it is as it really went, whatever the earlier messages would get now.
+/// Replays one message. The earlier thread is the real history, and does not include other replayed answers.
 pub async fn replay(
     gateway: &Gateway,
     persona: &Persona,
@@ -99,7 +99,7 @@ pub async fn replay(
     Ok(Replayed { thread, message: id, from, text, changed, old, new, calls, run })
 }
 
-/// What the persona would have written in place of the team. The thread before it is as it really went.
+/// Has the persona answer a question from past mail, for comparison with the team's answer. The earlier turns are real.
 pub(crate) async fn replay_past(gateway: &Gateway, persona: &Persona, past: PastExchange) -> Result<Judged> {
     let mut earlier: Vec<_> = past.turns.into_iter().map(|(said, answer)| Exchange { said, answer }).collect();
     let Exchange { said: text, answer: old } = earlier.pop().context("there is no question")?;
@@ -127,7 +127,7 @@ pub(crate) struct Judged {
     /// The judge's reason, or why there is no verdict.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
-    /// What rules and checks would do with a mailbox's message and its answer.
+    /// What the rules and checks would do with a message from past mail and with its new answer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,
 }

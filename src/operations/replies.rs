@@ -1,4 +1,4 @@
-//! Writing in a persona's name, and taking its place.
+//! Sending mail in a persona's name, and taking over its threads.
 
 use anyhow::{Context, Result, bail, ensure};
 use postal::address::Address;
@@ -19,13 +19,13 @@ use crate::work::Outbound;
 /// Who writes in the persona's name.
 pub enum Author {
     Person(Contact),
-    /// Its mail is marked as automatic, and is held where the persona's own would be.
+    /// Another program. Its mail is marked as automatic, and needs approval whenever the persona's own mail would.
     Agent,
 }
 
-/// A reply, or a new mail, that is on its way.
+/// A reply or a new mail that has been queued.
 pub(crate) struct Sent {
-    /// The id of its job.
+    /// The id of the job that sends the mail.
     pub id: MessageId,
     pub to: Vec<Contact>,
 }
@@ -44,8 +44,8 @@ impl Author {
     }
 }
 
-/// The message that a reply in this thread answers unless another is named, as it was addressed. That is the latest
-/// one that was neither held nor set aside. A thread without one is answered at the latest that a person may have written.
+/// Returns the id and envelope of the message that a reply answers by default: the latest received message that was
+/// neither held nor set aside. Falls back to the latest that a person may have written.
 pub async fn last_word(
     gateway: &Gateway,
     Listed { persona, thread, .. }: &Listed,
@@ -67,12 +67,13 @@ fn is_heard(Record { direction, message, .. }: &Record) -> bool {
     *direction == Direction::Inbound || *direction == Direction::Synthetic && message.channel == LOCAL
 }
 
-/// Anything that came in, unless a mail server wrote it. People's mail is sometimes taken for an auto-reply or for bulk.
+/// Accepts any received message except a bounce or report. Auto-replies and bulk mail count, because people's mail is
+/// sometimes misclassified as those.
 fn can_be_answered(record: &Record) -> bool {
     is_heard(record) && !matches!(record.message.kind, Kind::Bounce | Kind::Report)
 }
 
-/// Without a recorded route, a reply goes to its writer alone, or to their group.
+/// Rebuilds a record's envelope. If no route was recorded, a reply goes only to the sender, or to their chat group.
 pub async fn envelope_of(
     gateway: &Gateway,
     persona: &Persona,
@@ -89,7 +90,8 @@ pub async fn envelope_of(
     Ok(Envelope::new(persona.id(), message, route))
 }
 
-/// A new mail to all of `to`, or a message to the first if that is on another channel.
+/// Returns the route of a new mail to all of `to`. If the first contact is on a chat channel, routes to that contact
+/// only.
 pub fn route_to(persona: &Persona, to: &[Contact], subject: &str) -> Option<Route> {
     match to.first()? {
         first if first.channel() == EMAIL => MailRoute::first(persona.sender(), to, subject).map(Route::Mail),
@@ -97,7 +99,7 @@ pub fn route_to(persona: &Persona, to: &[Contact], subject: &str) -> Option<Rout
     }
 }
 
-/// Answers the message that [`last_word`] gives, once for each `key`. Returns the id of the job.
+/// Replies to the message that [`last_word`] picks, and returns the job's id. `key` is an idempotency key.
 pub async fn reply(
     gateway: &Gateway,
     listed: &Listed,
@@ -108,7 +110,7 @@ pub async fn reply(
     Ok(reply_in(gateway, listed, None, text, author, key).await?.id.to_string())
 }
 
-/// As [`reply`], or to the thread's `message` if one is named.
+/// Works like [`reply`], but answers `message` if one is given.
 pub(crate) async fn reply_in(
     gateway: &Gateway,
     listed: &Listed,
@@ -124,7 +126,7 @@ pub(crate) async fn reply_in(
     answer(gateway, &listed.thread.id, (answered, envelope), text, author, key).await
 }
 
-/// Answers that message, whoever has written in its thread since.
+/// Replies to one specific message, even if others have written in its thread since. Returns the job's id.
 pub async fn reply_to(
     gateway: &Gateway,
     persona: &str,
@@ -136,7 +138,7 @@ pub async fn reply_to(
     Ok(reply_to_message(gateway, persona, message, text, author, key).await?.id.to_string())
 }
 
-/// As [`reply_to`], with the recipients.
+/// Works like [`reply_to`], and also returns the recipients.
 pub(crate) async fn reply_to_message(
     gateway: &Gateway,
     persona: &str,
@@ -150,7 +152,7 @@ pub(crate) async fn reply_to_message(
     answer(gateway, &thread, addressed(gateway, persona, record).await?, text, author, key).await
 }
 
-/// The message's id, and its envelope with a route for the reply.
+/// Returns a received message's id and its envelope. Fails if there is no route for a reply.
 pub(crate) async fn addressed(gateway: &Gateway, persona: &str, record: Record) -> Result<(String, Envelope)> {
     ensure!(record.direction != Direction::Outbound, "{} was sent from here; name a message that came in", record.id);
     let (id, persona) = (record.id.clone(), gateway.personas.select(persona)?);
@@ -172,8 +174,8 @@ async fn answer(
     queue(gateway, author.says(text, Some(answered.as_str().into()), envelope)?, Some(thread.into()), cause).await
 }
 
-/// Has the persona answer a message that was held or set aside: the named one, or else the thread's latest such.
-/// Returns that message's id, and whom the reply will go to.
+/// Has the persona answer a message that was held or set aside: `message`, or else the latest such one in the thread.
+/// Returns that message's id and the reply's recipients.
 pub(crate) async fn answer_anyway(gateway: &Gateway, listed: &Listed, message: Option<&str>) -> Result<Sent> {
     let record = match message {
         Some(id) => threads::message_in(gateway, listed, id).await?,
@@ -195,7 +197,7 @@ pub(crate) async fn answer_anyway(gateway: &Gateway, listed: &Listed, message: O
     }
 }
 
-/// Begins a thread. Returns the id of the job, which is also the thread's.
+/// Sends a mail that starts a thread. Returns the job's id, which is also the thread's id.
 pub async fn write(
     gateway: &Gateway,
     persona: &Persona,
@@ -218,7 +220,7 @@ pub async fn write(
     Ok(queue(gateway, author.says(text, None, envelope)?, None, new_id()).await?.id.to_string())
 }
 
-/// Whoever has the workspace's files.
+/// Returns the speaker for the operator, who is anyone with access to the workspace's files.
 pub fn operator() -> Speaker {
     Speaker { contact: operator_contact(), name: None, trust: Trust::Operator, evidence: String::new() }
 }
@@ -229,7 +231,7 @@ async fn queue(gateway: &Gateway, outbound: Outbound, thread: Option<ThreadId>, 
     gateway.workspace.wake_gateway().map(|()| Sent { id, to })
 }
 
-/// The persona stays silent in the thread until it is resumed.
+/// Hands the thread to the operator. The persona stays silent there until the thread is resumed.
 pub async fn take_over(gateway: &Gateway, listed: &Listed) -> Result<()> {
     let (message, _) = last_word(gateway, listed).await?.context("nobody has written in this thread")?;
     gateway.hub.take_over(&message, operator_contact()).await?;

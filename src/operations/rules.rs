@@ -8,13 +8,14 @@ use crate::persona::Persona;
 use crate::rules::{self, Rule, Rules};
 use crate::store::{Direction, MailSearch, Record};
 
-/// A topic has each of them embedded, which takes the embedded model some seconds in all.
+/// How many recent messages are tried. A topic rule embeds each, which takes the embedded model some seconds in total.
 pub(crate) const LATEST: usize = 100;
 
 pub(crate) struct Trial {
     /// How many messages were looked at.
     pub messages: usize,
-    /// Also those that are switched off, so that a rule can be tried before it acts.
+    /// Each rule with the messages it matches. Disabled rules are included, so that a rule can be tried before it is
+    /// enabled.
     pub rules: Vec<(Rule, Vec<Record>)>,
 }
 

@@ -15,7 +15,7 @@ impl Settings {
         Ok(Self(read_or_empty(&workspace.config_file())?.parse().context("protege.toml")?))
     }
 
-    /// `key` is such as `owner` or `model.name`.
+    /// Returns whether a dotted key, such as `owner` or `model.name`, is set.
     pub fn has(&self, key: &str) -> bool {
         key.split('.').try_fold(self.0.as_item(), |item, name| item.get(name)).is_some()
     }
@@ -26,7 +26,7 @@ impl Settings {
         Ok(())
     }
 
-    /// Without any item, the key is removed.
+    /// Sets a key to a list, or removes the key if the list is empty.
     pub(crate) fn set_list<'a>(&mut self, key: &str, items: impl Iterator<Item = &'a str>) -> Result<()> {
         let list: toml_edit::Array = items.collect();
         if list.is_empty() { self.remove(key) } else { self.set(key, list) }
@@ -55,14 +55,14 @@ impl Settings {
         Config::parse(&self.0.to_string())
     }
 
-    /// Writes nothing that the gateway could not read.
+    /// Validates the settings and writes `protege.toml`. Invalid settings are not written.
     pub fn save(&self, workspace: &Workspace) -> Result<()> {
         self.config()?;
         Ok(files::write_atomic(&workspace.config_file(), self.0.to_string().as_bytes())?)
     }
 }
 
-/// It takes the place of any earlier value.
+/// Stores a secret in `.secrets`, replacing any earlier value.
 pub fn add_secret(workspace: &Workspace, name: &str, value: &str) -> Result<()> {
     workspace.keep_secret(name, value)
 }

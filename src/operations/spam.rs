@@ -1,4 +1,4 @@
-//! The operator's word that a sender's mail is spam, or is not.
+//! Marking a sender as spam or as not spam, by the operator's decision.
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
@@ -34,8 +34,8 @@ pub struct SpamRuling {
     is_late: bool,
 }
 
-/// Rules on the writer of `message`. By default that is the thread's latest mail or, to clear one, its latest spam,
-/// with proven mail before any that a forger may have put there.
+/// Marks or clears the sender of `message`. The default message is the thread's latest mail or, when clearing, its
+/// latest spam. Clearing prefers proven mail, because a forger may have added mail to the thread.
 pub async fn rule(gateway: &Gateway, listed: &Listed, message: Option<&str>, as_spam: bool) -> Result<SpamRuling> {
     let history = gateway.histories.of(&listed.persona).await?;
     let mut mail = history.transcript(&listed.thread.id).await?;
@@ -65,7 +65,7 @@ pub async fn rule(gateway: &Gateway, listed: &Listed, message: Option<&str>, as_
         history.mark_spam(&listed.thread.id, messages.clone()).await?;
     } else {
         for id in &messages {
-            // It fails for a message that had its run before it was marked, or that names nobody to answer.
+            // Ignore errors: the message may have had its run before it was marked, or may have no reply address.
             queued.extend(replies::answer_anyway(gateway, listed, Some(id)).await.ok().map(|_| id.clone()));
             history.take_up(id.as_str().into()).await?;
             gateway.hub.announce_cleared(listed.persona.clone(), listed.thread.id.clone(), id.clone()).await?;
@@ -80,7 +80,7 @@ pub async fn rule(gateway: &Gateway, listed: &Listed, message: Option<&str>, as_
     Ok(SpamRuling { sender, proven, messages, queued, taught, not_taught, is_spam: as_spam, is_late })
 }
 
-/// With whether they are proven. Behind a form that is not listed, it is the visitor.
+/// Returns a message's author and whether they are proven. For an undeclared contact form, the author is the visitor.
 fn writer(message: &Message) -> (Contact, bool) {
     match message.sent_for().into_iter().next() {
         Some(visitor) => (visitor, false),
@@ -112,7 +112,7 @@ impl SpamRuling {
     }
 }
 
-/// What keeps the spam filter or the relay from doing their work now, a sentence for each.
+/// Returns one sentence for each current problem with the spam filter or the relay's sending allowance.
 pub async fn troubles(gateway: &Gateway) -> Result<Vec<String>> {
     let mut found = gateway.additions().spam.problems(&gateway.config.dns.servers).await;
     found.extend(crate::channels::relay::allowance::problem(gateway).await?);

@@ -1,4 +1,4 @@
-//! Running a persona's saved tests with no effect, and making one from a real conversation.
+//! Running a persona's saved tests with no side effects, and creating a test from a real conversation.
 
 use std::path::Path;
 
@@ -24,20 +24,20 @@ const MESSAGES_SAVED: usize = 20;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Tested {
     pub persona: String,
-    /// Its file, within `tests/`.
+    /// The test's file name, relative to `tests/`.
     pub name: String,
     pub runs: usize,
     pub passes: usize,
-    /// Those of the first run that failed.
+    /// The unmet expectations of the first run that failed.
     pub failures: Vec<String>,
-    /// That run's, or else the last one's.
+    /// The reply of the first run that failed, or of the last run if all passed.
     pub reply: Option<String>,
     /// What the checks found in the replies of all runs.
     pub held_for: Vec<String>,
     pub tokens: u64,
 }
 
-/// `only` is part of a name.
+/// Runs each saved test whose file name contains `only`, `repeat` times.
 pub(crate) async fn run_all(gateway: &Gateway, persona: &Persona, only: &str, repeat: usize) -> Vec<Tested> {
     let mut tests = Vec::new();
     for file in saved_tests::files(persona) {
@@ -56,7 +56,7 @@ async fn run(gateway: &Gateway, persona: &Persona, file: &Path, name: String, ru
         Ok(test) => test,
         Err(error) => return Tested { failures: vec![format!("{}: {error:#}", file.display())], ..tested },
     };
-    // A test that a mistyped tool is never called would pass for ever.
+    // Reject unknown tools, because a `never_calls` with a mistyped name would always pass.
     let mut named = test.calls.iter().chain(&test.never_calls).chain(test.results.keys());
     if let Some(tool) = named.find(|name| !overview::may_exist(gateway, name.trim())) {
         return Tested { failures: vec![format!("{}: there is no tool {tool:?}", file.display())], ..tested };
@@ -74,7 +74,7 @@ async fn run(gateway: &Gateway, persona: &Persona, file: &Path, name: String, ru
     tested
 }
 
-/// The last reply, and the expectations that were not met.
+/// Runs a test once. Returns the last reply and the unmet expectations.
 async fn run_once(
     gateway: &Gateway,
     persona: &Persona,
@@ -137,7 +137,7 @@ fn unmet(test: &SavedTest, last: &Rehearsed, called: &[String]) -> Vec<String> {
     listed.chain(flagged.map(|(_, is, words)| words[usize::from(is)].into())).collect()
 }
 
-/// What was said in a thread, and what takes its customers' details out of any text.
+/// Returns a thread's latest messages, and an anonymiser that removes its customers' details from any text.
 pub(super) async fn conversation(gateway: &Gateway, persona: &str, thread: &str) -> Result<(Vec<Record>, Anonymiser)> {
     let mut records = gateway.histories.of(persona).await?.latest(thread, MESSAGES_SAVED).await?;
     records.retain(|record| record.set_aside.is_none() && record.direction != Direction::Synthetic);
@@ -146,7 +146,7 @@ pub(super) async fn conversation(gateway: &Gateway, persona: &str, thread: &str)
     Ok((records, anonymiser))
 }
 
-/// The answer to expect is `wanted`, or else the thread's last reply. Returns the file's path.
+/// Saves a thread as a test that expects `wanted`, or else the thread's last reply. Returns the file's path.
 pub(crate) async fn save_thread(
     gateway: &Gateway,
     persona: &Persona,
@@ -170,7 +170,7 @@ pub(crate) async fn save_thread(
         judge: vec![format!("Does the reply say the same in substance as this one?\n{answer}")],
         ..SavedTest::default()
     };
-    // A person's answer after a hand-off is not what the persona is to write.
+    // After a hand-off the last reply is a person's, so the test must not expect it from the persona.
     SavedTest {
         judge: if test.hand_off.is_some() && wanted.is_none() { Vec::new() } else { test.judge.clone() },
         ..test

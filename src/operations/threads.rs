@@ -77,7 +77,8 @@ impl From<ToolEvent> for Call {
     }
 }
 
-/// The ids of the personas that have a history, or of the one that was named. A deleted persona's is still there.
+/// Returns the ids of the personas that have a history, filtered by `selector`. A deleted persona's history still
+/// counts.
 pub fn histories(gateway: &Gateway, selector: Option<&str>) -> Result<Vec<String>> {
     let mut personas = gateway.histories.personas();
     if let Some(selector) = selector {
@@ -88,13 +89,14 @@ pub fn histories(gateway: &Gateway, selector: Option<&str>) -> Result<Vec<String
     Ok(personas)
 }
 
-/// As [`histories`], with a persona whose first message is accepted and has yet to be filed.
+/// Works like [`histories`], but files accepted mail first, so that a persona whose first message just came is
+/// included.
 pub(crate) async fn current_histories(gateway: &Gateway, selector: Option<&str>) -> Result<Vec<String>> {
     gateway.hub.file_accepted(&gateway.histories, None).await?;
     histories(gateway, selector)
 }
 
-/// Newest first.
+/// Lists threads, newest first.
 pub async fn list(
     gateway: &Gateway,
     personas: &[String],
@@ -105,7 +107,7 @@ pub async fn list(
     list_shelf(gateway, personas, filter, None, cursor, limit).await
 }
 
-/// As [`list`], of one shelf or of all.
+/// Works like [`list`], but lists only `shelf` if one is given.
 pub(crate) async fn list_shelf(
     gateway: &Gateway,
     personas: &[String],
@@ -122,7 +124,7 @@ pub(crate) async fn list_shelf(
     let mut personas: Vec<_> = personas.iter().map(|id| (activity.get(id).copied().unwrap_or(i64::MAX), id)).collect();
     personas.sort_unstable_by(|a, b| b.cmp(a));
     for (latest, persona) in personas {
-        // The page is full of later threads than this persona, or any after it, can have.
+        // Stop once the page is full of threads newer than any of this persona or the remaining ones.
         if threads.get(limit as usize).is_some_and(|last| last.thread.updated_at.timestamp_millis() > latest) {
             break;
         }
@@ -140,7 +142,7 @@ pub(crate) async fn list_shelf(
     }))
 }
 
-/// By its id, or a unique prefix of it.
+/// Finds a thread by its id, or by a unique prefix of the id.
 pub async fn find(gateway: &Gateway, personas: &[String], prefix: &str) -> Result<Listed> {
     gateway.hub.file_accepted(&gateway.histories, None).await?;
     let (mut found, id) = (Vec::new(), prefix.trim().to_lowercase());
@@ -159,14 +161,14 @@ pub async fn find(gateway: &Gateway, personas: &[String], prefix: &str) -> Resul
     }
 }
 
-/// With its `latest` messages, oldest first.
+/// Loads a thread with its last `latest` messages, oldest first.
 pub async fn show(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Shown> {
     let records = gateway.histories.of(&listed.persona).await?.latest(&listed.thread.id, latest).await?;
     let messages = entries(gateway, &listed.persona, records).await?;
     Ok(Shown { handed_to: gateway.hub.handed_to(&listed.thread.id).await?, listed, messages })
 }
 
-/// The records with their deliveries, runs and tool calls.
+/// Adds deliveries, run reports and tool calls to history records.
 pub(super) async fn entries(gateway: &Gateway, persona: &str, records: Vec<Record>) -> Result<Vec<Entry>> {
     let history = gateway.histories.of(persona).await?;
     let mut events =
@@ -199,7 +201,7 @@ pub(super) async fn entries(gateway: &Gateway, persona: &str, records: Vec<Recor
     Ok(messages)
 }
 
-/// One of the thread's messages, by its id.
+/// Finds a message by its id, and fails unless it is in this thread.
 pub(crate) async fn message_in(gateway: &Gateway, Listed { persona, thread, .. }: &Listed, id: &str) -> Result<Record> {
     let record = gateway.histories.of(persona).await?.record(&id.trim().to_lowercase()).await?;
     Ok(record.filter(|record| record.thread == thread.id).ok_or(not_found("message in this thread"))?)
@@ -210,7 +212,8 @@ pub async fn message(gateway: &Gateway, persona: &str, id: &str) -> Result<Recor
     Ok(gateway.histories.of(&persona).await?.record(id).await?.ok_or(not_found("message"))?)
 }
 
-/// Its name and content. Those that the persona sent are only in the message as it left.
+/// Returns an attachment's name and bytes. A file that the persona sent is not stored separately, so it is read from
+/// the outgoing message.
 pub async fn attachment(gateway: &Gateway, persona: &str, id: &str, number: usize) -> Result<(String, Vec<u8>)> {
     let mut files = message(gateway, persona, id).await?.message.attachments.into_iter();
     let AttachedFile { name, file, .. } = files.nth(number).ok_or(not_found("attachment"))?;

@@ -1,4 +1,4 @@
-//! A thread as the operator is shown it: each message with what has become of it, and whom a reply would reach.
+//! A thread as the operator sees it: each message with its state, and the recipients that a reply would have.
 
 use std::collections::{HashMap, HashSet};
 
@@ -57,10 +57,10 @@ pub struct ThreadMessage {
     pub written_for: Option<String>,
 }
 
-/// With its `latest` messages, oldest first.
+/// Builds a thread's transcript from its last `latest` messages, oldest first.
 pub async fn of(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Transcript> {
     let (hub, thread) = (&gateway.hub, &listed.thread.id);
-    // Read before history: a job that ends in between has filed its reply by then.
+    // Read the jobs before the history. A job that ends between the two reads has then already filed its reply.
     let jobs = hub.job_states(thread).await?;
     let reply = replies::last_word(gateway, &listed).await?;
     let reply = reply.map(|(message, envelope)| ReplyTarget { message, to: envelope.reply_recipients() });
@@ -77,7 +77,7 @@ pub async fn of(gateway: &Gateway, listed: Listed, latest: usize) -> Result<Tran
     for (entry, (relation, sent_for)) in
         threads::entries(gateway, &listed.persona, records).await?.into_iter().zip(relations)
     {
-        // A message of a burst fares as the last one does.
+        // When several messages are answered together, each takes the state of the last one.
         let deciding = left_to.get(&entry.id).unwrap_or(&entry.id);
         let answered_by = answered.get(&entry.id).or(answered.get(deciding)).cloned();
         let reply_erased = erased.contains(&entry.id);

@@ -1,4 +1,4 @@
-//! Trying a persona as somebody would meet it. Nothing is sent, stored or learned.
+//! Trying out a persona as any sender. Nothing is sent, stored or learned.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ pub struct Exchange {
     pub answer: String,
 }
 
-/// A message from the first of `readers`, whose reply all of them get.
+/// Builds the envelope of a message from the first of `readers`, whose reply would go to all of them.
 pub fn envelope(persona: &Persona, readers: &[Contact], trust: Trust, text: &str) -> Option<Envelope> {
     let (contact, others) = readers.split_first()?;
     let speaker = Speaker { contact: contact.clone(), name: None, trust, evidence: String::new() };
@@ -38,12 +38,12 @@ pub async fn ask(
     Ok(setup.ask(gateway, persona, earlier, text).await?.rehearsal)
 }
 
-/// Who writes in a trial, and what tools give there.
+/// The sender and subject of a trial, and the canned results of its tools.
 pub(crate) struct Setup {
     pub from: Contact,
     pub trust: Trust,
     pub subject: String,
-    /// Each with its tool's name.
+    /// Canned tool results, as pairs of tool name and result text.
     pub results: Vec<(String, String)>,
 }
 
@@ -88,7 +88,7 @@ impl Setup {
             result: ToolResult { text: text.clone(), ..ToolResult::default() },
             obtained: Obtained { role: standing.role, speaker: None, readers: Vec::new() },
         };
-        // Each is used up by one call, and a tool may be called in every turn.
+        // A call consumes one canned result, and a tool may be called in every turn, so supply a copy for each turn.
         let results =
             (0..=gateway.config.tools.max_turns.min(100)).flat_map(|_| self.results.iter().map(canned)).collect();
         let run = Run { gateway, persona, id, thread: id, envelope, standing, images: Vec::new() };

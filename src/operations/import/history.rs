@@ -1,4 +1,4 @@
-//! One persona's threads and notes. What an earlier import has taken is passed over, even if it was erased since.
+//! Imports one persona's threads and notes. Anything imported earlier is skipped, even if it has since been erased.
 
 use std::fs;
 
@@ -30,7 +30,7 @@ pub async fn carry(
     if !folder.join(HISTORY_FILE).exists() {
         return Ok(());
     }
-    // Opening the original could roll its journal back.
+    // Work on a copy, because opening the original database could roll back its journal and so modify it.
     for name in ["", "-journal", "-wal"]
         .map(|suffix| format!("{HISTORY_FILE}{suffix}"))
         .iter()
@@ -84,7 +84,7 @@ async fn file(
     Ok(count)
 }
 
-/// Their `active.md` mixes all correspondents, so it becomes the owner's memory, which only admins are told.
+/// Imports the old `active.md`. It mixes all correspondents, so it becomes the owner's memory, which only admins see.
 async fn carry_notes(gateway: &Gateway, source: &Source, persona: &Persona) -> Result<()> {
     let (file, key) =
         (source.0.join("memory").join(persona.id()).join("active.md"), format!("imported notes {}", persona.id()));
@@ -99,7 +99,7 @@ async fn carry_notes(gateway: &Gateway, source: &Source, persona: &Persona) -> R
         .await?;
     let owner = owner.into_iter().flatten().next().context("there is no owner's identity")?;
     let base = operators_note("import", "cli", Some(owner.id), Some(persona.id().into()));
-    // A model wrote it from strangers' mail.
+    // The confidence is low because a model wrote these notes from strangers' mail.
     let note = |text| Note { text, confidence: crate::memory::DOUBTFUL_CONFIDENCE, ..base.clone() };
     gateway.hub.remember(passages(&text).into_iter().map(note).collect()).await?;
     Ok(gateway.hub.set_state(&key, true).await?)

@@ -1,5 +1,5 @@
-//! From their rows to our messages. What they sent is in the `send_email` calls; their outbound rows are only the
-//! model's closing remarks.
+//! Converts the TypeScript Protege's history rows to messages. The mail that it sent is in its `send_email` calls; its
+//! outbound rows hold only the model's closing remarks.
 
 use std::fs;
 
@@ -20,7 +20,7 @@ use crate::store::{Direction, Exposure, Obtained, Record, Role, ToolEvent, ToolR
 
 const TERMINAL_USER: &str = "user@localhost";
 
-/// The same at every import.
+/// Derives a message id from the old row, so that a repeated import produces the same id.
 pub fn id_of(old: &OldMessage) -> String {
     id_at(
         old.at.timestamp_millis(),
@@ -28,13 +28,13 @@ pub fn id_of(old: &OldMessage) -> String {
     )
 }
 
-/// One thread, as it is put together.
+/// Collects the converted messages and tool events of one thread.
 pub struct Translator<'a> {
     gateway: &'a Gateway,
     source: &'a Source,
     persona: &'a Persona,
     thread: String,
-    /// The Message-IDs of those that `send_email` has answered.
+    /// The Message-IDs of the mails whose runs called `send_email`.
     answered: Vec<String>,
     pub messages: Vec<Past>,
     pub events: Vec<ToolEvent>,
@@ -79,7 +79,7 @@ impl<'a> Translator<'a> {
         }
     }
 
-    /// It is kept where it is all that the persona said.
+    /// Adds the model's closing remark, unless the persona answered the same message with `send_email`.
     fn add_remark(&mut self, old: &OldMessage) {
         if old.in_reply_to.as_ref().is_some_and(|parent| self.answered.contains(parent)) {
             return;
@@ -94,7 +94,7 @@ impl<'a> Translator<'a> {
         });
     }
 
-    /// With its MIME, and its fingerprint.
+    /// Converts an inbound row. Returns the message, its raw MIME if any, and its fingerprint.
     fn inbound(&mut self, old: &OldMessage) -> (Message, Option<Vec<u8>>, Vec<u8>) {
         let speaker = match old.metadata["responsibility"]["name"].as_str() {
             Some(name) => Speaker { contact: Contact::new(SCHEDULE, name), ..operator() },
@@ -157,7 +157,7 @@ impl<'a> Translator<'a> {
         fs::read(self.source.rebase(self.persona.id(), stored_path)?).ok()
     }
 
-    /// Those in the lists who are not this persona.
+    /// Returns the contacts in `lists`, without this persona's own addresses.
     fn contacts<const N: usize>(&self, lists: [&Value; N]) -> Vec<Contact> {
         let items =
             lists.into_iter().flat_map(|list| list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice));
@@ -189,7 +189,7 @@ impl<'a> Translator<'a> {
     }
 }
 
-/// Their tools read everyone's mail for anyone, so a result has no readers and is shown to admins alone.
+/// Converts a tool call. The old tools could read anyone's mail, so the result has no readers and only admins see it.
 fn event(message: &str, step: u32, OldCall { id, tool, input, result, .. }: OldCall) -> ToolEvent {
     let result = ToolResult {
         text: result.to_string(),

@@ -1,4 +1,4 @@
-//! Moving a workspace of the TypeScript Protege into this one. It only reads its source.
+//! Imports a workspace of the TypeScript Protege into this one. The source workspace is only read.
 
 mod history;
 mod mail;
@@ -17,21 +17,22 @@ use crate::workspace::Workspace;
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Imported {
-    /// The ids of those that were not here before.
+    /// The ids of the personas that this import added.
     pub personas: Vec<String>,
-    /// How many could not be taken.
+    /// How many personas could not be imported.
     pub personas_left: usize,
     pub messages: usize,
-    /// Keys of `protege.toml`, and names in `.secrets`.
+    /// The keys of `protege.toml` and the names in `.secrets` that were set.
     pub settings: Vec<String>,
-    /// Each with the reason.
+    /// What was not imported, each item with the reason.
     pub not_carried: Vec<String>,
 }
 
 struct Source(PathBuf);
 
 impl Source {
-    /// A path that was stored where the workspace then was. It cannot name a file outside `memory/{persona}`.
+    /// Maps a path from the old database to a file in the source folder, which may have moved since. Returns `None`
+    /// unless the path names a regular file inside `memory/{persona}`.
     fn rebase(&self, persona: &str, stored: &str) -> Option<PathBuf> {
         let inside = Path::new(stored.rsplit_once(&format!("memory/{persona}/"))?.1);
         let file = self.0.join("memory").join(persona).join(inside);

@@ -18,7 +18,7 @@ pub fn folders(source: &Source) -> Vec<PathBuf> {
     folders
 }
 
-/// One that is here already stays as it is, with any edits since.
+/// Copies a persona's folder. A persona that already exists here is left alone, so that later edits survive.
 pub fn carry(gateway: &Gateway, folder: &Path, imported: &mut Imported) -> Result<Arc<Persona>> {
     let id = folder.file_name().and_then(|name| name.to_str()).context("its name is no id")?;
     if let Some(known) = gateway.personas.get(id) {

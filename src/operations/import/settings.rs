@@ -1,4 +1,4 @@
-//! `configs/*.json` and `.secrets`. Nothing that is set here already is changed.
+//! Imports `configs/*.json` and `.secrets`. Settings that already have a value here are not changed.
 
 use anyhow::Result;
 use postal::files::read_text;
@@ -10,7 +10,7 @@ use crate::operations::settings::{Settings, add_secret};
 use crate::workspace::Workspace;
 
 const SMTP_PASSWORD: &str = "IMPORTED_SMTP_PASSWORD";
-/// Their `configs/` keys that mean nothing here.
+/// Keys in the old `configs/` that have no equivalent here, each with the explanation to print.
 const UNUSED: [(&str, &str); 3] = [
     ("/gateway/attachmentLimits", "smtp.max_message_size limits the whole mail"),
     ("/inference/temperature", "the provider's default is used"),
@@ -22,7 +22,7 @@ type Keys = Vec<(&'static str, toml_edit::Value)>;
 pub fn carry(source: &Source, workspace: &Workspace, imported: &mut Imported) -> Result<()> {
     let (old, mut settings) = (read_configs(source, imported), Settings::read(workspace)?);
     let before = imported.settings.len();
-    // The keys of a group make sense only together.
+    // The keys of a group depend on each other, so either all of them are imported or none.
     for group in groups(source, &old, imported).into_iter().filter(|group| !group.is_empty()) {
         let names: Vec<_> = group.iter().map(|(key, _)| *key).collect();
         if let Some(key) = names.iter().find(|key| settings.has(key)) {
@@ -51,7 +51,7 @@ pub fn carry(source: &Source, workspace: &Workspace, imported: &mut Imported) ->
     Ok(())
 }
 
-/// One object, with a key for each file.
+/// Reads the old config files into one JSON object, with a key for each file.
 fn read_configs(source: &Source, imported: &mut Imported) -> Value {
     let mut old = Value::Null;
     for (name, file) in ["gateway", "inference", "security", "system"]
@@ -104,7 +104,7 @@ fn groups(source: &Source, old: &Value, imported: &mut Imported) -> Vec<Keys> {
     let deny = access.map(|access| senders(&access["deny"], imported)).filter(|list| !list.is_empty());
     let allow =
         access.filter(|access| access["default_decision"] == "deny").map(|access| senders(&access["allow"], imported));
-    // An empty list would let everyone in.
+    // An empty allow list would admit every sender, where the old config admitted none.
     let allow = allow.map(|list| if list.is_empty() { toml_edit::Array::from_iter(["localhost"]) } else { list });
     vec![
         one("mail_domain", text("/gateway/mailDomain").map(Into::into)),
@@ -135,7 +135,7 @@ fn groups(source: &Source, old: &Value, imported: &mut Imported) -> Vec<Keys> {
     ]
 }
 
-/// Of their wildcards, only a whole domain's has a counterpart.
+/// Converts access rules to a sender list. Only whole-domain wildcards have an equivalent; the others are reported.
 fn senders(rules: &Value, imported: &mut Imported) -> toml_edit::Array {
     let rules = rules.as_array().into_iter().flatten().filter_map(Value::as_str);
     let (plain, wild): (Vec<_>, Vec<_>) = rules

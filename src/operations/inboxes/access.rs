@@ -1,4 +1,4 @@
-//! Whose agent is asking, which inboxes it reaches, and why it may be refused.
+//! Authenticates an agent, and decides which inboxes it may access and what it may change.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::operations::not_found;
 use crate::persona::{Lookup, Persona};
 use crate::store::{Credential, Right, Teammate};
 
-/// What is neither a malformed request, nor about something that does not exist.
+/// Why a request is refused although it is well formed and names things that exist.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("that key is unknown, revoked or expired; `protege token create NAME --right manage` makes one")]
@@ -42,9 +42,9 @@ impl Refusal {
 #[derive(Clone)]
 pub struct Agent {
     pub gateway: Arc<Gateway>,
-    /// The name of its token. Absent for a program that the operator has started, which has no budget.
+    /// The name of the agent's token. `None` for a program that the operator started, which has no sending budget.
     pub token: Option<String>,
-    /// Their ids. None means all.
+    /// The ids of the personas that the agent may access. An empty list means all of them.
     pub personas: Vec<String>,
     pub may_change: bool,
 }
@@ -68,7 +68,7 @@ impl Agent {
         Ok(Self { gateway: gateway.clone(), token: Some(token.name), personas: token.personas, may_change })
     }
 
-    /// As the audit log has it.
+    /// Returns the agent's name for the audit log.
     pub fn name(&self) -> String {
         self.token.as_deref().map_or("mcp".into(), |token| Teammate::program(token).address)
     }
@@ -91,7 +91,7 @@ impl Agent {
         self.permit_change()
     }
 
-    /// By any of its addresses. One that the key does not reach is not said to exist.
+    /// Finds an inbox by any of its addresses. An inbox outside the key's scope is reported as not found.
     pub fn inbox(&self, id: &str) -> Result<Arc<Persona>> {
         let personas = &self.gateway.personas;
         match personas.address_for(id).map(|address| personas.route(&address)) {
@@ -100,12 +100,12 @@ impl Agent {
         }
     }
 
-    /// By its persona's id.
+    /// Finds an inbox by its persona's id, if the agent may access it.
     pub fn inbox_of(&self, persona: &str) -> Option<Arc<Persona>> {
         self.gateway.personas.get(persona).filter(|_| self.sees(persona))
     }
 
-    /// Oldest first.
+    /// Returns the inboxes that the agent may access. For a key to all inboxes, they are oldest first.
     pub fn inboxes(&self) -> Vec<Arc<Persona>> {
         match self.is_limited() {
             true => self.personas.iter().filter_map(|id| self.inbox_of(id)).collect(),

@@ -1,4 +1,4 @@
-//! From what an agent asks for to a mail that is ready to be kept as a draft, or sent.
+//! Turns an agent's request into a mail that is ready to be sent or kept as a draft.
 
 use std::collections::BTreeMap;
 
@@ -51,7 +51,7 @@ pub struct NewAttachment {
     pub url: Option<String>,
 }
 
-/// With the id of a message in the same inbox.
+/// The kind of mail to compose. A reply or a forward holds the id of a message in the same inbox.
 #[derive(Serialize)]
 pub enum Occasion {
     New,
@@ -59,7 +59,7 @@ pub enum Occasion {
     Forward(String),
 }
 
-/// What the letter leaves out of a reply or a forward comes from the message that it is about.
+/// Composes the mail. A reply or a forward takes its default subject, and a reply its recipients, from the original.
 pub async fn compose(gateway: &Gateway, persona: &Persona, occasion: &Occasion, letter: Letter) -> Result<Composition> {
     ensure!(letter.track_opens != Some(true), "opens are not tracked; leave out track_opens");
     let mut composed = Composition {
@@ -102,7 +102,7 @@ pub async fn compose(gateway: &Gateway, persona: &Persona, occasion: &Occasion, 
     Ok(composed)
 }
 
-/// One to an entry.
+/// Parses address lists, and returns one normalised address per element.
 pub fn addresses(given: &Option<Texts>) -> Result<Vec<String>> {
     let mut found = Vec::new();
     for entry in Texts::listed(given).iter().filter(|entry| !entry.trim().is_empty()) {
@@ -116,7 +116,7 @@ fn is_own(gateway: &Gateway, persona: &Persona, address: &Address) -> bool {
         || persona.mailboxes().any(|it| it.has(address))
 }
 
-/// Where the persona's own reply to a mail that it has received would go.
+/// Returns the route that the persona's own reply to `mail` would take, or `None` if it is not a received mail.
 pub async fn reply_route(gateway: &Gateway, persona: &Persona, mail: &ListedMail) -> Result<Option<MailRoute>> {
     Ok(match replies::envelope_of(gateway, persona, mail.record.clone()).await?.route {
         Some(Route::Mail(route)) if mail.record.direction == Direction::Inbound => Some(route),
@@ -144,7 +144,7 @@ pub async fn attach(gateway: &Gateway, composed: &mut Composition, given: Vec<Ne
     check_size(gateway, composed)
 }
 
-/// Base64 makes a mail a third larger.
+/// Limits the content to 70% of the largest message size, because base64 makes a mail a third larger.
 pub fn check_size(gateway: &Gateway, Composition { files, text, html, .. }: &Composition) -> Result<()> {
     let size: usize =
         files.iter().map(|file| file.size).chain([text, html].into_iter().flatten().map(String::len)).sum();
@@ -163,7 +163,7 @@ async fn file(gateway: &Gateway, new: NewAttachment) -> Result<ComposedFile> {
                 data_encoding::BASE64.decode(bare.as_bytes()).context("an attachment's content is not base64")?,
             )
         }
-        // A failure of somebody's site is not the gateway's, whatever its cause.
+        // Flatten the error to text, so that an I/O error from the remote site is not blamed on the gateway.
         (None, Some(url)) => {
             fetch(gateway, &url).await.map_err(|error| anyhow!("cannot fetch an attachment: {error:#}"))?
         }
@@ -187,7 +187,7 @@ async fn file(gateway: &Gateway, new: NewAttachment) -> Result<ComposedFile> {
     })
 }
 
-/// Its name, its type and its bytes, under the rules of `web_fetch`.
+/// Downloads an attachment under the same network rules as `web_fetch`. Returns its name, media type and bytes.
 async fn fetch(gateway: &Gateway, url: &str) -> Result<(Option<String>, Option<Mime>, Vec<u8>)> {
     let fetch = async {
         let response =

@@ -51,7 +51,7 @@ async fn signer(gateway: &Gateway, claim: &str) -> Result<Hmac<Sha256>> {
 }
 
 impl Download {
-    /// Its token follows `base`.
+    /// Returns a signed link that expires. The URL is `base` with the token appended.
     pub async fn link(&self, gateway: &Gateway, base: &str) -> Result<SignedUrl> {
         let expires_at = Utc::now() + LIFETIME;
         let claim = BASE64URL_NOPAD.encode(&serde_json::to_vec(&(expires_at.timestamp(), self))?);
@@ -94,7 +94,7 @@ impl Download {
     }
 }
 
-/// All of a message's attachments, or `only` the one with that number.
+/// Loads all of a message's attachments, or only the one with the index `only`.
 pub async fn files_of(
     gateway: &Gateway,
     persona: &str,
@@ -106,7 +106,8 @@ pub async fn files_of(
         tokio::task::spawn_blocking(move || mail::read(&raw).map(|mail| mail.attachments).unwrap_or_default()).await?;
     let mut files = Vec::new();
     for (number, file) in record.message.attachments.iter().enumerate() {
-        // A mail that was sent is on record with the files that it was given, which need not be those that are read from it.
+        // A sent mail's record lists the files as the caller gave them. Parsing the raw mail may give other names, so
+        // those files are matched by size alone.
         let is_it = |found: &Attachment| {
             found.bytes.len() == file.size && (found.name == file.name || record.direction == Direction::Outbound)
         };
@@ -122,7 +123,7 @@ pub async fn files_of(
     Ok(files)
 }
 
-/// The attachment with this id in one of `mails`.
+/// Finds the attachment with this id among `mails`, and returns it with a download link.
 pub async fn attachment(
     gateway: &Gateway,
     persona: &Persona,

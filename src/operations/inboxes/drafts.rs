@@ -1,4 +1,4 @@
-//! An agent's drafts, and sending those that have a time.
+//! An agent's drafts, and the loop that sends scheduled drafts when they are due.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +25,7 @@ use crate::persona::Persona;
 use crate::store::{self, AgentDraft, Idempotency, Proposal, now};
 
 const AWAITING_APPROVAL: &str = "awaiting_approval";
-/// The schedule is read at least this often, since the clock may be set.
+/// The schedule is read at least this often, in case the system clock changes.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 static SCHEDULE_CHANGED: Notify = Notify::const_new();
@@ -66,7 +66,7 @@ pub struct DraftChange {
     labels: Relabel,
 }
 
-/// Tells a field that is null from one that is absent.
+/// Deserialises a present field as `Some`, so that a null field can be told from an absent one.
 pub fn given<'de, T: Deserialize<'de>, D: Deserializer<'de>>(field: D) -> std::result::Result<Option<T>, D::Error> {
     T::deserialize(field).map(Some)
 }
@@ -107,7 +107,7 @@ pub struct DraftPage {
 pub struct Found {
     persona: Arc<Persona>,
     draft: AgentDraft,
-    /// The agent has sent it, and it waits for a person.
+    /// Whether this is mail that the agent has already sent, and that now awaits a person's approval.
     is_held: bool,
 }
 
@@ -165,7 +165,7 @@ fn file_view(ComposedFile { id, name, media_type, size, content_id, .. }: &Compo
     }
 }
 
-/// Without its files, which the approver is shown.
+/// Presents mail that awaits approval as an agent's draft. Its attachments are left out; the approver sees them.
 fn held(store::Draft { id, envelope, proposal, created_at, .. }: store::Draft) -> Option<AgentDraft> {
     let (Some(Route::Mail(route)), Proposal::Reply(said)) = (envelope.route, proposal) else { return None };
     let written =
@@ -203,7 +203,7 @@ async fn all_held(agent: &Agent, inbox: Option<&Persona>) -> Result<Vec<Found>> 
     Ok(drafts.filter_map(|draft| within(agent, inbox, draft, true)).collect())
 }
 
-/// Without an `inbox`, in all that the agent reaches.
+/// Lists the drafts of `inbox`, or with `None`, of every inbox that the agent may access.
 pub async fn list(agent: &Agent, inbox: Option<&Persona>, labels: &[String], paging: &Paging) -> Result<DraftPage> {
     let own = agent.gateway.hub.agent_drafts(inbox.map(|inbox| inbox.id().into())).await?;
     let mut all = all_held(agent, inbox).await?;
@@ -260,7 +260,7 @@ fn check_schedule(AgentDraft { send_at, content: Composition { to, cc, bcc, .. }
     Ok(())
 }
 
-/// A draft that has failed is tried again only if it is given a time.
+/// Applies a change to a draft. A draft whose scheduled send failed is retried only if the change sets `send_at`.
 pub async fn change(agent: &Agent, mut found: Found, change: DraftChange) -> Result<Draft> {
     found.permit_change(agent)?;
     let (draft, DraftChange { to, cc, bcc, reply_to, subject, text, html, .. }) = (&mut found.draft, &change);
@@ -283,7 +283,7 @@ pub async fn change(agent: &Agent, mut found: Found, change: DraftChange) -> Res
     if let Some(send_at) = change.send_at {
         (draft.send_at, draft.failure) = (send_at.map(|at| at.timestamp_millis()), None);
     }
-    // Whoever has written it last pays for it, so that no key can spend another's budget.
+    // The send is charged to the key that last edited the draft, so that no key can spend another's budget.
     draft.token = agent.token.clone().unwrap_or_default();
     check_schedule(draft)?;
     let changed = agent.gateway.hub.change_agent_draft(found.draft).await?;
@@ -312,13 +312,13 @@ async fn dispatch(agent: &Agent, found: Found, idempotency: Option<Idempotency>)
     found.permit_change(agent)?;
     let AgentDraft { id, updated_at, mut content, .. } = found.draft;
     for file in &mut content.files {
-        // If it is gone the draft has changed, and the send is refused for that.
+        // A missing file means that the draft has just changed, and the store then refuses the send.
         file.bytes = agent.gateway.hub.draft_file(&file.id).await?.unwrap_or_default();
     }
     sending::dispatch(agent, &found.persona, content, idempotency, Some((id, updated_at))).await
 }
 
-/// The transaction that queues a draft also deletes it, so a crash cannot make it leave twice.
+/// Sends scheduled drafts until `stop`. One transaction queues and deletes a draft, so a crash cannot send it twice.
 pub async fn send_when_due(gateway: Arc<Gateway>, stop: CancellationToken) {
     let mut woken = gateway.woken.subscribe();
     let work = async {
@@ -337,7 +337,7 @@ pub async fn send_when_due(gateway: Arc<Gateway>, stop: CancellationToken) {
     stop.run_until_cancelled(work).await;
 }
 
-/// Returns the time until there may be another.
+/// Sends the next scheduled draft if it is due. Returns how long to wait before checking again.
 async fn send_next(gateway: &Arc<Gateway>) -> Result<Duration> {
     let Some(draft) = gateway.hub.next_scheduled_draft().await? else { return Ok(LONGEST_SLEEP) };
     if let early @ 1.. = draft.send_at.unwrap_or_default().saturating_sub(now()) {

@@ -1,4 +1,4 @@
-//! Events as webhooks and sockets get them.
+//! Renders mail events as the JSON that webhooks and WebSockets receive.
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use crate::gateway::Gateway;
 use crate::ids::MessageId;
 use crate::store::{Happening, MailEvent};
 
-/// The types that happen here.
+/// The event types that this gateway raises.
 pub const RAISED: [&str; 7] = [
     "message.received",
     "message.sent",
@@ -18,12 +18,13 @@ pub const RAISED: [&str; 7] = [
     "message.received.blocked",
     "message.received.unauthenticated",
 ];
-/// What a listener gets unless it names others.
+/// The event types that a listener gets by default.
 pub const USUAL: &[&str] = RAISED.split_at(4).0;
-/// The clients know these too. They may be asked for, and never happen.
+/// Prefixes of other event types that AgentMail's clients know. Subscribing to them is allowed, but they are never
+/// raised.
 const NEVER_RAISED: [&str; 6] =
     ["message.delivered", "message.complained", "message.opened", "message.security.", "domain.", "calendar."];
-/// An event that would be larger lacks its message's text and HTML.
+/// An event omits its message's text and HTML if together they exceed this many bytes.
 const LARGEST_PAYLOAD: usize = 1 << 20;
 
 pub fn check_types(types: &[String]) -> Result<()> {
@@ -36,7 +37,7 @@ pub fn check_types(types: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// `None` if its message or its inbox has been deleted since.
+/// Renders an event, or returns `None` if its message or its inbox has since been deleted.
 pub async fn render(
     gateway: &Gateway,
     MailEvent { id, at, persona, thread, what }: &MailEvent,
@@ -48,7 +49,8 @@ pub async fn render(
         more
     };
     let mut event = json!({"type": "event", "event_type": what.name(), "event_id": id});
-    // A mail can be delivered before its job has filed it, and whoever hears of it may ask for it at once.
+    // A mail can be delivered before its job has written it to history. Wait for that write, because the listener may
+    // fetch the mail at once.
     if !matches!(what, Happening::Received { .. }) {
         gateway.hub.await_filing(&[thread.as_str().into()], &MessageId::from("")).await?;
     }

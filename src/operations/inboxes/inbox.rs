@@ -20,7 +20,7 @@ use crate::operations::personas::{self, PersonaChange};
 use crate::persona::{AddressTaken, InboxNotes, PROFILE_FILE, Persona};
 use crate::store::Doomed;
 
-/// The clients expect every inbox to be in a pod, and here there is only one.
+/// AgentMail's clients expect every inbox to belong to a pod. The gateway has only this one.
 pub const POD: &str = "default";
 const MAX_METADATA_BYTES: usize = 64 << 10;
 const MAX_NAME_BYTES: usize = 256;
@@ -95,7 +95,7 @@ pub fn view(persona: &Persona) -> Inbox {
     }
 }
 
-/// Those whose address or name has each word of `query`.
+/// Lists the inboxes whose address or name contains every word of `query`.
 pub fn list(agent: &Agent, query: &str, paging: &Paging) -> Result<InboxPage> {
     let (mut all, query) = (agent.inboxes(), query.to_lowercase());
     all.retain(|it| {
@@ -132,7 +132,7 @@ pub async fn create(agent: &Agent, new: NewInbox) -> Result<Inbox> {
     let paused = new.status == Some(Status::Paused);
     let notes = InboxNotes { client_id: new.client_id, metadata: new.metadata.unwrap_or_default(), paused };
     check(Some(&name), &notes)?;
-    // A bare alias would be at every domain.
+    // With several domains, an alias without a domain would receive mail at all of them.
     let is_bare = gateway.personas.domains().count() == 1 || username.contains('@');
     let alias = if is_bare {
         username
@@ -151,10 +151,10 @@ pub async fn create(agent: &Agent, new: NewInbox) -> Result<Inbox> {
     Ok(view(&persona))
 }
 
-/// Waits until a relay that is connected takes mail for the inbox, or says why it will not.
+/// Waits until a connected relay accepts mail for the inbox. Returns the relay's reason if it refuses.
 async fn await_relay(gateway: &Gateway, persona: &Persona) -> Result<Option<String>> {
     let Some(before) = RelayStatus::read(gateway).await? else { return Ok(None) };
-    // Without any persona the link is idle, and the first one makes it connect.
+    // The relay link is idle until the first persona exists, so for the first inbox "not connected" is no outage.
     let is_down = !before.connected && gateway.personas.all().len() > 1;
     if is_down || before.version == Some(Version::One) {
         return Ok(None);
@@ -169,7 +169,7 @@ pub async fn change(agent: &Agent, mut persona: Arc<Persona>, change: InboxChang
     agent.permit_change()?;
     let (gateway, mut notes) = (agent.gateway.clone(), persona.additions().inbox.clone());
     if let Some(status) = change.status {
-        // Pausing is how an operator stops an agent, which therefore cannot undo it.
+        // An operator pauses an inbox to stop its agent, so a key limited to that inbox must not be able to resume it.
         agent.permit_administration()?;
         notes.paused = status == Status::Paused;
     }
@@ -193,13 +193,13 @@ pub async fn change(agent: &Agent, mut persona: Arc<Persona>, change: InboxChang
     tokio::task::spawn_blocking(write).await?
 }
 
-/// With its mail, its drafts, and the keys and webhooks that are for it alone.
+/// Deletes an inbox with its mail, its drafts, and the keys and webhooks that serve only this inbox.
 pub async fn delete(agent: &Agent, persona: Arc<Persona>) -> Result<()> {
     agent.permit_administration()?;
     let (gateway, id) = (&agent.gateway, persona.id().to_owned());
     let has_model = Refusal::Forbidden("this persona has a model; delete it with `protege persona delete`".into());
     ensure!(!gateway.has_model(&persona), has_model);
-    // Its last mail has to leave while it still has its key.
+    // Wait for outgoing mail first, because sending it needs the persona's key.
     let doomed = Doomed::AllOf(id.clone());
     patiently(gateway, || gateway.hub.is_done_with(doomed.clone())).await?;
     remove_persona(gateway, persona).await?;

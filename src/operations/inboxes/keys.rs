@@ -84,7 +84,7 @@ pub fn holder(agent: &Agent) -> Holder {
     }
 }
 
-/// A limited key is shown only itself.
+/// Returns the view of a key, or `None` if it is not for `inbox` or is hidden. A limited key sees only itself.
 fn visible(agent: &Agent, inbox: Option<&Persona>, Credential { token, inbox_key }: Credential) -> Option<Key> {
     let key = inbox_key.filter(|_| !agent.is_limited() || agent.token.as_ref() == Some(&token.name))?;
     let persona = token.personas.first();
@@ -118,7 +118,7 @@ pub async fn get(agent: &Agent, inbox: Option<&Persona>, id: &str) -> Result<Key
         .ok_or(not_found("key"))?)
 }
 
-/// A limited key makes none, or it could have a new budget whenever it liked.
+/// Creates a key. A limited key may not do so, because each new key would give it a fresh sending budget.
 pub async fn create(agent: &Agent, inbox: Option<&Persona>, request: KeyRequest) -> Result<Key> {
     agent.permit_administration()?;
     request.check()?;

@@ -1,4 +1,4 @@
-//! What every list takes: a stretch of time, a page, and filters.
+//! The parameters that all lists share: a time range, paging and filters.
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
@@ -77,7 +77,7 @@ impl Paging {
         })
     }
 
-    /// A page of a list that is held whole. `place` gives an item's time and id.
+    /// Returns one page of a list that is fully in memory. `place` gives an item's time and id.
     pub fn of<T>(&self, items: Vec<T>, place: impl Fn(&T) -> (i64, String)) -> Result<(PageHead, Vec<T>)> {
         let span = self.span()?;
         let is_within = |place: &(i64, String)| {
@@ -92,7 +92,7 @@ impl Paging {
 }
 
 impl PageHead {
-    /// `items` are in order, and more than the limit if there is another page.
+    /// Truncates sorted `items` to one page. The caller passes more than the limit to show that another page follows.
     pub fn cut<T>(mut items: Vec<T>, span: &Span, place: impl Fn(&T) -> (i64, String)) -> (Self, Vec<T>) {
         let has_more = items.len() > span.limit as usize;
         items.truncate(span.limit as usize);

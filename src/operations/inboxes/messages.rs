@@ -21,7 +21,7 @@ const MAX_LABELS: usize = 50;
 const MAX_LABEL_CHARS: usize = 100;
 const MAX_BATCH: usize = 500;
 const LONGEST_WAIT_SECONDS: u32 = 600;
-/// How long a deletion waits for a mail that is just being filed or sent.
+/// How long a deletion waits for mail that is still being filed or sent.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// A text, or a list of them.
@@ -61,7 +61,7 @@ impl Texts {
     }
 }
 
-/// In lower case, as they are stored.
+/// Validates labels and returns them in lower case, as they are stored.
 pub fn labels(given: &[String]) -> Result<Vec<String>> {
     ensure!(given.len() <= MAX_LABELS, "at most {MAX_LABELS} labels can be given at once");
     let check = |label: &String| {
@@ -75,7 +75,7 @@ pub fn labels(given: &[String]) -> Result<Vec<String>> {
 }
 
 impl Relabel {
-    /// What to add, and what to remove.
+    /// Returns the validated labels to add and to remove.
     pub fn checked(&self) -> Result<(Vec<String>, Vec<String>)> {
         Ok((labels(&Texts::listed(&self.add_labels))?, labels(&Texts::listed(&self.remove_labels))?))
     }
@@ -89,7 +89,7 @@ impl Relabel {
     }
 }
 
-/// With all that has been accepted so far.
+/// Opens the persona's history, after filing any accepted mail that is not yet in it.
 pub async fn history(gateway: &Gateway, persona: &Persona) -> Result<History> {
     gateway.hub.file_accepted(&gateway.histories, None).await?;
     Ok(gateway.histories.of(persona.id()).await?)
@@ -99,7 +99,7 @@ pub async fn find(gateway: &Gateway, persona: &Persona, id: &str) -> Result<List
     Ok(history(gateway, persona).await?.mail(id).await?.ok_or(not_found("message"))?)
 }
 
-/// Without those that do not exist.
+/// Finds messages by id, skipping duplicates and ids that do not exist.
 pub async fn find_all(gateway: &Gateway, persona: &Persona, ids: &[String]) -> Result<Vec<ListedMail>> {
     ensure!(ids.len() <= MAX_BATCH, "at most {MAX_BATCH} messages can be named at once");
     let (history, mut found) = (history(gateway, persona).await?, Vec::<ListedMail>::new());
@@ -115,7 +115,7 @@ pub async fn get(gateway: &Gateway, persona: &Persona, id: &str) -> Result<Messa
     Ok(messages.pop().ok_or(not_found("message"))?)
 }
 
-/// If nothing matches, it waits so many seconds for a mail that does.
+/// Lists messages. If none matches, long-polls for up to `wait` seconds for one that does.
 pub async fn list(
     gateway: &Gateway,
     persona: &Persona,
@@ -140,7 +140,7 @@ async fn await_mail(
     seconds: u32,
 ) -> Result<Vec<ListedMail>> {
     let (deadline, mut events) = (Instant::now() + Duration::from_secs(seconds.into()), gateway.hub.mail_events());
-    // The list is read again only for a mail that matches, so that other mail costs no search of a large inbox.
+    // Check each new mail against the filter first, so that unrelated mail does not cause a search of a large inbox.
     let mut newcomer: Option<String> = None;
     loop {
         gateway.hub.await_commit().await?;
@@ -183,7 +183,8 @@ pub async fn relabel(
     mails.into_iter().map(relabelled).collect()
 }
 
-/// For good. They are of one thread. History is last, so that a deletion that was cut short can be asked for again.
+/// Permanently deletes mails, which must all be in one thread. History is deleted last, so that an interrupted deletion
+/// can be requested again.
 pub async fn delete(agent: &Agent, persona: &Persona, mails: Vec<ListedMail>) -> Result<()> {
     agent.permit_change()?;
     let (gateway, Some(thread)) = (&agent.gateway, mails.first().map(|mail| mail.record.thread.clone())) else {
@@ -200,7 +201,8 @@ pub async fn delete(agent: &Agent, persona: &Persona, mails: Vec<ListedMail>) ->
     Ok(())
 }
 
-/// Repeats `attempt` until it gives true. Mail that an agent has been told is on its way is never dropped for it.
+/// Retries `attempt` until it returns true, or fails with a conflict after `PATIENCE`. Deletions wait in this way so
+/// that they never drop mail that an agent was told is queued.
 pub async fn patiently<F: Future<Output = crate::store::Result<bool>>>(
     gateway: &Gateway,
     attempt: impl Fn() -> F,

@@ -1,4 +1,4 @@
-//! Personas as inboxes for other people's agents. The types that these give are the wire format of `/v0`.
+//! Personas as inboxes for other people's agents. The types that these modules return are the wire format of `/v0`.
 
 pub mod access;
 pub mod composing;

@@ -1,4 +1,4 @@
-//! Sending an agent's mail. It joins the queue that a person's reply and an approved draft take.
+//! Sending an agent's mail. It goes through the same queue as a person's reply or an approved draft.
 
 use std::time::Duration;
 
@@ -23,7 +23,8 @@ use crate::store::{AgentSend, Direction, Idempotency, ListedMail, NotQueued, Rec
 use crate::work::{AgentMail, Outbound};
 
 const MAX_RECIPIENTS: usize = 50;
-/// A send's job takes milliseconds. It is waited for, so that the mail is in its inbox when the agent next looks.
+/// How long a request waits for its send job, which normally takes milliseconds. The wait ensures that the agent finds
+/// the sent mail when it next lists the inbox.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, JsonSchema)]
@@ -36,7 +37,7 @@ pub struct Sent {
     pub skipped: Option<Vec<String>>,
 }
 
-/// A key is the agent's own, and stands for one `request` to one inbox.
+/// Hashes an idempotency key, scoped to the agent and the inbox, and the `request` that it was used for.
 pub fn idempotency(
     agent: &Agent,
     persona: &Persona,
@@ -48,7 +49,7 @@ pub fn idempotency(
     Ok(Some(Idempotency { key, request: Sha256::digest(serde_json::to_vec(&request)?).into() }))
 }
 
-/// The answer that the first request with this key got.
+/// Returns the response to an earlier request with this idempotency key, if there was one.
 pub async fn repeated(gateway: &Gateway, idempotency: Option<Idempotency>) -> Result<Option<Sent>> {
     match gateway.hub.earlier_send(idempotency).await? {
         Some(verdict) => Ok(Some(report(gateway, verdict).await?)),
@@ -72,7 +73,7 @@ pub async fn send(
         .await
 }
 
-/// `draft` has the id and the update time of the draft that this uses up.
+/// Queues a composed mail. `draft` is the id and update time of the draft that the send consumes, if any.
 pub async fn dispatch(
     agent: &Agent,
     persona: &Persona,
@@ -133,10 +134,10 @@ async fn report(gateway: &Gateway, verdict: std::result::Result<Receipt, NotQueu
         loop {
             match gateway.hub.fate_of_send(&job).await {
                 Ok(None) if Instance::running(&gateway.workspace).is_some() => {}
-                // The mail is queued, so no failure to look may be reported as a failure to send.
+                // The mail is already queued, so an error from this look-up must not be reported as a failed send.
                 fate => return fate.ok().flatten().flatten(),
             }
-            // The job may be another process's, whose commits are not announced here.
+            // Poll as well, because another process may run the job, and its commits are not announced here.
             let _ = tokio::time::timeout(Duration::from_millis(50), changes.changed()).await;
         }
     };
@@ -144,7 +145,7 @@ async fn report(gateway: &Gateway, verdict: std::result::Result<Receipt, NotQueu
     Ok(Sent { message_id, thread_id: thread, draft_id, skipped: views::if_any(skipped) })
 }
 
-/// The mail's route, as yet to nobody, and the message whose thread it joins.
+/// Returns the mail's route, whose recipients are set later, and the message that it replies to, if any.
 async fn place(
     gateway: &Gateway,
     persona: &Persona,
@@ -174,7 +175,8 @@ async fn place(
                 from: by_hand.map_or(route.from, |by_hand| by_hand.from),
                 in_reply_to: message.external_id.clone(),
                 references: message.in_reply_to.iter().chain(&message.external_id).cloned().collect(),
-                // The gateway would not have answered it, so no persona is to answer this.
+                // The gateway would not have answered this received mail. Use up the hop budget, so that no persona
+                // answers the reply either.
                 hops: if is_ours { 1 } else { gateway.config.limits.agent_hops },
                 ..route
             }
@@ -183,7 +185,8 @@ async fn place(
     Ok((route, Some(answered)))
 }
 
-/// Gives the route each recipient once. Returns the blind copies, and the addresses that were left out.
+/// Sets the route's To and Cc without duplicates. Returns the Bcc recipients, and the addresses that were left out
+/// because of a hard bounce.
 async fn address(
     gateway: &Gateway,
     route: &mut MailRoute,
@@ -231,7 +234,7 @@ fn body(Composition { text, html, mut files, headers, reply_to, subject, .. }: C
     Ok((Said { text: text.unwrap_or_default(), attachments, author: None }, form))
 }
 
-/// Adds the forwarded mail below the agent's own words, with its files.
+/// Appends the forwarded mail to the agent's own text, and attaches the forwarded mail's files.
 async fn enclose(gateway: &Gateway, persona: &Persona, composed: &mut Composition, mail: &ListedMail) -> Result<()> {
     let (record, raw) = (&mail.record, gateway.hub.original(&mail.record.id).await?.unwrap_or_default());
     let source = tokio::task::spawn_blocking(move || Source::of(&raw)).await?;

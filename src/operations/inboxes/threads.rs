@@ -1,4 +1,4 @@
-//! Threads, of one inbox or of all that a key reaches.
+//! Threads of one inbox, or of all inboxes that a key may access.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::operations::not_found;
 use crate::persona::Persona;
 use crate::store::{ListedMail, MailFilter};
 
-/// Enough for nearly every thread to come whole.
+/// The default page size for a thread's messages, large enough for nearly every thread to fit on one page.
 const MESSAGES_SHOWN: u32 = 200;
 
 #[derive(Serialize, JsonSchema)]
@@ -43,11 +43,11 @@ pub struct RelabelledThread {
 
 pub struct Found {
     pub persona: Arc<Persona>,
-    /// Oldest first, and at least one.
+    /// The thread's mails, oldest first. Never empty.
     pub mails: Vec<ListedMail>,
 }
 
-/// Without an `inbox`, in all that the agent reaches.
+/// Lists the threads of `inbox`, or with `None`, of every inbox that the agent may access.
 pub async fn list(
     agent: &Agent,
     inbox: Option<Arc<Persona>>,
@@ -70,7 +70,7 @@ pub async fn list(
     let place = |(at, found): &(i64, Found)| (*at, found.mails[0].record.thread.clone());
     let mut found = Vec::<(i64, Found)>::new();
     for (latest, persona) in inboxes {
-        // The page is full of later threads than this inbox, or any after it, can have.
+        // Stop once the page is full of threads newer than anything in this inbox or the remaining ones.
         if !span.ascending && found.get(span.limit as usize).is_some_and(|(at, _)| *at > latest) {
             break;
         }
@@ -107,7 +107,7 @@ pub async fn show(agent: &Agent, Found { persona, mails }: Found, paging: Paging
     Ok(Thread { item, head, messages: views::messages(&agent.gateway, &persona, &mails).await? })
 }
 
-/// A thread's labels are those of its messages.
+/// Relabels every message of the thread, because a thread has no labels apart from those of its messages.
 pub async fn relabel(agent: &Agent, Found { persona, mails }: Found, change: &Relabel) -> Result<RelabelledThread> {
     let (thread_id, mut labels) =
         (mails[0].record.thread.clone(), mails.iter().flat_map(|it| it.labels.clone()).collect());

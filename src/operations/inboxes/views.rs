@@ -1,4 +1,4 @@
-//! Messages and threads as an agent is shown them.
+//! Messages and threads in the form that the API gives to an agent.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -103,7 +103,7 @@ pub struct ThreadItem {
     updated_at: DateTime<Utc>,
 }
 
-/// As JSON, in which what is absent is left out and not null.
+/// Serialises `value` to JSON, omitting null fields.
 pub fn on_the_wire(value: impl Serialize) -> Value {
     fn prune(value: &mut Value) {
         match value {
@@ -195,7 +195,8 @@ fn item(persona: &Persona, mail: &ListedMail, size: u32, deliveries: Vec<Deliver
     }
 }
 
-/// With what only their originals have. A mail whose original has been erased gives what history has kept.
+/// Builds full messages, taking HTML, headers and references from the raw mail. If the raw mail has been erased, a
+/// message has only what history kept.
 pub async fn messages(gateway: &Gateway, persona: &Persona, mails: &[ListedMail]) -> Result<Vec<Message>> {
     let mut messages = Vec::new();
     for (mut item, ListedMail { record, .. }) in items(gateway, persona, mails).await?.into_iter().zip(mails) {
@@ -216,7 +217,7 @@ pub async fn messages(gateway: &Gateway, persona: &Persona, mails: &[ListedMail]
     Ok(messages)
 }
 
-/// `items` are its messages, oldest first. `None` if there are none.
+/// Summarises a thread from its messages, which must be oldest first. Returns `None` if there are none.
 pub fn thread(items: &[MessageItem]) -> Option<ThreadItem> {
     let (first, last) = (items.first()?, items.last()?);
     let latest = |is_received: bool| items.iter().rfind(|it| it.proof.is_some() == is_received).map(|it| it.timestamp);

@@ -22,7 +22,7 @@ use crate::web_client::guard;
 
 const MAX_PER_LIMITED_KEY: usize = 10;
 const MAX_HEADERS: usize = 20;
-/// Headers that begin so are written for each call.
+/// Prefixes of the headers that the gateway sets on each call, and that a webhook therefore cannot set.
 const RESERVED_HEADERS: [&str; 6] = ["content-", "svix-", "webhook-", "host", "connection", "transfer-encoding"];
 
 #[derive(Deserialize, JsonSchema)]
@@ -86,7 +86,8 @@ pub fn view(agent: &Agent, webhook: Webhook) -> WebhookView {
     }
 }
 
-/// A webhook shows its secret, so a token that only reads has none.
+/// Returns the token's name if the key is limited, and so sees only its own webhooks. A read-only token is refused,
+/// because a webhook's view includes its secret.
 fn owner(agent: &Agent) -> Result<Option<String>> {
     agent.permit_change().map(|()| agent.token.clone().filter(|_| agent.is_limited()))
 }
@@ -126,7 +127,7 @@ pub async fn list(agent: &Agent, inbox: Option<&Persona>, paging: &Paging) -> Re
     Ok(WebhookPage { head, webhooks: page.into_iter().map(|webhook| view(agent, webhook)).collect() })
 }
 
-/// A limited key finds only those that it has made.
+/// Finds a webhook. A limited key finds only the webhooks that it created.
 pub async fn find(agent: &Agent, inbox: Option<&Persona>, id: &str) -> Result<Webhook> {
     let owner = owner(agent)?;
     let found =
@@ -140,7 +141,8 @@ pub async fn create(agent: &Agent, inbox: Option<&Persona>, new: NewWebhook) -> 
     let url = url.context("a webhook's url begins with https:// or http://")?;
     check_pods(&new.pod_ids)?;
     if owner.is_some() {
-        // Each call is checked again, on the addresses that the name has by then.
+        // This check only fails early. Each call is checked again, against the addresses that the host resolves to
+        // then.
         let allowed = &gateway.additions().inboxes.allow_private;
         let is_local = url.host_str() == Some("localhost") && !allowed.iter().any(|it| it.origin() == url.origin());
         let reached = guard::client_for(&url, allowed)
@@ -178,7 +180,7 @@ pub async fn change(agent: &Agent, mut webhook: Webhook, change: WebhookChange) 
     webhook.personas.retain(|id| !added.contains(id));
     webhook.personas.extend(added);
     webhook.personas.retain(|id| !removed.contains(id));
-    // With none it would be called for every inbox.
+    // An empty list means all inboxes, so removing the last inbox would widen the webhook's scope.
     ensure!(
         removed.is_empty() || !webhook.personas.is_empty(),
         "that would leave it no inbox; disable or delete it instead"
