@@ -1,4 +1,4 @@
-//! Whose token a request bears, and what that allows. A handler gets the gateway only by naming the right that it needs.
+//! Bearer token authentication and rights. A handler gets the gateway only by naming the right that it needs.
 
 use std::sync::Arc;
 
@@ -37,14 +37,14 @@ pub async fn authenticate(State(gateway): State<Arc<Gateway>>, mut request: Requ
     Ok(response)
 }
 
-/// Empty if there is none.
+/// Returns the request's bearer token, or an empty string if there is none.
 pub fn bearer(headers: &HeaderMap) -> &str {
     let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
     given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, secret)| secret.trim())
 }
 
-/// What the audit log says of a request that changes something and does not log that itself. The route stands for its
-/// path, which can hold a customer's address.
+/// Returns the audit log text for a request that changes something and does not log that itself. The text has the route
+/// pattern, because the real path can contain a customer's address.
 fn logged_as(request: &Request) -> Option<String> {
     let route = request.extensions().get::<MatchedPath>()?.as_str();
     let is_exempt = ["/v1/messages", "/v1/drafts"].iter().any(|start| route.starts_with(start))
@@ -76,7 +76,7 @@ impl Caller {
         }
     }
 
-    /// For what belongs to no one persona.
+    /// Works like [`Self::with`], but also requires a token for all personas. Use it for data that personas share.
     pub fn everywhere(&self, right: Right) -> Result<&Arc<Gateway>> {
         match self.token.personas.is_empty() {
             true => self.with(right),
@@ -84,7 +84,7 @@ impl Caller {
         }
     }
 
-    /// For sending mail.
+    /// Returns the caller as an agent that can send mail. This needs the right `manage`.
     pub fn as_agent(&self) -> Result<Agent> {
         let (gateway, Token { name, personas, .. }) = (self.with(Right::Manage)?.clone(), self.token.clone());
         Ok(Agent { gateway, token: Some(name), personas, may_change: true })
@@ -94,7 +94,7 @@ impl Caller {
         Teammate::program(&self.token.name)
     }
 
-    /// Empty for all of them.
+    /// Returns the ids of the personas that the token is limited to. An empty list means all personas.
     pub fn personas(&self) -> &[String] {
         &self.token.personas
     }
@@ -103,7 +103,7 @@ impl Caller {
         self.token.personas.is_empty() || self.token.personas.iter().any(|id| id == persona)
     }
 
-    /// One outside the token's scope is not said to exist.
+    /// Finds a persona. A persona outside the token's scope is reported as not found.
     pub fn persona(&self, selector: &str) -> Result<Arc<Persona>> {
         self.gateway
             .personas
@@ -113,13 +113,13 @@ impl Caller {
             .ok_or(Problem::missing("persona"))
     }
 
-    /// The ids of those in its scope that have a history.
+    /// Returns the ids of the personas in the token's scope that have a history.
     pub async fn histories(&self) -> anyhow::Result<Vec<String>> {
         let all = crate::operations::threads::current_histories(&self.gateway, None).await?;
         Ok(all.into_iter().filter(|id| self.sees(id)).collect())
     }
 
-    /// The program itself, or one of its users. It can speak for nobody else.
+    /// Returns the contact of the calling program, or of one of its users. A token cannot speak as anyone else.
     pub fn contact(&self, user: Option<&str>) -> Contact {
         Contact::new(API, &user.map_or(self.token.name.clone(), |user| format!("{}/{user}", self.token.name)))
     }

@@ -17,7 +17,8 @@ pub fn routes() -> OpenApiRouter {
     OpenApiRouter::new().routes(routes!(get_raw_message)).routes(routes!(get_attachment))
 }
 
-/// It comes from a stranger, and from the console's own origin, so a browser must neither show nor run it.
+/// Builds a response that a browser saves and neither renders nor runs, because the file is untrusted and is served
+/// from the console's origin.
 pub fn to_be_saved(Attachment { name, media_type, bytes, .. }: Attachment) -> Response {
     let is_code = ["script", "css"].iter().any(|kind| media_type.to_lowercase().contains(kind));
     let media_type = HeaderValue::from_str(&media_type).ok().filter(|_| !is_code);
@@ -32,7 +33,7 @@ pub fn to_be_saved(Attachment { name, media_type, bytes, .. }: Attachment) -> Re
     ([(header::CONTENT_TYPE, media_type)], headers, bytes).into_response()
 }
 
-/// The ids of its persona and of the message itself.
+/// Returns the persona's id and the message's id, if the caller may read the message.
 async fn find(caller: &Caller, thread: &str, message: &str) -> Result<(String, String)> {
     let gateway = caller.with(Right::Read)?;
     let listed = threads::find(gateway, &caller.histories().await?, thread).await?;

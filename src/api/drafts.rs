@@ -1,3 +1,5 @@
+//! The routes for listing, approving and rejecting drafts.
+
 use axum::Json;
 use axum::extract::{Path, Query};
 use serde::Deserialize;

@@ -1,4 +1,4 @@
-//! People are known to all personas, so these need a token for all of them.
+//! The routes for identities. All personas share identities, so these routes need a token for all personas.
 
 use axum::Json;
 use axum::extract::{Path, Query};

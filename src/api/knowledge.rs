@@ -1,3 +1,5 @@
+//! The routes for a persona's knowledge: files, sites, search and proposed articles.
+
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, Query};
@@ -129,7 +131,7 @@ async fn add_knowledge_site(
     Path(id): Path<String>,
     Json(new): Json<NewSite>,
 ) -> Result<(StatusCode, Json<Source>)> {
-    // Its URL may be private, so a token for some personas only must not choose one.
+    // The URL may point into a private network, so only a token for all personas may add a site.
     let (gateway, persona) = (caller.everywhere(Right::Manage)?, caller.persona(&id)?);
     let site = knowledge::site_at(&persona, &new.url, new.folder.as_deref())?;
     site.make_due(gateway, &persona)?;

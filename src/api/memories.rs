@@ -1,4 +1,4 @@
-//! A token for some personas reaches only the memories that are theirs alone.
+//! The routes for memories. A token limited to some personas sees only the memories that belong to those personas.
 
 use axum::Json;
 use axum::extract::{Path, Query};

@@ -174,7 +174,7 @@ async fn follow_message(
     Ok(Sse::new(events.flatten()).keep_alive(KeepAlive::default()))
 }
 
-/// A token follows its own messages, and with the right to read, anyone's.
+/// Checks that the caller may follow a message. Its own messages need the right `send`; any others need `read`.
 async fn permitted<'a>(caller: &'a Caller, id: &str) -> Result<&'a std::sync::Arc<Gateway>> {
     let gateway = caller.with(Right::Read).or_else(|_| caller.with(Right::Send))?;
     let may_follow = |speaker| caller.speaks_for(&speaker) || caller.with(Right::Read).is_ok();
@@ -189,7 +189,7 @@ async fn fate(gateway: &Gateway, id: &str) -> Result<Fate> {
 
 async fn answer(gateway: &Gateway, mut fate: Fate, seconds: u32) -> Result<(StatusCode, Json<Fate>)> {
     let deadline = tokio::time::Instant::now() + Duration::from_secs(seconds.min(LONGEST_WAIT_SECONDS).into());
-    // An approval may take hours, so news of a draft ends the wait.
+    // An approval may take hours, so stop waiting when the reply becomes a draft.
     let began_as_draft = fate.state == Stage::Draft;
     while !fate.is_final() && (began_as_draft || fate.state != Stage::Draft) {
         let Ok(next) = tokio::time::timeout_at(deadline, fate.next(gateway)).await else { break };

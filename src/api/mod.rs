@@ -37,7 +37,8 @@ use crate::store::Right;
 
 const USUAL_PAGE: u32 = 50;
 const LARGEST_PAGE: u32 = 200;
-/// As it came, as JSON, decoded, and as the mail that is stored.
+/// The memory reserved for a request, as a multiple of its body's size. The body is held raw, as JSON, decoded, and as
+/// the stored mail.
 const COPIES_OF_A_BODY: usize = 5;
 
 #[derive(OpenApi)]
@@ -104,7 +105,7 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         .merge(v0::routes(gateway))
 }
 
-/// Attachments come in base64.
+/// Returns the largest request body: 1.5 times the largest mail, because attachments arrive in base64.
 fn largest_body(gateway: &Gateway) -> usize {
     gateway.config.smtp.max_message_size.saturating_mul(3) / 2
 }
@@ -114,7 +115,7 @@ async fn await_room(State(gateway): State<Arc<Gateway>>, request: Request, next:
     next.run(request).await
 }
 
-/// A body is not read until there is memory for it.
+/// Reserves memory for a request body, waiting until enough is free. Call this before reading the body.
 fn room_for<'a>(gateway: &'a Gateway, body: &Body) -> impl Future<Output = Room> + use<'a> {
     let announced = body.size_hint().upper().and_then(|bytes| usize::try_from(bytes).ok());
     let bytes = announced.unwrap_or(usize::MAX).min(largest_body(gateway)).saturating_mul(COPIES_OF_A_BODY);

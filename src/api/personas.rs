@@ -1,3 +1,5 @@
+//! The routes for listing, creating, changing and deleting personas.
+
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::StatusCode;
@@ -77,7 +79,7 @@ async fn change_persona(
 #[utoipa::path(delete, path = "/v1/personas/{id}", tag = "personas", responses((status = 204, description = "Deleted")))]
 async fn delete_persona(caller: Caller, Path(id): Path<String>) -> Result<StatusCode> {
     let personas = &caller.with(Right::Manage)?.personas;
-    // By its whole id: a key cannot be brought back.
+    // Require the full id, not an alias or a prefix, because a deleted key cannot be recovered.
     personas.delete(
         &*caller.persona(&id).ok().filter(|persona| persona.id() == id).ok_or(super::Problem::missing("persona"))?,
     )?;

@@ -1,4 +1,4 @@
-//! Every refusal is `{"error": "…"}`.
+//! The API's error response, which is always `{"error": "…"}`.
 
 use axum::Json;
 use axum::http::{StatusCode, header};
@@ -46,7 +46,7 @@ impl IntoResponse for Problem {
     }
 }
 
-/// For the refusals that axum writes as text.
+/// Converts axum's own plain-text rejections to the API's JSON error format.
 pub async fn in_json(response: Response) -> Response {
     let is_text =
         response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/plain"));

@@ -20,7 +20,7 @@ type Answer = Result<Json<Value>, Error>;
 
 struct Error(StatusCode, String);
 
-/// The status and the sentence for an error of the relay's.
+/// Returns the HTTP status and message for a relay error. An internal error is logged, and gets a generic message.
 pub fn explain(error: &anyhow::Error) -> (StatusCode, String) {
     match error.downcast_ref::<Refusal>() {
         Some(refusal) if refusal.is_missing => (StatusCode::NOT_FOUND, refusal.to_string()),
@@ -45,7 +45,7 @@ impl IntoResponse for Error {
     }
 }
 
-/// What the routes that take one or two values take.
+/// The parameters of all routes that take only one or two values.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct Given {
@@ -138,7 +138,7 @@ fn domains() -> Router<Arc<Admin>> {
         .route("/v1/domains/{name}/rotate", post(rotate))
 }
 
-/// Also gives the router's own refusals, such as of a malformed body, the form of all others.
+/// Checks the token. Also converts axum's own rejections, such as of a malformed body, to the JSON error format.
 async fn admit(admin: Relay, request: Request, next: Next) -> Result<Response, Error> {
     let token = bearer(request.headers()).to_owned();
     if !admin.is_valid(Credential::Token, &token).await? {

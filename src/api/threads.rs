@@ -1,3 +1,5 @@
+//! The routes for reading threads, replying in them and changing their state.
+
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::{HeaderMap, StatusCode};
@@ -173,7 +175,7 @@ async fn mark_not_spam(caller: Caller, Path(id): Path<String>, body: Option<Json
     judge(&caller, &id, body.unwrap_or_default().0, false).await
 }
 
-/// A ruling holds for every persona, so a token for some of them cannot make one.
+/// Marks or clears a sender as spam. That affects every persona, so it needs a token for all personas.
 async fn judge(caller: &Caller, id: &str, Judged { message }: Judged, as_spam: bool) -> Result<Json<SpamRuling>> {
     let (gateway, thread) = (caller.everywhere(Right::Manage)?, find(caller, Right::Manage, id).await?);
     Ok(Json(spam::rule(gateway, &thread, message.as_deref(), as_spam).await?))

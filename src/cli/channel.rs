@@ -1,3 +1,5 @@
+//! `protege channel`: adding, listing and removing a persona's bots and mailboxes.
+
 mod mailbox;
 mod sign_in;
 

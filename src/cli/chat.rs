@@ -42,7 +42,7 @@ struct Chat<'a> {
     persona: Arc<Persona>,
     editor: DefaultEditor,
     out: Output,
-    /// For `--json`, which prints them at the end.
+    /// The exchanges so far, which `--json` prints at the end.
     exchanges: Vec<Exchange>,
 }
 
@@ -112,7 +112,7 @@ impl Chat<'_> {
         Ok(())
     }
 
-    /// The thread is the only record of what was typed, so that erasing it leaves no copy.
+    /// Loads the line editor's history from the thread. There is no history file, so erasing the thread leaves no copy.
     async fn recall(&mut self, thread: &str) -> Result<()> {
         let earlier = self
             .gateway
@@ -154,7 +154,7 @@ impl Chat<'_> {
         }
     }
 
-    /// `None` at the end of the input.
+    /// Reads the next non-empty line. Returns `None` at the end of the input or on Ctrl-C.
     fn read(&mut self) -> Result<Option<String>> {
         let prompt = if std::io::stdin().is_terminal() { "> " } else { "" };
         loop {
@@ -177,7 +177,7 @@ impl Chat<'_> {
         Ok(())
     }
 
-    /// Standard output has only the replies.
+    /// Prints to standard error, so that standard output has only the replies.
     fn remark(&self, text: &str) {
         eprintln!("{}", printable(text));
     }

@@ -14,7 +14,7 @@ use crate::instance::{Instance, Order};
 use crate::operations::members;
 use crate::workspace::Workspace;
 
-/// Runs get 8 s to end, and deliveries 5 s.
+/// How long to wait for a stop or a restart. A stopping gateway gives runs 8 s to finish, and deliveries 5 s.
 const PATIENCE: Duration = Duration::from_secs(45);
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
@@ -30,7 +30,8 @@ pub async fn stop(workspace: &Workspace, out: Output) -> Result<()> {
     out.show(&json!({"stopped": true}), || format!("Stopped process {}.", instance.pid))
 }
 
-/// A gateway that is running replaces itself, and so stays with its terminal or supervisor.
+/// Restarts the gateway, or starts one in the background. A running gateway re-executes itself, so it stays attached to
+/// its terminal or supervisor.
 pub async fn restart(workspace: &Workspace, out: Output) -> Result<()> {
     let gateway = Gateway::open(workspace.clone()).context("nothing was restarted")?;
     crate::server::check(&gateway).context("nothing was restarted")?;

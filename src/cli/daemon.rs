@@ -98,7 +98,7 @@ fn unit(program: &Path, root: &Path, user: Option<&str>) -> Result<String> {
     ))
 }
 
-/// As one word of `ExecStart`, with no specifier or variable in it.
+/// Quotes a path as one argument of `ExecStart`, escaping systemd's `%` specifiers and `$` variables.
 fn quoted(path: &Path) -> Result<String> {
     let text = path.to_str().filter(|text| !text.contains(char::is_control)).context("a unit cannot name that path")?;
     Ok(format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%").replace('$', "$$")))

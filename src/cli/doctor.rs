@@ -1,3 +1,5 @@
+//! `protege doctor`: checks a workspace, and suggests a fix for each problem.
+
 mod forwarders;
 mod junk;
 mod network;

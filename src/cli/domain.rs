@@ -49,7 +49,8 @@ pub async fn run(command: Command, workspace: &Workspace, out: Output) -> Result
             ensure!(domain != *main, "{domain} is mail_domain; set another in protege.toml first");
             ensure!(has_relay || others.contains(&domain), "{domain} is not in other_domains");
             others.retain(|other| *other != domain);
-            // The shared domain, or a claim that has lapsed, is only in the file.
+            // The relay has no record to remove for the shared domain or a lapsed claim. Those are only in
+            // protege.toml.
             let is_at_relay = has_relay && {
                 let known = account::ask(&gateway, &Question::Check { domain: None }).await?;
                 known["domains"].as_array().into_iter().flatten().any(|it| it["name"] == *domain)

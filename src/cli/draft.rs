@@ -1,3 +1,5 @@
+//! `protege draft`: listing, approving and rejecting drafts.
+
 use anyhow::{Context, Result};
 use clap::Subcommand;
 use serde_json::json;

@@ -1,3 +1,5 @@
+//! `protege identity`: managing people, their addresses and their roles.
+
 mod edit;
 mod merge;
 mod privacy;
@@ -160,7 +162,7 @@ async fn link(gateway: &Gateway, selector: &str, contact: Contact) -> Result<Ide
     }
     if gateway.hub.link(contact.clone(), id).await?.is_some() {
         let holder = select(gateway, contact.as_str()).await?;
-        // An address that has written before has a stub, which nobody has vouched for.
+        // An address that has written before has an automatically created identity, which is safe to merge.
         let is_stub = holder.role == Role::Unknown && holder.channels.len() == 1 && holder.confidence < CERTAIN;
         ensure!(
             is_stub,

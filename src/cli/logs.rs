@@ -1,3 +1,5 @@
+//! `protege logs`: printing and following the gateway's log.
+
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
@@ -26,10 +28,10 @@ pub struct Arguments {
     lines: usize,
 }
 
-/// A file of the log, as far as it has been read.
+/// An open log file with its read position.
 struct Tail {
     reader: BufReader<File>,
-    /// A line that has not been written to its end yet.
+    /// The start of a line whose end has not been written yet.
     line: Vec<u8>,
 }
 
@@ -50,7 +52,7 @@ impl Tail {
         }
     }
 
-    /// False once another file has taken its name. One that an erasure has shortened is read on from its end.
+    /// Returns false once the log has been rotated. If an erasure has shortened the file, seeks to its new end.
     fn is_current(&mut self, file: &Path) -> Result<bool> {
         let open = self.reader.get_ref().metadata()?;
         if open.len() < self.reader.stream_position()? {

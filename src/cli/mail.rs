@@ -20,7 +20,8 @@ pub enum Command {
     },
 }
 
-/// A mail past a limit is a result, and has its row. Only a file that cannot be opened makes the command fail.
+/// Prints how each file is parsed. A mail that exceeds a limit gets an error row; only a file that cannot be opened
+/// makes the command fail.
 pub async fn run(command: Command, json: bool) -> anyhow::Result<()> {
     let Command::Inspect { files } = command;
     let (mut rows, mut unopened) = (Vec::new(), Vec::new());
@@ -112,6 +113,6 @@ fn page(row: &Value) -> String {
             _ => format!("\n[{}]\n{}", text(name), text(&content["text"])),
         });
     }
-    // A mail's escape sequences must not drive the terminal.
+    // Replace control characters, so that a mail cannot inject escape sequences into the terminal.
     lines.join("\n").replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{FFFD}")
 }

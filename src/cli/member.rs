@@ -67,8 +67,8 @@ pub async fn audit(gateway: &Gateway, limit: Option<u32>, out: Output) -> Result
     })
 }
 
-/// What the audit log says of a command that changes something and does not log that itself. Arguments are left out,
-/// since they can name a customer.
+/// Returns the audit log text for a command that changes something and does not log that itself. Arguments are left
+/// out, since they can name a customer.
 pub fn logged_as(matches: &clap::ArgMatches) -> Option<String> {
     const GROUPS: [&str; 7] = ["persona", "identity", "memory", "knowledge", "queue", "token", "channel"];
     const ONLY_READ: [&str; 7] = ["list", "show", "info", "search", "proposals", "conflicts", "graph"];

@@ -1,3 +1,5 @@
+//! `protege memory`: adding, searching, correcting and forgetting memories.
+
 mod health;
 mod import;
 mod summary;

@@ -22,7 +22,7 @@ impl Output {
         Ok(writeln!(io::stdout(), "{line}")?)
     }
 
-    /// What `fetch` gives for a limit. Without `--limit`, a program gets all rows, and a person a table's worth.
+    /// Calls `fetch` with a row limit. Without `--limit`, JSON output gets all rows and a table gets `TABLE_ROWS`.
     pub async fn rows<T, E>(
         self,
         limit: Option<u32>,
@@ -37,7 +37,7 @@ impl Output {
         Ok(rows)
     }
 
-    /// `when_empty` says what would fill it.
+    /// Prints `rows` as a table or as JSON. In place of an empty table, prints the hint `when_empty`.
     pub fn table<T: Serialize, const N: usize>(
         self,
         rows: &[T],
@@ -55,7 +55,7 @@ impl Output {
     }
 }
 
-/// Keeps a sender's text from driving the terminal.
+/// Replaces control and bidi override characters, so that a sender's text cannot manipulate the terminal.
 pub fn printable(text: &str) -> String {
     let is_harmless = |c: char| matches!(c, '\n' | '\t') || !c.is_control() && !matches!(c, '\u{202a}'..='\u{202e}');
     text.chars().filter(|c| *c != '\r').map(|c| if is_harmless(c) { c } else { '\u{fffd}' }).collect()
@@ -74,12 +74,12 @@ pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// As after `| head`.
+/// Returns whether the error is a broken pipe, as after `| head`.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// On standard error, if that is a terminal. It goes when it is dropped.
+/// Creates a progress bar on standard error, shown only on a terminal. The bar is cleared when it is dropped.
 pub fn progress(what: &'static str) -> ProgressBar {
     let style =
         ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}").unwrap_or_else(|_| ProgressStyle::default_bar());

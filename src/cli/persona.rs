@@ -1,3 +1,5 @@
+//! `protege persona`: creating, showing, moving and deleting personas, and changing their aliases.
+
 use std::path::PathBuf;
 
 use anyhow::Result;

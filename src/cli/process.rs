@@ -1,4 +1,4 @@
-//! The process's own affairs: environment, logs, limits and signals.
+//! Process set-up: environment, logging, resource limits and signals.
 
 use std::io::IsTerminal;
 use std::path::Path;
@@ -15,7 +15,8 @@ use tracing_subscriber::prelude::*;
 use crate::log_file::LogFile;
 use crate::workspace::Workspace;
 
-/// This program on this workspace. It reads `.secrets` anew.
+/// Builds a command that runs `program` on this workspace. Variables loaded from `.secrets` are removed from its
+/// environment, so that it reads the file afresh.
 pub fn protege(workspace: &Workspace, program: &Path) -> Command {
     let mut command = Command::new(program);
     for name in Workspace::loaded_secrets() {
@@ -25,7 +26,8 @@ pub fn protege(workspace: &Workspace, program: &Path) -> Command {
     command
 }
 
-/// To standard error: text on a terminal, and otherwise one JSON object a line.
+/// Starts logging to standard error and to `file`. Standard error gets JSON lines with `json` or for a server that is
+/// not on a terminal, and otherwise text.
 pub fn start_logging(is_server: bool, json: bool, file: Option<LogFile>) {
     let chosen = std::env::var("PROTEGE_LOG").ok().and_then(|level| level.trim().parse().ok());
     let level = chosen.unwrap_or(if is_server { Level::INFO } else { Level::ERROR });
@@ -47,13 +49,13 @@ pub fn start_logging(is_server: bool, json: bool, file: Option<LogFile>) {
     tracing_subscriber::registry().with(layers).with(ours).init();
 }
 
-/// The usual soft limit of 1,024 is less than the connections that a server allows.
+/// Raises the limit on open files, because the usual soft limit of 1,024 is below the connections that a server allows.
 pub fn allow_many_connections() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
-/// Completes on SIGTERM or Ctrl-C. They are caught from this call on.
+/// Returns a future that completes on SIGTERM or Ctrl-C. Both signals are caught as soon as this function returns.
 pub fn stop_requested() -> Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {

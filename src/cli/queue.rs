@@ -1,3 +1,5 @@
+//! `protege queue`: listing, retrying and dropping queue entries.
+
 use anyhow::{Result, ensure};
 use clap::Subcommand;
 use serde_json::json;

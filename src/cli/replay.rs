@@ -1,3 +1,5 @@
+//! `protege replay`: answers past messages again, and shows the old and new replies side by side.
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -97,7 +99,7 @@ pub async fn run(arguments: Arguments, gateway: &Gateway, out: Output) -> Result
         postal::files::read_text(file).with_context(|| file.display().to_string())?;
     }
     let (usual, as_it_is) = (gateway.choice_of(&persona), persona.clone());
-    // Another provider must not be sent this one's key.
+    // Start from default settings for another provider, so that it is not sent the current provider's API key.
     let (base, tuning) = match provider.filter(|other| *other != usual.provider) {
         Some(provider) => (Settings { provider, ..Settings::default() }, Default::default()),
         None => (usual.settings.clone(), usual.tuning),

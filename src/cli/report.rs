@@ -50,7 +50,7 @@ impl Report {
         }
     }
 
-    /// Prints it, and fails if it has a fault.
+    /// Prints the report, and returns an error if any finding is a fault.
     pub fn deliver(self, out: Output) -> Result<()> {
         out.show(&self.0, || self.0.iter().map(describe).collect())?;
         let faults = self.0.iter().filter(|finding| finding.status == Verdict::Fault);

@@ -1,3 +1,5 @@
+//! `protege scheduler`: responsibilities, their runs, and follow-ups.
+
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
@@ -57,7 +59,7 @@ struct Listed<'a> {
     enabled: bool,
     next_run_at: Option<DateTime<Utc>>,
     next_run: String,
-    /// Its audience.
+    /// The audience of the responsibility's runs: `deliver_to`, and the recipients that its prompt names.
     recipients: Vec<Contact>,
 }
 
@@ -104,7 +106,7 @@ pub fn examine(report: &mut Report, gateway: &Gateway) {
     }
 }
 
-/// One line for `status`, and one for each bad file.
+/// Returns the lines for `status`: one for the next run, and one for each invalid file.
 pub fn summary(gateway: &Gateway) -> Vec<String> {
     let (folders, now) = (scheduler::folders(gateway), Utc::now());
     let all = folders.iter().flat_map(|(_, folder)| &folder.responsibilities);

@@ -1,3 +1,5 @@
+//! `protege send`: mails a persona over SMTP and prints its reply.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +16,7 @@ use crate::server::{Instance, Ports, Server};
 use crate::store::{Direction, Draft, Record};
 
 const SUBJECT_CHARS: usize = 60;
-/// The gateway may be another process, which has no way to call back.
+/// The polling interval. The gateway may be another process, which cannot notify this one.
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
@@ -79,7 +81,7 @@ async fn ask(arguments: Arguments, gateway: &Gateway, instance: &Instance, in_pr
     let results = client.send(Some(&arguments.from), &[to], &mail::compose(&outgoing)).await;
     results.into_iter().collect::<Result<(), _>>().context("the gateway did not take the mail")?;
     drop(client);
-    // It begins a thread, and a thread is named after its first message.
+    // The mail starts a thread, and a thread's id is that of its first message.
     let id = gateway
         .hub
         .thread_of(persona.id(), &outgoing.message_id)

@@ -1,3 +1,5 @@
+//! `protege serve`: runs the gateway in the foreground.
+
 use std::os::unix::process::CommandExt;
 use std::sync::Arc;
 
@@ -17,13 +19,13 @@ const PERSONAS_SHOWN: usize = 10;
 pub async fn run(gateway: &Arc<Gateway>, out: Output) -> Result<()> {
     let stop_requested = process::stop_requested()?;
     process::allow_many_connections();
-    // Now, since an upgrade may replace the file.
+    // Look up the executable's path now, because an upgrade may replace the file before a restart.
     let program = std::env::current_exe()?;
     let started = Server::start(gateway, Ports::Configured).await;
     let mut server = started.inspect_err(|error| tracing::error!(error = format!("{error:#}"), "cannot start"))?;
     let instance = server.instance.clone();
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
-    // Neither a closed standard output nor a store that is full is a reason to stop.
+    // Ignore errors, so that neither a closed standard output nor a full disk stops the gateway.
     let _ = greet(gateway, &instance, console::login_link(gateway, &instance).await.ok(), out);
     let order = tokio::select! {
         () = stop_requested => Ok(Order::Stop),
@@ -53,7 +55,7 @@ async fn ordered(gateway: &Gateway, instance: &Instance) -> Order {
     }
 }
 
-/// Mail is taken meanwhile, and waits for its model.
+/// Prepares each model and then stays pending. Meanwhile mail is accepted, and waits until its model is ready.
 async fn prepare_models(gateway: &Gateway) -> Result<()> {
     for persona in models::users(gateway) {
         if let Err(error) = gateway.prepare_model(&persona).await {

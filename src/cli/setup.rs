@@ -64,7 +64,7 @@ pub struct Arguments {
     yes: bool,
 }
 
-/// Returns the names of those that were missing.
+/// Writes the starter files that are missing, and returns their names.
 fn write_starter_files(workspace: &Workspace) -> Result<Vec<&'static str>> {
     let mut written = Vec::new();
     for (name, text) in [("protege.toml", CONFIG), (".secrets", SECRETS), (".gitignore", IGNORED)] {
@@ -94,11 +94,11 @@ pub fn init(workspace: &Workspace, out: Output) -> Result<()> {
     })
 }
 
-/// Asks on the terminal, if there is one.
+/// Asks questions on the terminal. Holds `None` when setup is not interactive.
 struct Wizard(Option<Term>);
 
 impl Wizard {
-    /// What the flag gives, or else the answer. An answer that `check` refuses is asked for again.
+    /// Returns the flag's value, or else asks until `check` accepts the answer. Returns `None` if no answer is given.
     fn ask<T>(
         &self,
         flag: Option<String>,
@@ -121,7 +121,8 @@ impl Wizard {
     }
 }
 
-/// It is offered where there is a sign of another language: in the persona's mail or articles, or in the locale.
+/// Offers the multilingual model if the persona's mail or articles, or the locale, suggest a language other than
+/// English.
 fn offer_multilingual(wizard: &Wizard, finding: Option<String>) -> Result<bool> {
     let is_foreign = |locale: String| locale.contains('_') && !locale.starts_with("en");
     let by_locale = || std::env::var("LANG").is_ok_and(is_foreign).then(|| "Your mail may not be English".into());
@@ -208,7 +209,7 @@ pub async fn setup(arguments: Arguments, workspace: &Workspace, out: Output) -> 
     })
 }
 
-/// A process of its own, which reads the settings and secrets as they are now.
+/// Runs a `protege` command in a child process, so that it reads the settings and secrets that were just saved.
 fn step<'a>(workspace: &Workspace, arguments: impl IntoIterator<Item = &'a str>) -> Result<Value> {
     let output = process::protege(workspace, &std::env::current_exe()?)
         .arg("--json")

@@ -1,3 +1,5 @@
+//! `protege status`: a summary of the gateway's state.
+
 pub mod relay;
 
 use anyhow::Result;

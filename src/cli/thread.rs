@@ -1,3 +1,5 @@
+//! `protege thread`: listing and showing threads, replying in them and taking them over.
+
 mod desk;
 
 use std::fmt::Write;

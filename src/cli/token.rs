@@ -1,3 +1,5 @@
+//! `protege token`: creating, listing and revoking API tokens.
+
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use serde_json::json;
@@ -62,7 +64,7 @@ pub async fn run(command: Command, gateway: &Gateway, out: Output) -> Result<()>
     }
 }
 
-/// Without a slash, which sets a program's users apart from its name.
+/// Validates a token's name. A slash is not allowed, because it separates the name from a user in `api:NAME/USER`.
 fn name(text: &str) -> Result<String> {
     let name = text.trim().to_lowercase();
     let is_plain = (1..=64).contains(&name.len())

@@ -1,4 +1,4 @@
-//! Who gets in: a one-time link, then a cookie. `gate` says what they may then do.
+//! Console login: a one-time link is exchanged for a session cookie. `gate` decides what a member may then do.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ use crate::team::{self, sign_in};
 pub const SESSION_LIFETIME: Duration = Duration::from_hours(14 * 24);
 const CSRF_HEADER: &str = "X-CSRF-Token";
 
-/// A request with a session. A handler gets the gateway only through one.
+/// An authenticated request. Page handlers get the gateway only through this extractor, so none can skip the login.
 #[derive(Clone)]
 pub struct Visit {
     pub gateway: Arc<Gateway>,
@@ -35,12 +35,12 @@ pub struct Visit {
 }
 
 impl Visit {
-    /// A stream asks this as it goes, so that it ends with its session.
+    /// Returns whether the session still exists. An event stream checks this repeatedly, so that it ends at logout.
     pub async fn is_still_valid(&self) -> bool {
         self.gateway.hub.has_session(&self.session).await.unwrap_or(false)
     }
 
-    /// Only a page that was served to this session can know it.
+    /// Derives the CSRF token from the session secret, so that only pages served to this session know it.
     pub fn csrf_token(&self) -> String {
         data_encoding::HEXLOWER.encode(&Sha256::digest(format!("csrf {}", self.session)))
     }
@@ -115,7 +115,7 @@ struct Asked {
     email: String,
 }
 
-/// The work is left to a task, so that neither the answer nor its time says who is a member.
+/// Mails the link from a background task, so that neither the response nor its timing reveals who is a member.
 async fn ask_for_link(State(gateway): State<Arc<Gateway>>, Form(Asked { email }): Form<Asked>) -> maud::Markup {
     tokio::spawn(async move {
         if let Err(error) = members::mail_login_link(&gateway, &email).await {
@@ -153,7 +153,7 @@ pub fn logout() -> Router {
     Router::new().route("/logout", post(end))
 }
 
-/// Refuses a name that someone else's DNS has pointed at this machine, and a change that another site asks for.
+/// Refuses unknown host names, against DNS rebinding, and state-changing requests from other origins, against CSRF.
 pub async fn guard(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Result<Response> {
     let (public, headers) = (gateway.config.http.url.as_ref(), request.headers());
     let is_ours = |asked: &Url| match asked.host() {
@@ -177,7 +177,7 @@ pub async fn guard(State(gateway): State<Arc<Gateway>>, request: Request, next: 
 pub async fn admit(State(gateway): State<Arc<Gateway>>, mut request: Request, next: Next) -> Result<Response> {
     let (session, member) = session(&gateway, request.headers()).await?.ok_or_else(logged_out)?;
     let visit = Visit { gateway, member, session };
-    // Digests are compared, so the time that it takes tells nothing.
+    // Compare digests, so that the timing of the comparison does not leak the token.
     let is_token = |given: &header::HeaderValue| Sha256::digest(given) == Sha256::digest(visit.csrf_token());
     if !request.method().is_safe() && !request.headers().get(CSRF_HEADER).is_some_and(is_token) {
         return Err(Failure::new(StatusCode::FORBIDDEN, "This page is from an earlier login. Reload it."));
@@ -227,7 +227,8 @@ fn asked_for(headers: &HeaderMap) -> Option<Url> {
     format!("http://{}", headers.get(header::HOST)?.to_str().ok()?).parse().ok()
 }
 
-/// Cookies know no ports, so two gateways on one host would log each other out.
+/// Returns a cookie name that includes the port. Cookies are shared across ports, so two gateways on one host would
+/// otherwise log each other out.
 pub fn cookie_name(headers: &HeaderMap) -> String {
     format!("protege_{}", asked_for(headers).and_then(|url| url.port()).unwrap_or(0))
 }

@@ -1,4 +1,4 @@
-//! How a form's action, or a failure, is answered.
+//! The responses to a form submission: success or failure.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -9,12 +9,12 @@ use serde::Serialize;
 use super::parts::for_people;
 use crate::operations::Blame;
 
-/// What the script does after a form's action.
+/// Tells the page's script what to do after a form was submitted successfully.
 #[derive(Default, Serialize)]
 pub struct Done {
     say: String,
     go: Option<String>,
-    /// Replaces the element that has its id.
+    /// An element that replaces the page's element with the same id.
     html: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Writing: a reply, a forward or a new mail.
+//! The forms for writing a reply, a forward or a new mail.
 
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, Multipart, Path, Query};
@@ -102,7 +102,7 @@ async fn page(visit: Visit, Query(Chosen { persona }): Query<Chosen>) -> Result<
     visit.page(Section::Inbox, "New mail", content).await
 }
 
-/// With the line of guidance.
+/// Parses the composer's form. Returns the mail, and the member's guidance for a suggested draft.
 async fn read(mut form: Multipart) -> anyhow::Result<(Composed, String)> {
     let (mut composed, mut guidance) = (Composed::default(), String::new());
     while let Some(field) = form.next_field().await? {
@@ -144,7 +144,7 @@ async fn answer(
     Ok(Done::say(format!("{what} is on its way to {}.", labels(&sent.to))))
 }
 
-/// What it says is for the text box.
+/// Has the persona draft a reply. The script puts the response's text into the text box.
 async fn suggest(
     Visit { gateway, member, .. }: Visit,
     Path((persona, message)): Place,

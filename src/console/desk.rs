@@ -1,4 +1,4 @@
-//! What the team keeps beside a thread's messages: its status, assignee, priority, labels, notes and who did what.
+//! The team's data on a thread: its status, assignee, priority, labels, notes and audit trail.
 
 use anyhow::Context;
 use axum::extract::Path;
@@ -34,7 +34,7 @@ pub fn name_of<'a>(team: &'a [Teammate], address: &'a str) -> &'a str {
     team.iter().find(|member| member.address == address).map_or(address, |member| &member.name)
 }
 
-/// For a row of a list.
+/// Renders the status, priority, assignee and label badges for a row of the thread list.
 pub fn marks(DeskState { status, assignee, priority, labels, .. }: &DeskState, team: &[Teammate]) -> Markup {
     html! {
         @if *status != Status::Waiting { (status_badge(*status)) }
@@ -53,7 +53,7 @@ fn status_badge(status: Status) -> Markup {
     }
 }
 
-/// `able` are those who can work the thread, and there are no controls unless the visitor `may_work`.
+/// Renders a thread's toolbar, which is read-only unless `may_work`. `able` lists the members who can be assigned.
 pub fn bar(path: &str, state: &DeskState, able: &[Teammate], may_work: bool) -> Markup {
     let choice = |name: &str, label: &str, options: Markup| {
         html! { form method="post" action={ (path) "/change" } { select name=(name) aria-label=(label) data-submits { (options) } } }
@@ -85,7 +85,7 @@ pub fn bar(path: &str, state: &DeskState, able: &[Teammate], may_work: bool) -> 
     }
 }
 
-/// The notes and actions from after `since` up to `until`, to stand between two messages.
+/// Renders the notes and actions after `since` and up to `until`, which are shown between two messages.
 pub fn between(
     notes: &[TeamNote],
     actions: &[AuditEntry],
@@ -152,7 +152,7 @@ async fn change(visit: Visit, place: Place, Form(fields): Fields) -> Result<Done
     Ok(Done::default())
 }
 
-/// The operation checks the member's right to each thread.
+/// Changes all ticked threads. The path names no persona, so `desk::change` checks the member's right to each thread.
 async fn change_several(visit: Visit, Form(fields): Fields) -> Result<Done> {
     let (change, mut changed) = (change_in(&fields, &visit.member)?, 0);
     for (_, place) in fields.iter().filter(|(name, _)| name == "thread") {

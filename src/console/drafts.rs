@@ -49,7 +49,7 @@ async fn page(visit: Visit) -> Result<Markup> {
     visit.page(Section::Drafts, "Drafts", content).await
 }
 
-/// In its own thread, the message that it answers is in sight already.
+/// Renders drafts. A thread's page turns `with_message` off, because it already shows the message that a draft answers.
 pub async fn cards(Visit { gateway, member, .. }: &Visit, drafts: &[Draft], with_message: bool) -> Result<Markup> {
     Ok(html! {
         @for draft in drafts { (card(gateway, (draft, &gateway.hub.faults_of(&draft.id).await?), with_message, member.is_admin())) }

@@ -1,4 +1,4 @@
-//! One page for all that makes a persona.
+//! The persona editor: one page for all of a persona's files and settings.
 
 use std::path::Path as FilePath;
 
@@ -26,7 +26,7 @@ use crate::persona::{
 };
 use crate::scheduler::Folder;
 
-/// Each with the words for its two ends.
+/// Each trait's name, with the labels for the low and high ends of its slider.
 const TRAITS: [(&str, &str, &str); 5] = [
     ("openness", "Practical", "Inventive"),
     ("conscientiousness", "Easy-going", "Meticulous"),
@@ -69,7 +69,7 @@ struct Editor<'a> {
 
 #[derive(Deserialize)]
 struct Opened {
-    /// Of knowledge, which may be large, one file is open at a time.
+    /// The knowledge file to open. Only one is open at a time, because knowledge files can be large.
     file: Option<String>,
 }
 
@@ -137,7 +137,7 @@ impl Editor<'_> {
         fields::field(&self.reader, piece, html! { (label) }, control)
     }
 
-    /// For a text that goes into every prompt, and may be cut there.
+    /// Renders the field for a text that goes into every prompt, with a warning if the text exceeds its token budget.
     fn budgeted_field(&self, piece: &str, label: &str, rows: u8) -> Markup {
         let overrun = self.overruns.iter().find(|overrun| overrun.piece == piece);
         html! {
@@ -193,7 +193,8 @@ impl Editor<'_> {
     }
 
     fn knowledge(&self, opened: Option<String>) -> Markup {
-        // What is not typed by hand, or is too much for tabs, is on the page of sources.
+        // Only plain text files get tabs, up to `MAX_TABS`. Documents, site copies and the rest are on the knowledge
+        // page.
         let copies: Vec<_> =
             sites::all(self.persona).iter().map(|site| format!("{KNOWLEDGE_FOLDER}/{}/", site.folder)).collect();
         let is_typed = |piece: &String| {
@@ -237,7 +238,7 @@ impl Editor<'_> {
         }
     }
 
-    /// The blueprint's knowledge, which is edited there.
+    /// Renders links to the blueprint's knowledge files, which are edited on the blueprint's page.
     fn inherited(&self) -> Markup {
         let Some(blueprint) = self.persona.blueprint() else { return html! {} };
         let files = blueprint.knowledge_files();

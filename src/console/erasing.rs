@@ -1,4 +1,4 @@
-//! Seeing what goes and what stays, before a memory or a person is forgotten.
+//! Forgetting a memory or a person, with a preview of what is deleted and what stays.
 
 use axum::extract::Path;
 use axum::http::{HeaderMap, header};

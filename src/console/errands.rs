@@ -1,4 +1,4 @@
-//! The errands that personas have, and have had.
+//! The page of current and past errands.
 
 use axum::Router;
 use axum::extract::Path;

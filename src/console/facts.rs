@@ -1,4 +1,4 @@
-//! A memory with its provenance, and correcting it on the spot.
+//! Showing a memory with its provenance, and correcting it inline.
 
 use axum::extract::Path;
 use axum::routing::post;

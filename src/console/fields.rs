@@ -22,13 +22,13 @@ pub enum Control {
     Line {
         placeholder: &'static str,
     },
-    /// Saved while it is typed.
+    /// Free text, which is saved as the user types.
     Prose {
         rows: u8,
     },
-    /// Saved when it is left, since half of an edit could be valid and take effect.
+    /// Structured text, which is saved only on blur, because a half-finished edit could be valid and take effect.
     Source,
-    /// With the words for its two ends.
+    /// A slider, with the labels for its low and high ends.
     Slider(&'static str, &'static str),
     Choice(&'static [(&'static str, &'static str)]),
     Roles,
@@ -37,7 +37,7 @@ pub enum Control {
 pub fn field(reader: &Reader, piece: &str, label: Markup, control: Control) -> Markup {
     let Content { text, version } = match piece.parse().and_then(|piece| reader.read(&piece)) {
         Ok(content) => content,
-        // The page says once what is wrong with persona.json.
+        // The page already reports a broken persona.json once, so just disable the field.
         Err(_) if !matches!(piece.parse(), Ok(Piece::File(_))) && reader.profile_fault().is_some() => {
             return html! { div.field { label.field { (label) input disabled; } } };
         }
@@ -64,7 +64,7 @@ pub fn field(reader: &Reader, piece: &str, label: Markup, control: Control) -> M
                 }
                 Control::Slider(low, high) => div.slider {
                     span { (low) }
-                    // The middle says nothing to the model, just as no value does.
+                    // An unset slider is shown at the middle, because neither adds anything to the prompt.
                     input id=(id) type="range" min="0" max="1" step="0.05" value=(given(&text).unwrap_or("0.5"))
                         autocomplete="off";
                     span { (high) }
@@ -78,7 +78,7 @@ pub fn field(reader: &Reader, piece: &str, label: Markup, control: Control) -> M
     }
 }
 
-/// What a field shows when its piece has been changed elsewhere too.
+/// Renders the notice that a field shows when its save conflicts with someone else's change.
 pub fn conflict_template() -> Markup {
     html! {
         template #overtaken {

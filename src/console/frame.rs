@@ -1,4 +1,4 @@
-//! What surrounds every page.
+//! The layout, navigation and security headers that all pages share.
 
 use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
@@ -36,7 +36,7 @@ pub enum Section {
     Team,
 }
 
-/// Each with its path, and the strokes of its icon on a grid of 20.
+/// Each section with its URL path and its icon, as SVG path data on a 20 by 20 grid.
 const SECTIONS: [(Section, &str, &str); 7] = [
     (Section::Inbox, "/", "M3 11l2-7h10l2 7v5H3zM3 11h4l1 2h4l1-2h4"),
     (Section::Drafts, "/drafts", "M3.5 16.5l1-4 9-9 3 3-9 9zM11.5 5.5l3 3"),
@@ -57,7 +57,7 @@ impl Visit {
         self.page_with(queue, section, title, content).await
     }
 
-    /// For a page that has counted the queue already.
+    /// Renders a page like [`Self::page`], for a handler that already has the queue counts.
     pub async fn page_with(
         &self,
         queue: QueueCounts,
@@ -143,14 +143,15 @@ pub fn document(title: &str, body: Markup) -> Markup {
     }
 }
 
-/// Confines a page. A failure stays text for the script, and becomes a page for a person.
+/// Adds the security headers, and turns the error of a page request into an HTML page. The error of a form submission
+/// stays plain text for the script.
 pub async fn dress(State(has_provider): State<bool>, request: Request, next: Next) -> Response {
     let is_page = request.method().is_safe();
     let mut response = next.run(request).await;
     let status = response.status();
     if is_page && (status.is_client_error() || status.is_server_error()) {
         let text = axum::body::to_bytes(response.into_body(), 1 << 16).await.unwrap_or_default();
-        // The router's own refusals, of an id that is no number or of a path that only forms use.
+        // The router returns these for a non-numeric id or a POST-only path. Show both as "not found".
         let (status, text) = match status {
             StatusCode::BAD_REQUEST | StatusCode::METHOD_NOT_ALLOWED => {
                 (StatusCode::NOT_FOUND, "there is no such page".into())
@@ -191,7 +192,7 @@ fn failure_page(status: StatusCode, text: &str, has_provider: bool) -> Markup {
     lone_page(title, content)
 }
 
-/// For somebody who may not be logged in.
+/// Renders a page without navigation, for a visitor who may not be logged in.
 pub fn lone_page(title: &str, content: Markup) -> Markup {
     document(title, html! { body.alone { main.card { (brand()) h1 { (title) } (content) } } })
 }

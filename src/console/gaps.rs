@@ -77,7 +77,7 @@ async fn dismiss(Visit { gateway, member, .. }: Visit, Path(id): Path<i64>) -> R
     Ok(Done::say("It is off the list.").at("/gaps"))
 }
 
-/// What it says is for the text box.
+/// Drafts an article. The script puts the response's text into the text box.
 async fn draft(Visit { gateway, member, .. }: Visit, Path(id): Path<i64>) -> Result<Done> {
     Ok(Done::say(gaps::draft(&gateway, &member, id).await?))
 }

@@ -1,5 +1,5 @@
-//! What each of the console's routes asks of a member, and what the audit log says of it. A route that is not listed
-//! here is for admins.
+//! The permission that each console route needs, and its entry in the audit log. A route that is not in `SEEN` or
+//! `WORKED` is for admins only.
 
 use std::collections::HashMap;
 
@@ -11,7 +11,8 @@ use crate::operations::{not_found, queue};
 use crate::store::Teammate;
 use crate::team::{Need, Scope};
 
-/// Each is about the persona that its path leads to. Without one, its handler keeps to the member's own.
+/// Routes that need `Need::See` for the persona that the path refers to. If the path refers to no persona, the handler
+/// shows only the member's own personas.
 const SEEN: [&str; 13] = [
     "/",
     "/events",
@@ -28,7 +29,8 @@ const SEEN: [&str; 13] = [
     "/logout",
 ];
 
-/// With the words for the log, unless the operation writes its own.
+/// Routes that need `Need::Work`, each with its text for the audit log. An empty text means that the gate logs nothing,
+/// and leaves any logging to the operation.
 const WORKED: [(&str, &str); 17] = [
     ("/compose", ""),
     ("/compose/{persona}", ""),
@@ -49,7 +51,7 @@ const WORKED: [(&str, &str); 17] = [
     ("/queue/{id}/drop", "dropped a message from the queue"),
 ];
 
-/// These change nothing, or log that themselves.
+/// Routes that the gate does not log, because they change nothing or write their own audit entry.
 const UNLOGGED: [&str; 10] = [
     "/personas/{id}/try",
     "/personas/{id}/try/again",
@@ -63,7 +65,7 @@ const UNLOGGED: [&str; 10] = [
     "/reports/export",
 ];
 
-/// What the audit log is to say once the request has succeeded.
+/// The audit log entry to write once the request has succeeded.
 pub struct Deed {
     pub action: String,
     pub thread: Option<String>,
@@ -83,7 +85,7 @@ pub async fn check(
         _ => subject(gateway, route, parameters).await?,
     };
     let scope = match &persona {
-        // A ruling on a sender holds for every persona.
+        // Marking or clearing a sender as spam affects every persona.
         _ if route.contains("spam/") => Scope::AllPersonas,
         Some(persona) => Scope::Persona(persona),
         None if parameters.is_empty() || need == Need::Administer => Scope::Theirs,
@@ -98,7 +100,8 @@ pub async fn check(
     Ok((changes && !action.is_empty()).then_some(Deed { action, thread }))
 }
 
-/// The persona and the thread that a request is about. Its handler refuses a thread or message of another persona.
+/// Returns the persona and the thread that a request refers to. A persona in the path is taken as given, so the handler
+/// must refuse a thread or message of another persona.
 async fn subject(
     gateway: &Gateway,
     route: &str,

@@ -1,4 +1,4 @@
-//! Someone's relationships, drawn around them.
+//! Draws a person's relationships as a graph with that person at the centre.
 
 use std::f64::consts::TAU;
 
@@ -9,7 +9,7 @@ use crate::store::identities::Identity;
 use crate::store::memory::{Memory, Node};
 
 pub const EDGES: u32 = 40;
-/// More would run into each other.
+/// The most nodes that fit without overlapping.
 const NODES: usize = 11;
 const RADII: (f64, f64) = (235.0, 135.0);
 const LABEL_CHARS: usize = 20;
@@ -25,7 +25,7 @@ impl<'a> From<&'a Node> for Spot<'a> {
     }
 }
 
-/// Its number, or `None` if the drawing is full.
+/// Returns the node's index, adding the node if it is new, or `None` if the graph is full.
 fn place<'a>(spots: &mut Vec<Spot<'a>>, spot: Spot<'a>) -> Option<usize> {
     let is_it = |known: &Spot| match (known.identity, spot.identity) {
         (Some(one), Some(other)) => one == other,
@@ -37,7 +37,7 @@ fn place<'a>(spots: &mut Vec<Spot<'a>>, spot: Spot<'a>) -> Option<usize> {
     })
 }
 
-/// `memories` have edges, and the first are drawn first.
+/// Draws the edges of `memories`. Earlier memories take priority when not all of them fit.
 pub fn draw(person: &Identity, memories: &[Memory]) -> Markup {
     let mut spots = vec![Spot { name: &person.name, identity: Some(person.id) }];
     let mut lines: Vec<(usize, usize, String)> = Vec::new();

@@ -73,7 +73,7 @@ async fn page(
     let shelf = match state.as_str() {
         "spam" => Some(Shelf::Spam),
         "machines" => Some(Shelf::Machines),
-        // Whoever searches wants the mail wherever it is.
+        // A search or a desk filter covers every shelf. Otherwise only conversations are listed.
         _ => (given(&q).is_none() && desk.is_empty()).then_some(Shelf::Conversations),
     };
     let filter = ThreadFilter {

@@ -200,7 +200,7 @@ async fn file(visit: Visit, Path(id): Path<String>, Query(Fields { name, .. }): 
     visit.page(Section::Personas, &name, content).await
 }
 
-/// Roles that are typed beside the folder apply before anything is put there.
+/// Applies any roles that were typed beside the folder. Call this before adding content, so that it is never public.
 fn limited(gateway: &Gateway, id: &str, Fields { folder, roles, .. }: &Fields) -> anyhow::Result<Arc<Persona>> {
     let persona = gateway.personas.select(id)?;
     let Some(roles) = given(roles) else { return Ok(persona) };

@@ -1,4 +1,4 @@
-//! Tells open pages that something has changed. The event says no more; the script asks for its page again.
+//! Server-sent events that tell open pages to refresh. An event carries no data; the script fetches its page again.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -11,9 +11,9 @@ use futures_util::{Stream, StreamExt, stream};
 use super::access::Visit;
 use crate::operations::outages;
 
-/// However busy the gateway is, a page is rendered again no more often.
+/// The shortest interval between two refreshes of a page, however busy the gateway is.
 const PACE: Duration = Duration::from_millis(500);
-/// A page that hears nothing for several of these says that it has lost the gateway.
+/// The interval of keep-alive events. A page that misses several reports that the gateway is unreachable.
 const HEARTBEAT: Duration = Duration::from_secs(4);
 
 pub fn routes() -> Router {
@@ -27,7 +27,7 @@ async fn events(visit: Visit) -> Sse<impl Stream<Item = Result<Event, Infallible
         let has_changed = tokio::select! {
             changed = store.changed() => changed.ok().map(|()| true)?,
             changed = files.changed() => changed.ok().map(|()| true)?,
-            // A model that begins to hang changes nothing in the store.
+            // Also check for outages, because a model that starts to hang causes no change in the store.
             () = tokio::time::sleep(HEARTBEAT) => {
                 let now = outages::all(&visit.gateway).await.unwrap_or_default();
                 std::mem::replace(&mut troubles, now) != troubles
@@ -36,6 +36,6 @@ async fn events(visit: Visit) -> Sse<impl Stream<Item = Result<Event, Infallible
         let news = if has_changed { "changed" } else { "alive" };
         visit.is_still_valid().await.then_some((news, (store, files, visit, troubles)))
     });
-    // The first is for what happened before the page was listening.
+    // Start with a refresh, in case something changed between rendering the page and opening this stream.
     Sse::new(stream::once(async { "changed" }).chain(changes).map(|news| Ok(Event::default().data(news))))
 }

@@ -1,4 +1,4 @@
-//! Conflicts, and seeing a merge before it is made.
+//! Identity conflicts, and merging two identities after a preview.
 
 use axum::extract::{Path, Query};
 use axum::routing::{get, post};
@@ -51,7 +51,7 @@ async fn conflicts(visit: Visit) -> Result<Markup> {
     visit.page(Section::People, "Conflicts", content).await
 }
 
-/// Confirming is a merge, so it shows its preview first.
+/// Renders the buttons for a provisional link. Confirming merges the two identities, so it leads to the merge preview.
 pub fn link_actions(claimant: &Identity, claimed: &Identity) -> Markup {
     html! {
         div.line {
@@ -80,7 +80,7 @@ async fn reject(
     Ok(Done::say("Rejected. They stay two people."))
 }
 
-/// `memories` has its facts, among others.
+/// Renders one conflict. `memories` holds the facts of all conflicts on the page.
 fn conflict(
     gateway: &Gateway,
     Conflict { id, kind, identity, other, facts, .. }: &Conflict,
@@ -193,7 +193,7 @@ async fn preview(visit: Visit, Query(Pair { keep, absorb }): Query<Pair<String>>
     visit.page(Section::People, "Merge two people", content).await
 }
 
-/// For text that names nobody, or several.
+/// Renders a list to choose from, for a query that matches no identity or several.
 async fn picker(visit: &Visit, kept: &Identity, query: &str) -> Result<Markup> {
     let Page { mut items, next } = people::list(&visit.gateway, Some(query.into()), None, None, PAGE).await?;
     items.retain(|other| other.id != kept.id && other.agent_id.is_none() && other.is_thing() == kept.is_thing());

@@ -104,7 +104,7 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
     ];
     let private = pages.into_iter().fold(access::logout(), Router::merge);
     private
-        // A form writes a byte as up to three.
+        // URL encoding can turn one byte of a file into three.
         .layer(DefaultBodyLimit::max(4 * LARGEST_FILE as usize))
         .route_layer(middleware::from_fn_with_state(gateway.clone(), access::admit))
         .merge(access::login(gateway))

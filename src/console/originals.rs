@@ -1,4 +1,4 @@
-//! What a sender made: their HTML, shown sanitised, and their files, which are never shown.
+//! A sender's original mail. Its HTML is shown sanitised, and its attachments can only be downloaded.
 
 use std::collections::HashSet;
 
@@ -16,7 +16,7 @@ use super::parts::*;
 use crate::operations::{not_found, threads};
 
 const LARGEST_HTML: usize = 512 << 10;
-/// Building a tree takes time in the square of its depth.
+/// Limits the cost of sanitising, because parsing HTML takes time quadratic in the nesting depth.
 const MOST_TAGS: usize = 10_000;
 
 pub fn routes() -> Router {
@@ -54,7 +54,7 @@ async fn page(visit: Visit, Path((persona, id)): Path<(String, String)>) -> Resu
     visit.page(Section::Inbox, title, content).await
 }
 
-/// `None` if it is too large.
+/// Returns sanitised HTML, or `None` if the input is too large or has too many tags.
 fn sanitised(html: &str) -> Option<String> {
     let is_small = html.len() <= LARGEST_HTML && html.matches('<').count() <= MOST_TAGS;
     let mut cleaner = ammonia::Builder::default();
@@ -76,7 +76,7 @@ async fn file(
     Ok(download(&name, bytes))
 }
 
-/// Whatever its type, a browser only saves it.
+/// Builds a response that a browser saves and never renders, whatever the file's real type.
 pub fn download(name: &str, bytes: Vec<u8>) -> Response {
     let encoded = url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>();
     let disposition = format!("attachment; filename*=UTF-8''{}", encoded.replace('+', "%20").replace('*', "%2A"));

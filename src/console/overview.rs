@@ -1,4 +1,4 @@
-//! How the gateway has been doing, and whether its parts are well.
+//! The overview page: activity charts, and the health of the gateway's components.
 
 use axum::Router;
 use axum::extract::{Path, Query};
@@ -19,7 +19,7 @@ use crate::model::Health;
 use crate::operations::{channels, models, outages};
 use crate::store::{Activity, Direction, HOUR, now};
 
-/// A name, the hours of one bar, and the number of bars.
+/// Each time span as its name, the hours per bar, and the number of bars.
 const SPANS: [(&str, i64, i64); 3] = [("Day", 1, 24), ("Week", 6, 28), ("Month", 24, 30)];
 
 pub fn routes() -> Router {

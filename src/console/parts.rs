@@ -14,7 +14,7 @@ use crate::store::CallStatus;
 
 pub const PAGE: u32 = 50;
 
-/// The name and title of each.
+/// Returns the name and display title of each kind of channel.
 pub fn channels() -> [(&'static str, &'static str); ChannelKind::ALL.len()] {
     ChannelKind::ALL.map(|kind| (kind.name(), kind.title()))
 }
@@ -31,7 +31,7 @@ pub fn badge(tone: Tone, text: impl Render) -> Markup {
     html! { span.badge.good[tone == Tone::Good].warn[tone == Tone::Warn].bad[tone == Tone::Bad] { (text) } }
 }
 
-/// The state of a delivery, or of an entry in the queue.
+/// Renders a badge for the state of a delivery or a queue entry.
 pub fn state(state: &str) -> Markup {
     let tone = match state {
         "sent" => Tone::Good,
@@ -42,7 +42,7 @@ pub fn state(state: &str) -> Markup {
     badge(tone, capitalised(state))
 }
 
-/// The script rewrites it for the reader's own zone and language.
+/// Renders a time. The script rewrites it in the reader's time zone and language.
 pub fn time(at: DateTime<Utc>) -> Markup {
     let text = at.with_timezone(&Local).format("%-d %b %Y, %H:%M");
     html! { time datetime=(at.to_rfc3339_opts(SecondsFormat::Secs, true)) { (text) } }
@@ -66,12 +66,12 @@ pub fn empty(title: &str, help: &str) -> Markup {
     html! { div.empty { h2 { (title) } p { (with_code(help)) } } }
 }
 
-/// What stands between backticks is shown as code.
+/// Renders text, showing the parts between backticks as code.
 pub fn with_code(text: &str) -> Markup {
     html! { @for (n, part) in text.split('`').enumerate() { @if n % 2 == 1 { code { (part) } } @else { (part) } } }
 }
 
-/// A message from the rest of the gateway, without what only a log's reader wants: ids and the system's error numbers.
+/// Removes ids and OS error numbers from one of the gateway's messages, since they are useful only in a log.
 pub fn for_people(text: &str) -> String {
     static NOISE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r" \((os error \d+|[0-9a-f]{16})\)").ok());
     let is_id = |word: &str| word.get(..ID_LENGTH).is_some_and(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()));
@@ -80,12 +80,12 @@ pub fn for_people(text: &str) -> String {
     NOISE.as_ref().map_or(text.clone(), |noise| noise.replace_all(&text, "").into())
 }
 
-/// As [`for_people`], for a page.
+/// Renders a message after cleaning it with [`for_people`].
 pub fn explanation(text: &str) -> Markup {
     with_code(&for_people(text))
 }
 
-/// Under a list that is cut.
+/// Renders the "N more" line under a truncated list.
 pub fn and_more(count: usize, advice: &str) -> Markup {
     html! { @if count > 0 { p.more { (count) " more " (advice) } } }
 }
@@ -94,19 +94,19 @@ pub fn action(path: &str, label: &str) -> Markup {
     html! { form method="post" action=(path) { button { (label) } } }
 }
 
-/// For what cannot be undone.
+/// Renders a button that asks for confirmation first, for an action that cannot be undone.
 pub fn confirmed_action(path: &str, label: &str, question: &str) -> Markup {
     html! { form method="post" action=(path) data-confirm=(question) { button.danger { (label) } } }
 }
 
-/// Values with their labels.
+/// Renders `option` elements from pairs of value and label, with `chosen` selected.
 pub fn options<V: AsRef<str>>(chosen: &str, all: impl IntoIterator<Item = (V, impl Render)>) -> Markup {
     html! {
         @for (value, label) in all { option value=(value.as_ref()) selected[value.as_ref() == chosen] { (label) } }
     }
 }
 
-/// A parser drops the first line break in a `textarea`.
+/// Renders a `textarea`'s content. An HTML parser drops a leading line break there, so an extra one is added.
 pub fn editable(text: &str) -> Markup {
     html! { "\n" (text) }
 }
@@ -124,7 +124,7 @@ pub fn older(path: &str, filter: &[(&str, &str)], next: Option<&str>) -> Markup 
     }
 }
 
-/// What a form left blank was not given.
+/// Returns a form field's trimmed value, or `None` if it is blank.
 pub fn given(text: &str) -> Option<&str> {
     Some(text.trim()).filter(|text| !text.is_empty())
 }
@@ -137,7 +137,7 @@ pub fn subject(subject: &str) -> &str {
     given(subject).unwrap_or("(no subject)")
 }
 
-/// Markup in it stays text, and it loads nothing.
+/// Renders Markdown. Raw HTML in it is shown as text, and the result loads no remote content.
 pub fn markdown(text: &str) -> Markup {
     html! { div.prose dir="auto" { (PreEscaped(crate::mail::markdown_to_html(text))) } }
 }

@@ -59,7 +59,7 @@ pub fn roles(chosen: &str) -> Markup {
     options(chosen, Role::value_variants().iter().map(|role| (role.to_string(), capitalised(&role.to_string()))))
 }
 
-/// Their role, or what it is if it is no person.
+/// Renders a badge with a person's role, or with the identity's type if it is not a person.
 pub fn standing(identity: &Identity) -> Markup {
     match (identity.kind, identity.role) {
         _ if identity.agent_id.is_some() => badge(Tone::Plain, "Persona"),
@@ -72,7 +72,7 @@ pub fn standing(identity: &Identity) -> Markup {
 
 pub fn who(identity: &Identity) -> Markup {
     let mut addresses: Vec<_> = identity.channels.iter().map(|binding| binding.contact.label()).collect();
-    // A persona's key address would push its aliases out of sight.
+    // Put long addresses last, or a persona's key address would push its aliases out of view.
     addresses.sort_by_key(|address| address.len() > 50);
     html! {
         (avatar(&identity.name))

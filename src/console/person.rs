@@ -1,4 +1,4 @@
-//! One person: their channels, what is known of them, and their right to see or erase it.
+//! One person's page: their channels, what is remembered about them, and exporting or erasing that data.
 
 use axum::extract::{Path, Query};
 use axum::response::{Redirect, Response};

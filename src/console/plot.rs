@@ -7,7 +7,7 @@ use super::parts::time;
 
 pub struct Plot {
     pub title: &'static str,
-    /// The figure for the whole time.
+    /// The figure for the whole period.
     pub headline: String,
     pub values: Vec<i64>,
     pub in_words: fn(i64) -> String,
@@ -15,7 +15,7 @@ pub struct Plot {
 }
 
 impl Plot {
-    /// The first value is for the `step` that begins at `start`.
+    /// Draws one bar per value. Each bar covers one `step`, and the first begins at `start`.
     pub fn draw(&self, start: DateTime<Utc>, step: TimeDelta) -> Markup {
         let highest = self.values.iter().copied().max().unwrap_or(0);
         html! {

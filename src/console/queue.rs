@@ -16,7 +16,7 @@ use crate::store::{Direction, QueueCounts, QueueEntry};
 use crate::team::Need;
 
 const SHOWN: u32 = 200;
-/// For a member of some personas only, this many of the most urgent are looked through.
+/// How many of the most urgent entries are scanned for a member who is limited to some personas.
 const SEARCHED: u32 = 5_000;
 
 pub fn routes() -> Router {

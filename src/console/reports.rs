@@ -31,7 +31,7 @@ pub fn routes() -> Router {
         .route("/reports/export", get(export))
 }
 
-/// The pages that share the Overview's place in the navigation.
+/// Renders the tabs of the pages that share the Overview section.
 pub fn tabs(current: &str) -> Markup {
     html! {
         nav.tabs.views aria-label="Overview" {

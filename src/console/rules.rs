@@ -28,7 +28,7 @@ pub fn routes() -> Router {
     Router::new().route("/personas/{id}/rules", get(page))
 }
 
-/// The editor's section.
+/// Renders the rules section of the persona editor.
 pub fn section(reader: &Reader) -> Markup {
     let persona = reader.persona;
     html! {

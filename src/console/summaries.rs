@@ -1,4 +1,4 @@
-//! A conversation's summary, and editing or removing it on the spot.
+//! Showing a conversation's summary, and editing or removing it inline.
 
 use axum::extract::Path;
 use axum::routing::post;

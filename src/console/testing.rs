@@ -34,7 +34,7 @@ pub fn runner(persona: &Persona) -> Markup {
     }
 }
 
-/// The page keeps which tests have passed, so that the next run can say what has changed.
+/// Renders test results. A hidden field records which tests passed, so that the next run can show what changed.
 fn results(tested: &[Tested], before: &HashMap<String, bool>) -> Markup {
     let passed: HashMap<_, _> = tested.iter().map(|it| (&it.name, it.failures.is_empty())).collect();
     html! {

@@ -1,4 +1,4 @@
-//! One conversation, and taking part in it.
+//! A thread's page, with the actions to reply, take over and mark spam.
 
 use axum::extract::{Path, Query};
 use axum::response::Redirect;
@@ -42,7 +42,7 @@ pub fn routes() -> Router {
 #[derive(Deserialize)]
 struct Extent {
     latest: Option<usize>,
-    /// The message that the composer answers, if it is not the usual one.
+    /// The id of the message that the composer answers, if the member chose one other than the default.
     answer: Option<String>,
 }
 
@@ -64,7 +64,7 @@ async fn page(visit: Visit, place: Place, Query(Extent { latest, answer }): Quer
         transcript;
     let (reply, team) = (chosen.or(reply).filter(|_| may_work), team::all(gateway).await?);
     let able = team::responsible(gateway, &persona, None).await?;
-    // What the team did after each message and before the next.
+    // Renders the team's notes and actions between message `n` and the next message.
     let after = |n: usize| {
         let since = if n == 0 && thread.message_count as usize == messages.len() {
             DateTime::<Utc>::MIN_UTC
@@ -122,7 +122,8 @@ async fn page(visit: Visit, place: Place, Query(Extent { latest, answer }): Quer
             }
         }
         p.muted.small #presence role="status" data-presence={ (path) "/presence" } {}
-        // New mail may have other recipients, who must not get what was typed for the earlier ones.
+        // Stop refreshing the composer once it has text. New mail may have other recipients, who must not get what was
+        // typed for the earlier ones.
         div #composer data-live="until-typed" {
             @if let Some((persona, reply)) = gateway.personas.get(&persona).zip(reply.as_ref()) { (super::composer::reply_form(&persona, reply)) }
         }
@@ -247,7 +248,7 @@ fn message(
 #[derive(Deserialize)]
 struct Reply {
     text: String,
-    /// The same when the script has to send the form again.
+    /// An idempotency key, which stays the same when the script resubmits the form.
     attempt: Option<String>,
 }
 
@@ -257,7 +258,7 @@ async fn reply(
     Form(Reply { text, attempt }): Form<Reply>,
 ) -> Result<Done> {
     let author = Author::Person(visit.member.as_author(&visit.gateway));
-    // Another text is another reply, even if the answer to the first was lost.
+    // Add the text to the key, so that a reply edited after a lost HTTP response is not dropped as a duplicate.
     let attempt = attempt.map(|attempt| format!("{attempt} {text}"));
     let sent = replies::reply_to_message(&visit.gateway, &persona, &message, &text, author, attempt.as_deref()).await?;
     Ok(Done::say(format!("Your reply is on its way to {}.", labels(&sent.to))))
@@ -279,7 +280,7 @@ async fn resume(visit: Visit, place: Place) -> Result<Done> {
     Ok(Done::say("The persona answers the next message."))
 }
 
-/// Also by the id of its reply.
+/// Redirects to a message in its thread. The id may also be that of the message's reply.
 async fn find_message(Visit { gateway, .. }: Visit, Path(id): Path<String>) -> Result<Redirect> {
     let message = gateway.hub.message_behind(&id).await?.unwrap_or(id);
     let (persona, thread, _) = gateway.hub.locate(&message).await?.ok_or(not_found("message any more"))?;

@@ -1,4 +1,4 @@
-//! How each topic's drafts have fared, and the offer to let its replies leave without approval.
+//! How often each topic's drafts were approved unchanged, and the offer to send its replies without approval.
 
 use axum::Router;
 use axum::extract::{Path, Query};

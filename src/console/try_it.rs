@@ -39,7 +39,7 @@ pub fn pane(persona: &Persona) -> Markup {
     }
 }
 
-/// `sender` has had these exchanges.
+/// Renders the trial so far. Hidden fields carry `sender` and `exchanges` to the next request.
 fn conversation(sender: &str, exchanges: &[Exchange], latest: Markup) -> Markup {
     html! {
         div.stack #trial aria-live="polite" {

@@ -1,4 +1,4 @@
-//! Earlier texts of a piece of a persona, and putting one back.
+//! Earlier versions of a persona's files and settings, and restoring them.
 
 use std::sync::Arc;
 
@@ -20,7 +20,8 @@ pub fn routes() -> Router {
     Router::new().route("/personas/{id}/versions", get(page)).route("/personas/{id}/versions/{version}", post(restore))
 }
 
-/// Keeps what the file held and what was typed, whichever of them ends up in it. Without `base`, it overwrites.
+/// Saves a piece, and records both the previous and the typed text as versions, even if the save conflicts. Without
+/// `base`, it overwrites the current version.
 pub async fn save_with_versions(
     gateway: Arc<Gateway>,
     persona: &str,

@@ -1,4 +1,4 @@
-//! Refusals in the form that the clients read: a `name` and a `message`.
+//! Errors in the format that AgentMail's clients expect: a `name` and a `message`.
 
 use axum::Json;
 use axum::http::StatusCode;

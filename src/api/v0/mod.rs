@@ -40,7 +40,7 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
         .route("/v0/inboxes/{inbox_id}/webhooks/polling", any(unserved))
         .method_not_allowed_fallback(unserved)
         .with_state(gateway.clone());
-    // No route matches while a Message-ID holds a slash, so such a request is tried once more with it encoded.
+    // No route matches a Message-ID that contains a slash, so route such a request again with the slashes encoded.
     let again = served.clone().fallback(unserved);
     let retry = async move |mut request: Request| {
         *request.uri_mut() = with_ids_encoded(request.uri()).unwrap_or_else(|| request.uri().clone());
@@ -50,7 +50,8 @@ pub fn routes(gateway: &Arc<Gateway>) -> Router {
     served.route("/v0/{*rest}", any(retry))
 }
 
-/// The Python client leaves the slashes of a Message-ID as they are, and GitHub's ids, for one, have several.
+/// Percent-encodes the slashes of a Message-ID in the path. The Python client leaves them unencoded, and some ids, such
+/// as GitHub's, contain several.
 fn with_ids_encoded(uri: &Uri) -> Option<Uri> {
     let (before, rest) = uri.path().split_once("/%3C")?;
     let (id, after) = rest.rsplit_once("%3E")?;
@@ -58,7 +59,7 @@ fn with_ids_encoded(uri: &Uri) -> Option<Uri> {
     format!("{before}/%3C{}%3E{after}{query}", id.replace('/', "%2F")).parse().ok()
 }
 
-/// Not 501, which the clients would take for a passing failure, and repeat.
+/// Answers 404 for an unsupported route. The clients would treat 501 as a temporary failure and retry.
 async fn unserved(method: Method, uri: Uri) -> Error {
     NotFound(format!("{method} {} is not served by Protege; docs/inboxes.md lists what is", uri.path())).into()
 }

@@ -9,7 +9,7 @@ use crate::operations::inboxes::listing::{Paging, Search};
 use crate::operations::inboxes::{inbox, keys, webhooks};
 use crate::store::Webhook;
 
-/// The routes under these serve all of a key's inboxes, and one.
+/// The two route prefixes: one for all of a key's inboxes, and one for a single inbox.
 pub const SCOPES: [&str; 2] = ["", "/inboxes/{inbox_id}"];
 
 #[derive(Serialize, JsonSchema)]

@@ -1,4 +1,4 @@
-//! The WebSocket on which an agent hears of its mail. It keeps nothing for a listener who is away.
+//! The WebSocket that streams mail events to an agent. Events are not stored for a client that is disconnected.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -22,12 +22,12 @@ use crate::operations::inboxes::{events, webhooks};
 use crate::store::MailEvent;
 
 const LARGEST_REQUEST: usize = 1 << 20;
-/// Pings keep proxies from closing it, and a listener who takes nothing for this long is dropped.
+/// The interval of the pings that keep proxies from closing the socket. Also the timeout for sending to a client.
 const PING_PERIOD: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
 pub struct Login {
-    /// A browser cannot set a header.
+    /// The key as a query parameter, because a browser cannot set headers on a WebSocket.
     api_key: Option<String>,
 }
 
@@ -42,7 +42,7 @@ struct Subscription {
 struct Listener {
     gateway: Arc<Gateway>,
     secret: String,
-    /// Event types by persona, and under `None` for all that the key reaches. Subscriptions add up.
+    /// The subscribed event types by persona, where `None` means all of the key's inboxes. Subscriptions accumulate.
     wanted: HashMap<Option<String>, HashSet<String>>,
 }
 
@@ -69,7 +69,7 @@ fn complaint(error: anyhow::Error) -> Message {
 }
 
 impl Listener {
-    /// Asked for again and again, so that revoking a key ends its sockets.
+    /// Authenticates the key. This is repeated for each event and ping, so that revoking a key closes its sockets.
     async fn agent(&self) -> Result<Agent> {
         Agent::with_secret(&self.gateway, &self.secret).await
     }
@@ -114,7 +114,7 @@ impl Listener {
         let mut personas = named.collect::<Result<Vec<_>>>()?;
         match &personas[..] {
             [] => personas.push(None),
-            // A new inbox has no history yet, and its first mail is not to wait while that is made.
+            // Create a new inbox's history database now, so that its first mail is not delayed by that.
             [Some(only)] => drop(self.gateway.histories.of(only).await?),
             _ => {}
         }

@@ -28,7 +28,7 @@ use crate::persona::Persona;
 #[derive(Deserialize, JsonSchema)]
 pub struct Nothing {}
 
-/// Who asks, and about what.
+/// A request's authenticated agent, headers and path parameters.
 pub struct Call {
     pub agent: Agent,
     pub headers: HeaderMap,
@@ -40,7 +40,7 @@ impl Call {
         &self.agent.gateway
     }
 
-    /// One of the path's parameters.
+    /// Returns the path parameter `name`, or an empty string if the route has none of that name.
     pub fn id(&self, name: &str) -> &str {
         self.path.get(name).map_or("", String::as_str)
     }
@@ -49,12 +49,12 @@ impl Call {
         self.agent.inbox(self.id("inbox_id"))
     }
 
-    /// `None` on a route for all of the key's inboxes.
+    /// Returns the inbox that the path names, or `None` on a route for all of the key's inboxes.
     pub fn scope(&self) -> anyhow::Result<Option<Arc<Persona>>> {
         self.path.contains_key("inbox_id").then(|| self.inbox()).transpose()
     }
 
-    /// What the token of a download is appended to.
+    /// Returns the base URL of download links, to which a signed token is appended.
     pub fn downloads(&self) -> String {
         let host = self.headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or("localhost");
         let root = self.gateway().config.http.url.as_ref().map_or(format!("http://{host}"), ToString::to_string);
@@ -62,7 +62,7 @@ impl Call {
     }
 }
 
-/// It takes the query and the body as JSON, so that only the little that differs between routes is generic.
+/// A type-erased handler. It takes the query and the body as JSON values, so that little code is generic per route.
 type Handler =
     Box<dyn Fn(Call, Value, Value) -> anyhow::Result<BoxFuture<'static, anyhow::Result<Value>>> + Send + Sync>;
 
@@ -85,7 +85,7 @@ impl Table {
         Self { router: Router::new(), paths: json!({}), schemas: settings.into_generator() }
     }
 
-    /// A handler that gives `()` answers 204.
+    /// Adds a route to the router and the OpenAPI document. A handler that returns `()` answers 204.
     pub fn add<Q, B, R, F>(&mut self, method: Method, path: &str, handler: fn(Call, Q, B) -> F)
     where
         Q: DeserializeOwned + JsonSchema + 'static,
@@ -168,7 +168,8 @@ impl Route {
         let (query, actor) = (self.query(parts.uri.query().unwrap_or_default()), agent.name());
         let answer =
             (self.handler)(Call { agent, headers: parts.headers, path }, query, body.unwrap_or(json!({})))?.await?;
-        // A send writes to the audit log itself, and labels and drafts are the agent's own business.
+        // Apart from deletions, mail routes are not logged here. A send logs itself, and labels and drafts concern only
+        // the agent.
         let is_about_mail = ["/messages", "/threads", "/drafts"].iter().any(|part| self.path.contains(part));
         if parts.method == Method::DELETE || !parts.method.is_safe() && !is_about_mail {
             let recorded =
@@ -178,7 +179,8 @@ impl Route {
         Ok(if answer.is_null() { StatusCode::NO_CONTENT.into_response() } else { Json(answer).into_response() })
     }
 
-    /// One client repeats a parameter for a list, and the other writes the list as JSON.
+    /// Converts a query string to JSON by the route's schema. Lists come as repeated parameters from one client and as
+    /// JSON from the other, so both are accepted.
     fn query(&self, written: &str) -> Value {
         let mut query = json!({});
         for (name, text) in url::form_urlencoded::parse(written.as_bytes()) {

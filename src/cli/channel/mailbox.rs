@@ -67,7 +67,7 @@ impl Arguments {
         let (preset, for_oauth) = (preset.as_ref(), preset.as_ref().filter(|_| client_id.is_some()));
         let url = |given: Option<Url>, usual: Option<&str>| given.map(Ok).or(usual.map(Url::parse)).transpose();
         let usual_variable = format!("{address}_REFRESH_TOKEN").replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        // A variable's name has at most 64 letters, and its end says what it is.
+        // A variable's name is limited to 64 characters. Keep the end, because the suffix says what the variable holds.
         let usual_variable = usual_variable.get(usual_variable.len().saturating_sub(64)..).map(str::to_uppercase);
         let token_env = self.token_env.or(usual_variable.filter(|_| for_oauth.is_some()));
         ensure!(

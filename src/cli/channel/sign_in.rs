@@ -24,7 +24,7 @@ use crate::workspace::Workspace;
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
 
 type Client = BasicClient<EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointSet>;
-/// The query of the URL that the browser was sent to.
+/// The query parameters of the URL that the provider redirected the browser to.
 type Redirect = HashMap<String, String>;
 
 /// Has the operator sign in, and keeps the refresh token in `.secrets`.
@@ -79,7 +79,7 @@ async fn by_redirect(client: Client, url: &Url, scopes: Vec<Scope>, user: &str) 
     let (sender, mut redirects) = mpsc::unbounded_channel();
     let landing = axum::Router::new().route("/", axum::routing::get(land)).with_state(sender.clone());
     let _serving = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, landing).into_future()));
-    // A thread of its own, because a read of the terminal cannot be called off.
+    // Use a detached thread, because a blocking read of the terminal cannot be cancelled.
     std::thread::spawn(move || {
         let pasted = std::io::stdin().lines().map_while(Result::ok).filter_map(|line| Url::parse(line.trim()).ok());
         pasted.for_each(|url| drop(sender.send(url.query_pairs().into_owned().collect())));
@@ -100,7 +100,7 @@ async fn land(State(sender): State<mpsc::UnboundedSender<Redirect>>, Query(redir
     "You can close this page. The terminal says how it went."
 }
 
-/// It follows no redirect, which would take a secret along.
+/// Sends an OAuth request. Redirects are not followed, because they could carry a secret to another host.
 async fn send(request: HttpRequest) -> Result<HttpResponse, reqwest::Error> {
     let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
     let response = builder.timeout(Duration::from_secs(60)).build()?.execute(request.try_into()?).await?;

@@ -1,4 +1,4 @@
-//! Forms and groups: those that are not declared, and settings that defeat the ones that are.
+//! Checks for undeclared contact forms, and for settings that undermine the declared forwarders.
 
 use crate::cli::report::Report;
 use crate::config::Unproven;

@@ -6,7 +6,7 @@ use crate::config::{Account, Channel};
 use crate::gateway::Gateway;
 use crate::persona::Persona;
 
-/// Fewer mails than this say little about a mailbox.
+/// The fewest mails from which the share of unproven senders is meaningful.
 const TELLING_SAMPLE: u32 = 10;
 const UNCONFIRMED_SHOWN: usize = 10;
 

@@ -1,4 +1,4 @@
-//! What `doctor` asks of other machines, and the certificate that they are shown.
+//! The checks of models, DNS and the TLS certificate.
 
 use anyhow::{Result, ensure};
 use postal::dns::Resolver;
@@ -14,7 +14,7 @@ use crate::operations::models::{Trial, try_out};
 
 const RENEW_WITHIN_DAYS: i64 = 14;
 
-/// Each model that is in use has one exchange, with the tools of all the personas that use it.
+/// Sends each model in use a test request, offering the tools of all the personas that use that model.
 pub async fn check_models(report: &mut Report, gateway: &Gateway) {
     let personas = gateway.personas.all();
     let mut models = vec![(String::new(), gateway.usual_choice(), Vec::<ToolSpec>::new())];
@@ -85,7 +85,7 @@ pub fn check_tls(report: &mut Report, gateway: &Gateway) {
     }
 }
 
-/// `None` for a generated certificate, which does not expire.
+/// Returns the days until the certificate expires, or `None` for a generated certificate, which does not expire.
 fn days_left(Gateway { workspace, config, .. }: &Gateway) -> Result<Option<i64>> {
     let files = config.smtp.tls_files(workspace.root())?;
     Certificates::load_or_generate(&workspace.certs(), &config.mail_domain, files.clone())?;

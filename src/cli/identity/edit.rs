@@ -44,7 +44,7 @@ impl Details {
     }
 }
 
-/// A persona's row follows its files, so for a persona it is the file that changes.
+/// Edits an identity. A persona's identity mirrors its files, so for a persona this changes `persona.json` instead.
 pub async fn edit(gateway: &Gateway, selector: &str, name: Option<String>, details: Details) -> Result<Identity> {
     let mut identity = select(gateway, selector).await?;
     let persona = identity.agent_id.as_ref().and_then(|id| gateway.personas.get(id));

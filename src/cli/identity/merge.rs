@@ -1,4 +1,4 @@
-//! The commands that decide whether two identities are one.
+//! The commands for merging identities, confirming links and reviewing conflicts.
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
@@ -67,7 +67,7 @@ pub async fn dismiss(gateway: &Gateway, number: i64, out: Output) -> Result<()> 
     out.show(&link_as_json(&link), || link_line(&link))
 }
 
-/// With every field that the other conflicts have.
+/// Converts a form link to JSON, with all the fields that the other kinds of conflict have.
 fn link_as_json(link: &FormLink) -> Value {
     let mut value = json!(link);
     (value["kind"], value["other"], value["facts"]) = (json!("linked_through_form"), Value::Null, json!([]));
@@ -82,7 +82,7 @@ fn link_line(link: &FormLink) -> String {
     format!("#{} {}{advice}\n", link.id, identity::describe_form_link(link))
 }
 
-/// With those of `facts` that it is about.
+/// Describes a conflict, followed by the memories in `facts` that it involves.
 fn line(conflict: &Conflict, facts: &[Memory]) -> String {
     let own = conflict.facts.iter().filter_map(|fact| facts.iter().find(|memory| memory.id == fact.id));
     let row = |Memory { id, note, .. }: &Memory| {

@@ -64,7 +64,7 @@ pub async fn add(
     conclude(&all, out)
 }
 
-/// Each with the name that it is to have. A folder keeps its own name.
+/// Lists the files at `source`, each with its name in `knowledge/`. A folder's own name becomes part of those names.
 fn files_in(source: &Path) -> Result<Vec<(PathBuf, String)>> {
     source.metadata().context("it cannot be opened")?;
     let named = if source.file_name().is_some() { std::path::absolute(source)? } else { source.canonicalize()? };
@@ -93,7 +93,7 @@ async fn add_site(
 ) -> Result<String> {
     let site = operations::site_at(persona, url, folder)?.sync(gateway, persona, bar).await?;
     match &site.problem {
-        // An address that has never worked is most likely mistyped.
+        // Remove a site from which no page was ever read, because its URL is most likely mistyped.
         Some(problem) if site.pages.values().all(|page| page.file.is_none()) => {
             site.remove(gateway, persona)?;
             Err(anyhow::Error::msg(problem.clone()))

@@ -1,3 +1,5 @@
+//! `protege memory summary`: listing, editing and removing the summaries of conversations.
+
 use anyhow::Result;
 use clap::Subcommand;
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! Points this gateway at a relay. `protege.toml` changes only once the relay has taken a persona.
+//! Points this gateway at a relay. `protege.toml` is saved last, so a refusal by the relay leaves it unchanged.
 
 use anyhow::{Context, Result, bail, ensure};
 use postal::frame::control::Role;
@@ -46,7 +46,7 @@ pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Re
     let owned = account::domains(&before, &url, &socket, invite.clone()).await?;
     let shared = socket.identity.as_ref().map(|relay| &relay.mail_domain);
     let configured = Some(&before.config.mail_domain).filter(|domain| *domain != LOCAL_DOMAIN);
-    // A domain that works stays, unless an invite brings one of the account's own.
+    // Keep the configured domain if the account owns it, or if it is the shared domain and no invite was given.
     let kept = configured.filter(|domain| owned.contains(domain) || invite.is_none() && Some(*domain) == shared);
     let domain = mail_domain.as_ref().or(kept).or(owned.first()).or(shared).or(configured);
     let domain = domain.context("the relay speaks version 1, which does not name its domain; add --mail-domain")?;
@@ -62,7 +62,7 @@ pub async fn run(arguments: Arguments, workspace: &Workspace, out: Output) -> Re
         Some(key) => settings.set("relay.key", key.to_string())?,
         None => settings.remove("relay.key")?,
     }
-    // Addresses that were in use at the shared domain go on working.
+    // Keep serving the shared domain if it was in use, so that existing addresses still work.
     let former = configured.filter(|former| before.config.relay.url.is_some() && Some(*former) == shared);
     let gateway =
         Gateway::with_domains(workspace.clone(), settings.config()?, owned.iter().chain(former).cloned().collect())?;

@@ -52,7 +52,7 @@ pub async fn run(command: Command, admin: &Admin, out: Output) -> Result<()> {
     out.show(&detail, || printable(&zone::domain(&detail)))
 }
 
-/// The shared domain's records. The JSON has only those that mail needs.
+/// Prints and checks the shared domain's DNS records. The JSON output has only the required records.
 pub async fn dns(admin: &Admin, must_be_published: bool, out: Output) -> Result<()> {
     let all = admin.check_domain(None, &admin.config.mail_domain).await?.records;
     let required: Vec<_> = all.iter().filter(|advice| advice.required).collect();

@@ -1,4 +1,4 @@
-//! The ways in to the operator's pages and API, and one mail's path.
+//! The relay operator's commands for console links, API tokens and tracing a mail.
 
 use std::path::Path;
 

@@ -56,7 +56,7 @@ pub enum Alias {
 }
 
 pub async fn run(command: Command, operator: &Operator, admin: &Admin, out: Output) -> Result<()> {
-    // The order, its field and value in JSON, and what to say if it changes nothing.
+    // Each arm gives the order, the JSON field and value to print, and the error for an order that changes nothing.
     let (order, field, value, missed) = match command {
         Command::Status => return status(operator, admin, out).await,
         Command::Keys => return keys(operator, admin, out).await,

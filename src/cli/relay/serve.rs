@@ -1,3 +1,5 @@
+//! `protege relay serve`: runs the relay in the foreground.
+
 use std::net::SocketAddr;
 use std::path::Path;
 
@@ -14,7 +16,7 @@ pub async fn run(workspace: &Path, out: Output) -> Result<()> {
     let config = Config::load(workspace)?;
     let routes = |admin| crate::console::relay::routes(&admin).merge(crate::api::relay::routes(&admin));
     let mut server = Server::start_with(workspace, config.clone(), routes).await?;
-    // A closed standard output is no reason to stop taking mail.
+    // Ignore errors, so that a closed standard output does not stop the relay.
     let _ = out.show(&server.instance, || describe(&config, &server.instance));
     let result = tokio::select! {
         () = stop_requested => Ok(()),
@@ -25,7 +27,7 @@ pub async fn run(workspace: &Path, out: Output) -> Result<()> {
     result
 }
 
-/// Where the listener is reached, by `ws` or `http` or their secure forms.
+/// Returns the listener's base URL. `scheme` is `ws` or `http`, and gets an `s` appended if TLS is on.
 pub fn url(config: &Config, listen: SocketAddr, scheme: &str) -> String {
     let host =
         if listen.ip().is_loopback() { listen.to_string() } else { format!("{}:{}", config.hostname(), listen.port()) };

@@ -1,4 +1,5 @@
-//! A domain's records as a zone file, each with what is published now. It reads JSON, which is what a gateway gets.
+//! Prints a domain's records as a zone file, each with its current DNS status. The input is JSON, because that is what
+//! a gateway receives from its relay.
 
 use serde_json::Value;
 
@@ -25,7 +26,7 @@ pub fn records(all: &Value) -> String {
     items(all).map(describe).collect()
 }
 
-/// With the sums of its reports.
+/// Formats a domain's state and records, followed by the totals of its DMARC and TLS reports.
 pub fn domain(detail: &Value) -> String {
     let state = if detail["provenAt"].is_null() { "awaits its proof" } else { "is proven" };
     let catch_all = detail["catchAll"].as_str().map(|alias| format!(", and mail for unknown names goes to {alias}"));

@@ -25,7 +25,7 @@ pub struct Arguments {
     api_key_env: Option<String>,
 }
 
-/// What can be chosen by its number.
+/// A model in the numbered menu.
 struct Offer {
     provider: Provider,
     base_url: Option<String>,
@@ -74,7 +74,7 @@ pub(super) async fn choose(wizard: &Wizard, arguments: Arguments, settings: &mut
     }
     let usual = settings.config()?.model;
     if !usual.is_embedded() {
-        // Ollama's usual model is of no use unless it has been pulled.
+        // Suggest a model that Ollama has already pulled, because the default model may not be installed.
         let pulled = offers.iter().filter(|offer| is_new && provider == Provider::Ollama && offer.provider == provider);
         let pulled = pulled.min_by_key(|offer| !offer.name.starts_with(usual.model_name()));
         let suggested = pulled.map(|offer| offer.name.clone());
@@ -88,7 +88,7 @@ pub(super) async fn choose(wizard: &Wizard, arguments: Arguments, settings: &mut
     Ok(())
 }
 
-/// The models that are served on this machine, and then the embedded ones.
+/// Lists the models that local servers offer, followed by the embedded models.
 async fn offers() -> Vec<Offer> {
     let mut offers = Vec::new();
     for Found { server, provider, base_url, models } in discovery::local_servers().await {

@@ -20,7 +20,7 @@ pub struct Status {
 }
 
 impl Status {
-    /// `None` without `relay.url`.
+    /// Reads the link's status. Returns `None` if `relay.url` is not set.
     pub async fn read(gateway: &Gateway) -> Result<Option<Self>> {
         let Some((url, mut status)) = gateway.config.relay.url.as_ref().zip(RelayStatus::read(gateway).await?) else {
             return Ok(None);
@@ -66,7 +66,7 @@ pub async fn examine(report: &mut Report, gateway: &Gateway) {
     }
 }
 
-/// Stops short of logging in, which would take mail.
+/// Connects to the relay without logging in, because a login would start receiving mail.
 async fn probe(gateway: &Gateway, url: &RelayUrl) -> Result<String> {
     let socket = Dialler::of(gateway, url).dial(Passport::generate().public_key(), Role::Outbound).await?;
     account::confirm_domain(gateway, url, &socket, None).await?;

@@ -1,4 +1,4 @@
-//! The commands of `protege thread` that say where a thread stands with the team.
+//! The `protege thread` commands for a thread's status, assignee, priority, labels and notes.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Who gets in: a one-time link from `protege relay console`, then a cookie.
+//! Login to the relay's console: a one-time link from `protege relay console` is exchanged for a session cookie.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -74,7 +74,7 @@ pub async fn admit(
         return Err(Failure(StatusCode::UNAUTHORIZED, why.into()));
     }
     let csrf_token = data_encoding::HEXLOWER.encode(&Sha256::digest(format!("csrf {session}")));
-    // Digests are compared, so the time that it takes tells nothing.
+    // Compare digests, so that the timing of the comparison does not leak the token.
     if !request.method().is_safe() && Sha256::digest(&given.csrf) != Sha256::digest(&csrf_token) {
         return Err(Failure(StatusCode::FORBIDDEN, "This page is from an earlier login. Reload it.".into()));
     }

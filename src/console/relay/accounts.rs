@@ -1,4 +1,4 @@
-//! All accounts, and one with its plots.
+//! The list of accounts, and each account's page with its usage charts.
 
 use axum::extract::{Path, Query};
 use axum::response::Redirect;

@@ -1,4 +1,4 @@
-//! The queue by destination, and the search for one mail's path.
+//! The outgoing queue by destination, and tracing a mail through the relay.
 
 use axum::Router;
 use axum::extract::Query;

@@ -17,7 +17,7 @@ pub use self::mail::in_words;
 use super::frame::{confine, document};
 use super::parts::with_code;
 
-/// Each with its path, and the strokes of its icon on a grid of 20.
+/// Each section with its URL path and its icon, as SVG path data on a 20 by 20 grid.
 const SECTIONS: [(&str, &str, &str); 4] = [
     ("Accounts", "/console", "M10 3a3 3 0 100 6 3 3 0 000-6zM4 17c0-7 12-7 12 0"),
     ("Domains", "/console/domains", "M10 3a7 7 0 100 14 7 7 0 000-14zM3 10h14M10 3c-4 4-4 10 0 14 4-4 4-10 0-14"),
@@ -25,7 +25,7 @@ const SECTIONS: [(&str, &str, &str); 4] = [
     ("Find a mail", "/console/mail", "M9 3.5a5.5 5.5 0 100 11 5.5 5.5 0 000-11zM13 13l4 4"),
 ];
 
-/// A request with a session.
+/// An authenticated request.
 #[derive(Clone)]
 struct Visitor {
     admin: Arc<Admin>,
@@ -80,7 +80,7 @@ impl Visitor {
     }
 }
 
-/// A heading that begins with `#` is for numbers.
+/// Renders a table. A heading that starts with `#` marks a numeric column.
 fn table(headings: &[&str], rows: Markup) -> Markup {
     html! {
         div.card.report.listing tabindex="0" {
