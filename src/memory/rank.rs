@@ -43,8 +43,7 @@ pub fn rank(candidates: &[Candidate], evidence: &Evidence, limit: usize) -> Vec<
     let (keywords, meaning) = (shelf.keywords(evidence), shelf.meaning());
     let direct: Vec<f32> =
         keywords.iter().zip(meaning).map(|(keywords, meaning)| keywords + MEANING * meaning).collect();
-    let in_conversation = shelf.best_sharing(&direct, |candidate| std::slice::from_ref(&candidate.conversation));
-    let at_node = shelf.best_sharing(&direct, |candidate| &candidate.nodes);
+    let (in_conversation, at_node) = (shelf.best_in_conversation(&direct), shelf.best_at_node(&direct));
     let linked =
         |at: usize| direct[at] + SAME_CONVERSATION * in_conversation[at] + ONE_HOP * (at_node[at] - direct[at]);
     let mut scores: Vec<f32> = (0..candidates.len()).map(linked).collect();
@@ -62,39 +61,44 @@ pub fn rank(candidates: &[Candidate], evidence: &Evidence, limit: usize) -> Vec<
         (score > 0.0).then_some((candidate.id, (score + detail) * trust))
     };
     let mut ranked: Vec<_> = candidates.iter().zip(scores).filter_map(score).collect();
-    ranked.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
-    ranked.truncate(limit);
+    let best_first = |a: &(MemoryId, f32), b: &(MemoryId, f32)| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0));
+    if limit < ranked.len() {
+        ranked.select_nth_unstable_by(limit, best_first);
+        ranked.truncate(limit);
+    }
+    ranked.sort_unstable_by(best_first);
     ranked
 }
 
 struct Shelf<'a> {
     candidates: &'a [Candidate],
-    /// For each, the positions of the episode before it and of the two after it.
-    neighbours: Vec<[Option<usize>; 3]>,
+    /// The candidates' ids lie apart from them, which makes a binary search several times as fast.
+    ids: Vec<MemoryId>,
+    /// For each candidate, the positions of the episode before it and of the two after it.
+    neighbours: Vec<[Option<u32>; 3]>,
 }
 
 impl<'a> Shelf<'a> {
     fn new(candidates: &'a [Candidate]) -> Self {
-        let (mut neighbours, mut latest) = (vec![[None; 3]; candidates.len()], HashMap::new());
-        for (at, candidate) in candidates.iter().enumerate() {
+        let (mut neighbours, mut latest) = (vec![[None; 3]; candidates.len()], HashMap::with_capacity(candidates.len()));
+        for (at, candidate) in (0..).zip(candidates) {
             let Some(before) = candidate.conversation.as_ref().and_then(|key| latest.insert(key, at)) else { continue };
-            (neighbours[at][0], neighbours[before][1]) = (Some(before), Some(at));
-            if let Some(earlier) = neighbours[before][0] {
-                neighbours[earlier][2] = Some(at);
+            (neighbours[at as usize][0], neighbours[before as usize][1]) = (Some(before), Some(at));
+            if let Some(earlier) = neighbours[before as usize][0] {
+                neighbours[earlier as usize][2] = Some(at);
             }
         }
-        Self { candidates, neighbours }
+        Self { candidates, ids: candidates.iter().map(|candidate| candidate.id).collect(), neighbours }
     }
 
     fn locate(&self, postings: &Postings) -> impl Iterator<Item = (usize, u32)> {
-        let position = |id: &MemoryId| self.candidates.binary_search_by_key(id, |candidate| candidate.id).ok();
-        postings.iter().filter_map(move |(id, count)| Some((position(id)?, *count)))
+        postings.iter().filter_map(|(id, count)| Some((self.ids.binary_search(id).ok()?, *count)))
     }
 
     /// `amount` for the candidate `at`, and its share for each neighbour.
     fn spread(&self, at: usize, amount: f32, shares: [f32; 3]) -> impl Iterator<Item = (usize, f32)> {
         let around = self.neighbours[at].into_iter().zip(shares);
-        around.filter_map(move |(other, share)| Some((other?, amount * share))).chain([(at, amount)])
+        around.filter_map(move |(other, share)| Some((other? as usize, amount * share))).chain([(at, amount)])
     }
 
     /// BM25, with each word counting in part for the episodes around it.
@@ -102,19 +106,20 @@ impl<'a> Shelf<'a> {
         let count = self.candidates.len() as f32;
         let usual_length = self.candidates.iter().map(|candidate| candidate.words as f32).sum::<f32>() / count;
         let mut scores = vec![0.0; self.candidates.len()];
+        let mut frequencies = vec![0.0; self.candidates.len()];
         // A speaker's name stands in the lines that others say to them, which are not the ones about them.
         for (postings, _) in evidence.keywords.iter().zip(&evidence.voices).filter(|(_, lines)| lines.is_empty()) {
             let holders = postings.len() as f32;
             let rarity = ((count - holders + 0.5).max(0.5) / (holders + 0.5)).ln_1p();
-            let mut frequencies = HashMap::<usize, f32>::new();
             for (at, times) in self.locate(postings) {
                 let length = 1.0 - LENGTH_DISCOUNT + LENGTH_DISCOUNT * self.candidates[at].words as f32 / usual_length;
                 for (at, amount) in self.spread(at, times as f32 / length, KEYWORD_SHARES) {
-                    *frequencies.entry(at).or_default() += amount;
+                    frequencies[at] += amount;
                 }
             }
-            for (at, frequency) in frequencies {
-                scores[at] += rarity * frequency / (frequency + SATURATION);
+            for (score, frequency) in scores.iter_mut().zip(&mut frequencies) {
+                *score += rarity * *frequency / (*frequency + SATURATION);
+                *frequency = 0.0;
             }
         }
         let best = scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
@@ -136,9 +141,21 @@ impl<'a> Shelf<'a> {
         scores.iter().map(|score| score / best).collect()
     }
 
-    /// For each candidate, the best score among itself and those that share one of its `keys`.
-    fn best_sharing(&self, scores: &[f32], keys: impl Fn(&Candidate) -> &[Option<String>]) -> Vec<f32> {
-        let scored = || self.candidates.iter().map(|candidate| keys(candidate).iter().flatten()).zip(scores);
+    /// Returns, for each candidate, the best score in its conversation.
+    fn best_in_conversation(&self, scores: &[f32]) -> Vec<f32> {
+        // The best is carried forwards along each conversation, and then backwards.
+        let mut best = scores.to_vec();
+        let forwards = (0..best.len()).map(|at| (at, self.neighbours[at][0]));
+        let backwards = (0..best.len()).rev().map(|at| (at, self.neighbours[at][1]));
+        for (at, other) in forwards.chain(backwards) {
+            best[at] = best[at].max(best[other.map_or(at, |other| other as usize)]);
+        }
+        best
+    }
+
+    /// Returns, for each candidate, the best score among itself and the edges that share a node with it.
+    fn best_at_node(&self, scores: &[f32]) -> Vec<f32> {
+        let scored = || self.candidates.iter().map(|candidate| candidate.nodes.iter().flatten()).zip(scores);
         let mut best = HashMap::<&String, f32>::new();
         for (keys, score) in scored() {
             keys.for_each(|key| _ = best.entry(key).and_modify(|best| *best = best.max(*score)).or_insert(*score));

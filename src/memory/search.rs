@@ -3,16 +3,23 @@
 use std::time::Duration;
 
 use serde::Serialize;
+use tokio::sync::Mutex;
 
 use super::query::Query;
 use super::rank::{Evidence, rank};
 use crate::gateway::Gateway;
 use crate::model::Embedder;
-use crate::store::Result;
 use crate::store::memory::{Memory, Scope, Term};
+use crate::store::{Error, Result};
 
 /// How long a reply waits for its query's vector before it makes do with keywords.
 pub const PATIENCE: Duration = Duration::from_secs(3);
+
+/// More memories than this are ranked on a thread of their own, so that other people's mail does not wait.
+const RANKED_INLINE: usize = 2000;
+
+/// Searches of everybody's memories take turns, so that they never occupy all of the hub's readers.
+static WIDE_SEARCH: Mutex<()> = Mutex::const_new(());
 
 #[derive(Serialize)]
 pub struct Hit {
@@ -43,19 +50,32 @@ pub async fn search_with<F: Future<Output = Option<Vec<f32>>>>(
 ) -> Result<Vec<Hit>> {
     let (hub, settings) = (&gateway.hub, &gateway.config.memory);
     let model = Embedder::new(&settings.embeddings).model_id();
-    let Some(has_vectors) = hub.has_vectors(scope, &model).await? else { return Ok(Vec::new()) };
+    let has_vectors = match settings.vectors {
+        true => hub.has_vectors(scope, &model).await?,
+        false => hub.has_memories(scope).await?.then_some(false),
+    };
+    let Some(has_vectors) = has_vectors else { return Ok(Vec::new()) };
 
     let query = Query::parse(text);
-    let terms =
-        query.keywords.iter().map(|word| Term::word(word)).chain(query.keywords.iter().map(|word| Term::voice(word)));
-    let mut keywords = hub.postings(scope, terms.collect()).await?;
-    let voices = keywords.split_off(query.keywords.len());
+    let terms = |term: fn(&str) -> Term| query.keywords.iter().map(|word| term(word)).collect();
+    let voices = hub.postings(scope, terms(Term::voice)).await?;
     let names: Vec<_> =
         query.keywords.iter().zip(&voices).filter(|(_, lines)| !lines.is_empty()).map(|(name, _)| name).collect();
 
-    let vector = if has_vectors && settings.vectors { embed(query.without(&names)).await } else { None };
+    let vector = if has_vectors { embed(query.without(&names)).await } else { None };
+    let turn = if scope.is_everyones() { Some(WIDE_SEARCH.lock().await) } else { None };
     let candidates = hub.candidates(scope, &model, vector.as_deref()).await?;
-    let ranked = rank(&candidates, &Evidence { keywords, voices, period: query.period }, limit);
+    let keywords = match scope.is_everyones() {
+        true => hub.postings_among(candidates.iter().map(|it| it.id).collect(), terms(Term::word)).await?,
+        false => hub.postings(scope, terms(Term::word)).await?,
+    };
+    let (is_large, evidence) = (candidates.len() > RANKED_INLINE, Evidence { keywords, voices, period: query.period });
+    let ranking = move || rank(&candidates, &evidence, limit);
+    let ranked = match is_large {
+        true => tokio::task::spawn_blocking(ranking).await.map_err(|error| Error::NotCommitted(error.to_string()))?,
+        false => ranking(),
+    };
+    drop(turn);
     let memories = hub.recall(scope, ranked.iter().map(|(id, _)| *id).collect()).await?;
     let scores: std::collections::HashMap<_, _> = ranked.into_iter().collect();
     Ok(memories.into_iter().map(|memory| Hit { score: scores[&memory.id], memory }).collect())

@@ -3,20 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result};
-use candle_core::{DType, Device};
-use candle_nn::VarBuilder;
+use inference::{Bert, Weights};
 use tokenizers::{Tokenizer, TruncationParams};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
-use super::bert::Bert;
 use super::catalog::{self, ENCODERS, Source, WEIGHTS};
 use super::download::Download;
 use super::shelf::Shelf;
 use crate::model::estimate_tokens;
 
 const MAX_TOKENS: usize = 256;
-/// Small enough that a search never waits long behind an import.
+/// Callers take turns after this many tokens, so that a search never waits long behind an import.
 const BATCH_TOKENS: usize = 512;
 
 static LOADED: Shelf<Encoder> = Shelf::new();
@@ -66,13 +64,12 @@ impl Encoder {
         let mut tokenizer = catalog::read_tokenizer(folder)?;
         let truncation = TruncationParams { max_length: MAX_TOKENS, ..TruncationParams::default() };
         tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(Error::from_boxed)?;
-        let weights =
-            VarBuilder::from_buffered_safetensors(std::fs::read(folder.join(WEIGHTS))?, DType::F32, &Device::Cpu)?;
-        Ok(Self { tokenizer, bert: Bert::new(&catalog::read_config(folder)?, weights)? })
+        let weights = Weights::from_safetensors(&folder.join(WEIGHTS))?;
+        Ok(Self { tokenizer, bert: Bert::new(&catalog::read_config(folder)?, &weights)? })
     }
 
     fn encode(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
-        let tokens = texts.iter().map(|text| Ok(self.tokenizer.encode_fast(text.as_str(), true)?.get_ids().to_vec()));
-        Ok(self.bert.encode(&tokens.collect::<tokenizers::Result<Vec<_>>>().map_err(Error::from_boxed)?)?)
+        let tokens = |text: &String| self.tokenizer.encode_fast(text.as_str(), true).map_err(Error::from_boxed);
+        texts.iter().map(|text| self.bert.encode(tokens(text)?.get_ids())).collect()
     }
 }

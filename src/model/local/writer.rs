@@ -1,21 +1,18 @@
 //! The embedded language model: getting it, converting it to 8 bits, and continuing a text with it.
 
 use std::fs::{self, File};
-use std::io::{BufReader, BufWriter};
+use std::io::{BufWriter};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Error, Result};
-use candle_core::Device;
-use candle_core::quantized::{GgmlDType, QTensor, gguf_file};
-use candle_core::safetensors::MmapedSafetensors;
+use inference::{KvCache, Llama, Weights};
 use tokenizers::Tokenizer;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::catalog::{self, Pinned, Source, WEIGHTS, WRITERS};
 use super::download::Download;
-use super::llama::{Llama, Past, Weights};
 use super::shelf::Shelf;
 use crate::model::Usage;
 
@@ -35,7 +32,7 @@ pub struct Writer {
     start_of_turn: u32,
     end_of_turn: u32,
     /// The latest reply's tokens, and the model's state after them. The next prompt mostly begins the same.
-    read: parking_lot::Mutex<(Vec<u32>, Past)>,
+    read: parking_lot::Mutex<(Vec<u32>, KvCache)>,
 }
 
 pub struct Limits {
@@ -67,7 +64,7 @@ pub async fn with<T: Send + 'static>(
             Source::Hub(model) => {
                 let folder = fetch(model).await?;
                 let damaged = format!("delete {} to download it again", folder.display());
-                spawn_blocking(move || Writer::load(&folder, read_converted(&folder)?)).await?.context(damaged)
+                spawn_blocking(move || Writer::load(&folder, Weights::from_gguf(&folder.join(CONVERTED))?)).await?.context(damaged)
             }
         }
     };
@@ -93,33 +90,20 @@ pub async fn fetch(model: &Pinned) -> Result<PathBuf> {
 fn convert(folder: &Path) -> Result<()> {
     let (weights, part) = (quantise(folder)?, folder.join(format!("{CONVERTED}.part")));
     let mut out = BufWriter::new(File::create(&part)?);
-    gguf_file::write(&mut out, &[], &weights.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect::<Vec<_>>())?;
+    weights.write_gguf(&mut out)?;
     out.into_inner()?.sync_all()?;
     fs::rename(part, folder.join(CONVERTED))?;
     Ok(fs::remove_file(folder.join(WEIGHTS))?)
 }
 
 fn quantise(folder: &Path) -> Result<Weights> {
-    // SAFETY: sound unless the file is rewritten in these seconds, and we only ever rename or remove it.
-    let file = unsafe { MmapedSafetensors::new(folder.join(WEIGHTS)) }?;
-    let quantised = |(name, _): (String, _)| {
-        let tensor = file.load(&name, &Device::Cpu)?;
-        let kind = if tensor.rank() == 2 { GgmlDType::Q8_0 } else { GgmlDType::F32 };
-        Ok((name, QTensor::quantize(&tensor, kind)?))
-    };
-    file.tensors().into_iter().map(quantised).collect()
-}
-
-fn read_converted(folder: &Path) -> Result<Weights> {
-    let mut file = BufReader::new(File::open(folder.join(CONVERTED))?);
-    let content = gguf_file::Content::read(&mut file)?;
-    content.tensor_infos.keys().map(|name| Ok((name.clone(), content.tensor(&mut file, name, &Device::Cpu)?))).collect()
+    Weights::from_safetensors(&folder.join(WEIGHTS))?.quantised()
 }
 
 impl Writer {
     fn load(folder: &Path, weights: Weights) -> Result<Self> {
         let (llama, tokenizer) =
-            (Llama::new(catalog::read_config(folder)?, weights)?, catalog::read_tokenizer(folder)?);
+            (Llama::new(catalog::read_config(folder)?, &weights)?, catalog::read_tokenizer(folder)?);
         let marker = |text| tokenizer.token_to_id(text).context("only ChatML models run embedded");
         let (start_of_turn, end_of_turn) = (marker("<|im_start|>")?, marker("<|im_end|>")?);
         let mut plain_tokenizer = tokenizer.clone();
@@ -134,12 +118,12 @@ impl Writer {
         if length + limits.answer as usize > limits.context {
             return Ok((String::new(), usage, Stop::NoRoom));
         }
-        let (read, mut past) = std::mem::take(&mut *self.read.lock());
+        let (read, mut cache) = std::mem::take(&mut *self.read.lock());
         let mut done = read.iter().zip(&tokens).take(length - 1).take_while(|(old, new)| old == new).count();
-        past.truncate(done)?;
+        cache.truncate(done);
         let stop = loop {
             let piece = &tokens[done..tokens.len().min(done + TOKENS_AT_ONCE)];
-            let next = self.llama.next(piece, &mut past)?;
+            let next = self.llama.next(piece, &mut cache)?;
             done += piece.len();
             if done == tokens.len() {
                 match () {
@@ -155,7 +139,7 @@ impl Writer {
         };
         let text = self.tokenizer.decode(&tokens[length..], true).map_err(Error::from_boxed)?;
         tokens.truncate(done);
-        *self.read.lock() = (tokens, past);
+        *self.read.lock() = (tokens, cache);
         Ok((text, usage, stop))
     }
 
@@ -173,9 +157,9 @@ impl Writer {
     fn write(&self, prompt: &str, max_tokens: u32) -> Result<(String, Usage)> {
         let mut unread = self.tokenizer.encode_fast(prompt, false).map_err(Error::from_boxed)?.get_ids().to_vec();
         let mut usage = Usage { input: unread.len() as u32, output: 0 };
-        let (mut past, mut written, mut text) = (Past::default(), Vec::new(), String::new());
+        let (mut cache, mut written, mut text) = (KvCache::default(), Vec::new(), String::new());
         while usage.output < max_tokens && !text.contains('\n') {
-            let token = self.llama.next(&unread, &mut past)?;
+            let token = self.llama.next(&unread, &mut cache)?;
             usage.output += 1;
             if token == self.end_of_turn {
                 break;

@@ -38,6 +38,11 @@ impl Scope {
         Self { common: KNOWLEDGE_SHELF, first: 1, last: 0, persona: Some(persona.into()) }
     }
 
+    /// Whether it covers everybody's memories, as an admin's does.
+    pub(crate) fn is_everyones(&self) -> bool {
+        self.first < self.last
+    }
+
     pub(super) fn with<'a>(&'a self, more: &[(&'a str, &'a dyn ToSql)]) -> Vec<(&'a str, &'a dyn ToSql)> {
         let own: [(&str, &dyn ToSql); 4] =
             [(":common", &self.common), (":first", &self.first), (":last", &self.last), (":persona", &self.persona)];

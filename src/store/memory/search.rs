@@ -60,14 +60,39 @@ impl Hub {
         self.db.read(read).await
     }
 
-    /// All of the scope, in the order stored.
+    /// Returns the postings of `terms` among `ids`, which are the sorted [candidates](Self::candidates) of a scope.
+    ///
+    /// For an admin's scope this is much quicker than [`Self::postings`], which looks up each memory that it finds.
+    pub(crate) async fn postings_among(&self, ids: Vec<MemoryId>, terms: Vec<Term>) -> Result<Vec<Postings>> {
+        let read = move |db: &Connection| {
+            let find = |term: &Term| {
+                let sql = "SELECT doc FROM memory_terms WHERE term BETWEEN ? AND ?";
+                let mut found: Vec<MemoryId> = db.rows(sql, on_every_shelf(*term), |row| row.get(0))?;
+                found.sort_unstable();
+                let mut ids = ids.iter().peekable();
+                let mut is_candidate = |id: &MemoryId| {
+                    while ids.next_if(|other| *other < id).is_some() {}
+                    ids.peek() == Some(&id)
+                };
+                let counts = found.chunk_by(PartialEq::eq).map(|same| (same[0], same.len() as u32));
+                Ok(counts.filter(|(id, _)| is_candidate(id)).collect())
+            };
+            terms.iter().map(find).collect()
+        };
+        self.db.read(read).await
+    }
+
+    /// Returns all memories of the scope, in the order stored.
     pub async fn candidates(&self, scope: &Scope, model: &str, query: Option<&[f32]>) -> Result<Vec<Candidate>> {
         let (scope, model, query) = (scope.clone(), model.to_owned(), query.map(pack));
+        // Reading the table from start to end is several times as fast as reaching all of it through an index.
+        let table = if scope.is_everyones() { "memories NOT INDEXED" } else { "memories" };
         let sql = format!(
             "SELECT id, at, confidence, words, iif(tier = 'episode', shelf || ' ' || conversation, NULL),
-                    coalesce('#' || subject_entity, lower(subject)), coalesce('#' || object_entity, lower(object)),
+                    iif(subject IS NULL, NULL, coalesce('#' || subject_entity, lower(subject))),
+                    iif(object IS NULL, NULL, coalesce('#' || object_entity, lower(object))),
                     iif(vector_model = :model, vector, NULL)
-             FROM memories WHERE {IN_SCOPE}"
+             FROM {table} WHERE {IN_SCOPE}"
         );
         let candidate = move |row: &Row| {
             let vectors = query.as_deref().zip(row.get_ref(7)?.as_blob_or_null()?);
@@ -116,6 +141,11 @@ fn count(memories: &[(MemoryId, String)], term: Term) -> Postings {
     counts.filter(|(_, count)| *count > 0).collect()
 }
 
+/// Returns two index keys between which the term sorts, whatever the number of its shelf is.
+fn on_every_shelf(term: Term) -> [String; 2] {
+    [term.on('0'), term.on(':')]
+}
+
 fn look_up(db: &Connection, scope: &Scope, term: Term) -> rusqlite::Result<Postings> {
     let read = |condition: &str, values: &[(&str, &dyn ToSql)]| {
         let sql = format!(
@@ -124,9 +154,9 @@ fn look_up(db: &Connection, scope: &Scope, term: Term) -> rusqlite::Result<Posti
         );
         db.rows(&sql, &*scope.with(values), |row| row.try_into())
     };
-    if scope.first < scope.last {
-        // Every shelf's number sorts between these two.
-        return read("term BETWEEN :from AND :to", named_params! {":from": term.on('0'), ":to": term.on(':')});
+    if scope.is_everyones() {
+        let [from, to] = on_every_shelf(term);
+        return read("term BETWEEN :from AND :to", named_params! {":from": from, ":to": to});
     }
     let mut found = read("term = :term", named_params! {":term": term.on(scope.common)})?;
     if scope.first == scope.last {
