@@ -8,8 +8,8 @@ mod mail;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let (thread, text) = input.split_once('\0').unwrap_or(("", input));
-    let kept = mail::without_held(&format!("{text}\n\n\n\nZyxwvu"), [thread]);
+    let kept = mail::strip_known_quotes(&format!("{text}\n\n\n\nZyxwvu"), [thread]);
     assert!(kept.ends_with("Zyxwvu") || thread.contains("Zyxwvu"), "{kept:?}");
-    let alone = mail::without_held(text, []);
+    let alone = mail::strip_known_quotes(text, []);
     assert!(alone.split_whitespace().eq(text.split_whitespace()), "{alone:?}");
 });

@@ -291,7 +291,7 @@ impl Envelope {
     }
 
     /// Returns an envelope for another run in this conversation, with the same people and trust but no new mail.
-    pub(crate) fn raised_again(&self, text: &str, headers: Vec<(String, String)>) -> Self {
+    pub(crate) fn for_follow_up_run(&self, text: &str, headers: Vec<(String, String)>) -> Self {
         let (Message { speaker, subject, mut parties, .. }, readers) = (self.message.clone(), self.readers());
         parties.retain(|party| *party == speaker.contact || readers.contains(party));
         let message = Message { parties, headers, ..Message::new(speaker, subject, text.into()) };

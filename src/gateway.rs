@@ -6,14 +6,14 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::watch;
 
-use crate::config::{Additions, Cheaper, Config};
+use crate::config::{Additions, Config, SummaryModel};
 use crate::envelope::{Arrival, Contact, EMAIL};
 use crate::model::{self, Models};
 use crate::outgoing;
 use crate::persona::{Persona, Registry};
 use crate::store::identities::Known;
 use crate::store::identities::Meeting;
-use crate::store::{self, Accepted, Circumstances, Histories, Hub, Parcel, Purpose};
+use crate::store::{self, Accepted, ArrivalContext, Histories, Hub, Parcel, Purpose};
 use crate::workspace::Workspace;
 
 pub struct Gateway {
@@ -72,14 +72,14 @@ impl Gateway {
 
     /// Accepts a message. Every channel must go through here. On success, the message is on disk and will be handled.
     pub async fn accept(&self, arrival: Arrival) -> store::Result<Vec<Accepted>> {
-        self.accept_under(arrival, Circumstances::default()).await
+        self.accept_under(arrival, ArrivalContext::default()).await
     }
 
     /// Works like [`Self::accept`], for a channel that knows more about the arrival.
     pub(crate) async fn accept_under(
         &self,
         arrival: Arrival,
-        mut circumstances: Circumstances,
+        mut circumstances: ArrivalContext,
     ) -> store::Result<Vec<Accepted>> {
         let personas = arrival.envelopes.iter().filter_map(|envelope| self.personas.get(&envelope.persona));
         circumstances.without_model = personas.filter(|it| !self.has_model(it)).map(|it| it.id().into()).collect();
@@ -119,9 +119,9 @@ impl Gateway {
     pub(crate) fn memory_model_of(&self, persona: &Persona) -> (model::Settings, model::Tuning) {
         let own = self.choice_of(persona);
         match &self.additions().memory.0 {
-            Some(Cheaper::Elsewhere(settings)) => (settings.clone(), Default::default()),
+            Some(SummaryModel::Elsewhere(settings)) => (settings.clone(), Default::default()),
             // The name refers to the workspace's provider, so it does not apply to a persona with its own model.
-            Some(Cheaper::Named(name)) if persona.profile.model.is_none() => {
+            Some(SummaryModel::Named(name)) if persona.profile.model.is_none() => {
                 let tuning = model::Tuning { api: own.tuning.api, ..Default::default() };
                 (model::Settings { name: Some(name.clone()), ..own.settings.clone() }, tuning)
             }

@@ -15,7 +15,7 @@ use crate::persona::Persona;
 use crate::rating;
 use crate::store::{Answer, Direction, Parcel, Purpose, Record, now};
 use crate::ticket::Ticket;
-use crate::work::{AgentMail, Outbound, Prompting};
+use crate::work::{AgentMail, Outbound, ReplyContext};
 
 const TICKET_SUBJECT_CHARS: usize = 150;
 
@@ -58,7 +58,7 @@ fn along(
     persona: &Persona,
     id: String,
     thread: &str,
-    answered: &Prompting,
+    answered: &ReplyContext,
     route: &Route,
     said: Said,
 ) -> (Parcel, Record) {
@@ -137,7 +137,7 @@ pub fn unsent(persona: &Persona, id: &str, thread: &str, answered: &Message, sai
     for_nobody(persona, MessageId::from(id).name(Output::Reply), thread, &answered.into(), said.text)
 }
 
-fn for_nobody(persona: &Persona, id: String, thread: &str, answered: &Prompting, text: String) -> Record {
+fn for_nobody(persona: &Persona, id: String, thread: &str, answered: &ReplyContext, text: String) -> Record {
     let (contact, name) = (Contact::email(persona.sender()), Some(persona.profile.name().into()));
     let speaker = Speaker { contact, name, trust: Trust::Operator, evidence: "sent to nobody".into() };
     let parties = vec![answered.from.clone()];

@@ -22,7 +22,7 @@ pub(crate) struct Outbound {
     pub persona: String,
     /// The message that this replies to. `None` for the first mail of a thread.
     pub answers: Option<MessageId>,
-    pub prompted_by: Prompting,
+    pub prompted_by: ReplyContext,
     pub route: Option<Route>,
     pub also: Vec<ChatRoute>,
     /// Blind copies. These recipients are not named in the mail, and are not parties to it.
@@ -47,7 +47,7 @@ pub(crate) struct AgentMail {
 
 /// The parts of a message that are needed to reply to it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Prompting {
+pub(crate) struct ReplyContext {
     pub from: Contact,
     pub channel: String,
     pub subject: String,
@@ -65,7 +65,7 @@ pub(crate) struct DecidedCall {
     pub is_rejected: bool,
 }
 
-impl From<&Message> for Prompting {
+impl From<&Message> for ReplyContext {
     fn from(message: &Message) -> Self {
         let (from, channel) = (message.speaker.contact.clone(), message.channel.clone());
         Self { from, channel, subject: message.subject.clone() }
@@ -78,7 +78,7 @@ impl Outbound {
         Self {
             persona: envelope.persona.clone(),
             answers: message,
-            prompted_by: Prompting::from(&envelope.message),
+            prompted_by: ReplyContext::from(&envelope.message),
             route: envelope.route.clone(),
             also: envelope.also.clone(),
             bcc: Vec::new(),

@@ -16,9 +16,12 @@ use crate::support::*;
 #[test]
 fn send_in_an_empty_workspace_gets_an_answer_from_the_embedded_model() {
     let g = Gateway::empty().with("model.provider", Value::Null).with("model.base_url", Value::Null);
-    let g = g.with("model.name", "HuggingFaceTB/SmolLM2-135M-Instruct").with("model.max_output_tokens", 2);
+    let g = g.with("model.name", "HuggingFaceTB/SmolLM2-135M-Instruct").with("model.max_output_tokens", 40);
     let reply = g.run(&["send", "support", "What are your opening hours?"]);
-    assert!(reply.contains("9:00 to 18:00") && reply.contains("CONTENT.md"), "{reply}");
+    // The gateway appends the passage, so only the text above it shows that the model works.
+    let (written, quoted) = reply.split_once("From CONTENT.md").expect(&reply);
+    assert!(written.contains("Monday to Friday") && written.contains("9:00"), "{reply}");
+    assert!(quoted.contains("9:00 to 18:00"), "{reply}");
     assert!(g.mailbox.to("you@localhost").is_empty(), "a trial reply left the machine");
 }
 

@@ -39,7 +39,12 @@ pub(crate) fn attend([queries, keys, values]: [Heads; 3], width: usize, mask: Ma
         let shared = head * keys.count / queries.count;
         let a = GemmInputA::Unpacked(queries.head(head, width)?);
         let b = GemmInputB::Unpacked(keys.head(shared, width)?.transposed());
-        multiplier.gemm(&mut scores, a, b, GemmOptions { alpha: (width as f32).sqrt().recip(), ..Default::default() })?;
+        multiplier.gemm(
+            &mut scores,
+            a,
+            b,
+            GemmOptions { alpha: (width as f32).sqrt().recip(), ..Default::default() },
+        )?;
         for (token, row) in scores.chunks_mut(keys.tokens).enumerate() {
             let seen = if mask == Mask::Causal { keys.tokens - queries.tokens + token + 1 } else { keys.tokens };
             Softmax::new_mut(&mut row[..seen]).dispatch();

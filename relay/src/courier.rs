@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use self::carry::Carrier;
 use crate::shared::{Relay, STORE_RETRY, sleep_until};
 use crate::store::Room;
-use crate::store::places::Places;
+use crate::store::delivery_slots::DeliverySlots;
 
 /// One account may use a quarter of the delivery slots, so that a flood from one account cannot starve the others.
 const SHARES: usize = 4;
@@ -65,13 +65,13 @@ impl Courier {
     /// Starts the deliveries that are due, and returns when the next delivery is due.
     async fn start_due(&mut self) -> Option<i64> {
         let per_domain = self.carrier.places_per_domain() * SHARES;
-        let mut places = Places::shared(
+        let mut slots = DeliverySlots::shared(
             Room { deliveries: MAX_DELIVERIES, bytes: MAX_BYTES, per_domain, busy: HashMap::new() },
             SHARES,
         );
-        self.under_way.values().for_each(|(account, domain, bytes)| places.take(account, domain, *bytes));
+        self.under_way.values().for_each(|(account, domain, bytes)| slots.take(account, domain, *bytes));
         let leased_at = Instant::now();
-        let (deliveries, due_at) = self.relay.admin.engine.lease(places).await.unwrap_or_else(|error| {
+        let (deliveries, due_at) = self.relay.admin.engine.lease(slots).await.unwrap_or_else(|error| {
             tracing::error!(%error, "cannot read the queue");
             (Vec::new(), Some(now() + STORE_RETRY))
         });

@@ -57,7 +57,8 @@ impl Inbound {
         if proof.rejected {
             return Err(Reply::new(550, "5.7.26", "Refused by the DMARC policy of the sender's domain"));
         }
-        if !destinations.contains_key(&Destination::Operator) {
+        // Anyone can reach the operator, but naming the operator as well must not let a mail through to others.
+        if destinations.keys().any(|to| *to != Destination::Operator) {
             // The proof is signed once and never rechecked, so defer the mail after a temporary DNS failure.
             if proof.temporary_error {
                 return Err(Reply::new(451, "4.4.3", "Cannot look up the sender's domain, try again later"));

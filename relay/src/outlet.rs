@@ -11,7 +11,7 @@ use postal::key::PublicKey;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::standby::Keeper;
+use crate::standby::CopyWriter;
 use crate::store::Label;
 
 pub struct Outlet {
@@ -20,7 +20,7 @@ pub struct Outlet {
     pub role: Role,
     pub replaced: CancellationToken,
     /// Set at the first login, if the gateway has ever asked for copies of its mail.
-    pub keeper: OnceLock<Keeper>,
+    pub keeper: OnceLock<CopyWriter>,
     state: Mutex<State>,
     changed: Notify,
 }

@@ -21,7 +21,7 @@ use crate::store::engine::run;
 use crate::store::{Spooled, accounts};
 
 /// Stores mail copies for one socket's gateway. Its methods return a [`Refusal`] once a standby has taken over.
-pub struct Keeper {
+pub struct CopyWriter {
     token: String,
     quota: i64,
 }
@@ -55,7 +55,7 @@ pub async fn workspace_of(relay: &Relay, token: &str) -> Result<Option<String>> 
     Ok(run!(look_up relay.admin.engine, copies::current(token))?.map(|workspace| workspace.id))
 }
 
-impl Keeper {
+impl CopyWriter {
     /// Creates a keeper, and charges the workspace's copies to the account of `key`, which just logged in with `token`.
     pub async fn new(relay: &Relay, workspace: String, token: String, key: PublicKey) -> Result<Self> {
         let (admin, key) = (&relay.admin, key.to_string());

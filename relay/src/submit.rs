@@ -12,7 +12,7 @@ use crate::feedback::ID_MARK;
 use crate::shared::{Relay, off_thread};
 use crate::store::engine::run;
 use crate::store::trail::{self, Event, Step};
-use crate::store::{Audience, Result, Submission, Submitted, Terms, accounts, domains, mailboxes};
+use crate::store::{Audience, Result, SendingLimits, Submission, Submitted, accounts, domains, mailboxes};
 
 /// The header fields that tell a reader who sent a mail.
 const ORIGINATORS: [&str; 4] = ["From", "Sender", "Resent-From", "Resent-Sender"];
@@ -120,7 +120,7 @@ async fn queue(
     let (mail_per_day, cold_per_day, shared_domain) =
         (allowances.mail_per_day, allowances.cold_per_day, config.mail_domain.clone());
     let audience = Audience {
-        terms: Some(Terms { account: account.name.clone(), shared_domain, mail_per_day, cold_per_day }),
+        terms: Some(SendingLimits { account: account.name.clone(), shared_domain, mail_per_day, cold_per_day }),
         ..audience
     };
     let limits = limits_for(account, config.limits);

@@ -19,7 +19,7 @@ pub fn routes() -> OpenApiRouter {
 
 /// Builds a response that a browser saves and neither renders nor runs, because the file is untrusted and is served
 /// from the console's origin.
-pub fn to_be_saved(Attachment { name, media_type, bytes, .. }: Attachment) -> Response {
+pub fn as_download(Attachment { name, media_type, bytes, .. }: Attachment) -> Response {
     let is_code = ["script", "css"].iter().any(|kind| media_type.to_lowercase().contains(kind));
     let media_type = HeaderValue::from_str(&media_type).ok().filter(|_| !is_code);
     let disposition = format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(&name, NON_ALPHANUMERIC));
@@ -46,7 +46,7 @@ async fn find(caller: &Caller, thread: &str, message: &str) -> Result<(String, S
     responses((status = 200, content_type = "message/rfc822", description = "It")))]
 async fn get_raw_message(caller: Caller, Path((thread, message)): Path<(String, String)>) -> Result<Response> {
     let (_, message) = find(&caller, &thread, &message).await?;
-    Ok(to_be_saved(Download::Raw { message }.content(caller.with(Right::Read)?).await?))
+    Ok(as_download(Download::Raw { message }.content(caller.with(Right::Read)?).await?))
 }
 
 /// Download one of a message's attachments, counted from 0
@@ -57,5 +57,5 @@ async fn get_attachment(
     Path((thread, message, number)): Path<(String, String, usize)>,
 ) -> Result<Response> {
     let (persona, message) = find(&caller, &thread, &message).await?;
-    Ok(to_be_saved(Download::Attachment { persona, message, number }.content(caller.with(Right::Read)?).await?))
+    Ok(as_download(Download::Attachment { persona, message, number }.content(caller.with(Right::Read)?).await?))
 }

@@ -111,12 +111,12 @@ fn largest_body(gateway: &Gateway) -> usize {
 }
 
 async fn await_room(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
-    let _room = room_for(&gateway, request.body()).await;
+    let _room = reserve_memory(&gateway, request.body()).await;
     next.run(request).await
 }
 
 /// Reserves memory for a request body, waiting until enough is free. Call this before reading the body.
-fn room_for<'a>(gateway: &'a Gateway, body: &Body) -> impl Future<Output = Room> + use<'a> {
+fn reserve_memory<'a>(gateway: &'a Gateway, body: &Body) -> impl Future<Output = Room> + use<'a> {
     let announced = body.size_hint().upper().and_then(|bytes| usize::try_from(bytes).ok());
     let bytes = announced.unwrap_or(usize::MAX).min(largest_body(gateway)).saturating_mul(COPIES_OF_A_BODY);
     gateway.additions().limits.request_memory.take(bytes)

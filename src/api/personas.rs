@@ -78,10 +78,10 @@ async fn change_persona(
 /// Delete a persona's key and files
 #[utoipa::path(delete, path = "/v1/personas/{id}", tag = "personas", responses((status = 204, description = "Deleted")))]
 async fn delete_persona(caller: Caller, Path(id): Path<String>) -> Result<StatusCode> {
-    let personas = &caller.with(Right::Manage)?.personas;
+    let gateway = caller.with(Right::Manage)?;
     // Require the full id, not an alias or a prefix, because a deleted key cannot be recovered.
-    personas.delete(
-        &*caller.persona(&id).ok().filter(|persona| persona.id() == id).ok_or(super::Problem::missing("persona"))?,
-    )?;
+    let persona = caller.persona(&id).ok().filter(|persona| persona.id() == id);
+    gateway.personas.delete(&*persona.ok_or(super::Problem::missing("persona"))?)?;
+    gateway.hub.drop_versions(&id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

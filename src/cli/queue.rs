@@ -68,7 +68,7 @@ async fn apply(gateway: &Gateway, selection: Selection, action: Action, verb: &s
     let is_named = !selection.ids.is_empty();
     let entries = match &selection.held {
         Some(text) => Entries::Held(text),
-        None if selection.all => Entries::Stumbled,
+        None if selection.all => Entries::Retryable,
         None => Entries::Named(selection.ids),
     };
     let Settled { done, missed } = queue::settle(gateway, &team::owner(gateway), action, entries).await?;

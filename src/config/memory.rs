@@ -21,11 +21,11 @@ pub struct Memory {
 /// `memory.model`, which summarises and learns in place of the model that answers.
 #[derive(Default, Deserialize)]
 #[serde(from = "Table")]
-pub(crate) struct MemoryModel(pub Option<Cheaper>);
+pub(crate) struct MemoryModel(pub Option<SummaryModel>);
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "a model's name, or a table with the keys of [model]")]
-pub(crate) enum Cheaper {
+pub(crate) enum SummaryModel {
     /// The name of a model at the same provider as `[model]`.
     Named(String),
     Elsewhere(model::Settings),
@@ -40,7 +40,7 @@ struct Table {
     quiet: Duration,
     vectors: bool,
     embeddings: EmbeddingSettings,
-    model: Option<Cheaper>,
+    model: Option<SummaryModel>,
 }
 
 impl Default for Table {

@@ -40,14 +40,14 @@ pub use self::identities::Identities;
 pub(crate) use self::knowledge::KnowledgeSettings;
 pub use self::limits::Limits;
 pub(crate) use self::mailbox::{MailProvider, MailboxOptions};
-pub(crate) use self::memory::Cheaper;
 pub use self::memory::Memory;
+pub(crate) use self::memory::SummaryModel;
 pub use self::prompt::Budgets;
 pub use self::relay::{Relay, RelayUrl};
 pub(crate) use self::reports::ReportSettings;
 pub use self::secrets::parse_secrets;
 pub(crate) use self::secrets::secret;
-pub(crate) use self::senders::{Carriers, Forwarders};
+pub(crate) use self::senders::{ForwarderSettings, Forwarders};
 pub use self::senders::{SenderList, Senders, Unproven};
 pub use self::tools::{McpServer, McpTransport, SearchProvider, Tools, WebSearch};
 use crate::contact::{Contact, EMAIL};
@@ -90,7 +90,7 @@ pub(crate) struct Additions {
     pub model: model::Tuning,
     pub memory: memory::MemoryModel,
     pub limits: limits::FloodLimits,
-    pub senders: Carriers,
+    pub senders: ForwarderSettings,
     pub spam: postal::spam::Filter,
     pub knowledge: KnowledgeSettings,
     pub desk: desk::DeskSettings,

@@ -21,7 +21,7 @@ pub struct Senders {
 /// The keys of `[senders]` that say who carries other people's mail.
 #[derive(Default, Deserialize)]
 #[serde(from = "Table")]
-pub(crate) struct Carriers {
+pub(crate) struct ForwarderSettings {
     /// Forms, groups and aliases.
     pub forwarders: Forwarders,
     /// The domains whose ARC seal is trusted to say who wrote to a forwarder.
@@ -49,7 +49,7 @@ impl From<Table> for Senders {
     }
 }
 
-impl From<Table> for Carriers {
+impl From<Table> for ForwarderSettings {
     fn from(Table { forwarders, arc_sealers, .. }: Table) -> Self {
         Self { forwarders, arc_sealers: arc_sealers.into_iter().map(|Domain(domain)| domain).collect() }
     }

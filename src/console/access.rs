@@ -187,7 +187,7 @@ pub async fn admit(State(gateway): State<Arc<Gateway>>, mut request: Request, ne
     let deed = gate::check(&visit.gateway, &visit.member, (&request.method().clone(), &route), &parameters).await?;
     request.extensions_mut().insert(visit.clone());
     let response = next.run(request).await;
-    if let Some(gate::Deed { action, thread }) = deed.filter(|_| response.status().is_success()) {
+    if let Some(gate::AuditRecord { action, thread }) = deed.filter(|_| response.status().is_success()) {
         let recorded = visit.gateway.hub.record_action(&visit.member.address, &action, thread.as_deref()).await;
         recorded.unwrap_or_else(|error| tracing::warn!(%error, action, "cannot write to the audit log"));
     }

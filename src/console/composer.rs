@@ -13,7 +13,7 @@ use super::parts::*;
 use super::place::Place;
 use crate::contact::EMAIL;
 use crate::gateway::Gateway;
-use crate::operations::compose::{self, Composed, Manner};
+use crate::operations::compose::{self, MailForm, Manner};
 use crate::operations::not_found;
 use crate::operations::transcript::ReplyTarget;
 use crate::persona::Persona;
@@ -103,8 +103,8 @@ async fn page(visit: Visit, Query(Chosen { persona }): Query<Chosen>) -> Result<
 }
 
 /// Parses the composer's form. Returns the mail, and the member's guidance for a suggested draft.
-async fn read(mut form: Multipart) -> anyhow::Result<(Composed, String)> {
-    let (mut composed, mut guidance) = (Composed::default(), String::new());
+async fn read(mut form: Multipart) -> anyhow::Result<(MailForm, String)> {
+    let (mut composed, mut guidance) = (MailForm::default(), String::new());
     while let Some(field) = form.next_field().await? {
         if let Some(name) = field.file_name().map(String::from) {
             let file = crate::documents::named(&name, field.bytes().await?.into());

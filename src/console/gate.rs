@@ -1,5 +1,5 @@
-//! The permission that each console route needs, and its entry in the audit log. A route that is not in `SEEN` or
-//! `WORKED` is for admins only.
+//! The permission that each console route needs, and its entry in the audit log. A route that is not in `VIEW_ROUTES` or
+//! `WORK_ROUTES` is for admins only.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,7 @@ use crate::team::{Need, Scope};
 
 /// Routes that need `Need::See` for the persona that the path refers to. If the path refers to no persona, the handler
 /// shows only the member's own personas.
-const SEEN: [&str; 13] = [
+const VIEW_ROUTES: [&str; 13] = [
     "/",
     "/events",
     "/drafts",
@@ -31,7 +31,7 @@ const SEEN: [&str; 13] = [
 
 /// Routes that need `Need::Work`, each with its text for the audit log. An empty text means that the gate logs nothing,
 /// and leaves any logging to the operation.
-const WORKED: [(&str, &str); 17] = [
+const WORK_ROUTES: [(&str, &str); 17] = [
     ("/compose", ""),
     ("/compose/{persona}", ""),
     ("/messages/{persona}/{message}/compose", ""),
@@ -66,7 +66,7 @@ const UNLOGGED: [&str; 10] = [
 ];
 
 /// The audit log entry to write once the request has succeeded.
-pub struct Deed {
+pub struct AuditRecord {
     pub action: String,
     pub thread: Option<String>,
 }
@@ -76,9 +76,10 @@ pub async fn check(
     member: &Teammate,
     (method, route): (&Method, &str),
     parameters: &HashMap<String, String>,
-) -> Result<Option<Deed>> {
-    let worked = WORKED.iter().find(|(listed, _)| *listed == route);
-    let is_seen = SEEN.contains(&route) && (method.is_safe() || route == "/logout" || route.ends_with("/presence"));
+) -> Result<Option<AuditRecord>> {
+    let worked = WORK_ROUTES.iter().find(|(listed, _)| *listed == route);
+    let is_seen =
+        VIEW_ROUTES.contains(&route) && (method.is_safe() || route == "/logout" || route.ends_with("/presence"));
     let need = if is_seen { Need::See } else { worked.map_or(Need::Administer, |_| Need::Work) };
     let (persona, thread) = match need {
         Need::Administer => (None, None),
@@ -97,7 +98,7 @@ pub async fn check(
     let with_ids = |path: String, (name, id): (&String, &String)| path.replace(&format!("{{{name}}}"), id);
     let action =
         worked.map_or_else(|| format!("used {}", parameters.iter().fold(route.into(), with_ids)), |it| it.1.into());
-    Ok((changes && !action.is_empty()).then_some(Deed { action, thread }))
+    Ok((changes && !action.is_empty()).then_some(AuditRecord { action, thread }))
 }
 
 /// Returns the persona and the thread that a request refers to. A persona in the path is taken as given, so the handler

@@ -14,20 +14,20 @@ const NODES: usize = 11;
 const RADII: (f64, f64) = (235.0, 135.0);
 const LABEL_CHARS: usize = 20;
 
-struct Spot<'a> {
+struct GraphNode<'a> {
     name: &'a str,
     identity: Option<IdentityId>,
 }
 
-impl<'a> From<&'a Node> for Spot<'a> {
+impl<'a> From<&'a Node> for GraphNode<'a> {
     fn from(node: &'a Node) -> Self {
         Self { name: &node.name, identity: node.identity }
     }
 }
 
 /// Returns the node's index, adding the node if it is new, or `None` if the graph is full.
-fn place<'a>(spots: &mut Vec<Spot<'a>>, spot: Spot<'a>) -> Option<usize> {
-    let is_it = |known: &Spot| match (known.identity, spot.identity) {
+fn place<'a>(spots: &mut Vec<GraphNode<'a>>, spot: GraphNode<'a>) -> Option<usize> {
+    let is_it = |known: &GraphNode| match (known.identity, spot.identity) {
         (Some(one), Some(other)) => one == other,
         _ => known.name.eq_ignore_ascii_case(spot.name),
     };
@@ -39,13 +39,13 @@ fn place<'a>(spots: &mut Vec<Spot<'a>>, spot: Spot<'a>) -> Option<usize> {
 
 /// Draws the edges of `memories`. Earlier memories take priority when not all of them fit.
 pub fn draw(person: &Identity, memories: &[Memory]) -> Markup {
-    let mut spots = vec![Spot { name: &person.name, identity: Some(person.id) }];
+    let mut spots = vec![GraphNode { name: &person.name, identity: Some(person.id) }];
     let mut lines: Vec<(usize, usize, String)> = Vec::new();
     let mut drawn = 0;
     for Memory { note, owner_name, .. } in memories.iter().take(EDGES as usize) {
         let Some(edge) = &note.edge else { continue };
-        let owner = Spot { name: owner_name.as_deref().unwrap_or("Anyone"), identity: note.owner };
-        let Some(from) = place(&mut spots, edge.subject.as_ref().map_or(owner, Spot::from)) else { continue };
+        let owner = GraphNode { name: owner_name.as_deref().unwrap_or("Anyone"), identity: note.owner };
+        let Some(from) = place(&mut spots, edge.subject.as_ref().map_or(owner, GraphNode::from)) else { continue };
         let Some(to) = place(&mut spots, (&edge.object).into()) else { continue };
         drawn += 1;
         let predicate = edge.predicate.replace('_', " ");

@@ -121,7 +121,7 @@ async fn give_up(visit: Visit, Path(id): Path<String>) -> Result<Done> {
 }
 
 async fn retry_all(visit: Visit) -> Result<Done> {
-    let Settled { done, missed } = settle(visit, Action::Retry, Entries::Stumbled).await?;
+    let Settled { done, missed } = settle(visit, Action::Retry, Entries::Retryable).await?;
     let left = match missed.len() {
         0 => String::new(),
         refused => format!(" {} refused for good, and not sent again.", counted(refused, "was", "were")),

@@ -35,7 +35,7 @@ pub(crate) struct Context<'a> {
     pub images: &'a [Image],
     /// A file has been received in the conversation.
     pub has_files: bool,
-    errand: Option<errands::Engagement>,
+    errand: Option<errands::ActiveErrand>,
     is_held_by_rule: bool,
     /// The message id and step of each held call whose approval or rejection started this run.
     continued: Vec<(String, u32)>,
@@ -155,7 +155,7 @@ impl Context<'_> {
         judge::ask(self.gateway, self.persona, material, questions).await
     }
 
-    pub async fn ask(&self, request: &Request) -> std::result::Result<Response, model::Setback> {
+    pub async fn ask(&self, request: &Request) -> std::result::Result<Response, model::CallError> {
         self.gateway.models.ask(self.model(), request).await
     }
 }

@@ -87,7 +87,7 @@ pub fn text_beside<'a>(message: &'a Message, shown: &[Record]) -> Cow<'a, str> {
         return message.own_words().into();
     }
     let quoted = shown[..=parent].iter().rev().take(QUOTED_MESSAGES).map(|record| &*record.message.text);
-    crate::mail::without_held(&message.text, quoted).into()
+    crate::mail::strip_known_quotes(&message.text, quoted).into()
 }
 
 pub fn render(message: &Message, text: &str, text_tokens: usize, attachment_tokens: usize) -> String {

@@ -7,7 +7,7 @@ use postal::retry::Failure;
 use super::budget::fit;
 use super::{Context, Prompt, Scene, tools};
 use crate::gateway::Notice;
-use crate::model::{self, Abilities, Request, Response, Setback, Turn, Usage};
+use crate::model::{self, Abilities, CallError, Request, Response, Turn, Usage};
 use crate::outgoing::verbatim;
 use crate::store::{Exposure, Trace};
 
@@ -82,19 +82,19 @@ impl<'a> Exchange<'a> {
                         (usage.input.saturating_add(wasted.input), usage.output.saturating_add(wasted.output));
                     return Ok(Response { text, calls, usage: Usage { input, output } });
                 }
-                Err(Setback::Error(model::Error::TooLarge(detail))) if self.halvings < MAX_HALVINGS => {
+                Err(CallError::Error(model::Error::TooLarge(detail))) if self.halvings < MAX_HALVINGS => {
                     tracing::info!(detail, "the prompt is too large; trying a smaller one");
                     self.with_images = false;
                     self.halve().await?;
                 }
-                Err(Setback::CutOff { detail, usage }) if !self.was_cut_off => {
+                Err(CallError::CutOff { detail, usage }) if !self.was_cut_off => {
                     tracing::info!(detail, "asking for a shorter answer");
                     (self.was_cut_off, wasted) = (true, usage);
                     self.request.system.push(BE_BRIEF.into());
                 }
                 // The failure is permanent, because each retry would cost another response of the maximum length.
-                Err(Setback::CutOff { detail, .. }) => return Err(Failure::permanent(detail)),
-                Err(Setback::Error(error)) => return Err(error.into()),
+                Err(CallError::CutOff { detail, .. }) => return Err(Failure::permanent(detail)),
+                Err(CallError::Error(error)) => return Err(error.into()),
             }
         }
     }

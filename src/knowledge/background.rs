@@ -39,7 +39,7 @@ async fn keep_indexed(gateway: &Gateway) {
             }
         }
         for persona in &personas {
-            if unfinished.contains(persona.id()) && with_news(gateway, index(gateway, persona)).await {
+            if unfinished.contains(persona.id()) && with_live_updates(gateway, index(gateway, persona)).await {
                 unfinished.remove(persona.id());
             }
         }
@@ -55,7 +55,7 @@ async fn keep_indexed(gateway: &Gateway) {
 }
 
 /// Runs `work`, and has the console's pages refresh periodically if it is slow.
-async fn with_news(gateway: &Gateway, work: impl Future<Output = bool>) -> bool {
+async fn with_live_updates(gateway: &Gateway, work: impl Future<Output = bool>) -> bool {
     let (mut work, mut is_slow) = (std::pin::pin!(work), false);
     loop {
         let outcome = tokio::time::timeout(NEWS_EVERY, &mut work).await;

@@ -36,12 +36,12 @@ pub(crate) use self::machines::is_no_reply;
 pub use self::machines::{Bounce, BouncedRecipient, Kind};
 pub use self::markdown::to_fragment as markdown_to_html;
 pub(crate) use self::markdown::{to_html as markdown_to_page, to_text as markdown_to_text};
+pub(crate) use self::quotes::strip_known_quotes;
 pub use self::quotes::unquoted;
-pub(crate) use self::quotes::without_held;
 pub(crate) use self::source::Source;
 pub use self::subject::reply_subject;
 pub use self::text::decode as decode_text;
-pub(crate) use self::transit::Transit;
+pub(crate) use self::transit::RoutingHeaders;
 pub(crate) use self::wrappers::is_opened as is_opened_wrapper;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

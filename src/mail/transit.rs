@@ -5,9 +5,9 @@ use chrono::{DateTime, Utc};
 use super::head::{self, Head};
 use super::{Kind, Mail, Mailbox, machines};
 
-pub struct Transit<'a>(Head<'a>);
+pub struct RoutingHeaders<'a>(Head<'a>);
 
-impl<'a> Transit<'a> {
+impl<'a> RoutingHeaders<'a> {
     pub fn of(raw: &'a [u8]) -> Self {
         Self(Head::split(raw).map_or(Head { fields: Vec::new() }, |(head, _)| head))
     }

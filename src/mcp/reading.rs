@@ -136,7 +136,7 @@ impl Mail {
                 None => {}
             }
         };
-        let mut shown = views::on_the_wire(messages::get(gateway, &inbox, &found.message_id).await?);
+        let mut shown = views::json_without_nulls(messages::get(gateway, &inbox, &found.message_id).await?);
         // The HTML and headers are dropped: they cost tokens, and the model already has the text.
         shown.as_object_mut().into_iter().for_each(|it| it.retain(|name, _| !["html", "headers"].contains(&&**name)));
         shown["id"] = json!(found.record.id);

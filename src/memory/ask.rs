@@ -4,7 +4,7 @@ use postal::retry::Failure;
 use serde_json::Value;
 
 use crate::gateway::Gateway;
-use crate::model::{self, Choice, Request, Response, Setback, Turn};
+use crate::model::{self, CallError, Choice, Request, Response, Turn};
 use crate::store::memory::Synthesis;
 
 /// Some hours of the default back-off. An empty answer counts as a temporary failure, and is paid for each time.
@@ -27,13 +27,13 @@ pub async fn ask(
             gateway.hub.charge_synthesis_for(synthesis, usage.input, usage.output).await?;
             Ok(Some(text).filter(|text| !text.trim().is_empty()))
         }
-        Err(Setback::Error(model::Error::Failed(failure @ Failure::Temporary { .. })))
+        Err(CallError::Error(model::Error::Failed(failure @ Failure::Temporary { .. })))
             if synthesis.attempts + 1 < ATTEMPTS =>
         {
             Err(failure)
         }
         Err(setback) => {
-            if let Setback::CutOff { usage, .. } = &setback {
+            if let CallError::CutOff { usage, .. } = &setback {
                 gateway.hub.charge_synthesis_for(synthesis, usage.input, usage.output).await?;
             }
             let error = setback.into_error();

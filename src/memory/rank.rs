@@ -80,7 +80,8 @@ struct Shelf<'a> {
 
 impl<'a> Shelf<'a> {
     fn new(candidates: &'a [Candidate]) -> Self {
-        let (mut neighbours, mut latest) = (vec![[None; 3]; candidates.len()], HashMap::with_capacity(candidates.len()));
+        let (mut neighbours, mut latest) =
+            (vec![[None; 3]; candidates.len()], HashMap::with_capacity(candidates.len()));
         for (at, candidate) in (0..).zip(candidates) {
             let Some(before) = candidate.conversation.as_ref().and_then(|key| latest.insert(key, at)) else { continue };
             (neighbours[at as usize][0], neighbours[before as usize][1]) = (Some(before), Some(at));

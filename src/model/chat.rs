@@ -104,7 +104,7 @@ impl From<Error> for Failure {
 
 /// Why a call gave no answer.
 #[derive(Debug)]
-pub(crate) enum Setback {
+pub(crate) enum CallError {
     /// It stopped at the token limit. What it had written is dropped, and was paid for.
     CutOff {
         detail: String,
@@ -113,13 +113,13 @@ pub(crate) enum Setback {
     Error(Error),
 }
 
-impl<T: Into<Error>> From<T> for Setback {
+impl<T: Into<Error>> From<T> for CallError {
     fn from(error: T) -> Self {
         Self::Error(error.into())
     }
 }
 
-impl Setback {
+impl CallError {
     pub fn into_error(self) -> Error {
         match self {
             Self::CutOff { detail, .. } => Failure::temporary(detail).into(),

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{Choice, Grounding, Request, Response, Setback, Settings};
+use super::{CallError, Choice, Grounding, Request, Response, Settings};
 
 const LEFT_OUT: &str = "this protege was built without the embedded-models feature; \
     choose another provider, or install a full build";
@@ -32,6 +32,6 @@ pub fn context(_choice: Choice<'_>) -> Result<Option<usize>> {
     bail!(LEFT_OUT)
 }
 
-pub async fn converse(_settings: &Settings, _context: usize, _request: &Request) -> Result<Response, Setback> {
+pub async fn converse(_settings: &Settings, _context: usize, _request: &Request) -> Result<Response, CallError> {
     Err(postal::retry::Failure::temporary(LEFT_OUT).into())
 }

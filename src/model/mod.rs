@@ -14,7 +14,7 @@ mod text;
 mod tuning;
 
 pub(crate) use abilities::Abilities;
-pub(crate) use chat::Setback;
+pub(crate) use chat::CallError;
 pub use chat::{Document, Error, Grounding, Image, Request, Response, ToolCall, ToolSpec, Turn, Usage};
 pub(crate) use cloud::split_fix;
 pub use embedder::{Embedder, EmbeddingSettings};
@@ -57,16 +57,16 @@ impl Models {
 
     /// One call to the model. Retrying is the caller's job.
     pub async fn complete(&self, settings: &Settings, request: &Request) -> Result<Response, Error> {
-        self.ask(settings.into(), request).await.map_err(Setback::into_error)
+        self.ask(settings.into(), request).await.map_err(CallError::into_error)
     }
 
     /// One answer. Where a refusal shows what the model cannot take, it is asked again without that.
-    pub(crate) async fn ask(&self, choice: Choice<'_>, request: &Request) -> Result<Response, Setback> {
+    pub(crate) async fn ask(&self, choice: Choice<'_>, request: &Request) -> Result<Response, CallError> {
         let mut abilities = self.abilities(choice).await?;
         let call = self.calls.begin(choice);
         let answer = self.ask_with(choice, &mut abilities, request).await;
         // A model that finds a prompt too large, or its own answer too long, is working.
-        call.end(if let Err(Setback::Error(Error::Failed(failure))) = &answer {
+        call.end(if let Err(CallError::Error(Error::Failed(failure))) = &answer {
             Some(failure.to_string())
         } else {
             None
@@ -83,7 +83,7 @@ impl Models {
         choice: Choice<'_>,
         abilities: &mut Abilities,
         request: &Request,
-    ) -> Result<Response, Setback> {
+    ) -> Result<Response, CallError> {
         if choice.is_embedded() {
             return match abilities.context {
                 Some(context) => local::converse(&choice, context, request).await,

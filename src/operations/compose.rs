@@ -32,7 +32,7 @@ pub(crate) enum Manner {
 
 /// The composer's form. Each address field is a comma-separated list, as the member typed it.
 #[derive(Default)]
-pub(crate) struct Composed {
+pub(crate) struct MailForm {
     pub manner: Manner,
     /// The recipients of a forward or a new mail. A reply ignores this field.
     pub to: String,
@@ -62,7 +62,7 @@ async fn addressed(
     gateway: &Gateway,
     persona: &Persona,
     about: Option<&Record>,
-    composed: &Composed,
+    composed: &MailForm,
 ) -> Result<Envelope> {
     let mut envelope = match about {
         Some(record) if composed.manner != Manner::Forward => {
@@ -107,7 +107,7 @@ pub(crate) async fn send(
     actor: &Teammate,
     persona: &str,
     message: Option<&str>,
-    composed: Composed,
+    composed: MailForm,
 ) -> Result<Sent> {
     let persona = gateway.personas.select(persona)?;
     actor.permit(Need::Work, Scope::Persona(persona.id()))?;
@@ -116,7 +116,7 @@ pub(crate) async fn send(
         None => None,
     };
     let envelope = addressed(gateway, &persona, about.as_ref(), &composed).await?;
-    let Composed { manner, text, mut attachments, attempt, .. } = composed;
+    let MailForm { manner, text, mut attachments, attempt, .. } = composed;
     let (readers, limit) = (envelope.readers(), gateway.config.limits.reply_recipients.get());
     ensure!(readers.len() <= limit, "a mail goes to at most {limit} addresses");
     let is_reply = about.is_some() && manner != Manner::Forward;
@@ -143,9 +143,10 @@ pub(crate) async fn send(
         gateway.config.smtp.max_message_size / 10 * 7,
     );
     ensure!(sizes.iter().sum::<usize>() <= most, "the attachments are larger than {} MB together", most / 1_000_000);
-    // `cause` is the idempotency key, so a resubmitted form is sent only once. It includes the recipients, text and
-    // file sizes, so that changing those after a lost HTTP response makes a new mail.
-    let cause = format!("composed {} {message:?} {readers:?} {sizes:?} {text}", attempt.unwrap_or_else(new_id));
+    // `cause` is the idempotency key, so a resubmitted form is sent only once. It includes the recipients, subject,
+    // text and file sizes, so that changing those after a lost HTTP response makes a new mail.
+    let (attempt, subject) = (attempt.unwrap_or_else(new_id), &envelope.message.subject);
+    let cause = format!("composed {attempt} {message:?} {readers:?} {sizes:?} {subject:?} {text}");
     let (said, answered) =
         (Said { text, attachments, author: Some(actor.as_author(gateway)) }, about.as_ref().filter(|_| is_reply));
     let outbound = Outbound {
@@ -177,7 +178,7 @@ pub(crate) async fn suggest(
     actor: &Teammate,
     persona: &str,
     message: &str,
-    composed: &Composed,
+    composed: &MailForm,
     guidance: &str,
 ) -> Result<String> {
     let persona = &*gateway.personas.select(persona)?;

@@ -8,7 +8,7 @@ use crate::checks::Fault;
 use crate::envelope::Contact;
 use crate::gateway::Gateway;
 use crate::persona::Lookup;
-use crate::store::{Decision, Draft, DraftState, Proposal, Settler, Teammate};
+use crate::store::{Approver, Decision, Draft, DraftState, Proposal, Teammate};
 use crate::team::{self, Need, Scope};
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -102,7 +102,7 @@ pub(crate) async fn settle(gateway: &Gateway, actor: &Teammate, id: &str, decisi
         let is_paused = gateway.personas.get(&draft.envelope.persona).is_some_and(|it| it.additions().inbox.paused);
         ensure!(!is_paused, "{id} was not approved: its inbox is paused, and sends nothing");
     }
-    let settler = Settler { who: Some(actor.address.clone()), ..Settler::default() };
+    let settler = Approver { who: Some(actor.address.clone()), ..Approver::default() };
     if let Err(why) = gateway.hub.settle_draft(id, decision, settler).await? {
         let by = gateway.hub.settlers(vec![id.into()]).await?.remove(id).map(|who| format!(", by {who}"));
         bail!("{id} was not {state}: {why}{}", by.unwrap_or_default());

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::gateway::Gateway;
-use crate::model::{Choice, Request, Setback, Settings, ToolSpec, Turn};
+use crate::model::{CallError, Choice, Request, Settings, ToolSpec, Turn};
 use crate::persona::Persona;
 
 const TRIAL_TOOL: &str = "check_connection";
@@ -48,7 +48,7 @@ pub(crate) async fn try_out(gateway: &Gateway, model: Choice<'_>, mut tools: Vec
     let text = format!("Call the tool {TRIAL_TOOL}, and then tell me its result in one short sentence.");
     let (system, turns) = (vec!["You are being tested.".into()], vec![Turn::User { text, images: Vec::new() }]);
     let mut request = Request { system, turns, tools, ..Request::default() };
-    let first = gateway.models.ask(model, &request).await.map_err(Setback::into_error)?;
+    let first = gateway.models.ask(model, &request).await.map_err(CallError::into_error)?;
     let has_called = !first.calls.is_empty();
     if has_called {
         request.turns.push(Turn::Assistant { text: first.text, calls: first.calls.clone() });
@@ -58,7 +58,7 @@ pub(crate) async fn try_out(gateway: &Gateway, model: Choice<'_>, mut tools: Vec
             name: call.name,
             text: "OK".into(),
         }));
-        gateway.models.ask(model, &request).await.map_err(Setback::into_error)?;
+        gateway.models.ask(model, &request).await.map_err(CallError::into_error)?;
     }
 
     let abilities = gateway.models.abilities(model).await?;

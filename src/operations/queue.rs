@@ -16,7 +16,7 @@ pub(crate) enum Action {
 pub(crate) enum Entries<'a> {
     Named(Vec<String>),
     /// Every entry that is waiting, failed or quarantined. A retry skips hard bounces.
-    Stumbled,
+    Retryable,
     /// Every held entry whose sender or reason contains this text.
     Held(&'a str),
 }
@@ -34,13 +34,13 @@ pub(crate) async fn settle(
     action: Action,
     entries: Entries<'_>,
 ) -> Result<Settled> {
-    let (hub, spares_bounces) = (&gateway.hub, matches!(entries, Entries::Stumbled));
+    let (hub, spares_bounces) = (&gateway.hub, matches!(entries, Entries::Retryable));
     if !matches!(entries, Entries::Named(_)) {
         actor.permit(Need::Administer, Scope::AllPersonas)?;
     }
     let mut ids = match entries {
         Entries::Named(ids) => ids,
-        Entries::Stumbled => hub.stumbled().await?,
+        Entries::Retryable => hub.stumbled().await?,
         Entries::Held(text) => hub.held(text).await?,
     };
     ids.dedup();

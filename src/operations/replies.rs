@@ -13,7 +13,7 @@ use crate::ids::{MessageId, ThreadId};
 use crate::mail::Kind;
 use crate::persona::Persona;
 use crate::store::identities::operator_contact;
-use crate::store::{Direction, Insisted, Record};
+use crate::store::{Direction, ForceRunResult, Record};
 use crate::work::Outbound;
 
 /// Who writes in the persona's name.
@@ -191,9 +191,9 @@ pub(crate) async fn answer_anyway(gateway: &Gateway, listed: &Listed, message: O
     let (id, envelope) = addressed(gateway, &listed.persona, record).await?;
     let (id, to) = (MessageId::from(&*id), envelope.reply_recipients());
     match gateway.hub.insist_on_run(id.clone(), envelope).await? {
-        Insisted::Queued | Insisted::UnderWay => gateway.workspace.wake_gateway().map(|()| Sent { id, to }),
-        Insisted::HadItsRun => bail!("{id} has had its run; you can still answer it yourself"),
-        Insisted::Gone => Err(not_found("message any more").into()),
+        ForceRunResult::Queued | ForceRunResult::UnderWay => gateway.workspace.wake_gateway().map(|()| Sent { id, to }),
+        ForceRunResult::HadItsRun => bail!("{id} has had its run; you can still answer it yourself"),
+        ForceRunResult::Gone => Err(not_found("message any more").into()),
     }
 }
 

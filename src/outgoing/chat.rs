@@ -6,7 +6,7 @@ use crate::envelope::{AttachedFile, ChatRoute, Contact, Message, Said, Speaker, 
 use crate::mail::Attachment;
 use crate::persona::Persona;
 use crate::store::{Direction, Parcel, Purpose, Record, now};
-use crate::work::Prompting;
+use crate::work::ReplyContext;
 
 /// The body of such a parcel, as JSON.
 #[derive(Serialize, Deserialize)]
@@ -46,7 +46,7 @@ impl Post {
 pub(super) fn reply(
     persona: &Persona,
     id: String,
-    answered: &Prompting,
+    answered: &ReplyContext,
     route: &ChatRoute,
     said: Said,
 ) -> (Parcel, Record) {

@@ -9,7 +9,7 @@ use crate::identity;
 use crate::ids::MessageId;
 use crate::outgoing::verbatim;
 use crate::persona::Persona;
-use crate::store::{self, Decision, Draft, Handed, Job, Settler, Teammate};
+use crate::store::{self, Approver, Decision, Draft, Handed, Job, Teammate};
 use crate::team::{self, Need, Scope};
 pub use crate::ticket::Verdict;
 use crate::ticket::{QUOTE_IN_THE_WAY, Ticket, first_line};
@@ -81,7 +81,7 @@ async fn on_draft(
         _ => return Ok(Verdict::NotDone("the first line must be `approve`, `reject` or `edit`, alone".into())),
     };
     let attachments = if word == "edit" { hand_off::attachments(gateway, job).await? } else { Vec::new() };
-    let settler = Settler {
+    let settler = Approver {
         who: Some(job.envelope.message.speaker.contact.label().to_lowercase()),
         mail: Some(job.id.clone()),
         attachments,

@@ -83,14 +83,14 @@ impl fmt::Display for Roles {
 
 /// When a tool call needs a person's approval.
 #[derive(Clone, Copy, PartialEq)]
-enum Holding {
+enum ApprovalMode {
     Never,
     /// Approval is needed once the run has read somebody else's text.
     AfterForeignText,
     Always,
 }
 
-impl Holding {
+impl ApprovalMode {
     fn parse(value: &Value) -> Result<Self, String> {
         match value {
             Value::Bool(false) => Ok(Self::Never),
@@ -105,7 +105,7 @@ impl Holding {
 struct Setting {
     /// If this is `None`, the tool is on for its default roles, or for admins if it is off by default.
     roles: Option<Roles>,
-    approval: Option<Holding>,
+    approval: Option<ApprovalMode>,
     /// Set by `"roles": "default"`. The setting then only affects approval, and does not enable the tool.
     keeps_default: bool,
 }
@@ -123,7 +123,7 @@ impl Setting {
                     setting.keeps_default = true
                 }
                 "roles" => setting.roles = roles(value)?,
-                "approval" => setting.approval = Some(Holding::parse(value)?),
+                "approval" => setting.approval = Some(ApprovalMode::parse(value)?),
                 _ => return Err(format!("{key:?} is neither \"roles\" nor \"approval\"")),
             }
         }
@@ -200,11 +200,11 @@ impl Grants {
 
     /// Returns false if the persona lets the tool act on somebody else's text without approval.
     pub fn needs_approval(&self, tool: &str, group: Option<&str>) -> bool {
-        self.of(tool, group).find_map(|setting| setting.approval) != Some(Holding::Never)
+        self.of(tool, group).find_map(|setting| setting.approval) != Some(ApprovalMode::Never)
     }
 
     pub(crate) fn always_needs_approval(&self, tool: &str, group: Option<&str>) -> bool {
-        self.of(tool, group).find_map(|setting| setting.approval) == Some(Holding::Always)
+        self.of(tool, group).find_map(|setting| setting.approval) == Some(ApprovalMode::Always)
     }
 }
 

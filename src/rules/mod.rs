@@ -25,15 +25,15 @@ use crate::team::{self, Need};
 const HAND_OFF_REPLY: &str = "I have passed this on to a person, who will answer you here.";
 
 #[derive(Default)]
-pub struct Steering {
+pub struct RuleOutcome {
     pub is_silent: bool,
     /// The reply needs no approval, unless a check or a rule holds it.
     pub is_trusted: bool,
-    pub referral: Option<Referral>,
+    pub referral: Option<ForcedHandOff>,
 }
 
 /// A hand-off to a colleague that happens whatever the model does.
-pub struct Referral {
+pub struct ForcedHandOff {
     pub to: Address,
     pub note: String,
     pub reply: String,
@@ -49,10 +49,10 @@ pub async fn apply(
     job: &Job,
     standing: &Standing,
     insisted: bool,
-) -> store::Result<Steering> {
+) -> store::Result<RuleOutcome> {
     let (hub, message) = (&gateway.hub, &job.envelope.message);
     if job.envelope.scheduled {
-        return Ok(Steering::default());
+        return Ok(RuleOutcome::default());
     }
     let mut rules = match Rules::of(persona) {
         Ok(rules) => rules,
@@ -80,7 +80,7 @@ pub async fn apply(
     }
     let is_trusted = trust::lets_through(gateway, job, &rules.all, &met).await?;
     let mut steering =
-        Steering { is_silent: may_stop && met.iter().any(|rule| rule.silent), is_trusted, referral: None };
+        RuleOutcome { is_silent: may_stop && met.iter().any(|rule| rule.silent), is_trusted, referral: None };
     if insisted || job.envelope.route.is_none() {
         return Ok(steering);
     }
@@ -102,7 +102,8 @@ pub async fn apply(
         Some(to) => {
             let reply = rules.hand_off_reply.clone().unwrap_or(HAND_OFF_REPLY.into());
             let reply = if by_rule.is_some() && steering.is_silent { String::new() } else { reply.trim().into() };
-            steering.referral = Some(Referral { to, note, reply, is_at_once: by_rule.is_some() || job.attempts > 0 });
+            steering.referral =
+                Some(ForcedHandOff { to, note, reply, is_at_once: by_rule.is_some() || job.attempts > 0 });
         }
         None => {
             let text = format!(

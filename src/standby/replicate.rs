@@ -130,7 +130,18 @@ impl<'a> Replicator<'a> {
         let histories = checkpoints.latest()?.into_iter().flat_map(|latest| latest.histories).collect();
         let changes = block_in_place(|| Changes::watch(workspace))?;
         let litestream = Litestream::new(&folder, replica)?;
-        Ok(Self { gateway, replica, writer, memory, changes, histories, litestream, files, checkpoints, scrub_at: None })
+        Ok(Self {
+            gateway,
+            replica,
+            writer,
+            memory,
+            changes,
+            histories,
+            litestream,
+            files,
+            checkpoints,
+            scrub_at: None,
+        })
     }
 
     async fn round(&mut self, at: i64) -> Result<()> {

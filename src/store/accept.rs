@@ -27,7 +27,7 @@ pub struct Accepted {
 
 /// What a channel knows about an arrival besides its envelopes.
 #[derive(Default)]
-pub(crate) struct Circumstances {
+pub(crate) struct ArrivalContext {
     /// The declared forwarder that delivered the message.
     pub forwarder: Option<Contact>,
     /// True if the speaker's address belongs to a colleague, to whom a persona hands off threads.
@@ -47,13 +47,13 @@ pub(crate) struct Circumstances {
 
 impl Hub {
     pub async fn accept(&self, arrival: Arrival, limits: Limits, meeting: Meeting) -> Result<Vec<Accepted>> {
-        self.accept_under(arrival, Circumstances::default(), limits, meeting).await
+        self.accept_under(arrival, ArrivalContext::default(), limits, meeting).await
     }
 
     pub(crate) async fn accept_under(
         &self,
         mut arrival: Arrival,
-        circumstances: Circumstances,
+        circumstances: ArrivalContext,
         limits: Limits,
         meeting: Meeting,
     ) -> Result<Vec<Accepted>> {
@@ -89,7 +89,7 @@ impl Hub {
 /// One arrival, while it is being accepted for each of its personas.
 struct Intake {
     arrival: Arrival,
-    circumstances: Circumstances,
+    circumstances: ArrivalContext,
     limits: Limits,
     meeting: Meeting,
     original: Option<i64>,

@@ -23,7 +23,7 @@ impl Hub {
                        SELECT 1 FROM jobs WHERE thread = this.thread AND conversation = this.conversation
                        AND state = 'behind' AND seq <= next.seq AND ruling IS NOT ?2))
                    ORDER BY next.seq LIMIT 1";
-        let values = (id, sql::Name(Ruling::Insisted));
+        let values = (id, sql::Name(Ruling::ForceRunResult));
         Ok(self.db.look_up(|db| db.rows(sql, values, |row| Ok((row.get(0)?, sql::json(row, 1)?)))).await?.pop())
     }
 

@@ -58,6 +58,6 @@ fn continue_run(db: &Connection, message: &MessageId, job: &MessageId, envelope:
         "SELECT 'Your call of ' || coalesce(proposal ->> '$.call.call.tool', 'a tool'), state FROM drafts
          WHERE message IN {RUNS} AND proposal -> '$.call' NOT NULL ORDER BY created_at"
     );
-    let envelope = envelope.raised_again(DECIDED, db.rows(&decisions, [message], |row| row.try_into())?);
+    let envelope = envelope.for_follow_up_run(DECIDED, db.rows(&decisions, [message], |row| row.try_into())?);
     work::queue_run(db, &envelope, Some(place), (message, Some(message)), &format!("continue {job}")).map(drop)
 }

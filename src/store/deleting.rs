@@ -6,14 +6,14 @@ use super::sql::{Json, Sql};
 use super::{History, Hub, Result, jobs, threading};
 
 #[derive(Clone)]
-pub(crate) enum Doomed {
+pub(crate) enum DeleteScope {
     /// The ids of messages, sends and parcels.
     These(Vec<String>),
     /// Everything of the persona with this id.
     AllOf(String),
 }
 
-impl Doomed {
+impl DeleteScope {
     /// Returns an SQL condition for `messages`, `jobs` and `outbox`, and the value to bind to it.
     fn condition(&self) -> (&'static str, Box<dyn ToSql + '_>) {
         match self {
@@ -53,7 +53,7 @@ impl Doomed {
         db.run(&format!("DELETE FROM memories WHERE message {listed}"), [Json(&ids)])?;
         db.run(&format!("DELETE FROM summaries WHERE thread {listed}"), [Json(&threads)])?;
         threading::drop_empty_threads(db, Some(&threads))?;
-        if let Doomed::AllOf(persona) = self {
+        if let DeleteScope::AllOf(persona) = self {
             let rest = [
                 "DELETE FROM agent_drafts WHERE persona = ?1",
                 "DELETE FROM api_tokens WHERE personas = json_array(?1) AND name IN (SELECT token FROM inbox_keys)",
@@ -69,19 +69,19 @@ impl Doomed {
 }
 
 impl Hub {
-    pub(crate) async fn is_done_with(&self, doomed: Doomed) -> Result<bool> {
+    pub(crate) async fn is_done_with(&self, doomed: DeleteScope) -> Result<bool> {
         self.db.read(move |db| Ok(!doomed.is_busy(db)?)).await
     }
 
     /// Deletes the mail with its originals and memories. Returns false, and deletes nothing, if the mail is busy.
-    pub(crate) async fn delete_mail(&self, doomed: Doomed) -> Result<bool> {
+    pub(crate) async fn delete_mail(&self, doomed: DeleteScope) -> Result<bool> {
         self.db.write(move |db| if doomed.is_busy(db)? { Ok(false) } else { doomed.delete(db).map(|()| true) }).await
     }
 
     /// Deletes the data of a persona that was exported to another gateway, including its queued work. Identities stay.
     pub(crate) async fn delete_exported(&self, persona: String) -> Result<()> {
         let delete = move |db: &Connection| {
-            Doomed::AllOf(persona.clone()).delete(db)?;
+            DeleteScope::AllOf(persona.clone()).delete(db)?;
             for table in ["memories", "summaries", "syntheses", "piece_versions", "thread_ids", "cited_ids"] {
                 db.run(&format!("DELETE FROM {table} WHERE persona = ?"), [&persona])?;
             }

@@ -234,7 +234,7 @@ impl Hub {
     }
 
     /// Reopens threads whose snooze has ended, and resolves threads that have been waiting since before `quiet_since`.
-    pub(crate) async fn let_time_pass(&self, quiet_since: i64) -> Result<()> {
+    pub(crate) async fn apply_status_timers(&self, quiet_since: i64) -> Result<()> {
         for (from, before, to) in
             [(Status::Snoozed, now(), Status::Open), (Status::Waiting, quiet_since, Status::Resolved)]
         {

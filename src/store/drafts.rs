@@ -59,7 +59,7 @@ pub enum Decision {
 
 /// Who decides about a draft, and how.
 #[derive(Default)]
-pub(crate) struct Settler {
+pub(crate) struct Approver {
     pub who: Option<String>,
     /// The id of the mail that carries the decision, if it came by mail.
     pub mail: Option<String>,
@@ -154,7 +154,7 @@ impl Hub {
         decision: Decision,
         by: Option<String>,
     ) -> Result<std::result::Result<(), Undecided>> {
-        self.settle_draft(id, decision, Settler { mail: by, ..Settler::default() }).await
+        self.settle_draft(id, decision, Approver { mail: by, ..Approver::default() }).await
     }
 
     /// Returns the faults that the checks found in the draft.
@@ -179,7 +179,7 @@ impl Hub {
         &self,
         id: &str,
         decision: Decision,
-        settler: Settler,
+        settler: Approver,
     ) -> Result<std::result::Result<(), Undecided>> {
         let id = id.to_owned();
         let decided = self.db.write(move |db| decide(db, &id, decision, settler)).await?;
@@ -228,7 +228,7 @@ fn decide(
     db: &Connection,
     id: &str,
     decision: Decision,
-    Settler { who, mail: by, attachments }: Settler,
+    Approver { who, mail: by, attachments }: Approver,
 ) -> rusqlite::Result<std::result::Result<(), Undecided>> {
     if db.value::<bool>("SELECT 1 FROM drafts WHERE id = ? AND decided_by = ?", params![id, by])?.is_some() {
         return Ok(Ok(()));

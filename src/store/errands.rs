@@ -233,7 +233,7 @@ impl Hub {
             let sql = "SELECT 1 FROM drafts WHERE thread = ?1 AND state IN ('pending', 'stale') AND state = 'pending'
                        UNION ALL SELECT 1 FROM hand_offs WHERE thread = ?1 UNION ALL SELECT 1 FROM jobs WHERE thread = ?1";
             if !errand.awaits_answer && db.value::<bool>(sql, [&errand.thread])?.is_none() {
-                set_going(db, &errand, CHASE, &format!("chase {} {}", errand.id, now()))?;
+                queue_errand_run(db, &errand, CHASE, &format!("chase {} {}", errand.id, now()))?;
             }
             await_outsiders(db, &errand.id, chases)
         };
@@ -276,13 +276,13 @@ fn select(db: &Connection, filter: &str, values: impl Params) -> rusqlite::Resul
 }
 
 fn open(db: &Connection, errand: &Errand) -> rusqlite::Result<()> {
-    let thread = set_going(db, errand, BEGIN, &format!("begin {}", errand.id))?;
+    let thread = queue_errand_run(db, errand, BEGIN, &format!("begin {}", errand.id))?;
     db.run("UPDATE errands SET state = 'open', thread = ? WHERE id = ?", params![thread, errand.id])?;
     await_outsiders(db, &errand.id, 0)
 }
 
 /// Queues a run in the errand's thread, and returns that thread.
-fn set_going(db: &Connection, errand: &Errand, text: &str, cause: &str) -> rusqlite::Result<Option<String>> {
+fn queue_errand_run(db: &Connection, errand: &Errand, text: &str, cause: &str) -> rusqlite::Result<Option<String>> {
     let mut route = errand.terms.route.clone();
     // Cite the first mail, so that the outsider's mail client shows both in one thread.
     let sql = "SELECT external_id FROM outbox WHERE job = ? AND purpose = 'reply'";

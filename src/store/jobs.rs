@@ -61,7 +61,7 @@ pub(crate) enum Ruling {
     /// A person has answered the message.
     Answered,
     /// The message gets a run, even if its sender is blocked or its conversation is handed off.
-    Insisted,
+    ForceRunResult,
 }
 
 impl Task {

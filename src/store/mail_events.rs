@@ -24,12 +24,12 @@ pub(crate) struct MailEvent {
     pub at: i64,
     pub persona: String,
     pub thread: String,
-    pub what: Happening,
+    pub what: MailEventKind,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Happening {
+pub(crate) enum MailEventKind {
     /// Holds only the record's id, so that the webhook queue stores no copy of the mail.
     Received {
         record: String,
@@ -51,7 +51,7 @@ pub(crate) enum Happening {
     },
 }
 
-impl Happening {
+impl MailEventKind {
     pub fn name(&self) -> String {
         match self {
             Self::Received { verdict: Some(verdict), .. } => format!("message.received.{verdict}"),
@@ -73,7 +73,7 @@ impl Hub {
     pub(crate) async fn announce_cleared(&self, persona: String, thread: String, record: String) -> super::Result<()> {
         let announce = move |db: &Connection| {
             let is_stored = db.value::<bool>("SELECT 1 FROM messages WHERE id = ?", [&record])?.is_some();
-            let what = Happening::Received { record: record.clone(), verdict: None };
+            let what = MailEventKind::Received { record: record.clone(), verdict: None };
             if is_stored { raise(db, (&persona, &thread), (Some(&record), None), what) } else { Ok(()) }
         };
         self.db.write(announce).await
@@ -85,7 +85,7 @@ fn raise(
     db: &Connection,
     (persona, thread): (&str, &str),
     (message, parcel): (Option<&str>, Option<&str>),
-    what: Happening,
+    what: MailEventKind,
 ) -> Result<()> {
     let event = MailEvent { id: new_id(), at: now(), persona: persona.into(), thread: thread.into(), what };
     let sql = "INSERT INTO hook_calls (id, hook, persona, message, parcel, queued_at, due_at, payload)
@@ -110,7 +110,7 @@ pub(super) fn received(db: &Connection, id: &str, thread: &str, envelope: &Envel
         _ => None,
     };
     let what =
-        Happening::Received { record: id.into(), verdict: verdict(set_aside, &envelope.message).map(Into::into) };
+        MailEventKind::Received { record: id.into(), verdict: verdict(set_aside, &envelope.message).map(Into::into) };
     raise(db, (&envelope.persona, thread), (Some(id), None), what)
 }
 
@@ -119,22 +119,22 @@ pub(super) fn sent(db: &Connection, parcel: &str, recipients: Vec<Contact>) -> R
     if recipients.is_empty() {
         return Ok(());
     }
-    about_parcel(db, parcel, |message_id| Happening::Sent { message_id, recipients })
+    about_parcel(db, parcel, |message_id| MailEventKind::Sent { message_id, recipients })
 }
 
 pub(super) fn bounced(db: &Connection, parcel: &str, recipient: &Contact, detail: &str) -> Result<()> {
     let sql = "SELECT refused FROM deliveries WHERE parcel = ? AND recipient = ?";
     let is_permanent = db.value(sql, params![parcel, recipient])?.unwrap_or_default();
     let (recipient, detail) = (recipient.clone(), detail.into());
-    about_parcel(db, parcel, |message_id| Happening::Bounced { message_id, recipient, is_permanent, detail })
+    about_parcel(db, parcel, |message_id| MailEventKind::Bounced { message_id, recipient, is_permanent, detail })
 }
 
 pub(super) fn rejected(db: &Connection, place: (&str, &str), send: &str, message_id: String) -> Result<()> {
-    raise(db, place, (Some(send), None), Happening::Rejected { message_id })
+    raise(db, place, (Some(send), None), MailEventKind::Rejected { message_id })
 }
 
 /// Raises an event about a mail in a thread. The gateway's own mail to the owner and to colleagues raises none.
-fn about_parcel(db: &Connection, parcel: &str, what: impl FnOnce(String) -> Happening) -> Result<()> {
+fn about_parcel(db: &Connection, parcel: &str, what: impl FnOnce(String) -> MailEventKind) -> Result<()> {
     let sql = "SELECT persona, thread, external_id FROM outbox JOIN thread_ids USING (persona, external_id)
                WHERE id = ? AND channel = 'email' AND purpose != 'notice'";
     match db.rows(sql, [parcel], |row| <(String, String, String)>::try_from(row))?.pop() {

@@ -81,15 +81,15 @@ pub use postal::db::{Error, Result, now};
 use tokio::sync::Notify;
 
 pub use self::accept::Accepted;
-pub(crate) use self::accept::Circumstances;
+pub(crate) use self::accept::ArrivalContext;
 pub use self::activity::{Activity, HOUR};
 pub(crate) use self::agent_drafts::AgentDraft;
 pub(crate) use self::agent_sends::{AgentSend, Idempotency, NotQueued, Receipt};
 pub use self::audience::{Audience, IdentityId, Member};
 pub use self::bridges::SentCopy;
-pub(crate) use self::deleting::Doomed;
+pub(crate) use self::deleting::DeleteScope;
 pub(crate) use self::desk::{DeskFilter, DeskRow, DeskState, Priority, Status, TeamNote};
-pub(crate) use self::drafts::Settler;
+pub(crate) use self::drafts::Approver;
 pub use self::drafts::{Decision, Draft, DraftState, Proposal, Undecided};
 pub(crate) use self::errands::{Errand, ErrandState, Question, Terms};
 pub use self::follow_ups::FollowUp;
@@ -110,7 +110,7 @@ pub(crate) use self::journal::Answer;
 pub use self::journal::{Commit, Outcome, RunReport};
 pub(crate) use self::knowledge_cache::{Conversion, KnowledgeCache, Vectors};
 pub(crate) use self::lanes::{Lane, Network};
-pub(crate) use self::mail_events::{Happening, MailEvent};
+pub(crate) use self::mail_events::{MailEvent, MailEventKind};
 pub(crate) use self::mail_list::{FIXED_LABELS, ListedMail, MailFilter, Span, UNREAD};
 pub use self::mail_search::MailSearch;
 pub(crate) use self::mailbox_drafts::DraftCopy;
@@ -128,7 +128,7 @@ pub use self::tokens::{Right, Token};
 pub use self::tool_events::{CallStatus, Exposure, Obtained, ToolEvent, ToolResult};
 pub use self::traces::{LayerText, Trace, TracedLayer};
 pub(crate) use self::webhooks::Webhook;
-pub(crate) use self::work::Insisted;
+pub(crate) use self::work::ForceRunResult;
 pub use crate::envelope::HeldCall;
 
 /// Append only: a released migration never changes.

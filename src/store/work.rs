@@ -14,7 +14,7 @@ use crate::work::{Outbound, Work};
 
 /// The result of the operator's request to give a message a run.
 #[derive(PartialEq)]
-pub(crate) enum Insisted {
+pub(crate) enum ForceRunResult {
     Queued,
     /// The message's job is already running.
     UnderWay,
@@ -34,7 +34,7 @@ impl Hub {
     }
 
     /// Gives a stored message a run, whatever it was set aside or held for. `envelope` says where the reply goes.
-    pub(crate) async fn insist_on_run(&self, id: MessageId, envelope: Envelope) -> Result<Insisted> {
+    pub(crate) async fn insist_on_run(&self, id: MessageId, envelope: Envelope) -> Result<ForceRunResult> {
         let insisted = self.db.write(move |db| insist_on_run(db, &id, envelope)).await?;
         self.new_work.notify_one();
         Ok(insisted)
@@ -129,17 +129,17 @@ pub(super) fn requeue_anew(db: &Connection, old: &MessageId, envelope: &Envelope
     jobs::enqueue_message(db, &id, &place, envelope, envelope.handling == Handling::Run)
 }
 
-fn insist_on_run(db: &Connection, id: &MessageId, envelope: Envelope) -> rusqlite::Result<Insisted> {
-    let Some(place) = place_of(db, id)? else { return Ok(Insisted::Gone) };
+fn insist_on_run(db: &Connection, id: &MessageId, envelope: Envelope) -> rusqlite::Result<ForceRunResult> {
+    let Some(place) = place_of(db, id)? else { return Ok(ForceRunResult::Gone) };
     // Refuse a second run, which would reuse the first run's ids for its calls and its draft.
     let had_run =
         "SELECT 1 FROM runs WHERE message = ?1 UNION ALL SELECT 1 FROM outbox WHERE job = ?1 AND purpose = 'reply'
                    UNION ALL SELECT 1 FROM job_contents WHERE id = ?1 AND outcome IS NOT NULL";
     if db.value::<bool>(had_run, [id])?.is_some() {
-        return Ok(Insisted::HadItsRun);
+        return Ok(ForceRunResult::HadItsRun);
     }
     match db.value::<String>("SELECT state FROM jobs WHERE id = ?", [id])?.as_deref() {
-        Some("running") => return Ok(Insisted::UnderWay),
+        Some("running") => return Ok(ForceRunResult::UnderWay),
         Some(_) => drop(db.run("UPDATE job_contents SET envelope = ? WHERE id = ?", params![Json(&envelope), id])?),
         None => jobs::enqueue_message(db, id, &place, &envelope, true)?,
     }
@@ -150,8 +150,8 @@ fn insist_on_run(db: &Connection, id: &MessageId, envelope: Envelope) -> rusqlit
         forms::record(db, id, &mut introduced, &visitor)?;
     }
     db.run("UPDATE messages SET route = ? WHERE id = ?", params![envelope.route.as_ref().map(Json), id])?;
-    db.run("UPDATE jobs SET ruling = ?, needs_model = 1 WHERE id = ?", params![Name(Ruling::Insisted), id])?;
-    entries::restart_job(db, id).map(|_| Insisted::Queued)
+    db.run("UPDATE jobs SET ruling = ?, needs_model = 1 WHERE id = ?", params![Name(Ruling::ForceRunResult), id])?;
+    entries::restart_job(db, id).map(|_| ForceRunResult::Queued)
 }
 
 fn key(persona: &str, cause: &[u8]) -> [u8; 32] {

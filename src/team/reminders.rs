@@ -19,7 +19,7 @@ pub async fn keep_time(gateway: Arc<Gateway>, stop: CancellationToken) {
     let pace = (settings.remind_after.min(settings.resolve_after) / 4).clamp(PACE.0, PACE.1);
     let work = async {
         loop {
-            let passed = gateway.hub.let_time_pass(ago(settings.resolve_after)).await;
+            let passed = gateway.hub.apply_status_timers(ago(settings.resolve_after)).await;
             if let Err(error) = passed.and(remind(&gateway).await) {
                 tracing::warn!(%error, "cannot bring the desk up to date");
             }

@@ -2,7 +2,7 @@
 
 use postal::retry::Failure;
 
-use super::ending::{Ending, Next};
+use super::commit_builder::{CommitBuilder, Next};
 use super::{burst, notices};
 use crate::byte_budget::Room;
 use crate::envelope::{EMAIL, Envelope, Handling, Route, Said};
@@ -38,27 +38,27 @@ pub async fn decide(
         && !matches!(job.envelope.handling, Handling::TakeOver(_))
         && let Some(verdict) = answers::act_on(gateway, persona, job).await?
     {
-        return Ok(Ending::new(gateway, persona, job).after(verdict));
+        return Ok(CommitBuilder::new(gateway, persona, job).after(verdict));
     }
     if !errands::admit(gateway, job).await? {
-        return Ok(Ending::new(gateway, persona, job).set_aside("its errand has ended"));
+        return Ok(CommitBuilder::new(gateway, persona, job).set_aside("its errand has ended"));
     }
     let settled = identity::settle(gateway, persona, &mut job.envelope).await?;
     match job.envelope.handling.clone() {
         _ if ruling == Some(Ruling::Answered) => {
             read_attachments(gateway, persona, job).await?;
-            Ok(Ending::new(gateway, persona, job).remembered(settled.standing.identity).into())
+            Ok(CommitBuilder::new(gateway, persona, job).remembered(settled.standing.identity).into())
         }
         Handling::Witness | Handling::TakeOver(_) => {
             read_attachments(gateway, persona, job).await?;
-            Ok(Ending::new(gateway, persona, job).into())
+            Ok(CommitBuilder::new(gateway, persona, job).into())
         }
         Handling::Hold(reason) => Ok(Next::Hold(reason)),
         Handling::OverBudget(budget) => {
             gateway.notify(notices::over_budget(job, &budget)).await?;
             Ok(Next::Hold(format!("the reply budget for {budget} is spent")))
         }
-        _ => run(gateway, persona, job, settled, ruling == Some(Ruling::Insisted), held).await,
+        _ => run(gateway, persona, job, settled, ruling == Some(Ruling::ForceRunResult), held).await,
     }
 }
 
@@ -80,40 +80,40 @@ async fn run(
     let Settled { mut standing, payer } = settled;
     if standing.role == Role::Blocked {
         if !insisted {
-            return Ok(Ending::new(gateway, persona, job).set_aside(BLOCKED));
+            return Ok(CommitBuilder::new(gateway, persona, job).set_aside(BLOCKED));
         }
         standing.role = Role::Stranger;
     }
     let has_model = gateway.has_model(persona);
     if has_model && let Some(answer) = identity::answer_link(gateway, persona.id(), &job.id, &job.envelope).await? {
-        return Ok(Ending::new(gateway, persona, job)
+        return Ok(CommitBuilder::new(gateway, persona, job)
             .with_reply(answer.to_owned().into())
             .set_aside("a /link command"));
     }
     let steering = rules::apply(gateway, persona, job, &standing, insisted).await?;
     if let Some(colleague) = gateway.hub.colleague_for(&job.id).await?.filter(|_| !insisted) {
         read_attachments(gateway, persona, job).await?;
-        let mut ending = Ending::new(gateway, persona, job);
+        let mut builder = CommitBuilder::new(gateway, persona, job);
         // Only a colleague reached by mail needs a copy. One at the console or in the persona's mailbox sees it there.
         if colleague.channel() == EMAIL {
-            ending = ending
+            builder = builder
                 .with_hand_off(&standing, &colleague.address().parse().map_err(Failure::permanent)?, None)
                 .await?;
         }
-        return Ok(ending.remembered(standing.identity).into());
+        return Ok(builder.remembered(standing.identity).into());
     }
     let referral = steering.referral.as_ref();
     if let Some(referral) = referral.filter(|it| it.is_at_once || !has_model) {
         return refer(gateway, persona, job, &standing, referral).await;
     } else if steering.is_silent || !has_model {
         read_attachments(gateway, persona, job).await?;
-        return Ok(Ending::new(gateway, persona, job).remembered(standing.identity).into());
+        return Ok(CommitBuilder::new(gateway, persona, job).remembered(standing.identity).into());
     }
     if job.envelope.scheduled {
         leave_out_bounced(gateway, &mut job.envelope).await?;
     }
     if referral.is_none() && burst::leave_to_next(gateway, persona, job).await? {
-        return Ok(Ending::new(gateway, persona, job).remembered(standing.identity).into());
+        return Ok(CommitBuilder::new(gateway, persona, job).remembered(standing.identity).into());
     }
     let (lane, source) = gateway.hub.lane_of(&job.id).await?;
     let mut token_budgets = oversight::token_budgets(gateway, persona, &payer, &standing);
@@ -139,7 +139,7 @@ async fn run(
         (Err(_), Some(referral)) => return refer(gateway, persona, job, &standing, referral).await,
         (answer, _) => answer?,
     };
-    if let (None, Some(rules::Referral { to, note, reply, .. })) = (&answer.hand_off, referral) {
+    if let (None, Some(rules::ForcedHandOff { to, note, reply, .. })) = (&answer.hand_off, referral) {
         answer.hand_off = Some(HandOff { to: to.clone(), note: note.clone() });
         (answer.reply, review.faults) = (Some(Reply { text: reply.clone(), ..Reply::default() }), Vec::new());
     }
@@ -152,22 +152,22 @@ async fn run(
     {
         route.subject = subject;
     }
-    let mut ending = Ending::new(gateway, persona, job).remembered(standing.identity);
+    let mut builder = CommitBuilder::new(gateway, persona, job).remembered(standing.identity);
     if let Some(HandOff { to, note }) = &answer.hand_off {
         let waiting = if answer.holds_calls {
             "\nAn action for this waits for approval. You will hear if it is made."
         } else {
             ""
         };
-        ending = ending.with_hand_off(&standing, to, Some(&format!("{note}{waiting}"))).await?;
+        builder = builder.with_hand_off(&standing, to, Some(&format!("{note}{waiting}"))).await?;
     }
     if answer.holds_calls {
-        ending = ending.with_held_calls().await?;
+        builder = builder.with_held_calls().await?;
         // The reply is written after the decision. In a chat, silence until then would look like a failure.
         let is_awaited = job.envelope.message.channel != EMAIL && !job.envelope.scheduled;
         if answer.hand_off.is_none() {
             answer.reply = None;
-            ending = if is_awaited { ending.with_reply(AWAITS_APPROVAL.to_owned().into()) } else { ending };
+            builder = if is_awaited { builder.with_reply(AWAITS_APPROVAL.to_owned().into()) } else { builder };
         }
     }
     let reply = answer
@@ -175,12 +175,12 @@ async fn run(
         .filter(|it| !it.text.is_empty() || !it.attachments.is_empty())
         .map(|Reply { text, attachments, .. }| Said { attachments, ..text.into() });
     let reply = match reply {
-        Some(said) if steering.is_trusted && review.faults.is_empty() => ending.unless_held_by_rule(said).await?,
-        Some(said) => ending.reply_or_draft(&standing, said, review.faults).await?,
+        Some(said) if steering.is_trusted && review.faults.is_empty() => builder.unless_held_by_rule(said).await?,
+        Some(said) => builder.reply_or_draft(&standing, said, review.faults).await?,
         None => Default::default(),
     };
     let reply = Some(Box::new(store::Answer { gap: review.gap, ..reply }));
-    let commit = Commit { report: Some(report), trace: Some(answer.trace), token_budgets, ..ending.commit };
+    let commit = Commit { report: Some(report), trace: Some(answer.trace), token_budgets, ..builder.commit };
     Ok(Next::Commit(commit.into(), reply))
 }
 
@@ -190,17 +190,17 @@ async fn refer(
     persona: &Persona,
     job: &mut Job,
     standing: &Standing,
-    rules::Referral { to, note, reply, .. }: &rules::Referral,
+    rules::ForcedHandOff { to, note, reply, .. }: &rules::ForcedHandOff,
 ) -> Result<Next, Failure> {
     read_attachments(gateway, persona, job).await?;
-    let ending = Ending::new(gateway, persona, job).remembered(standing.identity);
-    let ending = ending.with_hand_off(standing, to, Some(note)).await?;
+    let builder = CommitBuilder::new(gateway, persona, job).remembered(standing.identity);
+    let builder = builder.with_hand_off(standing, to, Some(note)).await?;
     let reply = if reply.is_empty() {
         None
     } else {
-        Some(ending.reply_or_draft(standing, reply.clone().into(), Vec::new()).await?)
+        Some(builder.reply_or_draft(standing, reply.clone().into(), Vec::new()).await?)
     };
-    Ok(Next::Commit(ending.commit.into(), reply.map(Box::new)))
+    Ok(Next::Commit(builder.commit.into(), reply.map(Box::new)))
 }
 
 /// Removes recipients that have hard-bounced. A scheduled run's mail is unsolicited, so it must not go to them again.

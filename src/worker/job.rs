@@ -6,7 +6,7 @@ use std::time::Duration;
 use postal::retry::Failure;
 
 use super::answer::{self, Held};
-use super::ending::Next;
+use super::commit_builder::Next;
 use super::{notices, send};
 use crate::envelope::Handling;
 use crate::gateway::Gateway;

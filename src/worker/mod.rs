@@ -2,7 +2,7 @@
 
 mod answer;
 mod burst;
-mod ending;
+mod commit_builder;
 mod job;
 mod notices;
 mod send;

@@ -42,7 +42,9 @@ impl Workspace {
         let follows_links = !start.starts_with("memory");
         let is_followed = follows_links || start == Path::new("memory");
         let walk = WalkDir::new(root.join(start)).follow_links(follows_links).follow_root_links(is_followed);
-        let is_wanted = |entry: &walkdir::DirEntry| entry.path().strip_prefix(root).is_ok_and(|it| !is_for_replica(it) && !is_scratch(it));
+        let is_wanted = |entry: &walkdir::DirEntry| {
+            entry.path().strip_prefix(root).is_ok_and(|it| !is_for_replica(it) && !is_scratch(it))
+        };
         for entry in walk.sort_by_file_name().into_iter().filter_entry(is_wanted) {
             let entry = match entry {
                 Err(error) if error.io_error().is_none_or(|error| error.kind() == io::ErrorKind::NotFound) => {

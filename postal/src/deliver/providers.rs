@@ -33,10 +33,10 @@ pub struct Provider {
 struct State {
     idle: Vec<(Instant, Open)>,
     used_at: Instant,
-    rest: Option<Rest>,
+    rest: Option<Cooldown>,
 }
 
-struct Rest {
+struct Cooldown {
     until: Instant,
     /// The number of consecutive back-offs, including this one.
     number: u32,
@@ -81,7 +81,7 @@ impl Provider {
     pub async fn turn(&self) -> Result<SemaphorePermit<'_>, Failure> {
         let turn = self.turns.acquire().await.map_err(Failure::temporary)?;
         loop {
-            if let Some(Rest { until, reason, .. }) =
+            if let Some(Cooldown { until, reason, .. }) =
                 self.state.lock().rest.as_ref().filter(|it| it.until > Instant::now())
             {
                 let detail = format!("all mail to {} waits, since it has said: {reason}", self.name);
@@ -101,7 +101,8 @@ impl Provider {
         if rest.as_ref().is_none_or(|rest| rest.until <= Instant::now()) {
             let number = rest.as_ref().map_or(1, |rest| rest.number + 1);
             tracing::warn!(provider = self.name, %reason, "backing off");
-            *rest = Some(Rest { until: Instant::now() + backoff.delay(number), number, reason: reason.to_string() });
+            *rest =
+                Some(Cooldown { until: Instant::now() + backoff.delay(number), number, reason: reason.to_string() });
         }
     }
 

@@ -23,7 +23,7 @@ const SENDING_LIMITS: [&str; 12] = [
 ];
 
 /// Makes a quota failure temporary, even if the server gave a permanent code, because quotas reset over time.
-pub(super) fn with_quota_passing(failure: Failure) -> Failure {
+pub(super) fn defer_quota_failure(failure: Failure) -> Failure {
     match failure {
         Failure::Permanent { detail } if SENDING_LIMITS.iter().any(|words| detail.to_lowercase().contains(words)) => {
             Failure::temporary(detail)

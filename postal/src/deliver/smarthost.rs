@@ -145,7 +145,10 @@ impl Smarthost {
     fn finish(&self, connection: Connection, outcomes: Vec<Outcome>) -> Receipt {
         let given_id = connection.acceptance().and_then(replies::given_id);
         self.keep(connection);
-        Receipt { outcomes: outcomes.into_iter().map(|it| it.map_err(replies::with_quota_passing)).collect(), given_id }
+        Receipt {
+            outcomes: outcomes.into_iter().map(|it| it.map_err(replies::defer_quota_failure)).collect(),
+            given_id,
+        }
     }
 
     /// Connects and logs in, and sends nothing.

@@ -11,7 +11,7 @@ use postal::frame::random_id;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Account, Admin, Domain, Invite, Refusal, State, Step};
-use crate::store::accounts::{self, Holding};
+use crate::store::accounts::{self, KeyAlias};
 use crate::store::engine::run;
 use crate::store::invites;
 use crate::store::rules::{KEYS_PER_ADDRESS, time, today};
@@ -188,7 +188,7 @@ impl Admin {
         let name = tidy(name);
         let (account, only, days) = (run!(read self.engine, accounts::get(name))?, Some(name.clone()), DAYS_SHOWN);
         let (counts, mut keys) = (run!(read self.engine, trail::usage(only, days))?, BTreeMap::<_, Vec<_>>::new());
-        for Holding { key, alias, .. } in run!(read self.engine, accounts::holdings(only))? {
+        for KeyAlias { key, alias, .. } in run!(read self.engine, accounts::holdings(only))? {
             keys.entry(key).or_default().extend(alias);
         }
         Ok(AccountDetail {

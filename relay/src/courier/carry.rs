@@ -28,7 +28,7 @@ pub struct Carrier {
 }
 
 /// The result of a delivery attempt.
-pub enum Carried {
+pub enum AttemptResult {
     Tried {
         /// One outcome for each recipient, in order.
         outcomes: Vec<Outcome>,
@@ -39,7 +39,7 @@ pub enum Carried {
     Held(String),
 }
 
-impl From<Vec<Outcome>> for Carried {
+impl From<Vec<Outcome>> for AttemptResult {
     fn from(outcomes: Vec<Outcome>) -> Self {
         Self::Tried { outcomes, given_id: None }
     }
@@ -62,15 +62,15 @@ impl Carrier {
         if self.smarthost.is_some() { 32 } else { 10 }
     }
 
-    pub async fn carry(&self, relay: &Arc<Relay>, delivery: &Arc<Delivery>, account: &str) -> Carried {
+    pub async fn carry(&self, relay: &Arc<Relay>, delivery: &Arc<Delivery>, account: &str) -> AttemptResult {
         let attempt = async {
             if delivery.stopped {
                 return Err(Failure::permanent("stopped by the relay's operator"));
             }
             let sender = run!(look_up relay.admin.engine, accounts::find(account)).map_err(Failure::temporary)?;
             match sender.as_ref().and_then(Account::stoppage) {
-                Some(why) => Ok(Carried::Held(why)),
-                None if ends_here(relay, &delivery.domain).await? => Ok(internally(relay, delivery).await.into()),
+                Some(why) => Ok(AttemptResult::Held(why)),
+                None if is_local_domain(relay, &delivery.domain).await? => Ok(internally(relay, delivery).await.into()),
                 None => self.by_smtp(relay, delivery, account).await,
             }
         };
@@ -79,14 +79,14 @@ impl Carrier {
         outcomes.unwrap_or_else(|failure| vec![Err(failure); delivery.recipients.len()].into())
     }
 
-    async fn by_smtp(&self, relay: &Relay, delivery: &Arc<Delivery>, account: &str) -> Result<Carried> {
+    async fn by_smtp(&self, relay: &Relay, delivery: &Arc<Delivery>, account: &str) -> Result<AttemptResult> {
         let (signer, unsigned) = (self.signers.of(relay, account, &delivery.raw).await?, delivery.clone());
         let sign = if self.smarthost.is_some() { Signer::sign_once } else { Signer::sign };
         let raw = off_thread(move || sign(&signer, &unsigned.raw)).await?.map_err(Failure::permanent)?;
         let from = delivery.origin.as_ref().map(|origin| &origin.mail_from);
         if let Some(smarthost) = &self.smarthost {
             let receipt = smarthost.submit(from, &delivery.recipients, &raw).await;
-            return Ok(Carried::Tried { outcomes: receipt.outcomes, given_id: receipt.given_id });
+            return Ok(AttemptResult::Tried { outcomes: receipt.outcomes, given_id: receipt.given_id });
         }
         let policy = self.policies.of(relay, &delivery.domain).await.map_err(Failure::temporary)?;
         Ok(self.mx.send_under(policy.as_ref(), from, &delivery.recipients, &raw).await.into())
@@ -95,7 +95,7 @@ impl Carrier {
 
 /// Returns whether this relay receives the domain's mail. For a customer's domain the MX records decide, because the
 /// customer may send through the relay but host the mailboxes elsewhere.
-async fn ends_here(Relay { config, admin, resolver, .. }: &Relay, domain: &str) -> Result<bool> {
+async fn is_local_domain(Relay { config, admin, resolver, .. }: &Relay, domain: &str) -> Result<bool> {
     if domain == config.mail_domain
         || run!(look_up admin.engine, domains::proven(domain)).map_err(Failure::temporary)?.is_none()
     {

@@ -10,7 +10,7 @@ use postal::frame::letter::Content;
 use postal::proof::Proof;
 use postal::wire;
 
-use super::carry::Carried;
+use super::carry::AttemptResult;
 use crate::shared::{Relay, STORE_RETRY, sleep_until};
 use crate::store::trail::{Event, Step};
 use crate::store::{Delivery, NewLetter, Result, Retry, Settlement};
@@ -21,12 +21,12 @@ const MAX_DETAIL: usize = 1000;
 /// delivery that was leased at that moment.
 const HELD_FOR: Duration = Duration::from_secs(300);
 
-pub async fn record(relay: &Arc<Relay>, delivery: &Delivery, account: &str, carried: Carried) {
+pub async fn record(relay: &Arc<Relay>, delivery: &Delivery, account: &str, carried: AttemptResult) {
     let (finished, retry) = match carried {
-        Carried::Held(error) => {
+        AttemptResult::Held(error) => {
             (Vec::new(), Some(Retry { recipients: delivery.recipients.clone(), due_at: after(HELD_FOR), error }))
         }
-        Carried::Tried { outcomes, given_id } => {
+        AttemptResult::Tried { outcomes, given_id } => {
             judge(relay, delivery, account, outcomes, &given_id.unwrap_or_default())
         }
     };

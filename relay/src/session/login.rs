@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{End, Session, feed};
 use crate::outlet::Outlet;
 use crate::shared::off_thread;
-use crate::standby::{self, Keeper};
+use crate::standby::{self, CopyWriter};
 use crate::store::engine::run;
 use crate::store::mailboxes;
 use crate::{admin, names, store};
@@ -150,7 +150,7 @@ impl Session {
             verdicts.iter().filter(|v| v.error.is_none()).map(|verdict| verdict.key).collect();
         let outlet = self.outlet(Version::Two, role);
         if let (Some(workspace), Some(key), None) = (workspace, admitted.first(), outlet.keeper.get()) {
-            let keeper = Keeper::new(&self.relay, workspace, token, *key).await.map_err(unavailable)?;
+            let keeper = CopyWriter::new(&self.relay, workspace, token, *key).await.map_err(unavailable)?;
             outlet.keeper.get_or_init(|| keeper);
         }
         self.attend(&outlet, &admitted).await?;

@@ -45,7 +45,7 @@ pub struct Account {
 
 /// A key of an account, with one of its aliases. A key with several aliases has several rows.
 #[derive(Deserialize)]
-pub struct Holding {
+pub struct KeyAlias {
     pub account: String,
     pub key: String,
     pub alias: Option<String>,
@@ -89,7 +89,7 @@ pub async fn list(db: &impl Sql) -> Result<Vec<Account>> {
 }
 
 /// Returns the keys and aliases of one account, or of all accounts. The most recent logins come first.
-pub async fn holdings(db: &impl Sql, name: &Option<String>) -> Result<Vec<Holding>> {
+pub async fn holdings(db: &impl Sql, name: &Option<String>) -> Result<Vec<KeyAlias>> {
     let sql = "SELECT account, key, alias FROM keys LEFT JOIN aliases USING (key)
                WHERE account = coalesce($1, account) AND NOT released ORDER BY seen_at DESC, key, alias";
     db.all(sql, json!([name])).await

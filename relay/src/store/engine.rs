@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::places::{Leased, Places};
+use super::delivery_slots::{DeliverySlots, Leased};
 use super::postgres::{self, Postgres};
 use super::sqlite::{self, Sqlite};
 use super::{Audience, NewLetter, Result, Store, Submission, Submitted, sqlite_file};
@@ -53,10 +53,10 @@ impl Engine {
         }
     }
 
-    pub async fn lease(&self, places: Places) -> Result<Leased> {
+    pub async fn lease(&self, slots: DeliverySlots) -> Result<Leased> {
         match self {
-            Self::Sqlite(store) => store.write(0, move |db| sqlite::queue::lease(db, places)).await,
-            Self::Postgres(store) => store.lease_within(places).await,
+            Self::Sqlite(store) => store.write(0, move |db| sqlite::queue::lease(db, slots)).await,
+            Self::Postgres(store) => store.lease_within(slots).await,
         }
     }
 
@@ -75,11 +75,11 @@ macro_rules! run {
     (look_up $($rest:tt)*) => { $crate::store::engine::run!(@ db.look_up() run $($rest)*) };
     (@ $($sqlite:ident).+($($first:tt)*) $postgres:ident $engine:expr, $($function:ident)::+($($argument:ident),*)) => {{
         use $crate::store::engine::Engine;
-        use $crate::store::portable::{apart, at_once};
+        use $crate::store::portable::{apart, poll_once};
         $(let $argument = $argument.to_owned();)*
         let done = match &$engine {
             Engine::Sqlite(store) => {
-                let work = move |db: &rusqlite::Connection| at_once(apart($($function)::+(db $(, &$argument)*)));
+                let work = move |db: &rusqlite::Connection| poll_once(apart($($function)::+(db $(, &$argument)*)));
                 store.$($sqlite).+($($first)* work).await.map_err(anyhow::Error::from)
             }
             Engine::Postgres(store) => {

@@ -73,7 +73,7 @@ pub async fn apart<T>(work: impl Future<Output = Result<T>>) -> Result<Result<T,
 }
 
 /// Polls `work` once and returns its result. SQLite runs on the calling thread, so such a future is always ready.
-pub fn at_once<T>(work: impl Future<Output = Result<T>>) -> rusqlite::Result<T> {
+pub fn poll_once<T>(work: impl Future<Output = Result<T>>) -> rusqlite::Result<T> {
     let done = work.now_or_never().context("a statement has not finished").flatten();
     done.map_err(|error| error.downcast().unwrap_or_else(|other| rusqlite::Error::ToSqlConversionFailure(other.into())))
 }

@@ -27,7 +27,7 @@ use postal::key::PublicKey;
 use self::cluster::Unannounced;
 use self::endpoint::Endpoint;
 use self::pool::Pool;
-use super::places::{Leased, Places, without_accounts};
+use super::delivery_slots::{DeliverySlots, Leased, without_accounts};
 use super::records::*;
 use super::{Cluster, Result, Store};
 use crate::config::{AliasPolicy, Database};
@@ -54,8 +54,8 @@ impl Postgres {
         Ok(Some(Self { endpoint, pool, node, lease: settings.lease, unannounced: Unannounced::default() }))
     }
 
-    pub(super) async fn lease_within(&self, places: Places) -> Result<Leased> {
-        let (ids, due_at) = self.pool.transact(|db| queue::lease(db, places.clone(), self.lease)).await?;
+    pub(super) async fn lease_within(&self, slots: DeliverySlots) -> Result<Leased> {
+        let (ids, due_at) = self.pool.transact(|db| queue::lease(db, slots.clone(), self.lease)).await?;
         // Read after the commit, so that no lock is held while mail crosses the network.
         Ok((self.pool.run(|db| queue::deliveries(db, &ids)).await?, due_at))
     }

@@ -98,11 +98,11 @@ pub struct Audience {
     pub is_staff: bool,
     /// The recipients that the relay's operator has listed in `known_recipients`.
     pub known: Vec<Address>,
-    pub(crate) terms: Option<Terms>,
+    pub(crate) terms: Option<SendingLimits>,
 }
 
 /// Today's sending limits for the account that submits a mail.
-pub(crate) struct Terms {
+pub(crate) struct SendingLimits {
     pub account: String,
     /// The relay's shared domain. A sender at any other domain is at one of the account's own domains.
     pub shared_domain: String,

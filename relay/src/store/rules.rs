@@ -7,7 +7,7 @@ use postal::address::Address;
 use postal::frame::control::Status;
 use sha2::{Digest, Sha256};
 
-use super::records::{Audience, Login, Submission, Terms, Visitor};
+use super::records::{Audience, Login, SendingLimits, Submission, Visitor};
 use crate::config::AliasPolicy;
 use crate::names;
 
@@ -134,7 +134,7 @@ impl Submission {
         }
         // An account with a limit of its own does not use up the allowance of others at its network address.
         allowances.retain(|(_, whose, most)| *whose != network || *most != u32::MAX);
-        if let Some(Terms { account, mail_per_day, cold_per_day, .. }) = &audience.terms {
+        if let Some(SendingLimits { account, mail_per_day, cold_per_day, .. }) = &audience.terms {
             allowances.push(("the account's mail_per_day", account, *mail_per_day));
             allowances.extend((consent == Consent::Cold).then_some((
                 "the account's cold_per_day",

@@ -19,8 +19,8 @@ use rusqlite::types::{Type, Value};
 use rusqlite::{Connection, Params, Row};
 use serde::Serialize;
 
-use super::places::{Leased, Places, without_accounts};
-use super::portable::at_once;
+use super::delivery_slots::{DeliverySlots, Leased, without_accounts};
+use super::portable::poll_once;
 use super::rules::*;
 use super::*;
 use crate::config::Limits;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::operations::Blame;
 use crate::operations::inboxes::access::Refusal;
-use crate::operations::inboxes::views::on_the_wire;
+use crate::operations::inboxes::views::json_without_nulls;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Error {
@@ -53,6 +53,6 @@ fn name_of(refusal: &Refusal) -> &'static str {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        (self.status, Json(on_the_wire(self))).into_response()
+        (self.status, Json(json_without_nulls(self))).into_response()
     }
 }

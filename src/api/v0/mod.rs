@@ -17,7 +17,7 @@ use tower_service::Service;
 
 use self::error::Error;
 use self::table::Table;
-use super::{access, downloads, largest_body, room_for};
+use super::{access, downloads, largest_body, reserve_memory};
 use crate::gateway::Gateway;
 use crate::mcp;
 use crate::operations::NotFound;
@@ -65,7 +65,7 @@ async fn unserved(method: Method, uri: Uri) -> Error {
 }
 
 async fn download(State(gateway): State<Arc<Gateway>>, Path(token): Path<String>) -> Result<Response, Error> {
-    Ok(downloads::to_be_saved(Download::by_token(&gateway, &token).await?.content(&gateway).await?))
+    Ok(downloads::as_download(Download::by_token(&gateway, &token).await?.content(&gateway).await?))
 }
 
 async fn serve_mcp(
@@ -81,6 +81,6 @@ async fn serve_mcp(
             return Err(anyhow::anyhow!("this key is not for one inbox; name one, as in /mcp/NAME@DOMAIN").into());
         }
     };
-    let _room = room_for(&gateway, request.body()).await;
+    let _room = reserve_memory(&gateway, request.body()).await;
     Ok(mcp::Mail::new(agent, &persona).answer(request, largest_body(&gateway)).await)
 }

@@ -17,7 +17,7 @@ use super::error::Error;
 use crate::api::access;
 use crate::gateway::Gateway;
 use crate::operations::inboxes::access::Agent;
-use crate::operations::inboxes::views::on_the_wire;
+use crate::operations::inboxes::views::json_without_nulls;
 use crate::operations::inboxes::{events, webhooks};
 use crate::store::MailEvent;
 
@@ -63,7 +63,7 @@ fn frame(value: Value) -> Message {
 }
 
 fn complaint(error: anyhow::Error) -> Message {
-    let mut complaint = on_the_wire(Error::from(error));
+    let mut complaint = json_without_nulls(Error::from(error));
     complaint["type"] = "error".into();
     frame(complaint)
 }
@@ -120,7 +120,7 @@ impl Listener {
         }
         let raised = || types.iter().filter(|name| events::RAISED.contains(&name.as_str())).cloned();
         personas.into_iter().for_each(|persona| self.wanted.entry(persona).or_default().extend(raised()));
-        Ok(on_the_wire(Subscription { r#type: "subscribed".into(), ..asked }))
+        Ok(json_without_nulls(Subscription { r#type: "subscribed".into(), ..asked }))
     }
 
     async fn tell(&self, event: std::result::Result<MailEvent, RecvError>) -> Result<Option<Message>> {

@@ -18,10 +18,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::error::Error;
-use crate::api::{access, largest_body, room_for};
+use crate::api::{access, largest_body, reserve_memory};
 use crate::gateway::Gateway;
 use crate::operations::inboxes::access::Agent;
-use crate::operations::inboxes::views::on_the_wire;
+use crate::operations::inboxes::views::json_without_nulls;
 use crate::persona::Persona;
 
 /// For a route without a query, or without a body.
@@ -97,7 +97,7 @@ impl Table {
             let query = serde_json::from_value(query).context("the query is not as this route takes it")?;
             let answer =
                 handler(call, query, serde_json::from_value(body).context("the body is not as this route takes it")?);
-            Ok(Box::pin(async { answer.await.map(on_the_wire) }))
+            Ok(Box::pin(async { answer.await.map(json_without_nulls) }))
         });
         let query = Q::json_schema(&mut self.schemas).to_value();
         let body = (TypeId::of::<B>() != TypeId::of::<Nothing>()).then(|| self.schemas.subschema_for::<B>().to_value());
@@ -156,7 +156,7 @@ impl Route {
     async fn answer(&self, gateway: &Arc<Gateway>, request: Request) -> Result<Response, Error> {
         let agent = Agent::with_secret(gateway, access::bearer(request.headers())).await?;
         let (mut parts, body) = request.into_parts();
-        let _room = room_for(gateway, &body).await;
+        let _room = reserve_memory(gateway, &body).await;
         let most = largest_body(gateway);
         let body = axum::body::to_bytes(body, most)
             .await

@@ -7,7 +7,7 @@ use postal::proof::{self, Proof, organisation};
 use super::Incoming;
 use crate::config::Forwarders;
 use crate::gateway::Gateway;
-use crate::mail::{self, Mail, Mailbox, Transit};
+use crate::mail::{self, Mail, Mailbox, RoutingHeaders};
 
 pub struct Forwarded {
     pub forwarder: Address,
@@ -22,7 +22,7 @@ pub struct Forwarded {
 pub async fn recognise(gateway: &Gateway, incoming: &Incoming, mail: &mut Mail) -> Option<Forwarded> {
     let settings = &gateway.additions().senders;
     settings.forwarders.iter().next()?;
-    let transit = Transit::of(&incoming.raw);
+    let transit = RoutingHeaders::of(&incoming.raw);
     let forwarder = proven_forwarder(gateway, incoming, mail, &transit).await?.clone();
     let is_author = mail.from.as_ref().is_none_or(|from| settings.forwarders.names(&from.address));
     if is_author && !transit.has("Reply-To") && !transit.has("X-Original-Sender") {
@@ -42,7 +42,8 @@ pub async fn recognise(gateway: &Gateway, incoming: &Incoming, mail: &mut Mail) 
 /// then treated like the visitor of a form.
 pub fn look_behind_unlisted_group(raw: &[u8], mail: &mut Mail) {
     let Some(from) = mail.from.as_ref().map(|from| &from.address) else { return };
-    let writer = Transit::of(raw).mailboxes("X-Original-Sender").into_iter().find(|writer| writer.address != *from);
+    let writer =
+        RoutingHeaders::of(raw).mailboxes("X-Original-Sender").into_iter().find(|writer| writer.address != *from);
     if let Some(writer) = writer.filter(|_| mail.reply_to.iter().all(|to| to.address == *from)) {
         mail.reply_to = vec![writer];
     }
@@ -52,7 +53,7 @@ async fn proven_forwarder<'a>(
     gateway: &'a Gateway,
     incoming: &Incoming,
     mail: &Mail,
-    transit: &Transit<'_>,
+    transit: &RoutingHeaders<'_>,
 ) -> Option<&'a Address> {
     let (forwarders, Incoming { proof, mail_from, raw, .. }) = (&gateway.additions().senders.forwarders, incoming);
     let author = proof
@@ -81,7 +82,7 @@ async fn proven_forwarder<'a>(
 
 /// Returns the first address in From, Reply-To or X-Original-Sender that is not a forwarder. A no-reply address is the
 /// last choice.
-fn person(forwarders: &Forwarders, mail: &Mail, transit: &Transit<'_>) -> Option<Mailbox> {
+fn person(forwarders: &Forwarders, mail: &Mail, transit: &RoutingHeaders<'_>) -> Option<Mailbox> {
     let named = mail.from.iter().chain(&mail.reply_to).cloned().chain(transit.mailboxes("X-Original-Sender"));
     let named: Vec<_> = named.filter(|mailbox| !forwarders.names(&mailbox.address)).collect();
     named.iter().find(|mailbox| !mail::is_no_reply(mailbox.address.as_str())).or(named.first()).cloned()

@@ -17,7 +17,7 @@ use crate::envelope::{
 use crate::gateway::Gateway;
 use crate::mail::{self, Mail, Mailbox};
 use crate::persona::Persona;
-use crate::store::Circumstances;
+use crate::store::ArrivalContext;
 
 /// Text is cut at this size, which is more than any prompt uses. The stored original stays complete.
 const MAX_TEXT_BYTES: usize = 256 << 10;
@@ -179,14 +179,14 @@ async fn take(
         (junk::verdict(gateway, &incoming, peer).await, peer.map(|peer| junk::network(gateway, peer)));
     let (arrival, circumstances) = (
         Arrival { raw: Some(incoming.raw), ..arrival },
-        Circumstances {
+        ArrivalContext {
             forwarder,
             from_colleague,
             is_members_answer,
             spam,
             network,
             earlier_fingerprint,
-            ..Circumstances::default()
+            ..ArrivalContext::default()
         },
     );
     let accepted = gateway.accept_under(arrival, circumstances).await.map_err(try_later)?;

@@ -1,6 +1,6 @@
 //! The fingerprints by which a redelivered mail is recognised.
 
-use crate::mail::{self, Mail, Transit};
+use crate::mail::{self, Mail, RoutingHeaders};
 
 /// A mail with neither Message-ID nor Date is a duplicate only of one from the same or the previous period of this
 /// length. After that the same text is a new mail, because a script may send it every day.
@@ -13,7 +13,7 @@ pub fn fingerprints(raw: &[u8], mail: &Mail) -> (Vec<u8>, Option<Vec<u8>>) {
         return (content.into(), None);
     }
     // The time comes from the Received header, because mail that waited at a relay arrives here all at once.
-    let period = Transit::of(raw).received_at().unwrap_or_else(chrono::Utc::now).timestamp() / PERIOD_SECONDS;
+    let period = RoutingHeaders::of(raw).received_at().unwrap_or_else(chrono::Utc::now).timestamp() / PERIOD_SECONDS;
     let within = |period: i64| [&content[..], &period.to_be_bytes()].concat();
     (within(period), Some(within(period - 1)))
 }

@@ -10,7 +10,7 @@ use super::{Incoming, is_colleague, is_ours, is_own};
 use crate::config::{SenderList, Unproven};
 use crate::envelope::{Contact, EMAIL, Handling, Speaker, Trust};
 use crate::gateway::Gateway;
-use crate::mail::{Kind, Mail, Mailbox, Transit};
+use crate::mail::{Kind, Mail, Mailbox, RoutingHeaders};
 use crate::persona::Persona;
 use crate::store;
 
@@ -75,7 +75,7 @@ impl Sender {
             mailbox,
             has_bad_reply_to: forwarder.is_none()
                 && mail.reply_to.is_empty()
-                && Transit::of(&incoming.raw).has("Reply-To"),
+                && RoutingHeaders::of(&incoming.raw).has("Reply-To"),
             forwarder,
             is_anonymous,
             proof,

@@ -47,7 +47,7 @@ async fn find(
     usual: &[&str],
 ) -> Result<Option<String>, Trouble> {
     if let Some(name) = given {
-        return Ok(Some(on_the_wire(name.trim())));
+        return Ok(Some(encode_mailbox_name(name.trim())));
     }
     let folders: Vec<_> = within(async { session.list(Some(""), Some("*")).await?.try_collect().await }).await?;
     // The library reports a broken connection as an empty response, not as an error.
@@ -56,7 +56,7 @@ async fn find(
     }
     let is_usual = |name: &str| {
         let name = ["INBOX.", "INBOX/"].iter().find_map(|root| name.strip_prefix(root)).unwrap_or(name);
-        usual.iter().any(|usual| on_the_wire(usual).eq_ignore_ascii_case(name))
+        usual.iter().any(|usual| encode_mailbox_name(usual).eq_ignore_ascii_case(name))
     };
     let marked = folders.iter().find(|folder| folder.attributes().contains(&mark));
     Ok(marked.or_else(|| folders.iter().find(|folder| is_usual(folder.name()))).map(|folder| folder.name().into()))
@@ -64,6 +64,6 @@ async fn find(
 
 /// Encodes a folder name in IMAP's modified UTF-7 (RFC 3501 §5.1.3). An ASCII name is left alone, because it may be
 /// encoded already.
-fn on_the_wire(name: &str) -> String {
+fn encode_mailbox_name(name: &str) -> String {
     if name.is_ascii() { name.into() } else { utf7_imap::encode_utf7_imap(name.into()) }
 }

@@ -20,7 +20,7 @@ use crate::envelope::{Arrival, Cursor};
 use crate::mail::{self, Kind, Mail};
 use crate::outgoing::verbatim;
 use crate::persona::Persona;
-use crate::store::{self, Circumstances, Draft};
+use crate::store::{self, ArrivalContext, Draft};
 
 /// IDLE reports only on the inbox, so Sent is polled this often, and also before any new mail is accepted.
 const ROUND: Duration = Duration::from_secs(30);
@@ -123,7 +123,7 @@ impl Watch<'_> {
                         Arrival { cursors, ..email::sent_by_colleague(&persona, &account.address, &mail, raw) };
                     connector
                         .gateway
-                        .accept_under(arrival, Circumstances { sent_draft, ..Circumstances::default() })
+                        .accept_under(arrival, ArrivalContext { sent_draft, ..ArrivalContext::default() })
                         .await?;
                 }
                 None => connector.gateway.hub.advance(cursors).await?,
@@ -131,9 +131,12 @@ impl Watch<'_> {
             connector.forget_failed_fetches();
         }
         sent::add_missing(session, connector, account, &self.sent).await?;
-        OptionFuture::from(self.drafts.as_ref().map(|drafts| drafts.update(session, &persona, outdated)))
-            .await
-            .unwrap_or(Ok(()))
+        if let Some(drafts) = &self.drafts {
+            drafts.update(session, &persona, outdated).await?;
+        }
+        // Tries that were spent on the Sent and Drafts folders must not be missing for the next mail.
+        connector.forget_failed_fetches();
+        Ok(())
     }
 
     async fn draft_answering_as(&self, mail: &Mail) -> store::Result<Option<Draft>> {

@@ -48,7 +48,7 @@ pub async fn take_all(uplink: &Uplink, mut arrivals: mpsc::Receiver<Arrived>) {
                 };
                 writer.control(&answer).await;
             }
-            Arrived::Plain { stream, key } => insist_on_plain(uplink, &stream, key).await,
+            Arrived::Plain { stream, key } => retry_plain(uplink, &stream, key).await,
         }
     };
     arrivals.for_each_concurrent(WINDOW, take).await;
@@ -87,7 +87,7 @@ pub(super) async fn deliver(gateway: &Gateway, persona: &Persona, letter: Letter
     }
 }
 
-async fn insist_on_plain(uplink: &Uplink, stream: &Stream, key: PublicKey) {
+async fn retry_plain(uplink: &Uplink, stream: &Stream, key: PublicKey) {
     let began = Instant::now();
     for attempts in 1.. {
         let Err(failure) = contained(take_plain(uplink, stream, key)).await else { return };

@@ -13,7 +13,7 @@ use crate::ticket::Ticket;
 const ALWAYS: [&str; 4] = ["no_reply", "tell_owner", "ask_principal", "end_errand"];
 const MAX_QUESTIONS: u32 = 10;
 
-pub(crate) struct Engagement {
+pub(crate) struct ActiveErrand {
     pub errand: Errand,
     /// The principal's current role, so that a right they have lost is no longer lent.
     pub principals_role: Role,
@@ -21,7 +21,7 @@ pub(crate) struct Engagement {
     pub is_outsiders: bool,
 }
 
-impl Deref for Engagement {
+impl Deref for ActiveErrand {
     type Target = Terms;
 
     fn deref(&self) -> &Terms {
@@ -31,16 +31,16 @@ impl Deref for Engagement {
 
 impl Context<'_> {
     /// Returns the errand as it was when the run began.
-    pub fn errand(&self) -> Option<&Engagement> {
+    pub fn errand(&self) -> Option<&ActiveErrand> {
         self.errand.as_ref()
     }
 
-    pub fn outsiders_errand(&self) -> Option<&Engagement> {
+    pub fn outsiders_errand(&self) -> Option<&ActiveErrand> {
         self.errand().filter(|errand| errand.is_outsiders)
     }
 
     /// Finds an errand in this thread whose brief may be shown to every reader of the reply.
-    pub async fn find_errand(&self) -> Result<Option<Engagement>> {
+    pub async fn find_errand(&self) -> Result<Option<ActiveErrand>> {
         let speaker = &self.envelope.message.speaker.contact;
         for errand in self.gateway.hub.errand_in(&self.thread, &self.id).await? {
             let is_outsiders = errand.terms.outsiders.contains(speaker);
@@ -48,7 +48,7 @@ impl Context<'_> {
             let is_included = |reader: &Contact| reader == speaker || errand.includes(reader);
             if (is_outsiders || is_principals) && self.envelope.readers().iter().all(is_included) {
                 let principals_role = identity::role_of(self.gateway, errand.terms.principal.clone()).await?;
-                return Ok(Some(Engagement { errand, principals_role, is_outsiders }));
+                return Ok(Some(ActiveErrand { errand, principals_role, is_outsiders }));
             }
         }
         Ok(None)

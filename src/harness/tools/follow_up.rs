@@ -53,7 +53,7 @@ async fn run(call: &Invocation<'_>) -> Result<Done, Error> {
         speaker: speaker.contact.clone(),
         due_at,
         // The note goes in a header. In the body, a link or address in it would count as written by the speaker.
-        envelope: run.envelope.raised_again(DUE, vec![("Your note".into(), note.clone())]),
+        envelope: run.envelope.for_follow_up_run(DUE, vec![("Your note".into(), note.clone())]),
         note,
     };
     let due_at = run.set_follow_up(follow_up, quota).await?;

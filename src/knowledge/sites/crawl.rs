@@ -8,7 +8,7 @@ use indicatif::ProgressBar;
 use regex::Regex;
 use url::Url;
 
-use super::fetch::{Answer, Overloaded, Visitor};
+use super::fetch::{Answer, Overloaded, SiteClient};
 use super::{Page, Site, slug};
 use crate::config::KnowledgeSettings;
 use crate::mail::html::{self, Converted, Purpose};
@@ -24,7 +24,7 @@ const MAX_FAILURES: usize = 10;
 struct Crawl<'a> {
     site: &'a mut Site,
     persona: &'a Persona,
-    visitor: Visitor,
+    visitor: SiteClient,
     /// The path prefix of the site's pages, without a trailing slash.
     root: String,
     queue: VecDeque<Url>,
@@ -40,7 +40,7 @@ pub async fn run(
     settings: &KnowledgeSettings,
     progress: &ProgressBar,
 ) -> Result<()> {
-    let (start, visitor) = (site.url.clone(), Visitor::arrive(&site.url, settings.page_delay).await?);
+    let (start, visitor) = (site.url.clone(), SiteClient::arrive(&site.url, settings.page_delay).await?);
     let (parent, last) = start.path().rsplit_once('/').unwrap_or_default();
     let root = if last.is_empty() || mime_guess::from_path(last).first().is_some() { parent } else { start.path() };
     let (asks_anew, known) = (site.is_partial || site.synced_at.is_none(), Vec::from_iter(site.pages.keys().cloned()));

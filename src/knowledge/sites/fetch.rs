@@ -19,7 +19,7 @@ const MAX_REDIRECTS: usize = 5;
 const REQUEST_TIME: Duration = Duration::from_secs(60);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
 
-pub struct Visitor {
+pub struct SiteClient {
     client: Client,
     start: Url,
     robot: Option<Robot>,
@@ -44,7 +44,7 @@ pub enum Answer {
 #[error("the site answered {0}")]
 pub struct Overloaded(StatusCode);
 
-impl Visitor {
+impl SiteClient {
     /// Loads `robots.txt`.
     /// An unreachable one forbids everything, and a missing one allows everything (RFC 9309 §2.3.1).
     pub async fn arrive(start: &Url, delay: Duration) -> Result<Self> {

@@ -65,7 +65,7 @@ impl Tag {
 
     /// Returns whether the tag is site boilerplate. Inside the content, `header`, `footer` and `aside` are not, because
     /// there they hold the title and notes.
-    pub fn is_furniture(&self, is_in_content: bool) -> bool {
+    pub fn is_boilerplate(&self, is_in_content: bool) -> bool {
         match &*self.name {
             "nav" | "select" | "svg" | "template" | "dialog" => true,
             "header" | "footer" | "aside" => !is_in_content,

@@ -122,12 +122,12 @@ impl Writer {
             self.furniture = Open::default();
             self.main_text.get_or_insert((self.text.len(), usize::MAX));
         }
-        let is_furniture = match self.purpose {
+        let is_boilerplate = match self.purpose {
             Purpose::Page => tag.name == "nav",
-            Purpose::Article => !tag.is_main() && tag.is_furniture(self.main.is_open() || self.article.is_open()),
+            Purpose::Article => !tag.is_main() && tag.is_boilerplate(self.main.is_open() || self.article.is_open()),
             Purpose::Mail | Purpose::Document => false,
         };
-        self.furniture.open(tag, is_furniture);
+        self.furniture.open(tag, is_boilerplate);
         self.main.open(tag, tag.is_main());
         self.article.open(tag, tag.name == "article");
     }

@@ -22,7 +22,7 @@ enum Line {
     New,
 }
 
-pub(crate) fn without_held<'a>(text: &str, thread: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn strip_known_quotes<'a>(text: &str, thread: impl IntoIterator<Item = &'a str>) -> String {
     if text.len() > MAX_BYTES {
         return text.into();
     }

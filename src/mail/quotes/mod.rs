@@ -4,7 +4,7 @@ mod held;
 mod intro;
 mod words;
 
-pub(crate) use self::held::without_held;
+pub(crate) use self::held::strip_known_quotes;
 use self::intro::Intro;
 
 const MAX_BYTES: usize = 1024 * 1024;

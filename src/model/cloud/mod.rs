@@ -24,7 +24,7 @@ use self::request::Call;
 use self::response::Answer;
 use super::endpoint::Endpoint;
 use super::tuning::Api;
-use super::{Abilities, Choice, Error, Provider, Request, Response, Setback};
+use super::{Abilities, CallError, Choice, Error, Provider, Request, Response};
 
 pub struct Server<'a> {
     choice: Choice<'a>,
@@ -53,7 +53,7 @@ impl<'a> Server<'a> {
     }
 
     /// Adds to `abilities` what a refusal shows, and then tries again.
-    pub async fn answer(&self, abilities: &mut Abilities, request: &Request) -> Result<Response, Setback> {
+    pub async fn answer(&self, abilities: &mut Abilities, request: &Request) -> Result<Response, CallError> {
         loop {
             let call = self.call(abilities, request);
             let has_images = call.has_images();
@@ -61,7 +61,7 @@ impl<'a> Server<'a> {
                 Ok(answer) if answer.is_cut_off() => {
                     let problem = "its answer was cut off at the token limit";
                     let detail = fixes::with(format!("{}: {problem}", self.choice.describe()), fixes::MORE_OUTPUT);
-                    return Err(Setback::CutOff { detail, usage: answer.usage });
+                    return Err(CallError::CutOff { detail, usage: answer.usage });
                 }
                 Ok(answer) => match answer.read(&call) {
                     Ok(response) => return Ok(response),

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::catalog::{self, Source, WRITERS};
 use super::writer::{self, Limits, Stop};
-use crate::model::{Choice, Error, LARGE_WRITER, Request, Response, Setback, Settings, Turn};
+use crate::model::{CallError, Choice, Error, LARGE_WRITER, Request, Response, Settings, Turn};
 
 /// Reading takes minutes at this size, and the 1.7B model holds 0.4 MB for each token.
 const USUAL_CONTEXT: usize = 4096;
@@ -40,7 +40,7 @@ pub(super) fn trained_context(name: &str) -> Result<Option<usize>> {
     Ok((parameters > FEWEST_PARAMETERS).then(|| shape.max_position_embeddings.unwrap_or(USUAL_CONTEXT)))
 }
 
-pub async fn converse(settings: &Settings, context: usize, request: &Request) -> Result<Response, Setback> {
+pub async fn converse(settings: &Settings, context: usize, request: &Request) -> Result<Response, CallError> {
     let (name, answer) = (settings.model_name(), settings.max_output_tokens.unwrap_or(USUAL_ANSWER_TOKENS));
     let (messages, timeout) = (messages(request), settings.timeout);
     // The time begins with its turn, since callers wait for one another.
@@ -55,7 +55,7 @@ pub async fn converse(settings: &Settings, context: usize, request: &Request) ->
         }
         Stop::Finished => Ok(Response { text: text.trim().into(), calls: Vec::new(), usage }),
         Stop::NoRoom => Err(Error::TooLarge(detail(&format!("the prompt does not fit {context} tokens"))).into()),
-        Stop::CutOff => Err(Setback::CutOff { detail: detail("its answer was cut off at max_output_tokens"), usage }),
+        Stop::CutOff => Err(CallError::CutOff { detail: detail("its answer was cut off at max_output_tokens"), usage }),
         Stop::OutOfTime => Err(Failure::temporary(detail(&format!("no answer within {timeout:?}"))).into()),
     }
 }
@@ -93,8 +93,8 @@ mod tests {
         let question = asking("What is your name? Answer in one word.");
         let answer = converse(&small(60), 200, &question).await.unwrap();
         assert!(answer.text.contains("Marlow"), "{}", answer.text);
-        assert!(matches!(converse(&small(1), 200, &question).await, Err(Setback::CutOff { .. })));
-        assert!(matches!(converse(&small(60), 70, &question).await, Err(Setback::Error(Error::TooLarge(_)))));
+        assert!(matches!(converse(&small(1), 200, &question).await, Err(CallError::CutOff { .. })));
+        assert!(matches!(converse(&small(60), 70, &question).await, Err(CallError::Error(Error::TooLarge(_)))));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! The embedded language model: getting it, converting it to 8 bits, and continuing a text with it.
 
 use std::fs::{self, File};
-use std::io::{BufWriter};
+use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -64,7 +64,9 @@ pub async fn with<T: Send + 'static>(
             Source::Hub(model) => {
                 let folder = fetch(model).await?;
                 let damaged = format!("delete {} to download it again", folder.display());
-                spawn_blocking(move || Writer::load(&folder, Weights::from_gguf(&folder.join(CONVERTED))?)).await?.context(damaged)
+                spawn_blocking(move || Writer::load(&folder, Weights::from_gguf(&folder.join(CONVERTED))?))
+                    .await?
+                    .context(damaged)
             }
         }
     };

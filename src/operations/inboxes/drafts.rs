@@ -16,7 +16,7 @@ use super::downloads::{AttachmentLink, Download};
 use super::listing::{PageHead, Paging};
 use super::messages::{Relabel, Texts};
 use super::sending::{self, Sent};
-use super::views::{self, AttachmentView, if_any, time};
+use super::views::{self, AttachmentView, non_empty, time};
 use crate::envelope::{Route, new_id};
 use crate::gateway::Gateway;
 use crate::mail::{self, ComposedFile, Composition, Mailbox};
@@ -120,15 +120,15 @@ impl Found {
             draft_id: id,
             client_id,
             labels: self.labels(),
-            to: if_any(content.to),
-            cc: if_any(content.cc),
-            bcc: if_any(content.bcc),
-            reply_to: if_any(content.reply_to),
+            to: non_empty(content.to),
+            cc: non_empty(content.cc),
+            bcc: non_empty(content.bcc),
+            reply_to: non_empty(content.reply_to),
             subject: content.subject,
             preview: content.text.as_deref().map(views::preview),
             text: content.text,
             html: content.html,
-            attachments: if_any(content.files.iter().map(file_view).collect()),
+            attachments: non_empty(content.files.iter().map(file_view).collect()),
             in_reply_to: content.in_reply_to,
             forward_of: content.forward_of,
             send_status,

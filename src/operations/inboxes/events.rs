@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{messages, views};
 use crate::gateway::Gateway;
 use crate::ids::MessageId;
-use crate::store::{Happening, MailEvent};
+use crate::store::{MailEvent, MailEventKind};
 
 /// The event types that this gateway raises.
 pub const RAISED: [&str; 7] = [
@@ -51,11 +51,11 @@ pub async fn render(
     let mut event = json!({"type": "event", "event_type": what.name(), "event_id": id});
     // A mail can be delivered before its job has written it to history. Wait for that write, because the listener may
     // fetch the mail at once.
-    if !matches!(what, Happening::Received { .. }) {
+    if !matches!(what, MailEventKind::Received { .. }) {
         gateway.hub.await_filing(&[thread.as_str().into()], &MessageId::from("")).await?;
     }
     match what {
-        Happening::Received { record, .. } => {
+        MailEventKind::Received { record, .. } => {
             let mails = messages::history(gateway, &persona).await?.mail_in(thread).await?;
             let Some(mail) = mails.iter().find(|mail| mail.record.id == *record) else { return Ok(None) };
             let Some(mut message) = views::messages(gateway, &persona, std::slice::from_ref(mail)).await?.pop() else {
@@ -70,19 +70,19 @@ pub async fn render(
             {
                 (message.text, message.extracted_text, message.html) = (None, None, None);
             }
-            event["message"] = views::on_the_wire(message);
-            event["thread"] = views::on_the_wire(views::thread(&views::items(gateway, &persona, &mails).await?));
+            event["message"] = views::json_without_nulls(message);
+            event["thread"] = views::json_without_nulls(views::thread(&views::items(gateway, &persona, &mails).await?));
         }
-        Happening::Sent { message_id, recipients } => {
+        MailEventKind::Sent { message_id, recipients } => {
             let recipients: Vec<_> = recipients.iter().map(|contact| contact.address()).collect();
             event["send"] = about(message_id, json!({"recipients": recipients}));
         }
-        Happening::Bounced { message_id, recipient, is_permanent, detail } => {
+        MailEventKind::Bounced { message_id, recipient, is_permanent, detail } => {
             let kind = if *is_permanent { "Permanent" } else { "Transient" };
             let recipients = json!([{"address": recipient.address(), "status": detail}]);
             event["bounce"] = about(message_id, json!({"type": kind, "sub_type": "General", "recipients": recipients}));
         }
-        Happening::Rejected { message_id } => {
+        MailEventKind::Rejected { message_id } => {
             event["reject"] =
                 about(message_id, json!({"reason": "the person who was asked to approve it has rejected it"}));
         }

@@ -18,7 +18,7 @@ use crate::channels::relay::RelayStatus;
 use crate::gateway::Gateway;
 use crate::operations::personas::{self, PersonaChange};
 use crate::persona::{AddressTaken, InboxNotes, PROFILE_FILE, Persona};
-use crate::store::Doomed;
+use crate::store::DeleteScope;
 
 /// AgentMail's clients expect every inbox to belong to a pod. The gateway has only this one.
 pub const POD: &str = "default";
@@ -200,7 +200,7 @@ pub async fn delete(agent: &Agent, persona: Arc<Persona>) -> Result<()> {
     let has_model = Refusal::Forbidden("this persona has a model; delete it with `protege persona delete`".into());
     ensure!(!gateway.has_model(&persona), has_model);
     // Wait for outgoing mail first, because sending it needs the persona's key.
-    let doomed = Doomed::AllOf(id.clone());
+    let doomed = DeleteScope::AllOf(id.clone());
     patiently(gateway, || gateway.hub.is_done_with(doomed.clone())).await?;
     remove_persona(gateway, persona).await?;
     patiently(gateway, || gateway.hub.delete_mail(doomed.clone())).await?;

@@ -14,7 +14,7 @@ use super::views::{self, Message, MessageItem};
 use crate::gateway::Gateway;
 use crate::operations::not_found;
 use crate::persona::Persona;
-use crate::store::{Doomed, FIXED_LABELS, Happening, History, ListedMail, MailFilter, Span};
+use crate::store::{DeleteScope, FIXED_LABELS, History, ListedMail, MailEventKind, MailFilter, Span};
 use crate::{memory, retention};
 
 const MAX_LABELS: usize = 50;
@@ -160,7 +160,7 @@ async fn await_mail(
                 Err(_) | Ok(Err(RecvError::Closed)) => return Ok(Vec::new()),
                 Ok(Err(RecvError::Lagged(_))) => break None,
                 Ok(Ok(event)) => match event.what {
-                    Happening::Received { record, .. } if event.persona == persona.id() => break Some(record),
+                    MailEventKind::Received { record, .. } if event.persona == persona.id() => break Some(record),
                     _ => {}
                 },
             }
@@ -191,7 +191,8 @@ pub async fn delete(agent: &Agent, persona: &Persona, mails: Vec<ListedMail>) ->
         return Ok(());
     };
     let ids: Vec<_> = mails.iter().map(|mail| mail.record.id.clone()).collect();
-    let doomed = Doomed::These(ids.iter().cloned().chain(mails.into_iter().filter_map(|mail| mail.send)).collect());
+    let doomed =
+        DeleteScope::These(ids.iter().cloned().chain(mails.into_iter().filter_map(|mail| mail.send)).collect());
     patiently(gateway, || gateway.hub.delete_mail(doomed.clone())).await?;
     retention::remove_attachments(gateway, persona.id(), |id| ids.iter().any(|it| it == id))?;
     gateway.histories.of(persona.id()).await?.delete(thread, ids).await?;

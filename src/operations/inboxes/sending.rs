@@ -84,7 +84,7 @@ pub async fn dispatch(
     let gateway = &*agent.gateway;
     ensure!(!persona.additions().inbox.paused, Refusal::Forbidden("this inbox is paused, and sends nothing".into()));
     if let Some(id) = composed.forward_of.clone() {
-        enclose(gateway, persona, &mut composed, &messages::find(gateway, persona, &id).await?).await?;
+        append_forwarded(gateway, persona, &mut composed, &messages::find(gateway, persona, &id).await?).await?;
     }
     let (mut route, answered) = place(gateway, persona, &mut composed).await?;
     let (bcc, skipped) = address(gateway, &mut route, &composed).await?;
@@ -142,7 +142,7 @@ async fn report(gateway: &Gateway, verdict: std::result::Result<Receipt, NotQueu
         }
     };
     let draft_id = tokio::time::timeout(LONGEST_WAIT, fate).await.unwrap_or_default();
-    Ok(Sent { message_id, thread_id: thread, draft_id, skipped: views::if_any(skipped) })
+    Ok(Sent { message_id, thread_id: thread, draft_id, skipped: views::non_empty(skipped) })
 }
 
 /// Returns the mail's route, whose recipients are set later, and the message that it replies to, if any.
@@ -235,7 +235,12 @@ fn body(Composition { text, html, mut files, headers, reply_to, subject, .. }: C
 }
 
 /// Appends the forwarded mail to the agent's own text, and attaches the forwarded mail's files.
-async fn enclose(gateway: &Gateway, persona: &Persona, composed: &mut Composition, mail: &ListedMail) -> Result<()> {
+async fn append_forwarded(
+    gateway: &Gateway,
+    persona: &Persona,
+    composed: &mut Composition,
+    mail: &ListedMail,
+) -> Result<()> {
     let (record, raw) = (&mail.record, gateway.hub.original(&mail.record.id).await?.unwrap_or_default());
     let source = tokio::task::spawn_blocking(move || Source::of(&raw)).await?;
     let head = format!(

@@ -104,7 +104,7 @@ pub struct ThreadItem {
 }
 
 /// Serialises `value` to JSON, omitting null fields.
-pub fn on_the_wire(value: impl Serialize) -> Value {
+pub fn json_without_nulls(value: impl Serialize) -> Value {
     fn prune(value: &mut Value) {
         match value {
             Value::Object(fields) => {
@@ -124,7 +124,7 @@ pub fn time(millis: i64) -> DateTime<Utc> {
     DateTime::from_timestamp_millis(millis).unwrap_or_default()
 }
 
-pub fn if_any<T>(list: Vec<T>) -> Option<Vec<T>> {
+pub fn non_empty<T>(list: Vec<T>) -> Option<Vec<T>> {
     Some(list).filter(|list| !list.is_empty())
 }
 
@@ -178,18 +178,18 @@ fn item(persona: &Persona, mail: &ListedMail, size: u32, deliveries: Vec<Deliver
         timestamp: at,
         from: sender(&message.speaker),
         to: mail.addresses("To"),
-        cc: if_any(mail.addresses("Cc")),
-        bcc: if_any(blind.map(|copy| copy.recipient.address().into()).collect()),
-        reply_to: if_any(mail.addresses("Reply-To")),
+        cc: non_empty(mail.addresses("Cc")),
+        bcc: non_empty(blind.map(|copy| copy.recipient.address().into()).collect()),
+        reply_to: non_empty(mail.addresses("Reply-To")),
         subject: message.subject.clone(),
         preview: preview(message.own_words()),
-        attachments: if_any(attachments(mail)),
+        attachments: non_empty(attachments(mail)),
         in_reply_to: message.in_reply_to.clone(),
         size,
         kind: message.kind.as_str(),
         proof: (record.direction == Direction::Inbound)
             .then(|| Proof { trust, evidence: message.speaker.evidence.clone() }),
-        deliveries: if_any(deliveries.into_iter().map(copy).collect()),
+        deliveries: non_empty(deliveries.into_iter().map(copy).collect()),
         created_at: at,
         updated_at: at,
     }
@@ -212,7 +212,7 @@ pub async fn messages(gateway: &Gateway, persona: &Persona, mails: &[ListedMail]
         }
         let (text, extracted_text) = (Some(record.message.text.clone()), Some(record.message.own_words().into()));
         let Source { html, headers, .. } = source;
-        messages.push(Message { item, text, extracted_text, html, references: if_any(references), headers });
+        messages.push(Message { item, text, extracted_text, html, references: non_empty(references), headers });
     }
     Ok(messages)
 }
@@ -236,7 +236,7 @@ pub fn thread(items: &[MessageItem]) -> Option<ThreadItem> {
         recipients: distinct(items.iter().flat_map(|it| it.to.iter().chain(it.cc.iter().flatten())).collect()),
         subject: first.subject.clone(),
         preview: last.preview.clone(),
-        attachments: if_any(items.iter().flat_map(|it| it.attachments.clone().unwrap_or_default()).collect()),
+        attachments: non_empty(items.iter().flat_map(|it| it.attachments.clone().unwrap_or_default()).collect()),
         last_message_id: last.message_id.clone(),
         message_count: items.len(),
         size: items.iter().map(|it| u64::from(it.size)).sum(),

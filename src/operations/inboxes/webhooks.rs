@@ -13,7 +13,7 @@ use super::access::{Agent, Refusal};
 use super::events;
 use super::inbox::POD;
 use super::listing::{PageHead, Paging};
-use super::views::if_any;
+use super::views::non_empty;
 use crate::envelope::new_id;
 use crate::operations::not_found;
 use crate::persona::Persona;
@@ -72,7 +72,7 @@ pub struct WebhookPage {
 pub fn view(agent: &Agent, webhook: Webhook) -> WebhookView {
     let Webhook { id, url, event_types, personas, secret, enabled, client_id, created_at, updated_at, .. } = webhook;
     let inbox_ids =
-        if_any(personas.iter().map(|id| agent.inbox_of(id).map_or(id.clone(), |it| it.inbox_id())).collect());
+        non_empty(personas.iter().map(|id| agent.inbox_of(id).map_or(id.clone(), |it| it.inbox_id())).collect());
     WebhookView {
         webhook_id: id,
         url: url.into(),
@@ -156,7 +156,7 @@ pub async fn create(agent: &Agent, inbox: Option<&Persona>, new: NewWebhook) -> 
             || others.iter().any(|it| it.client_id.is_some() && it.client_id == new.client_id);
         ensure!(has_room, "this key can have at most {MAX_PER_LIMITED_KEY} webhooks");
     }
-    let named = if_any(personas(agent, new.inbox_ids)?);
+    let named = non_empty(personas(agent, new.inbox_ids)?);
     let webhook = Webhook {
         id: format!("wh_{}", new_id()),
         owner,
@@ -188,7 +188,7 @@ pub async fn change(agent: &Agent, mut webhook: Webhook, change: WebhookChange) 
     let (headers, dropped) = (change.headers.unwrap_or_default(), change.remove_headers.unwrap_or_default());
     webhook.headers.retain(|name, _| !dropped.iter().chain(headers.keys()).any(|it| it.eq_ignore_ascii_case(name)));
     webhook.headers.extend(headers);
-    webhook.event_types = change.event_types.and_then(if_any).unwrap_or(webhook.event_types);
+    webhook.event_types = change.event_types.and_then(non_empty).unwrap_or(webhook.event_types);
     (webhook.enabled, webhook.updated_at) = (change.enabled.unwrap_or(webhook.enabled), Utc::now());
     check(&webhook)?;
     agent.gateway.hub.change_webhook(webhook.clone()).await?;

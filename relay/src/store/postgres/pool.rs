@@ -36,9 +36,9 @@ pub struct Pool {
 pub struct Db(Arc<Object>);
 
 /// Closes a connection that an error, a timeout or a cancelled task may have left inside a transaction.
-struct Unfinished(Option<Db>);
+struct ConnectionGuard(Option<Db>);
 
-impl Drop for Unfinished {
+impl Drop for ConnectionGuard {
     fn drop(&mut self) {
         drop(self.0.take().and_then(|db| Arc::into_inner(db.0)).map(Object::take));
     }
@@ -85,7 +85,7 @@ impl Pool {
             PoolError::Backend(error) => anyhow::Error::new(error),
             other => other.into(),
         })?;
-        let mut unfinished = Unfinished(None);
+        let mut unfinished = ConnectionGuard(None);
         let done = work(unfinished.0.insert(Db(connection.into())).clone()).await?;
         unfinished.0 = None;
         Ok(done)

@@ -14,7 +14,7 @@ use super::limits::charge_recipient;
 use super::pool::Db;
 use super::spool;
 use crate::store::Audience;
-use crate::store::places::Places;
+use crate::store::delivery_slots::DeliverySlots;
 use crate::store::records::{Delivery, Origin, OwnMail, Settlement, Submission, Submitted};
 use crate::store::rules::{Consent, SenderFacts, by_domain, digest, today, used_up};
 
@@ -90,21 +90,21 @@ async fn add_deliveries(db: &Db, mail: i64, recipients: Vec<&Address>) -> Result
 }
 
 /// Leases due deliveries. Returns the id and attempt number of each, and the time when more are due.
-pub async fn lease(db: Db, mut places: Places, lease: Duration) -> Result<(Vec<(i64, i64)>, Option<i64>)> {
+pub async fn lease(db: Db, mut slots: DeliverySlots, lease: Duration) -> Result<(Vec<(i64, i64)>, Option<i64>)> {
     let mut leased = Vec::new();
-    while places.is_left() {
+    while slots.is_left() {
         let sql = "UPDATE deliveries
                    SET attempts = attempts + 1, due_at = NULL, leased_until = now() + make_interval(secs => $3)
                    WHERE id = (SELECT id FROM deliveries WHERE due_at <= $1 
                                  AND NOT ARRAY[domain, account || ' ', account || ' ' || domain] && $2
                                ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
                    RETURNING id, attempts, domain, (SELECT octet_length(raw)::bigint FROM outbound WHERE id = mail), account";
-        let (full, asked_at) = (places.full(), now());
+        let (full, asked_at) = (slots.full(), now());
         let Some(row) = db.rows(sql, &[&asked_at, &full, &lease.as_secs_f64()]).await?.pop() else {
             let next = db.value("SELECT min(due_at) FROM deliveries WHERE NOT ARRAY[domain, account || ' ', account || ' ' || domain] && $1", &[&full]).await?;
             return Ok((leased, next.map(|due_at| if due_at > asked_at { due_at } else { asked_at + LOCKED_RETRY })));
         };
-        places.take(row.try_get(4)?, row.try_get(2)?, unsigned(&row, 3)?);
+        slots.take(row.try_get(4)?, row.try_get(2)?, unsigned(&row, 3)?);
         leased.push((row.try_get(0)?, row.try_get(1)?));
     }
     Ok((leased, None))

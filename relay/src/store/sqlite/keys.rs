@@ -14,7 +14,7 @@ pub fn log_in(db: &Connection, login: &Login) -> Sql<Vec<Verdict>> {
     // Drop every key's old aliases before claiming new ones, so that an alias can move between two keys.
     let mut verdicts = Vec::new();
     for (key, aliases) in &login.claims {
-        let error = at_once(enrolment::enrol(db, &key.to_string(), login))?;
+        let error = poll_once(enrolment::enrol(db, &key.to_string(), login))?;
         if error.is_none() {
             let sql = "DELETE FROM aliases WHERE key = ? AND alias NOT IN (SELECT value FROM json_each(?))";
             run(db, sql, (key.to_string(), serde_json::json!(aliases)))?;
@@ -36,7 +36,7 @@ pub fn log_in(db: &Connection, login: &Login) -> Sql<Vec<Verdict>> {
 /// Claims an alias for a key. Returns the error code if the claim is refused.
 fn claim(db: &Connection, key: &str, alias: &str, login: &Login) -> Sql<Option<&'static str>> {
     if alias.contains('@') {
-        return at_once(domains::claim(db, key, alias));
+        return poll_once(domains::claim(db, key, alias));
     }
     let facts = AliasFacts {
         holder: db.value("SELECT key FROM aliases WHERE alias = ?", [alias])?,

@@ -92,22 +92,22 @@ fn add_deliveries<'a>(db: &Connection, mail: i64, recipients: impl IntoIterator<
     Ok(())
 }
 
-pub fn lease(db: &Connection, mut places: Places) -> Sql<Leased> {
+pub fn lease(db: &Connection, mut slots: DeliverySlots) -> Sql<Leased> {
     let mut leased = Vec::new();
-    while places.is_left() {
+    while slots.is_left() {
         let sql = "WITH busy AS (SELECT value FROM json_each(?))
                    SELECT id, due_at, account FROM deliveries
                    WHERE due_at IS NOT NULL AND account || ' ' || domain NOT IN busy AND domain NOT IN busy
                      AND account || ' ' NOT IN busy
                    ORDER BY due_at LIMIT 1";
-        let (id, account) = match db.rows(sql, [json!(places.full())], |row| <(i64, i64, String)>::try_from(row))?.pop()
+        let (id, account) = match db.rows(sql, [json!(slots.full())], |row| <(i64, i64, String)>::try_from(row))?.pop()
         {
             Some((id, due_at, account)) if due_at <= db::now() => (id, account),
             next => return Ok((leased, next.map(|(_, due_at, _)| due_at))),
         };
         run(db, "UPDATE deliveries SET attempts = attempts + 1, due_at = NULL WHERE id = ?", [id])?;
         let delivery = delivery(db, id)?;
-        places.take(&account, &delivery.domain, delivery.raw.len());
+        slots.take(&account, &delivery.domain, delivery.raw.len());
         leased.push((delivery, account));
     }
     Ok((leased, None))

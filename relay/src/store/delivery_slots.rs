@@ -12,7 +12,7 @@ pub fn without_accounts((leased, due_at): Leased) -> (Vec<Delivery>, Option<i64>
 }
 
 #[derive(Clone)]
-pub struct Places {
+pub struct DeliverySlots {
     room: Room,
     /// An account may use `1 / shares` of all slots, of the bytes, and of each domain's slots.
     shares: usize,
@@ -21,13 +21,13 @@ pub struct Places {
     busy: HashMap<(String, String), (usize, usize)>,
 }
 
-impl From<Room> for Places {
+impl From<Room> for DeliverySlots {
     fn from(room: Room) -> Self {
         Self::shared(room, 1)
     }
 }
 
-impl Places {
+impl DeliverySlots {
     pub fn shared(room: Room, shares: usize) -> Self {
         Self { whole: (room.deliveries, room.bytes), room, shares, busy: HashMap::new() }
     }
@@ -41,8 +41,8 @@ impl Places {
         let domains =
             self.room.busy.iter().filter(|(_, count)| **count >= self.room.per_domain).map(|(name, _)| name.clone());
         let shares = self.busy.iter().filter(|((_, domain), (count, bytes))| {
-            let places = if domain.is_empty() { self.whole.0 } else { self.room.per_domain };
-            count * self.shares >= places || bytes * self.shares >= self.whole.1
+            let slots = if domain.is_empty() { self.whole.0 } else { self.room.per_domain };
+            count * self.shares >= slots || bytes * self.shares >= self.whole.1
         });
         domains.chain(shares.map(|((account, domain), _)| format!("{account} {domain}"))).collect()
     }

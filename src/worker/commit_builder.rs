@@ -28,20 +28,20 @@ pub enum Next {
 }
 
 /// A builder for a job's commit.
-pub struct Ending<'a> {
+pub struct CommitBuilder<'a> {
     gateway: &'a Gateway,
     persona: &'a Persona,
     job: &'a Job,
     pub commit: Commit,
 }
 
-impl From<Ending<'_>> for Next {
-    fn from(ending: Ending<'_>) -> Self {
-        Self::Commit(ending.commit.into(), None)
+impl From<CommitBuilder<'_>> for Next {
+    fn from(builder: CommitBuilder<'_>) -> Self {
+        Self::Commit(builder.commit.into(), None)
     }
 }
 
-impl<'a> Ending<'a> {
+impl<'a> CommitBuilder<'a> {
     pub fn new(gateway: &'a Gateway, persona: &'a Persona, job: &'a Job) -> Self {
         Self { gateway, persona, job, commit: Commit::default() }
     }
