@@ -11,13 +11,13 @@ use postal::files;
 
 use crate::config::{self, Additions, Config};
 
-/// The variables that this process has from `.secrets`, and not from whoever started it.
+/// The names of the environment variables that were loaded from `.secrets` rather than inherited.
 static FROM_FILE: OnceLock<Vec<String>> = OnceLock::new();
 
 #[derive(Clone)]
 pub struct Workspace {
     root: PathBuf,
-    /// As they were when a gateway was opened on it.
+    /// The additional settings in `protege.toml`, as read when a gateway was opened on this workspace.
     additions: Arc<Additions>,
 }
 
@@ -91,7 +91,7 @@ impl Workspace {
         &self.additions
     }
 
-    /// Call before any thread starts. A variable that is already set wins.
+    /// Loads `.secrets` into the environment. Call it before any thread starts. A variable that is already set wins.
     pub fn load_secrets(&self) -> Result<()> {
         let mut loaded = Vec::new();
         for (name, value) in self.secrets()?.into_iter().rev() {
@@ -110,32 +110,32 @@ impl Workspace {
         FROM_FILE.get().map_or(&[], Vec::as_slice)
     }
 
-    /// As it is now, so that a token that is replaced in `.secrets` needs no restart.
+    /// Returns a secret's current value. `.secrets` is read each time, so replacing a token there needs no restart.
     pub fn secret(&self, name: &str) -> Result<String> {
         let name = name.trim();
         let value = match Self::inherited(name) {
             None => self.secrets()?.into_iter().rfind(|(known, _)| known == name).map(|(_, value)| value),
             inherited => inherited,
         };
-        // Someone may have given the secret itself for a name.
+        // The user may have given the secret instead of its name, and the error below would print it.
         let is_name = name.len() <= 64 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         anyhow::ensure!(is_name, "give the name of a variable that holds the secret, and not the secret");
         let value = value.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
         value.with_context(|| format!("{name} is not set; export it, or add it to .secrets"))
     }
 
-    /// The variable's value if whoever started this process has set it, which `.secrets` cannot override.
+    /// Returns the variable's value if it was inherited from the parent process. `.secrets` cannot override that.
     pub(crate) fn inherited(name: &str) -> Option<String> {
         let is_inherited = !Self::loaded_secrets().iter().any(|known| known == name);
         std::env::var(name).ok().filter(|value| is_inherited && !value.is_empty())
     }
 
-    /// Puts it in `.secrets` in place of any earlier value. A reader sees the old file or the new one.
+    /// Writes a secret to `.secrets`, replacing any earlier value. The file is replaced atomically.
     pub(crate) fn keep_secret(&self, name: &str, value: &str) -> Result<()> {
         let line = format!("{name}='{value}'");
         let is_read_back = config::parse_secrets(&line).is_ok_and(|read| read == [(name.into(), value.into())]);
         anyhow::ensure!(is_read_back, "{name} cannot be written to .secrets");
-        // Another process may be keeping another secret.
+        // Lock the workspace folder, because another process may be writing a secret at the same time.
         let turn = std::fs::File::open(&self.root).and_then(|folder| folder.lock().map(|()| folder));
         let file = std::fs::canonicalize(self.secrets_file()).unwrap_or(self.secrets_file());
         let before = read_or_empty(&file)?;

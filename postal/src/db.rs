@@ -51,14 +51,14 @@ struct Shared {
 }
 
 impl Database {
-    /// Opens or creates the file and brings it up to date. `migrations` is only ever appended to.
+    /// Opens or creates the file and applies pending migrations. Entries may only be appended to `migrations`.
     pub fn open(path: &Path, migrations: &[&str]) -> Result<Self> {
         let writer = Writer::new(connect::up_to_date(path, migrations)?);
         let (readers, reader_room) = (Mutex::default(), Arc::new(Semaphore::new(READERS)));
         Ok(Self(Arc::new(Shared { path: path.into(), writer, readers, reader_room })))
     }
 
-    /// Changes after each commit of this process that has written something.
+    /// Returns a receiver that is notified after each commit by this process that has written something.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.0.writer.changed.subscribe()
     }
@@ -77,13 +77,13 @@ impl Database {
         Ok(task.await.map_err(|error| Error::NotCommitted(error.to_string()))??)
     }
 
-    /// As [`Self::read`], for a few rows by their keys. That is quicker than waking a thread, so the caller's does it.
+    /// As [`Self::read`], but on the caller's thread. For a few rows by key, that is quicker than waking another.
     pub async fn look_up<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         let _room = self.0.reader_room.acquire().await;
         Ok(self.0.read(query)?)
     }
 
-    /// Applies `change` whole or not at all, and returns once it is on disk.
+    /// Applies `change` atomically, and returns once it is on disk.
     pub async fn write<T: Send + 'static>(
         &self,
         change: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
@@ -115,7 +115,7 @@ impl Database {
         Ok(tokio::task::spawn_blocking(copy).await.map_err(|error| Error::NotCommitted(error.to_string()))??)
     }
 
-    /// Empties the write-ahead log, so that deleted rows are in no file.
+    /// Empties the write-ahead log, so that it keeps no copy of deleted rows.
     pub async fn scrub(&self) -> Result<()> {
         let path = self.0.path.clone();
         let checkpoint = move || connect(&path)?.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 #[derive(Default)]
 pub struct Ledger {
-    /// By the number of the mail.
+    /// Indexed by the mail's number.
     entries: Mutex<Vec<Entry>>,
     tally: watch::Sender<Tally>,
 }
@@ -29,19 +29,19 @@ pub struct Tally {
     pub unanswered: u64,
     /// Replies that came again with the same Message-ID.
     pub resent: u64,
-    /// Replies with another Message-ID to a mail that had one.
+    /// Further replies to a mail, with a Message-ID that differs from the first reply's.
     pub second_replies: u64,
     /// Replies that went to the wrong person, or held the answer to another mail.
     pub strays: u64,
     pub effects: u64,
     pub doubled_effects: u64,
-    /// Answers in the 400s, and in the 500s.
+    /// The numbers of 4xx and of 5xx responses.
     pub deferred: u64,
     pub refused: u64,
 }
 
 impl Ledger {
-    /// The number of a new mail.
+    /// Registers a new mail and returns its number.
     pub fn open(&self) -> u64 {
         let mut entries = self.entries.lock();
         entries.push(Entry::default());
@@ -111,7 +111,7 @@ impl Ledger {
 }
 
 impl Tally {
-    /// The promises that were broken, once all has settled.
+    /// Describes the guarantees that were broken. It is only meaningful once the servers have finished their work.
     pub fn violations(&self) -> Vec<String> {
         let counts = [
             (self.unanswered, "accepted and never answered"),

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-/// Returns once `check` holds. The deadline only ends a run that would hang.
+/// Polls until `check` holds. The deadline is only there to end a run that would otherwise hang.
 async fn until(what: &str, mut check: impl FnMut() -> bool) -> Result<()> {
     let began = Instant::now();
     while !check() {
@@ -24,7 +24,7 @@ async fn until(what: &str, mut check: impl FnMut() -> bool) -> Result<()> {
     Ok(())
 }
 
-/// On one thread, which leaves the other cores to what is measured.
+/// Runs `work` on a single thread, which leaves the other cores to the servers being measured.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let maximum = getrlimit(Resource::Nofile).maximum;

@@ -12,9 +12,9 @@ const LINE: &str = "My order has not arrived and the tracking page shows nothing
 #[derive(Clone)]
 pub struct Mail {
     pub number: u64,
-    /// The number of its thread's first mail, which also names its sender.
+    /// The number of the first mail in its thread. The sender's address is derived from it.
     pub thread: u64,
-    /// A name at the shared domain, or a whole address.
+    /// The recipient: a local part at [`DOMAIN`], or a whole address.
     pub alias: String,
     pub request: &'static str,
 }
@@ -32,7 +32,7 @@ impl Mail {
         if self.alias.contains('@') { self.alias.clone() } else { format!("{}@{DOMAIN}", self.alias) }
     }
 
-    /// About 2 KB, and the same at every attempt.
+    /// Returns the message, which is about 2 KB and identical on every attempt.
     pub fn text(&self) -> String {
         let (Self { number, thread, request, .. }, from, to) = (self, self.sender(), self.recipient());
         let cited = if thread == number { String::new() } else { format!("In-Reply-To: <{thread}@rig.example>\r\n") };
@@ -49,7 +49,7 @@ pub fn mark(number: u64) -> String {
     format!("{MARK}{number}")
 }
 
-/// The last number that is marked in `text`, and what follows it.
+/// Returns the number in the last `PARCEL-` marker in `text`, and the bytes after it.
 pub fn last_mark(text: &[u8]) -> Option<(u64, &[u8])> {
     leading_number(text.get(memchr::memmem::rfind(text, MARK.as_bytes())? + MARK.len()..)?)
 }

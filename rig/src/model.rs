@@ -21,15 +21,15 @@ use crate::mail::{self, Mail};
 #[derive(Clone, Copy, Default)]
 pub struct Manner {
     pub delay: Duration,
-    /// No call is answered until this is lifted.
+    /// While this is set, calls wait without an answer.
     pub stalled: bool,
-    /// Every so many calls, one fails.
+    /// With `Some(n)`, every nth call fails.
     pub fails_every: Option<u64>,
-    /// For a peer that sends only what the model gives to `send_email`, and so needs two calls for a reply.
+    /// Reply by calling `send_email`, for a peer that sends mail only that way and so needs two calls for a reply.
     pub replies_by_tool: bool,
     /// The process that a poisoned mail kills.
     pub victim: Option<Pid>,
-    /// What it reports for each prompt, where the usual handful would spend no budget.
+    /// The prompt token count to report, for stages in which the small default would never use up a budget.
     pub prompt_tokens: Option<u32>,
 }
 
@@ -45,7 +45,7 @@ pub fn routes(model: Arc<Model>, ledger: Arc<Ledger>) -> Router {
         .route("/mcp", post(serve_tool).with_state(ledger))
 }
 
-/// It searches the request and does not parse it, which would take a core from what is measured.
+/// Answers a chat completion. It searches the raw request, since parsing would take CPU from the server being measured.
 async fn complete(State(model): State<Arc<Model>>, request: Bytes) -> Response {
     let call = model.calls.fetch_add(1, Relaxed) + 1;
     let manner = model.manner.subscribe().wait_for(|manner| !manner.stalled).await.map(|it| *it).unwrap_or_default();
@@ -89,7 +89,7 @@ fn calling(name: &str, arguments: Value) -> Value {
     json!({"role": "assistant", "content": null, "tool_calls": [{"id": "c1", "type": "function", "function": function}]})
 }
 
-/// Streamable HTTP without a session. It does not look for repeats, so each would count.
+/// Serves MCP over streamable HTTP without a session. Calls are not deduplicated, so the ledger sees every repeat.
 async fn serve_tool(State(ledger): State<Arc<Ledger>>, Json(request): Json<Value>) -> Response {
     let result = match request["method"].as_str() {
         Some("initialize") => json!({

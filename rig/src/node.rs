@@ -1,4 +1,4 @@
-//! A server under test: its folder, its process and what that uses.
+//! A server under test: its folder, its process and its resource usage.
 
 mod usage;
 mod workspace;
@@ -25,14 +25,14 @@ pub struct Node {
     /// The program and its arguments.
     pub command: Vec<OsString>,
     pub variables: Vec<(&'static str, OsString)>,
-    /// What `kill` sends. A program with children needs one that it can catch.
+    /// The signal that `kill` sends. A program with child processes needs one that it can catch.
     pub ended_by: Signal,
     process: Option<Child>,
     scratch: TempDir,
 }
 
 impl Node {
-    /// Its folder is under `TMPDIR`, whose disk decides what an fsync costs.
+    /// Creates the node's folder under `TMPDIR`, so that disk determines the cost of an fsync.
     pub fn new(name: &'static str, command: Vec<OsString>) -> Result<Self> {
         let (smtp, http, scratch) = (free_port(), free_port(), TempDir::new()?);
         let node =
@@ -45,7 +45,7 @@ impl Node {
         self.beside("workspace")
     }
 
-    /// A file of the rig's own.
+    /// Returns a path next to the workspace, for the rig's own files.
     pub fn beside(&self, name: impl AsRef<Path>) -> PathBuf {
         self.scratch.path().join(name)
     }

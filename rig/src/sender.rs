@@ -26,7 +26,7 @@ impl Sender {
         Self { source, ..self }
     }
 
-    /// Offers a mail that the ledger knows nothing of, until it is accepted or refused for good.
+    /// Offers a mail until it is accepted or permanently refused, without recording it in the ledger.
     pub async fn hand_over(&mut self, from: &str, to: &str, text: &str) -> u16 {
         loop {
             match self.transact_text(from, to, text).await {
@@ -37,7 +37,7 @@ impl Sender {
         }
     }
 
-    /// Offers a mail once, and enters the answer in the ledger. 0 means that the connection broke.
+    /// Offers a mail once, and records the SMTP code in the ledger. Returns that code, or 0 if the connection broke.
     pub async fn offer(&mut self, ledger: &Ledger, mail: &Mail) -> u16 {
         let code = self.transact(mail).await.unwrap_or(0);
         self.stream.take_if(|_| code != 250);
@@ -45,7 +45,7 @@ impl Sender {
         code
     }
 
-    /// Offers it until it is accepted or refused for good.
+    /// Offers a mail until it is accepted or permanently refused.
     pub async fn insist(&mut self, ledger: &Ledger, mail: &Mail) {
         while !matches!(self.offer(ledger, mail).await, 250 | 500..) {
             tokio::time::sleep(Duration::from_millis(50)).await;
@@ -91,7 +91,7 @@ impl Sender {
         self.say(commands, replies).await
     }
 
-    /// The first refusal among the replies, or else the last code.
+    /// Sends `text` and reads up to `replies` replies. Returns the first error code, or else the last code.
     async fn say(&mut self, text: &str, mut replies: usize) -> io::Result<u16> {
         let stream = self.stream.as_mut().ok_or(io::ErrorKind::NotConnected)?;
         stream.write_all(text.as_bytes()).await?;

@@ -13,7 +13,7 @@ use crate::mail;
 #[derive(Default)]
 pub struct Sink {
     pub ledger: Arc<Ledger>,
-    /// Every so many mails, one is deferred. None is with 0.
+    /// Every nth mail is deferred. 0 turns this off.
     pub defers_every: AtomicU64,
     pub offered: AtomicU64,
 }
@@ -29,7 +29,7 @@ impl Handler for Sink {
         let reader = |to: &Address| mail::leading_number(to.as_str().as_bytes().get(1..)?).map(|(thread, _)| thread);
         let readers: Vec<_> = transaction.recipients.iter().map(reader).collect();
         match (number_in("In-Reply-To"), number_in("References"), mail::last_mark(&raw)) {
-            // The model's answer is about the mail that it is in reply to, and goes to whoever began the thread.
+            // A correct reply is about the mail in its In-Reply-To, and goes only to the sender who began the thread.
             (Some((mail, _)), Some((thread, _)), Some((about, _))) if mail == about && readers == [Some(thread)] => {
                 self.ledger.replied(mail, wire::values(&raw, "Message-ID").next().unwrap_or_default())
             }

@@ -1,4 +1,4 @@
-//! All that a server talks to: a model, a tool, a smarthost and DNS, with the ledger that they share.
+//! The mock peers that a server talks to: a model, a tool, a smarthost and DNS, and the ledger that they share.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::mail::Mail;
 use crate::model::{self, Model};
 use crate::sink::Sink;
 
-/// Where a server is to find them.
+/// The addresses of the mock peers.
 #[derive(Clone, Copy)]
 pub struct Addresses {
     pub model: SocketAddr,

@@ -219,7 +219,7 @@ fn run(Cli { workspace, json, command }: Cli, action: Option<String>) -> Result<
     }
     let workspace = Workspace::at(&workspace)?;
     let secrets = workspace.load_secrets();
-    // `doctor` reports the fault itself, and these others need no secret.
+    // `doctor` reports an unreadable `.secrets` itself, and the other commands listed here need no secrets.
     if !matches!(
         command,
         Command::Doctor
@@ -246,7 +246,7 @@ fn run(Cli { workspace, json, command }: Cli, action: Option<String>) -> Result<
         };
         Ok(gateway.hub.record_action(&crate::team::owner(&gateway).address, &action, None).await?)
     });
-    // Everything that matters is committed; a model that is still generating need not finish.
+    // Everything that matters is committed, so do not wait for a model that is still generating.
     runtime.shutdown_background();
     result
 }

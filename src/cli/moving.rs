@@ -14,7 +14,7 @@ use crate::operations::transfer::{self, Moved, RoleToConfirm};
 use crate::server::Instance;
 use crate::workspace::Workspace;
 
-/// What a shell reports for Ctrl-C.
+/// The exit status that a shell reports for Ctrl-C.
 const INTERRUPTED: i32 = 130;
 
 #[derive(clap::Args)]
@@ -41,7 +41,8 @@ pub struct Decryption {
     identity: Option<PathBuf>,
 }
 
-/// The work blocks its own thread, so another waits for the signal and removes the copies of mail that it has made.
+/// On a stop signal, removes the scratch folders, which hold copies of mail, and exits. A separate thread waits for the
+/// signal, because the command's work blocks its own.
 pub fn tidy_up_if_interrupted() -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let interrupted = {

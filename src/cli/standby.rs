@@ -76,7 +76,7 @@ pub(super) struct Status {
 #[serde(rename_all = "camelCase")]
 struct ReplicaStatus {
     at: String,
-    /// Absent while the gateway is stopped, and until the replica has been whole once.
+    /// Absent while the gateway is stopped, and until the replica has been complete for the first time.
     lag_seconds: Option<i64>,
     #[serde(flatten)]
     progress: Progress,

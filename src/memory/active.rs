@@ -1,6 +1,6 @@
-//! `active.md`: the operator's notes, which every prompt gets, and a list of recent conversations, which none does.
+//! `active.md`: the operator's notes, which go into every prompt, and a list of recent conversations, which never does.
 //!
-//! Each listed line carries its own marks, so that no edit around it can turn it into a note.
+//! Each generated line has its own markers, so that editing the text around it cannot turn it into a note.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -22,12 +22,12 @@ fn path(workspace: &Workspace, persona: &str) -> PathBuf {
     workspace.memory_of(persona).join("active.md")
 }
 
-/// The hand-written part.
+/// Returns the hand-written part of the persona's `active.md`.
 pub fn notes(workspace: &Workspace, persona: &str) -> Result<String> {
     Ok(hand_written(&read_or_empty(&path(workspace, persona))?))
 }
 
-/// Rewrites the list of every persona that has one, as after an erasure.
+/// Rewrites the conversation list of every persona that has an `active.md`, for example after an erasure.
 pub async fn refresh_active(gateway: &Gateway) -> Result<()> {
     for persona in gateway.histories.personas() {
         if path(&gateway.workspace, &persona).exists() {
@@ -39,7 +39,7 @@ pub async fn refresh_active(gateway: &Gateway) -> Result<()> {
 
 pub async fn refresh(gateway: &Gateway, persona: &str) -> Result<()> {
     let (folder, path) = (gateway.workspace.memory_of(persona), path(&gateway.workspace, persona));
-    // Taken before the summaries are read, so that a list from before an erasure is never written after it.
+    // Lock before reading the summaries, so that a list read before an erasure is never written after it.
     let lock = move || File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
     let turn = tokio::task::spawn_blocking(lock).await??;
     let summaries = gateway.hub.summaries(persona, &gateway.hub.admins(), "", LISTED).await?;
@@ -67,7 +67,7 @@ fn list(summaries: &[Summary]) -> String {
     }
 }
 
-/// An entry may have been wrapped by an editor, or have lost one of its marks.
+/// Returns `text` without the generated entries, even those that an editor has wrapped or that have lost a marker.
 fn hand_written(text: &str) -> String {
     let lines: Vec<_> = text.lines().collect();
     let (mut kept, mut entry_start) = (Vec::new(), None);

@@ -7,10 +7,11 @@ use crate::gateway::Gateway;
 use crate::model::{self, CallError, Choice, Request, Response, Turn};
 use crate::store::memory::Synthesis;
 
-/// Some hours of the default back-off. An empty answer counts as a temporary failure, and is paid for each time.
+/// Enough for some hours of the default backoff. It is limited because an empty answer counts as a temporary failure,
+/// and costs tokens each time.
 const ATTEMPTS: u32 = 10;
 
-/// `None` if there is no model, or no hope that it will answer this.
+/// Returns the model's answer, or `None` if there is no model or the call has failed and will not be retried.
 pub async fn ask(
     gateway: &Gateway,
     model: Option<Choice<'_>>,

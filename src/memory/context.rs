@@ -1,4 +1,4 @@
-//! What memory has to offer one run.
+//! The memories and summaries that are gathered for one run's prompt.
 
 use std::collections::HashSet;
 
@@ -13,19 +13,19 @@ const LATEST_FACTS: u32 = 12;
 const SUMMARIES: u32 = 5;
 const LINE_CHARS: usize = 2000;
 
-/// One memory or summary, as a model is shown it.
+/// One memory or summary, formatted for the prompt.
 pub struct Line {
     pub text: String,
-    /// It is somebody's, and not public.
+    /// Whether it belongs to a person rather than being public.
     pub private: bool,
-    /// Someone other than the speaker and the operator may have written it.
+    /// Whether someone other than the speaker or the operator may have written it.
     pub foreign: bool,
 }
 
 pub struct Context {
-    /// Of this thread first, then of the latest others.
+    /// This thread's summaries first, then the most recent ones of other threads.
     pub summaries: Vec<Summary>,
-    /// Those that match best, then the speaker's latest facts.
+    /// The best matches for the query, then the speaker's latest facts.
     pub memories: Vec<Memory>,
 }
 

@@ -1,4 +1,4 @@
-//! Gives memories their vectors: new ones, and all of them again when the model has changed.
+//! Computes embedding vectors for new memories, and for all memories when the embedding model has changed.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::store::memory::Scope;
 
 const BATCH: u32 = 32;
 
-/// Embeds what lacks a vector in `scope`, or anywhere, and says how many.
+/// Embeds the memories that lack a vector, in `scope` if one is given. Returns how many there were.
 pub async fn catch_up(gateway: &Gateway, scope: Option<&Scope>) -> Result<usize, Failure> {
     if !gateway.config.memory.vectors {
         return Ok(0);
@@ -29,7 +29,7 @@ pub async fn catch_up(gateway: &Gateway, scope: Option<&Scope>) -> Result<usize,
     }
 }
 
-/// A text that a working model refuses gets an empty vector, so that it does not hold up the rest.
+/// Embeds `texts`. If the model works but refuses one text, that one gets an empty vector and the rest go ahead.
 pub(crate) async fn embed_all(embedder: &Embedder, texts: Vec<String>) -> Result<Vec<Vec<f32>>, Failure> {
     match embedder.embed(texts.clone()).await {
         Err(Failure::Permanent { .. }) if embedder.check().await.is_ok() => {}

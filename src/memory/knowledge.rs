@@ -12,7 +12,7 @@ use crate::store::memory::{Note, Scope, Source, Tier};
 
 const PASSAGES_FOUND: usize = 24;
 
-/// The passages that bear on `question`, best first, each named after its file.
+/// Returns the passages relevant to `question`, best first, each named after its file.
 #[deprecated = "a persona's knowledge is indexed by file, and searched for each run"]
 pub async fn search_knowledge(
     gateway: &Gateway,
@@ -31,7 +31,7 @@ pub async fn search_knowledge(
         .collect())
 }
 
-/// Brings the index in step with the files, if they have changed.
+/// Updates the index if the documents have changed.
 #[deprecated = "a persona's knowledge is indexed by file, and searched for each run"]
 pub async fn index_knowledge(gateway: &Gateway, persona: &str, documents: &[Document]) -> Result<()> {
     let mut hasher = DefaultHasher::new();

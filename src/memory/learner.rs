@@ -1,4 +1,4 @@
-//! Draws facts and relationships from a person's new words. It sees no reply, no quote and no memory.
+//! Extracts facts and relationships from a person's new messages. Its model sees no replies, quotes or memories.
 
 use postal::retry::Failure;
 use serde::Deserialize;
@@ -47,7 +47,8 @@ pub async fn learn(
     if sources.is_empty() || model.is_none() {
         return Ok(Learned::default());
     }
-    // One writer's words could steer what is noted for another, and a forger's what is noted for the real one.
+    // In a mixed batch, one sender's text could influence the facts stored for another, or a forged message those
+    // stored for the real sender. So everything learned from it is marked as doubtful.
     if sources.windows(2).any(|pair| (pair[0].owner, pair[0].confidence) != (pair[1].owner, pair[1].confidence)) {
         sources.iter_mut().for_each(|source| source.confidence = DOUBTFUL_CONFIDENCE);
     }
@@ -76,7 +77,7 @@ fn object(properties: Value) -> Value {
     json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }
 
-/// Models wrap JSON in prose and fences, and some leave out the outer object.
+/// Parses the model's answer leniently: models wrap JSON in prose or code fences, and some omit the outer object.
 fn read(answer: &str, sources: &[Note]) -> Learned {
     let json = answer.find(['{', '[']).and_then(|start| answer.get(start..)).unwrap_or_default();
     let value = serde_json::Deserializer::from_str(json).into_iter::<Value>().flatten().next().unwrap_or_default();
@@ -92,7 +93,7 @@ fn read(answer: &str, sources: &[Note]) -> Learned {
         let mut note =
             statement.into_note(source.clone()).ok().filter(|note| note.text.chars().count() <= FACT_CHARS)?;
         if let Some(edge) = note.edge.as_mut().filter(|_| source.confidence < SURE) {
-            // Or anyone could fill the table of identities.
+            // A doubtful source creates no identities, or anyone could fill the identities table.
             edge.subject.iter_mut().chain([&mut edge.object]).for_each(|node| node.make = None);
         }
         Some(note)

@@ -1,4 +1,4 @@
-//! Indexes new mail some time after it has come, so that neither its reply nor a later search pays for it.
+//! Indexes new mail after a delay, so that indexing slows down neither the reply nor a later search.
 
 use std::sync::Arc;
 use std::time::Duration;

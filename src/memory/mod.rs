@@ -1,4 +1,4 @@
-//! What personas remember, how it is found, and the background work that makes it.
+//! Personas' memories: searching them, and the background work that creates them.
 
 mod active;
 mod ask;
@@ -37,7 +37,7 @@ use crate::store::memory::{Note, Source};
 const PROVEN_CONFIDENCE: f64 = 0.9;
 pub const DOUBTFUL_CONFIDENCE: f64 = 0.3;
 
-/// A memory, so far without text, of what `owner` told `persona` in the message `id`.
+/// Returns a note with empty text, attributed to what `owner` told `persona` in the message `id`.
 pub fn heard(tool: &str, persona: &str, owner: IdentityId, id: &str, message: &Message, at: i64) -> Note {
     let (channel, source_message) = (Some(message.channel.clone()), Some(id.into()));
     Note {
@@ -50,7 +50,7 @@ pub fn heard(tool: &str, persona: &str, owner: IdentityId, id: &str, message: &M
     }
 }
 
-/// What its sender wrote themselves, without quotes and forwards.
+/// Returns the text that the sender wrote, without quoted or forwarded parts.
 fn spoken(message: &Message) -> String {
     mail::unquoted(&message.subject, message.own_words()).trim().into()
 }
@@ -63,7 +63,7 @@ fn day(at: DateTime<Utc>) -> impl std::fmt::Display {
     at.with_timezone(&chrono::Local).format("%Y-%m-%d")
 }
 
-/// The start of `text`, on one line.
+/// Returns the first `chars` characters of `text` on one line, with an ellipsis if it was cut.
 fn excerpt(text: &str, chars: usize) -> String {
     let mut line = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
     let start: String = line.by_ref().take(chars).collect();

@@ -1,4 +1,4 @@
-//! What a search asks for: its keywords, and the time that it names.
+//! Parses a search query into keywords and the time period that it mentions.
 
 use std::collections::HashSet;
 
@@ -6,11 +6,11 @@ use chrono::{DateTime, Datelike, Days, Month, Months, NaiveDate};
 
 use crate::store::memory::{is_stop_word, words};
 
-/// Of a longer text, the start and the end count: that is where people put their question.
+/// A longer query is cut down to its start and its end, which is where people put their question.
 const MOST_CHARS: usize = 4000;
 const MOST_KEYWORDS: usize = 96;
 const DAY: f32 = 24.0 * 3600.0 * 1000.0;
-/// People tell of things after they happen.
+/// How slowly a match decays after the period ends. People mention events some days after they happen.
 const TOLD_WITHIN_DAYS: f32 = 7.0;
 
 pub struct Query {
@@ -19,7 +19,7 @@ pub struct Query {
     pub period: Option<Period>,
 }
 
-/// A year, a month or a day. A month without a year is that month of any.
+/// A year, a month or a day. A month without a year matches that month in any year.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Period {
     year: Option<i32>,
@@ -47,7 +47,7 @@ impl Query {
         Self { text, keywords, period: Period::named_in(&all) }
     }
 
-    /// Its text without these words, unless that leaves nothing.
+    /// Returns the query's text without `names`, or the whole text if nothing else would be left.
     pub fn without(&self, names: &[&String]) -> String {
         let is_name = |part: &&str| !names.is_empty() && words(part).iter().any(|word| names.contains(&word));
         let rest: Vec<_> = self.text.split_whitespace().filter(|part| !is_name(part)).collect();
@@ -56,7 +56,7 @@ impl Query {
 }
 
 impl Period {
-    /// `2026-05-08`, `8 May 2026`, `May 8th`, `in May`, `2026`.
+    /// Finds a date such as `2026-05-08`, `8 May 2026`, `May 8th`, `in May` or `2026`.
     fn named_in(words: &[String]) -> Option<Self> {
         let word = |at: Option<usize>| at.and_then(|at| words.get(at)).map_or("", String::as_str);
         let year_of = |word: &str| word.parse().ok().filter(|year| (1900..2200).contains(year));
@@ -71,14 +71,14 @@ impl Period {
             }
             let month = this.parse::<Month>().ok()?.number_from_month();
             let day = up_to(before, 31).or(up_to(after, 31));
-            // "May", "March" and "Jan" are other things too.
+            // "May", "March" and "Jan" are also ordinary words or names, so a month needs context to count as a date.
             let is_date = day.is_some() || year_of(after).is_some() || ["in", "of", "during", "last"].contains(&before);
             is_date.then_some(Self { year, month: Some(month), day })
         };
         (0..words.len()).find_map(at).or(year.map(|_| Self { year, month: None, day: None }))
     }
 
-    /// 1 for a time within it, falling off to 0 around it.
+    /// Returns 1 if `at` is within the period, decaying towards 0 before and after it.
     pub fn closeness(self, at: i64) -> Option<f32> {
         let year = self.year.unwrap_or(DateTime::from_timestamp_millis(at)?.year());
         let first = NaiveDate::from_ymd_opt(year, self.month.unwrap_or(1), self.day.unwrap_or(1))?;

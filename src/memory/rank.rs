@@ -1,43 +1,44 @@
-//! Fuses what is known of each candidate into one score. Every statistic comes from the candidates alone, so other
-//! people's memories have no effect on it.
+//! Combines the signals for each candidate memory into one score. All statistics come from the candidates alone, so
+//! other people's memories cannot affect the ranking.
 
 use std::collections::HashMap;
 
 use super::query::Period;
 use crate::store::memory::{Candidate, MemoryId, Postings, SURE};
 
-/// BM25's two constants.
+/// BM25's parameters `k1` and `b`.
 const SATURATION: f32 = 1.2;
 const LENGTH_DISCOUNT: f32 = 0.5;
 
-/// What an episode passes on to the one before it and the two after it: an answer seldom repeats its question.
+/// The shares of an episode's score that go to the episode before it and the two after it. Neighbours get a share
+/// because an answer seldom repeats the words of its question.
 const KEYWORD_SHARES: [f32; 3] = [0.2, 0.4, 0.25];
 const MEANING_SHARES: [f32; 3] = [0.15, 0.3, 0.0];
 
-/// Weights, against 1 for the best match of keywords.
+/// The weights of the other signals, relative to 1 for the best keyword match.
 const MEANING: f32 = 0.8;
 const NAMED_VOICE: f32 = 0.8;
 const NAMED_PERIOD: f32 = 1.0;
 const DETAIL: f32 = 0.1;
 const FULL_LINE_WORDS: f32 = 30.0;
-/// What is left of the score of a memory that may not be its owner's words.
+/// The factor applied to the score of a memory that may not be its owner's words.
 const DOUBT: f32 = 0.8;
-/// Shares of the best score in the same conversation, and of the best at the other end of an edge.
+/// The weights of the best score in the same conversation, and of the best score one hop away in the graph.
 const SAME_CONVERSATION: f32 = 0.2;
 const ONE_HOP: f32 = 0.5;
 
-/// Texts with a lower cosine than this have nothing to do with each other.
+/// Texts with a lower cosine similarity than this count as unrelated.
 const UNRELATED: f32 = 0.1;
 
 pub struct Evidence {
-    /// For each of the query's keywords, the memories that hold it.
+    /// For each of the query's keywords, the memories that contain it.
     pub keywords: Vec<Postings>,
-    /// For each, the episodes spoken by someone of that name.
+    /// For each keyword, the episodes whose speaker has that name.
     pub voices: Vec<Postings>,
     pub period: Option<Period>,
 }
 
-/// The best `limit` of `candidates`, which are in the order of their ids. The newer wins a tie.
+/// Returns the best `limit` of `candidates`, which must be sorted by id. The newer memory wins a tie.
 pub fn rank(candidates: &[Candidate], evidence: &Evidence, limit: usize) -> Vec<(MemoryId, f32)> {
     let shelf = Shelf::new(candidates);
     let (keywords, meaning) = (shelf.keywords(evidence), shelf.meaning());
@@ -54,7 +55,7 @@ pub fn rank(candidates: &[Candidate], evidence: &Evidence, limit: usize) -> Vec<
     let score = |(candidate, mut score): (&Candidate, f32)| {
         let closeness = evidence.period.and_then(|period| period.closeness(candidate.at));
         score += NAMED_PERIOD * closeness.filter(|closeness| *closeness > 0.01).unwrap_or(0.0);
-        // Small talk is short, and so is a fact.
+        // Short episodes tend to be small talk. Facts are short too, so they count as a full line instead.
         let words = if candidate.conversation.is_some() { candidate.words as f32 } else { FULL_LINE_WORDS };
         let detail = DETAIL * words.min(2.0 * FULL_LINE_WORDS).ln_1p();
         let trust = if candidate.confidence < SURE { DOUBT } else { 1.0 };
@@ -72,7 +73,7 @@ pub fn rank(candidates: &[Candidate], evidence: &Evidence, limit: usize) -> Vec<
 
 struct Shelf<'a> {
     candidates: &'a [Candidate],
-    /// The candidates' ids lie apart from them, which makes a binary search several times as fast.
+    /// The candidates' ids in an array of their own, which makes a binary search several times as fast.
     ids: Vec<MemoryId>,
     /// For each candidate, the positions of the episode before it and of the two after it.
     neighbours: Vec<[Option<u32>; 3]>,
@@ -96,19 +97,19 @@ impl<'a> Shelf<'a> {
         postings.iter().filter_map(|(id, count)| Some((self.ids.binary_search(id).ok()?, *count)))
     }
 
-    /// `amount` for the candidate `at`, and its share for each neighbour.
+    /// Yields `amount` for the candidate `at`, and a share of it for each of its neighbours.
     fn spread(&self, at: usize, amount: f32, shares: [f32; 3]) -> impl Iterator<Item = (usize, f32)> {
         let around = self.neighbours[at].into_iter().zip(shares);
         around.filter_map(move |(other, share)| Some((other? as usize, amount * share))).chain([(at, amount)])
     }
 
-    /// BM25, with each word counting in part for the episodes around it.
+    /// Returns normalised BM25 scores. Each occurrence of a word also counts in part for the neighbouring episodes.
     fn keywords(&self, evidence: &Evidence) -> Vec<f32> {
         let count = self.candidates.len() as f32;
         let usual_length = self.candidates.iter().map(|candidate| candidate.words as f32).sum::<f32>() / count;
         let mut scores = vec![0.0; self.candidates.len()];
         let mut frequencies = vec![0.0; self.candidates.len()];
-        // A speaker's name stands in the lines that others say to them, which are not the ones about them.
+        // Skip keywords that are a speaker's name: it appears in lines addressed to them, not in lines about them.
         for (postings, _) in evidence.keywords.iter().zip(&evidence.voices).filter(|(_, lines)| lines.is_empty()) {
             let holders = postings.len() as f32;
             let rarity = ((count - holders + 0.5).max(0.5) / (holders + 0.5)).ln_1p();
@@ -127,24 +128,24 @@ impl<'a> Shelf<'a> {
         scores.iter().map(|score| score / best).collect()
     }
 
-    /// How far each cosine is above the usual one.
+    /// Returns normalised scores for how far each candidate's cosine similarity is above the mean.
     fn meaning(&self) -> Vec<f32> {
         let known = || self.candidates.iter().filter_map(|candidate| candidate.similarity);
-        // With few candidates the mean says little, and all of them may be good.
+        // Pull the mean towards `UNRELATED`: with few candidates it is unreliable, as all of them may be relevant.
         let floor = ((known().sum::<f32>() + 10.0 * UNRELATED) / (known().count() + 10) as f32).max(UNRELATED);
         let mut scores = vec![0.0; self.candidates.len()];
         for (at, candidate) in self.candidates.iter().enumerate() {
             let excess = candidate.similarity.map_or(0.0, |cosine| (cosine - floor).max(0.0));
             self.spread(at, excess, MEANING_SHARES).for_each(|(at, amount)| scores[at] += amount);
         }
-        // A best that is barely related does not earn the full weight.
+        // Divide by at least 0.2, so that a best match that is barely related does not get the full weight.
         let best = scores.iter().copied().fold(0.2, f32::max);
         scores.iter().map(|score| score / best).collect()
     }
 
     /// Returns, for each candidate, the best score in its conversation.
     fn best_in_conversation(&self, scores: &[f32]) -> Vec<f32> {
-        // The best is carried forwards along each conversation, and then backwards.
+        // Propagate the maximum forwards along each conversation, and then backwards.
         let mut best = scores.to_vec();
         let forwards = (0..best.len()).map(|at| (at, self.neighbours[at][0]));
         let backwards = (0..best.len()).rev().map(|at| (at, self.neighbours[at][1]));

@@ -12,13 +12,13 @@ use crate::model::Embedder;
 use crate::store::memory::{Memory, Scope, Term};
 use crate::store::{Error, Result};
 
-/// How long a reply waits for its query's vector before it makes do with keywords.
+/// How long a run waits for the query's embedding before it falls back to keyword search.
 pub const PATIENCE: Duration = Duration::from_secs(3);
 
-/// More memories than this are ranked on a thread of their own, so that other people's mail does not wait.
+/// More memories than this are ranked on a blocking thread, so that other people's mail does not wait.
 const RANKED_INLINE: usize = 2000;
 
-/// Searches of everybody's memories take turns, so that they never occupy all of the hub's readers.
+/// Searches across everybody's memories run one at a time, so that they never use up the hub's read connections.
 static WIDE_SEARCH: Mutex<()> = Mutex::const_new(());
 
 #[derive(Serialize)]
@@ -28,7 +28,7 @@ pub struct Hit {
     pub score: f32,
 }
 
-/// The best `limit` memories in `scope` for `text`. It embeds nothing unless the scope has vectors to compare with.
+/// Returns the best `limit` memories in `scope` for `text`. The query is embedded only if the scope has vectors.
 pub async fn search(
     gateway: &Gateway,
     scope: &Scope,
@@ -89,7 +89,7 @@ async fn embed(embedder: Embedder, text: String, patience: Duration) -> Option<V
 }
 
 pub(crate) async fn embed_in_time(embedder: Embedder, texts: Vec<String>, patience: Duration) -> Option<Vec<Vec<f32>>> {
-    // A task of its own, so that a model that is still loading is there for the next search.
+    // Spawn a task, so that a model that is still loading at the timeout is ready for the next search.
     let embedding = tokio::spawn(async move { embedder.embed(texts).await });
     let fault = match tokio::time::timeout(patience, embedding).await {
         Ok(Ok(Ok(vectors))) => return Some(vectors),

@@ -1,4 +1,4 @@
-//! A memory as the operator, an import or a model states it.
+//! Validates a memory given by the operator, an import or a model, and turns it into a note.
 
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
@@ -9,7 +9,7 @@ use crate::store::memory::{Edge, Node, Note, Tier};
 const LONGEST_TEXT: usize = 20_000;
 const LONGEST_NAME: usize = 200;
 
-/// Each has one answer at a time, so a newer answer supersedes the older.
+/// Predicates that have only one value at a time, so a newer value supersedes the older.
 pub const SINGLE_PREDICATES: [&str; 14] = [
     "name",
     "lives_in",
@@ -31,18 +31,18 @@ pub const SINGLE_PREDICATES: [&str; 14] = [
 #[serde(rename_all = "camelCase")]
 pub struct Statement {
     pub text: String,
-    /// Absent, empty or "me" for the memory's owner.
+    /// Absent, empty or "me" means the memory's owner.
     pub subject: Option<String>,
     pub subject_type: Option<String>,
     pub predicate: Option<String>,
     pub object: Option<String>,
     pub object_type: Option<String>,
-    /// Whether a predicate that is not in [`SINGLE_PREDICATES`] has one answer at a time.
+    /// Whether the predicate has only one value at a time. Those in [`SINGLE_PREDICATES`] always do.
     pub single: Option<bool>,
 }
 
 impl Statement {
-    /// Fills in `base`. A fact about a person, an organisation, a place or a project is a relationship.
+    /// Fills `base` with this statement. A fact whose object is an entity, not a plain value, becomes a relationship.
     pub fn into_note(self, base: Note) -> Result<Note> {
         let text = checked_text(&self.text)?;
         let (predicate, object) = match (given(&self.predicate), given(&self.object)) {
@@ -76,7 +76,7 @@ fn checked_text(text: &str) -> Result<String> {
     Ok(text.into())
 }
 
-/// A person who is named stays a name: anyone can type one, so it is never taken for an identity.
+/// Builds a graph node. A person's name is never linked to an identity, because anyone can type any name.
 fn node(name: &str, kind: &Option<String>) -> Result<Node> {
     let make = match given(kind).map(str::to_lowercase).as_deref() {
         Some("org") => Some(IdentityType::Org),

@@ -18,7 +18,8 @@ const SUBJECT_CHARS: usize = 120;
 /// Without a model, a summary is the start of each of the latest messages.
 const EXCERPTS: usize = 6;
 
-/// `records` are those that every reader was party to. False if an erasure has voided the synthesis.
+/// Updates the summary from `records`, the messages that every reader was party to. Returns false if an erasure has
+/// invalidated the synthesis.
 pub async fn update(
     gateway: &Gateway,
     model: Option<Choice<'_>>,
@@ -31,7 +32,8 @@ pub async fn update(
     let covered = previous.and_then(|previous| records.iter().position(|record| record.id == previous.covers));
     let after_covered = covered.map_or(0, |last| last + 1);
     let Some(last) = records.get(after_covered..).and_then(<[Record]>::last) else { return Ok(true) };
-    // A message that came during a run stands before that run's reply, which the summary may cover already.
+    // A message that arrived during a run sorts before that run's reply, which the summary may already cover. So start
+    // at the first queued message if that is earlier.
     let first_waiting = records.iter().position(|record| synthesis.messages.contains_key(&record.id));
     let new = records.split_at(first_waiting.map_or(after_covered, |first| first.min(after_covered))).1;
 

@@ -1,4 +1,4 @@
-//! After the reply: episodes at once, and a summary and the learner when the conversation has gone quiet.
+//! Memory work after a reply: episodes are stored at once, summaries and facts once the conversation is quiet.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -18,17 +18,17 @@ use crate::work::Outbound;
 
 const AT_ONCE: usize = 16;
 const EPISODES_PER_MESSAGE: usize = 20;
-/// The most messages of one burst that are read.
+/// The most messages that one synthesis reads.
 const MESSAGES: u32 = 200;
 const PAUSE_AFTER_STORE_ERROR: Duration = Duration::from_secs(1);
 
-/// `None` if the persona's mail is not remembered.
+/// Returns the memory settings, or `None` if synthesis is off or the persona is an inbox without a model.
 fn settings_for<'a>(gateway: &'a Gateway, persona: &str) -> Option<&'a crate::config::Memory> {
     let is_inbox = gateway.personas.get(persona).is_some_and(|persona| !gateway.has_model(&persona));
     Some(&gateway.config.memory).filter(|settings| settings.synthesis && !is_inbox)
 }
 
-/// What answering `job` leaves for memory. `owner` is its speaker.
+/// Returns the episodes to store and the conversation to summarise once `job` is answered. `owner` is its speaker.
 pub fn aftermath(gateway: &Gateway, job: &Job, owner: Option<IdentityId>) -> Option<Aftermath> {
     let settings = settings_for(gateway, &job.envelope.persona)?;
     let (persona, message) = (&job.envelope.persona, &job.envelope.message);
@@ -51,7 +51,8 @@ pub fn aftermath(gateway: &Gateway, job: &Job, owner: Option<IdentityId>) -> Opt
     })
 }
 
-/// A send has no words to learn from, but its conversation's summary is to cover it.
+/// Like [`aftermath`], for mail that the persona sends. There is nothing to learn from it, but the conversation's
+/// summary has to cover it.
 pub(crate) fn aftermath_of_send(gateway: &Gateway, thread: &str, outbound: &Outbound) -> Option<Aftermath> {
     let settings = settings_for(gateway, &outbound.persona)?;
     let readers: BTreeSet<_> = outbound.recipients().into_iter().chain([outbound.prompted_by.from.clone()]).collect();
@@ -60,7 +61,7 @@ pub(crate) fn aftermath_of_send(gateway: &Gateway, thread: &str, outbound: &Outb
     Some(Aftermath { conversation, owner: None, episodes: Vec::new(), quiet: settings.quiet })
 }
 
-/// Whatever is under way at a stop is still queued at the next start.
+/// Runs queued syntheses until `stop`. One that is interrupted stays queued for the next start.
 pub async fn synthesise(gateway: Arc<Gateway>, stop: CancellationToken) {
     if gateway.config.memory.synthesis {
         stop.run_until_cancelled(work(&gateway)).await;
@@ -81,7 +82,7 @@ async fn work(gateway: &Gateway) {
             tasks.push(settle(gateway, synthesis));
         }
         tokio::select! {
-            // Whatever a run queues from now on is due no sooner than `quiet`.
+            // A newly queued synthesis is due no sooner than `quiet`, so it is ignored if the timer fires first.
             () = hub.new_syntheses.notified(), if next.is_none_or(|next| next > quiet) => {}
             _ = woken.changed() => {}
             () = tokio::time::sleep(next.unwrap_or_default()), if next.is_some() => {}
@@ -109,10 +110,10 @@ async fn attempt(gateway: &Gateway, synthesis: &Synthesis) -> Result<(), Failure
     let records = withdrawn::leave_out(records, &gateway.hub.withdrawals_from(&conversation.thread).await?);
     let persona = gateway.personas.get(&conversation.persona);
     let settings = persona.as_ref().map(|persona| gateway.memory_model_of(persona));
-    // Anyone can send unproven mail, and any amount of it.
+    // Unproven mail alone gets no model calls, because anyone can send any amount of it.
     let unproven = gateway.hub.unproven_among(synthesis.messages.keys().collect()).await?;
     let is_worth_calls = match synthesis.messages.len() {
-        // The summary is only being made again.
+        // There are no new messages: the summary is only being rebuilt.
         0 => synthesis.previous.as_ref().is_none_or(|previous| !previous.unproven),
         messages => unproven.len() < messages,
     };

@@ -1,9 +1,10 @@
-//! A conversation as summaries and the learner may read it: without what the operator has withdrawn.
+//! Removes statements that the operator has withdrawn from a conversation, before it is summarised or learned from.
 
 use crate::store::memory::{Stated, Withdrawal};
 use crate::store::{Direction, Record};
 
-/// What somebody writes anew stays. Their quotes go, since those may repeat a reply.
+/// Redacts the replies and the messages that made a withdrawn statement. Other messages keep their sender's own text
+/// but lose their quotes, which may repeat a reply.
 pub fn leave_out(mut records: Vec<Record>, withdrawals: &[Withdrawal]) -> Vec<Record> {
     for Withdrawal { redaction, stated_in, .. } in withdrawals {
         for Record { id, direction, message, .. } in &mut records {

@@ -1,4 +1,4 @@
-//! What a model has turned out to take: from its own description, or from what its server has refused.
+//! What a model supports, learned from its own description or from requests that its server has refused.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -7,21 +7,21 @@ use parking_lot::Mutex;
 
 use super::{Choice, Request, ToolSpec, Turn, estimate_tokens};
 
-/// The server may be restarted with another model or a larger context.
+/// Learned abilities expire, because the server may be restarted with another model or a larger context.
 const LIFETIME: Duration = Duration::from_hours(1);
-/// Kept free for the answer unless `max_output_tokens` says how long it may be.
+/// The most tokens that are reserved for the answer when `max_output_tokens` is not set.
 const MOST_KEPT_FOR_ANSWER: usize = 4096;
-/// What a chat template puts around each message.
+/// The tokens that a chat template adds around each message.
 const TOKENS_PER_TURN: usize = 6;
 
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Abilities {
-    /// Tokens of prompt and answer together, where that is known.
+    /// The context size in tokens, for prompt and answer together, if it is known.
     pub context: Option<usize>,
     pub lacks_tools: bool,
-    /// Each with the provider's reason.
+    /// The tools that the provider has refused, each with its reason.
     pub refused_tools: Vec<(ToolSpec, String)>,
-    /// Refuses any tool call that has no `reasoning_content`, even one of an earlier mail.
+    /// Whether the server refuses any tool call without `reasoning_content`, even one made for an earlier mail.
     pub(super) demands_reasoning: bool,
     /// Present if the server speaks Ollama's own API.
     pub(super) ollama: Option<Ollama>,
@@ -34,12 +34,12 @@ pub(super) struct Ollama {
 }
 
 impl Abilities {
-    /// Those of `tools` that are sent.
+    /// Returns the `tools` that can be sent to this model.
     pub fn usable<'a>(&'a self, tools: &'a [ToolSpec]) -> impl Iterator<Item = &'a ToolSpec> {
         tools.iter().filter(|tool| !self.lacks_tools && self.refused_tools.iter().all(|(refused, _)| refused != *tool))
     }
 
-    /// By our estimate, with room for an answer. True if the context is unknown.
+    /// Estimates whether the request and an answer fit the context. Returns true if the context size is unknown.
     pub fn has_room_for(&self, choice: Choice<'_>, request: &Request) -> bool {
         let Some(context) = self.context else { return true };
         let of_turn = |turn: &Turn| match turn {

@@ -1,4 +1,4 @@
-//! A conversation with a model, in no provider's terms.
+//! Provider-independent types for a conversation with a model.
 
 use postal::retry::Failure;
 use serde::{Deserialize, Serialize};
@@ -8,14 +8,14 @@ use serde_json::Value;
 pub struct Request {
     /// The layers of the system prompt, stable ones first.
     pub system: Vec<String>,
-    /// How many leading layers are the same in every run, and so worth a provider's cache.
+    /// How many leading layers are the same in every run, and so are worth caching at the provider.
     pub stable_layers: usize,
     pub turns: Vec<Turn>,
     pub tools: Vec<ToolSpec>,
     /// Asks for an answer that is JSON of this shape.
     pub json_schema: Option<Value>,
     pub grounding: Grounding,
-    /// The model has acted already, so an empty answer is no fault.
+    /// Whether an empty answer is acceptable, because the model has already acted.
     pub may_be_empty: bool,
 }
 
@@ -39,7 +39,7 @@ pub struct ToolSpec {
     pub schema: Value,
 }
 
-/// All that the small embedded models read. Other models never see it.
+/// The only input of the small embedded models. Other models never see it.
 #[derive(Clone, Debug, Default)]
 pub struct Grounding {
     pub question: String,
@@ -56,9 +56,9 @@ pub struct Document {
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    /// An object, or else the text that the model wrote in its place.
+    /// A JSON object, or the model's raw text if it wrote something else.
     pub arguments: Value,
-    /// Reasoning, which the model that made this call wants back with its result.
+    /// The model's reasoning, which has to be sent back to it with this call's result.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub echo: Value,
 }
@@ -69,7 +69,7 @@ impl ToolCall {
     }
 }
 
-/// Has text, calls or both, unless the request says that it may be empty.
+/// A model's answer. It has text, tool calls or both, unless the request set `may_be_empty`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Response {
     pub text: String,
@@ -77,7 +77,7 @@ pub struct Response {
     pub usage: Usage,
 }
 
-/// Tokens, cached and reasoning ones included.
+/// Token counts, including cached and reasoning tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub input: u32,
@@ -105,7 +105,7 @@ impl From<Error> for Failure {
 /// Why a call gave no answer.
 #[derive(Debug)]
 pub(crate) enum CallError {
-    /// It stopped at the token limit. What it had written is dropped, and was paid for.
+    /// The model stopped at the token limit. The partial answer is dropped, but its tokens are still billed.
     CutOff {
         detail: String,
         usage: Usage,
@@ -129,7 +129,7 @@ impl CallError {
 }
 
 impl Response {
-    /// Some models put a fence or a sentence around the object that they were asked for.
+    /// Returns the JSON object in the text, without the code fence or prose that some models put around it.
     pub(crate) fn json_part(&self) -> &str {
         self.text
             .find('{')

@@ -1,4 +1,4 @@
-//! Model servers that run on this machine, for `setup` to offer.
+//! Finds model servers on this machine, for `setup` to offer.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ pub(crate) struct Found {
     pub models: Vec<String>,
 }
 
-/// Asks only loopback: at each program's usual port, or at the one that its own variable names.
+/// Probes loopback only, at each server's default port or at the port in its environment variable.
 pub(crate) async fn local_servers() -> Vec<Found> {
     let at = |variable, usual: u16| {
         let port =
@@ -48,7 +48,7 @@ pub(crate) async fn local_servers() -> Vec<Found> {
     found.into_iter().filter(|found| !found.models.is_empty()).collect()
 }
 
-/// Null if nothing there answers in JSON.
+/// Fetches JSON from `url`. Returns null on any failure.
 async fn get(url: String) -> Value {
     let answer = async {
         let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());

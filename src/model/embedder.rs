@@ -1,4 +1,4 @@
-//! Turns texts into vectors whose dot product says how alike their meanings are.
+//! Turns texts into vectors whose dot product measures how similar their meanings are.
 
 use postal::retry::Failure;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -7,7 +7,7 @@ use super::endpoint::Endpoint;
 use super::settings::given;
 use super::{ENCODER, Provider, cloud, local};
 
-/// More than MiniLM reads, and less than OpenAI refuses.
+/// Texts are cut to this length, which is more than MiniLM reads and within OpenAI's limit.
 const MAX_CHARS: usize = 3000;
 
 /// The `[memory.embeddings]` table.
@@ -28,7 +28,7 @@ fn embedding_provider<'de, D: Deserializer<'de>>(input: D) -> Result<Provider, D
     }
 }
 
-/// Loads nothing before its first text. All embedders in a process share one copy of a model.
+/// Embeds texts, loading the model on first use. All embedders in a process share one copy of a model.
 #[derive(Clone, Debug)]
 pub struct Embedder {
     settings: EmbeddingSettings,
@@ -39,12 +39,12 @@ impl Embedder {
         Self { settings: settings.clone() }
     }
 
-    /// Vectors can be compared only if this was the same for both.
+    /// Identifies the model. Two vectors are comparable only if they come from the same model id.
     pub fn model_id(&self) -> String {
         format!("{}:{}", self.settings.provider, self.name())
     }
 
-    /// One unit vector for each text, in order. Only the start of a long text counts.
+    /// Returns one unit vector for each text, in order. Long texts are truncated.
     pub async fn embed(&self, mut texts: Vec<String>) -> Result<Vec<Vec<f32>>, Failure> {
         if texts.is_empty() {
             return Ok(Vec::new());

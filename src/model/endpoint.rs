@@ -1,4 +1,4 @@
-//! Where a provider listens, the key that it wants, and the client that reaches it.
+//! A provider's base URL, its API key and the HTTP client for it.
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -13,7 +13,7 @@ pub struct Endpoint {
     /// Ends in a slash.
     pub url: Url,
     pub key: Option<String>,
-    /// The variable that should hold a key and does not.
+    /// The name of the environment variable for the key, if a key is needed and the variable is unset.
     missing: Option<String>,
 }
 
@@ -24,7 +24,7 @@ impl Endpoint {
         if key_variable.is_some_and(looks_like_a_key) {
             return Err("api_key_env takes the name of an environment variable, not the key itself".into());
         }
-        // Servers of one's own often have no key.
+        // Self-hosted servers often need no key.
         let wants_key = key_variable.is_some() || url.as_str() == defaults.base_url;
         let variable = key_variable.or(defaults.key_variable);
         let key = variable.and_then(|name| std::env::var(name).ok());
@@ -40,27 +40,28 @@ impl Endpoint {
         }
     }
 
-    /// The URL of one operation, with the base URL's query.
+    /// Returns the URL of an operation, keeping the base URL's query string.
     pub fn at(&self, operation: &str) -> Url {
         let mut url = self.url.clone();
         url.set_path(&format!("{}{operation}", self.url.path()));
         url
     }
 
-    /// The URL of an operation of Ollama's own API, which stands beside `/v1`.
+    /// Returns the URL of an operation in Ollama's native API, which is next to `/v1` rather than under it.
     pub fn beside(&self, operation: &str) -> Url {
         let mut url = self.url.clone();
         url.set_path(&format!("{}{operation}", self.url.path().trim_end_matches("v1/")));
         url
     }
 
-    /// Text from the server as it may be logged: one short line, without the key.
+    /// Makes text from the server safe to log: one short line, without the API key.
     pub fn redact(&self, text: &str) -> String {
         let text = self.key.as_ref().map_or_else(|| text.to_owned(), |key| text.replace(key, "[key]"));
         text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1).take(400).collect()
     }
 
-    /// Shared by all calls, for its connections. Plain HTTP is spared the memory of the root certificates.
+    /// Returns a shared client, so that connections are reused. The one for plain HTTP loads no root certificates,
+    /// which saves memory.
     pub fn client(&self) -> Result<reqwest::Client, String> {
         static CLIENTS: [OnceLock<reqwest::Client>; 2] = [const { OnceLock::new() }; 2];
         let secure = self.url.scheme() == "https";
@@ -68,7 +69,7 @@ impl Endpoint {
         if let Some(client) = shared.get() {
             return Ok(client.clone());
         }
-        // A redirect would carry the prompt, and keys in a provider's own header, to another host.
+        // Never follow redirects, which would send the prompt and any key in a custom header to another host.
         let builder = reqwest::Client::builder()
             .user_agent(concat!("protege/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
@@ -79,7 +80,7 @@ impl Endpoint {
     }
 }
 
-/// People give a server's address, its API's root or the whole URL of an operation.
+/// Normalises `base_url`, which may be a server's address, its API root or the full URL of an operation.
 fn api_root(provider: Provider, base_url: &str) -> Result<Url, String> {
     let mut url = Url::parse(base_url)
         .ok()

@@ -1,4 +1,4 @@
-//! How each model's calls have been going in this process.
+//! Tracks whether each model's calls in this process succeed, fail or hang.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -9,16 +9,16 @@ use parking_lot::Mutex;
 use super::Choice;
 use super::abilities::key;
 
-/// A call that takes longer than this, or than a quarter of the model's timeout, has begun to hang.
+/// A call counts as hanging after this long, or after a quarter of the model's timeout if that is shorter.
 const PATIENCE: Duration = Duration::from_secs(45);
 
 pub(crate) enum Health {
     NotCalledYet,
-    /// When it last did.
+    /// Holds the time of the last answer.
     Answering(DateTime<Utc>),
     /// Calls are waiting, and none has been answered for a long time.
     Hanging,
-    /// Its last call failed in these words.
+    /// Holds the error message of the last call.
     Failing(String),
 }
 
@@ -27,13 +27,13 @@ pub(super) struct Calls(Mutex<HashMap<String, Record>>);
 
 #[derive(Default)]
 struct Record {
-    /// When each call that is under way began.
+    /// The start time of each call in progress.
     waiting: Vec<Instant>,
     answered: Option<(Instant, DateTime<Utc>)>,
     failure: Option<String>,
 }
 
-/// A call under way. One that is dropped unanswered says nothing about the model.
+/// A call in progress. Dropping it without calling `end` records neither a success nor a failure.
 pub(super) struct Call<'a> {
     calls: &'a Calls,
     key: String,

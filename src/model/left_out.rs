@@ -1,4 +1,4 @@
-//! Takes the place of `local` in a build without the `embedded-models` feature. Every use is refused with the cause.
+//! Replaces `local` in a build without the `embedded-models` feature. Every function fails with an explanation.
 
 use anyhow::{Result, bail};
 

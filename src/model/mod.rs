@@ -1,4 +1,4 @@
-//! Language and embedding models. Nothing here knows of mail, personas or the store.
+//! Language and embedding models. This module does not depend on mail, personas or the store.
 
 mod abilities;
 mod chat;
@@ -27,11 +27,11 @@ pub use text::{estimate_tokens, passages};
 pub(crate) use text::{pieces, sections};
 pub(crate) use tuning::{Choice, Tuning};
 
-/// The embedded models that are used unless another is named.
+/// The default embedded models.
 const WRITER: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 const ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 pub(crate) const MULTILINGUAL_ENCODER: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
-/// The embedded model that is large enough to be given the real prompt.
+/// The embedded model that is large enough to be given the full prompt.
 pub(crate) const LARGE_WRITER: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 
 /// Every model that a gateway uses. Nothing is built or loaded before its first use.
@@ -55,17 +55,17 @@ impl Models {
         Ok(())
     }
 
-    /// One call to the model. Retrying is the caller's job.
+    /// Asks the model for one answer. Retrying after a failure is up to the caller.
     pub async fn complete(&self, settings: &Settings, request: &Request) -> Result<Response, Error> {
         self.ask(settings.into(), request).await.map_err(CallError::into_error)
     }
 
-    /// One answer. Where a refusal shows what the model cannot take, it is asked again without that.
+    /// Asks for one answer. If a refusal shows that the model lacks a feature, the request is repeated without it.
     pub(crate) async fn ask(&self, choice: Choice<'_>, request: &Request) -> Result<Response, CallError> {
         let mut abilities = self.abilities(choice).await?;
         let call = self.calls.begin(choice);
         let answer = self.ask_with(choice, &mut abilities, request).await;
-        // A model that finds a prompt too large, or its own answer too long, is working.
+        // An oversized prompt or a cut-off answer does not make the model unhealthy.
         call.end(if let Err(CallError::Error(Error::Failed(failure))) = &answer {
             Some(failure.to_string())
         } else {
@@ -98,7 +98,7 @@ impl Models {
         answer
     }
 
-    /// As far as is known. An embedded model has a context only if it reads the real prompt.
+    /// Returns the model's known abilities. An embedded model has a `context` only if it gets the full prompt.
     pub(crate) async fn abilities(&self, choice: Choice<'_>) -> Result<Abilities, Error> {
         if choice.is_none() {
             return Err(Failure::permanent("this persona has no model; docs/models.md says how to give it one").into());
@@ -121,7 +121,7 @@ impl Models {
         Ok(abilities)
     }
 
-    /// So that the next call finds out anew what the model takes.
+    /// Drops the model's cached abilities, so that the next call discovers them again.
     pub(crate) fn forget(&self, choice: Choice<'_>) {
         self.known.forget(choice);
     }

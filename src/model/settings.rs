@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::endpoint::Endpoint;
 use super::{WRITER, local};
 
-/// `provider = "none"`. [`Provider`] can gain no variant, so [`Settings`] holds it as an embedded model of this name.
+/// The value of `provider = "none"`. A new [`Provider`] variant would break the public API, so [`Settings`] represents
+/// it as an embedded model with this name.
 pub(super) const NONE: &str = "none";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,7 +110,7 @@ impl Settings {
         self.provider == Provider::Embedded && !self.is_none()
     }
 
-    /// There is no model. Mail is stored for another program to read and answer.
+    /// Whether there is no model, so that mail is only stored for another program to read and answer.
     pub(crate) fn is_none(&self) -> bool {
         self.provider == Provider::Embedded && self.model_name() == NONE
     }
@@ -123,19 +124,20 @@ impl Settings {
         if self.is_none() { NONE.into() } else { format!("{} {}", self.provider, self.model_name()) }
     }
 
-    /// Unless told, yes: a model that cannot see says so, which is [`super::Error::TooLarge`].
+    /// Whether images are sent. Hosted models get them by default; one without vision fails with
+    /// [`super::Error::TooLarge`].
     pub fn takes_images(&self) -> bool {
         self.provider != Provider::Embedded && self.images.unwrap_or(true)
     }
 
-    /// The variable that its key is read from, if it needs one.
+    /// Returns the name of the environment variable that holds the API key, if a key is needed.
     pub fn key_variable(&self) -> Option<String> {
         given(&self.api_key_env)
             .or(self.provider.defaults().key_variable.filter(|_| given(&self.base_url).is_none()))
             .map(Into::into)
     }
 
-    /// What is wrong and how to fix it, found without the network.
+    /// Validates the settings without using the network. The error says how to fix the problem.
     pub fn check(&self) -> Result<(), String> {
         if self.max_output_tokens == Some(0) || self.timeout.is_zero() {
             return Err("the model's max_output_tokens and timeout must be above zero".into());
@@ -151,7 +153,7 @@ impl Settings {
     }
 }
 
-/// A value without stray spaces; a blank one counts as not given.
+/// Returns the trimmed value, or `None` if it is absent or blank.
 pub(super) fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().map(str::trim).filter(|value| !value.is_empty())
 }

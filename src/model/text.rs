@@ -4,7 +4,7 @@
 const PASSAGE_TOKENS: usize = 160;
 const HEADING_CHARS: usize = 200;
 
-/// About what a tokenizer would count: four ASCII characters to a token, two of other alphabets, one of CJK.
+/// Estimates the token count: one token for four ASCII characters, two of other alphabets or one of CJK.
 pub fn estimate_tokens(text: &str) -> usize {
     if text.is_ascii() {
         return text.len().div_ceil(4);
@@ -12,8 +12,8 @@ pub fn estimate_tokens(text: &str) -> usize {
     text.chars().map(|c| 1 << (c.len_utf8() - 1)).sum::<usize>().div_ceil(4)
 }
 
-/// Cuts Markdown or plain text into pieces that each make sense alone. A passage never crosses a heading, and starts
-/// with the heading that it stands under.
+/// Cuts Markdown or plain text into passages that each make sense alone. A passage never crosses a heading, and starts
+/// with the heading of its section.
 pub fn passages(text: &str) -> Vec<String> {
     let mut passages = Vec::new();
     for (heading, body) in sections(text) {
@@ -25,14 +25,14 @@ pub fn passages(text: &str) -> Vec<String> {
     passages
 }
 
-/// `text` in pieces that are each as long as a passage may be, by the measure of `size`.
+/// Splits `text` into pieces of at most `PASSAGE_TOKENS`, as measured by `size`.
 pub(crate) fn pieces(text: &str, size: fn(&str) -> usize) -> Vec<String> {
     let mut pieces = Vec::new();
     cut(text, &["\n\n", "\n", ". ", "。", " "], size, &mut pieces);
     pieces
 }
 
-/// Each heading with the text up to the next. Front matter is left out.
+/// Returns each heading with the text up to the next one. Front matter is left out.
 pub(crate) fn sections(text: &str) -> Vec<(&str, &str)> {
     use pulldown_cmark::{Event, Options, Parser, Tag};
 
@@ -42,7 +42,7 @@ pub(crate) fn sections(text: &str) -> Vec<(&str, &str)> {
             Event::Start(Tag::MetadataBlock(_)) if range.start == 0 => start = range.end,
             Event::Start(Tag::Heading { .. }) => {
                 let title = text.get(range.clone()).unwrap_or_default();
-                // A paragraph with a rule right under it is a heading to Markdown, and not to its writer.
+                // Markdown parses any paragraph directly above `---` as a heading. Accept only a short, single line.
                 if title.starts_with('#') || (title.len() <= 80 && title.lines().count() == 2) {
                     sections.push((heading, text.get(start..range.start).unwrap_or_default()));
                     (heading, start) = (title.lines().next().unwrap_or_default(), range.end);
@@ -55,7 +55,7 @@ pub(crate) fn sections(text: &str) -> Vec<(&str, &str)> {
     sections
 }
 
-/// Fills pieces up to the limit, breaking at the first of `breaks` that will do.
+/// Fills pieces up to the limit. It splits at the first of `breaks`, and at later ones only if a part is too long.
 fn cut(text: &str, breaks: &[&str], measure: fn(&str) -> usize, pieces: &mut Vec<String>) {
     let Some((first, finer)) = breaks.split_first() else {
         let characters: Vec<char> = text.chars().collect();

@@ -1,4 +1,4 @@
-//! The keys of `[model]` that came after [`Settings`], which programs build field by field and so can gain none.
+//! The newer keys of `[model]`. Adding them to [`Settings`] would break programs that build it with a struct literal.
 
 use std::num::NonZeroU32;
 use std::ops::Deref;
@@ -17,12 +17,12 @@ pub(crate) struct Tuning {
     pub api: Option<Api>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_effort: Option<Effort>,
-    /// The most that the model is given to read and write in one call.
+    /// The most tokens of prompt and answer together in one call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context_tokens: Option<NonZeroU32>,
 }
 
-/// Which of OpenAI's two APIs a server is spoken to in.
+/// Which of OpenAI's two APIs to use with a server.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Api {
@@ -50,7 +50,7 @@ pub(crate) struct Choice<'a> {
 }
 
 impl Choice<'_> {
-    /// What is wrong and how to fix it, found without the network.
+    /// Validates the settings without using the network. The error says how to fix the problem.
     pub fn check(&self) -> Result<(), String> {
         match (self.tuning.api, self.provider) {
             _ if self.is_none() => return Ok(()),
@@ -79,7 +79,7 @@ impl Deref for Choice<'_> {
     }
 }
 
-/// `[model]`, or a persona's `model`, as it is written.
+/// The `[model]` table, or a persona's `model` object, as written in the file.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Table {

@@ -61,7 +61,7 @@ pub(crate) async fn export(gateway: &Gateway, persona: &Persona, to: &Path, reci
     ensure!(!to.exists(), "{} exists; it is left as it is", to.display());
     let _stopped = while_stopped(gateway).await?;
     let mut writer = Writer::create(PERSONA, workspace, to, recipients)?;
-    // Making a database locks its folder, and the scratch folder is locked already.
+    // Creating a database locks its folder. The scratch folder is already locked, so the new hub goes in `part/`.
     let [whole, hub, history] = ["whole", "part/hub.db", HISTORY_FILE].map(|name| writer.scratch.path().join(name));
     let cursor = |channel: &Channel| match channel {
         Channel::Imap(account) => imap::cursor_prefix(account),
@@ -87,7 +87,7 @@ pub(crate) async fn export(gateway: &Gateway, persona: &Persona, to: &Path, reci
     Ok(Moved::new(persona, transferred, left_out))
 }
 
-/// One that was cut short is finished by running it again.
+/// Imports a persona from an exported file. An interrupted import is completed by running it again.
 pub(crate) async fn import(gateway: &Gateway, file: &Path, identity: Option<&Path>) -> Result<Moved> {
     let (workspace, _stopped) = (&gateway.workspace, while_stopped(gateway).await?);
     let unpacked = archive::unpack(PERSONA, file, identity, &workspace.memory(), &ProgressBar::hidden()).await;
@@ -115,7 +115,7 @@ pub(crate) async fn import(gateway: &Gateway, file: &Path, identity: Option<&Pat
         fs::rename(memory.join(id), workspace.memory_of(id))?;
         fs::File::open(workspace.memory())?.sync_all()?;
     }
-    // Its folder comes last, since a gateway takes mail for a persona as soon as that is there.
+    // Move the persona's folder last, because a gateway accepts mail for a persona as soon as its folder exists.
     let (persona, refused) = gateway.personas.adopt(&folder)?;
     Ok(Moved::new(&persona, transferred, refused))
 }

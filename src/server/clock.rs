@@ -1,4 +1,4 @@
-//! Keeps work from waiting for as long as the clock has been set back.
+//! Makes waiting work due at once when the system clock is set back, which would otherwise delay it by that much.
 
 use std::sync::Arc;
 

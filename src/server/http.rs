@@ -25,12 +25,12 @@ pub async fn serve(gateway: Arc<Gateway>, listener: TcpListener, stop: Cancellat
     }
 }
 
-/// Open to anyone, so it says no more than whether mail can be taken.
+/// This endpoint needs no authentication, so it reveals only whether mail can be received.
 async fn health(State(gateway): State<Arc<Gateway>>) -> (StatusCode, Json<Value>) {
     if !gateway.hub.is_writable().await {
         return (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"status": "store_unavailable"})));
     }
-    // A restart would not bring a relay back, so its absence is no failure.
+    // A disconnected relay still gives 200, because restarting the gateway would not bring it back.
     match RelayStatus::read(&gateway).await.ok().flatten().map(|relay| relay.connected) {
         Some(true) => (StatusCode::OK, Json(json!({"status": "ok", "relay": "connected"}))),
         Some(false) => (StatusCode::OK, Json(json!({"status": "degraded", "relay": "disconnected"}))),

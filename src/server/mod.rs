@@ -29,7 +29,7 @@ use crate::{courier, identity, instance, knowledge, memory, retention, scheduler
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ports {
     Configured,
-    /// Any free ones on loopback, for a gateway that lives for one command.
+    /// Any free ports on loopback, for a gateway that runs only for the duration of one command.
     Private,
 }
 
@@ -62,11 +62,11 @@ impl Stage {
 
 pub struct Server {
     pub instance: Instance,
-    /// What takes messages in and answers them.
+    /// The parts that receive and answer messages. They stop first.
     inward: Stage,
-    /// Stops next, so that the last replies still leave.
+    /// The parts that send. They stop next, so that the last replies still go out.
     outward: Stage,
-    /// The link to the relay, which those replies leave by.
+    /// The connection to the relay. It stops after `outward`, which sends through it.
     link: Stage,
     /// Stops last, so that the replica has everything.
     replica: Stage,
@@ -133,7 +133,8 @@ impl Server {
         Ok(Self { instance, inward, outward, link, replica, superseded, _lock: lock })
     }
 
-    /// Returns if a part dies, so that a supervisor restarts the whole rather than leave it half alive.
+    /// Returns when a part dies or a standby takes over, so that the process exits instead of staying half alive, and a
+    /// supervisor can restart it.
     pub async fn failure(&mut self) -> anyhow::Error {
         tokio::select! {
             error = self.inward.failure() => error,
@@ -152,7 +153,7 @@ impl Server {
     }
 }
 
-/// Fails where the files would keep a gateway from starting. It starts nothing.
+/// Fails if the workspace's files would keep a gateway from starting. It does not start one.
 pub fn check(gateway: &Arc<Gateway>) -> Result<()> {
     let Gateway { workspace, config, .. } = &**gateway;
     prepare_personas(gateway)?;
@@ -166,7 +167,7 @@ pub fn prepare_personas(gateway: &Gateway) -> Result<()> {
     let problems = gateway.personas.problems();
     for problem in &problems {
         match problem {
-            // Nothing says now which of the two had it first, and a guess would misdeliver mail.
+            // There is no record of which persona had the alias first, and a guess could misdeliver mail.
             Problem::DuplicateAlias(detail) => bail!("{detail}; remove it from one persona.json"),
             Problem::BrokenFile(detail) => tracing::error!(detail, "a persona cannot be read; its mail is deferred"),
         }

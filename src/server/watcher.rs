@@ -14,9 +14,9 @@ use crate::gateway::{Gateway, Notice};
 use crate::knowledge;
 use crate::outgoing::verbatim;
 
-/// An editor's save is several events.
+/// Wait this long before a scan, because saving a file in an editor causes several events.
 const SETTLE: Duration = Duration::from_millis(20);
-/// Each scan sets other parts looking at every persona too, so with thousands of them scans are spaced out.
+/// Each scan makes other parts go through every persona too, so the pause between scans grows with their number.
 const REST_PER_PERSONA: Duration = Duration::from_micros(200);
 const LONGEST_REST: Duration = Duration::from_secs(2);
 
@@ -37,7 +37,7 @@ pub fn start(gateway: Arc<Gateway>) -> Result<Watching> {
         }
         signal.notify_one();
     })?;
-    // A workspace of inboxes has no persona at first, and a folder that is missing cannot be watched.
+    // A workspace for inboxes starts without personas, and a missing folder cannot be watched.
     std::fs::create_dir_all(gateway.workspace.personas())?;
     gateway.workspace.wake_gateway()?;
     watcher.watch(&gateway.workspace.wake_file(), RecursiveMode::NonRecursive)?;
@@ -46,12 +46,12 @@ pub fn start(gateway: Arc<Gateway>) -> Result<Watching> {
 
 impl Watching {
     pub async fn run(mut self, stop: CancellationToken) {
-        // With thousands of personas this takes a while, which mail need not wait for.
+        // The recursive watch is set up here and not in `start`, because it is slow with thousands of personas.
         let personas = self.gateway.workspace.personas();
         if let Err(error) = tokio::task::block_in_place(|| self.watcher.watch(&personas, RecursiveMode::Recursive)) {
             tracing::warn!(%error, "cannot watch personas/; a hand edit of persona.json may apply late");
         }
-        // What has changed before the watch began.
+        // Files may have changed before the watch began.
         knowledge::mark_stale(None);
         let mut reported = HashSet::new();
         loop {

@@ -1,4 +1,4 @@
-//! Notices which files of the workspace change, so that a round of replication looks at no others.
+//! Tracks which files of the workspace change, so that a round of replication reads only those.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -13,13 +13,13 @@ use crate::store::snapshot::HUB_FILE;
 use crate::workspace::Workspace;
 use crate::workspace::contents::{PARTS, is_for_replica};
 
-/// Events come in order, so one for this file shows that all earlier ones have come.
+/// Events arrive in order, so once the event for touching this file is in, all earlier ones are too.
 const MARKER: &str = "memory/standby.marker";
 const MARKER_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 struct Noticed {
-    /// Within the workspace.
+    /// The changed paths, relative to the workspace.
     paths: BTreeSet<PathBuf>,
     has_marker: bool,
 }
@@ -31,13 +31,13 @@ pub(super) struct Changes {
 }
 
 impl Changes {
-    /// Everything counts as changed at first.
+    /// Starts watching the workspace. Everything counts as changed at first.
     pub fn watch(workspace: &Workspace) -> Result<Self> {
         let root = workspace.root().to_owned();
         let noticed = watch::Sender::new(Noticed { paths: PARTS.map(PathBuf::from).into(), has_marker: false });
         let (report, within) = (noticed.clone(), root.clone());
         let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
-            // SQLite sets the owner of its files whenever root opens one, even to read.
+            // Metadata changes in `memory/` are ignored: SQLite chowns its files whenever root opens one, even to read.
             let is_about_owner =
                 event.as_ref().is_ok_and(|it| matches!(it.kind, EventKind::Modify(ModifyKind::Metadata(_))));
             let paths: Vec<PathBuf> = match event {
@@ -68,10 +68,10 @@ impl Changes {
         self.noticed.borrow().paths.is_empty()
     }
 
-    /// Every path that has changed before this call, and has not been taken yet.
+    /// Waits for pending events, and returns every path that changed before this call and has not been taken yet.
     pub async fn peek(&mut self) -> Result<BTreeSet<PathBuf>> {
         self.noticed.send_modify(|noticed| noticed.has_marker = false);
-        // Setting the time makes one event. Writing would make two, and the second could pass for the next marker.
+        // Setting the mtime causes one event. A write would cause two, and the second could pass for the next marker.
         let marker = std::fs::File::options().create(true).append(true).open(self.root.join(MARKER))?;
         marker.set_modified(std::time::SystemTime::now())?;
         let mut noticed = self.noticed.subscribe();
@@ -80,11 +80,11 @@ impl Changes {
         Ok(self.noticed.borrow().paths.clone())
     }
 
-    /// The paths that have been noticed so far, which then count as unchanged.
+    /// Returns the changed paths noticed so far, and clears the set.
     pub fn take(&mut self) -> Result<BTreeSet<PathBuf>> {
         let mut paths = BTreeSet::new();
         self.noticed.send_modify(|noticed| paths = std::mem::take(&mut noticed.paths));
-        // A part may be made at any time, and is watched before its files are read.
+        // A top-level folder may be created at any time. Watch it before its files are read, so no change is missed.
         for part in PARTS.iter().filter(|part| **part != "memory" && paths.contains(Path::new(part))) {
             if self.root.join(part).is_dir() {
                 self.watcher.watch(&self.root.join(part), RecursiveMode::Recursive)?;
@@ -96,7 +96,7 @@ impl Changes {
 
 fn matters(root: &Path, path: &Path) -> bool {
     let is_copied = match path.strip_prefix("memory").map(Vec::from_iter).as_deref() {
-        // Beside the hub and the personas' folders lie the log, the lock and caches.
+        // Directly in `memory/`, only the hub and the personas' folders are copied, not the log, lock or caches.
         Ok([name]) => name.to_string_lossy().starts_with(HUB_FILE) || !root.join(path).is_file(),
         _ => PARTS.iter().any(|part| path.starts_with(part)),
     };

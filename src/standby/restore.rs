@@ -1,4 +1,4 @@
-//! Puts a workspace together from the replica's latest checkpoint.
+//! Rebuilds a workspace from the replica's latest checkpoint.
 
 use std::path::Path;
 
@@ -16,7 +16,7 @@ use crate::store::snapshot::{self, HISTORY_FILE, HUB_FILE};
 use crate::workspace::Workspace;
 
 const HISTORIES_AT_ONCE: usize = 8;
-/// A message's time is taken a moment before its commit.
+/// A margin in milliseconds, because a message is timestamped shortly before it is committed.
 const COMMIT_MARGIN: i64 = 60_000;
 
 #[derive(Serialize)]
@@ -25,7 +25,7 @@ pub(crate) struct Restored {
     pub as_of: DateTime<Utc>,
     pub histories: usize,
     pub files: usize,
-    /// False if Litestream had merged the hub's transactions past the checkpoint, so that a history may lack its last mail.
+    /// False if Litestream had compacted the hub past the checkpoint. A history may then lack its last mail.
     pub is_at_checkpoint: bool,
 }
 

@@ -15,16 +15,16 @@ use crate::workspace::contents::is_within_workspace;
 
 pub(crate) const FILES: &str = "files.db";
 pub(crate) const CHECKPOINT: &str = "checkpoint.db";
-/// SQLite holds a value in memory, and allows it a gigabyte.
+/// Larger files are left out. SQLite holds a whole value in memory, and limits it to a gigabyte.
 const LARGEST_FILE: u64 = 256 << 20;
 
-/// A moment at which the replica was whole. It is written after everything that it names has been copied.
+/// A point in time at which the replica was complete. It is written after everything that it names has been copied.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
     /// The id of the gateway that wrote it.
     pub writer: String,
     pub at: i64,
-    /// Litestream's id for the hub's last transaction then.
+    /// Litestream's id for the hub's last transaction at that time.
     pub hub: u64,
     /// The personas that have a history.
     pub histories: Vec<String>,
@@ -64,7 +64,7 @@ impl Files {
         open(file, table).map(Self)
     }
 
-    /// Each of `trees` is a path in the workspace, with the files that are now at or below it.
+    /// Updates the copy. Each of `trees` is a path in the workspace, with the files that are now at or below it.
     /// Returns whether any earlier content was deleted or replaced.
     pub fn update(&mut self, root: &Path, trees: Vec<(String, Vec<String>)>) -> Result<bool> {
         let mut has_deleted = false;

@@ -1,4 +1,4 @@
-//! Leaves deleted rows in no file, also while Litestream has the database open.
+//! Removes the traces of deleted rows from a database's files, even while Litestream has it open.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ pub(super) async fn scrub(db: &Database) -> Result<()> {
     db.scrub().await
 }
 
-/// Also rewrites the file.
+/// Rewrites the database file, and then empties the write-ahead log.
 pub(super) async fn rebuild(db: &Database) -> Result<()> {
     let _released = release(db).await?;
     db.rebuild().await

@@ -1,7 +1,7 @@
-//! Copies of the databases that agree with each other, made while a gateway writes to them.
+//! Consistent copies of the databases, made while a gateway writes to them.
 //!
-//! The hub is copied first. It keeps a job until the job's history is on disk, so a later copy of a history lacks
-//! nothing, and what it has beyond the hub's moment is taken out.
+//! The hub is copied first. It keeps a job until the job's history is on disk, so a history that is copied later lacks
+//! nothing. Whatever that history has gained since the hub was copied is then deleted from the copy.
 
 use std::path::Path;
 
@@ -15,7 +15,7 @@ pub const HUB_FILE: &str = "hub.db";
 pub const HISTORY_FILE: &str = crate::workspace::contents::HISTORY_FILE;
 
 impl Hub {
-    /// Whoever has the copy is not logged in to the console by it.
+    /// Copies the hub without its console sessions, so that having the copy logs nobody in.
     pub async fn snapshot(&self, to: &Path) -> Result<()> {
         self.db.copy_to(to).await?;
         end_sessions(to)
@@ -27,14 +27,14 @@ pub(crate) fn end_sessions(hub: &Path) -> Result<()> {
 }
 
 impl History {
-    /// `hub` is the hub's copy, which was begun at the time `since`.
+    /// Copies the history and aligns it with `hub`, a copy of the hub that was begun at the time `since`.
     pub async fn snapshot(&self, to: &Path, hub: &Path, since: i64) -> Result<()> {
         self.db.copy_to(to).await?;
         align(to, hub, since)
     }
 }
 
-/// Takes out of a copy of a history what it has beyond a copy of the hub, which was begun at the time `since`.
+/// Deletes from a copied history the messages that are newer than `hub`, a copy that was begun at the time `since`.
 pub(crate) fn align(history: &Path, hub: &Path, since: i64) -> Result<()> {
     let db = Connection::open(history)?;
     db.execute_batch("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")?;
@@ -46,10 +46,10 @@ pub(crate) fn align(history: &Path, hub: &Path, since: i64) -> Result<()> {
     Ok(())
 }
 
-/// Opens a copy as a gateway would, and says what is wrong with it.
+/// Opens a copy as a gateway would, and returns a description of any corruption.
 pub async fn damage(file: &Path) -> Result<Option<String>> {
     let migrations = if file.ends_with(HUB_FILE) { HUB_MIGRATIONS } else { TEMPORAL_MIGRATIONS };
-    // A copy has a rollback journal, under which a reader would hold up the writer.
+    // A copy starts in rollback-journal mode, where a reader would block the writer.
     Connection::open(file)?.pragma_update(None, "journal_mode", "WAL")?;
     Database::open(file, migrations)?.read(sql::damage).await
 }

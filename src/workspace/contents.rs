@@ -1,4 +1,4 @@
-//! Which files make up a workspace, for whatever copies one.
+//! Which files make up a workspace, for backups, exports and the replica.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use crate::litestream;
 pub(crate) const PARTS: [&str; 6] = ["protege.toml", ".secrets", "personas", "memory", "maildir", "certs"];
 pub(crate) const HISTORY_FILE: &str = "temporal.db";
 
-/// An import that was cut short may leave its scratch folder in `memory/`.
+/// Whether the path is a scratch folder, which an interrupted import may leave in `memory/`.
 fn is_scratch(name: &Path) -> bool {
     name.parent() == Some(Path::new("memory"))
         && name.file_name().is_some_and(|it| it.to_string_lossy().starts_with(".protege-"))
@@ -25,7 +25,7 @@ pub(crate) fn is_for_replica(name: &Path) -> bool {
     folders.any(|part| part == litestream::FOLDER || is_working_folder(part))
 }
 
-/// Whether a file is a database, or belongs to a running process. Neither can be copied as it lies.
+/// Whether a file is a database or belongs to a running process. Neither can be copied as a plain file.
 fn is_live(name: &Path) -> bool {
     match name.strip_prefix("memory").map(Vec::from_iter).as_deref() {
         Ok([_]) => true,
@@ -35,10 +35,10 @@ fn is_live(name: &Path) -> bool {
 }
 
 impl Workspace {
-    /// The files at or below `start`, without the databases. Links and other things that are no files go to `left_out`.
+    /// Lists the files at or below `start`, without the databases. Entries that are not regular files go to `left_out`.
     pub(crate) fn plain_files(&self, start: &Path, left_out: &mut Vec<PathBuf>) -> Result<Vec<String>> {
         let (root, mut names) = (self.root(), Vec::new());
-        // A link in memory/ may be a model's, and point anywhere.
+        // Links inside memory/ are not followed, because a model may have made one that points anywhere.
         let follows_links = !start.starts_with("memory");
         let is_followed = follows_links || start == Path::new("memory");
         let walk = WalkDir::new(root.join(start)).follow_links(follows_links).follow_root_links(is_followed);
@@ -78,7 +78,7 @@ impl Workspace {
         Ok(())
     }
 
-    /// Moves in the parts of a workspace that has been put together in `draft`.
+    /// Moves the files of a workspace that was assembled in `draft` into this one.
     pub(crate) fn fill_from(&self, draft: &Path) -> Result<()> {
         for part in PARTS.iter().filter(|part| draft.join(part).exists()) {
             std::fs::rename(draft.join(part), self.root().join(part))?;
@@ -86,7 +86,7 @@ impl Workspace {
         Ok(std::fs::File::open(self.root())?.sync_all()?)
     }
 
-    /// A file that concerns the replica or a take-over.
+    /// Returns the path of a working file for the replica or a take-over.
     pub(crate) fn standby_file(&self, name: &str) -> PathBuf {
         self.memory().join(litestream::FOLDER).join(name)
     }
@@ -96,7 +96,7 @@ impl Workspace {
         self.memory().join("take-over")
     }
 
-    /// Has the next start shut out any earlier gateway at the relay, and fetch the mail that the relay has kept.
+    /// Makes the next start lock any earlier gateway out of the relay, and fetch the mail that the relay has kept.
     pub(crate) fn take_over_at_next_start(&self) -> Result<()> {
         Ok(postal::files::write_secret(&self.take_over_file(), postal::frame::random_id().as_bytes())?)
     }

@@ -1,4 +1,4 @@
-//! Opening a file, and bringing it up to date.
+//! Opens a database file and applies its migrations.
 
 use std::path::Path;
 use std::sync::Once;
@@ -25,7 +25,7 @@ pub fn up_to_date(path: &Path, migrations: &[&str]) -> Result<Connection> {
     migrate(path, migrations).map_err(|error| failed(error.to_string()))
 }
 
-/// Closing it does not even checkpoint, so a file of a newer release stays as it is.
+/// Opens the file and reads its format version. It does not checkpoint on close, so a newer release's file is intact.
 fn with_format(path: &Path) -> rusqlite::Result<(Connection, u32)> {
     let connection = open(path)?;
     connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
@@ -36,7 +36,7 @@ fn with_format(path: &Path) -> rusqlite::Result<(Connection, u32)> {
 fn migrate(path: &Path, migrations: &[&str]) -> std::result::Result<Connection, Box<dyn std::error::Error>> {
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     crate::files::create_private_dir(folder)?;
-    // Two commands may meet a new workspace at once.
+    // Lock the folder, because two commands may open a new workspace at the same time.
     let turn = std::fs::File::open(folder)?;
     turn.lock()?;
     let mut connection = connect(path)?;
@@ -51,8 +51,8 @@ pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
 
 fn open(path: &Path) -> rusqlite::Result<Connection> {
     static NO_STATISTICS: Once = Once::new();
-    // They take one lock for the whole process at each allocation.
-    // SAFETY: this takes one integer, and does nothing if SQLite is in use already.
+    // Turn off SQLite's memory statistics, which take a process-wide lock at each allocation.
+    // SAFETY: this option takes one integer, and the call does nothing if SQLite is in use already.
     NO_STATISTICS.call_once(|| _ = unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0) });
     let connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
@@ -61,7 +61,7 @@ fn open(path: &Path) -> rusqlite::Result<Connection> {
 
 fn configure(connection: Connection) -> rusqlite::Result<Connection> {
     connection.set_prepared_statement_cache_capacity(128);
-    // Or SQLite would compile a cached statement again for each value, in case a partial index fits it.
+    // Without this, SQLite recompiles a cached statement for each bound value, in case a partial index fits it.
     connection.set_db_config(SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     connection.execute_batch(

@@ -1,7 +1,7 @@
-//! Crashes at the boundaries of a commit, for the fault campaign. Release builds do not have this module.
+//! Crashes just before or after a commit, for the fault campaign. Release builds do not have this module.
 //!
-//! `PROTEGE_FAIL_POINTS` names a folder. While it holds the file `armed`, the next boundary that has no file there
-//! takes that one for its own, and kills the process.
+//! `PROTEGE_FAIL_POINTS` names a folder. If it holds the file `armed`, the next fail point that has no file there yet
+//! renames `armed` to its own name, and kills the process.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -10,7 +10,8 @@ use rustix::process::{Signal, getpid, kill_process};
 
 static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::var_os("PROTEGE_FAIL_POINTS").map(Into::into));
 
-/// `changes` are the type names of the closures that wrote something, so no commit can be left out.
+/// Crashes here if armed. `changes` are the type names of the closures that wrote something, so every kind of commit
+/// gets a fail point automatically.
 pub fn reach(side: &str, changes: &[&str]) {
     let Some(folder) = &*FOLDER else { return };
     for change in changes {

@@ -1,4 +1,4 @@
-//! Group commit: whatever arrives during one fsync shares the next, so there is no batching timer.
+//! Group commit: writes that arrive during one fsync share the next one, so no batching timer is needed.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -10,21 +10,21 @@ use tokio::sync::{Semaphore, oneshot, watch};
 use super::{Error, Result};
 use crate::sql::Sql;
 
-/// Bytes that may wait for the writer; callers past it wait their turn.
+/// The most bytes that may be queued for the writer. Further callers wait for room.
 const QUEUE_BYTES: usize = 64 << 20;
 const REQUEST_OVERHEAD: usize = 4 << 10;
-/// A transaction that holds this many requests takes in no latecomers.
+/// A transaction stops taking new requests once it has this many.
 const FULL_BATCH: usize = 256;
 
 /// Runs inside the batch's transaction.
 type Request = Box<dyn FnOnce(&Connection) -> Pending + Send>;
 
-/// Runs once the batch's fate is known.
+/// Runs once the batch has committed or failed.
 type Answer = Box<dyn FnOnce(&rusqlite::Result<()>) + Send>;
 
 struct Pending {
     answer: Answer,
-    /// The type of the change, if it has written something.
+    /// The type name of the change's closure, if it has written something.
     wrote: Option<&'static str>,
 }
 

@@ -1,4 +1,4 @@
-//! What must hold after every stage.
+//! The invariants that are checked after every stage.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,8 @@ use tokio::process::Command;
 use crate::node::Node;
 use crate::world::World;
 
-/// Waits until no server has work left, so that a late second reply is seen too. It leaves them killed.
+/// Waits until no server has work left, so that a late duplicate reply is caught too. Then kills the servers, and
+/// checks the ledger and the databases.
 pub async fn check_all(world: &World, relays: &mut [Node], gateways: &mut [Node]) -> Result<String> {
     let relay = relays.first().context("no relay")?;
     come_to_rest(relay, gateways).await?;
@@ -26,7 +27,7 @@ pub async fn check_all(world: &World, relays: &mut [Node], gateways: &mut [Node]
     Ok(tally.to_string())
 }
 
-/// Returns how many messages their histories hold.
+/// Checks the integrity of the nodes' databases, and returns how many messages their histories hold.
 pub fn check_databases<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Result<u32> {
     let mut filed = 0;
     for file in nodes.into_iter().flat_map(Node::databases) {
@@ -43,7 +44,7 @@ pub fn check_databases<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Result<
 
 pub async fn come_to_rest(relay: &Node, gateways: &[Node]) -> Result<()> {
     let (began, mut times_at_rest) = (Instant::now(), 0);
-    // Twice, since mail may move from one to another between two questions.
+    // Require two idle rounds, because mail may move from one server to another between two status queries.
     while times_at_rest < 2 {
         let stored = ask(relay, "relay status").await?;
         let mut counts = vec![stored["spooled"].clone(), stored["queued"].clone()];

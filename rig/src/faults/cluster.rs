@@ -21,7 +21,7 @@ use crate::world::World;
 
 const NODES: usize = 3;
 const SENDERS: usize = 8;
-/// Then a sender tries another MX.
+/// After this long without an answer, a sender tries another MX.
 const SENDER_PATIENCE: Duration = Duration::from_secs(3);
 const FAULTS: [Fault; 5] = [Fault::Kill, Fault::Pause, Fault::DatabaseCrash, Fault::Kill, Fault::DatabaseRestart];
 
@@ -65,7 +65,7 @@ pub async fn run(plan: &Plan) -> Result<String> {
         let victim = traffic.random.borrow_mut().random_range(0..NODES);
         let strike = async {
             world.ledger.wait(|tally| tally.accepted >= before + mails as u64 / 3).await?;
-            // The first pause outlasts the silence after which a gateway tries its next node.
+            // The first pause is longer than the timeout after which a gateway fails over to its next node.
             let time = plan.outage() * if round == 1 { 12 } else { 2 };
             inflict(fault, time, &mut nodes[victim], &database, &traffic).await
         };
@@ -83,7 +83,7 @@ pub async fn run(plan: &Plan) -> Result<String> {
     Ok(format!("{rounds} faults in {:.0?}; {tally}", began.elapsed()))
 }
 
-/// Each has an account and a domain of its own, and starts at another node. Returns once its alias works.
+/// Starts a gateway with its own account and domain, varying the node it tries first. Returns once its alias works.
 async fn gateway(plan: &Plan, world: &World, nodes: &[Node], number: usize) -> Result<Node> {
     let mut gateway = Node::gateway_of("support", &plan.binary, world.addresses)?;
     let [first, second, third] = [0, 1, 2].map(|turn| nodes[(number + turn) % NODES].url());
@@ -135,14 +135,14 @@ async fn inflict(
 }
 
 impl Traffic<'_> {
-    /// Every other one calls the tool.
+    /// Returns a mail for a random gateway. About half of the mails make the model call the tool.
     fn mail(&self) -> Mail {
         let (mail, mut random) = (self.world.mail(), self.random.borrow_mut());
         let request = if random.random() { ORDER } else { mail.request };
         Mail { alias: format!("support@g{}.test", random.random_range(0..self.gateways)), request, ..mail }
     }
 
-    /// As mail servers do: each mail goes to one MX after another, until one takes it.
+    /// Sends as a mail server does: each mail is offered to one MX after another, until one accepts or refuses it.
     async fn send(&self, mails: usize) {
         let left = Cell::new(mails);
         let sender = async || {

@@ -1,4 +1,4 @@
-//! Processes that end without warning.
+//! Stages in which servers are killed or crash.
 
 use std::fs;
 use std::time::Duration;
@@ -13,19 +13,19 @@ use crate::node::Node;
 use crate::sender::Sender;
 use crate::until;
 
-/// With fail points armed, this many replies without a crash mean that none is left to reach.
+/// With fail points armed, this many replies without a crash mean that every fail point has been hit.
 const REPLIES_WITHOUT_A_CRASH: u64 = 40;
 /// The stage fails if it has to retry more than one quarantined mail for this many kills.
 const KILLS_PER_QUARANTINE: u32 = 500;
 
-/// A server is started again at once and not waited for, so some kills land in its recovery.
+/// Kills servers at random. Each is restarted without waiting for it to be ready, so some kills hit its recovery.
 pub async fn kills(plan: &Plan) -> Result<String> {
     let mut report = String::new();
     for way_out in [WayOut::Relay, WayOut::Direct] {
         let mut site = Site::running(plan, way_out).await?;
         site.make_flaky();
         for _ in 0..plan.kills / 2 {
-            // So that a slow machine is under load too when the kill comes.
+            // Wait for a few replies first, so that even a slow machine is under load when the kill comes.
             let answered = site.world.ledger.tally().answered + site.random.random_range(0..8);
             site.world.ledger.wait(|tally| tally.answered >= answered).await?;
             tokio::time::sleep(Duration::from_millis(site.random.random_range(0..200))).await;
@@ -34,7 +34,7 @@ pub async fn kills(plan: &Plan) -> Result<String> {
             node.kill();
             node.spawn()?;
         }
-        // A mail that is under way at kill after kill looks like their cause. An operator would retry it.
+        // A mail that was in progress at several kills is quarantined as their cause. Retry it, as an operator would.
         site.flows().await?;
         let suspects = quarantined(&site.nodes[1]).await?;
         let allowed = plan.kills / 2 / KILLS_PER_QUARANTINE;
@@ -58,7 +58,7 @@ async fn quarantined(gateway: &Node) -> Result<Vec<String>> {
     Ok(entries.filter_map(|entry| entry["id"].as_str().map(String::from)).collect())
 }
 
-/// A debug build crashes at the first boundary that has no file in the folder yet, if it can remove `armed` there.
+/// Crashes once at each fail point. While the file `armed` exists, a debug build crashes at the first one not yet hit.
 pub async fn commit_boundaries(plan: &Plan) -> Result<String> {
     let mut site = Site::new(plan, WayOut::Relay).await?;
     let folder = site.nodes[0].beside("fail-points");
@@ -66,7 +66,7 @@ pub async fn commit_boundaries(plan: &Plan) -> Result<String> {
     site.nodes.iter_mut().for_each(|node| node.variables.push(("PROTEGE_FAIL_POINTS", folder.clone().into())));
     site.make_flaky();
     site.start().await?;
-    // First those of running servers, and then those of their recovery and their next login.
+    // First hit the fail points of running servers, then those of recovery and of the next login.
     for restarting in [false, true] {
         loop {
             if restarting {
@@ -89,7 +89,7 @@ pub async fn commit_boundaries(plan: &Plan) -> Result<String> {
                     node.start().await?;
                 }
             }
-            // Or the same mail would be under way at crash after crash, and be quarantined for it.
+            // Let mail flow, or the same mail would be in progress at every crash and be quarantined.
             site.flows().await?;
         }
     }

@@ -1,4 +1,4 @@
-//! 1,000 connections at each server that say nothing, or a byte a second, and come back when they are sent away.
+//! Opens 1,000 connections to each server. They stay silent or send a byte a second, and reconnect when dropped.
 
 use std::io;
 use std::sync::Arc;
@@ -45,7 +45,7 @@ pub async fn gather(plan: &Plan) -> Result<String> {
     Ok(format!("each new connection got its 250, the slowest in {slowest:.0?}; {}", site.settle().await?))
 }
 
-/// Each has an address of its own, so no limit on one address is of any help.
+/// Holds one idle or slow connection. Each has its own source address, so per-address limits do not help the server.
 async fn loiter(n: usize, port: u16, arrived: &AtomicUsize) -> io::Result<()> {
     let socket = TcpSocket::new_v4()?;
     socket.bind(([127, 1, (n / 250) as u8, (n % 250) as u8 + 1], 0).into())?;

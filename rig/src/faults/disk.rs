@@ -49,11 +49,11 @@ pub async fn locked(plan: &Plan) -> Result<String> {
     site.settle().await
 }
 
-/// A small file system in memory, for as long as this lives.
+/// A small tmpfs, which is unmounted on drop.
 struct SmallDisk(PathBuf);
 
 impl SmallDisk {
-    /// Takes the place of the node's workspace, with a copy of it.
+    /// Mounts it over the node's workspace, and copies the workspace into it.
     fn under(node: &Node) -> Result<Self> {
         let script = r#"cp -a "$0" "$0.was" && mount -t tmpfs -o size=64m tmpfs "$0" && cp -a "$0.was/." "$0""#;
         ensure!(Command::new("sh").args(["-c", script]).arg(node.workspace()).status()?.success(), "cannot mount");
@@ -78,7 +78,7 @@ pub async fn full(plan: &Plan) -> Result<String> {
     let disks = site.nodes.iter().map(SmallDisk::under).collect::<Result<Vec<_>>>()?;
     site.start().await?;
     for (disk, node) in disks.iter().zip(&site.nodes) {
-        // A database takes mail until the room inside its own files is used up too.
+        // On a full disk, a database still accepts mail until the free space inside its own files is used up.
         let (mut sender, mut code) = (Sender::to(node.smtp), 250);
         while code == 250 {
             disk.fill()?;

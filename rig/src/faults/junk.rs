@@ -54,13 +54,13 @@ pub async fn flood(plan: &Plan) -> Result<String> {
          {stored} junk mails stored, which took {:.2}% of the day's tokens; {peak:.0} MB at most",
         share * 100.0
     );
-    // The last run that fits may end a little past its budget.
+    // The last run that is admitted may overshoot the budget a little.
     let allowed = 0.1 + f64::from(PROMPT_TOKENS + 7) / TOKENS_PER_DAY;
     ensure!(flooded <= calm * 2 && share <= allowed, "{report}");
     Ok(report)
 }
 
-/// From each mail's connection to its reply at the smarthost.
+/// Sends the real mails, and returns the median time from connecting to the reply's arrival at the smarthost.
 async fn median_wait(world: &World, port: u16) -> Result<Duration> {
     let send = async |nth: usize| {
         tokio::time::sleep(BETWEEN_REAL_MAILS * nth as u32).await;
@@ -77,7 +77,7 @@ async fn median_wait(world: &World, port: u16) -> Result<Duration> {
     Ok(waits[waits.len() / 2])
 }
 
-/// A fifth of it bears a spam filter's mark. It is spread over the time in which the real mail arrives.
+/// Sends one network's forged mail, spread over the time in which the real mail arrives. A fifth is flagged as spam.
 async fn forge(port: u16, network: u32) {
     let (mut sender, to) = (Sender::to(port).from(Ipv4Addr::new(127, 2, network as u8, 1)), Mail::new(0).recipient());
     let pause = BETWEEN_REAL_MAILS * REAL_MAILS as u32 / JUNK_PER_NETWORK;

@@ -1,4 +1,4 @@
-//! A gateway that loses its machine again and again, while all mail passes through the relay.
+//! Deletes a gateway's workspace repeatedly and restores it from the replica, while all mail passes through the relay.
 
 use std::time::{Duration, Instant};
 
@@ -54,7 +54,7 @@ pub async fn run(plan: &Plan) -> Result<String> {
     traffic.stop().await;
     audit::come_to_rest(&relay, std::slice::from_ref(&gateway)).await?;
 
-    // A run that had called its tool and not yet replied starts again, so its effect is counted and not forbidden.
+    // A run that had called its tool but not yet replied is repeated, so doubled effects are reported but allowed.
     let tally = world.ledger.tally();
     ensure!(tally.unanswered + tally.second_replies + tally.strays + tally.refused == 0, "{tally}");
     gateway.kill();

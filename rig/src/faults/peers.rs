@@ -1,4 +1,4 @@
-//! Trouble from outside: the model, DNS, the smarthost and the clock.
+//! Stages with faults in the model, DNS, the smarthost and the clock.
 
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub async fn misbehaving(plan: &Plan, peer: fn(&Site) -> &Saboteur) -> Result<St
     Ok(relayed + &direct)
 }
 
-/// A month ahead and back again, each time while runs and deliveries wait to be tried again.
+/// Moves the clock a month ahead and back again, each time while runs and deliveries are waiting to be retried.
 pub async fn clock_jump(plan: &Plan) -> Result<String> {
     let run = async |way_out| {
         let mut site = Site::new(plan, way_out).await?;
@@ -49,7 +49,7 @@ pub async fn clock_jump(plan: &Plan) -> Result<String> {
             site.model.set(Mischief::Reset);
             sleep(Duration::from_millis(300)).await;
             set_clock(offset)?;
-            // Until the servers have read the file again.
+            // Wait until the servers have read the clock file again.
             sleep(Duration::from_millis(2500)).await;
             [&site.model, &site.smarthost].iter().for_each(|peer| peer.set(Mischief::None));
             site.flows().await?;

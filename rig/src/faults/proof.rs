@@ -10,7 +10,7 @@ use super::site::{Site, WayOut};
 use crate::mail::{Mail, ORDER};
 use crate::sender::Sender;
 
-/// Puts an old copy of the hub back. It lacks one accepted mail, and does not know that another was answered.
+/// Restores an old copy of the hub, which lacks one accepted mail and the reply to another. The audit must notice.
 pub async fn catches_broken_promises(plan: &Plan) -> Result<String> {
     let mut site = Site::new(plan, WayOut::Direct).await?;
     let ([relay, gateway], world) = (&mut site.nodes, &site.world);

@@ -1,4 +1,4 @@
-//! A proxy that can make the peer behind it hang, reset or talk nonsense, also in the middle of an exchange.
+//! A proxy that makes the peer behind it seem to hang, reset or send garbage, even in the middle of an exchange.
 
 use std::io;
 use std::net::SocketAddr;
@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::world::ANY_PORT;
 
-/// Some of it is nearly HTTP or SMTP.
+/// Garbage responses. Some are almost valid HTTP or SMTP.
 const NONSENSE: [&[u8]; 6] = [
     b"\x00\xff\xfe\x80 \x1b[2J\r\n\r\n",
     b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{not json",
@@ -52,7 +52,7 @@ impl Saboteur {
         Ok(Self { address, mischief, _task: AbortOnDropHandle::new(task) })
     }
 
-    /// For DNS, where a reset is a refusal, and nonsense has the id of the query.
+    /// Starts a proxy for DNS. `Reset` answers REFUSED, and `Nonsense` sends garbage with the query's id.
     pub async fn udp(peer: SocketAddr) -> io::Result<Self> {
         let (socket, (mischief, watched)) = (UdpSocket::bind(ANY_PORT).await?, watch::channel(Mischief::None));
         let (address, upstream) = (socket.local_addr()?, UdpSocket::bind(ANY_PORT).await?);
@@ -107,7 +107,7 @@ async fn stand_between(
         Mischief::Nonsense => {
             client.write_all(nonsense).await?;
             client.shutdown().await?;
-            // Closing on unread input would be a reset.
+            // Drain the input, because closing a socket with unread data would send a reset.
             tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop)
         }
         Mischief::None | Mischief::Hang => Ok(()),

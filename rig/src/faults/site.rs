@@ -1,4 +1,4 @@
-//! A relay and a gateway under load, with a saboteur before each of their peers.
+//! A relay and a gateway under load, with a fault-injecting proxy in front of the model, the smarthost and DNS.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -62,7 +62,7 @@ impl Site {
         site.start().await.map(|()| site)
     }
 
-    /// Returns once mail flows.
+    /// Starts both servers and the traffic, and returns once mail is being answered.
     pub async fn start(&mut self) -> Result<()> {
         for node in &mut self.nodes {
             node.start().await?;
@@ -78,7 +78,7 @@ impl Site {
         Ok(())
     }
 
-    /// So that there are retries to commit.
+    /// Makes the model and the smarthost fail now and then, so that retries get committed too.
     pub fn make_flaky(&self) {
         self.world.model.manner.send_modify(|manner| manner.fails_every = Some(13));
         self.world.sink.defers_every.store(11, Relaxed);
@@ -97,7 +97,7 @@ impl Site {
         Ok(())
     }
 
-    /// Stops the traffic, lets both servers finish, and holds them to the ledger.
+    /// Stops the traffic, lets both servers finish, and audits the result against the ledger.
     pub async fn settle(&mut self) -> Result<String> {
         for node in &mut self.nodes {
             ensure!(node.is_running(), "the {} ended: {}", node.name, node.last_words());

@@ -1,4 +1,4 @@
-//! `strace` on a running server. A kill leaves the page cache intact, so only a trace shows that mail was on disk.
+//! Runs `strace` on a server. A kill leaves the page cache intact, so only a trace can show that mail was synced.
 
 use std::collections::HashMap;
 use std::fs;
@@ -70,7 +70,8 @@ fn parse(line: &str) -> Option<Call<'_>> {
     Some(Call { name, file, text, began, ended: began + duration })
 }
 
-/// Between a mail's MAIL FROM and its `250`, its sender must be written to the log, and then that log synced.
+/// Checks that between each MAIL FROM and its `250`, the sender's address was written to the WAL and the WAL was
+/// synced. Returns the number of mails checked.
 fn check(trace: &str) -> Result<usize> {
     let calls: Vec<_> = trace.lines().filter_map(parse).collect();
     let is_log = |call: &&Call| call.file.ends_with("hub.db-wal") || call.file.ends_with("relay.db-wal");

@@ -16,7 +16,7 @@ const SENDERS_PER_SERVER: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Pace {
-    /// Of each sender, between two mails.
+    /// Each sender's average pause between two mails.
     pub pause: Duration,
     /// Senders wait while this many mails are unanswered, so that a slow machine still catches up.
     pub backlog: u64,
@@ -36,7 +36,7 @@ impl Traffic {
         Self { senders, stop }
     }
 
-    /// A mail that is under way is still offered until it is accepted.
+    /// Stops the senders. Each still retries its current mail until it is accepted.
     pub async fn stop(self) {
         self.stop.cancel();
         self.senders.join_all().await;

@@ -42,7 +42,7 @@ pub async fn cost(binary: &Path, rounds: usize) -> Result<()> {
     Ok(())
 }
 
-/// Its aliases are new, since the database remembers who held the last ones.
+/// Measures one round. It uses new aliases, because the database remembers the owners of the earlier ones.
 async fn round(binary: &Path, database: Option<&Postgres>, number: usize) -> Result<Round> {
     let alias = move |persona: u64| format!("r{number}p{}", persona % (GATEWAYS * PERSONAS_EACH));
     let mut relay = Subject::new(|world| Node::relay(binary, world.addresses))?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// What one subject gave in one round, by name.
+/// The named figures that were measured for one subject in one round.
 pub type Round = Vec<(&'static str, f64)>;
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
@@ -15,7 +15,7 @@ pub fn millis(time: Duration) -> f64 {
     time.as_secs_f64() * 1000.0
 }
 
-/// Each figure of each subject, with the ratio of the first subject's to each other's.
+/// Prints each subject's figures, with the ratio of the first subject's value to each of the others'.
 pub fn print(title: &str, subjects: &[(&str, Vec<Round>)]) {
     println!("\n{title}");
     let Some((first_name, first)) = subjects.first() else { return };

@@ -1,4 +1,4 @@
-//! The time for a reply as a gateway grows, each time in turn with a new gateway.
+//! Measures reply times as a gateway's data grows, alternating with a new gateway for comparison.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::mail::Mail;
 
 const MAILS: usize = 2000;
 
-/// Without `mails`, only one at a time.
+/// Compares `grown` with a new gateway. If `mails` is `None`, it measures only latency, not throughput.
 async fn beside_new(title: &str, binary: &Path, grown: &Subject, mails: Option<usize>, rounds: usize) -> Result<()> {
     let (mut large, mut small) = (Vec::new(), Vec::new());
     for _ in 0..rounds {
@@ -31,7 +31,7 @@ async fn beside_new(title: &str, binary: &Path, grown: &Subject, mails: Option<u
     Ok(())
 }
 
-/// Each mail is for the next persona, so none finds its history open.
+/// Measures a gateway with many personas. Each mail goes to the next persona, so its history is never already open.
 pub async fn personas(binary: &Path, rounds: usize) -> Result<()> {
     for count in [1_000, 10_000] {
         let mut subject = Subject::gateway(binary, NO_SYNTHESIS)?;
@@ -65,7 +65,7 @@ pub async fn messages(binary: &Path, rounds: usize) -> Result<()> {
     Ok(())
 }
 
-/// Beside a first mail, whose prompt has no history at all.
+/// Compares a reply in a long thread with the reply to a first mail, whose prompt has no history.
 pub async fn thread(binary: &Path, rounds: usize) -> Result<()> {
     let mut subject = Subject::gateway(binary, NO_SYNTHESIS)?;
     subject.shape = Box::new(|mail| Mail { thread: 0, ..mail });

@@ -74,7 +74,7 @@ impl Postfix {
     }
 }
 
-/// Postfix waits for a file that was written within the last second to settle.
+/// Writes the file and backdates it, because Postfix waits if its configuration changed within the last second.
 fn write_config(path: &Path, indented: &str) -> Result<()> {
     fs::write(path, indented.lines().map(|line| format!("{}\n", line.trim())).collect::<String>())?;
     Ok(fs::File::open(path)?.set_modified(std::time::UNIX_EPOCH)?)

@@ -12,7 +12,7 @@ use crate::mail::Mail;
 pub async fn slow_model(binary: &Path) -> Result<()> {
     println!("\nA model that takes 10 s");
     for runs in [100, 1_000] {
-        // One persona gets three quarters of the slots.
+        // One persona may use only three quarters of the run slots.
         let mut subject =
             Subject::gateway(binary, &format!("{NO_SYNTHESIS}\nlimits.concurrent_runs = {}", runs * 4 / 3))?;
         subject.world.model.manner.send_modify(|manner| manner.delay = Duration::from_secs(10));

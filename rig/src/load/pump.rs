@@ -18,11 +18,11 @@ const SINGLE_MAILS: usize = 31;
 /// Lets a server finish what it does after a reply.
 const REST: Duration = Duration::from_millis(20);
 
-/// A server in a world of its own.
+/// A server to measure, with its own mock peers.
 pub struct Subject {
     pub world: World,
     pub node: Node,
-    /// Turns a first mail to `support` into the one that is to be sent.
+    /// Adjusts each mail before it is sent. Its input is a mail to `support` that starts a new thread.
     pub shape: Box<dyn Fn(Mail) -> Mail>,
 }
 
@@ -41,7 +41,7 @@ impl Subject {
         })
     }
 
-    /// Returns once they are accepted.
+    /// Sends `mails` mails over parallel connections, and returns once all are accepted.
     pub async fn send(&self, mails: usize) -> Result<()> {
         let left = Cell::new(mails);
         let connection = async || {
@@ -60,7 +60,7 @@ impl Subject {
         Ok(())
     }
 
-    /// Returns once every mail has its one reply.
+    /// Waits until every mail has been answered, and fails if the ledger shows a violation.
     pub async fn drain(&self) -> Result<()> {
         self.world.ledger.wait(|tally| tally.unanswered == 0 || tally.strays > 0).await?;
         let tally = self.world.ledger.tally();
@@ -68,7 +68,7 @@ impl Subject {
         Ok(())
     }
 
-    /// From the first mail in to the last reply out.
+    /// Measures throughput and CPU time, from the first mail in to the last reply out.
     pub async fn under_load(&self, mails: usize) -> Result<Round> {
         let (began, cpu) = (Instant::now(), self.node.cpu()?);
         self.send(mails).await?;
@@ -79,7 +79,7 @@ impl Subject {
         ])
     }
 
-    /// From MAIL FROM to the end of the reply's DATA.
+    /// Measures the median latency from MAIL FROM to the end of the reply's DATA.
     pub async fn one_at_a_time(&self) -> Result<Round> {
         let (mut sender, mut times, ledger) = (Sender::to(self.node.smtp), Vec::new(), &self.world.ledger);
         for _ in 0..SINGLE_MAILS {

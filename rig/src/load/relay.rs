@@ -1,4 +1,4 @@
-//! The relay alone. Its gateways here log in and acknowledge, and do nothing else.
+//! Measures the relay alone, with stub gateways that only log in and acknowledge letters.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -22,10 +22,10 @@ use crate::node::Node;
 use crate::until;
 
 const MAILS: usize = 10_000;
-/// Each has a domain, and a gateway that is logged in.
+/// Each account has a domain and a logged-in gateway.
 const ACCOUNTS: usize = 1_000;
 
-/// Returns once it is logged in. `taken` counts its letters.
+/// Starts a stub gateway, and returns once it is logged in. `taken` counts the letters that it receives.
 async fn gateway(
     relay: &Node,
     alias: String,

@@ -1,4 +1,4 @@
-//! Mail in to reply out, beside another build or another mail agent.
+//! Measures the path from mail in to reply out, optionally against another build or another mail agent.
 
 use std::path::Path;
 use std::process::Command;
@@ -14,7 +14,7 @@ use crate::node::Node;
 
 pub const NO_SYNTHESIS: &str = "memory.synthesis = false";
 const MAILS: usize = 4000;
-/// A tenth, so that its turn takes about as long as ours.
+/// The peer gets a tenth of the mails, so that its round takes about as long as ours.
 const MAILS_FOR_A_PEER: usize = 400;
 
 pub async fn compare(binary: &Path, options: &Options, rounds: usize) -> Result<()> {
@@ -65,7 +65,7 @@ fn prepare_peer(script: &Path) -> Result<Subject> {
     })
 }
 
-/// Every mail is a conversation of its own, which is the most that synthesis can cost.
+/// Measures with synthesis on. Every mail starts a new conversation, which is the worst case.
 pub async fn with_synthesis(binary: &Path, rounds: usize) -> Result<()> {
     let (mut embedded, mut keywords) = (Vec::new(), Vec::new());
     for _ in 0..rounds {
@@ -91,7 +91,7 @@ async fn synthesis_round(mut subject: Subject) -> Result<Round> {
     Ok(round)
 }
 
-/// Returns when it last used the CPU, once that is longer ago than a conversation takes to go quiet.
+/// Waits until the node has been idle for longer than `memory.quiet`, and returns when it last used the CPU.
 pub async fn come_to_rest(node: &Node) -> Result<Instant> {
     let (mut used, mut since) = (node.cpu()?, Instant::now());
     while since.elapsed() < Duration::from_secs(2) {

@@ -1,4 +1,4 @@
-//! What a process uses, as Linux counts it.
+//! A process's resource usage, read from `/proc`.
 
 use std::fs;
 use std::time::Duration;
@@ -10,14 +10,14 @@ use super::Node;
 /// `USER_HZ`, which is the same on every Linux.
 const TICK: Duration = Duration::from_millis(10);
 
-/// With its children, living or ended.
+/// Returns the CPU time of a process and its children, both running and exited.
 pub fn cpu_of_family(pid: u32) -> Result<Duration> {
     let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?;
     let living: Duration = children.split_whitespace().filter_map(|child| times(child.parse().ok()?, 2).ok()).sum();
     Ok(living + times(pid, 4)?)
 }
 
-/// The first `count` of: user time, system time, and the same of ended children.
+/// Sums the first `count` of `utime`, `stime`, `cutime` and `cstime` in `/proc/PID/stat`.
 fn times(pid: u32, count: usize) -> Result<Duration> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
     let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(count);
@@ -29,12 +29,12 @@ impl Node {
         Ok(format!("/proc/{}/{file}", self.pid()?.as_raw_pid()))
     }
 
-    /// User and system time.
+    /// Returns the process's user and system CPU time.
     pub fn cpu(&self) -> Result<Duration> {
         times(self.pid()?.as_raw_pid().unsigned_abs(), 2)
     }
 
-    /// A field of `status`, such as `VmRSS`.
+    /// Returns a field of `/proc/PID/status`, such as `VmRSS`, in megabytes.
     pub fn megabytes(&self, field: &str) -> Result<f64> {
         let status = fs::read_to_string(self.proc("status")?)?;
         let value = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
@@ -45,7 +45,7 @@ impl Node {
         Ok(fs::read_dir(self.proc("fd")?)?.count())
     }
 
-    /// All of its write-ahead logs together.
+    /// Returns the total size of the node's write-ahead logs.
     pub fn wal_megabytes(&self) -> f64 {
         let sizes = self.databases().into_iter().flat_map(|file| fs::metadata(file.with_extension("db-wal")));
         sizes.map(|wal| wal.len() as f64).sum::<f64>() / f64::from(1 << 20)

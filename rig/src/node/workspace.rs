@@ -16,7 +16,7 @@ const PERSONALITY: &str = "You answer the support mail of a small shop. Be brief
 const KNOWLEDGE: &str = "# Shipping\n\nOrders leave within two days, and arrive within a week.\n";
 
 impl Node {
-    /// With the persona `support`, and no way out for its replies yet.
+    /// Creates a gateway with the persona `support`. It has no relay or smarthost for its replies yet.
     pub fn gateway(binary: &Path, world: Addresses) -> Result<Self> {
         Self::gateway_of("support", binary, world)
     }
@@ -76,7 +76,7 @@ impl Node {
         Ok(writeln!(fs::File::options().create(true).append(true).open(file)?, "{lines}")?)
     }
 
-    /// Writes the files itself, since 10,000 commands would take minutes.
+    /// Writes a persona's files directly, since running a command for each of 10,000 would take minutes.
     pub fn add_persona(&self, alias: &str) -> Result<()> {
         let passport = Passport::generate();
         let (key, id) = (passport.public_key(), passport.public_key().persona_id());
@@ -99,7 +99,7 @@ impl Node {
         Ok(fs::write(folder.join("persona.json"), profile.to_string())?)
     }
 
-    /// The one that commits mail comes first.
+    /// Returns the node's database files, starting with the one that mail is committed to.
     pub fn databases(&self) -> Vec<PathBuf> {
         let (root, memory) = (self.workspace(), self.workspace().join("memory"));
         let histories = fs::read_dir(&memory).into_iter().flatten().flatten().map(|it| it.path().join("temporal.db"));

@@ -1,6 +1,6 @@
-//! A restored gateway's first start: it shuts out the lost one, and fetches the mail that has passed since the replica.
+//! A restored gateway's first start: it locks the lost one out of the relay and fetches the mail the replica lacks.
 //!
-//! All of it comes before any job runs, so that no mail is answered that the lost gateway has answered already.
+//! This happens before any job runs, so that mail which the lost gateway has answered is not answered again.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -46,7 +46,7 @@ struct Part {
 #[derive(Default)]
 struct Recovered {
     replies: usize,
-    /// The ids of personas that the relay has copies for, and that are not here.
+    /// The ids of personas that the relay has copies for, but that this gateway does not have.
     missing: BTreeSet<String>,
     may_have_gap: bool,
 }
@@ -61,7 +61,7 @@ pub(crate) async fn before_start(gateway: &Gateway) -> Result<()> {
         }
         return Ok(std::fs::remove_file(file)?);
     }
-    // An ordinary start goes on without the relay, and asks again at its login.
+    // An ordinary start continues if the relay is unreachable. The request is repeated at login.
     if gateway.additions().standby.relay_keeps() > 0
         && let Ok((url, Some(relay))) = account::reach(gateway).await
         && let Err(error) = copies::request(gateway, url, relay).await
@@ -98,7 +98,7 @@ async fn fetch_copies(gateway: &Gateway, url: &RelayUrl, relay: PublicKey, token
                 sealed = (part.id.clone(), String::new());
             }
             sealed.1 += &part.sealed;
-            // What this store has dealt with is left alone, also if it has been erased since.
+            // Skip copies that this store has already processed, even if the mail has been erased since.
             if part.is_last && !gateway.hub.knows_relay_copy(&part.id).await? {
                 recovered.take(gateway, relay, &part, &BASE64.decode(sealed.1.as_bytes())?).await?;
             }
@@ -151,7 +151,7 @@ impl Recovered {
     }
 }
 
-/// Stores a reply that the lost gateway has sent. False if the mail is no reply, or is known.
+/// Stores a reply that the lost gateway has sent. Returns false if the mail is not a reply, or is already known.
 async fn adopt(gateway: &Gateway, persona: &Persona, id: &str, results: &[Outcome], letter: &Letter) -> Result<bool> {
     let is_reply = MessageId::that_named(id).is_some_and(|job| job.name(Output::Reply) == id);
     let Some(mail) = mail::read(&letter.raw).ok().filter(|_| is_reply) else { return Ok(false) };
@@ -182,7 +182,7 @@ async fn adopt(gateway: &Gateway, persona: &Persona, id: &str, results: &[Outcom
     let (thread, at) = (answered.thread.clone(), letter.received_at.timestamp_millis());
     let record = Record { id: id.into(), thread, direction: Direction::Outbound, at, set_aside: None, message };
     let relation = Relation { job: answered.waiting.clone(), answers: answered.waiting.clone() };
-    // History comes first, since the outbox is what says after a crash that this has been done.
+    // Write the history first, because after a crash the outbox entry is what marks this reply as recovered.
     gateway.hub.file_accepted(&gateway.histories, Some(&answered.thread)).await?;
     gateway.histories.of(persona.id()).await?.file_related(vec![(record, relation)]).await?;
     gateway.hub.adopt_sent_reply(parcel, in_reply_to, answered).await?;

@@ -1,4 +1,4 @@
-//! A model's reasoning, which is kept with its tool call and goes back with the result.
+//! A model's reasoning, which is stored with its tool call and sent back with the tool's result.
 
 use genai::chat::ContentPart;
 use serde::{Deserialize, Serialize};
@@ -11,18 +11,18 @@ use crate::model::{ToolCall, Turn};
 #[derive(Default, Serialize, Deserialize)]
 pub struct Echo {
     pub model: String,
-    /// The [`digest`] of what the model had read.
+    /// The [`digest`] of the prompt that produced this reasoning.
     #[serde(default)]
     pub prompt: String,
     pub reasoning: Vec<ContentPart>,
     pub signatures: Option<Vec<String>>,
-    /// Reasoning that is not signed, and so holds under any prompt.
+    /// Unsigned reasoning, which stays valid if the prompt changes.
     #[serde(default)]
     pub plain: Option<String>,
 }
 
 impl Echo {
-    /// Empty if the model has changed since the call, because no model takes another's reasoning.
+    /// Returns the call's reasoning, or an empty one if the model has changed, since no model accepts another's.
     pub fn of(tool_call: &ToolCall, call: &Call<'_>) -> Self {
         Self::deserialize(&tool_call.echo).ok().filter(|echo| echo.model == call.choice.describe()).unwrap_or_default()
     }
@@ -32,7 +32,7 @@ impl Echo {
     }
 }
 
-/// Stands for the prompt up to `turns`. Anthropic binds a signature to that, and refuses it after any other.
+/// Hashes the prompt up to `turns`. Anthropic ties a reasoning signature to its prompt, and refuses it with any other.
 pub fn digest(call: &Call<'_>, turns: usize) -> String {
     let mut digest = Sha256::new();
     let mut add = |bytes: &[u8]| digest.update(Sha256::digest(bytes));

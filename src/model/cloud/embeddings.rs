@@ -9,7 +9,7 @@ use serde_json::json;
 use super::errors::Problem;
 use crate::model::endpoint::Endpoint;
 
-/// The most that Hugging Face's embedding server takes by default; the others take more.
+/// The default batch limit of Hugging Face's embedding server. Other servers accept more.
 const BATCH: usize = 32;
 const TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -1,7 +1,7 @@
-//! What a provider's failure means for the mail that waits on it.
+//! Classifies a provider's errors as temporary, permanent or caused by too large a request.
 //!
-//! A status alone never makes one permanent: Anthropic reports an empty account with 400, as Gemini and xAI do a
-//! wrong key.
+//! An HTTP status alone never makes an error permanent: Anthropic answers 400 when the credit has run out, and Gemini
+//! and xAI do so for a wrong key.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -38,7 +38,7 @@ const FILTERED: [&str; 4] = ["content_policy_violation", "content_filter", "inva
 pub struct Problem {
     pub status: Option<u16>,
     pub message: String,
-    /// The provider's whole error in lower case, to search and never to show: it may quote the prompt.
+    /// The provider's whole error in lower case, for matching. It must never be shown, as it may quote the prompt.
     evidence: String,
     retry_after: Option<Duration>,
 }
@@ -66,7 +66,8 @@ impl Problem {
         Self { status: Some(status), retry_after: retry_after(headers).or(problem.retry_after), ..problem }
     }
 
-    /// OpenRouter sends 200 before its model starts, and Gemini answers a blocked prompt with it.
+    /// Finds an error in a 200 response. OpenRouter sends 200 before its model starts, and Gemini sends 200 for a
+    /// blocked prompt.
     pub fn inside_success(body: &Value) -> Option<Self> {
         let error = [&body["error"], &body["choices"][0]["error"]].into_iter().find(|error| !error.is_null());
         error
@@ -89,7 +90,7 @@ impl Problem {
         phrases.iter().any(|phrase| self.evidence.contains(phrase))
     }
 
-    /// The model's context, where the refusal of a long prompt names it: llama.cpp's, vLLM's or Anthropic's.
+    /// Returns the context size stated in a "prompt too long" error from llama.cpp, vLLM or Anthropic.
     pub fn context_size(&self) -> Option<usize> {
         static SIZE: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"(?:"n_ctx":|maximum context length is |tokens > )(\d{3,9})"#).expect("it is valid")
@@ -101,7 +102,7 @@ impl Problem {
         let status = self.status.map(|status| format!("HTTP {status}: ")).unwrap_or_default();
         let detail = format!("{model}: {status}{}", endpoint.redact(&self.message));
         let says = |phrases: &[&str]| self.says(phrases);
-        // For a model that cannot see, OpenRouter answers 404, llama.cpp 500, and others 400 in words of their own.
+        // For a model without vision, OpenRouter answers 404, llama.cpp 500, and others 400 with varying messages.
         let blames_image = matches!(self.status, Some(400 | 415 | 422))
             || (matches!(self.status, Some(404 | 500)) && says(&ABOUT_IMAGES));
         if self.status == Some(413) || says(&TOO_LONG) || (has_images && blames_image) {
@@ -115,7 +116,7 @@ impl Problem {
     }
 }
 
-/// genai's own messages quote the request and the answer, so those are not used.
+/// genai's messages for HTTP failures quote the request and the response, so they are not used.
 impl From<genai::Error> for Problem {
     fn from(error: genai::Error) -> Self {
         match error {
@@ -131,7 +132,7 @@ impl From<genai::Error> for Problem {
     }
 }
 
-/// Seconds or a date (RFC 9110 §10.2.3).
+/// Parses `Retry-After`, which is a number of seconds or a date (RFC 9110 §10.2.3).
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
     seconds(value).or_else(|| (DateTime::parse_from_rfc2822(value).ok()?.to_utc() - Utc::now()).to_std().ok())

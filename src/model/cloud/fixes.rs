@@ -1,14 +1,14 @@
-//! What the operator can do about a refusal that will not pass by itself.
+//! Suggests fixes to the operator for provider errors that retrying will not resolve.
 
 use super::errors::Problem;
 use crate::model::endpoint::Endpoint;
 
-/// A failure is stored as one text, in which this sets the advice apart.
+/// A failure is stored as one string. This marker separates the advice from the error.
 const MARK: &str = " (likely fix: ";
 
 pub const MORE_OUTPUT: &str = "raise max_output_tokens or context_tokens, or lower reasoning_effort";
 
-/// The first whose phrase is in the provider's error.
+/// Phrases to look for in the provider's error, each with its fix. The first match wins.
 const BY_PHRASE: [(&[&str], &str); 7] = [
     (&["credit balance", "insufficient_quota", "billing"], "add credit to the account"),
     (&["api key", "api_key", "api-key"], "check the API key"),
@@ -19,7 +19,7 @@ const BY_PHRASE: [(&[&str], &str); 7] = [
     (&["model_not_found", "invalid model", "not a valid model", "deprecated"], "check the model's name"),
 ];
 
-/// `None` if waiting may be enough.
+/// Returns the likely fix, or `None` if retrying later may be enough.
 pub fn likely(problem: &Problem, endpoint: &Endpoint) -> Option<String> {
     let by_phrase = BY_PHRASE.iter().find(|(phrases, _)| problem.says(phrases)).map(|(_, fix)| *fix);
     let fix = match problem.status? {
@@ -39,7 +39,7 @@ pub fn with(detail: String, fix: &str) -> String {
     format!("{detail}{MARK}{fix})")
 }
 
-/// The provider's words and the likely fix, if the failure is one that waiting does not mend.
+/// Splits a failure's text into the provider's error and the likely fix. Returns `None` if it has no fix.
 pub fn split_fix(detail: &str) -> Option<(&str, &str)> {
     detail.strip_suffix(')')?.rsplit_once(MARK)
 }

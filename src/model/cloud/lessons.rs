@@ -1,4 +1,4 @@
-//! What a refusal shows about a model, so that the next request leaves out what it cannot take.
+//! Learns from a refused request what a model does not support, so that the next request leaves it out.
 
 use super::Server;
 use super::errors::Problem;
@@ -11,10 +11,10 @@ const NO_TOOLS: [&str; 5] = [
     "--enable-auto-tool-choice", // vLLM
     "tools is not supported",    // OpenAI
 ];
-/// Providers name the tool at fault in ways of their own, or not at all.
+/// Phrases that suggest a tool was refused. Providers identify that tool in different ways, or not at all.
 const ABOUT_A_TOOL: [&str; 6] = ["schema", "tools.", "tools[", "tool parameter", "function_declarations", "grammar"];
 
-/// Whether the same request is worth sending again.
+/// Updates `abilities` from `problem`. Returns whether the request is worth sending again.
 pub async fn learn(server: &Server<'_>, problem: &Problem, abilities: &mut Abilities, request: &Request) -> bool {
     if let Some(context) = problem.context_size() {
         abilities.context = Some(abilities.context.map_or(context, |known| known.min(context)));
@@ -39,7 +39,7 @@ pub async fn learn(server: &Server<'_>, problem: &Problem, abilities: &mut Abili
     }
 }
 
-/// Halves the list until each refused tool stands alone. The trial requests hold nothing of anyone's mail.
+/// Finds the refused tools by bisection. The trial requests contain no mail.
 async fn refused_among(server: &Server<'_>, abilities: &Abilities, tools: &[ToolSpec]) -> Vec<(ToolSpec, String)> {
     let (mut suspects, mut refused) = (vec![tools], Vec::new());
     while let Some(tools) = suspects.pop() {

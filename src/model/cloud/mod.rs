@@ -41,7 +41,7 @@ impl<'a> Server<'a> {
         Ok(Self { choice, endpoint })
     }
 
-    /// What is known before the first call. Only Ollama is asked, because it alone cuts a prompt without saying so.
+    /// Returns the abilities known up front. Only Ollama is queried, because only it truncates a prompt silently.
     pub async fn abilities(&self) -> Result<Abilities, Error> {
         let context = self.choice.tuning.context_tokens.map(|tokens| tokens.get() as usize);
         let shown = match (self.choice.provider, self.choice.tuning.api) {
@@ -52,7 +52,7 @@ impl<'a> Server<'a> {
         Ok(shown.unwrap_or(Abilities { context, ..Abilities::default() }))
     }
 
-    /// Adds to `abilities` what a refusal shows, and then tries again.
+    /// Sends the request. If a refusal reveals something about the model, updates `abilities` and tries again.
     pub async fn answer(&self, abilities: &mut Abilities, request: &Request) -> Result<Response, CallError> {
         loop {
             let call = self.call(abilities, request);
@@ -96,7 +96,7 @@ impl<'a> Server<'a> {
 
     async fn send(&self, call: &Call<'_>) -> Result<Answer, Problem> {
         match call.adapter {
-            // genai's adapter for Ollama can set neither the context nor a JSON schema.
+            // genai's adapter for Ollama can set neither the context size nor a JSON schema.
             AdapterKind::Ollama => self.in_time(ollama::chat(self, call)).await,
             _ => self.in_time(self.through_genai(call)).await,
         }
@@ -137,7 +137,7 @@ impl<'a> Server<'a> {
     }
 }
 
-/// The body of a successful answer.
+/// Posts `body` as JSON, and returns the response's body if its status is a success.
 async fn post(endpoint: &Endpoint, url: Url, body: &Value) -> Result<String, Problem> {
     let mut request = endpoint.client().map_err(Problem::plain)?.post(url);
     if let Some(key) = &endpoint.key {

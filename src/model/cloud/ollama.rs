@@ -1,4 +1,4 @@
-//! Ollama's own API. Its chat completions cannot set the context, and drop what does not fit without a word.
+//! Ollama's native API. Its OpenAI-compatible API cannot set the context size, and silently drops what does not fit.
 
 use genai::chat::{BinarySource, ChatMessage, ContentPart};
 use serde_json::{Value, json};
@@ -12,10 +12,11 @@ use crate::model::abilities::Ollama;
 use crate::model::tuning::Effort;
 use crate::model::{Abilities, ToolSpec};
 
-/// Ollama sets memory aside for all of it, and loads the model anew whenever it changes. So it is fixed, and modest.
+/// The default context size. It is small because Ollama allocates memory for all of it, and fixed because Ollama
+/// reloads the model whenever it changes.
 const USUAL_CONTEXT: usize = 16_384;
 
-/// `None` if the server has no such API, as with a proxy that passes on only `/v1`.
+/// Asks `api/show` for the model's abilities. Returns `None` if that API is missing, as behind a proxy for `/v1` only.
 pub async fn show(
     Server { choice, endpoint }: &Server<'_>,
     wanted: Option<usize>,
@@ -36,7 +37,7 @@ pub async fn show(
     let in_modelfile = parameters.find_map(|line| line.strip_prefix("num_ctx")?.trim().parse().ok());
     let context =
         wanted.or(in_modelfile).unwrap_or(USUAL_CONTEXT).min(trained.map_or(usize::MAX, |most| most as usize));
-    // Releases before 0.6.4 list none, and refuse what a model cannot do.
+    // Ollama before 0.6.4 lists no capabilities, and instead refuses requests that the model cannot handle.
     let can = |what: &str| shown["capabilities"].as_array().map(|all| all.contains(&what.into()));
     Ok(Some(Abilities {
         context: Some(context),
@@ -71,7 +72,7 @@ fn request(call: &Call<'_>) -> Value {
         "messages": call.messages().into_iter().flat_map(messages).collect::<Value>(),
         "tools": call.tools().map(tool).collect::<Value>(),
         "stream": false,
-        // So that a prompt or an answer that is too long is an error, and not a loss.
+        // Make an overlong prompt or answer an error, instead of silently losing text.
         "truncate": false,
         "shift": false,
         "options": {"num_ctx": call.abilities.context},
@@ -94,7 +95,7 @@ fn request(call: &Call<'_>) -> Value {
     body
 }
 
-/// One message, or one for each result of a tool.
+/// Converts a message to Ollama's format, where each tool result is a message of its own.
 fn messages(ChatMessage { role, content, .. }: ChatMessage) -> Vec<Value> {
     let mut message =
         json!({"role": role.to_string().to_lowercase(), "content": content.joined_texts().unwrap_or_default()});

@@ -1,7 +1,7 @@
-//! Answers in OpenAI's two formats, where genai's reading falls short.
+//! Parses OpenAI's two response formats in the cases that genai gets wrong.
 //!
-//! It fails a whole answer for one call whose arguments are not JSON. Of a response it also takes the model's
-//! running commentary for the reply, and a stop by the content filter for one at the token limit.
+//! genai rejects a whole answer if one tool call's arguments are not JSON. With the Responses API, it also mistakes the
+//! model's commentary for the reply, and a stop by the content filter for one at the token limit.
 
 use genai::chat::{ContentPart, StopReason, ToolCall};
 use serde_json::{Value, json};
@@ -14,12 +14,13 @@ pub fn read(body: &Value) -> Result<Answer, Problem> {
     response(body).or_else(|| completion(body)).ok_or_else(Problem::nonsense)
 }
 
-/// Servers that call it `reasoning` refuse it in a request.
+/// Reads `reasoning_content` only. Servers that name the field `reasoning` refuse to get it back in a request.
 pub fn reasoning_content(body: &Value) -> Option<String> {
     body["choices"][0]["message"]["reasoning_content"].as_str().map(Into::into)
 }
 
-/// `function` has the name and the arguments. Empty arguments are `{}`, and malformed ones stay as they came.
+/// Builds a tool call from the name and arguments in `function`. Empty arguments become `{}`, and malformed ones are
+/// kept as a string.
 pub fn tool_call(id: &Value, function: &Value) -> ContentPart {
     let fn_arguments = match &function["arguments"] {
         Value::String(text) if text.trim().is_empty() => json!({}),

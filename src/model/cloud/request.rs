@@ -1,4 +1,4 @@
-//! Our request in genai's terms, shaped so that the strictest provider takes it.
+//! Converts a request to genai's types, in a form that even the strictest provider accepts.
 
 use data_encoding::BASE64;
 use genai::adapter::AdapterKind;
@@ -12,7 +12,7 @@ use super::echo::{self, Echo};
 use crate::model::tuning::Effort;
 use crate::model::{Abilities, Choice, Request, ToolCall, ToolSpec, Turn};
 
-/// Anthropic demands a limit, and OpenRouter wants credit for the model's largest answer without one.
+/// Anthropic requires a limit. Without one, OpenRouter requires enough credit for the model's longest answer.
 const DEFAULT_OUTPUT_TOKENS: u32 = 8192;
 const GO_ON: &str = "(Continue.)";
 
@@ -34,7 +34,8 @@ impl Call<'_> {
 
     pub fn options(&self) -> ChatOptions {
         let needs_limit = matches!(self.adapter, AdapterKind::Anthropic | AdapterKind::OpenRouter);
-        // Never sent. Without it genai takes the end of `qwen3-max` or `mistral-medium` for an effort and cuts it off.
+        // This placeholder is never sent. Without it, genai mistakes the suffix of a name such as `qwen3-max` or
+        // `mistral-medium` for a reasoning effort, and strips it.
         let no_effort = (!matches!(self.adapter, AdapterKind::Anthropic | AdapterKind::Gemini))
             .then_some(ReasoningEffort::Budget(0));
         ChatOptions {
@@ -63,7 +64,8 @@ impl Call<'_> {
         [self.system(), self.conversation()].concat()
     }
 
-    /// One message, as many chat templates demand; two where the cache needs a mark after the stable layers.
+    /// Returns the system prompt as one message, which many chat templates require, or as two if the provider's cache
+    /// needs a marker after the stable layers.
     fn system(&self) -> Vec<ChatMessage> {
         let (request, marks_cache) = (self.request, self.adapter == AdapterKind::Anthropic || self.is_openai_itself);
         let stable = if marks_cache { request.stable_layers.min(request.system.len()) } else { 0 };
@@ -76,7 +78,7 @@ impl Call<'_> {
         stable.into_iter().chain(message(rest)).collect()
     }
 
-    /// Roles alternate, no message is empty, and neither end is the assistant's.
+    /// Returns the turns as messages whose roles alternate. None is empty, and the assistant is neither first nor last.
     fn conversation(&self) -> Vec<ChatMessage> {
         let turns = &self.request.turns;
         let last_user = turns.iter().rposition(|turn| matches!(turn, Turn::User { .. }));
@@ -95,7 +97,7 @@ impl Call<'_> {
                     let this_run = (Some(index) > last_user).then_some(index);
                     (ChatRole::Assistant, self.assistant(text, calls, this_run, &mut lost_signature))
                 }
-                // Templates without tools know no such role.
+                // The chat template of a model without tools has no tool role.
                 Turn::ToolResult { name, text, .. } if self.abilities.lacks_tools => {
                     (ChatRole::User, vec![format!("(What {name} gave:)\n{text}").into()])
                 }
@@ -108,7 +110,8 @@ impl Call<'_> {
                 Some(last) if last.role == role => last.content.extend(parts),
                 _ => messages.push(ChatMessage::new(role, chat::MessageContent::from_parts(parts))),
             }
-            // Providers demand signatures only since the user last spoke, so this closes the step that lost its own.
+            // Providers require signatures only on steps after the last user message, so add one after a step whose
+            // signature was dropped.
             let ends_step = !matches!(turns.get(index + 1), Some(Turn::ToolResult { .. }));
             if ends_step && std::mem::take(&mut lost_signature) {
                 messages.push(ChatMessage::user(GO_ON));
@@ -123,7 +126,7 @@ impl Call<'_> {
         messages
     }
 
-    /// `this_run` is the turn's place, unless it belongs to an earlier message.
+    /// Builds an assistant turn. `this_run` is the turn's index, or `None` if it belongs to an earlier message's run.
     fn assistant(
         &self,
         text: &str,
@@ -151,7 +154,7 @@ impl Call<'_> {
         parts
     }
 
-    /// A thread may hold calls from an earlier provider, with characters that Anthropic refuses in an id.
+    /// Replaces the characters that Anthropic refuses in a call id, which calls from an earlier provider may contain.
     fn id(&self, id: &str) -> String {
         match self.adapter {
             AdapterKind::Anthropic => id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"),
@@ -161,7 +164,7 @@ impl Call<'_> {
 
     fn tool(&self, ToolSpec { name, description, schema }: &ToolSpec) -> Tool {
         let tool = Tool::new(name.clone()).with_description(description).with_schema(schema.clone());
-        // genai would swap in the provider's own search, which runs outside our grants.
+        // genai would replace `web_search` with the provider's built-in search, which bypasses our tool grants.
         let ours = match (self.adapter, name.as_str()) {
             (AdapterKind::Anthropic, "web_search") => {
                 json!({"type": "custom", "description": description, "input_schema": schema})
@@ -169,7 +172,7 @@ impl Call<'_> {
             (AdapterKind::OpenAIResp, "web_search") => {
                 json!({"type": "function", "name": name, "description": description, "parameters": schema, "strict": false})
             }
-            // Unless told, the Responses API makes every parameter a required one.
+            // In strict mode, which is its default, the Responses API makes every parameter required.
             (AdapterKind::OpenAIResp, _) => return tool.with_strict(false),
             _ => return tool,
         };

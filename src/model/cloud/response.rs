@@ -1,4 +1,4 @@
-//! A provider's answer in our terms.
+//! Converts a provider's answer to a [`Response`].
 
 use genai::chat::{ChatResponse, ContentPart, StopReason};
 use serde_json::{Value, json};
@@ -8,10 +8,10 @@ use super::errors::Problem;
 use super::request::Call;
 use crate::model::{Response, ToolCall, Usage};
 
-/// An answer that has not been judged yet.
+/// A provider's answer before it is checked for being cut off, filtered or empty.
 pub struct Answer {
     pub parts: Vec<ContentPart>,
-    /// Unsigned reasoning, if it came in a field that the server also reads.
+    /// Unsigned reasoning, if it came in a field that the server also accepts in requests.
     pub plain_reasoning: Option<String>,
     pub stop: Option<StopReason>,
     pub usage: Usage,
@@ -44,14 +44,14 @@ impl Answer {
                 ContentPart::Text(more) => text.push_str(&more),
                 ContentPart::ToolCall(call) => calls.push(call),
                 ContentPart::Binary(_) | ContentPart::ToolResponse(_) => {}
-                // Without the model's name, which genai can serialise but not read back.
+                // Drop the model's name, which genai can serialise but not deserialise.
                 ContentPart::Custom(block) => reasoning.push(ContentPart::from_custom(block.data, None)),
                 thought => reasoning.push(thought),
             }
         }
         let text = without_thoughts(&text);
         match &self.stop {
-            // Gemini stops in mid-answer for these two, and may not when it is asked again.
+            // Gemini stops in mid-answer for these two reasons, but a retry may succeed.
             Some(StopReason::ContentFilter(reason)) if matches!(reason.as_str(), "RECITATION" | "LANGUAGE") => {
                 return Err(Problem::plain(format!("it broke off its answer ({reason})")));
             }
@@ -62,7 +62,7 @@ impl Answer {
             }
             _ => {}
         }
-        // The reasoning goes with the first call.
+        // Only the first tool call stores the reasoning.
         let mut echo = Echo { reasoning, plain: self.plain_reasoning, ..Echo::default() };
         let calls = calls.into_iter().map(|made| tool_call(call, made, std::mem::take(&mut echo))).collect();
         Ok(Response { text, calls, usage: self.usage })
@@ -75,7 +75,7 @@ pub fn usage(input: &Value, output: &Value) -> Usage {
 }
 
 fn tool_call(call: &Call<'_>, made: genai::chat::ToolCall, echo: Echo) -> ToolCall {
-    // Where Gemini gives no id, genai numbers the calls of each answer from zero.
+    // If Gemini gives no id, genai numbers each answer's calls from zero, so those ids are not unique.
     let id = match made.call_id.as_str() {
         "" => format!("call_{:016x}", rand::random::<u64>()),
         id if id.starts_with("call#") => format!("call#{}#{}", made.fn_name, rand::random::<u32>()),
@@ -90,7 +90,7 @@ fn tool_call(call: &Call<'_>, made: genai::chat::ToolCall, echo: Echo) -> ToolCa
     ours
 }
 
-/// Also drops a thought that is never closed, and one that the chat template opened for the model.
+/// Removes `<think>` and `<thinking>` blocks, including an unclosed one and one that the chat template opened.
 fn without_thoughts(text: &str) -> String {
     let mut text = text.to_owned();
     for (open, close) in [("<think>", "</think>"), ("<thinking>", "</thinking>")] {

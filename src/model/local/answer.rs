@@ -12,7 +12,7 @@ use super::questions::{Question, questions};
 use super::{encoder, evidence, writer};
 use crate::model::{ENCODER, Grounding, Response, Settings, Usage, passages};
 
-/// Cosines of question and passage: above the first the passage answers it, above the second it may.
+/// Cosine similarity thresholds: above `SURE` a passage answers the question, and above `CLOSE` it may.
 const SURE: f32 = 0.55;
 const CLOSE: f32 = 0.35;
 const MAX_PASSAGES: usize = 2000;
@@ -30,7 +30,7 @@ pub struct Answerer {
 
 impl Default for Answerer {
     fn default() -> Self {
-        // `LruCache::new` would allocate it all, in gateways that never use it.
+        // `LruCache::new` would allocate the full capacity up front, even in gateways that never use it.
         let mut vectors = LruCache::unbounded();
         vectors.resize(CACHED_VECTORS);
         Self { vectors: Mutex::new(vectors), introduced: Once::new() }
@@ -39,7 +39,7 @@ impl Default for Answerer {
 
 struct Passage<'a> {
     source: &'a str,
-    /// Empty if it stands under none.
+    /// Empty if the passage has no heading.
     heading: String,
     body: String,
 }
@@ -96,7 +96,8 @@ impl Answerer {
         Ok(Response { text: paragraphs.join("\n\n"), calls: Vec::new(), usage })
     }
 
-    /// The best passage that is at least close. A FAQ's heading is often nearer to the question than its text is.
+    /// Returns the index and cosine of the best passage, if it reaches `CLOSE`. Headings are also compared on their
+    /// own, because a FAQ's heading often matches the question better than its text does.
     async fn nearest(
         &self,
         encoder: &str,
@@ -141,7 +142,7 @@ fn split(grounding: &Grounding) -> Vec<Passage<'_>> {
     parts.collect()
 }
 
-/// A model's own folder may bring MiniLM along, for machines without a network.
+/// Returns the embedding model to use. For offline machines, a model's folder may include MiniLM in `embeddings/`.
 fn encoder_for(writer: &str) -> Result<String> {
     Ok(match catalog::find(writer, &WRITERS)? {
         Source::Folder(folder) if folder.join("embeddings").is_dir() => folder.join("embeddings").display().to_string(),
@@ -149,7 +150,7 @@ fn encoder_for(writer: &str) -> Result<String> {
     })
 }
 
-/// Begins the answer for the model, which makes it keep to the passage far more often.
+/// Builds the prompt. Prefilling the start of the answer makes the model stick to the passage far more often.
 fn prompt(question: &Question, passage: &Passage) -> String {
     format!(
         "<|im_start|>system\nAnswer with the exact words of the FAQ.<|im_end|>\n\

@@ -1,4 +1,4 @@
-//! The models that may be downloaded, each pinned to its bytes, and where they are kept.
+//! The models that can be downloaded, each pinned by its checksums, and where they are stored.
 
 use std::path::{Path, PathBuf};
 

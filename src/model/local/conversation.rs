@@ -10,11 +10,11 @@ use super::catalog::{self, Source, WRITERS};
 use super::writer::{self, Limits, Stop};
 use crate::model::{CallError, Choice, Error, LARGE_WRITER, Request, Response, Settings, Turn};
 
-/// Reading takes minutes at this size, and the 1.7B model holds 0.4 MB for each token.
+/// The default context is small: a prompt this long takes minutes, and the 1.7B model needs 0.4 MB for each token.
 const USUAL_CONTEXT: usize = 4096;
 const LARGE_WRITER_CONTEXT: usize = 8192;
 const USUAL_ANSWER_TOKENS: u32 = 400;
-/// Just above the default model, which loses its way in a real prompt.
+/// Only larger models get the full prompt. This is just above the default model, which cannot follow one.
 const FEWEST_PARAMETERS: usize = 400_000_000;
 
 #[derive(Deserialize)]
@@ -24,7 +24,7 @@ struct Shape {
     max_position_embeddings: Option<usize>,
 }
 
-/// The tokens that it is given, or `None` if the model is too small for a real prompt.
+/// Returns the context size to use, in tokens, or `None` if the model is too small for the full prompt.
 pub fn context(choice: Choice<'_>) -> Result<Option<usize>> {
     let wanted = choice.tuning.context_tokens.map_or(USUAL_CONTEXT, |tokens| tokens.get() as usize);
     Ok(trained_context(choice.model_name())?.map(|most| most.min(wanted)))
@@ -35,7 +35,7 @@ pub(super) fn trained_context(name: &str) -> Result<Option<usize>> {
         Source::Hub(model) => return Ok((model.name == LARGE_WRITER).then_some(LARGE_WRITER_CONTEXT)),
         Source::Folder(folder) => catalog::read_config(&folder)?,
     };
-    // A layer has about twelve square matrices' worth.
+    // A transformer layer has about 12 × hidden_size² parameters.
     let parameters = shape.hidden_size.saturating_pow(2).saturating_mul(shape.num_hidden_layers).saturating_mul(12);
     Ok((parameters > FEWEST_PARAMETERS).then(|| shape.max_position_embeddings.unwrap_or(USUAL_CONTEXT)))
 }
@@ -43,7 +43,7 @@ pub(super) fn trained_context(name: &str) -> Result<Option<usize>> {
 pub async fn converse(settings: &Settings, context: usize, request: &Request) -> Result<Response, CallError> {
     let (name, answer) = (settings.model_name(), settings.max_output_tokens.unwrap_or(USUAL_ANSWER_TOKENS));
     let (messages, timeout) = (messages(request), settings.timeout);
-    // The time begins with its turn, since callers wait for one another.
+    // Callers queue for the model, so the timeout starts only when this one's turn comes.
     let written = writer::with(name, move |writer| {
         writer.reply(&messages, Limits { context, answer, deadline: Instant::now().checked_add(timeout) })
     });
@@ -60,7 +60,7 @@ pub async fn converse(settings: &Settings, context: usize, request: &Request) ->
     }
 }
 
-/// Each with its role. What tools gave in earlier runs is left out.
+/// Returns the request as pairs of role and text, without the tool calls and results of earlier runs.
 fn messages(request: &Request) -> Vec<(&'static str, String)> {
     let turns = request.turns.iter().filter_map(|turn| match turn {
         Turn::User { text, .. } => Some(("user", text.clone())),
@@ -74,7 +74,7 @@ fn messages(request: &Request) -> Vec<(&'static str, String)> {
 mod tests {
     use super::*;
 
-    /// The smallest model, which has the larger one's tokens and template.
+    /// Settings for the smallest model, which has the same tokenizer and chat template as the large one.
     fn small(max_output_tokens: u32) -> Settings {
         Settings {
             name: Some(WRITERS[1].name.into()),

@@ -1,4 +1,4 @@
-//! Fetches a model's files. A file gets its real name only once it is whole and checked.
+//! Downloads a model's files. Each gets its final name only once it is complete and its checksum matches.
 
 use std::fs::TryLockError;
 use std::io::{BufRead, BufReader};
@@ -15,7 +15,7 @@ use super::catalog::File;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// A model's folder, which no other process writes while this lives.
+/// A lock on a model's folder, which keeps other processes from writing there until it is dropped.
 pub struct Download {
     folder: PathBuf,
     url: String,
@@ -26,7 +26,7 @@ impl Download {
     pub async fn begin(folder: &Path, url: String) -> Result<Self> {
         let lock = std::fs::create_dir_all(folder).and_then(|()| std::fs::File::create(folder.join("lock")));
         let lock = lock.with_context(|| format!("cannot write {}; set HF_HOME to another folder", folder.display()))?;
-        // A blocking wait could not be interrupted at shutdown.
+        // Poll for the lock, because a blocking wait could not be interrupted at shutdown.
         loop {
             match lock.try_lock() {
                 Ok(()) => return Ok(Self { folder: folder.into(), url, _lock: lock }),
@@ -74,7 +74,7 @@ async fn resume(url: &str, part: &Path, file: &File) -> Result<()> {
     while bar.position() < file.bytes {
         let chunk = response.chunk().await?.context("the file ended early")?;
         out.write_all(&chunk).await?;
-        // Or a write could still be under way when an error gives up the lock.
+        // Without a flush, a write could still be in progress when an error releases the lock.
         out.flush().await?;
         bar.inc(chunk.len() as u64);
     }

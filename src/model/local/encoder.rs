@@ -1,4 +1,4 @@
-//! The embedded embedding model: getting it, and giving it texts in batches.
+//! Downloads and loads the in-process embedding model, and runs it on batches of texts.
 
 use std::path::{Path, PathBuf};
 

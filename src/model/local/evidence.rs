@@ -1,4 +1,4 @@
-//! Keeps only those sentences of an answer that its passage bears out.
+//! Keeps only those sentences of an answer that the source passage supports.
 //!
 //! A model this small swaps times, drops conditions and says yes to anything, all in the passage's own words. So a
 //! sentence must restate a whole sentence of the passage, or a whole clause of one, changing only filler words.
@@ -10,11 +10,11 @@ const FILLER: [&str; 20] = [
     "that", "also", "and",
 ];
 
-/// The supported sentences of `answer`, which may be none.
+/// Returns the sentences of `answer` that `passage` supports. The result may be empty.
 pub fn supported(answer: &str, passage: &str) -> String {
     let facts = sentences(passage);
     let facts = facts.iter().filter(|fact| fact.ends_with(['.', '!']));
-    // After a comma and "and" comes a claim of its own, which the first can do without. It cannot do without the first.
+    // In "A, and B", clause A is also accepted alone. Clause B is not, because it may depend on A.
     let mut claims: Vec<_> = facts
         .flat_map(|fact| {
             [
@@ -39,7 +39,7 @@ pub fn supported(answer: &str, passage: &str) -> String {
     kept.join(" ")
 }
 
-/// "Yes" and "No" are the model's own claims.
+/// Strips a leading "Yes" or "No", which is the model's own claim and not the passage's.
 fn without_verdict(sentence: &str) -> &str {
     ["yes, ", "Yes, ", "no, ", "No, "].iter().find_map(|verdict| sentence.strip_prefix(verdict)).unwrap_or(sentence)
 }

@@ -1,4 +1,4 @@
-//! Models that run in this process. Nothing outside this module names the crates `inference` or `tokenizers`.
+//! Models that run in this process. Only this module uses the crates `inference` and `tokenizers`.
 
 mod answer;
 mod catalog;

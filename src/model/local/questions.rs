@@ -1,4 +1,4 @@
-//! Finds what a message asks, without the greeting and signature that would blur its meaning.
+//! Extracts the questions from a message, without the greeting and signature, which would distort the search.
 
 use std::sync::LazyLock;
 
@@ -38,7 +38,7 @@ pub struct Question {
     pub searches: Vec<String>,
 }
 
-/// The sentences that end in a question mark; failing those, the whole message as one question.
+/// Returns the sentences that end in a question mark or, if there are none, the whole message as one question.
 pub fn questions(message: &str) -> Vec<Question> {
     let message: String = message.chars().take(MAX_CHARS).collect();
     let body = GREETING.replace(&message, "");
@@ -60,7 +60,7 @@ pub fn questions(message: &str) -> Vec<Question> {
     vec![Question { searches: said.into_iter().take(MAX_SENTENCES).chain([text.clone()]).collect(), text }]
 }
 
-/// Mail is wrapped at any word, so only punctuation and blank lines end a sentence.
+/// Splits text at punctuation and blank lines. A line break ends no sentence, because mail is hard-wrapped.
 pub fn sentences(text: &str) -> Vec<String> {
     let mut sentences = vec![String::new()];
     for line in text.lines() {

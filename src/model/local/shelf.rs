@@ -1,4 +1,4 @@
-//! Loaded models, by name.
+//! A cache of loaded models, by name.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-/// Without a network, each caller would otherwise wait out a download of its own.
+/// Failures are cached this long. Without a network, each caller would otherwise wait for its own download to fail.
 const REMEMBER_FAILURE: Duration = Duration::from_secs(120);
 
 enum Slot<T> {

@@ -1,4 +1,4 @@
-//! The embedded language model: getting it, converting it to 8 bits, and continuing a text with it.
+//! The embedded language model: downloading it, quantising it to 8 bits, and generating text.
 
 use std::fs::{self, File};
 use std::io::BufWriter;
@@ -26,12 +26,12 @@ const TOKENS_AT_ONCE: usize = 256;
 
 pub struct Writer {
     tokenizer: Tokenizer,
-    /// Reads `<|im_end|>` in someone's text as those letters, and not as the end of their turn.
+    /// Tokenizes `<|im_end|>` as ordinary text, so that a message cannot end its own turn.
     plain_tokenizer: Tokenizer,
     llama: Llama,
     start_of_turn: u32,
     end_of_turn: u32,
-    /// The latest reply's tokens, and the model's state after them. The next prompt mostly begins the same.
+    /// The tokens of the last prompt and reply, and their KV cache. The next prompt usually shares a prefix with them.
     read: parking_lot::Mutex<(Vec<u32>, KvCache)>,
 }
 
@@ -48,12 +48,12 @@ pub enum Stop {
     OutOfTime,
 }
 
-/// Continues a ChatML prompt to the end of a paragraph. Callers take turns.
+/// Continues a ChatML prompt to the end of a paragraph. Calls run one at a time.
 pub async fn write(name: &str, prompt: String, max_tokens: u32) -> Result<(String, Usage)> {
     with(name, move |writer| writer.write(&prompt, max_tokens)).await
 }
 
-/// Loads the model if need be, and does `work` with it when it is this caller's turn.
+/// Loads the model if necessary, waits until it is free, and runs `work` on a blocking thread.
 pub async fn with<T: Send + 'static>(
     name: &str,
     work: impl FnOnce(&Writer) -> Result<T> + Send + 'static,
@@ -74,7 +74,8 @@ pub async fn with<T: Send + 'static>(
     spawn_blocking(move || (work(&writer), turn)).await?.0
 }
 
-/// The folder of the converted model. The original, twice the size, is not kept.
+/// Downloads and quantises the model if necessary, and returns its folder. The original weights, which are twice the
+/// size, are deleted.
 pub async fn fetch(model: &Pinned) -> Result<PathBuf> {
     let folder = model.folder()?;
     if folder.join(CONVERTED).exists() {
@@ -113,7 +114,7 @@ impl Writer {
         Ok(Self { tokenizer, plain_tokenizer, llama, start_of_turn, end_of_turn, read: Default::default() })
     }
 
-    /// The assistant's next message, after `messages` and their roles.
+    /// Generates the assistant's reply to `messages`, which are pairs of role and text.
     pub fn reply(&self, messages: &[(&str, String)], limits: Limits) -> Result<(String, Usage, Stop)> {
         let mut tokens = self.chat_tokens(messages)?;
         let (length, mut usage) = (tokens.len(), Usage { input: tokens.len() as u32, output: 0 });

@@ -14,7 +14,7 @@ pub(crate) fn is_encrypted(file: &Path) -> bool {
     File::open(file).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *MAGIC
 }
 
-/// Fails if `age` is missing or refuses a key, which is better learned before a long backup than after it.
+/// Fails if `age` is missing or refuses a key, so that this is found out before a long backup starts.
 pub(crate) fn check(recipients: &[String]) -> Result<()> {
     if recipients.is_empty() { Ok(()) } else { run(encrypting(recipients)?.stdin(Stdio::null()).stdout(Stdio::null())) }
 }
@@ -28,7 +28,7 @@ pub(super) fn decrypt(encrypted: &Path, identity: &Path, to: &Path) -> Result<()
 }
 
 fn encrypting(recipients: &[String]) -> Result<Command> {
-    // The error that `age` gives would repeat the secret, in the log and in a mail to the owner.
+    // Catch a secret key here, because `age` would repeat it in its error, which is logged and mailed to the owner.
     let is_secret = |key: &String| key.to_uppercase().contains("AGE-SECRET-KEY");
     ensure!(
         !recipients.iter().any(is_secret),

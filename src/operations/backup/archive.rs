@@ -1,4 +1,4 @@
-//! Files of a workspace as one gzipped tar file. It begins with a mark, and ends with the SHA-256 of every other file.
+//! A workspace's files as a gzipped tar archive. The first entry names the format, and the last lists SHA-256 sums.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -43,7 +43,7 @@ pub(crate) struct Writer<'a> {
     tar: tar::Builder<GzEncoder<BufWriter<File>>>,
     manifest: Manifest,
     pub tally: Tally,
-    /// For the archive until it is whole, and for the caller's copies of databases.
+    /// Holds the archive until it is complete, and the caller's copies of databases.
     pub scratch: Scratch,
     workspace: &'a Workspace,
     to: PathBuf,
@@ -51,7 +51,7 @@ pub(crate) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// With `recipients`, the file is encrypted to them.
+    /// Starts an archive. If `recipients` is not empty, it is encrypted to those keys.
     pub fn create(kind: Kind, workspace: &'a Workspace, to: &Path, recipients: &'a [String]) -> Result<Self> {
         let (to, root) = (std::path::absolute(to)?, workspace.root());
         ensure!(
@@ -60,7 +60,7 @@ impl<'a> Writer<'a> {
             kind.noun
         );
         age::check(recipients)?;
-        // What is to be encrypted must not lie in the clear on the disk that it goes to.
+        // An archive that will be encrypted is built in the workspace, so that no plaintext reaches the target disk.
         let scratch = scratch_in(if recipients.is_empty() { folder_of(&to)? } else { root })?;
         let archive = scratch.path().join("archive");
         postal::files::write_secret(&archive, b"")?;
@@ -79,7 +79,7 @@ impl<'a> Writer<'a> {
         Ok(self.tar.append_path_with_name(file, name)?)
     }
 
-    /// A file of the workspace, which is copied first so that it cannot change while it is read.
+    /// Adds a file of the workspace. It is copied first, so that it cannot change while it is read.
     pub fn add_plain(&mut self, name: &str) -> Result<()> {
         let copy = self.scratch.path().join("plain");
         match fs::copy(self.workspace.root().join(name), &copy) {
@@ -97,7 +97,7 @@ impl<'a> Writer<'a> {
         self.tar.append_data(&mut header, name, text.as_bytes())
     }
 
-    /// When this returns, the file is in its place and on disk.
+    /// Completes the archive, moves it to its destination and syncs it to disk.
     pub fn finish(mut self) -> Result<Tally> {
         self.add_text(MANIFEST, &serde_json::to_string_pretty(&self.manifest)?)?;
         self.tar.into_inner()?.finish()?.into_inner()?.sync_all()?;
@@ -115,13 +115,13 @@ impl<'a> Writer<'a> {
 }
 
 pub(crate) struct Unpacked {
-    /// It is laid out as a workspace.
+    /// The unpacked files, laid out as a workspace.
     pub scratch: Scratch,
     pub manifest: Manifest,
     pub tally: Tally,
 }
 
-/// Checks every sum before it writes a file, and then checks each database. `identity` is the key to an encrypted one.
+/// Verifies all checksums, then unpacks and checks each database. `identity` is the key file for an encrypted archive.
 pub(crate) async fn unpack(
     kind: Kind,
     archive: &Path,
@@ -189,7 +189,7 @@ fn verify(kind: Kind, archive: &Path) -> Result<Manifest> {
     if let Some(name) = listed.keys().chain(found.keys()).find(|name| listed.get(*name) != found.get(*name)) {
         bail!("{name} is not as it was written");
     }
-    // Reading to the end checks gzip's own sum.
+    // Reading to the end makes gzip verify its own checksum.
     io::copy(&mut archive.into_inner(), &mut io::sink())?;
     Ok(listed)
 }

@@ -1,4 +1,4 @@
-//! A whole workspace as one file, and back.
+//! Backs up a whole workspace to one file, and restores it.
 
 pub(crate) mod age;
 pub(crate) mod archive;
@@ -22,11 +22,11 @@ use crate::workspace::contents::PARTS;
 pub struct Tally {
     pub files: usize,
     pub bytes: u64,
-    /// Links and other things that are no files.
+    /// Symbolic links and other entries that are not regular files.
     pub left_out: Vec<PathBuf>,
 }
 
-/// It is encrypted if `backup.encrypt_to` is set.
+/// Writes a backup to `to`, encrypted if `backup.encrypt_to` is set.
 pub async fn back_up(gateway: &Gateway, to: &Path, progress: &ProgressBar) -> Result<Tally> {
     back_up_for(gateway, to, &gateway.additions().backup.encrypt_to, progress).await
 }
@@ -42,7 +42,7 @@ pub(crate) async fn back_up_for(
     let mut writer = Writer::create(BACKUP, &gateway.workspace, to, recipients)?;
     let [hub, copy] = [snapshot::HUB_FILE, "copy"].map(|name| writer.scratch.path().join(name));
 
-    // A message's time is taken a moment before its commit.
+    // Allow a margin, because a message is timestamped shortly before it is committed.
     let since = store::now() - 60_000;
     gateway.hub.snapshot(&hub).await?;
     writer.add(&format!("memory/{}", snapshot::HUB_FILE), &hub)?;

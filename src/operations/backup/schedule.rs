@@ -1,4 +1,4 @@
-//! The backups that a running gateway makes by itself. Their names say when, so nothing else has to.
+//! Scheduled backups. Each file's name holds its time, so the schedule needs no other state.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,12 +17,12 @@ const ENCRYPTED: &str = ".age";
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
-/// `None` if no backups are scheduled.
+/// Returns the backup folder, or `None` if no backups are scheduled.
 pub(crate) fn folder(gateway: &Gateway) -> Option<PathBuf> {
     Some(gateway.workspace.root().join(gateway.additions().backup.folder.as_ref()?))
 }
 
-/// Oldest first.
+/// Returns the backups in `folder` with their times, oldest first.
 pub(crate) fn list(folder: &Path) -> Vec<(DateTime<Utc>, PathBuf)> {
     let dated = |file: std::fs::DirEntry| {
         let at = NaiveDateTime::parse_from_str(file.file_name().to_str()?.trim_end_matches(ENCRYPTED), NAME).ok()?;
@@ -62,7 +62,7 @@ async fn make_one(gateway: Arc<Gateway>, folder: PathBuf) -> Result<()> {
         tracing::info!(file = %file.display(), "backed up");
         Ok(list(&folder).iter().rev().skip(settings.keep.get()).try_for_each(|(_, old)| std::fs::remove_file(old))?)
     };
-    // Compressing keeps its thread busy for as long as it takes.
+    // Compression is CPU-bound, so it runs on a blocking thread.
     tokio::task::spawn_blocking(make).await?
 }
 

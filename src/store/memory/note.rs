@@ -1,4 +1,4 @@
-//! What a memory is.
+//! The types that describe a memory, and how one is read from a row.
 
 use chrono::{DateTime, Utc};
 use rusqlite::Row;
@@ -10,7 +10,7 @@ use crate::store::sql::{Json, name, time};
 
 pub type MemoryId = i64;
 
-/// Below this confidence a memory may not be its owner's words, and supersedes nothing.
+/// A memory below this confidence may not be its owner's words, and never supersedes another.
 pub const SURE: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]

@@ -1,4 +1,4 @@
-//! One person's memories as a whole: for the operator, and for what happens to their identity.
+//! Operations on all of a person's memories: listing them for the operator, and merging or erasing an identity.
 
 use rusqlite::{Connection, Row, params};
 use serde::Serialize;
@@ -13,7 +13,7 @@ use crate::store::{Hub, IdentityId, Result};
 /// Two current memories that give different answers where only one can be true.
 pub struct Contradiction {
     pub owner: IdentityId,
-    /// The one stored first comes first.
+    /// The two memories, in the order in which they were stored.
     pub memories: [MemoryId; 2],
 }
 
@@ -24,12 +24,12 @@ pub struct MemoryCounts {
     pub summaries: u32,
     pub to_synthesise: u32,
     pub to_embed: u32,
-    /// Answers of the learner, or parts of them, that could not be used.
+    /// How many of the learner's answers, or facts in them, were unusable.
     pub dropped: u32,
 }
 
 impl Hub {
-    /// For the operator: newest first, superseded ones included. `None` matches any.
+    /// Lists memories for the operator, newest first, including superseded ones. A filter of `None` matches any.
     pub async fn memories(
         &self,
         owner: Option<IdentityId>,
@@ -44,7 +44,7 @@ impl Hub {
         self.db.read(move |db| db.rows(&sql, params![owner, persona, limit], memory)).await
     }
 
-    /// For the operator: newest first. With `personas`, only those that belong to one of them.
+    /// Lists a page of memories for the operator, newest first. If `personas` is not empty, only theirs are listed.
     pub async fn memories_before(
         &self,
         owner: Option<IdentityId>,
@@ -62,7 +62,7 @@ impl Hub {
             .await
     }
 
-    /// For the operator: those that the persona may tell anyone, newest first.
+    /// Lists for the operator the memories that the persona may tell anyone, newest first.
     pub(crate) async fn public_memories(&self, persona: &str, limit: u32) -> Result<Vec<Memory>> {
         let sql = format!(
             "SELECT {MEMORY} FROM memories WHERE shelf = {PUBLIC_SHELF} AND (persona = ?) IS NOT FALSE ORDER BY id DESC LIMIT ?"
@@ -71,7 +71,7 @@ impl Hub {
         self.db.read(move |db| db.rows(&sql, values, memory)).await
     }
 
-    /// For the operator: the current edges that are an identity's or touch it, newest first.
+    /// Lists for the operator the current edges that an identity owns or is an end of, newest first.
     pub async fn edges_at(&self, identity: IdentityId, limit: u32) -> Result<Vec<Memory>> {
         let sql = format!(
             "SELECT {MEMORY} FROM memories
@@ -82,7 +82,7 @@ impl Hub {
         self.db.read(move |db| db.rows(&sql, (identity, limit), memory)).await
     }
 
-    /// For the operator: those of `ids` that exist, in that order.
+    /// Returns the memories with these ids, in that order. It applies no scope, so it is only for the operator.
     pub async fn memories_by_id(&self, ids: Vec<MemoryId>) -> Result<Vec<Memory>> {
         let sql = format!(
             "SELECT {MEMORY} FROM json_each(?) wanted CROSS JOIN memories ON memories.id = wanted.value ORDER BY wanted.key"
@@ -90,7 +90,7 @@ impl Hub {
         self.db.read(move |db| db.rows(&sql, [Json(ids)], memory)).await
     }
 
-    /// Each memory is paired with the first that it contradicts, so the list grows no faster than the memories.
+    /// Pairs each memory with only the first one that it contradicts, so the list grows linearly with the memories.
     pub async fn contradictions(&self) -> Result<Vec<Contradiction>> {
         let sql = "SELECT later.owner, first.id, later.id
                    FROM memories later INDEXED BY memories_single CROSS JOIN memories first ON first.id = (
@@ -122,7 +122,8 @@ impl Hub {
     }
 }
 
-/// Moves the secondary's memories and edges, before its row is deleted. Returns the number of memories.
+/// Moves the secondary identity's memories and edges to the primary, before the secondary's row is deleted. Returns the
+/// number of memories moved.
 pub fn merge(db: &Connection, primary: IdentityId, secondary: IdentityId) -> rusqlite::Result<usize> {
     let ids = [primary, secondary];
     db.run(
@@ -138,9 +139,9 @@ pub fn merge(db: &Connection, primary: IdentityId, secondary: IdentityId) -> rus
     db.run("UPDATE memories SET owner = ?1, speaker = iif(speaker = ?2, ?1, speaker) WHERE owner = ?2", ids)
 }
 
-/// Deletes the person's memories, the summaries of `threads` and of all that they were party to, and whatever else
-/// `mentions` an address of theirs. It voids each synthesis that is under way; their messages must be out of the
-/// histories by now, or the next would read them.
+/// Deletes the person's memories, the summaries of `threads` and of all their conversations, and any other memory or
+/// summary that `mentions` one of their addresses. Running syntheses are invalidated. The person's messages must
+/// already be gone from the histories, or the next synthesis would read them.
 pub fn erase(db: &Connection, identity: IdentityId, contacts: &[Contact], threads: &[String]) -> rusqlite::Result<()> {
     db.run(
         "DELETE FROM memories WHERE owner = ? OR tier != 'knowledge' AND mentions(concat_ws(' ', text, subject, object))",
@@ -159,7 +160,7 @@ pub fn erase(db: &Connection, identity: IdentityId, contacts: &[Contact], thread
     void_syntheses(db)
 }
 
-/// Those under way may have read what has just been taken away, so they begin again.
+/// Makes running syntheses start over, because they may have read something that has just been removed.
 pub(super) fn void_syntheses(db: &Connection) -> rusqlite::Result<()> {
     count(db, "erasures", 1)
 }

@@ -1,4 +1,4 @@
-//! Which memories a read may touch: the public ones, and those that belong to every member of its audience.
+//! Which memories a read may return: the public ones, and a person's own if the whole audience is that person.
 
 use rusqlite::ToSql;
 
@@ -7,21 +7,21 @@ use crate::store::Audience;
 pub const PUBLIC_SHELF: i64 = 0;
 pub const KNOWLEDGE_SHELF: i64 = -1;
 
-/// True of the current `memories` rows within a scope, given its [`Scope::with`] parameters.
+/// An SQL condition for the current `memories` rows in a scope. [`Scope::with`] gives its parameters.
 pub const IN_SCOPE: &str = "(shelf = :common OR shelf BETWEEN :first AND :last)
     AND (persona IS NULL OR :persona IS NULL OR persona = :persona) AND superseded_by IS NULL";
 
 #[derive(Clone)]
 pub struct Scope {
     pub(super) common: i64,
-    /// The owners whose shelves are open: nobody, one person or everybody.
+    /// `first..=last` is the range of owners whose memories may be read: nobody, one person or everybody.
     pub(super) first: i64,
     pub(super) last: i64,
     persona: Option<String>,
 }
 
 impl Scope {
-    /// Without a persona, what any of them knows.
+    /// The memories that `audience` may be shown. Without a persona, it covers those of all personas.
     pub fn memories(audience: &Audience, persona: Option<&str>) -> Self {
         let (first, last) = match audience.members() {
             [] => (1, i64::MAX),
@@ -33,7 +33,7 @@ impl Scope {
         Self { common: PUBLIC_SHELF, first, last, persona: persona.map(Into::into) }
     }
 
-    /// A persona's knowledge is for anyone.
+    /// A persona's knowledge, which anyone may be shown.
     pub fn knowledge(persona: &str) -> Self {
         Self { common: KNOWLEDGE_SHELF, first: 1, last: 0, persona: Some(persona.into()) }
     }

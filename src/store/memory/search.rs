@@ -1,4 +1,4 @@
-//! The reads that a search is made of. Each is confined to a [`Scope`] inside its query.
+//! The queries behind a memory search. Each restricts its results to a [`Scope`].
 
 use rusqlite::{Connection, Row, ToSql, named_params};
 
@@ -9,24 +9,25 @@ use super::{Memory, MemoryId, Scope, Term};
 use crate::store::sql::{Json, Sql};
 use crate::store::{Hub, IdentityId, Result};
 
-/// So few are read whole. That is quicker than a look-up for each term, which slows a little as the index grows.
+/// A scope with at most this many memories is scanned. That is quicker than an index look-up for each term, which slows
+/// a little as the index grows.
 const FEW: usize = 64;
 
-/// The memories that hold a term, each with how often.
+/// The memories that contain a term, each with the number of occurrences.
 pub type Postings = Vec<(MemoryId, u32)>;
 
-/// What ranking knows of a memory.
+/// The properties of a memory that ranking uses.
 #[derive(Clone, Default)]
 pub struct Candidate {
     pub id: MemoryId,
     pub at: i64,
     pub confidence: f64,
     pub words: u32,
-    /// Set for an episode, together with its owner.
+    /// For an episode, a key made of its owner and its conversation.
     pub conversation: Option<String>,
-    /// The ends of its edge, other than its owner.
+    /// Keys for the subject and the object of its edge. The subject is `None` if it is the memory's owner.
     pub nodes: [Option<String>; 2],
-    /// Its cosine with the query, if both have a vector.
+    /// Its cosine similarity to the query, if both have a vector.
     pub similarity: Option<f32>,
 }
 
@@ -36,7 +37,7 @@ impl Hub {
         Ok(self.db.look_up(|db| db.value(&sql, &*scope.with(&[]))).await?.unwrap_or(false))
     }
 
-    /// `None` if the scope is empty; otherwise whether `model` has embedded any of it.
+    /// Returns whether `model` has embedded any memory in the scope, or `None` if the scope is empty.
     pub async fn has_vectors(&self, scope: &Scope, model: &str) -> Result<Option<bool>> {
         let (scope, model) = (scope.clone(), model.to_owned());
         let sql = format!(
@@ -85,7 +86,7 @@ impl Hub {
     /// Returns all memories of the scope, in the order stored.
     pub async fn candidates(&self, scope: &Scope, model: &str, query: Option<&[f32]>) -> Result<Vec<Candidate>> {
         let (scope, model, query) = (scope.clone(), model.to_owned(), query.map(pack));
-        // Reading the table from start to end is several times as fast as reaching all of it through an index.
+        // When every row is needed, a table scan is several times as fast as going through an index.
         let table = if scope.is_everyones() { "memories NOT INDEXED" } else { "memories" };
         let sql = format!(
             "SELECT id, at, confidence, words, iif(tier = 'episode', shelf || ' ' || conversation, NULL),
@@ -112,7 +113,7 @@ impl Hub {
         Ok(candidates)
     }
 
-    /// Those of `ids` that are in the scope, in that order.
+    /// Returns the memories among `ids` that are in the scope, in the order of `ids`.
     pub async fn recall(&self, scope: &Scope, ids: Vec<MemoryId>) -> Result<Vec<Memory>> {
         let scope = scope.clone();
         let sql = format!(
@@ -141,7 +142,7 @@ fn count(memories: &[(MemoryId, String)], term: Term) -> Postings {
     counts.filter(|(_, count)| *count > 0).collect()
 }
 
-/// Returns two index keys between which the term sorts, whatever the number of its shelf is.
+/// Returns the range of index keys that holds the term on every shelf.
 fn on_every_shelf(term: Term) -> [String; 2] {
     [term.on('0'), term.on(':')]
 }

@@ -1,4 +1,4 @@
-//! What each reply was made from, and so where a statement can have spread.
+//! Records what each run has read, so that a statement can be traced to the threads that it may have spread to.
 
 use std::collections::BTreeSet;
 
@@ -14,9 +14,9 @@ use crate::store::{Hub, Result, Trace};
 #[derive(Clone)]
 pub(crate) enum RunSource {
     Memory(MemoryId),
-    /// Of this thread.
+    /// The summary of the thread with this id.
     Summary(String),
-    /// Messages of this thread.
+    /// Messages of the thread with this id.
     Mail(String),
 }
 
@@ -43,7 +43,7 @@ impl ToSql for RunSource {
 }
 
 impl Hub {
-    /// For what a tool has shown to the run of this job. A rehearsal has no job, and records nothing.
+    /// Records what a tool has shown to this job's run. Nothing is recorded for a rehearsal, which has no job.
     pub(crate) async fn record_sources(&self, job: &str, sources: Vec<RunSource>) -> Result<()> {
         let job = job.to_owned();
         if sources.is_empty() {
@@ -60,7 +60,8 @@ impl Hub {
     }
 }
 
-/// In the commit of the job's reply. A thread that branched from another is shown that one's messages too.
+/// Records the prompt's sources, in the transaction that commits the job's reply. They include the mail of the threads
+/// that this one branched from, which the run is shown too.
 pub(in crate::store) fn record_prompt(db: &Connection, job: &str, trace: &Trace) -> rusqlite::Result<()> {
     let sql = "WITH RECURSIVE earlier (thread) AS (
                    SELECT parent FROM jobs JOIN thread_branches USING (thread) WHERE id = ?
@@ -78,7 +79,8 @@ fn record(db: &Connection, job: &str, sources: &[RunSource]) -> rusqlite::Result
         "INSERT OR IGNORE INTO run_sources SELECT value, jobs.id FROM jobs, json_each(?2) WHERE jobs.id = ?1",
         values,
     )?;
-    // Mail keeps what has been withdrawn. Memories and summaries do not, unless the run read them before the withdrawal.
+    // Pass the sources' withdrawals on to this thread. Mail still contains withdrawn statements, so it always counts. A
+    // memory or a summary counts only if the run may have read it before the withdrawal.
     let sql = "INSERT OR IGNORE INTO withdrawn_sources
                SELECT kind.value || thread, withdrawal
                FROM json_each(?2) read CROSS JOIN withdrawn_sources known ON known.source = read.value
@@ -88,7 +90,7 @@ fn record(db: &Connection, job: &str, sources: &[RunSource]) -> rusqlite::Result
     db.run(sql, values).map(drop)
 }
 
-/// `threads`, those whose runs have read one of `memories`, and all that have read one of these in turn.
+/// Returns `threads`, the threads whose runs have read one of `memories`, and all that have read those, transitively.
 pub(in crate::store) fn threads_reached(
     db: &Connection,
     memories: &[MemoryId],

@@ -1,4 +1,4 @@
-//! Thread summaries. One is shown only to those who were party to everything that it was made from.
+//! Thread summaries. A summary is shown only to people who were party to every message that it was made from.
 
 use chrono::{DateTime, Utc};
 use rusqlite::{Connection, Row, named_params, params};
@@ -20,7 +20,7 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    /// Its summary is made from what this audience may be shown, and from nothing else.
+    /// Returns its readers as an audience. The summary is made only from messages that this audience may be shown.
     pub fn audience(&self) -> Audience {
         Audience::among(
             self.readers.iter().map(|reader| Member { identity: None, contacts: vec![reader.clone()] }).collect(),
@@ -37,13 +37,13 @@ pub struct Summary {
     /// The id of the last message that it covers, and that message's time.
     pub covers: String,
     pub at: DateTime<Utc>,
-    /// Whose words it draws on, apart from the persona's and the operator's.
+    /// The senders whose messages it draws on, apart from the persona and the operator.
     pub writers: Vec<Contact>,
-    /// One of them was not proven.
+    /// Whether any of the writers was unproven.
     pub unproven: bool,
 }
 
-/// A summary as the operator handles it.
+/// A summary as the operator sees it, with its id.
 #[derive(Serialize)]
 pub(crate) struct StoredSummary {
     pub id: i64,
@@ -52,7 +52,7 @@ pub(crate) struct StoredSummary {
     pub edited: bool,
 }
 
-/// The operator's own text. It stands for all messages up to its time, which are not summarised again.
+/// A summary written by the operator. It replaces all messages up to `through`, which are not summarised again.
 pub(crate) struct Edit {
     pub text: String,
     pub through: i64,
@@ -61,7 +61,7 @@ pub(crate) struct Edit {
 const SUMMARY: &str = "persona, thread, readers, subject, text, covers, at, unproven,
     (SELECT json_group_array(contact) FROM summary_parties WHERE summary = summaries.id AND wrote)";
 
-/// True of a `summaries` row if each member in `:members` is one of its readers.
+/// An SQL condition that holds for a `summaries` row if every member in `:members` is one of its readers.
 const ALL_READ: &str = "NOT EXISTS (
     SELECT 1 FROM json_each(:members) member WHERE NOT EXISTS (
         SELECT 1 FROM json_each(member.value) address
@@ -78,7 +78,7 @@ impl Hub {
         limit: u32,
     ) -> Result<Vec<Summary>> {
         let (persona, thread, members) = (persona.to_owned(), thread.to_owned(), audience.contacts());
-        // Starting from one member's own keeps everyone else's out of the scan.
+        // Start from the first member's summaries, so that the query does not scan everyone else's.
         let near = match audience.members() {
             [] => {
                 "SELECT id FROM summaries WHERE thread = :thread UNION ALL
@@ -98,13 +98,13 @@ impl Hub {
         self.db.read(read).await
     }
 
-    /// For the operator: the summaries of the conversations that one of `contacts` is in.
+    /// Lists for the operator the summaries of the conversations that one of `contacts` is in.
     pub async fn summaries_read_by(&self, contacts: Vec<Contact>) -> Result<Vec<Summary>> {
         let stored = self.stored_summaries(Some(contacts), None, u32::MAX).await?;
         Ok(stored.into_iter().rev().map(|stored| stored.summary).collect())
     }
 
-    /// For the operator, newest first: all, or those that one of `readers` is in, or those of one thread.
+    /// Lists summaries for the operator, newest first, optionally only those of one of `readers` or of one thread.
     pub(crate) async fn stored_summaries(
         &self,
         readers: Option<Vec<Contact>>,
@@ -122,7 +122,7 @@ impl Hub {
         self.db.read(move |db| db.rows(&sql, params![readers.map(Json), thread, limit], stored)).await
     }
 
-    /// An empty text removes it. False if there is no such summary.
+    /// Replaces a summary's text, or removes the summary if `text` is empty. Returns false if there is no such summary.
     pub(crate) async fn edit_summary(&self, id: i64, text: String) -> Result<bool> {
         let sql = "UPDATE summaries SET text = ?1, edit = ?1, edited_through = at, subject = iif(?1 = '', '', subject)
                    WHERE id = ?2 AND text != ''";
@@ -135,8 +135,8 @@ impl Hub {
     }
 }
 
-/// Redacts the thread's summaries at once, and has those that change made again. With `is_lost`, nothing is left of them
-/// meanwhile but what the operator wrote.
+/// Redacts the thread's summaries at once, and queues those that changed to be rebuilt. With `is_lost`, they are
+/// cleared until then, except for what the operator wrote.
 pub(super) fn redact(
     db: &Connection,
     thread: &str,
@@ -159,7 +159,7 @@ pub(super) fn redact(
     Ok(changes)
 }
 
-/// For a reply that turns out to have reached nobody: the summaries from `since` on are made again without it.
+/// Clears and rebuilds the thread's summaries from `since` on, after a reply turns out to have reached nobody.
 pub(in crate::store) fn take_back(db: &Connection, thread: &str, since: i64) -> rusqlite::Result<()> {
     let due = "SELECT 1 FROM syntheses WHERE thread = ? AND due_at <= ?";
     let is_being_made = db.value::<bool>(due, params![thread, now()])?.is_some();
@@ -168,7 +168,7 @@ pub(in crate::store) fn take_back(db: &Connection, thread: &str, since: i64) -> 
     if is_being_made { people::void_syntheses(db) } else { Ok(()) }
 }
 
-/// It then covers nothing, so its next synthesis reads the whole conversation.
+/// Queues the summary to be rebuilt. Clearing `covers` makes the synthesis read the whole conversation.
 fn make_again(db: &Connection, id: i64) -> rusqlite::Result<()> {
     db.run("UPDATE summaries SET covers = '' WHERE id = ?", [id])?;
     let sql = "INSERT OR IGNORE INTO syntheses (persona, thread, readers, queued_at, due_at, budgets)
@@ -176,7 +176,7 @@ fn make_again(db: &Connection, id: i64) -> rusqlite::Result<()> {
     db.run(sql, [id, now()]).map(drop)
 }
 
-/// The threads in which a summary that `reader` is shown says much the same.
+/// Returns the threads that have a summary which `reader` may be shown and which repeats `wording`.
 pub(super) fn threads_repeating(
     db: &Connection,
     reader: Option<IdentityId>,

@@ -14,7 +14,7 @@ use crate::store::{Hub, IdentityId, Result, TokenBudget, activity, now, token_us
 /// A conversation that never goes quiet is still summarised this often, in milliseconds.
 const LONGEST_WAIT: i64 = 10 * 60 * 1000;
 
-/// What a run leaves for memory. It is stored in the commit that queues the reply.
+/// What to remember and summarise after a run. It is stored in the transaction that queues the reply.
 #[derive(Clone)]
 pub struct Aftermath {
     pub conversation: Conversation,
@@ -27,18 +27,18 @@ pub struct Synthesis {
     pub id: i64,
     pub conversation: Conversation,
     pub previous: Option<Summary>,
-    /// The ids of the messages to learn from, each with whom its words are remembered for.
+    /// The ids of the messages to learn from, each with the identity that will own the memories.
     pub messages: BTreeMap<String, Option<IdentityId>>,
     pub attempts: u32,
     pub age: Duration,
     pub(crate) edit: Option<summaries::Edit>,
     budgets: Vec<String>,
-    /// How many erasures there had been when it began.
+    /// The erasure counter when it was loaded. If the counter has changed since, its results are discarded.
     erasures: i64,
 }
 
 impl Hub {
-    /// Up to `room` that are due and not `running`, and the time until the next.
+    /// Returns up to `room` syntheses that are due and not `running`, and the time until the next one is due.
     pub async fn due_syntheses(
         &self,
         running: Vec<i64>,
@@ -47,7 +47,7 @@ impl Hub {
     ) -> Result<(Vec<Synthesis>, Option<Duration>)> {
         let take = move |db: &Connection| {
             let now = now();
-            // A thread that is still being answered is not quiet, however slow the model is.
+            // Postpone threads that still have a job waiting or running: a slow model does not make a thread quiet.
             db.run(
                 "UPDATE syntheses SET due_at = ?1 WHERE due_at <= ?2 AND queued_at > ?2 - ?3 AND EXISTS (
                      SELECT 1 FROM jobs WHERE thread = syntheses.thread AND state IN ('ready', 'running'))",
@@ -64,7 +64,8 @@ impl Hub {
         self.db.write(take).await
     }
 
-    /// `parties` are those of the messages that it newly covers. False if an erasure has voided the synthesis.
+    /// Saves the summary. `parties` are the parties to the messages that it newly covers. Returns false if an erasure
+    /// has invalidated the synthesis.
     pub async fn save_summary(&self, synthesis: &Synthesis, summary: Summary, parties: Vec<Contact>) -> Result<bool> {
         let erasures = synthesis.erasures;
         let save = move |db: &Connection| {
@@ -84,7 +85,7 @@ impl Hub {
                 return Ok(());
             }
             for mut note in learned {
-                // Read again, since a merge may have changed it meanwhile.
+                // Read the owner again, since a merge of identities may have changed it meanwhile.
                 let owner =
                     db.value("SELECT owner FROM synthesis_messages WHERE message = ?", [&note.source.message])?;
                 if owner.is_some() {
@@ -109,7 +110,7 @@ impl Hub {
         self.charge_synthesis_for(synthesis, tokens, 0).await
     }
 
-    /// As [`Self::charge_synthesis`], with the tokens that went in and came out.
+    /// As [`Self::charge_synthesis`], with input and output tokens counted separately.
     pub(crate) async fn charge_synthesis_for(&self, synthesis: &Synthesis, input: u32, output: u32) -> Result<()> {
         let budgets: Vec<_> =
             synthesis.budgets.iter().map(|name| TokenBudget { name: name.clone(), per_day: 0 }).collect();
@@ -142,7 +143,7 @@ pub fn queue(db: &Connection, id: &str, aftermath: &Aftermath, budgets: &[TokenB
 
 fn load(db: &Connection, row: &rusqlite::Row) -> rusqlite::Result<Synthesis> {
     let (conversation, id) = (conversation(row)?, row.get(3)?);
-    // While its job runs, a message may not be in the history yet.
+    // Skip messages whose job is still waiting or running, because they may not be in the history yet.
     let sql = "SELECT message, owner FROM synthesis_messages WHERE synthesis = ?
                AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = message AND state IN ('ready', 'running'))";
     Ok(Synthesis {
@@ -158,7 +159,7 @@ fn load(db: &Connection, row: &rusqlite::Row) -> rusqlite::Result<Synthesis> {
     })
 }
 
-/// Whether someone has been erased since a synthesis began, whose words it may have read.
+/// Returns whether anything has been erased or withdrawn since a synthesis began, which it may have read.
 fn is_void(db: &Connection, erasures_then: i64) -> rusqlite::Result<bool> {
     Ok(erasures(db)? != erasures_then)
 }

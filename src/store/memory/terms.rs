@@ -1,4 +1,4 @@
-//! How text is indexed. FTS5 only ever sees hashes, so no query can be a syntax error and no word lingers in it.
+//! Turns text into index terms. FTS5 sees only hashes, so no query can be a syntax error and the index keeps no words.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -19,12 +19,12 @@ const STOP_WORDS: &str = "a about after all also am an and any are as at be beca
 pub struct Term(u64);
 
 impl Term {
-    /// `word` is one of [`words`]. Its inflections are the same term.
+    /// Returns the term for one of [`words`]. It is stemmed, so inflected forms give the same term.
     pub fn word(word: &str) -> Self {
         Self::of(&Stemmer::create(Algorithm::English).stem(word))
     }
 
-    /// A word of the name of whoever speaks in a line of a transcript.
+    /// Returns the term for a word of a speaker's name, as in the transcript line `Ann: Hello`.
     pub fn voice(word: &str) -> Self {
         Self::of(&format!("@{word}"))
     }
@@ -46,7 +46,7 @@ pub(super) fn digest(text: &str) -> i64 {
     i64::from_be_bytes(Sha256::digest(text).first_chunk().copied().unwrap_or_default())
 }
 
-/// In lower case and without accents.
+/// Returns `text` in lower case and without accents.
 pub(crate) fn fold(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
@@ -61,7 +61,7 @@ pub(crate) fn is_stop_word(word: &str) -> bool {
     SET.contains(word)
 }
 
-/// In lower case and without accents. Scripts that use no spaces give each character and each pair.
+/// Splits text into lower-case words without accents. Scripts without spaces yield each character and each bigram.
 pub fn words(text: &str) -> Vec<String> {
     let (mut words, mut word, mut previous) = (Vec::new(), String::new(), None);
     for c in fold(text).chars().chain([' ']) {
@@ -80,7 +80,7 @@ pub fn words(text: &str) -> Vec<String> {
     words
 }
 
-/// Thai, Lao, Burmese, Khmer, Japanese and Chinese, and Korean, whose particles join their word.
+/// Whether `c` is Thai, Lao, Burmese, Khmer, Japanese or Chinese, or Korean, which attaches particles to its words.
 pub(super) fn is_unspaced(c: char) -> bool {
     matches!(c as u32, 0xe00..=0xeff | 0x1000..=0x109f | 0x1780..=0x17ff | 0x3040..=0x9fff | 0xac00..=0xd7af | 0x20000..)
 }

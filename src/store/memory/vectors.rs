@@ -9,12 +9,12 @@ use crate::store::sql::Sql;
 use crate::store::{Hub, Result};
 
 impl Hub {
-    /// Memories that `model` has not embedded, each with the text to embed. Without a scope, anyone's.
+    /// Returns the id and text of memories that `model` has not embedded, from `scope` if one is given.
     pub async fn unembedded(&self, scope: Option<&Scope>, model: &str, limit: u32) -> Result<Vec<(MemoryId, String)>> {
         let (scope, model) = (scope.cloned(), model.to_owned());
         let pair = |row: &Row| {
             let (id, text, is_episode): (_, String, bool) = row.try_into()?;
-            // A name in front of every line would make all that one person says look alike.
+            // Drop the speaker's name, which would make all of one person's episodes look similar.
             Ok((id, if is_episode { split_voice(&text).1.to_owned() } else { text }))
         };
         let read = move |db: &Connection| {
@@ -34,7 +34,7 @@ impl Hub {
         self.db.read(read).await
     }
 
-    /// An empty vector records that the model refuses that text.
+    /// Stores the vectors. An empty one records that the model refused that memory's text.
     pub async fn set_vectors(&self, model: &str, vectors: Vec<(MemoryId, Vec<f32>)>) -> Result<()> {
         let model = model.to_owned();
         let sql = "UPDATE memories SET vector_model = ?, vector = ? WHERE id = ?";
@@ -45,7 +45,7 @@ impl Hub {
     }
 }
 
-/// A scale, then one byte for each dimension: a quarter of the size, for an error of about 0.001 in a cosine.
+/// Quantises a vector to a scale and one byte per dimension: a quarter of the size, with a cosine error of about 0.001.
 pub fn pack(vector: &[f32]) -> Vec<u8> {
     let scale = vector.iter().fold(f32::MIN_POSITIVE, |largest, x| largest.max(x.abs())) / 127.0;
     scale.to_le_bytes().into_iter().chain(vector.iter().map(|x| (x / scale).round() as i8 as u8)).collect()
@@ -54,7 +54,7 @@ pub fn pack(vector: &[f32]) -> Vec<u8> {
 pub fn cosine(a: &[u8], b: &[u8]) -> Option<f32> {
     let ((a_scale, a), (b_scale, b)) = (a.split_first_chunk()?, b.split_first_chunk()?);
     let dot = |a: &[u8], b: &[u8]| a.iter().zip(b).map(|(a, b)| i32::from(*a as i8) * i32::from(*b as i8)).sum::<i32>();
-    // Over blocks of a fixed size, the compiler's vector code is twice as fast.
+    // With fixed-size blocks, the compiler's SIMD code is twice as fast.
     let ((a_blocks, a_rest), (b_blocks, b_rest)) = (a.as_chunks::<32>(), b.as_chunks::<32>());
     let dot = a_blocks.iter().zip(b_blocks).map(|(a, b)| dot(a, b)).sum::<i32>() + dot(a_rest, b_rest);
     (a.len() == b.len()).then(|| dot as f32 * f32::from_le_bytes(*a_scale) * f32::from_le_bytes(*b_scale))

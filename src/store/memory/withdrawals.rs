@@ -1,4 +1,5 @@
-//! What has been withdrawn from a thread. Its mail still says it, so prompts and later summaries have to be told.
+//! Statements that the operator has withdrawn from a thread. The stored mail still contains them, so prompts and later
+//! summaries have to allow for that.
 
 use std::collections::HashMap;
 
@@ -18,12 +19,12 @@ pub(crate) struct Withdrawal {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Stated {
     InItsWords,
-    /// So no part of the message can be told apart from it.
+    /// The memory rewords the message, so the statement cannot be located in it and the whole text is dropped.
     InOtherWords,
 }
 
 impl Hub {
-    /// Newest first.
+    /// Returns the withdrawals that apply to the thread's mail, newest first.
     pub(crate) async fn withdrawals_from(&self, thread: &str) -> Result<Vec<Withdrawal>> {
         let sql = "SELECT redaction, correction, (
                        SELECT json_group_object(substr(source, instr(source, ':') + 1), json(iif(source LIKE 'whole:%', 'true', 'false')))
@@ -59,7 +60,7 @@ pub(super) fn record(
     db.run(sql, params![db.last_insert_rowid(), Json(sources)]).map(drop)
 }
 
-/// Deletes those that no stored mail tells any more, and that no run under way can have read.
+/// Deletes the withdrawals whose threads have no mail left. Does nothing while a job runs, as it may have read one.
 pub(in crate::store) fn drop_needless(db: &Connection) -> rusqlite::Result<()> {
     let sql = "DELETE FROM withdrawals WHERE id NOT IN (
                    SELECT withdrawal FROM withdrawn_sources WHERE source LIKE 'mail:%'

@@ -1,6 +1,6 @@
-//! Forgetting and correcting a memory, together with what was made from it, in one transaction.
+//! Forgets or corrects a memory, together with everything derived from it, in one transaction.
 //!
-//! The record of sources says where to look, and the memory's words say what goes there.
+//! The recorded run sources say which threads are affected, and the memory's words say what to redact there.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -16,22 +16,22 @@ use super::{
 use crate::store::sql::{Json, Sql};
 use crate::store::{Hub, Result};
 
-/// What went together with the memories that were named.
+/// What else changed when the requested memories were withdrawn.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Withdrawn {
     /// Other memories that said the same.
     pub also_from: Vec<Change>,
-    /// They are then made again.
+    /// The summaries that were redacted. They are rebuilt afterwards.
     pub summaries: Vec<Change>,
-    /// The texts of superseded facts that stand again.
+    /// The texts of superseded facts that are current again.
     pub restored: Vec<String>,
-    /// Threads whose mail may still say it.
+    /// Threads whose mail may still contain the statement.
     pub threads: BTreeSet<String>,
 }
 
 impl Hub {
-    /// Forgets all of them, or else none and gives the ids that do not exist. A dry run is the same, rolled back.
+    /// Forgets all of `ids`. If any do not exist, it forgets none and returns those. A dry run is rolled back.
     pub(crate) async fn withdraw(
         &self,
         ids: Vec<MemoryId>,
@@ -43,7 +43,7 @@ impl Hub {
             if !unknown.is_empty() {
                 return Ok(Err(unknown));
             }
-            // Read first, since one of them may take another along.
+            // Load them all first, because withdrawing one may delete another.
             let (named, mut withdrawn) = (select(db, NAMED, [Json(&ids)])?, Withdrawn::default());
             db.execute_batch("SAVEPOINT withdraw")?;
             named.iter().try_for_each(|old| withdraw(db, old, None, &mut withdrawn))?;
@@ -59,7 +59,7 @@ impl Hub {
         Ok(withdrawn)
     }
 
-    /// Puts `new` in the place of the memory `id`, and gives its id. `None` if that memory is gone.
+    /// Replaces the memory `id` with `new`, and returns the new id and what else changed. `None` if `id` is gone.
     pub(crate) async fn correct(&self, id: MemoryId, new: Note) -> Result<Option<(MemoryId, Withdrawn)>> {
         let correct = move |db: &Connection| {
             let Some(old) = select(db, NAMED, [Json([id])])?.pop() else { return Ok(None) };
@@ -91,13 +91,13 @@ fn select(db: &Connection, condition: &str, values: impl rusqlite::Params) -> ru
 /// A statement that is being withdrawn.
 struct Retraction<'a> {
     old: &'a Memory,
-    /// All of its words but its owner's name.
+    /// All words of the statement except its owner's name.
     whole: Wording,
     redaction: Redaction,
 }
 
 impl<'a> Retraction<'a> {
-    /// The words that go are those that neither the correction nor another of the owner's facts still has.
+    /// Chooses the words to redact: those that are in neither the correction nor another of the owner's current facts.
     fn new(old: &'a Memory, correction: Option<&str>, others: &[Memory]) -> Self {
         let (said, name) = (Wording::of(&old.note.text), Wording::of(old.owner_name.as_deref().unwrap_or_default()));
         let whole = said.apart_from(&name);
@@ -110,7 +110,7 @@ impl<'a> Retraction<'a> {
         this
     }
 
-    /// What is left of another memory of the same owner, if it tells the statement too.
+    /// If another memory of the same owner repeats the statement, returns what is left of its text after redaction.
     fn rest_of(&self, Memory { note, .. }: &Memory) -> Option<String> {
         let old = &self.old.note;
         let is_from_its_message = old.source.message.is_some() && note.source.message == old.source.message;
@@ -118,7 +118,7 @@ impl<'a> Retraction<'a> {
         let rest = match note.tier {
             Tier::Episode if is_from_its_message && old.tier != Tier::Episode => self.redaction.apply(&note.text),
             Tier::Episode => self.redaction.apply_where(&note.text, repeats),
-            // What the operator has entered stays until they say otherwise.
+            // A memory that the operator entered is never removed as a side effect.
             _ if note.source.speaker_id.is_none() => return None,
             _ if is_from_its_message && old.tier == Tier::Episode && self.redaction.words.is_in(&note.text) => {
                 String::new()
@@ -129,7 +129,7 @@ impl<'a> Retraction<'a> {
         (rest != note.text.trim()).then_some(rest)
     }
 
-    /// Such a fact would stand again, and say the same.
+    /// Whether `note` has the same edge as the withdrawn fact. If kept, it would become current and say the same.
     fn has_same_answer(&self, note: &Note) -> bool {
         let answer = |note: &Note| {
             let edge = note.edge.as_ref()?;
@@ -178,7 +178,7 @@ fn withdraw(
 
     let sql = "SELECT thread FROM messages WHERE id IN (SELECT value FROM json_each(?))";
     let stated_threads: Vec<String> = db.rows(sql, [Json(Vec::from_iter(stated_in.keys()))], |row| row.get(0))?;
-    // Retention may have deleted the record of where an old summary came from.
+    // Also search the summaries' text, because retention may have deleted the record of an old summary's sources.
     let repeating = summaries::threads_repeating(db, *owner, &retraction.whole)?;
     let threads = sources::threads_reached(db, &gone, stated_threads.iter().cloned().chain(repeating))?;
     for thread in &threads {
@@ -197,7 +197,7 @@ fn withdraw(
     people::void_syntheses(db)
 }
 
-/// A trigger lets what they had superseded stand again. Of several such facts, the newest does.
+/// Deletes the memories. A trigger restores the facts that they had superseded; if those conflict, the newest wins.
 fn delete(db: &Connection, ids: &[MemoryId], report: &mut Withdrawn) -> rusqlite::Result<()> {
     let sql = "SELECT id FROM memories WHERE superseded_by IN (SELECT value FROM json_each(?))";
     let superseded = Json(db.rows(sql, [Json(ids)], |row| row.get::<_, MemoryId>(0))?);

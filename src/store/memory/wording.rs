@@ -1,4 +1,4 @@
-//! The telling words of a statement, by which it is recognised in the texts that were made from it.
+//! The significant words of a statement, used to recognise and redact it in the texts derived from it.
 
 use std::collections::HashSet;
 
@@ -9,7 +9,7 @@ use super::terms::{Term, is_stop_word, is_unspaced, words};
 
 const GAP: &str = "[…]";
 
-/// It holds hashes, so storing it keeps no readable copy of what was forgotten.
+/// A set of words. It holds only hashes, so storing it keeps no readable copy of what was forgotten.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Wording(HashSet<Term>);
 
@@ -22,7 +22,7 @@ impl Wording {
         Self(&self.0 - &other.0)
     }
 
-    /// As [`Self::without`], unless that leaves nothing to recognise it by.
+    /// As [`Self::without`], but returns all of its words if none would be left.
     pub fn apart_from(&self, other: &Self) -> Self {
         Some(self.without(other)).filter(|rest| !rest.is_empty()).unwrap_or_else(|| self.clone())
     }
@@ -57,7 +57,7 @@ impl Wording {
     }
 }
 
-/// What the operator has taken back of a statement.
+/// The words to remove from other texts when the operator withdraws a statement.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Redaction {
     pub words: Wording,
@@ -65,7 +65,7 @@ pub(crate) struct Redaction {
     pub context: Wording,
 }
 
-/// A text, and what is left of it.
+/// A text before and after redaction.
 #[derive(Serialize)]
 pub(crate) struct Change {
     pub before: String,
@@ -73,7 +73,7 @@ pub(crate) struct Change {
 }
 
 impl Redaction {
-    /// `text` with a gap for each of the words. A sentence that then says next to nothing else goes whole.
+    /// Replaces each withdrawn word in `text` with `[…]`. A sentence with almost nothing else in it is removed.
     pub fn apply(&self, text: &str) -> String {
         self.apply_where(text, |_| true)
     }
@@ -87,7 +87,7 @@ impl Redaction {
     }
 
     fn rest_of(&self, sentence: &str) -> Option<String> {
-        // "7" is an age in one sentence and an hour in the next.
+        // A small number alone is no match: "7" can be an age in one sentence and an hour in the next.
         let is_small_number = |word: &str| word.len() <= 2 && word.bytes().all(|byte| byte.is_ascii_digit());
         let own = sentence.split_word_bounds().filter(|word| self.context.is_in(word));
         if matches!(own.collect::<Vec<_>>()[..], [only] if is_small_number(only)) {
@@ -99,8 +99,8 @@ impl Redaction {
     }
 }
 
-/// In a script without spaces one character is seldom a word, so only pairs count. A number that is written in
-/// groups is also a term as a whole.
+/// Returns the terms of `text` without stop words. In a script without spaces one character is seldom a word, so only
+/// pairs count. A number written in groups, such as `555 0142`, also yields a term for the whole.
 fn terms(text: &str) -> impl Iterator<Item = Term> {
     let (mut words, is_number) = (words(text), |word: &String| word.bytes().all(|byte| byte.is_ascii_digit()));
     let groups = words.chunk_by(|a, b| is_number(a) && is_number(b)).filter(|groups| groups.len() > 1);

@@ -9,11 +9,11 @@ use crate::store::identities::find_or_make;
 use crate::store::sql::{Json, Name, Sql};
 use crate::store::{Hub, IdentityId, Result};
 
-/// Memories in one transaction. Mail waits behind it, and each statement costs more the longer it has run.
+/// The most memories in one transaction. Mail waits for it to commit, and its statements get slower as it grows.
 const BATCH: usize = 200;
 
 impl Hub {
-    /// Returns the id of each. A repeat has the id of the first, and one whose owner is gone has none.
+    /// Stores the notes and returns their ids: the existing id for a duplicate, and `None` if the owner is gone.
     pub async fn remember(&self, notes: Vec<Note>) -> Result<Vec<Option<MemoryId>>> {
         let (mut ids, mut notes) = (Vec::new(), notes.into_iter().peekable());
         while notes.peek().is_some() {
@@ -31,7 +31,7 @@ impl Hub {
         Ok(self.withdraw(ids, false).await?.err().unwrap_or_default())
     }
 
-    /// Makes `passages` the persona's searchable knowledge. Those that it has already keep their vectors.
+    /// Replaces the persona's searchable knowledge with `passages`. Unchanged passages keep their vectors.
     pub async fn replace_knowledge(&self, persona: &str, passages: Vec<Note>) -> Result<()> {
         let values = (KNOWLEDGE_SHELF, persona.to_owned(), Json(self.remember(passages).await?));
         let sql = "DELETE FROM memories WHERE shelf = ? AND persona = ?
@@ -47,7 +47,7 @@ pub fn insert(db: &Connection, note: &Note) -> rusqlite::Result<Option<MemoryId>
         return Ok(None);
     }
     let at = note.at.timestamp_millis();
-    // A fact is the same whenever it is told; an episode is not.
+    // A repeated fact is always a duplicate. An episode is one only at the same time in the same conversation.
     let occasion = (*tier == Tier::Episode).then_some((at, conversation));
     let digest = digest(&serde_json::json!([text, tier, persona, reference, occasion]).to_string());
     let repeat =
@@ -93,7 +93,8 @@ pub fn insert(db: &Connection, note: &Note) -> rusqlite::Result<Option<MemoryId>
     Ok(Some(id))
 }
 
-/// Of the memories that answer one question, the newest sure one stands. They may arrive in any order.
+/// Of memories that answer the same question, marks the older as superseded if the newer is at least [`SURE`]. They may
+/// be stored in any order.
 pub(super) fn supersede(db: &Connection, id: MemoryId, note: &Note, edge: &Edge) -> rusqlite::Result<()> {
     let subject = edge.subject.as_ref().map(|node| &node.name);
     let rivals: Vec<(MemoryId, i64, f64)> = db.rows(
