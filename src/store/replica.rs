@@ -81,6 +81,8 @@ impl Files {
                 }
                 if file.len() > LARGEST_FILE {
                     tracing::warn!(name, "a file over 256 MiB is left out of the replica");
+                    // An earlier, smaller version must not come back in its place.
+                    db.run("DELETE FROM files WHERE name = ?", [&name])?;
                     continue;
                 }
                 let content = match fs::read(root.join(&name)) {
@@ -108,5 +110,22 @@ impl Files {
             count += 1;
         }
         Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_has_grown_too_large_is_not_restored_as_it_was() {
+        let (root, restored) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let mut files = Files::open(&root.path().join(FILES)).unwrap();
+        let file = fs::File::create(root.path().join(".secrets")).unwrap();
+        for (length, kept) in [(1, 1), (LARGEST_FILE + 1, 0)] {
+            file.set_len(length).unwrap();
+            files.update(root.path(), vec![(".secrets".into(), vec![".secrets".into()])]).unwrap();
+            assert_eq!(files.unpack(restored.path()).unwrap(), kept);
+        }
     }
 }

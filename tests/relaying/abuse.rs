@@ -100,6 +100,7 @@ fn outside_addresses_domains_and_networks_can_be_blocked() {
     assert_eq!(w.relay.send(&Letter::new(ANN, "Hello").forged()), 550);
     assert_eq!(w.relay.send(&Letter::new(ANN, "Hello")), 250);
     assert_eq!(w.relay.send(&Letter::new(EVE, "Why?").to(&["postmaster@example.test"])), 250);
-    let with_operator = Letter::new(EVE, "Hello").envelope_from(BOB).to(&["postmaster@example.test", "support@example.test"]);
+    let with_operator =
+        Letter::new(EVE, "Hello").envelope_from(BOB).to(&["postmaster@example.test", "support@example.test"]);
     assert_eq!(w.relay.send(&with_operator), 550);
 }

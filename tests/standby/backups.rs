@@ -56,6 +56,17 @@ fn scheduled_backups_replace_the_oldest_and_a_failure_reaches_the_owner() {
     until("the notice", || g.notices("backup failed").pop());
 }
 
+#[test]
+fn a_new_backup_outlives_those_that_are_dated_in_the_future() {
+    let g = Gateway::new();
+    let folder = beside(&g, "backups");
+    let future = Path::new(&folder).join("protege-29990101T000000Z.tgz");
+    postal::files::write_atomic(&future, b"").unwrap();
+    let g = g.with("backup.folder", &*folder).with("backup.keep", 1).start();
+    until("the misdated backup to go", || holds(!future.exists()));
+    assert!(g.json(&["status"])["standby"]["backups"]["latest"].is_string());
+}
+
 fn keeping(relay: impl FnOnce(Relay) -> Relay) -> (Gateway, Relay) {
     let g = Gateway::new().with("standby.relay_keeps", "6h");
     let relay = relay(Relay::new(&g.mailbox, &g.dns)).start();

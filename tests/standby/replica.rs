@@ -63,6 +63,41 @@ fn a_standby_has_the_mail_the_files_and_the_waiting_work_and_can_be_lost_in_turn
 }
 
 #[test]
+fn no_commit_is_missed_when_a_long_write_ahead_log_is_started_afresh() {
+    let Some(g) = replicated().map(Gateway::start) else { return };
+    let file = g.dir.join("memory/hub.db");
+    let hub = rusqlite::Connection::open(&file).unwrap();
+    hub.execute_batch("CREATE TABLE filler (bytes BLOB)").unwrap();
+    await_replica(&g);
+    // The log's header holds a salt that changes whenever the log restarts.
+    let salt = || {
+        let mut header = [0; 24];
+        std::io::Read::read_exact(&mut fs::File::open(file.with_extension("db-wal")).unwrap(), &mut header).unwrap();
+        header
+    };
+    let mut rows = 0;
+    for _ in 0..2 {
+        let before = salt();
+        rows += hub.execute("INSERT INTO filler VALUES (zeroblob(40000000))", []).unwrap();
+        until("the log to restart", || {
+            rows += hub.execute("INSERT INTO filler VALUES (randomblob(5000))", []).unwrap();
+            holds(salt() != before)
+        });
+    }
+    drop(hub);
+    g.ask(&Letter::new(ANN, "Hello"));
+    g.settle();
+    await_replica(&g);
+    assert!(!g.log().contains("the replica is not being written"), "{}", g.log());
+
+    let g = lose(g);
+    g.run(&["standby", "restore", &beside(&g, "replica")]);
+    let count = "SELECT count(*) FROM filler";
+    let restored: i64 = rusqlite::Connection::open(&file).unwrap().query_row(count, [], |row| row.get(0)).unwrap();
+    assert_eq!((restored, g.last_thread().len()), (rows as i64, 2));
+}
+
+#[test]
 fn erasure_works_beside_litestream_and_reaches_the_standby() {
     let (Some(g), secret) = (replicated().map(Gateway::start), word()) else { return };
     g.ask(&Letter::new(ANN, &secret));

@@ -60,7 +60,9 @@ async fn make_one(gateway: Arc<Gateway>, folder: PathBuf) -> Result<()> {
         postal::files::create_private_dir(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
         tokio::runtime::Handle::current().block_on(super::back_up(&gateway, &file, &ProgressBar::hidden()))?;
         tracing::info!(file = %file.display(), "backed up");
-        Ok(list(&folder).iter().rev().skip(settings.keep.get()).try_for_each(|(_, old)| std::fs::remove_file(old))?)
+        // After the clock has been set back, the new backup is not the one with the latest name.
+        let others = list(&folder).into_iter().rev().filter(|(_, other)| *other != file);
+        Ok(others.skip(settings.keep.get() - 1).try_for_each(|(_, old)| std::fs::remove_file(old))?)
     };
     // Compression is CPU-bound, so it runs on a blocking thread.
     tokio::task::spawn_blocking(make).await?
