@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::add;
 use crate::attention::{Heads, Mask, attend};
-use crate::int8::Linear;
+use crate::linear::Linear;
 use crate::weights::{Tensor, Weights};
 
 /// The model's `config.json`.
@@ -49,19 +49,21 @@ impl Bert {
     pub fn new(config: &Config, weights: &Weights) -> Result<Self> {
         let (width, wide, heads) = (config.hidden_size, config.intermediate_size, config.num_attention_heads);
         ensure!(heads > 0 && width % heads == 0, "hidden_size is no multiple of num_attention_heads");
-        let floats = |name: String, shape: &[usize]| weights.get(&name, shape).map(Tensor::floats);
+        let floats = |name: String, shape: &[usize]| weights.get(&name, shape).map(|it| it.floats().into_owned());
         let norm = |name: &str| {
             let part = |part| floats(format!("{name}.LayerNorm.{part}"), &[width]);
             anyhow::Ok(LayerNorm { scale: part("weight")?, bias: part("bias")?, epsilon: config.layer_norm_eps })
         };
         let layer = |index| {
             let linear = |names: &[&str], outputs, inputs| {
-                let (mut matrix, mut bias) = (Vec::new(), Vec::new());
+                let (mut parts, mut bias) = (Vec::new(), Vec::new());
                 for name in names {
-                    matrix.extend(floats(format!("encoder.layer.{index}.{name}.weight"), &[outputs, inputs])?);
+                    parts.push(
+                        weights.get(&format!("encoder.layer.{index}.{name}.weight"), &[outputs, inputs])?.clone(),
+                    );
                     bias.extend(floats(format!("encoder.layer.{index}.{name}.bias"), &[outputs])?);
                 }
-                anyhow::Ok(Linear::new(&matrix, bias))
+                anyhow::Ok(Linear::new(parts, bias))
             };
             let attention = ["attention.self.query", "attention.self.key", "attention.self.value"];
             Ok(Layer {

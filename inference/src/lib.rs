@@ -6,6 +6,7 @@ mod attention;
 mod bert;
 mod gguf;
 mod int8;
+mod linear;
 mod llama;
 mod q8;
 mod weights;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::add;
 use crate::attention::{Heads, Mask, attend};
 use crate::q8::Linear;
-use crate::weights::{Tensor, Weights};
+use crate::weights::Weights;
 
 /// The model's `config.json`.
 #[derive(Deserialize)]
@@ -85,7 +85,8 @@ impl Llama {
                 && width.is_multiple_of(2 * heads),
             "only plain Llama models such as SmolLM2 run embedded; serve this one with Ollama or llama-server"
         );
-        let norm = |name: &str| weights.get(&format!("model.{name}.weight"), &[width]).map(Tensor::floats);
+        let norm =
+            |name: &str| weights.get(&format!("model.{name}.weight"), &[width]).map(|it| it.floats().into_owned());
         let layer = |index| {
             let linear = |name, outputs, inputs| {
                 Linear::new(weights, &format!("model.layers.{index}.{name}_proj.weight"), outputs, inputs)

@@ -1,5 +1,6 @@
 //! A model's tensors by name, as they lie in its file.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
@@ -29,8 +30,12 @@ pub(crate) struct Tensor {
 }
 
 impl Tensor {
-    pub fn floats(&self) -> Vec<f32> {
-        decode(self.encoding, &self.data)
+    /// Borrows the numbers if the file has them in this machine's form, and decodes them otherwise.
+    pub fn floats(&self) -> Cow<'_, [f32]> {
+        match bytemuck::try_cast_slice(&self.data) {
+            Ok(floats) if self.encoding == Encoding::F32 && cfg!(target_endian = "little") => Cow::Borrowed(floats),
+            _ => Cow::Owned(decode(self.encoding, &self.data)),
+        }
     }
 
     /// Returns one row of a matrix, such as a token's embedding.

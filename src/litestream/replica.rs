@@ -78,7 +78,7 @@ mod tests {
     #[test]
     fn a_replica_is_a_folder_or_a_url_and_shows_no_password() {
         let url = |typed: &str| typed.parse::<Replica>().map(|it| (it.url_of("hub.db"), it.to_string())).ok();
-        assert_eq!(url(" /mnt/copy/ "), Some(("file:///mnt/copy/hub.db".into(), "/mnt/copy/".into())));
+        assert_eq!(url(" /mnt/copy/ "), Some(("file:///mnt/copy/hub.db".into(), "/mnt/copy".into())));
         assert_eq!(url("sftp://a:b@host/x?y=z"), Some(("sftp://a:b@host/x/hub.db?y=z".into(), "sftp://host/x".into())));
         assert_eq!(["", "copy", "/mnt/my copy", "s3:bucket"].map(url), [None, None, None, None]);
     }

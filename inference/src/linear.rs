@@ -1,0 +1,72 @@
+//! A linear layer of the encoder, which is exact for a short text and fast for a long one.
+
+use anyhow::Result;
+use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions};
+use rten_tensor::Matrix;
+
+use crate::int8;
+use crate::weights::Tensor;
+
+/// Texts of up to this many tokens are multiplied in floats. They are the facts, questions and topics whose similarity
+/// is compared with fixed thresholds, and they cost little either way. Longer texts are multiplied in 8 bits.
+const EXACT_TOKENS: usize = 32;
+
+pub(crate) struct Linear {
+    /// Matrices with a row for each output. Their outputs lie side by side.
+    parts: Vec<Tensor>,
+    bias: Vec<f32>,
+    inputs: usize,
+    quantised: int8::Linear,
+}
+
+impl Linear {
+    pub fn new(parts: Vec<Tensor>, bias: Vec<f32>) -> Self {
+        let weights = parts.iter().map(Tensor::floats).collect::<Vec<_>>().concat();
+        Self { inputs: weights.len() / bias.len(), quantised: int8::Linear::new(&weights, bias.clone()), parts, bias }
+    }
+
+    /// Takes a row of inputs for each token of one text, and returns a row of outputs for each.
+    pub fn forward(&self, x: &[f32]) -> Result<Vec<f32>> {
+        let (tokens, outputs) = (x.len() / self.inputs, self.bias.len());
+        if tokens > EXACT_TOKENS {
+            return self.quantised.forward(x);
+        }
+        // With the weights on the left, they are read straight from the mapped file. The product comes out transposed.
+        let mut transposed = vec![0.0; outputs * tokens];
+        for (part, product) in self.parts.iter().zip(transposed.chunks_mut(outputs / self.parts.len() * tokens)) {
+            let weights = part.floats();
+            let a = GemmInputA::Unpacked(Matrix::from_data([weights.len() / self.inputs, self.inputs], &weights[..]));
+            let b = GemmInputB::Unpacked(Matrix::from_data([tokens, self.inputs], x).transposed());
+            GemmExecutor::<f32>::new().gemm(product, a, b, GemmOptions::default())?;
+        }
+        let mut out = Vec::with_capacity(transposed.len());
+        for token in 0..tokens {
+            out.extend(transposed.chunks(tokens).zip(&self.bias).map(|(output, bias)| output[token] + bias));
+        }
+        Ok(out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::weights::Encoding;
+    use crate::{noise, plain_product, relative_error};
+
+    #[test]
+    fn a_short_text_is_exact_and_a_long_one_close() {
+        let (outputs, inputs) = (6, 64);
+        let weights = noise(outputs * inputs, 0);
+        let part = |half: &[f32]| Tensor {
+            shape: vec![outputs / 2, inputs],
+            encoding: Encoding::F32,
+            data: half.iter().flat_map(|x| x.to_le_bytes()).collect(),
+        };
+        let layer = Linear::new(weights.chunks(weights.len() / 2).map(part).collect(), vec![0.5; outputs]);
+        for (tokens, tolerance) in [(1, 1e-5), (EXACT_TOKENS, 1e-5), (EXACT_TOKENS + 1, 0.03)] {
+            let x = noise(tokens * inputs, 11);
+            let expected: Vec<_> = plain_product(&x, &weights, inputs).iter().map(|sum| sum + 0.5).collect();
+            assert!(relative_error(&layer.forward(&x).unwrap(), &expected) < tolerance, "{tokens}");
+        }
+    }
+}
