@@ -16,12 +16,16 @@ use crate::support::*;
 #[test]
 fn send_in_an_empty_workspace_gets_an_answer_from_the_embedded_model() {
     let g = Gateway::empty().with("model.provider", Value::Null).with("model.base_url", Value::Null);
-    let g = g.with("model.name", "HuggingFaceTB/SmolLM2-135M-Instruct").with("model.max_output_tokens", 40);
+    let mut g = g.with("model.name", "HuggingFaceTB/SmolLM2-135M-Instruct");
     let reply = g.run(&["send", "support", "What are your opening hours?"]);
-    // The gateway appends the passage, so only the text above it shows that the model works.
-    let (written, quoted) = reply.split_once("From CONTENT.md").expect(&reply);
-    assert!(written.contains("Monday to Friday") && written.contains("9:00"), "{reply}");
-    assert!(quoted.contains("9:00 to 18:00"), "{reply}");
+    assert!(reply.contains("9:00 to 18:00") && reply.contains("CONTENT.md"), "{reply}");
+
+    // The gateway itself quotes the passage. Only a sentence above the quote is the model's, and a model this small can
+    // restate nothing but a very short one.
+    g.persona = g.json(&["persona", "info", "support"])["personaId"].as_str().unwrap().into();
+    fs::write(g.file("knowledge/CONTENT.md"), "## What colour are the bikes?\n\nThe bikes are red.\n").unwrap();
+    let reply = g.run(&["send", "support", "What colour are the bikes?"]);
+    assert!(reply.contains("\nThe bikes are red.\n\nFrom CONTENT.md"), "{reply}");
     assert!(g.mailbox.to("you@localhost").is_empty(), "a trial reply left the machine");
 }
 
