@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Semaphore, oneshot, watch};
 
 use self::connect::connect;
 use self::writer::Writer;
@@ -68,11 +68,20 @@ impl Database {
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
+        let (answer, answered) = oneshot::channel();
+        self.read_on_other_thread(Box::new(move |reader| drop(answer.send(query(reader))))).await?;
+        Ok(answered.await.map_err(|error| Error::NotCommitted(error.to_string()))??)
+    }
+
+    /// The query is boxed so that Tokio's task code is compiled once, and not for each of hundreds of queries.
+    async fn read_on_other_thread(&self, query: Box<dyn FnOnce(&Connection) + Send>) -> Result<()> {
         let room = self.0.reader_room.clone().acquire_owned().await;
         let shared = self.0.clone();
         let task = tokio::task::spawn_blocking(move || {
             let _room = room;
-            shared.read(query)
+            let reader = shared.begin_read()?;
+            query(&reader);
+            shared.end_read(reader)
         });
         Ok(task.await.map_err(|error| Error::NotCommitted(error.to_string()))??)
     }
@@ -80,7 +89,10 @@ impl Database {
     /// As [`Self::read`], but on the caller's thread. For a few rows by key, that is quicker than waking another.
     pub async fn look_up<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         let _room = self.0.reader_room.acquire().await;
-        Ok(self.0.read(query)?)
+        let reader = self.0.begin_read()?;
+        let result = query(&reader);
+        self.0.end_read(reader)?;
+        Ok(result?)
     }
 
     /// Applies `change` atomically, and returns once it is on disk.
@@ -128,14 +140,17 @@ impl Database {
 }
 
 impl Shared {
-    fn read<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> rusqlite::Result<T> {
+    fn begin_read(&self) -> rusqlite::Result<Connection> {
         let idle = self.readers.lock().pop();
         let reader = idle.map_or_else(|| connect(&self.path), Ok)?;
         reader.run("BEGIN", [])?;
-        let result = query(&reader);
+        Ok(reader)
+    }
+
+    fn end_read(&self, reader: Connection) -> rusqlite::Result<()> {
         reader.run("ROLLBACK", [])?;
         self.readers.lock().push(reader);
-        result
+        Ok(())
     }
 }
 

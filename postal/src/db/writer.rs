@@ -1,11 +1,12 @@
 //! Group commit: writes that arrive during one fsync share the next one, so no batching timer is needed.
 
+use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::sync::{AcquireError, OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
 use super::{Error, Result};
 use crate::sql::Sql;
@@ -16,16 +17,16 @@ const REQUEST_OVERHEAD: usize = 4 << 10;
 /// A transaction stops taking new requests once it has this many.
 const FULL_BATCH: usize = 256;
 
-/// Runs inside the batch's transaction.
-type Request = Box<dyn FnOnce(&Connection) -> Pending + Send>;
+/// It is boxed so that the code around it is compiled once, and not for each of hundreds of changes.
+type Change = Box<dyn FnOnce(&Connection) -> rusqlite::Result<Output> + Send>;
+type Output = Box<dyn Any + Send>;
 
-/// Runs once the batch has committed or failed.
-type Answer = Box<dyn FnOnce(&rusqlite::Result<()>) + Send>;
-
-struct Pending {
-    answer: Answer,
-    /// The type name of the change's closure, if it has written something.
-    wrote: Option<&'static str>,
+struct Request {
+    change: Change,
+    /// The type name of the change's closure, by which a fail point knows it.
+    name: &'static str,
+    room: std::result::Result<OwnedSemaphorePermit, AcquireError>,
+    answer: oneshot::Sender<Result<Output>>,
 }
 
 pub struct Writer {
@@ -51,21 +52,16 @@ impl Writer {
         bytes: usize,
         change: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
+        let name = std::any::type_name_of_val(&change);
+        let output = self.submit(bytes, name, Box::new(move |db| Ok(Box::new(change(db)?)))).await?;
+        Ok(*output.downcast().expect("a change returns its own type"))
+    }
+
+    async fn submit(self: &Arc<Self>, bytes: usize, name: &'static str, change: Change) -> Result<Output> {
         let weight = bytes.saturating_add(REQUEST_OVERHEAD).min(QUEUE_BYTES) as u32;
         let room = self.room.clone().acquire_many_owned(weight).await;
         let (answer, answered) = oneshot::channel();
-        self.enqueue(Box::new(move |connection| {
-            let (name, changes) = (std::any::type_name_of_val(&change), connection.total_changes());
-            let result = in_savepoint(connection, change);
-            let answer = Box::new(move |committed: &rusqlite::Result<()>| {
-                drop(room);
-                let _ = answer.send(match committed {
-                    Err(error) => Err(Error::NotCommitted(error.to_string())),
-                    Ok(()) => result,
-                });
-            });
-            Pending { answer, wrote: (connection.total_changes() != changes).then_some(name) }
-        }));
+        self.enqueue(Request { change, name, room, answer });
         answered.await.map_err(|_| Error::NotCommitted("the writer stopped".into()))?
     }
 
@@ -91,15 +87,18 @@ impl Writer {
     }
 
     fn commit_waiting(&self, connection: &Connection) {
-        let (begun, mut batch) = (connection.run("BEGIN IMMEDIATE", []), Vec::new());
+        let (begun, mut batch, mut written) = (connection.run("BEGIN IMMEDIATE", []), Vec::new(), Vec::new());
         while batch.len() < FULL_BATCH {
             let arrived = std::mem::take(&mut self.queue.lock().waiting);
             if arrived.is_empty() {
                 break;
             }
-            batch.extend(arrived.into_iter().map(|request| request(connection)));
+            for Request { change, name, room, answer } in arrived {
+                let before = connection.total_changes();
+                batch.push((in_savepoint(connection, change), room, answer));
+                written.extend((connection.total_changes() != before).then_some(name));
+            }
         }
-        let written: Vec<_> = batch.iter().filter_map(|pending| pending.wrote).collect();
         #[cfg(debug_assertions)]
         super::fail_points::reach("before", &written);
         let committed = begun.and_then(|_| connection.run("COMMIT", [])).map(drop);
@@ -108,14 +107,20 @@ impl Writer {
         if !connection.is_autocommit() {
             let _ = connection.run("ROLLBACK", []);
         }
-        batch.into_iter().for_each(|pending| (pending.answer)(&committed));
+        for (result, room, answer) in batch {
+            drop(room);
+            let _ = answer.send(match &committed {
+                Err(error) => Err(Error::NotCommitted(error.to_string())),
+                Ok(()) => result,
+            });
+        }
         if !written.is_empty() {
             self.changed.send_replace(());
         }
     }
 }
 
-fn in_savepoint<T>(writer: &Connection, change: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+fn in_savepoint(writer: &Connection, change: Change) -> Result<Output> {
     // A full disk can end the batch's transaction early; a savepoint would then commit on its own.
     if writer.is_autocommit() {
         return Err(Error::NotCommitted("no transaction".into()));

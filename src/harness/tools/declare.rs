@@ -1,6 +1,9 @@
 //! The declaration of a built-in tool.
 
+use std::collections::BTreeMap;
+
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
@@ -69,7 +72,10 @@ impl Builtin {
     pub fn spec(&self, config: &Config, persona: &Persona) -> ToolSpec {
         let details = self.details.map(|details| format!(" {}", details(config, persona))).unwrap_or_default();
         let description = format!("{}{details}", self.description);
-        ToolSpec { name: self.name.into(), description, schema: (self.schema)() }
+        // Every run needs the schemas, and copying one is much cheaper than deriving it.
+        static SCHEMAS: Mutex<BTreeMap<&str, Value>> = Mutex::new(BTreeMap::new());
+        let schema = SCHEMAS.lock().entry(self.name).or_insert_with(self.schema).clone();
+        ToolSpec { name: self.name.into(), description, schema }
     }
 
     /// Returns the spec without the arguments that this run cannot use, or `None` if it has no use for the tool.

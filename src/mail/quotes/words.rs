@@ -1,5 +1,8 @@
 //! What mail clients write around a quote, in their languages. Lists are in lower case and separated by `|`.
 
+/// The longest name of a header field, in any language.
+const MAX_LABEL_BYTES: usize = 40;
+
 const WROTE: &str = "wrote|writes|quoting|zitat von|citando|citeren|schrieb|a écrit|escribió|escribiu|escreveu|ha scritto|va escriure|schreef|\
     geschrieben|geschreven|skrev|skrifaði|kirjoitti|kirjutas|napisana przez|napisał(a)|napisała|napisał|pisze|napsal(a)|napsal|napísal(a)|\
     napísal|napisao/la|napisao|napisal|a scris|írta|yazdı|rašė|rakstīja|menulis|đã viết|έγραψε|написал(а)|написала|\
@@ -67,7 +70,8 @@ fn around<'a>(text: &'a str, phrase: &str) -> Option<(&'a str, &'a str)> {
 
 /// Returns the kind of header field that `line` starts. The label may be bold, as in `*From:* Ann`.
 pub fn label(line: &str) -> Option<Label> {
-    let (name, _) = line.split_once([':', '：']).filter(|(name, _)| name.len() <= 40)?;
+    let start = line.get(..line.floor_char_boundary(MAX_LABEL_BYTES + '：'.len_utf8()))?;
+    let (name, _) = start.split_once([':', '：']).filter(|(name, _)| name.len() <= MAX_LABEL_BYTES)?;
     let name = name.trim_matches(|c: char| c == '*' || c.is_whitespace()).to_lowercase();
     let labels = [Label::From, Label::Sent, Label::Date, Label::Subject, Label::Other];
     [FROM, SENT, DATE, SUBJECT, OTHER]
