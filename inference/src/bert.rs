@@ -7,8 +7,9 @@ use serde::Deserialize;
 
 use crate::add;
 use crate::attention::{Heads, Mask, attend};
-use crate::linear::Linear;
-use crate::weights::{Tensor, Weights};
+use crate::bert_linear::Linear;
+use crate::tensor::Tensor;
+use crate::weights::Weights;
 
 /// The model's `config.json`.
 #[derive(Deserialize)]

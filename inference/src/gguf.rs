@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::{Buf, BufMut, Bytes};
 
 use crate::q8;
-use crate::weights::{Encoding, Tensor};
+use crate::tensor::{Encoding, Tensor};
 
 const SIGNATURE: &[u8] = b"GGUF\x02\0\0\0";
 /// Each tensor's data starts at a multiple of this many bytes.

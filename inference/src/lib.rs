@@ -4,11 +4,13 @@
 
 mod attention;
 mod bert;
+mod bert_linear;
 mod gguf;
 mod int8;
-mod linear;
 mod llama;
+mod llama_linear;
 mod q8;
+mod tensor;
 mod weights;
 
 pub use bert::{Bert, Config as BertConfig};

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::add;
 use crate::attention::{Heads, Mask, attend};
-use crate::q8::Linear;
+use crate::llama_linear::Linear;
 use crate::weights::Weights;
 
 /// The model's `config.json`.

@@ -5,7 +5,7 @@ use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions};
 use rten_tensor::Matrix;
 
 use crate::int8;
-use crate::weights::Tensor;
+use crate::tensor::Tensor;
 
 /// Texts of up to this many tokens are multiplied in floats. They are the facts, questions and topics whose similarity
 /// is compared with fixed thresholds, and they cost little either way. Longer texts are multiplied in 8 bits.
@@ -50,7 +50,7 @@ impl Linear {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::weights::Encoding;
+    use crate::tensor::Encoding;
     use crate::{noise, plain_product, relative_error};
 
     #[test]
