@@ -43,12 +43,12 @@ fn the_typescript_client_works_on_every_route() {
 }
 
 #[test]
-fn the_agent_in_the_readme_answers_a_mail() {
+fn the_agent_in_the_manual_answers_a_mail() {
     if !testkit::installed(PYTHON, &["-c", "import agentmail"]) {
         return;
     }
-    let (g, readme) = (without_model(Gateway::empty()).start(), include_str!("../../README.md"));
-    let program = readme.split("```python\n").nth(1).unwrap().split("```").next().unwrap();
+    let (g, manual) = (without_model(Gateway::empty()).start(), include_str!("../../docs/inboxes.md"));
+    let program = manual.split("```python\n").nth(1).unwrap().split("```").next().unwrap();
     assert!(program.lines().count() <= 10 && program.contains("127.0.0.1:8025"));
     let (program, key) = (program.replace("8025", &g.http_port.to_string()), Key::for_all(&g));
     let mut command = Command::new(PYTHON);
