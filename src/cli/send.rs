@@ -102,7 +102,9 @@ async fn wait_for_reply(gateway: &Gateway, persona: &Persona, id: &str) -> Resul
         tokio::time::sleep(LOOK_AGAIN).await;
     }
     if let Some(Draft { id, .. }) = gateway.hub.drafted_reply(id).await? {
-        bail!("the reply waits for approval; see `protege draft show {id}`");
+        let faults: String =
+            gateway.hub.faults_of(&id).await?.iter().map(|it| format!("\nA check held it: {it}")).collect();
+        bail!("the reply waits for approval; see `protege draft show {id}`{faults}");
     }
     let records = gateway.histories.of(persona.id()).await?.transcript(id).await?;
     let reason = records.first().and_then(|record| record.set_aside.clone()).unwrap_or("the persona sent none".into());

@@ -216,6 +216,6 @@ fn step<'a>(workspace: &Workspace, arguments: impl IntoIterator<Item = &'a str>)
         .args(arguments)
         .stderr(Stdio::inherit())
         .output()?;
-    ensure!(output.status.success(), "the settings are saved; put that right, and run `protege setup` again");
+    ensure!(output.status.success(), "the settings are saved; if one of them is at fault, run `protege setup` again");
     Ok(serde_json::from_slice(&output.stdout)?)
 }

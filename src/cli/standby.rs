@@ -1,7 +1,5 @@
 //! `standby`, and what `status` and `doctor` say about the replica and the scheduled backups.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
 use clap::Subcommand;
@@ -16,10 +14,8 @@ use crate::gateway::Gateway;
 use crate::instance::Instance;
 use crate::litestream::Replica;
 use crate::operations::backup::{age, schedule};
-use crate::standby::{self, Progress};
+use crate::standby::{self, ReplicaStatus};
 use crate::workspace::Workspace;
-
-const TOLERABLE_LAG_SECONDS: i64 = 60;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -39,10 +35,15 @@ pub(super) async fn run(command: Command, workspace: &Workspace, out: Output) ->
             let replica: Replica = folder.unwrap_or(replica).parse()?;
             super::moving::tidy_up_if_interrupted()?;
             let restored = standby::restore(workspace, &replica).await?;
+            let configured = Workspace::at(workspace.root()).ok().and_then(|it| it.additions().standby.replica.clone());
+            if let Some(other) = configured.filter(|other| other.to_string() != replica.to_string()) {
+                eprintln!("The restored protege.toml names the replica {other}, so the gateway will write there.");
+            }
             out.show(&restored, || {
                 let doubt = if restored.is_at_checkpoint { "" } else { " Threads may lack the last mail before that." };
                 format!(
-                    "Restored {} and {} as of {}.{doubt}\nRun `protege serve` to take over from the lost gateway.",
+                    "Restored {} and {} as of {}.{doubt} Erasures and other decisions after that must be made again.\n\
+                     Run `protege serve` to take over from the lost gateway.",
                     counted(restored.histories, "history", "histories"),
                     counted(restored.files, "file", "files"),
                     local_time(restored.as_of)
@@ -73,16 +74,6 @@ pub(super) struct Status {
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct ReplicaStatus {
-    at: String,
-    /// Absent while the gateway is stopped, and until the replica has been complete for the first time.
-    lag_seconds: Option<i64>,
-    #[serde(flatten)]
-    progress: Progress,
-}
-
-#[derive(Serialize)]
 struct Backups {
     folder: std::path::PathBuf,
     latest: Option<DateTime<Utc>>,
@@ -90,13 +81,7 @@ struct Backups {
 
 impl Status {
     pub async fn read(gateway: &Gateway) -> Result<Self> {
-        let (settings, is_running) = (&gateway.additions().standby, Instance::running(&gateway.workspace).is_some());
-        let replica = settings.replica.as_ref().map(|replica| {
-            let progress = Progress::read(&gateway.workspace);
-            let lag = progress.behind_since.map_or(0, |since| (Utc::now() - since).num_seconds().max(1));
-            let lag_seconds = (is_running && progress.complete_at.is_some()).then_some(lag);
-            ReplicaStatus { at: replica.to_string(), lag_seconds, progress }
-        });
+        let (settings, replica) = (&gateway.additions().standby, ReplicaStatus::read(&gateway.workspace));
         let backups = schedule::folder(gateway)
             .map(|folder| Backups { latest: schedule::list(&folder).pop().map(|it| it.0), folder });
         let relay_keeps_seconds = copies::granted(gateway).await?.filter(|_| settings.relay_keeps() > 0);
@@ -110,18 +95,6 @@ impl Status {
     }
 }
 
-impl std::fmt::Display for ReplicaStatus {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match (self.lag_seconds, self.progress.complete_at) {
-            (Some(0), _) => write!(f, "{} is up to date", self.at),
-            (Some(seconds), _) => write!(f, "{} is {seconds} s behind", self.at),
-            (None, Some(at)) => write!(f, "{} is complete up to {}", self.at, local_time(at)),
-            (None, None) => write!(f, "{} has not been written by this gateway yet", self.at),
-        }?;
-        self.progress.error.iter().try_for_each(|error| write!(f, ": {error}"))
-    }
-}
-
 impl std::fmt::Display for Backups {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let latest = self.latest.map_or("none yet".into(), |at| format!("the latest from {}", local_time(at)));
@@ -132,10 +105,8 @@ impl std::fmt::Display for Backups {
 fn describe_copies(seconds: u32) -> String {
     match seconds {
         0 => "the relay keeps no copies of mail".into(),
-        _ => {
-            let time = humantime_serde::re::humantime::format_duration(Duration::from_secs(seconds.into()));
-            format!("the relay keeps sealed copies of mail for {time}")
-        }
+        1..3600 => format!("the relay keeps sealed copies of mail for {}", counted(seconds, "second", "seconds")),
+        _ => format!("the relay keeps sealed copies of mail for {}", counted(seconds / 3600, "hour", "hours")),
     }
 }
 
@@ -146,16 +117,15 @@ pub(super) async fn examine(report: &mut Report, gateway: &Gateway) {
         let is_missing = std::process::Command::new("litestream").arg("version").output().is_err();
         let is_foreign = replica.lag_seconds.is_none() && standby::before_start(&gateway.workspace).await.is_err();
         match replica.lag_seconds {
-            _ if is_foreign => {
-                report.fault("replica", "a standby has taken over, or another gateway shares it", "see docs/standby.md")
-            }
+            _ if is_foreign => report.fault(
+                "replica",
+                "a standby has taken over, or another gateway shares it",
+                "leave this one stopped, or see `protege standby take-over --help`",
+            ),
             _ if is_missing => report.fault("replica", "`litestream` cannot be run", "install version 0.5.10 or later"),
-            _ if replica.progress.error.is_some() => {
-                report.fault("replica", replica, "check standby.replica and its disk")
-            }
-            Some(..=TOLERABLE_LAG_SECONDS) => report.ok("replica", replica),
-            Some(_) => report.fault("replica", replica, "check the connection to it"),
-            None => report.warn("replica", replica, "it is written while `protege serve` runs"),
+            _ if replica.is_failing() => report.fault("replica", replica, "check standby.replica, and the way to it"),
+            Some(_) => report.ok("replica", replica),
+            None => report.warn("replica", replica, "start the gateway, or restart it if the setting is new"),
         }
         if config.relay.url.is_none() || config.outbound.smtp.is_some() {
             let detail = "mail that does not pass a relay may be lost or answered twice when a standby takes over";

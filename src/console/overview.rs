@@ -17,6 +17,7 @@ use crate::channels::relay;
 use crate::gateway::Gateway;
 use crate::model::Health;
 use crate::operations::{channels, models, outages};
+use crate::standby::ReplicaStatus;
 use crate::store::{Activity, Direction, HOUR, now};
 
 /// Each time span as its name, the hours per bar, and the number of bars.
@@ -132,6 +133,10 @@ async fn health(gateway: &Gateway) -> Result<Markup> {
     }
     let full = (!gateway.hub.is_writable().await).then(|| "It cannot commit, so senders are told to try later.".into());
     parts.push(part("Store", &gateway.workspace.memory().display().to_string(), full, None));
+    if let Some(replica) = ReplicaStatus::read(&gateway.workspace) {
+        let fault = replica.is_failing().then(|| replica.to_string());
+        parts.push(part("Replica", &replica.progress.at, fault, None));
+    }
     parts.extend(gateway.personas.problems().iter().map(|it| part("Persona files", "", Some(it.to_string()), None)));
     Ok(html! { @for part in parts { (part) } })
 }

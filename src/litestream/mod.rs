@@ -56,6 +56,8 @@ impl Litestream {
         let mut locks = self.lock_all_but(None)?;
         self.process = None;
         for (name, file) in new {
+            // Working files may describe another replica. Without them, Litestream asks this one where to go on.
+            remove_working_files(&file)?;
             locks.push(block_in_place(|| ReadLock::after_truncating(&file))?);
             self.followed.insert(name, file);
         }
@@ -123,6 +125,10 @@ fn is_released(database: &Path) -> bool {
     !working_files(database).exists()
 }
 
+fn remove_working_files(database: &Path) -> std::io::Result<()> {
+    if is_released(database) { Ok(()) } else { fs::remove_dir_all(working_files(database)) }
+}
+
 /// Whoever holds the returned lock decides which databases Litestream has open.
 pub(crate) async fn take_turn(folder: &Path) -> Result<File> {
     let lock = File::open(folder)?;
@@ -140,8 +146,6 @@ pub(crate) async fn release(database: &Path) -> Result<Option<File>> {
         // It closes the database even if its last upload fails.
         Control::at(&folder)?.ask("unregister", json!({"path": database})).await.ok();
     }
-    if !is_released(database) {
-        fs::remove_dir_all(working_files(database))?;
-    }
+    remove_working_files(database)?;
     Ok(Some(turn))
 }

@@ -20,7 +20,7 @@ impl FromStr for Replica {
     fn from_str(text: &str) -> Result<Self> {
         let text = text.trim();
         let url = if text.starts_with('/') { Url::from_file_path(text).ok() } else { Url::parse(text).ok() };
-        let url = url.filter(|url| !url.cannot_be_a_base());
+        let url = url.filter(|url| url.scheme() == "file" || url.has_host());
         let url = url.context("a replica is a folder's whole path, or a URL such as s3://bucket/prefix")?;
         // Litestream does not decode a folder's URL, and would write somewhere else.
         let is_plain = url.scheme() != "file" || !url.path().contains('%');
@@ -80,6 +80,6 @@ mod tests {
         let url = |typed: &str| typed.parse::<Replica>().map(|it| (it.url_of("hub.db"), it.to_string())).ok();
         assert_eq!(url(" /mnt/copy/ "), Some(("file:///mnt/copy/hub.db".into(), "/mnt/copy".into())));
         assert_eq!(url("sftp://a:b@host/x?y=z"), Some(("sftp://a:b@host/x/hub.db?y=z".into(), "sftp://host/x".into())));
-        assert_eq!(["", "copy", "/mnt/my copy", "s3:bucket"].map(url), [None, None, None, None]);
+        assert_eq!(["", "copy", "/mnt/my copy", "s3:bucket", "s3:/bucket"].map(url), [const { None }; 5]);
     }
 }

@@ -3,16 +3,16 @@
 mod changes;
 mod replicate;
 mod restore;
+mod status;
 
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use chrono::{DateTime, Utc};
 use postal::scratch::Scratch;
-use serde::{Deserialize, Serialize};
 
 pub(crate) use self::replicate::run;
 pub(crate) use self::restore::restore;
+pub(crate) use self::status::{Progress, ReplicaStatus};
 use crate::litestream::Replica;
 use crate::store::replica::{CHECKPOINT, Checkpoint, Checkpoints};
 use crate::workspace::Workspace;
@@ -21,7 +21,6 @@ use crate::workspace::Workspace;
 const WRITER_FILE: &str = "writer";
 /// While this file exists, the gateway writes to the replica even if another one wrote there last.
 const CLAIM_FILE: &str = "claims-replica";
-const PROGRESS_FILE: &str = "progress.json";
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -29,31 +28,6 @@ const PROGRESS_FILE: &str = "progress.json";
      replica by mistake. To use this one and overwrite the replica, stop the other and run `protege standby take-over` here"
 )]
 pub(crate) struct ForeignReplica(String);
-
-/// How far the replica has got, as the gateway last left it.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Progress {
-    /// The replica has everything up to this time.
-    pub complete_at: Option<DateTime<Utc>>,
-    /// The time of the oldest change that it lacks.
-    pub behind_since: Option<DateTime<Utc>>,
-    pub error: Option<String>,
-}
-
-impl Progress {
-    pub fn read(workspace: &Workspace) -> Self {
-        let stored = fs::read(workspace.standby_file(PROGRESS_FILE)).ok();
-        stored.and_then(|stored| serde_json::from_slice(&stored).ok()).unwrap_or_default()
-    }
-
-    fn write(&self, workspace: &Workspace) {
-        let text = serde_json::to_vec(self).unwrap_or_default();
-        if let Err(error) = postal::files::write_secret(&workspace.standby_file(PROGRESS_FILE), &text) {
-            tracing::error!(%error, "cannot record the replica's progress");
-        }
-    }
-}
 
 /// Makes this workspace the one that counts from its next start on, both at the relay and for the replica.
 pub(crate) fn take_over(workspace: &Workspace) -> Result<()> {

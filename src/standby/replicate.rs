@@ -32,7 +32,8 @@ const FAILURES_BEFORE_NOTICE: u32 = 3;
 /// Cancels `superseded` if the replica turns out to be another gateway's, and writes no more once that is cancelled.
 pub(crate) async fn run(gateway: Arc<Gateway>, superseded: CancellationToken, stop: CancellationToken) {
     let Some(replica) = &gateway.additions().standby.replica else { return };
-    let mut progress = Progress { behind_since: Some(Utc::now()), error: None, ..Progress::read(&gateway.workspace) };
+    let mut progress =
+        Progress { behind_since: Some(Utc::now()), error: None, ..Progress::read(&gateway.workspace, replica) };
     let work = async {
         let mut failures = 0;
         while !stop.is_cancelled() {
@@ -88,7 +89,7 @@ async fn replicate(
         let (is_last, began) = (stop.is_cancelled(), Utc::now());
         replicator.round(began.timestamp_millis()).await?;
         let behind_since = (!is_last && !replicator.changes.is_empty()).then_some(began);
-        *progress = Progress { complete_at: Some(began), behind_since, error: None };
+        *progress = Progress { at: replica.to_string(), complete_at: Some(began), behind_since, error: None };
         progress.write(&gateway.workspace);
         if is_last {
             return Ok(());

@@ -2,6 +2,7 @@
 
 use rusqlite::{Connection, params};
 
+use super::drafts::{self, DraftState, Proposal};
 use super::messages::thread_of;
 use super::sql::{Json, Name, Sql};
 use super::{Hub, Parcel, Result, Ruling, desk, jobs, now, outbox};
@@ -70,7 +71,13 @@ impl Hub {
 
     /// Queues the reply again under its own id, which the relay recognises, and cancels any job or draft that would
     /// answer twice.
-    pub(crate) async fn adopt_sent_reply(&self, parcel: Parcel, in_reply_to: String, answered: Answered) -> Result<()> {
+    pub(crate) async fn adopt_sent_reply(
+        &self,
+        parcel: Parcel,
+        in_reply_to: String,
+        text: String,
+        answered: Answered,
+    ) -> Result<()> {
         let adopt = move |db: &Connection| {
             let Answered { thread, waiting } = answered;
             // A conversation is answered in order, so the lost gateway has dealt with the earlier messages too.
@@ -84,12 +91,22 @@ impl Hub {
                 )?;
                 jobs::finish_without_model(db, &job)?;
             }
-            let sql = "UPDATE drafts SET state = 'stale' WHERE thread = ? AND state = 'pending'
-                       AND envelope ->> '$.message.external_id' = ?";
-            db.run(sql, [&thread, &in_reply_to])?;
+            let filter = "thread = ? AND state IN ('pending', 'stale') AND envelope ->> '$.message.external_id' = ?";
+            for draft in drafts::select(db, filter, [&thread, &in_reply_to])? {
+                // A draft that this reply was made from had been approved, and must not be offered again.
+                let was_sent = matches!(&draft.proposal, Proposal::Reply(said) if begins_alike(&text, &said.text));
+                let state = if was_sent { DraftState::Approved } else { DraftState::Stale };
+                db.run("UPDATE drafts SET state = ? WHERE id = ?", params![Name(state), draft.id])?;
+            }
             desk::answered(db, &thread)?;
             outbox::enqueue_for(db, &Parcel { thread: Some(thread), ..parcel }, waiting.as_deref())
         };
         self.db.write(adopt).await
     }
+}
+
+/// Compares letters and digits alone, since a reply is rendered from its draft's Markdown and gets a signature.
+fn begins_alike(reply: &str, draft: &str) -> bool {
+    let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
+    !letters(draft).is_empty() && letters(reply).starts_with(&letters(draft))
 }

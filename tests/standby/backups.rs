@@ -73,6 +73,27 @@ fn keeping(relay: impl FnOnce(Relay) -> Relay) -> (Gateway, Relay) {
     (join(g, &relay.url()), relay)
 }
 
+#[test]
+fn a_draft_that_the_lost_gateway_had_sent_is_not_offered_again() {
+    let (g, relay) = keeping(|relay| relay);
+    g.set_profile("approval", json!("all"));
+    let (file, mut g) = (beside(&g, "backup.tgz"), g);
+    assert!(g.process.take().unwrap().terminate().success());
+    let g = g.start();
+    assert_eq!(relay.send(&Letter::new(ANN, word())), 250);
+    let draft = until("the draft", || g.list(&["draft", "list"]).pop());
+    g.run(&["backup", &file]);
+    g.run(&["draft", "approve", draft["id"].as_str().unwrap()]);
+    g.mailbox.wait_for(ANN, 1);
+    come_to_rest(&g, &relay);
+
+    let g = lose(g);
+    g.run(&["restore", &file]);
+    let g = g.start();
+    come_to_rest(&g, &relay);
+    assert_eq!((g.list(&["draft", "list"]).len(), g.mailbox.to(ANN).len()), (0, 1));
+}
+
 fn no_mail_is_lost_or_answered_twice((g, relay): (Gateway, Relay)) {
     let (file, [first, second, third]) = (beside(&g, "backup.tgz"), [(); 3].map(|()| word()));
     // The backup has the first mail but not its reply, and knows nothing of the other two.

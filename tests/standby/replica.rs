@@ -117,6 +117,27 @@ fn erasure_works_beside_litestream_and_reaches_the_standby() {
 }
 
 #[test]
+fn the_replica_can_move_to_another_folder_after_an_erasure() {
+    let Some(g) = replicated() else { return };
+    let (first, second) = (beside(&g, "first"), beside(&g, "replica"));
+    let g = g.with("standby.replica", first).start();
+    g.ask(&Letter::new(ANN, "Hello"));
+    g.settle();
+    await_replica(&g);
+    g.run(&["identity", "forget", ANN, "--yes"]);
+    g.ask(&Letter::new(BOB, "Hello"));
+    g.settle();
+    await_replica(&g);
+
+    let mut g = g.with("standby.replica", second);
+    assert!(g.run(&["status"]).contains("has not been written"));
+    assert!(g.process.take().unwrap().terminate().success());
+    let g = g.start();
+    await_replica(&g);
+    assert_eq!(replace(g).last_thread().len(), 2);
+}
+
+#[test]
 fn a_gateway_does_not_write_over_the_replica_of_another() {
     let Some(mut g) = replicated().map(Gateway::start) else { return };
     g.ask(&Letter::new(ANN, "Hello"));

@@ -134,7 +134,8 @@ impl Recovered {
         let mut text = format!(
             "This gateway has taken over, and the other one is refused at the relay from now on. It has fetched the \
              mail that the relay had kept.\n\nReplies that had been sent since, and are now in their threads: {}. \
-             Whatever else those runs recorded, such as a hand-off or a follow-up, is lost.",
+             Whatever else those runs recorded, such as a hand-off or a follow-up, is lost. So are erasures and \
+             decisions about drafts that were made after the copy that it was restored from.",
             self.replies
         );
         for persona in &self.missing {
@@ -172,6 +173,7 @@ async fn adopt(gateway: &Gateway, persona: &Persona, id: &str, results: &[Outcom
     let Some(answered) = gateway.hub.place_sent_reply(&parcel, &in_reply_to).await? else { return Ok(false) };
     let evidence = "recovered from the relay".into();
     let speaker = Speaker { contact: parcel.sender.clone(), name: from.name, trust: Trust::Operator, evidence };
+    let text = mail.text.clone();
     let message = Message {
         parties: mail.to.iter().chain(&mail.cc).map(|reader| Contact::email(&reader.address)).collect(),
         attachments: mail.attachments.iter().map(AttachedFile::from).collect(),
@@ -185,6 +187,6 @@ async fn adopt(gateway: &Gateway, persona: &Persona, id: &str, results: &[Outcom
     // Write the history first, because after a crash the outbox entry is what marks this reply as recovered.
     gateway.hub.file_accepted(&gateway.histories, Some(&answered.thread)).await?;
     gateway.histories.of(persona.id()).await?.file_related(vec![(record, relation)]).await?;
-    gateway.hub.adopt_sent_reply(parcel, in_reply_to, answered).await?;
+    gateway.hub.adopt_sent_reply(parcel, in_reply_to, text, answered).await?;
     Ok(true)
 }
