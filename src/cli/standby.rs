@@ -35,7 +35,8 @@ pub(super) async fn run(command: Command, workspace: &Workspace, out: Output) ->
             let replica: Replica = folder.unwrap_or(replica).parse()?;
             super::moving::tidy_up_if_interrupted()?;
             let restored = standby::restore(workspace, &replica).await?;
-            let configured = Workspace::at(workspace.root()).ok().and_then(|it| it.additions().standby.replica.clone());
+            let configured =
+                workspace.clone().read_additions().ok().and_then(|it| it.additions().standby.replica.clone());
             if let Some(other) = configured.filter(|other| other.to_string() != replica.to_string()) {
                 eprintln!("The restored protege.toml names the replica {other}, so the gateway will write there.");
             }

@@ -38,6 +38,10 @@ pub struct Filter {
     rspamd_failed_at: Mutex<Option<Instant>>,
 }
 
+// A panic leaves each cached value either set or unset. Released types that hold a filter need these traits.
+impl std::panic::UnwindSafe for Filter {}
+impl std::panic::RefUnwindSafe for Filter {}
+
 #[derive(Deserialize)]
 struct Zone(#[serde(deserialize_with = "crate::settings::domain")] String);
 
