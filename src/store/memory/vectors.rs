@@ -1,6 +1,8 @@
 //! Each memory's vector, with the model that made it.
 
 use rusqlite::{Connection, Row, named_params, params};
+use wide::bytemuck::cast;
+use wide::{i16x16, i32x8};
 
 use super::scope::IN_SCOPE;
 use super::terms::split_voice;
@@ -53,10 +55,14 @@ pub fn pack(vector: &[f32]) -> Vec<u8> {
 
 pub fn cosine(a: &[u8], b: &[u8]) -> Option<f32> {
     let ((a_scale, a), (b_scale, b)) = (a.split_first_chunk()?, b.split_first_chunk()?);
-    let dot = |a: &[u8], b: &[u8]| a.iter().zip(b).map(|(a, b)| i32::from(*a as i8) * i32::from(*b as i8)).sum::<i32>();
-    // With fixed-size blocks, the compiler's SIMD code is twice as fast.
-    let ((a_blocks, a_rest), (b_blocks, b_rest)) = (a.as_chunks::<32>(), b.as_chunks::<32>());
-    let dot = a_blocks.iter().zip(b_blocks).map(|(a, b)| dot(a, b)).sum::<i32>() + dot(a_rest, b_rest);
+    // This is explicit SIMD, because a crate that is optimised for size gets none from the compiler.
+    let ((a_blocks, a_rest), (b_blocks, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let mut sums = i32x8::ZERO;
+    for (a, b) in a_blocks.iter().zip(b_blocks) {
+        sums += i16x16::from_i8x16(cast(*a)).dot(i16x16::from_i8x16(cast(*b)));
+    }
+    let rest: i32 = a_rest.iter().zip(b_rest).map(|(a, b)| i32::from(*a as i8) * i32::from(*b as i8)).sum();
+    let dot = sums.reduce_add() + rest;
     (a.len() == b.len()).then(|| dot as f32 * f32::from_le_bytes(*a_scale) * f32::from_le_bytes(*b_scale))
 }
 
@@ -69,5 +75,8 @@ mod tests {
         let found = cosine(&pack(&[0.6, -0.8, 0.0]), &pack(&[0.0, -0.6, 0.8])).unwrap();
         assert!((found - 0.48).abs() < 0.005, "{found}");
         assert_eq!(cosine(&pack(&[1.0]), &pack(&[])), None);
+        let long = |start: f32| (0..37).map(|n| (start + n as f32).sin() / 4.0).collect::<Vec<_>>();
+        let exact: f32 = long(0.0).iter().zip(long(2.5)).map(|(a, b)| a * b).sum();
+        assert!((cosine(&pack(&long(0.0)), &pack(&long(2.5))).unwrap() - exact).abs() < 0.005);
     }
 }
