@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::add;
 use crate::attention::{Heads, Mask, attend};
-use crate::bert_linear::Linear;
+use crate::bert_linear::{Linear, Precision};
 use crate::tensor::Tensor;
 use crate::weights::Weights;
 
@@ -64,7 +64,7 @@ impl Bert {
                     );
                     bias.extend(floats(format!("encoder.layer.{index}.{name}.bias"), &[outputs])?);
                 }
-                anyhow::Ok(Linear::new(parts, bias))
+                anyhow::Ok(Linear::new(parts, bias, inputs))
             };
             let attention = ["attention.self.query", "attention.self.key", "attention.self.value"];
             Ok(Layer {
@@ -88,7 +88,7 @@ impl Bert {
     }
 
     /// Returns the unit vector of a text, given as its tokens.
-    pub fn encode(&self, tokens: &[u32]) -> Result<Vec<f32>> {
+    pub fn encode(&self, tokens: &[u32], precision: Precision) -> Result<Vec<f32>> {
         ensure!(!tokens.is_empty(), "a text has no tokens");
         let (width, mut x) = (self.segment.len(), Vec::new());
         for (position, token) in tokens.iter().enumerate() {
@@ -99,18 +99,19 @@ impl Bert {
         }
         self.norm.apply(&mut x);
         for layer in &self.layers {
-            let all = layer.attention.forward(&x)?;
+            let all = layer.attention.forward(&x, precision)?;
             let part = |at: usize| Heads {
                 values: &all[at * width..],
                 tokens: tokens.len(),
                 count: self.heads,
                 stride: 3 * width,
             };
-            add(&mut x, &layer.output.forward(&attend([0, 1, 2].map(part), width / self.heads, Mask::None)?)?);
+            let attended = attend([0, 1, 2].map(part), width / self.heads, Mask::None)?;
+            add(&mut x, &layer.output.forward(&attended, precision)?);
             layer.output_norm.apply(&mut x);
-            let mut hidden = layer.up.forward(&x)?;
+            let mut hidden = layer.up.forward(&x, precision)?;
             Gelu {}.map_mut(&mut hidden);
-            add(&mut x, &layer.down.forward(&hidden)?);
+            add(&mut x, &layer.down.forward(&hidden, precision)?);
             layer.down_norm.apply(&mut x);
         }
         let mut sum = vec![0.0; width];

@@ -1,4 +1,6 @@
-//! A linear layer of the encoder, which is exact for a short text and fast for a long one.
+//! A linear layer of the encoder, which multiplies either in floats or in 8 bits.
+
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions};
@@ -7,29 +9,33 @@ use rten_tensor::Matrix;
 use crate::int8;
 use crate::tensor::Tensor;
 
-/// Texts of up to this many tokens are multiplied in floats. They are the facts, questions and topics whose similarity
-/// is compared with fixed thresholds, and they cost little either way. Longer texts are multiplied in 8 bits.
-const EXACT_TOKENS: usize = 32;
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Precision {
+    Float,
+    /// Two to four times as fast. A cosine is off by a few thousandths.
+    Int8,
+}
 
 pub(crate) struct Linear {
     /// Matrices with a row for each output. Their outputs lie side by side.
     parts: Vec<Tensor>,
     bias: Vec<f32>,
     inputs: usize,
-    quantised: int8::Linear,
+    quantised: OnceLock<int8::Linear>,
 }
 
 impl Linear {
-    pub fn new(parts: Vec<Tensor>, bias: Vec<f32>) -> Self {
-        let weights = parts.iter().map(Tensor::floats).collect::<Vec<_>>().concat();
-        Self { inputs: weights.len() / bias.len(), quantised: int8::Linear::new(&weights, bias.clone()), parts, bias }
+    pub fn new(parts: Vec<Tensor>, bias: Vec<f32>, inputs: usize) -> Self {
+        Self { parts, bias, inputs, quantised: OnceLock::new() }
     }
 
     /// Takes a row of inputs for each token of one text, and returns a row of outputs for each.
-    pub fn forward(&self, x: &[f32]) -> Result<Vec<f32>> {
+    pub fn forward(&self, x: &[f32], precision: Precision) -> Result<Vec<f32>> {
         let (tokens, outputs) = (x.len() / self.inputs, self.bias.len());
-        if tokens > EXACT_TOKENS {
-            return self.quantised.forward(x);
+        if precision == Precision::Int8 {
+            let weights = || self.parts.iter().map(Tensor::floats).collect::<Vec<_>>().concat();
+            return self.quantised.get_or_init(|| int8::Linear::new(&weights(), self.bias.clone())).forward(x);
         }
         // With the weights on the left, they are read straight from the mapped file. The product comes out transposed.
         let mut transposed = vec![0.0; outputs * tokens];
@@ -54,7 +60,7 @@ mod tests {
     use crate::{noise, plain_product, relative_error};
 
     #[test]
-    fn a_short_text_is_exact_and_a_long_one_close() {
+    fn floats_are_exact_and_8_bits_close() {
         let (outputs, inputs) = (6, 64);
         let weights = noise(outputs * inputs, 0);
         let part = |half: &[f32]| Tensor {
@@ -62,11 +68,13 @@ mod tests {
             encoding: Encoding::F32,
             data: half.iter().flat_map(|x| x.to_le_bytes()).collect(),
         };
-        let layer = Linear::new(weights.chunks(weights.len() / 2).map(part).collect(), vec![0.5; outputs]);
-        for (tokens, tolerance) in [(1, 1e-5), (EXACT_TOKENS, 1e-5), (EXACT_TOKENS + 1, 0.03)] {
+        let layer = Linear::new(weights.chunks(weights.len() / 2).map(part).collect(), vec![0.5; outputs], inputs);
+        for (tokens, precision, tolerance) in
+            [(1, Precision::Float, 1e-5), (33, Precision::Float, 1e-5), (33, Precision::Int8, 0.03)]
+        {
             let x = noise(tokens * inputs, 11);
             let expected: Vec<_> = plain_product(&x, &weights, inputs).iter().map(|sum| sum + 0.5).collect();
-            assert!(relative_error(&layer.forward(&x).unwrap(), &expected) < tolerance, "{tokens}");
+            assert!(relative_error(&layer.forward(&x, precision).unwrap(), &expected) < tolerance, "{tokens}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The arithmetic of Protege's embedded models: BERT for embeddings and Llama for replies, both on 8-bit weights.
+//! The arithmetic of Protege's embedded models: BERT for embeddings, and Llama for replies.
 //!
 //! It is a crate of its own so that it is fully optimised in every build, while the gateway is compiled for size.
 
@@ -14,6 +14,7 @@ mod tensor;
 mod weights;
 
 pub use bert::{Bert, Config as BertConfig};
+pub use bert_linear::Precision;
 pub use llama::{Config as LlamaConfig, KvCache, Llama};
 pub use weights::Weights;
 

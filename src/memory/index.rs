@@ -16,7 +16,8 @@ pub async fn catch_up(gateway: &Gateway, scope: Option<&Scope>) -> Result<usize,
     if !gateway.config.memory.vectors {
         return Ok(0);
     }
-    let embedder = Embedder::new(&gateway.config.memory.embeddings);
+    // Every mail adds memories, so their speed matters most. Knowledge is embedded once, and stays exact.
+    let embedder = Embedder::new(&gateway.config.memory.embeddings).rough();
     let (model, mut done) = (embedder.model_id(), 0);
     loop {
         let (ids, texts): (Vec<_>, Vec<_>) = gateway.hub.unembedded(scope, &model, BATCH).await?.into_iter().unzip();

@@ -32,11 +32,17 @@ fn embedding_provider<'de, D: Deserializer<'de>>(input: D) -> Result<Provider, D
 #[derive(Clone, Debug)]
 pub struct Embedder {
     settings: EmbeddingSettings,
+    is_rough: bool,
 }
 
 impl Embedder {
     pub fn new(settings: &EmbeddingSettings) -> Self {
-        Self { settings: settings.clone() }
+        Self { settings: settings.clone(), is_rough: false }
+    }
+
+    /// Lets the embedded model compute in 8 bits, which is quicker. The vectors stay comparable with exact ones.
+    pub(crate) fn rough(self) -> Self {
+        Self { is_rough: true, ..self }
     }
 
     /// Identifies the model. Two vectors are comparable only if they come from the same model id.
@@ -53,7 +59,11 @@ impl Embedder {
             text.truncate(text.char_indices().nth(MAX_CHARS).map_or(text.len(), |(at, _)| at));
         }
         if self.settings.provider == Provider::Embedded {
-            return local::embed(self.name(), texts).await.map_err(Failure::temporary);
+            let vectors = match self.is_rough {
+                true => local::embed_roughly(self.name(), texts).await,
+                false => local::embed(self.name(), texts).await,
+            };
+            return vectors.map_err(Failure::temporary);
         }
         cloud::embed(&self.endpoint().map_err(Failure::temporary)?, self.name(), &texts).await
     }

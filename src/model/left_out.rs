@@ -24,6 +24,8 @@ pub fn check(_name: &str) -> Result<(), String> {
     Err(LEFT_OUT.into())
 }
 
+pub use self::embed as embed_roughly;
+
 pub async fn embed(_name: &str, _texts: Vec<String>) -> Result<Vec<Vec<f32>>> {
     bail!(LEFT_OUT)
 }

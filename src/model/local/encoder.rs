@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result};
-use inference::{Bert, Weights};
+use inference::{Bert, Precision, Weights};
 use tokenizers::{Tokenizer, TruncationParams};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
@@ -26,6 +26,14 @@ struct Encoder {
 }
 
 pub async fn embed(name: &str, texts: Vec<String>) -> Result<Vec<Vec<f32>>> {
+    embed_with(name, texts, Precision::Float).await
+}
+
+pub async fn embed_roughly(name: &str, texts: Vec<String>) -> Result<Vec<Vec<f32>>> {
+    embed_with(name, texts, Precision::Int8).await
+}
+
+async fn embed_with(name: &str, texts: Vec<String>, precision: Precision) -> Result<Vec<Vec<f32>>> {
     let load = async {
         let folder = fetch(name).await?;
         spawn_blocking(move || Encoder::load(&folder)).await?
@@ -37,7 +45,7 @@ pub async fn embed(name: &str, texts: Vec<String>) -> Result<Vec<Vec<f32>>> {
         batch.push(text);
         if tokens >= BATCH_TOKENS || vectors.len() + batch.len() == count {
             let (encoder, batch, turn) = (encoder.clone(), std::mem::take(&mut batch), TURN.lock().await);
-            let (encoded, _turn) = spawn_blocking(move || (encoder.encode(&batch), turn)).await?;
+            let (encoded, _turn) = spawn_blocking(move || (encoder.encode(&batch, precision), turn)).await?;
             vectors.extend(encoded?);
             tokens = 0;
         }
@@ -68,8 +76,8 @@ impl Encoder {
         Ok(Self { tokenizer, bert: Bert::new(&catalog::read_config(folder)?, &weights)? })
     }
 
-    fn encode(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
+    fn encode(&self, texts: &[String], precision: Precision) -> Result<Vec<Vec<f32>>> {
         let tokens = |text: &String| self.tokenizer.encode_fast(text.as_str(), true).map_err(Error::from_boxed);
-        texts.iter().map(|text| self.bert.encode(tokens(text)?.get_ids())).collect()
+        texts.iter().map(|text| self.bert.encode(tokens(text)?.get_ids(), precision)).collect()
     }
 }

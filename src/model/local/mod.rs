@@ -12,7 +12,7 @@ mod writer;
 
 pub use answer::Answerer;
 pub use conversation::{context, converse};
-pub use encoder::embed;
+pub use encoder::{embed, embed_roughly};
 pub use writer::write as continue_text;
 
 pub fn check(name: &str) -> Result<(), String> {
