@@ -135,10 +135,11 @@ fn a_relay_store_of_each_release_keeps_its_names_and_passes_on_its_mail() {
         assert_eq!(keys[0]["aliases"], json!(["support"]));
         assert_eq!(status["blocks"][0]["target"], BLOCKED);
         let account = relay.json(&["account", "show", keys[0]["account"].as_str().unwrap()]);
-        assert_eq!(
-            (&account["spoolBytes"], &account["allowances"]["isWarmingUp"]),
-            (&status["spooledBytes"], &json!(false))
-        );
+        assert_eq!(account["spoolBytes"], status["spooledBytes"]);
+        // Release 0.1.0 had no accounts, and the ones made for its keys skip the warm-up. A later one's depends on the date.
+        if release.file_name().unwrap().to_str().unwrap().starts_with("0.1.0") {
+            assert_eq!(account["allowances"]["isWarmingUp"], false);
+        }
         assert_eq!((&status["spooled"], &status["queued"]), (&json!(1), &json!(1)));
 
         relay.json(&["queue", "retry"]);
